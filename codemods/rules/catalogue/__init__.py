@@ -1,0 +1,162 @@
+"""Which names each JAX release has. The data is generated: docs/catalogue.md gives its format.
+
+Nothing is parsed up front. A look-up searches the text for one section, and then for one line.
+"""
+
+import os
+from functools import cache
+from typing import Literal, NamedTuple
+
+from jaxfix.codemods.analysis.versions import Version
+
+FORMAT = b"jaxfix-catalogue 1\n"
+
+State = Literal["works", "warns", "missing", "unknown"]
+_STATES: dict[str, State] = {"+": "works", "~": "warns", "-": "missing", "?": "unknown"}
+Timeline = tuple[tuple[Version, State], ...]
+
+
+class Entry(NamedTuple):
+    states: Timeline
+    signatures: str  # as written; `parameters.py` reads them
+    heirs: tuple[str, ...]  # where the same object was found after the name had gone, public names first
+
+
+class Life(NamedTuple):
+    """The run of releases in which a name exists. `None` means that it has not happened."""
+
+    first: Version
+    deprecated: Version | None
+    removed: Version | None
+
+
+class _Section(NamedTuple):
+    importable: Timeline
+    complete: Timeline  # "works" where the lines are all the names there are
+    lines: bytes
+
+
+def exists(name: str, release: Version) -> bool | None:
+    """Whether a dotted name can be used, if only with a warning. None if the catalogue cannot tell."""
+    found = state(name, release)
+    return None if found == "unknown" else found != "missing"
+
+
+def state(name: str, release: Version) -> State:
+    return examine(name, release)[0]
+
+
+@cache
+def examine(name: str, release: Version) -> tuple[State, str]:
+    """The state of a dotted name, and the part of it that decides: `jax.tree_map` of `jax.tree_map.__doc__`."""
+    parent, dot, last = name.rpartition(".")
+    if not dot:
+        return "works" if name in ("jax", "jaxlib") else "unknown", name
+    outer = examine(parent, release)
+    if outer[0] in ("missing", "unknown"):
+        return outer
+    if found := entry(name):
+        own = at(found.states, release)
+    else:
+        section = _section(parent)
+        is_listed = section and not last.startswith("_") and at(section.complete, release) == "works"
+        own = "missing" if is_listed else "unknown"
+    return outer if outer[0] == "warns" and own != "missing" else (own, name)
+
+
+def importable(module: str, release: Version) -> bool | None:
+    """Whether `import module` works. `jax.config` exists in every release, but is not always a module."""
+    section = _section(module)
+    return exists(module, release) and (at(section.importable, release) != "missing" if section else None)
+
+
+def was_module(name: str) -> bool:
+    section = _section(name)
+    return bool(section and section.importable)
+
+
+def life(name: str, release: Version | None = None) -> Life | None:
+    """The last run that starts no later than `release`, or else the first. None if it never existed."""
+    found = entry(name)
+    runs: list[Life] = []
+    for since, now in found.states if found else ():
+        is_alive = bool(runs) and runs[-1].removed is None
+        if now == "missing" and is_alive:
+            runs[-1] = runs[-1]._replace(removed=since)
+        elif now in ("works", "warns"):
+            first = runs.pop().first if is_alive else since
+            runs.append(Life(first, since if now == "warns" else None, None))
+    started = [run for run in runs if release is None or run.first <= release]
+    return started[-1] if started else runs[0] if runs else None
+
+
+@cache
+def entry(name: str) -> Entry | None:
+    parent, _, last = name.rpartition(".")
+    section = _section(parent)
+    start = section.lines.find(f"\n{last}\t".encode()) if section else -1
+    if section is None or start < 0:
+        return None
+    line = section.lines[start + 1 : section.lines.index(b"\n", start + 1)].decode()
+    states, signatures, heirs = f"{line}\t\t".split("\t")[1:4]
+    return Entry(section.importable if states == "=" else _timeline(states), signatures, tuple(heirs.split()))
+
+
+def members(namespace: str) -> list[str]:
+    """Every name that a module has had in any release."""
+    section = _section(namespace)
+    return [line.partition("\t")[0] for line in section.lines.decode().split("\n")[1:-1]] if section else []
+
+
+@cache
+def releases() -> tuple[Version, ...]:
+    """Oldest first."""
+    return tuple(map(version, _read("releases.txt").decode().split()))
+
+
+def is_private(name: str) -> bool:
+    return "._" in name or name.startswith("jaxlib")
+
+
+def at(timeline: Timeline, release: Version) -> State:
+    current: State = "missing"
+    for since, now in timeline:
+        if since <= release:
+            current = now
+    return current
+
+
+@cache
+def version(text: str) -> Version:
+    major, minor, patch = text.split(".")
+    return int(major), int(minor), int(patch)
+
+
+@cache
+def _timeline(text: str) -> Timeline:
+    return tuple((version(change[1:]), _STATES[change[0]]) for change in text.split())
+
+
+@cache
+def _section(namespace: str) -> _Section | None:
+    data = _data("private.txt" if is_private(namespace) else "public.txt")
+    start = data.find(f"\n[{namespace}]".encode())
+    if start < 0:
+        return None
+    body = data.index(b"\n", start + 1)
+    end = data.find(b"\n[", body)
+    importable, complete = f"{data[start:body].decode()}\t\t".split("\t")[1:3]
+    return _Section(_timeline(importable), _timeline(complete), data[body : end + 1 or None])
+
+
+@cache
+def _data(name: str) -> bytes:
+    data = _read(name)
+    if not data.startswith(FORMAT):
+        raise ValueError(f"{name} does not start with {FORMAT.decode()!r}; reinstall jaxfix")
+    return data
+
+
+def _read(name: str) -> bytes:
+    with open(os.path.join(os.path.dirname(__file__), name), "rb") as file:
+        return file.read()
