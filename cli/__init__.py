@@ -1,0 +1,1 @@
+"""The command: options, configuration, reports and the prompt. The only code that prints."""

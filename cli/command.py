@@ -1,0 +1,156 @@
+"""One run of the command: plan, fix, write or show, and report."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import NamedTuple
+
+from jaxfix.cli import text_report
+from jaxfix.cli.configuration import Configuration
+from jaxfix.cli.errors import UsageError
+from jaxfix.cli.options import Options
+from jaxfix.cli.outcome import Outcome, shard_filter
+from jaxfix.cli.planning import plan_paths
+from jaxfix.cli.terminal import Output, ProgressBar, inert
+from jaxfix.cli.text_report import Mode
+from jaxfix.codemods.pipeline import Migration, Plan
+from jaxfix.codemods.sources.discovery import display_name
+from jaxfix.codemods.sources.document import DEFAULT_SIZE_LIMIT, decode
+from jaxfix.codemods.sources.errors import SourceError
+
+_STDIN = "-"
+_EXCLUSIVE = (
+    ("dry-run", "check", "interactive", "undo"),
+    ("dry-run", "check", "verify", "undo"),
+    ("from-error", "undo"),
+    ("shard", "undo"),
+)
+
+
+class Request(NamedTuple):
+    """The options that only the command line can give."""
+
+    paths: tuple[str, ...] = ()
+    dry_run: bool = False
+    check: bool = False
+    interactive: bool = False
+    undo: bool = False
+    verify: str | None = None
+    from_error: str | None = None
+    shard: tuple[int, int] | None = None
+    stdin_filename: str | None = None
+
+
+class Command:
+    def __init__(self, request: Request, options: Options) -> None:
+        self.request, self.configuration = request, Configuration(options)
+        self.mode: Mode = "check" if request.check else "dry-run" if request.dry_run else "write"
+        self.stdout, self.stderr = Output(sys.stdout), Output(sys.stderr)
+        self.is_filter = _STDIN in request.paths
+        self.notes: list[str] = []
+        self.has_failed = False  # something other than a finding makes the exit code 1
+        _check_combination(request)
+
+    def run(self) -> int:
+        if self.request.undo:
+            from jaxfix.cli.undo import undo
+
+            return undo(self.stderr)
+        plan, errors = self._plan()
+        outcome = self._execute(plan)
+        outcome = outcome._replace(errors=outcome.errors | errors)
+        self._report(outcome)
+        is_left = outcome.remaining or self.has_failed or (outcome.fixed and self.mode != "write")
+        return 2 if outcome.errors else 1 if is_left else 0
+
+    def _plan(self) -> tuple[Plan, dict[str, str]]:
+        if self.is_filter:
+            return self._plan_stdin()
+        return plan_paths(self.request.paths or (".",), self.configuration)
+
+    def _plan_stdin(self) -> tuple[Plan, dict[str, str]]:
+        path = os.path.realpath(self.request.stdin_filename or _STDIN)
+        limit = self.configuration.option("max-file-size", os.path.dirname(path), DEFAULT_SIZE_LIMIT)
+        raw = sys.stdin.buffer.read(limit + 1)
+        try:
+            if len(raw) > limit:
+                raise SourceError(f"too large: over the limit of {limit:,} bytes (see --max-file-size)")
+            return plan_paths([path], self.configuration, {path: decode(path, raw)})
+        except SourceError as error:
+            raise UsageError(f"{display_name(path)}: {error}") from None
+
+    def _execute(self, plan: Plan) -> Outcome:
+        migration = Migration(plan, ProgressBar(self.stderr))
+        if self.mode != "check":
+            migration.run()
+        outcome = Outcome.of(migration, is_written=self.mode == "write")
+        if self.mode == "write" and self.is_filter:
+            for path, document in plan.given.items():
+                self.stdout.write(outcome.changes[path].after.raw if outcome.changes else document.raw)
+        elif self.mode == "write":
+            from jaxfix.codemods.sources.writing import replace_together
+
+            for group in outcome.groups():
+                replace_together(
+                    {p: (outcome.changes[p].before.raw, outcome.changes[p].after.raw) for p in group}
+                )
+        return outcome
+
+    def _report(self, outcome: Outcome) -> None:
+        folder = os.getcwd()
+        style = self.configuration.option("format", folder, "text")
+        has_result = self.mode == "write" and self.is_filter
+        if style != "text":
+            from jaxfix.cli.machine_reports import REPORTS
+
+            if report := REPORTS[style](outcome, self.mode):
+                (self.stderr if has_result else self.stdout).line(report)
+        elif self.mode == "dry-run":
+            self._show_diff(outcome)
+        listing = (
+            self.stdout if style == "text" and self.mode != "dry-run" and not has_result else self.stderr
+        )
+        if self.configuration.option("statistics", folder):
+            text_report.show_statistics(listing, outcome)
+        elif style == "text":
+            shown = outcome._replace(fixed=[]) if self.request.interactive else outcome
+            text_report.show_findings(listing, shown, self.mode)
+        self._show_summary(outcome)
+
+    def _show_diff(self, outcome: Outcome) -> None:
+        from jaxfix.cli import diffs
+
+        if self.stdout.is_terminal:
+            diffs.show_changes(self.stdout, outcome.changes.values())
+            self.stdout.line()
+        else:
+            self.stdout.write(diffs.patch_of(outcome.changes.values()))
+
+    def _show_summary(self, outcome: Outcome) -> None:
+        for path, cause in sorted(outcome.errors.items()):
+            self.stderr.line(
+                f"{self.stderr.styled('error:', 'red', bold=True)} {inert(f'{display_name(path)}: {cause}')}"
+            )
+        targets = [f"Target: {target}." for target in self.configuration.targets]
+        for note in (*self.notes, *text_report.raised_requirements(outcome), *targets):
+            self.stderr.line(inert(note))
+        self.stderr.line(self.stderr.styled(text_report.summary(outcome, self.mode), bold=True))
+
+
+def _check_combination(request: Request) -> None:
+    given = {
+        field.replace("_", "-") for field, value in request._asdict().items() if value not in (None, False)
+    }
+    for options in _EXCLUSIVE:
+        if len(both := [f"--{option}" for option in options if option in given]) > 1:
+            raise UsageError(f"{both[0]} cannot be used with {both[1]}")
+    if request.undo and request.paths:
+        raise UsageError("--undo takes no paths: it restores the whole of the last run")
+    needs_files = sorted(given & {"interactive", "verify", "from-error", "shard"})
+    if _STDIN in request.paths and (needs_files or len(request.paths) > 1):
+        raise UsageError(
+            f"- (stdin) cannot be used with {f'--{needs_files[0]}' if needs_files else 'other paths'}"
+        )
+    if request.stdin_filename and _STDIN not in request.paths:
+        raise UsageError("--stdin-filename needs - as the path")

@@ -1,0 +1,113 @@
+"""The `jaxfix` command's options."""
+
+from __future__ import annotations
+
+import gc
+import os
+import re
+import sys
+from typing import Any
+
+import click
+
+from jaxfix import __version__
+from jaxfix.cli.command import Command, Request
+from jaxfix.cli.errors import UsageError
+from jaxfix.cli.options import FORMATS, checked, suggestion
+from jaxfix.cli.terminal import Output, inert
+from jaxfix.codemods.rules.registry import RULES
+
+INTERRUPTED, PIPE_CLOSED = 130, 141
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option("--dry-run", is_flag=True, help="Write nothing; print a diff for `git apply`.")
+@click.option("--check", is_flag=True, help="Write nothing; list the findings.")
+@click.option("-i", "--interactive", is_flag=True, help="Ask about each fix.")
+@click.option("--unsafe-fixes/--no-unsafe-fixes", default=None, help="Also apply the fixes that need a look.")
+@click.option("--select", metavar="RULES", multiple=True, help="Only these rules or groups (core, upgrade).")
+@click.option("--ignore", metavar="RULES", multiple=True, help="Not these rules or groups.")
+@click.option("--target-jax", metavar="V", help="The release that the code must run on. Default: detected.")
+@click.option(
+    "--min-jax", metavar="V", help="The oldest release that must keep working. Default: the target."
+)
+@click.option("--tpu", metavar="CHIP", help="The chip that Pallas kernels are for, such as v5e.")
+@click.option("--dtype", metavar="D", help="The dtype to assume where a kernel's cannot be inferred.")
+@click.option("--compute-on", metavar="hoist|inline", help="The one way to undo a nested compute_on.")
+@click.option("--exclude", metavar="GLOB", multiple=True, help="Leave out these files or folders.")
+@click.option("--from-error", metavar="LOG", help="Fix only what a crash log shows (- is stdin).")
+@click.option("--verify", metavar="CMD", help="Keep only the fixes with which this shell command passes.")
+@click.option("--undo", is_flag=True, help="Restore the files of the last run that changed any.")
+@click.option("--jobs", metavar="N", type=int, help="Processes to use. Default: one per core.")
+@click.option("--shard", metavar="K/N", help="Do part K of N disjoint parts.")
+@click.option("--format", metavar="|".join(FORMATS), help="How to report. Default: text.")
+@click.option(
+    "--statistics", is_flag=True, default=None, help="Count findings by rule instead of listing them."
+)
+@click.option("--max-file-size", metavar="SIZE", help="Refuse larger files. Default: 10MB.")
+@click.option("--stdin-filename", metavar="PATH", help="The file that stdin stands for.")
+@click.option("--explain", metavar="RULE", help="Print a rule's page.")
+@click.option("--list-rules", is_flag=True, help="List the rules.")
+@click.version_option(__version__, message="jaxfix %(version)s")
+def main(explain: str | None, list_rules: bool, shard: str | None, **given: Any) -> int:
+    """Find code that JAX will reject, and rewrite it in place.
+
+    PATH is a file, a folder (default: the current one), or - for stdin to stdout.
+
+    Exit code 0: nothing is left to do. 1: findings remain, or --check or --dry-run found some.
+    2: wrong usage, or a file could not be read, parsed or written.
+    """
+    if explain is not None or list_rules:
+        Output(sys.stdout).line(_rule_list() if explain is None else _page(explain))
+        return 0
+    request = Request(shard=_shard(shard), **{key: given.pop(key) for key in Request._fields if key in given})
+    options = {key.replace("_", "-"): value for key, value in given.items() if value not in (None, ())}
+    return Command(request, checked(options, "--")).run()
+
+
+def _page(name: str) -> str:
+    if name.lower() not in RULES:
+        raise UsageError(f"--explain: unknown rule {name!r}; {suggestion(name, RULES)}")
+    return RULES[name.lower()].page.rstrip()
+
+
+def _rule_list() -> str:
+    width = max(map(len, RULES))
+    return "\n".join(f"{rule.name:{width}}  {rule.group:7}  {rule.summary}" for rule in RULES.values())
+
+
+def _shard(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise UsageError(f"--shard: expected K/N with K from 1 to N, such as 2/8, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
+def exit_code(arguments: list[str]) -> int:
+    try:
+        with main.make_context("jaxfix", arguments) as context:
+            return int(main.invoke(context))
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except (UsageError, click.ClickException) as error:
+        message = error.format_message() if isinstance(error, click.ClickException) else str(error)
+        Output(sys.stderr).line(f"jaxfix: error: {inert(message)}")
+        return 2
+    except KeyboardInterrupt:
+        Output(sys.stderr).line("\njaxfix: interrupted")
+        return INTERRUPTED
+    except BrokenPipeError:
+        return PIPE_CLOSED
+    except OSError as error:  # such as a full disk under stdout, or a working folder that has been removed
+        Output(sys.stderr).line(f"jaxfix: error: {inert(str(error))}")
+        return 2
+
+
+def run() -> None:
+    # The collector would rescan every syntax tree again and again; they hold no cycles for it to find.
+    gc.disable()
+    code = exit_code(sys.argv[1:])
+    os._exit(code)  # all output is flushed, and freeing the trees one by one would only take time

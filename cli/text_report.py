@@ -1,0 +1,130 @@
+"""Findings and the closing summary, for a person."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal
+
+from jaxfix.cli import requirements
+from jaxfix.cli.outcome import Outcome
+from jaxfix.cli.terminal import Output, inert
+from jaxfix.codemods.analysis.versions import Version, format_version
+from jaxfix.codemods.rules.finding import Finding, Place
+from jaxfix.codemods.sources.discovery import display_name
+
+Mode = Literal["write", "dry-run", "check"]
+
+_WIDEST_SOURCE = 160
+
+
+def location(place: Place) -> str:
+    cell = f":cell {place.cell}" if place.cell else ""
+    return f"{display_name(place.path)}{cell}:{place.line}:{place.column}"
+
+
+def status(finding: Finding, mode: Mode, *, is_fixed: bool) -> str:
+    if is_fixed:
+        return "fixed" if mode == "write" else "fixed in the diff"
+    if finding.fix is None:
+        return "no fix"
+    return "safe fix" if finding.fix.grade == "safe" else "unsafe fix: needs --unsafe-fixes or -i"
+
+
+def show_findings(output: Output, outcome: Outcome, mode: Mode) -> None:
+    marked = [(finding, True) for finding in outcome.fixed] + [(f, False) for f in outcome.remaining]
+    for finding, is_fixed in sorted(
+        marked, key=lambda pair: (pair[0].place.path, not pair[1], pair[0].order)
+    ):
+        tag = status(finding, mode, is_fixed=is_fixed)
+        if output.is_terminal:
+            show_finding(output, finding, tag, with_source=not is_fixed)
+            output.line()
+        else:
+            output.line(inert(f"{location(finding.place)}: {finding.rule} {finding.message} [{tag}]"))
+
+
+def show_finding(output: Output, finding: Finding, tag: str, *, with_source: bool = True) -> None:
+    import shutil
+    import textwrap
+
+    colour = "red" if finding.fix is None else "green" if finding.fix.grade == "safe" else "yellow"
+    heading = output.styled(f"{location(finding.place)}:", bold=True)
+    output.line(
+        f"{heading} {output.styled(finding.rule, 'magenta', bold=True)} {output.styled(f'[{tag}]', colour)}"
+    )
+    width = max(40, min(shutil.get_terminal_size().columns, 120) - 3)
+    for line in textwrap.wrap(inert(finding.message), width, break_on_hyphens=False, break_long_words=False):
+        output.line(f"  {line}")
+    if with_source:
+        _show_source(output, finding.place, colour)
+    for place, label in finding.related if with_source else ():
+        output.line(f"  {output.styled(f'{location(place)}:', bold=True)} {inert(label)}")
+        _show_source(output, place, "blue")
+
+
+def _show_source(output: Output, place: Place, colour: str) -> None:
+    start = place.column - 1
+    left = max(0, start - _WIDEST_SOURCE // 2)
+    parts = (slice(left, start), slice(start, start + place.width), slice(start + place.width, None))
+    before, marked, after = (
+        inert(place.source_line[part][:_WIDEST_SOURCE]).replace("\t", "    ") for part in parts
+    )
+    gutter = f"{place.line:6} |"
+    carets = output.styled("^" * max(1, _columns(marked)), colour, bold=True)
+    output.line(f"{output.styled(gutter, 'blue')} {before}{marked}{after}")
+    output.line(f"{output.styled('|'.rjust(len(gutter)), 'blue')} {' ' * _columns(before)}{carets}")
+
+
+def _columns(text: str) -> int:
+    from unicodedata import combining, east_asian_width
+
+    return sum(0 if combining(char) else 1 + (east_asian_width(char) in "WF") for char in text)
+
+
+def _tally(outcome: Outcome) -> Counter[tuple[str, str]]:
+    kinds = ((finding.rule, finding.fix.grade if finding.fix else "none") for finding in outcome.remaining)
+    return Counter(kinds) + Counter((finding.rule, "fixed") for finding in outcome.fixed)
+
+
+def show_statistics(output: Output, outcome: Outcome) -> None:
+    tally, columns = _tally(outcome), ("fixed", "safe", "unsafe", "none")
+    totals = Counter(rule for rule, _ in tally.elements())
+    width = max(map(len, totals), default=4)
+    output.line(output.styled(f"{'rule':{width}}   total   fixed    safe  unsafe  no fix", bold=True))
+    for rule in sorted(totals, key=lambda name: (-totals[name], name)):
+        output.line(f"{rule:{width}}{totals[rule]:8}" + "".join(f"{tally[rule, kind]:8}" for kind in columns))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('x') else 's'}"
+
+
+def summary(outcome: Outcome, mode: Mode) -> str:
+    kinds = Counter(kind for _, kind in _tally(outcome).elements())
+    verb = "fixed" if mode == "write" else "would be fixed"
+    parts = {
+        f"{kinds['fixed']:,} {verb} in {counted(len(outcome.changes), 'file')}": kinds["fixed"],
+        f"{kinds['safe']:,} with a safe fix": kinds["safe"],
+        f"{kinds['unsafe']:,} needing review (--unsafe-fixes or -i)": kinds["unsafe"],
+        f"{kinds['none']:,} reported without a fix": kinds["none"],
+        f"{counted(len(outcome.errors), 'file')} with errors (named above)": len(outcome.errors),
+    }
+    found = ", ".join(text for text, count in parts.items() if count) or "nothing to fix"
+    return f"Checked {counted(len(outcome.files), 'file')}: {found}."
+
+
+def raised_requirements(outcome: Outcome) -> Iterator[str]:
+    """A note for each project whose declared JAX is older than the applied fixes need."""
+    by_folder: dict[str, Version] = {}
+    for fix in (finding.fix for finding in outcome.fixed):
+        if fix and fix.needs:
+            folder = os.path.dirname(fix.paths[0])
+            by_folder[folder] = max(fix.needs, by_folder.get(folder, fix.needs))
+    floors = {folder: requirements.declared_floor(folder) for folder in by_folder}
+    for floor, name in sorted(set(filter(None, floors.values()))):
+        needed = max(version for folder, version in by_folder.items() if floors[folder] == (floor, name))
+        if needed > floor:
+            old, new = format_version(floor), format_version(needed)
+            yield f"The fixes need JAX {new}, but {name} allows {old}: raise it to jax>={new}, or use --min-jax {old}."

@@ -1,0 +1,1 @@
+"""What the code means: scopes, qualified names, values, modules and calls."""

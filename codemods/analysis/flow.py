@@ -1,0 +1,89 @@
+"""Small facts about what a piece of code does when it runs."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from jaxfix.codemods.analysis.module import blocks_of
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, uses_of
+
+_MUTATORS = frozenset(
+    {
+        "add",
+        "append",
+        "clear",
+        "discard",
+        "extend",
+        "insert",
+        "pop",
+        "remove",
+        "reverse",
+        "setdefault",
+        "sort",
+    }
+    | {"update"}
+)
+
+
+def body_of(function: FunctionNode) -> list[ast.stmt] | list[ast.expr]:
+    return [function.body] if isinstance(function, ast.Lambda) else function.body
+
+
+def evaluated(*roots: ast.AST) -> Iterator[ast.AST]:
+    """The nodes that run with some statements or expressions, each after its operands.
+
+    The bodies of nested functions run only when called, so they are left out.
+    """
+    pending = [(root, False) for root in reversed(roots)]
+    while pending:
+        node, is_ready = pending.pop()
+        if is_ready:
+            yield node
+        else:
+            pending.append((node, True))
+            pending += [(child, False) for child in reversed(_operands(node))]
+
+
+def _operands(node: ast.AST) -> list[ast.AST]:
+    if isinstance(node, ast.Name | ast.Constant):
+        return []
+    if isinstance(node, FunctionNode):
+        defaults = filter(None, [*node.args.defaults, *node.args.kw_defaults])
+        return [*getattr(node, "decorator_list", ()), *defaults]
+    if isinstance(node, ast.Assign):
+        return [node.value, *node.targets]
+    return [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr_context)]
+
+
+def calls_in(*roots: ast.AST) -> list[ast.Call]:
+    return [node for node in evaluated(*roots) if isinstance(node, ast.Call)]
+
+
+def returns_of(function: FunctionNode) -> list[ast.expr] | None:
+    """The expressions that a function returns, in source order; None for a generator or coroutine."""
+    if isinstance(function, ast.Lambda):
+        return [function.body]
+    found = []
+    pending: list[ast.AST] = list(reversed(function.body))
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Expr | ast.Assign) and isinstance(node.value, ast.Yield | ast.YieldFrom):
+            return None
+        if isinstance(node, ast.Return) and node.value:
+            found.append(node.value)
+        elif not isinstance(node, FunctionNode | ast.ClassDef):
+            pending += [member for block in reversed(blocks_of(node)) for member in reversed(block)]
+    return None if isinstance(function, ast.AsyncFunctionDef) else found
+
+
+def is_mutated(binding: Binding) -> bool:
+    """Whether its own module changes the list, set or dict in a variable."""
+    module = binding.module
+    for use in uses_of(binding):
+        parent = module.parent(use)
+        if isinstance(parent, ast.Attribute) and parent.attr in _MUTATORS:
+            return True
+        if isinstance(parent, ast.Subscript) and parent.value is use and not isinstance(parent.ctx, ast.Load):
+            return True
+    return False

@@ -1,0 +1,165 @@
+"""Code that is there for other JAX releases: version tests, `hasattr` probes and `except ImportError` arms."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.folding import compare
+from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.project import is_jax
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.analysis.versions import Version
+
+Exists = Callable[[str], bool | None]
+
+_PROBED_ERRORS = frozenset(
+    {"ImportError", "ModuleNotFoundError", "AttributeError", "TypeError", "Exception", "BaseException", ""}
+)
+_VERSION_WORD = re.compile(r"(?i)jax(lib)?_?(extension_)?version|version.*['\"]jax(lib)?['\"]")
+_DEEPEST_TEST = 4
+
+
+class Guards:
+    """`exists` says whether the target release has a dotted name, or None if that is not known."""
+
+    def __init__(self, evaluator: Evaluator, target: Version, exists: Exists) -> None:
+        self.evaluator, self.target, self.exists = evaluator, target, exists
+
+    def spares(self, module: Module, node: ast.AST) -> bool:
+        """Whether a node stands where the author has dealt with releases, and may not run on the target."""
+        for parent in module.ancestors(node):
+            if self._is_guarded(module, parent, node):
+                return True
+            node = parent
+        return False
+
+    def _is_guarded(self, module: Module, parent: ast.AST, child: ast.AST) -> bool:
+        match parent:
+            case ast.If(test) | ast.IfExp(test) if child is not test and self._is_probe(Expr(module, test)):
+                in_body = child is parent.body or (isinstance(parent.body, list) and child in parent.body)
+                if self._holds(Expr(module, test)) is not in_body:
+                    return True
+            case ast.BoolOp(operator, operands):
+                tests = [Expr(module, operand) for operand in operands[: operands.index(child)]]  # type: ignore[arg-type]
+                goes_on = isinstance(operator, ast.And)
+                return any(self._is_probe(test) and self._holds(test) is not goes_on for test in tests)
+            case ast.Call(ast.Name("getattr"), [_, _, default]) if child is default:
+                return self._is_probe(Expr(module, parent))
+            case ast.Try() if self._is_shim_arm(module, parent, child):
+                return True
+        return isinstance(child, ast.stmt) and self._follows_an_exit(module, child)
+
+    def _is_shim_arm(self, module: Module, attempt: ast.Try, child: ast.AST) -> bool:
+        """`try: import jax ... except ImportError: jax = None` makes JAX optional; it has no second spelling."""
+        handlers = [handler for handler in attempt.handlers if _caught(handler) & _PROBED_ERRORS]
+        if isinstance(child, ast.ExceptHandler):
+            return child in handlers and self._uses_jax(module, attempt.body) and _is_probing(child, attempt)
+        if child not in attempt.body:
+            return False
+        return any(
+            _is_probing(handler, attempt) and self._offers_another(module, handler) for handler in handlers
+        )
+
+    def _offers_another(self, module: Module, handler: ast.ExceptHandler) -> bool:
+        if "AttributeError" in _caught(handler) or self._uses_jax(module, handler.body):
+            return True
+        return any(
+            isinstance(statement, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef | ast.Try)
+            or (isinstance(statement, ast.Assign) and not isinstance(statement.value, ast.Constant))
+            for statement in handler.body
+        )
+
+    def _uses_jax(self, module: Module, statements: list[ast.stmt]) -> bool:
+        return any(
+            (isinstance(node, ast.ImportFrom) and is_jax(node.module or ""))
+            or (isinstance(node, ast.alias) and is_jax(node.name))
+            or (isinstance(node, ast.Name) and is_jax(self.evaluator.name(Expr(module, node))))
+            for statement in statements
+            for node in ast.walk(statement)
+        )
+
+    def _follows_an_exit(self, module: Module, statement: ast.stmt) -> bool:
+        """After `if hasattr(jax, "new"): return ...`, the rest of the function is the fallback."""
+        if isinstance(module.parent(statement), ast.Module | ast.ClassDef):
+            return False
+        for earlier in module.block_of(statement):
+            if earlier is statement:
+                break
+            if isinstance(earlier, ast.If | ast.Try) and isinstance(earlier.body[-1], ast.Return):
+                if isinstance(earlier, ast.Try):
+                    caught = {name for handler in earlier.handlers for name in _caught(handler)}
+                    if caught & {"ImportError", "AttributeError"} and self._uses_jax(module, earlier.body):
+                        return True
+                elif self._is_probe(test := Expr(module, earlier.test)) and self._holds(test) is not False:
+                    return True
+        return False
+
+    def _is_probe(self, test: Expr, depth: int = _DEEPEST_TEST) -> bool:
+        return any(self._asks_about_jax(part, depth) for part in _parts(test))
+
+    def _asks_about_jax(self, expr: Expr, depth: int) -> bool:
+        node, name_of = expr.node, self.evaluator.name
+        if isinstance(node, ast.Call):
+            function = last_word(node.func)
+            if function in ("hasattr", "getattr", "dir", "signature", "getfullargspec") and node.args:
+                return is_jax(name_of(expr.at(node.args[0])))
+            return "version" in function.lower() and "jax" in expr.text.lower()
+        word = last_word(node)
+        if "version" in word.lower() and (_VERSION_WORD.search(word) or is_jax(name_of(expr))):
+            return True
+        # Only names that look like flags are followed into other modules, which would have to be parsed.
+        if (
+            not depth
+            or not word
+            or not (word.isupper() or re.search("(?i)jax|^_?(has|is|use|new|old)_", word))
+        ):
+            return bool(depth and word) and self._is_local_probe(expr, depth)
+        definition = self.evaluator.definition(expr)
+        return definition != expr and self._is_probe(definition, depth - 1)
+
+    def _is_local_probe(self, expr: Expr, depth: int) -> bool:
+        bindings = self.evaluator.bindings(expr) if isinstance(expr.node, ast.Name) else []
+        values = [binding.value for binding in bindings if binding.value and binding.module is expr.module]
+        return any(
+            re.search("version|attr|signature", expr.module.text(value))
+            and self._is_probe(expr.at(value), depth - 1)
+            for value in values
+        )
+
+    def _holds(self, test: Expr) -> bool | None:
+        test = self.evaluator.definition(test)
+        match test.node:
+            case ast.UnaryOp(ast.Not(), operand):
+                holds = self._holds(test.at(operand))
+                return None if holds is None else not holds
+            case ast.Call(ast.Name("hasattr"), [owner, ast.Constant(str(attribute))]):
+                return self.exists(f"{self.evaluator.name(test.at(owner))}.{attribute}")
+            case ast.Compare(left, [operator], [right]):
+                release = self.evaluator.constant(test.at(right))
+                is_version = self.evaluator.name(test.at(left)) in (
+                    "jax.__version_info__",
+                    "jax.version.__version_info__",
+                )
+                return compare(type(operator), self.target, release) if is_version else None
+        return None
+
+
+def _parts(test: Expr) -> Iterator[Expr]:
+    return (
+        test.at(node) for node in ast.walk(test.node) if isinstance(node, ast.Call | ast.Name | ast.Attribute)
+    )
+
+
+def _caught(handler: ast.ExceptHandler) -> set[str]:
+    kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
+    return {last_word(kind) if kind else "" for kind in kinds}
+
+
+def _is_probing(handler: ast.ExceptHandler, attempt: ast.Try) -> bool:
+    """A broad `except` round real work is error handling, and no probe."""
+    is_narrow = bool(_caught(handler) & {"ImportError", "ModuleNotFoundError"})
+    is_short = len(attempt.body) <= 2 and not isinstance(handler.body[-1], ast.Raise)
+    return is_narrow or is_short

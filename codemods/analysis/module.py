@@ -1,0 +1,320 @@
+"""One parsed file: positions, parents, and the places where a word stands.
+
+Walking a tree in Python costs more than parsing it, so only the statements that someone asks about are indexed.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+import sys
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from jaxfix.codemods.sources.document import Document
+from jaxfix.codemods.sources.parsing import Span, line_starts, parse, parse_expression
+
+if TYPE_CHECKING:
+    from jaxfix.codemods.analysis.scopes import Scope
+
+NodeT = TypeVar("NodeT", bound=ast.AST)
+
+BLOCK_FIELDS = ("body", "handlers", "orelse", "finalbody", "cases")
+_BLOCK_MEMBERS = (ast.stmt, ast.ExceptHandler, ast.match_case)
+_WORD_FIELDS: dict[type, tuple[str, ...]] = {
+    ast.Name: ("id",),
+    ast.Attribute: ("attr",),
+    ast.keyword: ("arg",),
+    ast.alias: ("name", "asname"),
+    ast.ImportFrom: ("module",),
+}
+_GENERICS = frozenset(
+    "Callable Dict Iterable Iterator List Mapping Optional Sequence Set Tuple Type Union".split()  # noqa: SIM905
+)
+_IDENTIFIER_BYTES = frozenset(b"_0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
+
+
+class Module:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.path, self.code = document.path, document.code
+        self.tree, self.hidden, self._bounds = parse(self.code, notebook=document.is_notebook)
+        self.scopes: dict[ast.AST, Scope] = {}
+        self._parents: dict[ast.AST, ast.AST] = {}
+        self._indexed: set[ast.AST] = set()
+        self._words: dict[str, list[ast.AST]] = {}
+        self._found: dict[str, list[ast.AST]] = {}
+        self._walruses: list[ast.NamedExpr] = []
+
+    def __repr__(self) -> str:
+        return f"Module({self.path!r})"
+
+    @cached_property
+    def line_starts(self) -> list[int]:
+        return line_starts(self.code)
+
+    @cached_property
+    def newline(self) -> str:
+        ending = re.search(rb"\r\n?|\n", self.code)
+        return ending[0].decode() if ending else "\n"
+
+    @cached_property
+    def quote(self) -> str:
+        """The quote character that the file prefers."""
+        doubles = self.code.count(b'"') - 3 * self.code.count(b'"""')
+        return "'" if self.code.count(b"'") > doubles else '"'
+
+    @cached_property
+    def indent_unit(self) -> str:
+        block = re.search(rb"(?m)^(?:def|class|if|for|with|try)\b[^\r\n]*:[\r\n]+([ \t]+)\S", self.code)
+        return block[1].decode() if block else "    "
+
+    def span(self, node: ast.AST) -> Span:
+        """Byte offsets. Brackets round an expression, and a definition's decorators, are outside."""
+        self.parent(node)  # indexing mends positions inside f-strings
+        placed: Any = node
+        return (
+            self.line_starts[placed.lineno - 1] + placed.col_offset,
+            self.line_starts[placed.end_lineno - 1] + placed.end_col_offset,
+        )
+
+    def start(self, node: ast.AST) -> int:
+        return self.span(node)[0]
+
+    def text(self, node: ast.AST) -> str:
+        start, end = self.span(node)
+        return self.code[start:end].decode()
+
+    def line_of(self, offset: int) -> int:
+        return max(1, min(bisect_right(self.line_starts, offset), len(self.line_starts) - 1))
+
+    def lines_span(self, statement: ast.stmt) -> Span:
+        """The whole lines of a statement: indentation, decorators, trailing comment and line break."""
+        return self.line_starts[first_line(statement) - 1], self.line_starts[_last_line(statement)]
+
+    def indentation(self, statement: ast.stmt) -> str:
+        start, end = self.line_starts[statement.lineno - 1 : statement.lineno + 1]
+        line = self.code[start:end].lstrip(b"\f")
+        return line[: len(line) - len(line.lstrip(b" \t"))].decode()
+
+    def owns_its_lines(self, statement: ast.stmt) -> bool:
+        """False after `if x:` on the same line, or beside a semicolon."""
+        start, end = self.span(statement)
+        before = self.code[self.line_starts[statement.lineno - 1] : start]
+        after = self.code[end : self.line_starts[_last_line(statement)]].strip(b" \t\f;\r\n")
+        return not before.strip() and after[:1] in (b"", b"#")
+
+    def parent(self, node: ast.AST) -> ast.AST | None:
+        if node not in self._parents and node is not self.tree:
+            self._index_line(next((n.lineno for n in ast.walk(node) if hasattr(n, "lineno")), 0))
+            if node not in self._parents:
+                self._index_all()
+        return self._parents.get(node)
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        parent = self.parent(node)
+        while parent is not None:
+            yield parent
+            parent = self._parents.get(parent)
+
+    def enclosing(self, node: ast.AST, *kinds: type[NodeT]) -> NodeT | None:
+        return next((ancestor for ancestor in self.ancestors(node) if isinstance(ancestor, kinds)), None)
+
+    def statement(self, node: ast.AST) -> ast.stmt:
+        """The innermost statement that holds the node, or the node itself."""
+        found = node if isinstance(node, ast.stmt) else self.enclosing(node, ast.stmt)
+        if found is None:
+            raise ValueError("the node is in no statement of this module")
+        return found
+
+    def block_of(self, statement: ast.AST) -> list[ast.stmt]:
+        """The list of statements that this one is a member of."""
+        line = first_line(statement)
+        blocks: list[list[ast.stmt]] = blocks_of(self.parent(statement) or self.tree)
+        return next((block for block in blocks if statement in _members_on(block, line)), [])
+
+    def statement_at(self, line: int) -> ast.stmt | None:
+        """The innermost statement that covers a line."""
+        covering = [node for node in self._index_line(line) if isinstance(node, ast.stmt)]
+        return covering[-1] if covering else None
+
+    def mentions(self, word: str) -> bool:
+        return any(True for _ in word_offsets(self.code, word))
+
+    def occurrences(self, word: str) -> list[ast.AST]:
+        """In source order: each Name, Attribute, keyword, import alias and ImportFrom that spells the word,
+        in quoted annotations too, and each string that is the word or a dotted name with it."""
+        if word not in self._found:
+            for line in {self.line_of(offset) for offset in word_offsets(self.code, word)}:
+                self._index_line(line)
+            self._found[word] = sorted(dict.fromkeys(self._words.get(word, ())), key=self.span)
+        return self._found[word]
+
+    def statements_with(self, keyword: str, kind: type[NodeT]) -> list[NodeT]:
+        """The statements of a kind, found through a word on their first line: `("with", ast.With)`."""
+        lines = sorted({self.line_of(offset) for offset in word_offsets(self.code, keyword)})
+        found = (node for line in lines for node in self._index_line(line) if isinstance(node, kind))
+        return list(dict.fromkeys(found))
+
+    @cached_property
+    def walruses(self) -> list[ast.NamedExpr]:
+        for match in re.finditer(b":=", self.code):
+            self._index_line(self.line_of(match.start()))
+        return self._walruses
+
+    def _index_line(self, line: int) -> list[ast.AST]:
+        covering: list[ast.AST] = [self.tree]
+        for node in covering:
+            for block in blocks_of(node):
+                for member in _members_on(block, line):
+                    self._index(member, node)
+                    covering.append(member)
+        return covering
+
+    def _index_all(self) -> None:
+        pending: list[ast.AST] = [] if self.tree in self._indexed else [self.tree]
+        self._indexed.add(self.tree)
+        for node in pending:
+            for block in blocks_of(node):
+                for member in block:
+                    self._index(member, node)
+                    pending.append(member)
+
+    def _index(self, statement: ast.AST, parent: ast.AST) -> None:
+        """Record a statement's own expressions, but not the statements in its blocks."""
+        if statement in self._indexed:
+            return
+        self._indexed.add(statement)
+        parents = self._parents
+        parents[statement] = parent
+        pending = [statement]
+        while pending:
+            node = pending.pop()
+            for child in self._note(node):
+                if not isinstance(child, _BLOCK_MEMBERS):
+                    parents[child] = node
+                    pending.append(child)
+
+    def _note(self, node: ast.AST) -> list[ast.AST]:
+        """File a node under its words, and return its children."""
+        for field in _WORD_FIELDS.get(type(node), ()):
+            for word in (getattr(node, field) or "").split("."):
+                self._words.setdefault(word, []).append(node)
+        if isinstance(node, ast.Name):
+            return []
+        if isinstance(node, ast.Constant):
+            return self._note_string(node, node.value) if isinstance(node.value, str) else []
+        if isinstance(node, ast.NamedExpr):
+            self._walruses.append(node)
+        elif isinstance(node, ast.JoinedStr) and sys.version_info < (3, 12):
+            self._mend_fields(node)
+        children = list(ast.iter_child_nodes(node))
+        if self._bounds and isinstance(
+            node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Assign
+        ):
+            start = self.span(node)[0]
+            end = self.span(node.value if isinstance(node, ast.Assign) else node.body[0])[0]
+            bounds = (self._expression(*span) for span in self._bounds if start < span[0] < end)
+            children += filter(None, bounds)
+        return children
+
+    def _note_string(self, node: ast.Constant, value: str) -> list[ast.AST]:
+        if self._is_annotation(node):
+            start, end = self.span(node)
+            quotes = (end - start - len(value.encode(errors="replace"))) // 2
+            is_plain = self.code[start + quotes : end - quotes] == value.encode(errors="replace")
+            quoted = self._expression(start + quotes, end - quotes) if is_plain else None
+            return [quoted] if quoted else []
+        if len(value) < 200 and value.replace(".", "_").isidentifier():
+            for word in value.split("."):
+                self._words.setdefault(word, []).append(node)
+        return []
+
+    def _is_annotation(self, node: ast.AST) -> bool:
+        parent = self._parents[node]
+        while isinstance(parent, ast.Tuple | ast.List | ast.BinOp | ast.Subscript):
+            if isinstance(parent, ast.Subscript):
+                generic = last_word(parent.value)
+                if generic in _GENERICS:
+                    return True
+                if generic == "Literal" or (generic == "Annotated" and isinstance(node, ast.Tuple)):
+                    return False
+            node, parent = parent, self._parents[parent]
+        if isinstance(parent, ast.Call):
+            return last_word(parent.func) == "cast" and parent.args[:1] == [node]
+        if isinstance(parent, ast.keyword) and isinstance(call := self._parents[parent], ast.Call):
+            return parent.arg == "bound" and last_word(call.func) == "TypeVar"
+        if isinstance(parent, ast.AnnAssign) and last_word(parent.annotation) == "TypeAlias":
+            return True
+        return node is getattr(parent, "annotation", None) or node is getattr(parent, "returns", None)
+
+    def _mend_fields(self, node: ast.JoinedStr) -> None:
+        """Python 3.11 misplaces the expressions in an f-string's later lines and format specs."""
+        specs = [value.format_spec for value in node.values if isinstance(value, ast.FormattedValue)]
+        is_plain = node.lineno == node.end_lineno and not any(
+            isinstance(part, ast.FormattedValue | ast.Tuple | ast.GeneratorExp)
+            for value in node.values
+            for part in ast.walk(value)
+            if part is not value
+        )
+        if is_plain or not specs or isinstance(self._parents[node], ast.FormattedValue):
+            return
+        true = self._expression(*self.span(node))
+        wrong_nodes, true_nodes = _field_nodes(node), _field_nodes(true) if true else []
+        if list(map(type, wrong_nodes)) == list(map(type, true_nodes)):
+            for wrong, right in zip(wrong_nodes, true_nodes, strict=True):
+                ast.copy_location(wrong, right)
+
+    def _expression(self, start: int, end: int) -> ast.expr | None:
+        return parse_expression(self.code, start, end, self.line_starts)
+
+
+def _field_nodes(node: ast.AST) -> list[ast.AST]:
+    """The nodes of the expressions in an f-string, in source order."""
+    if isinstance(node, ast.JoinedStr):
+        return [inner for v in node.values if isinstance(v, ast.FormattedValue) for inner in _field_nodes(v)]
+    own = [] if isinstance(node, ast.FormattedValue) else [node]
+    return own + [inner for child in ast.iter_child_nodes(node) for inner in _field_nodes(child)]
+
+
+def word_offsets(code: bytes, word: str) -> Iterator[int]:
+    needle = word.encode()
+    start = code.find(needle) if needle else -1
+    while start >= 0:
+        end = start + len(needle)
+        joins_before = start > 0 and code[start - 1] in _IDENTIFIER_BYTES
+        if not joins_before and not (end < len(code) and code[end] in _IDENTIFIER_BYTES):
+            yield start
+        start = code.find(needle, end)
+
+
+def last_word(node: ast.AST) -> str:
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+
+
+def blocks_of(node: ast.AST) -> list[list[Any]]:
+    """The lists of statements, handlers or cases directly under a statement."""
+    fields = node.__dict__
+    if "body" not in fields and "cases" not in fields:
+        return []
+    return [block for field in BLOCK_FIELDS if (block := fields.get(field)) and isinstance(block, list)]
+
+
+def first_line(node: Any) -> int:
+    if isinstance(node, ast.match_case):
+        return node.pattern.lineno
+    decorators = node.__dict__.get("decorator_list")
+    return int((decorators[0] if decorators else node).lineno)
+
+
+def _last_line(node: Any) -> int:
+    return int((node.body[-1] if isinstance(node, ast.match_case) else node).end_lineno)
+
+
+def _members_on(block: list[Any], line: int) -> list[Any]:
+    start = end = bisect_left(block, line, key=_last_line)
+    while end < len(block) and first_line(block[end]) <= line:
+        end += 1
+    return block[start:end]

@@ -1,0 +1,238 @@
+"""The project's modules: where an import leads, who imports a file, and parsed modules on demand."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from jaxfix.codemods.analysis.lexical import imports_in
+from jaxfix.codemods.sources import discovery
+from jaxfix.codemods.sources.document import DEFAULT_SIZE_LIMIT, Document, decode, read_bytes
+from jaxfix.codemods.sources.errors import SourceError
+
+if TYPE_CHECKING:
+    from jaxfix.codemods.analysis.module import Module
+
+_KEPT_CODE = 1_500_000  # bytes of source whose trees stay in memory between files
+_KEPT_SKIMS = 3_000
+_ROOT_DEPTH = 5
+
+
+def is_jax(name: str) -> bool:
+    """`jax.*` always means JAX, whatever files the tree holds."""
+    return name.partition(".")[0] in ("jax", "jaxlib")
+
+
+class Project:
+    def __init__(
+        self,
+        roots: Sequence[str],
+        overlay: Mapping[str, Document] | None = None,
+        size_limit: int = DEFAULT_SIZE_LIMIT,
+    ) -> None:
+        self.roots, self.size_limit = tuple(roots), size_limit
+        self.overlay = overlay or {}  # contents that differ from what is on disk
+        self.skims: dict[str, object] = {}
+        self._modules: dict[str, Module] = {}
+        self._refused: dict[str, SourceError] = {}
+        self._listings: dict[str, frozenset[str]] = {}
+        self._locations: dict[tuple[str, str], str | None] = {}
+        self._search_paths: dict[str, list[str]] = {}
+
+    def with_overlay(self, overlay: Mapping[str, Document]) -> Project:
+        """The project after some files have changed in memory."""
+        project = Project(self.roots, overlay, self.size_limit)
+        project._listings = self._listings
+        return project
+
+    def document(self, path: str) -> Document:
+        return self.overlay.get(path) or decode(path, read_bytes(path, self.size_limit))
+
+    def code(self, path: str) -> bytes:
+        """A file's code without parsing it; nothing if it cannot be read."""
+        try:
+            return self._modules[path].code if path in self._modules else self.document(path).code
+        except SourceError:
+            return b""
+
+    def load(self, path: str) -> Module:
+        from jaxfix.codemods.analysis.module import Module
+
+        if path in self._refused:
+            raise self._refused[path]
+        try:
+            self._modules[path] = self._modules.pop(path, None) or Module(self.document(path))
+        except SourceError as error:
+            self._refused[path] = error
+            raise
+        return self._modules[path]
+
+    def module(self, path: str) -> Module | None:
+        try:
+            return self.load(path)
+        except SourceError:
+            return None
+
+    @contextmanager
+    def showing(self, drafts: Sequence[Module]) -> Iterator[None]:
+        """Let rewritten modules stand in for their files within a block."""
+        kept = self._modules, self.skims
+        self._modules, self.skims = self._modules | {module.path: module for module in drafts}, {}
+        try:
+            yield
+        finally:
+            self._modules, self.skims = kept
+
+    def trim(self) -> None:
+        """Forget the least recently used trees. Nodes from before and after this call must not be mixed."""
+        size = sum(len(module.code) for module in self._modules.values())
+        while size > _KEPT_CODE:
+            module = self._modules.pop(next(iter(self._modules)))
+            module.scopes.clear()  # the only cycle, so the tree is freed at once
+            size -= len(module.code)
+        if len(self.skims) > _KEPT_SKIMS:
+            self.skims.clear()
+            self._locations.clear()
+
+    def locate(self, dotted: str, importer: str) -> str | None:
+        """The file or namespace folder that a module name means in a file. Leading dots are relative."""
+        key = dotted, importer.rpartition(os.sep)[0]
+        if key not in self._locations:
+            self._locations[key] = None if is_jax(dotted) or not self.roots else self._locate(*key)
+        return self._locations[key]
+
+    def find_file(self, dotted: str, importer: str) -> str | None:
+        found = self.locate(dotted, importer)
+        return found if found and found.endswith(".py") else None
+
+    def submodule(self, location: str, name: str) -> str | None:
+        """A module inside the package at a location that `locate` gave."""
+        if location.endswith(".py") and os.path.basename(location) != "__init__.py":
+            return None
+        return self._inside(location.removesuffix(f"{os.sep}__init__.py"), [name])
+
+    def module_name(self, path: str, importer: str) -> str | None:
+        """The dotted name by which one file can import another."""
+        parts = path.removesuffix(".py").removesuffix(f"{os.sep}__init__").split(os.sep)
+        packages = sum(1 for _ in self._packages_above(os.sep.join(parts)))
+        names = (".".join(parts[-count:]) for count in range(packages + 1, len(parts)))
+        return next((name for name in names if self.locate(name, importer) == path), None)
+
+    @cached_property
+    def files(self) -> list[str]:
+        return sorted({path for root in self.roots for path in discovery.walk(root)} | self.overlay.keys())
+
+    def importers(self, path: str, word: str = "") -> list[str]:
+        """The files that import a module, or bind a package above it, and that contain a word."""
+        location = path.removesuffix(".py").removesuffix(f"{os.sep}__init__")
+        found: set[str] = set()
+        for place in [location, *self._packages_above(location)]:
+            for (dotted, binds), files in self._import_index.get(os.path.basename(place), {}).items():
+                if binds or place == location:
+                    wanted = (place, f"{place}.py", os.path.join(place, "__init__.py"))
+                    found.update(file for file in files if self.locate(dotted, file) in wanted)
+        return [file for file in sorted(found - {path}) if not word or word.encode() in self.code(file)]
+
+    @cached_property
+    def _import_index(self) -> dict[str, dict[tuple[str, bool], list[str]]]:
+        """By a module's last name: each way it is spelled, whether that binds it, and the files that do."""
+        index: dict[str, dict[tuple[str, bool], list[str]]] = {}
+        for path in self.files:
+            for entry in imports_in(self.code(path)):
+                if is_jax(entry.module):
+                    continue
+                for dotted, binds in {
+                    (entry.module, not entry.name),
+                    (entry.target, True),
+                    (entry.value, True),
+                }:
+                    last = dotted.rpartition(".")[2] or os.path.basename(_relative_base(dotted, path))
+                    index.setdefault(last, {}).setdefault((dotted, binds), []).append(path)
+        return index
+
+    def _packages_above(self, location: str) -> Iterator[str]:
+        for folder in discovery.ancestors(os.path.dirname(location)):
+            if "__init__.py" not in self._listing(folder):
+                return
+            yield folder
+
+    def _locate(self, dotted: str, folder: str) -> str | None:
+        parts = [part for part in dotted.split(".") if part]
+        if dotted.startswith("."):
+            return self._inside(_relative_base(dotted, os.path.join(folder, "_")), parts)
+        if not parts:
+            return None
+        is_standard = parts[0] in sys.stdlib_module_names
+        namespace = None
+        for root in () if is_standard else self._search_path(folder):
+            found = self._inside(root, parts)
+            if found and found.endswith(".py"):
+                return found
+            namespace = namespace or found
+        if namespace or is_standard or parts[0] not in self._top_packages:
+            return namespace
+        elsewhere = list(filter(None, (self._inside(root, parts) for root in self._top_packages[parts[0]])))
+        return elsewhere[0] if len(elsewhere) == 1 else None
+
+    def _search_path(self, folder: str) -> list[str]:
+        """The likely `sys.path` of code in a folder, nearest first. Packages are no part of it."""
+        if folder not in self._search_paths:
+            above = [
+                f for f in discovery.ancestors(folder) if any(discovery.is_within(f, r) for r in self.roots)
+            ]
+            if above and "__init__.py" in self._listing(above[-1]):
+                above.append(os.path.dirname(above[-1]))
+            plain = [f for f in above if f in self.roots or "__init__.py" not in self._listing(f)]
+            places = [place for f in (*plain, *self.roots) for place in (f, os.path.join(f, "src"))]
+            self._search_paths[folder] = [place for place in dict.fromkeys(places) if self._listing(place)]
+        return self._search_paths[folder]
+
+    @cached_property
+    def _top_packages(self) -> dict[str, list[str]]:
+        """For a monorepo's several roots: each importable top-level name, and the folders that hold it."""
+        found: dict[str, list[str]] = {}
+        pending = [(root, 0) for root in self.roots]
+        for folder, depth in pending:
+            names = self._listing(folder)
+            is_root = os.path.basename(folder) == "src" or not names.isdisjoint(
+                ("pyproject.toml", "setup.py")
+            )
+            for name in sorted(names - discovery.FOREIGN_FOLDERS):
+                inside = frozenset() if "." in name else self._listing(os.path.join(folder, name))
+                if "__init__.py" in inside or (is_root and (inside or name.endswith(".py"))):
+                    found.setdefault(name.removesuffix(".py"), []).append(folder)
+                if inside and inside.isdisjoint(("__init__.py", "pyvenv.cfg")) and depth < _ROOT_DEPTH:
+                    path = os.path.join(folder, name)
+                    pending += [] if os.path.islink(path) else [(path, depth + 1)]
+        return found
+
+    def _inside(self, folder: str, parts: list[str]) -> str | None:
+        for index, part in enumerate(parts):
+            names = self._listing(folder)
+            child = f"{folder}{os.sep}{part}"
+            is_package = part in names and "__init__.py" in self._listing(child)
+            if not is_package and f"{part}.py" in names:
+                return f"{child}.py" if index == len(parts) - 1 else None
+            if part not in names:
+                return None
+            folder = child
+        names = self._listing(folder)
+        return os.path.join(folder, "__init__.py") if "__init__.py" in names else folder if names else None
+
+    def _listing(self, folder: str) -> frozenset[str]:
+        if folder not in self._listings:
+            try:
+                self._listings[folder] = frozenset(os.listdir(folder))
+            except (OSError, ValueError):
+                self._listings[folder] = frozenset()
+        return self._listings[folder]
+
+
+def _relative_base(dotted: str, importer: str) -> str:
+    for _ in range(len(dotted) - len(dotted.lstrip("."))):
+        importer = os.path.dirname(importer)
+    return importer

@@ -1,0 +1,154 @@
+"""The other direction: where a definition, or a name of JAX, is used and called."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.calls import Invocation, invocations, wrapped_functions
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_of, uses_of
+from jaxfix.codemods.analysis.skim import skim_of
+from jaxfix.codemods.analysis.values import Expr
+
+
+class Callers(NamedTuple):
+    invocations: list[Invocation]  # `frame.site` is the call
+    escapes: list[Expr]  # uses that are no visible call: stored, returned or handed to unknown code
+
+
+def binding_of(module: Module, node: ast.AST) -> Binding | None:
+    """The binding that an import alias, a definition or a target Name makes."""
+    if isinstance(node, ast.alias):
+        name = node.asname or node.name.partition(".")[0]
+    else:
+        name = getattr(node, "id", None) or getattr(node, "name", "")
+    owner = scope_of(module, node).owner(name)
+    return next((binding for binding in owner.table[name] if binding.node is node), None) if owner else None
+
+
+def references(evaluator: Evaluator, binding: Binding) -> list[Expr]:
+    """Every expression in the project that names a binding, under whatever name it was imported."""
+    found: list[Expr] = []
+    pending = [binding]
+    for current in pending:
+        found += [Expr(current.module, node) for node in uses_of(current)]
+        elsewhere, imports = outside_uses(evaluator, current)
+        found += elsewhere
+        pending += [imported for imported in imports if imported not in pending]
+    return list(dict.fromkeys(found))
+
+
+def outside_uses(evaluator: Evaluator, binding: Binding) -> tuple[list[Expr], list[Binding]]:
+    """Uses of a module's or class's attribute as `owner.name` or through `import *`, and the imports of it."""
+    in_class = isinstance(binding.scope.node, ast.ClassDef)
+    if binding.scope.parent and not in_class:
+        return [], []
+    uses, imports = [], []
+    for module in _readers(evaluator, binding, in_class):
+        for node in module.occurrences(binding.name):
+            if isinstance(node, ast.alias):
+                imported = binding_of(module, node)
+                if imported and binding in evaluator.imported_bindings(imported):
+                    imports.append(imported)
+            elif isinstance(node, ast.Attribute) or (
+                isinstance(node, ast.Name) and module is not binding.module
+            ):
+                uses += [Expr(module, node)] * (binding in evaluator.bindings(Expr(module, node)))
+    return uses, imports
+
+
+def _readers(evaluator: Evaluator, binding: Binding, in_class: bool) -> Iterator[Module]:
+    """The modules that may spell a binding's name: its importers, and theirs if they may pass it on."""
+    project, word = evaluator.project, binding.name.encode()
+    if in_class:
+        yield binding.module
+    pending = [binding.module.path]
+    for path in pending:
+        for importer in (found for found in project.importers(path) if found not in pending):
+            skim = skim_of(project, importer)
+            if importer.endswith("__init__.py") or any(entry.name == "*" for entry in skim.imports):
+                pending.append(importer)
+            if word in skim.code and (module := project.module(importer)):
+                yield module
+
+
+def callers(evaluator: Evaluator, module: Module, function: FunctionNode) -> Callers:
+    """The calls that run a function, directly or through transforms, aliases and `partial`."""
+    binding = None if isinstance(function, ast.Lambda) else binding_of(module, function)
+    pending = [Expr(module, function)] if isinstance(function, ast.Lambda) else []
+    pending += references(evaluator, binding) if binding else []
+    if binding and binding.name in ("__init__", "__call__") and isinstance(binding.scope.node, ast.ClassDef):
+        owner = binding_of(module, binding.scope.node)
+        pending += references(evaluator, owner) if owner else []
+    found = Callers([], [])
+    for use in pending:
+        calls = [
+            invocation
+            for node in _enclosing_calls(use)
+            for invocation in invocations(evaluator, use.at(node))
+            if invocation.function.node is function
+        ]
+        found.invocations.extend(call for call in calls if call not in found.invocations)
+        holder = _holder(use)
+        held = wrapped_functions(evaluator, evaluator.bound_value(holder)) if holder else []
+        if holder and any(inner.node is function for inner in held):
+            pending += [alias for alias in references(evaluator, holder) if alias not in pending]
+        elif not calls:
+            found.escapes.append(use)
+    return found
+
+
+def _enclosing_calls(use: Expr) -> Iterator[ast.Call]:
+    for node in use.module.ancestors(use.node):
+        if isinstance(node, ast.stmt | ast.Lambda):
+            return
+        if isinstance(node, ast.Call):
+            yield node
+
+
+def _holder(use: Expr) -> Binding | None:
+    """The variable assigned by the statement that a use is in."""
+    statement = use.module.statement(use.node)
+    targets = statement.targets if isinstance(statement, ast.Assign) else [getattr(statement, "target", None)]
+    is_assignment = isinstance(statement, ast.Assign | ast.AnnAssign) and isinstance(targets[0], ast.Name)
+    return binding_of(use.module, targets[0]) if is_assignment and targets[0] else None
+
+
+def imports_of(evaluator: Evaluator, module: Module, names: Collection[str]) -> list[Binding]:
+    """The imports in a module that bind one of some outside names, also by way of a re-export."""
+    words = {name.rpartition(".")[2] for name in names} | _borrowed_words(evaluator, module, names)
+    aliases = {node: None for word in sorted(words) for node in module.occurrences(word)}
+    bindings = (binding_of(module, node) for node in aliases if isinstance(node, ast.alias))
+    return [
+        binding for binding in bindings if binding and evaluator.name(evaluator.bound_value(binding)) in names
+    ]
+
+
+def uses_of_names(evaluator: Evaluator, module: Module, names: Collection[str]) -> list[Expr]:
+    """In source order, each expression in a module that evaluates to one of some outside names.
+
+    Aliases count: after `gather = parallel.all_gather_reduced`, both that attribute and each `gather`.
+    """
+    words = sorted({name.rpartition(".")[2] for name in names} | _borrowed_words(evaluator, module, names))
+    found: list[Expr] = []
+    for word in words:
+        for node in module.occurrences(word):
+            alias = node.asname if isinstance(node, ast.alias) else None
+            is_read = isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load)
+            if is_read and isinstance(node, ast.expr) and evaluator.name(Expr(module, node)) in names:
+                found.append(Expr(module, node))
+                parent = module.parent(node)
+                if isinstance(parent, ast.Assign | ast.AnnAssign) and parent.value is node:
+                    target = parent.targets[0] if isinstance(parent, ast.Assign) else parent.target
+                    alias = getattr(target, "id", None) or getattr(target, "attr", None)
+            if alias and alias not in words:
+                words.append(alias)
+    return sorted(found, key=lambda use: module.span(use.node))
+
+
+def _borrowed_words(evaluator: Evaluator, module: Module, names: Collection[str]) -> set[str]:
+    skim = skim_of(evaluator.project, module.path)
+    return {word for word, value in skim.borrowed_aliases if value in names}

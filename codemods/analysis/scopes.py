@@ -1,0 +1,318 @@
+"""Which statements bind a name, and which of those bindings can reach a use."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from jaxfix.codemods.analysis.module import Module, blocks_of
+
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+Loop = ast.For | ast.AsyncFor | ast.While
+Kind = Literal["import", "def", "class", "parameter", "assign", "augment", "loop", "with", "other"]
+
+
+class Binding(NamedTuple):
+    name: str
+    kind: Kind
+    node: ast.AST  # the alias, definition, `arg` or target Name
+    statement: ast.AST  # the statement, or the lambda or comprehension, that binds it
+    scope: Scope
+    value: ast.expr | None = None  # what is assigned, iterated over or entered
+    path: tuple[int, ...] = ()  # indices into the value, when it is unpacked
+
+    @property
+    def module(self) -> Module:
+        return self.scope.module
+
+    @property
+    def imported(self) -> str:
+        """What an import binds, with a dot for each relative level: `jax` for `import jax.numpy`."""
+        if not isinstance(self.node, ast.alias):
+            return ""
+        if isinstance(self.statement, ast.ImportFrom):
+            package = f"{self.statement.module}." if self.statement.module else ""
+            return "." * self.statement.level + package + self.node.name
+        return self.node.name if self.node.asname else self.name
+
+
+class Scope:
+    """A module, class, function or comprehension. Its bindings are collected on first use."""
+
+    def __init__(self, module: Module, node: ast.AST) -> None:
+        self.module, self.node = module, node
+        self.parent = None if node is module.tree else scope_of(module, node)
+        self._table: dict[str, list[Binding]] | None = None
+        self._declared: dict[str, ast.Global | ast.Nonlocal] = {}
+
+    @property
+    def table(self) -> dict[str, list[Binding]]:
+        """Bindings by name, with those that inner scopes make through `global` and `nonlocal`."""
+        if self._table is None:
+            self._table = {}
+            for binding in list(self._own_bindings()):
+                if binding.name not in self._declared or self.parent is None:
+                    self._table.setdefault(binding.name, []).append(binding)
+            self._adopt_outer_writes(self._table)
+        return self._table
+
+    def owner(self, name: str) -> Scope | None:
+        """The scope whose variable the name is, seen from this one."""
+        scope: Scope | None = self
+        while scope is not None:
+            if scope is self or not isinstance(scope.node, ast.ClassDef):
+                if name in scope.table:
+                    return scope
+                if isinstance(scope._declared.get(name), ast.Global) and scope.parent:
+                    return top_scope(self.module).owner(name)
+            scope = scope.parent
+        return None
+
+    def _adopt_outer_writes(self, table: dict[str, list[Binding]]) -> None:
+        keyword, kind = ("nonlocal", ast.Nonlocal) if self.parent else ("global", ast.Global)
+        if self.parent and not isinstance(self.node, ast.FunctionDef | ast.AsyncFunctionDef):
+            return
+        start, end = self.module.span(self.node) if self.parent else (0, len(self.module.code))
+        if self.module.code.find(f"{keyword} ".encode(), start, end) < 0:
+            return
+        declarations: list[ast.stmt] = self.module.statements_with(keyword, kind)
+        for inner in dict.fromkeys(scope_of(self.module, statement) for statement in declarations):
+            if inner is not self and (not self.parent or self.node in self.module.ancestors(inner.node)):
+                for binding in list(inner._own_bindings()):
+                    declared = isinstance(inner._declared.get(binding.name), kind)
+                    if declared and (not self.parent or binding.name in table):
+                        table.setdefault(binding.name, []).append(binding)
+
+    def _own_bindings(self) -> Iterator[Binding]:
+        node = self.node
+        if isinstance(node, FunctionNode):
+            for parameter in parameters_of(node):
+                yield Binding(parameter.arg, "parameter", parameter, node, self)
+        if isinstance(node, Comprehension):
+            for generator in node.generators:
+                yield from self._targets(generator.target, "loop", node, generator.iter)
+            return
+        pending: list[ast.AST] = [member for block in blocks_of(node) for member in reversed(block)]
+        while pending:
+            statement = pending.pop()
+            yield from self._bound_by(statement)
+            if not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+                for block in reversed(blocks_of(statement)):
+                    pending += reversed(block)
+        for walrus in self.module.walruses:
+            scope = scope_of(self.module, walrus)
+            while isinstance(scope.node, Comprehension) and scope.parent:
+                scope = scope.parent
+            if scope is self:
+                yield from self._targets(walrus.target, "assign", walrus, walrus.value)
+
+    def _bound_by(self, statement: ast.AST) -> Iterator[Binding]:
+        match statement:
+            case ast.Expr() | ast.Return() | ast.If():
+                pass
+            case ast.Assign(targets, value):
+                for target in targets:
+                    yield from self._targets(target, "assign", statement, value)
+            case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
+                yield Binding(name, "def", statement, statement, self)
+            case ast.Import(names) | ast.ImportFrom(names=names):
+                for alias in names:
+                    bound = alias.asname or alias.name.partition(".")[0]
+                    yield Binding(bound, "import", alias, statement, self)
+            case ast.ClassDef(name):
+                yield Binding(name, "class", statement, statement, self)
+            case ast.AnnAssign(target, _, assigned) if assigned or isinstance(self.node, ast.ClassDef):
+                yield from self._targets(target, "assign" if assigned else "other", statement, assigned)
+            case ast.AugAssign(target):
+                yield from self._targets(target, "augment", statement, statement.value)
+            case ast.For(target, iterable) | ast.AsyncFor(target, iterable):
+                yield from self._targets(target, "loop", statement, iterable)
+            case ast.With(items) | ast.AsyncWith(items):
+                for item in items:
+                    yield from self._targets(item.optional_vars, "with", statement, item.context_expr)
+            case ast.Delete(targets):
+                for target in targets:
+                    yield from self._targets(target, "other", statement, None)
+            case ast.ExceptHandler(name=str(name)):
+                yield Binding(name, "other", statement, statement, self)
+            case ast.match_case(pattern):
+                for part in ast.walk(pattern):
+                    if captured := getattr(part, "name", None) or getattr(part, "rest", None):
+                        yield Binding(captured, "other", part, part, self)
+            case ast.Global(declared) | ast.Nonlocal(declared):
+                self._declared.update(dict.fromkeys(declared, statement))
+            case _ if type(statement).__name__ == "TypeAlias":
+                yield from self._targets(vars(statement)["name"], "other", statement, None)
+
+    def _targets(
+        self,
+        target: ast.expr | None,
+        kind: Kind,
+        statement: ast.AST,
+        value: ast.expr | None,
+        path: tuple[int, ...] = (),
+    ) -> Iterator[Binding]:
+        if isinstance(target, ast.Name):
+            yield Binding(target.id, kind, target, statement, self, value, path)
+        elif isinstance(target, ast.Starred):
+            yield from self._targets(target.value, "other", statement, value)
+        elif isinstance(target, ast.Tuple | ast.List):
+            from_end = 0
+            for index, item in enumerate(target.elts):
+                from_end = len(target.elts) if isinstance(item, ast.Starred) else from_end
+                yield from self._targets(item, kind, statement, value, (*path, index - from_end))
+
+
+def parameters_of(function: FunctionNode) -> list[ast.arg]:
+    arguments = function.args
+    every = [
+        *arguments.posonlyargs,
+        *arguments.args,
+        arguments.vararg,
+        *arguments.kwonlyargs,
+        arguments.kwarg,
+    ]
+    return [parameter for parameter in every if parameter]
+
+
+def scope_for(module: Module, node: ast.AST) -> Scope:
+    """The scope that a function, class, comprehension or module opens."""
+    if node not in module.scopes:
+        module.scopes[node] = Scope(module, node)
+    return module.scopes[node]
+
+
+def top_scope(module: Module) -> Scope:
+    return scope_for(module, module.tree)
+
+
+def scope_of(module: Module, node: ast.AST) -> Scope:
+    """The scope in which a node is evaluated. Decorators, defaults and bases belong to the outer one."""
+    child, below = node, node
+    for parent in module.ancestors(node):
+        if isinstance(parent, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            if isinstance(child, ast.stmt):
+                return scope_for(module, parent)
+        elif isinstance(parent, ast.Lambda):
+            if child is parent.body:
+                return scope_for(module, parent)
+        elif isinstance(parent, Comprehension) and below is not parent.generators[0].iter:
+            return scope_for(module, parent)
+        child, below = parent, child
+    return top_scope(module)
+
+
+def function_of(module: Module, node: ast.AST) -> FunctionNode | None:
+    """The function or lambda whose body holds the node."""
+    scope: Scope | None = scope_of(module, node)
+    while scope is not None and not isinstance(scope.node, FunctionNode):
+        scope = scope.parent
+    return scope.node if scope and isinstance(scope.node, FunctionNode) else None
+
+
+def bindings_of(module: Module, name: str, at: ast.AST) -> list[Binding]:
+    """Every binding of the variable that `name` would mean at a node."""
+    owner = scope_of(module, at).owner(name)
+    return owner.table[name] if owner else []
+
+
+def reaching(module: Module, name: str, at: ast.AST) -> list[Binding]:
+    """The bindings whose value `name` may hold when the node is evaluated."""
+    scope = scope_of(module, at)
+    owner = scope.owner(name)
+    if owner and isinstance(owner.node, ast.ClassDef) and owner.parent:
+        if own := [binding for binding in owner.table[name] if bound_at(binding) <= module.start(at)]:
+            return _live(own, owner, at, deferred=False)
+        owner = owner.parent.owner(name)  # a class body falls back on the scopes round it
+    if owner is None:
+        return []
+    bindings = owner.table[name]
+    if len(bindings) == 1:
+        return bindings
+    deferred = False
+    while scope is not owner and scope.parent:
+        deferred = deferred or isinstance(scope.node, FunctionNode | ast.GeneratorExp)
+        scope = scope.parent
+    return _live(bindings, owner, at, deferred) or bindings
+
+
+def final_bindings(scope: Scope, name: str) -> list[Binding]:
+    """The bindings that may be in force once a module or class body has run."""
+    bindings = scope.table.get(name, [])
+    if len(bindings) < 2:
+        return bindings
+    certain = [b for b in bindings if b.scope is scope and scope.module.parent(b.statement) is scope.node]
+    last = max((bound_at(binding) for binding in certain if binding.kind != "loop"), default=0)
+    return [binding for binding in bindings if binding.scope is not scope or bound_at(binding) >= last]
+
+
+def uses_of(binding: Binding) -> list[ast.Name]:
+    """The reads in its own module that a binding may reach."""
+    module = binding.module
+    names = (node for node in module.occurrences(binding.name) if isinstance(node, ast.Name))
+    reads = (
+        n for n in names if not isinstance(n.ctx, ast.Store) or isinstance(module.parent(n), ast.AugAssign)
+    )
+    return [node for node in reads if binding in reaching(module, binding.name, node)]
+
+
+def bound_at(binding: Binding) -> int:
+    """The offset from which a binding holds."""
+    module = binding.module
+    if binding.kind == "parameter" or isinstance(binding.statement, Comprehension):
+        return module.start(binding.statement)
+    if binding.kind in ("loop", "with") and binding.value:
+        return module.span(binding.value)[1]
+    if isinstance(binding.statement, ast.ExceptHandler):
+        return module.start(binding.statement)
+    return module.span(binding.statement)[1]
+
+
+def dominates(binding: Binding, at: ast.AST) -> bool:
+    """Whether the binding has certainly been made by the time control gets to the node."""
+    module, statement = binding.module, binding.statement
+    if binding.kind == "parameter" or isinstance(statement, Comprehension):
+        return True
+    start = module.start(at)
+    if not isinstance(statement, ast.stmt) or bound_at(binding) > start:
+        return False
+    if isinstance(statement, ast.For | ast.AsyncFor):
+        return start < module.span(statement.body[-1])[1]
+    while isinstance(parent := module.parent(statement), ast.With):
+        statement = parent
+    return start <= module.span(module.block_of(statement)[-1])[1]
+
+
+def _live(bindings: list[Binding], owner: Scope, at: ast.AST, deferred: bool) -> list[Binding]:
+    module, start = owner.module, owner.module.start(at)
+    own = sorted((binding for binding in bindings if binding.scope is owner), key=bound_at)
+    certain = next((binding for binding in reversed(own) if dominates(binding, at)), None)
+    since = bound_at(certain) if certain else -1
+    loops = [module.span(node) for node in module.ancestors(at) if isinstance(node, Loop)]
+    repeated = [(first, last) for first, last in loops if first > since]
+
+    def is_live(binding: Binding) -> bool:
+        position = bound_at(binding)
+        if binding is certain or any(first <= position <= last for first, last in repeated):
+            return True
+        if position > start:
+            return deferred
+        return position >= since and not _in_other_branch(module, binding.statement, at)
+
+    return [*filter(is_live, own), *(binding for binding in bindings if binding.scope is not owner)]
+
+
+def _in_other_branch(module: Module, earlier: ast.AST, at: ast.AST) -> bool:
+    start, position = module.start(at), module.start(earlier)
+    return any(
+        isinstance(node, ast.If)
+        and node.orelse
+        and module.span(node.test)[1]
+        < position
+        < module.span(node.body[-1])[1]
+        < start
+        <= module.span(node)[1]
+        for node in module.ancestors(earlier)
+    )

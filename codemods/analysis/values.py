@@ -1,0 +1,244 @@
+"""What an expression may evaluate to, as far as the source shows."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
+
+
+class Frame:
+    """One call of a function: its arguments by parameter, and the frame that its closure sees."""
+
+    __slots__ = ("arguments", "function", "site")
+
+    def __init__(self, function: Function, arguments: Mapping[str, Lazy], site: Expr | None = None) -> None:
+        self.function, self.arguments, self.site = function, arguments, site
+
+
+class Expr(NamedTuple):
+    """An expression where it stands, and the call in which it is evaluated if that is known."""
+
+    module: Module
+    node: ast.expr
+    frame: Frame | None = None
+
+    def at(self, node: ast.expr) -> Expr:
+        return Expr(self.module, node, self.frame)
+
+    @property
+    def text(self) -> str:
+        return self.module.text(self.node)
+
+
+class Value:
+    """Values are immutable, and equal when their kind and fields are.
+
+    They are not dataclasses because defining a dozen of those costs every run some milliseconds.
+    """
+
+    __match_args__: tuple[str, ...] = ()
+    _hash: int | None = None
+
+    def _key(self) -> tuple[object, ...]:
+        return type(self), *(getattr(self, field) for field in self.__match_args__)
+
+    def __eq__(self, other: object) -> bool:
+        if self is other:
+            return True
+        return isinstance(other, Value) and hash(self) == hash(other) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        if self._hash is None:  # values share their parts, so hashing afresh could take exponential time
+            self._hash = hash(self._key())
+        return self._hash
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}{self._key()[1:]}"
+
+
+Lazy = Expr | Value  # what `Evaluator.value` takes
+
+
+class Unknown(Value):
+    """`parameter` is set when the value is that of a parameter whose caller is not known."""
+
+    __match_args__ = ("expr", "parameter")
+
+    def __init__(self, expr: Expr | None = None, parameter: Binding | None = None) -> None:
+        self.expr, self.parameter = expr, parameter
+
+    def _key(self) -> tuple[object, ...]:
+        return Unknown, self.parameter or self.expr or id(self)
+
+
+class Const(Value):
+    """A number, string, bytes, bool, None or Ellipsis."""
+
+    __match_args__ = ("value",)
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def _key(self) -> tuple[object, ...]:
+        return Const, self.value, type(self.value)
+
+
+class Items(Value):
+    """A tuple, list or set. `open` means that it may hold more, or other, items than these."""
+
+    __match_args__ = ("items", "kind", "open")
+
+    def __init__(self, items: Iterable[Lazy], kind: str = "tuple", open: bool = False) -> None:
+        self.items, self.kind, self.open = tuple(items), kind, open
+
+
+class Entries(Value):
+    """A dict. `open` means that it may hold more, or other, entries than these."""
+
+    __match_args__ = ("pairs", "open")
+
+    def __init__(self, entries: Mapping[object, Lazy], open: bool = False) -> None:
+        self.entries, self.pairs, self.open = entries, tuple(entries.items()), open
+
+
+class External(Value):
+    """Something from outside the project, by its dotted name: `jax.lax.psum`, `builtins.len`."""
+
+    __match_args__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class ProjectModule(Value):
+    """A module's file, or a namespace package's folder."""
+
+    __match_args__ = ("location",)
+
+    def __init__(self, location: str) -> None:
+        self.location = location
+
+
+class Function(Value):
+    """A `def` without its decorators, or a lambda."""
+
+    __match_args__ = ("module", "node", "closure")
+
+    def __init__(self, module: Module, node: FunctionNode, closure: Frame | None = None) -> None:
+        self.module, self.node, self.closure = module, node, closure
+
+    @property
+    def name(self) -> str:
+        return getattr(self.node, "name", "<lambda>")
+
+
+class Class(Value):
+    __match_args__ = ("module", "node", "closure")
+
+    def __init__(self, module: Module, node: ast.ClassDef, closure: Frame | None = None) -> None:
+        self.module, self.node, self.closure = module, node, closure
+
+
+class Call(Value):
+    """The result of a call that is not followed: `func` is not the project's. A `partial` is already merged in.
+
+    `open` means that `*args` or `**kwargs` may add arguments. `site` is the call or the decorator.
+    """
+
+    __match_args__ = ("func", "args", "pairs", "site")
+
+    def __init__(
+        self,
+        func: Value,
+        args: Iterable[Lazy] = (),
+        keywords: Mapping[str, Lazy] | None = None,
+        site: Expr | None = None,
+        open: bool = False,
+    ) -> None:
+        self.func, self.args, self.keywords = func, tuple(args), keywords or {}
+        self.pairs, self.site, self.open = tuple(self.keywords.items()), site, open
+
+    @property
+    def name(self) -> str:
+        """The dotted name of what is called, if it has one."""
+        return self.func.name if isinstance(self.func, External) else ""
+
+    def argument(self, position: int | None, *keywords: str) -> Lazy | None:
+        if position is not None and position < len(self.args):
+            return self.args[position]
+        return next((self.keywords[keyword] for keyword in keywords if keyword in self.keywords), None)
+
+
+class Partial(Value):
+    """`functools.partial`, or a bound method: a call that is still to be made."""
+
+    __match_args__ = ("call",)
+
+    def __init__(self, call: Call) -> None:
+        self.call = call
+
+
+class Instance(Value):
+    """An object of a project class. `call` made it; it is None for the `self` of an unknown caller."""
+
+    __match_args__ = ("cls", "call")
+
+    def __init__(self, cls: Class, call: Call | None = None) -> None:
+        self.cls, self.call = cls, call
+
+
+class Attribute(Value):
+    """An attribute of something that is not known well enough to look it up: `x.shape`."""
+
+    __match_args__ = ("base", "name")
+
+    def __init__(self, base: Value, name: str) -> None:
+        self.base, self.name = base, name
+
+
+class Item(Value):
+    """`base[key]` that does not fold, also by unpacking."""
+
+    __match_args__ = ("base", "key")
+
+    def __init__(self, base: Value, key: Value) -> None:
+        self.base, self.key = base, key
+
+
+class Operation(Value):
+    """Arithmetic or a comparison that does not fold. `operator` is the `ast` class, such as `ast.FloorDiv`."""
+
+    __match_args__ = ("operator", "operands")
+
+    def __init__(self, operator: type[ast.AST], operands: Iterable[Value]) -> None:
+        self.operator, self.operands = operator, tuple(operands)
+
+
+class OneOf(Value):
+    """Two or more possibilities, none of them a OneOf."""
+
+    __match_args__ = ("values",)
+
+    def __init__(self, values: Iterable[Value]) -> None:
+        self.values = tuple(values)
+
+
+_MOST_POSSIBILITIES = 64
+
+
+def possibilities(value: Value) -> tuple[Value, ...]:
+    return value.values if isinstance(value, OneOf) else (value,)
+
+
+def one_of(values: Iterable[Value]) -> Value:
+    distinct: list[Value] = []
+    for option in (option for value in values for option in possibilities(value)):
+        if len(distinct) == _MOST_POSSIBILITIES:
+            return OneOf([*distinct, Unknown()])
+        if option not in distinct:
+            distinct.append(option)
+    return OneOf(distinct) if len(distinct) > 1 else distinct[0] if distinct else Unknown()

@@ -1,0 +1,1 @@
+"""Edits and fixes as data, and what builds and applies them."""

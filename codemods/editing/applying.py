@@ -1,0 +1,92 @@
+"""Applying fixes in memory: their edits first, then the imports that the chosen ones need or leave unused."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.lexical import words_in
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.editing import import_adding, import_removal
+from jaxfix.codemods.editing.fix import Declined, Edit, Fix, ImportChange, apply_edits, offset_after
+from jaxfix.codemods.sources.document import Document
+from jaxfix.codemods.sources.errors import SourceError
+
+
+class Rewritten(NamedTuple):
+    before: Document
+    after: Document
+    steps: list[list[Edit]]  # each sorted, and in the offsets that the step before it left
+
+
+def apply_fixes(project: Project, fixes: Sequence[Fix]) -> dict[str, Rewritten]:
+    """The files that some compatible fixes change. Raises Declined if a result would not parse."""
+    drafts = {path: _Draft(project.document(path)) for fix in fixes for path in fix.paths}
+    for path, draft in drafts.items():
+        edits = sorted({edit for fix in fixes for edit in fix.edits if edit.path == path})
+        draft.released = words_in(b" ".join(draft.code[edit.start : edit.end] for edit in edits))
+        draft.changes = sorted({change for fix in fixes for change in fix.imports if change.path == path})
+        draft.edit(edits)
+        draft.add_imports()
+    # Whether an import is still exported depends on the other files as they are now.
+    with project.showing([draft.module for draft in drafts.values()]):
+        unused = {path: draft.unwanted_imports(Evaluator(project)) for path, draft in drafts.items()}
+    for path, draft in drafts.items():
+        draft.remove_imports(unused[path])
+    return {
+        path: Rewritten(d.before, d.before.with_code(d.module.code), d.steps) for path, d in drafts.items()
+    }
+
+
+class _Draft:
+    def __init__(self, before: Document) -> None:
+        self.before, self.code = before, before.code
+        self.steps: list[list[Edit]] = []
+        self.changes: list[ImportChange] = []
+        self.released: set[str] = set()
+        self._module: Module | None = None
+
+    @property
+    def module(self) -> Module:
+        if self._module is None:
+            try:
+                self._module = Module(self.before._replace(code=self.code))
+            except SourceError as error:
+                raise Declined(f"the result {error}") from None
+        return self._module
+
+    def edit(self, edits: Iterable[Edit]) -> None:
+        step = sorted(edits)
+        self.code, self._module = apply_edits(self.code, step), None
+        self.steps.append(step)
+        self.changes = [change._replace(at=offset_after(change.at, step)) for change in self.changes]
+
+    def add_imports(self) -> None:
+        for index in range(len(self.changes)):
+            if not self.changes[index].drop and (
+                edit := import_adding.addition(self.module, self.changes[index])
+            ):
+                self.edit([edit])
+
+    def unwanted_imports(self, evaluator: Evaluator) -> list[ImportChange]:
+        module = self.module
+        unused = import_removal.unused_imports(evaluator, module, self.released)
+        dropped = [change for change in self.changes if change.drop]
+        return dropped + [import_adding.dropping(module, alias) for alias in unused]
+
+    def remove_imports(self, drops: list[ImportChange]) -> None:
+        self.changes = drops
+        while aliases := self._dropped_aliases():
+            first = self.module.start(self.module.statement(min(aliases, key=self.module.start)))
+            self.changes = [change for change in self.changes if change.at != first]
+            self.edit(import_removal.removals(self.module, aliases))
+
+    def _dropped_aliases(self) -> list[ast.alias]:
+        found = ((import_adding.import_at(self.module, change.at), change) for change in self.changes)
+        matches = (
+            import_adding.matching_alias(statement, change) for statement, change in found if statement
+        )
+        return list(filter(None, matches))

@@ -1,0 +1,157 @@
+"""Collecting one fix. Any method may raise `Declined`."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Collection
+
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.editing import spelling, syntax
+from jaxfix.codemods.editing.fix import Declined, Edit, Fix, Grade, ImportChange, overlap
+from jaxfix.codemods.editing.import_adding import dropping
+
+
+class FixBuilder:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self._edits: list[Edit] = []
+        self._imports: list[ImportChange] = []
+        self._claims: list[Edit] = []
+
+    def replace_span(self, module: Module, start: int, end: int, text: str) -> None:
+        """In a file of one kind of line ending, a bare `\\n` in the text becomes that kind."""
+        if module.newline != "\n" and not re.search(rb"(?<!\r)\n", module.code[start:end]):
+            text = re.sub(r"(?<!\r)\n", module.newline, text)
+        if module.code[start:end] != text.encode():
+            self._edits.append(Edit(module.path, start, end, text.encode()))
+
+    def replace(self, module: Module, node: ast.AST, text: str) -> None:
+        self.replace_span(module, *module.span(node), text)
+
+    def insert(self, module: Module, offset: int, text: str) -> None:
+        """Texts inserted at one offset keep their order."""
+        for index, edit in enumerate(self._edits):
+            if edit[:3] == (module.path, offset, offset) and edit.text != text.encode():
+                text = self._edits.pop(index).text.decode() + text
+                break
+        self.replace_span(module, offset, offset, text)
+
+    def rename(self, module: Module, node: ast.expr, dotted: str) -> None:
+        """Make an expression name something else."""
+        self.replace(module, node, self.spell(module, node, dotted))
+
+    def spell(self, module: Module, at: ast.AST, dotted: str) -> str:
+        """How to write `module.name` (or `module:name.attribute`) at a node. Any import needed is requested."""
+        text, change = spelling.spell(self.project, module, at, dotted)
+        if change:
+            if any(
+                c.path == change.path and c.bound == change.bound and c.value != change.value
+                for c in self._added
+            ):
+                raise Declined(f"it would import two things as {change.bound}")
+            self._imports.append(change)
+        return text
+
+    def string(self, module: Module, at: ast.AST, value: str) -> str:
+        """A string literal in the quotes used near a node, or in those that a surrounding f-string allows."""
+        outer = module.enclosing(at, ast.JoinedStr, ast.Constant)
+        if outer:
+            quote = "'" if module.text(outer).endswith('"') else '"'
+        else:
+            statement = module.statement(at)
+            near = re.search("['\"]", module.text(at if hasattr(statement, "body") else statement))
+            quote = near[0] if near else module.quote
+        return f"{quote}{value}{quote}"
+
+    def add_import(self, module: Module, near: ast.AST, source: str, name: str = "", alias: str = "") -> None:
+        """Request one exact import, beside `near` if that is in an import statement and else at the top."""
+        self._imports.append(
+            ImportChange(module.path, module.start(module.statement(near)), source, name, alias)
+        )
+
+    def drop_import(self, module: Module, alias: ast.alias) -> None:
+        """Remove an import even if its name is still used. One that a fix leaves unused goes without asking."""
+        self._imports.append(dropping(module, alias))
+
+    def move_import(self, module: Module, alias: ast.alias, source: str, name: str) -> None:
+        """Bind the same local name to `name` from the module `source`."""
+        statement, bound = module.statement(alias), alias.asname or alias.name
+        renamed = bound if bound != name or alias.asname == alias.name else ""
+        change = ImportChange(module.path, module.start(statement), source, name, renamed)
+        siblings = [other for other in module.block_of(statement) if isinstance(other, ast.ImportFrom)]
+        if len(getattr(statement, "names", ())) == 1 and not any(
+            other.module == source for other in siblings
+        ):
+            self.replace(module, statement, change.statement)
+        else:
+            self.drop_import(module, alias)
+            self._imports.append(change)
+
+    def rename_keyword(self, module: Module, keyword: ast.keyword, name: str) -> None:
+        start = module.start(keyword)
+        self.replace_span(module, start, start + len((keyword.arg or "").encode()), name)
+
+    def name_argument(self, module: Module, call: ast.Call, argument: ast.expr, name: str) -> None:
+        """Pass a positional argument by keyword."""
+        self.insert(module, syntax.argument_spans(module, call)[argument][0], f"{name}=")
+
+    def unname_argument(self, module: Module, keyword: ast.keyword) -> None:
+        """Pass a keyword argument by position, where it stands."""
+        equals = module.code.index(b"=", module.start(keyword))
+        self.replace_span(module, module.start(keyword), syntax.skip_gap(module, equals + 1), "")
+
+    def edit_arguments(
+        self,
+        module: Module,
+        call: ast.Call,
+        *,
+        remove: Collection[ast.expr | ast.keyword] = (),
+        append: Collection[str] = (),
+    ) -> None:
+        """Take arguments out and add others at the end, keeping the layout. Call it once per call."""
+        placed = syntax.argument_spans(module, call)
+        spans, unwanted = list(placed.values()), {i for i, node in enumerate(placed) if node in remove}
+        kept = [span for index, span in enumerate(spans) if index not in unwanted]
+        if append and spans and spans[-1][1] == module.span(call)[1]:
+            raise Declined("its only argument is a generator without brackets")
+        if not kept:
+            self.replace_span(
+                module, syntax.opening_of(module, call), module.span(call)[1] - 1, ", ".join(append)
+            )
+            return
+        for start, end in syntax.removal_spans(module, spans, unwanted):
+            self.replace_span(module, start, end, "")
+        if append:
+            self.insert(module, *syntax.insertion_after(module, kept[-1], list(append)))
+
+    def remove_statement(self, module: Module, statement: ast.stmt) -> None:
+        is_alone = len(module.block_of(statement)) == 1
+        self.replace_span(module, *syntax.statement_removal(module, statement, leaves_block_empty=is_alone))
+
+    def claim(self, module: Module, node: ast.AST) -> None:
+        """Make other fixes that touch a node wait for the next pass, when they will see this one's result."""
+        self._claims.append(Edit(module.path, *module.span(node), b""))
+
+    def build(self, grade: Grade = "safe", *, needs: Version | None = None) -> Fix:
+        edits = sorted(set(self._edits))
+        if any(a.path == b.path and overlap(a, b) for a, b in zip(edits, edits[1:], strict=False)):
+            raise Declined("the places to change lie inside one another")
+        if not edits and not self._imports:
+            raise Declined("there is nothing here to change")
+        return Fix(grade, tuple(edits), tuple(dict.fromkeys(self._imports)), tuple(self._claims), needs)
+
+    @property
+    def _added(self) -> list[ImportChange]:
+        return [change for change in self._imports if not change.drop]
+
+
+def fresh_name(module: Module, wanted: str, taken: Collection[str] = ()) -> str:
+    """A name that the module does not spell anywhere."""
+    name, number = wanted, 1
+    while name in taken or module.mentions(name):
+        number += 1
+        name = f"{wanted}_{number}"
+    return name

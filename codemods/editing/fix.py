@@ -1,0 +1,97 @@
+"""A fix as plain data: byte edits and import changes, applied whole or not at all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from jaxfix.codemods.analysis.versions import Version
+
+Grade = Literal["safe", "unsafe"]
+
+
+class Declined(Exception):
+    """No right rewrite can be made. The message says why, as a clause that can follow a colon."""
+
+
+class Edit(NamedTuple):
+    path: str
+    start: int
+    end: int
+    text: bytes
+
+
+class ImportChange(NamedTuple):
+    """`from module import name as alias`, or `import module as alias`, to add near an offset or drop there."""
+
+    path: str
+    at: int
+    module: str
+    name: str = ""
+    alias: str = ""
+    drop: bool = False
+
+    @property
+    def bound(self) -> str:
+        return self.alias or self.name or self.module.partition(".")[0]
+
+    @property
+    def value(self) -> str:
+        """What `bound` stands for."""
+        return f"{self.module}.{self.name}" if self.name else self.module if self.alias else self.bound
+
+    @property
+    def clause(self) -> str:
+        return (self.name or self.module) + (f" as {self.alias}" if self.alias else "")
+
+    @property
+    def statement(self) -> str:
+        return f"from {self.module} import {self.clause}" if self.name else f"import {self.clause}"
+
+
+class Fix(NamedTuple):
+    grade: Grade
+    edits: tuple[Edit, ...]
+    imports: tuple[ImportChange, ...] = ()
+    claims: tuple[Edit, ...] = ()  # spans that it relies on, which no other fix may edit in the same pass
+    needs: Version | None = None  # the oldest JAX on which the result runs, where that is a new demand
+
+    @property
+    def paths(self) -> list[str]:
+        return sorted({change.path for change in (*self.edits, *self.imports)})
+
+
+def overlap(one: Edit, other: Edit) -> bool:
+    """Two insertions at one place overlap too, since their order would be a guess."""
+    if one.start == one.end and other.start == other.end:
+        return one.start == other.start
+    return one.start < other.end and other.start < one.end
+
+
+def apply_edits(code: bytes, edits: Iterable[Edit]) -> bytes:
+    pieces, position = [], 0
+    for edit in sorted(set(edits)):
+        if edit.start < position:
+            raise Declined("two of its edits overlap")
+        pieces += [code[position : edit.start], edit.text]
+        position = edit.end
+    return b"".join([*pieces, code[position:]])
+
+
+def offset_after(offset: int, edits: Sequence[Edit]) -> int:
+    """Where an offset stands once sorted edits are applied. One inside an edit goes to that edit's start."""
+    moved = offset
+    for edit in edits:
+        if edit.end > offset:
+            return moved - max(0, offset - edit.start)
+        moved += len(edit.text) - (edit.end - edit.start)
+    return moved
+
+
+def offset_before(offset: int, edits: Sequence[Edit]) -> int:
+    """The inverse of `offset_after`."""
+    for edit in edits:
+        if offset < edit.start + len(edit.text):
+            return min(offset, edit.start)
+        offset -= len(edit.text) - (edit.end - edit.start)
+    return offset

@@ -1,0 +1,179 @@
+"""Writing a requested import into a file, in the file's own order and style."""
+
+from __future__ import annotations
+
+import ast
+import sys
+
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.editing import syntax
+from jaxfix.codemods.editing.fix import Edit, ImportChange
+
+ImportNode = ast.Import | ast.ImportFrom
+
+_WIDTH = 88
+
+
+def addition(module: Module, change: ImportChange) -> Edit | None:
+    """The edit that adds an import; None if the file has it already."""
+    anchor = import_at(module, change.at)
+    statement = anchor or _top_level_at(module, change.at)
+    block = module.block_of(statement) if statement else []
+    if _is_imported(module, change, statement):
+        return None
+    run = _run_around(block, anchor) if anchor else _run_for(change, block, statement)
+    if not run:
+        return _first_import(module, change)
+    if (host := _statement_to_join(module, change, run)) is not None:
+        return _join(module, host, change)
+    return _new_line(module, change, run)
+
+
+def import_at(module: Module, offset: int) -> ImportNode | None:
+    found = module.statement_at(module.line_of(offset))
+    on_line = module.block_of(found) if found else []
+    return next((s for s in on_line if isinstance(s, ImportNode) and module.start(s) == offset), None)
+
+
+def source_of(statement: ImportNode) -> str:
+    if isinstance(statement, ast.ImportFrom):
+        return "." * statement.level + (statement.module or "")
+    return statement.names[0].name
+
+
+def dropping(module: Module, alias: ast.alias) -> ImportChange:
+    """The request that removes an import."""
+    statement = module.statement(alias)
+    names = (source_of(statement), alias.name) if isinstance(statement, ast.ImportFrom) else (alias.name, "")
+    return ImportChange(module.path, module.start(statement), *names, alias.asname or "", drop=True)
+
+
+def matching_alias(statement: ast.stmt, change: ImportChange) -> ast.alias | None:
+    if not isinstance(statement, ImportNode) or isinstance(statement, ast.ImportFrom) != bool(change.name):
+        return None
+    if change.name and source_of(statement) != change.module:
+        return None
+    wanted = change.name or change.module, change.alias or None
+    return next((alias for alias in statement.names if (alias.name, alias.asname) == wanted), None)
+
+
+def _top_level_at(module: Module, offset: int) -> ast.stmt | None:
+    body = module.tree.body
+    return next(
+        (statement for statement in body if module.span(statement)[1] > offset), body[-1] if body else None
+    )
+
+
+def _is_imported(module: Module, change: ImportChange, statement: ast.stmt | None) -> bool:
+    """Whether an equal import comes before a statement, or in its run of imports, in a block round it."""
+    for node in (statement, *module.ancestors(statement)) if statement else ():
+        if isinstance(node, ast.stmt):
+            block = module.block_of(node)
+            earlier = block[: block.index(node)] + (
+                _run_around(block, node) if isinstance(node, ImportNode) else []
+            )
+            if any(matching_alias(other, change) for other in earlier):
+                return True
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) and node is not statement:
+            break
+    return False
+
+
+def _run_around(block: list[ast.stmt], member: ImportNode) -> list[ImportNode]:
+    """The unbroken series of imports that one belongs to. Within it, order does not change what runs first."""
+    start = end = block.index(member)
+    while start and isinstance(block[start - 1], ImportNode):
+        start -= 1
+    while end < len(block) and isinstance(block[end], ImportNode):
+        end += 1
+    return [statement for statement in block[start:end] if isinstance(statement, ImportNode)]
+
+
+def _run_for(change: ImportChange, block: list[ast.stmt], before: ast.stmt | None) -> list[ImportNode]:
+    earlier = [s for s in block[: block.index(before) if before else 0] if isinstance(s, ImportNode)]
+    kindred = [
+        statement for statement in earlier if _section(source_of(statement)) == _section(change.module)
+    ]
+    if not earlier:
+        return []
+    return _run_around(block, earlier[0] if _section(change.module) == 1 else (kindred or earlier)[-1])
+
+
+def _section(source: str) -> int:
+    top = source.partition(".")[0]
+    return 0 if top == "__future__" else 1 if top in sys.stdlib_module_names else 2 if top == "jax" else 3
+
+
+def _first_import(module: Module, change: ImportChange) -> Edit:
+    body = module.tree.body
+    first = next(iter(body[ast.get_docstring(module.tree) is not None :]), None)
+    if first is not None and not module.owns_its_lines(first) and body[0] is not first:
+        return _insertion(module, module.start(first), f"{change.statement}; ")
+    offset = module.lines_span(first)[0] if first else len(module.code)
+    blank_lines = 2 if isinstance(first, ast.FunctionDef | ast.ClassDef) else 1
+    return _insertion(module, offset, change.statement + module.newline * (1 + blank_lines))
+
+
+def _statement_to_join(module: Module, change: ImportChange, run: list[ImportNode]) -> ast.ImportFrom | None:
+    froms = [statement for statement in run if isinstance(statement, ast.ImportFrom)]
+    same = [s for s in froms if source_of(s) == change.module and s.names[0].name != "*"]
+    plain_sources = [source_of(s) for s in froms if len(s.names) == 1 and not s.names[0].asname]
+    is_one_per_line = len(plain_sources) > len(set(plain_sources))
+    if not change.name or not same or (is_one_per_line and len(same[0].names) == 1):
+        return None
+    if (change.alias or same[0].names[0].asname) and len(same[0].names) == 1:
+        return None
+    is_short = same[0].end_lineno != same[0].lineno or len(module.text(same[0]) + change.clause) < _WIDTH + 12
+    return same[0] if is_short else None
+
+
+def _join(module: Module, statement: ast.ImportFrom, change: ImportChange) -> Edit:
+    later = next(
+        (alias for alias in statement.names if _name_order(alias.name) > _name_order(change.name)), None
+    )
+    if later is None:
+        return _insertion(
+            module, *syntax.insertion_after(module, module.span(statement.names[-1]), [change.clause])
+        )
+    start = module.start(later)
+    is_continued = module.code[:start].rstrip().endswith(b"\\")
+    return _insertion(
+        module, start, f"{change.clause},{' ' if is_continued else syntax.separator_before(module, start)}"
+    )
+
+
+def _name_order(name: str) -> tuple[bool, bool, str]:
+    return not name.isupper(), not name[:1].isupper(), name.lower()
+
+
+def _new_line(module: Module, change: ImportChange, run: list[ImportNode]) -> Edit:
+    section = _section(change.module)
+    peers = [statement for statement in run if _section(source_of(statement)) == section]
+    kinds = [isinstance(statement, ast.ImportFrom) for statement in peers]
+    froms_last = kinds == sorted(kinds)
+    key = froms_last and bool(change.name), change.module, change.name
+
+    def sorts_later(statement: ImportNode) -> bool:
+        is_from = isinstance(statement, ast.ImportFrom)
+        return (froms_last and is_from, source_of(statement), statement.names[0].name * is_from) > key
+
+    later = next(filter(sorts_later, peers), None)
+    gap = ""
+    if not peers and (later := next((s for s in run if section == 1 < _section(source_of(s))), None)):
+        gap = module.newline
+    beside = later or (peers or run)[-1]
+    if not module.owns_its_lines(beside):
+        start, end = module.span(beside)
+        return _insertion(
+            module, *((start, f"{change.statement}; ") if later else (end, f"; {change.statement}"))
+        )
+    start, end = module.lines_span(beside)
+    line = module.indentation(beside) + change.statement
+    ending = module.code[len(module.code[:end].rstrip(b"\r\n")) : end].decode()
+    if later:
+        return _insertion(module, start, line + (ending or module.newline) + gap)
+    return _insertion(module, end, line + ending if ending else module.newline + line)
+
+
+def _insertion(module: Module, offset: int, text: str) -> Edit:
+    return Edit(module.path, offset, offset, text.encode())

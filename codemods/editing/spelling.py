@@ -1,0 +1,136 @@
+"""Choosing how to write a dotted name at a given spot, and which import that takes."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Iterator
+
+from jaxfix.codemods.analysis import names
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.project import Project, is_jax
+from jaxfix.codemods.analysis.scopes import (
+    Binding,
+    Scope,
+    bindings_of,
+    dominates,
+    reaching,
+    scope_of,
+    top_scope,
+)
+from jaxfix.codemods.analysis.skim import CONVENTIONAL
+from jaxfix.codemods.editing.fix import Declined, ImportChange
+
+# What `import jax` loads in every release. Any other module needs an import of its own.
+_LOADED_WITH_JAX = frozenset(
+    "jax" + suffix
+    for suffix in (
+        *("", ".core", ".custom_derivatives", ".debug", ".distributed", ".dlpack", ".dtypes", ".errors"),
+        *(".export", ".ffi", ".image", ".interpreters.ad", ".interpreters.batching", ".interpreters.mlir"),
+        *(".lax", ".lax.linalg", ".memory", ".nn", ".nn.initializers", ".numpy", ".numpy.fft"),
+        *(".numpy.linalg", ".ops", ".profiler", ".random", ".sharding", ".stages", ".tree", ".tree_util"),
+        ".typing",
+    )
+)
+_ALIASES = {module: alias for alias, module in CONVENTIONAL.items() if alias not in ("jax", "lax")} | {
+    "numpy": "np"
+}
+
+Spelling = tuple[str, ImportChange | None]
+
+
+def spell(project: Project, module: Module, at: ast.AST, dotted: str) -> Spelling:
+    """`dotted` is `module.name`, or `module:name.attribute` where the module ends earlier than the last dot."""
+    source, _, rest = dotted.partition(":") if ":" in dotted else dotted.rpartition(".")
+    full = f"{source}.{rest}".rstrip(".")
+    usable = [binding for binding in _visible_imports(module, at) if _is_usable(binding, at)]
+    for binding in sorted(usable, key=lambda found: -len(found.imported)):
+        prefix = binding.imported
+        is_idiomatic = source not in _ALIASES or prefix.startswith(source)
+        if f"{full}.".startswith(f"{prefix}.") and is_idiomatic and _is_loaded(source, prefix, usable):
+            return binding.name + full[len(prefix) :], None
+    anchor = _anchor(module, at, source, usable)
+    offset = module.start(anchor.statement if anchor else at)
+    for change in _candidates(ImportChange(module.path, offset, source), rest.partition(".")[0], usable):
+        twin = next((b for b in usable if b.name == change.bound and b.imported == change.value), None)
+        if twin:  # `import jax.extend` goes beside the `import jax` whose name it shares
+            change = change._replace(at=module.start(twin.statement))
+        if twin or _is_free(project, module, at, change, anchor.scope if anchor else top_scope(module)):
+            return change.bound + full[len(change.value) :], change
+    raise Declined(f"every name by which {full} could be imported is taken here")
+
+
+def _visible_imports(module: Module, at: ast.AST) -> Iterator[Binding]:
+    own = scope_of(module, at)
+    scope: Scope | None = own
+    while scope:
+        for name, bindings in scope.table.items():
+            if name != "*" and own.owner(name) is scope:
+                yield from (binding for binding in bindings if binding.kind == "import")
+        scope = scope.parent
+
+
+def _is_usable(binding: Binding, at: ast.AST) -> bool:
+    others = reaching(binding.module, binding.name, at)
+    return all(other.imported == binding.imported for other in others) and dominates(binding, at)
+
+
+def _is_loaded(source: str, prefix: str, usable: list[Binding]) -> bool:
+    if source in _LOADED_WITH_JAX or f"{prefix}.".startswith(f"{source}."):
+        return True
+    plain = (
+        b.node.name for b in usable if isinstance(b.statement, ast.Import) and isinstance(b.node, ast.alias)
+    )
+    return any(f"{name}.".startswith(f"{source}.") for name in plain)
+
+
+def _anchor(module: Module, at: ast.AST, source: str, usable: list[Binding]) -> Binding | None:
+    """The import to stand beside. That of the old name keeps an import as late, local or optional as it was."""
+    siblings = [binding for binding in usable if _from_module(binding) == source]
+    if siblings or not is_jax(source):
+        return siblings[0] if siblings else None
+    root = at
+    while isinstance(root, ast.Attribute | ast.Call | ast.Subscript):
+        root = root.func if isinstance(root, ast.Call) else root.value
+    old = reaching(module, root.id, root) if isinstance(root, ast.Name) else []
+    if len(old) == 1 and is_jax(old[0].imported):
+        return old[0]
+    return next((binding for binding in usable if is_jax(binding.imported)), None)
+
+
+def _from_module(binding: Binding) -> str:
+    statement = binding.statement
+    return "." * statement.level + (statement.module or "") if isinstance(statement, ast.ImportFrom) else ""
+
+
+def _candidates(plain: ImportChange, name: str, usable: list[Binding]) -> Iterator[ImportChange]:
+    """Imports that would serve, the one most like the file's own first."""
+    source = plain.module
+    parent, _, last = source.rpartition(".")
+    from_modules = {_from_module(binding) for binding in usable}
+    by_name = [plain._replace(name=name)] if name else []
+    by_module = [plain._replace(module=parent, name=last)] if parent.strip(".") else [plain]
+    if source in from_modules:
+        yield from by_name
+    if source in _ALIASES:
+        is_plain_style = source.count(".") < 2 and parent not in from_modules
+        yield (plain if is_plain_style else by_module[0])._replace(alias=_ALIASES[source])
+    if source in _LOADED_WITH_JAX:
+        if parent in from_modules:
+            yield from by_module
+        yield plain._replace(module="jax")
+    elif source.startswith("jax.extend") and any(binding.name == "jax" for binding in usable):
+        yield plain
+    yield from (by_module + by_name if is_jax(source) else by_name + by_module)
+    if not source.startswith("."):
+        yield plain._replace(alias=source.replace("._", ".").replace(".", "_") + "_" * ("." not in source))
+
+
+def _is_free(project: Project, module: Module, at: ast.AST, change: ImportChange, scope: Scope) -> bool:
+    found = bindings_of(module, change.bound, at)
+    if found:
+        return all(binding.imported == change.value and binding.scope is scope for binding in found)
+    if hasattr(builtins, change.bound) or names.members(project, module, change.bound):
+        return False
+    is_starred = bool(names.star_sources(module)) and change.bound not in CONVENTIONAL
+    return not (is_starred and any(isinstance(node, ast.Name) for node in module.occurrences(change.bound)))

@@ -1,0 +1,86 @@
+"""Checking one file: filter it on its bytes, parse it, and run the rules that want it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.crash import Crash
+from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.skim import skim_of
+from jaxfix.codemods.rules.finding import Finding
+from jaxfix.codemods.rules.registry import RULES
+from jaxfix.codemods.rules.rule import Rule
+from jaxfix.codemods.rules.settings import Settings
+from jaxfix.codemods.sources.errors import SourceError
+from jaxfix.codemods.sources.parsing import parse
+
+
+class Task(NamedTuple):
+    path: str
+    settings: Settings
+    is_named: bool = False  # the user gave this very file, so it is parsed whatever it holds
+    crash: Crash | None = None
+
+
+class Inspection(NamedTuple):
+    findings: tuple[Finding, ...] = ()
+    error: str = ""
+
+
+def inspect(project: Project, task: Task) -> Inspection:
+    project.trim()
+    try:
+        skim = skim_of(project, task.path)
+        if not skim.code:
+            project.document(task.path)  # raises the reason, unless the file is just empty
+        rules = [rule for name, rule in RULES.items() if name in task.settings.rules]
+        is_filtered = task.crash is None and "JAXFIX_NO_FILTER" not in os.environ
+        wanting = [rule for rule in rules if not is_filtered or rule.wants(skim, task.settings)]
+        if wanting:
+            return _run_rules(project, task, wanting)
+        if task.is_named:
+            parse(skim.code, notebook=task.path.lower().endswith(".ipynb"))
+    except SourceError as error:
+        return Inspection(error=str(error))
+    return Inspection()
+
+
+def _run_rules(project: Project, task: Task, rules: list[Rule]) -> Inspection:
+    from jaxfix.codemods.analysis.evaluator import Evaluator
+    from jaxfix.codemods.rules.context import Context
+
+    module, evaluator = project.load(task.path), Evaluator(project)
+    findings: list[Finding] = []
+    problem = ""
+    for rule in rules:
+        try:
+            found = list(rule.run(Context(rule.name, evaluator, task.settings, task.crash), module))
+            findings += _shown_by(task.crash, found) if task.crash and not rule.reads_crashes else found
+        except RecursionError:
+            problem = f"not analysed by {rule.name}: it is nested too deeply"
+        except Exception as error:  # one rule's bug must not end a batch
+            if os.environ.get("JAXFIX_DEBUG"):
+                raise
+            problem = f"not analysed by {rule.name}: internal error {error!r} (JAXFIX_DEBUG=1 shows where)"
+    return Inspection(tuple(_not_silenced(project, findings)), problem)
+
+
+def _shown_by(crash: Crash, findings: Iterable[Finding]) -> Iterator[Finding]:
+    from jaxfix.codemods.rules.context import is_in_frames
+
+    for finding in findings:
+        if any(is_in_frames(crash, place) for place in (finding.place, *(r.place for r in finding.related))):
+            yield finding
+
+
+def _not_silenced(project: Project, findings: list[Finding]) -> Iterator[Finding]:
+    for path in dict.fromkeys(finding.place.path for finding in findings):
+        own, code = [finding for finding in findings if finding.place.path == path], project.code(path)
+        if b"jaxfix:" in code:
+            from jaxfix.codemods.rules.suppression import Suppressions
+
+            comments = Suppressions(code)
+            own = [finding for finding in own if not comments.silences(finding, RULES[finding.rule].group)]
+        yield from own

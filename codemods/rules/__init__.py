@@ -1,0 +1,1 @@
+"""The rules, and the terms they share with the pipeline."""

@@ -1,0 +1,67 @@
+"""A rule's entry: enough to filter files on, without importing the rule's code."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import re
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from jaxfix.codemods.analysis.module import Module
+    from jaxfix.codemods.analysis.skim import Skim
+    from jaxfix.codemods.rules.context import Context
+    from jaxfix.codemods.rules.finding import Finding
+    from jaxfix.codemods.rules.settings import Settings
+
+
+class Rule(NamedTuple):
+    name: str
+    group: Literal["core", "upgrade"]
+    check: str  # "package.module:function" under rules/, taking a Context and a Module and giving Findings
+    words: tuple[str, ...] = ()  # a file is parsed if it contains one of these,
+    names: tuple[str, ...] = ()  # or may use one of these dotted names,
+    wanted: str = ""  # and this "package.module:function", given its Skim and the Settings, agrees
+    crosses_modules: bool = False  # checking one module may give findings in the modules that import it
+    errors: str = ""  # a regular expression for the "Type: message" of the errors that it answers
+    reads_crashes: bool = False  # given a crash, it decides itself which findings the log shows
+
+    def wants(self, skim: Skim, settings: Settings) -> bool:
+        is_named = (
+            not (self.words or self.names)
+            or any(map(skim.contains, self.words))
+            or (bool(self.names) and not skim.prefixes.isdisjoint(self.names))
+        )
+        return is_named and (not self.wanted or bool(_load(self.wanted)(skim, settings)))
+
+    def run(self, context: Context, module: Module) -> Iterable[Finding]:
+        findings: Iterable[Finding] = _load(self.check)(context, module)
+        return findings
+
+    def answers(self, error: str) -> bool:
+        return bool(self.errors and re.search(self.errors, error))
+
+    @property
+    def summary(self) -> str:
+        """The sentence under the page's title."""
+        return " ".join(self.page.split("\n\n")[1].split())
+
+    @property
+    def page(self) -> str:
+        package = self.check.partition(":")[0].partition(".")[0]
+        with open(
+            os.path.join(os.path.dirname(__file__), package, f"{self.name}.md"), encoding="utf-8"
+        ) as file:
+            return file.read()
+
+
+_LOADED: dict[str, Any] = {}
+
+
+def _load(reference: str) -> Any:
+    if reference not in _LOADED:
+        module, _, function = reference.partition(":")
+        _LOADED[reference] = getattr(importlib.import_module(f"{__package__}.{module}"), function)
+    return _LOADED[reference]

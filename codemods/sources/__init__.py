@@ -1,0 +1,1 @@
+"""Finding, decoding, parsing and writing files."""

@@ -1,0 +1,100 @@
+"""A file as the engine sees it: UTF-8 code that converts back to the bytes on disk."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+import stat
+from typing import NamedTuple
+
+from jaxfix.codemods.sources.errors import SourceError
+
+DEFAULT_SIZE_LIMIT = 10_000_000
+
+_COOKIE = re.compile(rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)")
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+
+
+class Document(NamedTuple):
+    """Every offset in the engine counts bytes of `code`, as `ast` does."""
+
+    path: str
+    raw: bytes
+    code: bytes
+    encoding: str
+
+    @property
+    def is_notebook(self) -> bool:
+        return is_notebook(self.path)
+
+    def with_code(self, code: bytes) -> Document:
+        """The same file holding other code, stored the way it was stored."""
+        if self.is_notebook:
+            from jaxfix.codemods.sources import notebook
+
+            return self._replace(raw=notebook.store(self.raw, code), code=code)
+        if self._encode(self.code) != self.raw:
+            raise SourceError(f"cannot be written: encoding {self.encoding} would alter unedited text")
+        return self._replace(raw=self._encode(code), code=code)
+
+    def _encode(self, code: bytes) -> bytes:
+        try:
+            return code.decode().encode(self.encoding)
+        except UnicodeError as error:
+            raise SourceError(f"cannot be written in encoding {self.encoding}: {error}") from None
+
+
+def is_notebook(path: str) -> bool:
+    return path.lower().endswith(".ipynb")
+
+
+def read_bytes(path: str, size_limit: int = DEFAULT_SIZE_LIMIT) -> bytes:
+    try:
+        info = os.stat(path)
+        if not stat.S_ISREG(info.st_mode):
+            raise SourceError("cannot be read: not a regular file")
+        if info.st_size > size_limit:
+            raise SourceError(
+                f"too large: {info.st_size:,} bytes, over the limit of {size_limit:,} (see --max-file-size)"
+            )
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError as error:
+        raise SourceError(f"cannot be read: {error.strerror}") from None
+
+
+def decode(path: str, raw: bytes) -> Document:
+    if raw.startswith(_WIDE_MARKS):
+        raise SourceError("cannot be decoded: it is saved as UTF-16 or UTF-32; save it as UTF-8")
+    if is_notebook(path):
+        from jaxfix.codemods.sources import notebook
+
+        return Document(path, raw, notebook.code_of(raw), "utf-8")
+    if b"\0" in raw:
+        raise SourceError("cannot be parsed: it holds NUL bytes (a binary file, or UTF-16)")
+    encoding = _declared_encoding(raw)
+    if encoding == "utf-8" and raw.isascii():
+        return Document(path, raw, raw, encoding)
+    try:
+        return Document(path, raw, raw.decode(encoding).encode(), encoding)
+    except LookupError:
+        raise SourceError(f"cannot be decoded: unknown encoding {encoding!r}") from None
+    except UnicodeError as error:
+        line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise SourceError(
+            f"cannot be decoded as {encoding} at line {line}; declare its encoding or save it as UTF-8"
+        ) from None
+
+
+def _declared_encoding(raw: bytes) -> str:
+    if raw.startswith(codecs.BOM_UTF8):
+        return "utf-8-sig"
+    cookie = _COOKIE.match(raw)
+    if not cookie:
+        return "utf-8"
+    # Python accepts Emacs's suffixes, as in "utf-8-unix", and reads "utf-8-sig" as plain UTF-8.
+    name = cookie[1].decode().lower().replace("_", "-")
+    return next(
+        (base for base in ("utf-8", "latin-1", "iso-8859-1") if f"{name}-".startswith(f"{base}-")), name
+    )

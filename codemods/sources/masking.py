@@ -1,0 +1,184 @@
+"""Covering what the host's parser cannot read with text of the same length, so that offsets stay true.
+
+Covered: type parameters and `type` statements (3.12, 3.13), f-strings that nest their quotes (3.12),
+t-strings and `except A, B` (3.14), and IPython's own lines.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+Span = tuple[int, int]
+
+_TOKEN = re.compile(
+    rb"(?P<string>(?i:[rbuft]{0,2})(?:'''|\"\"\"|'|\"))|(?P<word>[\w\x80-\xff]+)"
+    rb"|(?P<blank>[ \t\f]+|\\(?:\r\n?|\n)|\#[^\r\n]*)|(?P<newline>\r\n?|\n)|(?P<mark>!=|.)",
+    re.DOTALL,
+)
+_MAGIC = re.compile(
+    rb"[ \t]*(?P<line>[%!?]|[\w.*]+\?\??[ \t]*\r?$|(?:pip|conda|cd|ls|pwd|mkdir|cat)[ \t]+[\w/~-][^=(\n]*$)"
+    rb"|[ \t]*[\w.,() \t]+=[ \t]*(?P<value>[%!])",
+    re.MULTILINE,
+)
+_REST_OF_LINE = re.compile(rb"(?:\\\r?\n|[^\r\n])*")
+_OPENING, _CLOSING = (b"(", b"[", b"{"), (b")", b"]", b"}")
+
+
+class Token(NamedTuple):
+    kind: str
+    text: bytes
+    start: int
+    end: int
+    fields: tuple[Span, ...] | None = None  # the expressions of an f-string or t-string
+
+
+class Masked(NamedTuple):
+    code: bytes
+    strings: frozenset[int]  # where a list display stands in for an f-string
+    bounds: tuple[Span, ...]  # covered expressions: the bounds and defaults of type parameters
+
+
+def _token_at(code: bytes, position: int) -> Token:
+    match = _TOKEN.match(code, position)
+    if not match:
+        return Token("end", b"", position, position)
+    if match.lastgroup != "string":
+        return Token(match.lastgroup or "", match[0], position, match.end())
+    prefix = match[0].rstrip(b"'\"").lower()
+    fields: list[Span] | None = [] if b"f" in prefix or b"t" in prefix else None
+    end = _string_end(code, match.end(), match[0][len(prefix) :], fields, b"r" in prefix)
+    return Token("string", match[0], position, end, None if fields is None else tuple(fields))
+
+
+def _string_end(code: bytes, position: int, quote: bytes, fields: list[Span] | None, raw: bool) -> int:
+    while position < len(code) and not code.startswith(quote, position):
+        pair = code[position : position + 2]
+        if len(quote) == 1 and pair[:1] in b"\r\n":
+            return position
+        if fields is not None and not raw and code.startswith(b"\\N{", position):
+            position = code.find(b"}", position) + 1 or len(code)
+        elif pair[:1] == b"\\" and pair != b"\\{":
+            position += 3 if code.startswith(b"\\\r\n", position) else 2
+        elif fields is not None and pair[:1] == b"{":
+            position = position + 2 if pair == b"{{" else _field_end(code, position + 1, fields)
+        else:
+            position += 1
+    return min(position + len(quote), len(code))
+
+
+def _field_end(code: bytes, start: int, fields: list[Span]) -> int:
+    depth, end, token = 0, start, _token_at(code, start)
+    while token.kind != "end" and (depth or token.text not in (b"}", b"!", b":")):
+        depth += (token.text in _OPENING) - (token.text in _CLOSING)
+        if token.kind not in ("blank", "newline") and token.text != b"=":
+            end = token.end
+        token = _token_at(code, token.end)
+    fields.append((start, end))
+    position = token.start
+    while position < len(code) and code[position] != ord("}"):
+        position = _field_end(code, position + 1, fields) if code[position] == ord("{") else position + 1
+    return position + 1
+
+
+def tokens(code: bytes, start: int = 0, end: int | None = None) -> Iterator[Token]:
+    """Strings, words, marks, and the newlines that end a statement."""
+    depth = 0
+    while start < (len(code) if end is None else end):
+        token = _token_at(code, start)
+        start = token.end
+        depth += (token.text in _OPENING) - (token.text in _CLOSING)
+        if token.kind != "blank" and not (token.kind == "newline" and depth > 0):
+            yield token
+
+
+def _blank(out: bytearray, start: int, end: int) -> None:
+    out[start:end] = re.sub(rb"[^\r\n]", b" ", out[start:end])
+
+
+def mask_new_syntax(code: bytes) -> Masked:
+    out, strings, bounds = bytearray(code), set[int](), list[Span]()
+    _mask_strings(code, out, 0, len(code), strings)
+    stream = [*tokens(code), *[Token("end", b"", 0, 0)] * 3]
+    for index, token in enumerate(stream[:-3]):
+        starts_statement = index == 0 or stream[index - 1].text[:1] in b"\r\n;:"
+        is_alias = token.text == b"type" and starts_statement and stream[index + 1].kind == "word"
+        if (is_alias or token.text in (b"def", b"class")) and stream[index + 2].text == b"[":
+            _mask_type_parameters(stream, index, out, bounds)
+        if is_alias and stream[index + 2].text in (b"[", b"="):
+            name = stream[index + 1]
+            out[token.start : name.end] = name.text.ljust(name.end - token.start)
+        if token.text == b"except":
+            for comma in _top_level(stream, index + 1, b":"):
+                if comma.text == b",":
+                    out[comma.start] = ord("|")
+    return Masked(bytes(out), frozenset(strings), tuple(bounds))
+
+
+def _mask_strings(code: bytes, out: bytearray, start: int, end: int, strings: set[int]) -> None:
+    """Turn each run of adjacent literals that has an f-string in it into a list of its expressions."""
+    run: list[Token] = []
+    for token in [*tokens(code, start, end), Token("end", b"", end, end)]:
+        if token.kind == "string":
+            run.append(token)
+            continue
+        if any(literal.fields is not None for literal in run):
+            _blank(out, run[0].start, run[-1].end)
+            out[run[0].start], out[run[-1].end - 1] = b"[]"
+            strings.add(run[0].start)
+            for first, last in (field for literal in run for field in literal.fields or ()):
+                out[first : last + 1] = (code[first:last] + b",")[: len(out) - first]
+                _mask_strings(code, out, first, last, strings)
+                if code[last : last + 1] in b"\r\n":  # the line break stays, so the comma moves on
+                    out[last] = code[last]
+                    out[out.index(b" ", last)] = ord(",")
+        run = []
+
+
+def _top_level(stream: list[Token], index: int, closer: bytes) -> Iterator[Token]:
+    """The tokens outside brackets from `index` up to and including `closer`."""
+    depth = 0
+    while stream[index].kind not in ("end", "newline"):
+        token = stream[index]
+        if depth == 0:
+            yield token
+            if token.text == closer:
+                return
+        depth += (token.text in _OPENING) - (token.text in _CLOSING)
+        index += 1
+
+
+def _mask_type_parameters(stream: list[Token], index: int, out: bytearray, bounds: list[Span]) -> None:
+    opening = stream[index + 2]
+    marks = [token for token in _top_level(stream, index + 3, b"]") if token.text in (b",", b":", b"=", b"]")]
+    if not marks:
+        return
+    bounds += [(a.end, b.start) for a, b in zip(marks, marks[1:], strict=False) if a.text != b","]
+    closing = marks[-1]
+    following = stream[stream.index(closing, index) + 1]
+    _blank(out, opening.start, closing.end)
+    if following.text == b"(":
+        out[opening.start], out[following.start] = b"( "
+    elif stream[index].text == b"class":
+        out[opening.start], out[closing.start] = b"()"
+    elif re.search(rb"[\r\n]", out[opening.start : closing.start]):
+        out[opening.start], out[closing.start] = b"[]"
+        out[out.index(b" ", opening.start)] = ord("0")
+
+
+def mask_magics(code: bytes) -> tuple[bytes, list[Span]]:
+    """Cover IPython's magics, shell escapes and help requests. Also returns the spans covered."""
+    out, covered = bytearray(code), []
+    position, depth, starts_statement = 0, 0, True
+    while position < len(code):
+        magic = _MAGIC.match(code, position) if starts_statement else None
+        if magic and (rest := _REST_OF_LINE.match(code, magic.start(magic.lastgroup or 0))):
+            _blank(out, *rest.span())
+            out[rest.start()] = ord("0")
+            covered.append(rest.span())
+            position = rest.end()
+        token = _token_at(code, position)
+        depth = max(0, depth + (token.text in _OPENING) - (token.text in _CLOSING))
+        position, starts_statement = token.end, token.kind == "newline" and not depth
+    return bytes(out), covered

@@ -1,0 +1,140 @@
+"""The Python API."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypedDict, Unpack
+
+from jaxfix.cli.configuration import Configuration
+from jaxfix.cli.options import checked
+from jaxfix.cli.outcome import Outcome
+from jaxfix.cli.planning import plan_paths
+from jaxfix.codemods.editing.diff import unified_diff
+from jaxfix.codemods.inspection import Task
+from jaxfix.codemods.pipeline import Migration, Plan
+from jaxfix.codemods.rules import finding as internal
+from jaxfix.codemods.sources.discovery import display_name
+from jaxfix.codemods.sources.document import Document
+
+
+class _Options(TypedDict, total=False):
+    target_jax: str | None
+    min_jax: str | None
+    select: Sequence[str] | None
+    ignore: Sequence[str] | None
+    exclude: Sequence[str] | None
+    unsafe_fixes: bool | None
+    tpu: str | None
+    dtype: str | None
+    compute_on: Literal["hoist", "inline"] | None
+    jobs: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """Positions start at 1 and refer to the code as it was before any fix."""
+
+    path: str
+    line: int
+    column: int
+    cell: int | None
+    rule: str
+    message: str
+    fix: Literal["safe", "unsafe"] | None
+    fixed: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileError:
+    path: str
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    findings: tuple[Finding, ...]
+    errors: tuple[FileError, ...]
+    sources: Mapping[str, str]  # the new text of each file that changes
+    diff: str
+
+
+def fix_source(source: str, /, **options: Unpack[_Options]) -> tuple[str, Report]:
+    """The fixed text of one module, and the report. Nothing is read from disk.
+
+    Text that cannot be parsed comes back unchanged, with the cause in `errors`. A wrong option raises ValueError.
+    """
+    path, code = os.path.abspath("source.py"), source.removeprefix("\ufeff").encode()
+    document = Document(path, source.encode(), code, "utf-8-sig" if source.startswith("\ufeff") else "utf-8")
+    settings = _configuration(options, reads_files=False).settings(path)
+    report = _report(
+        _outcome(Plan([Task(path, settings, is_named=True)], {path: settings}, given={path: document}))
+    )
+    return next(iter(report.sources.values()), source), report
+
+
+def fix_paths(
+    paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    /,
+    *,
+    write: bool = False,
+    **options: Unpack[_Options],
+) -> Report:
+    """Fix files and folders as the command does, with their `[tool.jaxfix]`. Only `write=True` changes them."""
+    names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if not names:
+        return Report(findings=(), errors=(), sources={}, diff="")
+    plan, errors = plan_paths(names, _configuration({"jobs": 1, **options}, reads_files=True))
+    outcome = _outcome(plan)
+    if write:
+        from jaxfix.cli.saving import save
+
+        outcome = save(outcome)[0]
+    return _report(outcome._replace(errors=outcome.errors | errors))
+
+
+def _configuration(options: Mapping[str, object], *, reads_files: bool) -> Configuration:
+    given = {key: value for key, value in options.items() if value is not None}
+    return Configuration(checked(given, ""), reads_files=reads_files)
+
+
+def _outcome(plan: Plan) -> Outcome:
+    migration = Migration(plan)
+    migration.run()
+    return Outcome.of(migration, is_written=False)
+
+
+def _report(outcome: Outcome) -> Report:
+    findings = [_public(f, fixed=True) for f in outcome.fixed] + [
+        _public(f, fixed=False) for f in outcome.remaining
+    ]
+    changes = {display_name(path): change for path, change in outcome.changes.items()}
+    texts = {
+        name: [document.raw.decode(document.encoding.removesuffix("-sig")) for document in change]
+        for name, change in changes.items()
+    }
+    return Report(
+        findings=tuple(sorted(findings, key=lambda f: (f.path, f.cell or 0, f.line, f.column))),
+        errors=tuple(
+            FileError(path=display_name(p), message=cause) for p, cause in sorted(outcome.errors.items())
+        ),
+        sources={name: new for name, (_, new) in texts.items()},
+        diff=b"".join(unified_diff(n, old.encode(), new.encode()) for n, (old, new) in texts.items()).decode(
+            errors="replace"
+        ),
+    )
+
+
+def _public(finding: internal.Finding, *, fixed: bool) -> Finding:
+    place = finding.place
+    return Finding(
+        path=display_name(place.path),
+        line=place.line,
+        column=place.column,
+        cell=place.cell,
+        rule=finding.rule,
+        message=finding.message,
+        fix=finding.fix.grade if finding.fix else None,
+        fixed=fixed,
+    )

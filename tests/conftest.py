@@ -1,0 +1,24 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ["JAXFIX_DEBUG"] = "1"  # a rule's own bug fails the test, and is not turned into a message
+os.environ.pop("FORCE_COLOR", None)
+
+_COMMON = {
+    "deadline": None,
+    "database": None,
+    "derandomize": True,
+    "suppress_health_check": list(HealthCheck),
+}
+settings.register_profile("quick", max_examples=20, **_COMMON)
+settings.register_profile("long", max_examples=300, **_COMMON)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture
+def tree(tmp_path):
+    from harness import Tree
+
+    return Tree(tmp_path.resolve())
