@@ -1,0 +1,249 @@
+"""What a mesh expression is: its axis names, sizes and types, and its devices. `None` means not known."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.values import (
+    Attribute,
+    Call,
+    Const,
+    Expr,
+    External,
+    Item,
+    Items,
+    Lazy,
+    Unknown,
+    Value,
+    possibilities,
+)
+from jaxfix.codemods.analysis.versions import Version
+
+MAKE_MESH_IS_EXPLICIT = (0, 9, 0)
+ALL_DEVICES = -1  # the size of an axis that spans every device, of which there are taken to be several
+
+_MAKERS = ("jax.make_mesh", "jax.sharding.make_mesh", "jax._src.sharding_impls.make_mesh")
+_CLASSES = (
+    "jax.sharding.Mesh",
+    "jax._src.mesh.Mesh",
+    "jax.experimental.maps.Mesh",
+    "jax.interpreters.pxla.Mesh",
+)
+_DEVICE_LISTS = ("jax.devices", "jax.local_devices")
+_DEVICE_COUNTS = ("jax.device_count", "jax.local_device_count")
+_COPIES = ("numpy.array", "numpy.asarray", "builtins.list", "builtins.tuple")
+_DEEPEST = 12
+
+Sizes = tuple[int | None, ...]
+
+
+class Devices(NamedTuple):
+    """A slice of `jax.devices()`. A bound that does not fold is kept as its value."""
+
+    start: int | Value = 0
+    stop: int | Value | None = None
+    step: int = 1
+
+
+class Mesh(NamedTuple):
+    names: tuple[str, ...] | None = None
+    sizes: Sizes | None = None
+    types: tuple[str, ...] | None = None  # "Auto", "Explicit" or "Manual"; a single one if all agree
+    devices: Devices | None = None
+    identity: Hashable = None  # tells apart the meshes that are not wholly known
+
+    @property
+    def is_explicit(self) -> bool:
+        return self.types == ("Explicit",)
+
+    @property
+    def is_auto(self) -> bool:
+        return self.types == ("Auto",)
+
+    @property
+    def rank(self) -> int | None:
+        known = self.names if self.names is not None else self.sizes
+        return None if known is None else len(known)
+
+    @property
+    def device_count(self) -> int | None:
+        if self.sizes is None or not all(size and size > 0 for size in self.sizes):
+            return None
+        return math.prod(size for size in self.sizes if size)
+
+    def __str__(self) -> str:
+        if not self.names:
+            return "no mesh" if self.names == () else "a mesh"
+        sizes = self.sizes if self.sizes and len(self.sizes) == len(self.names) else [None] * len(self.names)
+        axes = (f"{n}={size}" if size and size > 0 else n for n, size in zip(self.names, sizes, strict=True))
+        return f"mesh ({', '.join(axes)})"
+
+
+NO_MESH = Mesh((), (), (), Devices())
+
+
+def axis_types(types: tuple[str, ...]) -> tuple[str, ...]:
+    return types[:1] if len(set(types)) == 1 else types
+
+
+def meshes_of(evaluator: Evaluator, mesh: Lazy, release: Version) -> list[Mesh]:
+    """Each mesh that an expression may be, under a JAX release. `None` is `NO_MESH`."""
+    options = possibilities(evaluator.value(mesh))
+    return list(dict.fromkeys(_mesh(evaluator, option, release) for option in options))
+
+
+def axes_differ(one: Mesh, other: Mesh) -> bool | None:
+    """Whether two meshes differ in the names, sizes or types of their axes. Traces are cached by these."""
+    if one == other:
+        return False
+    if NO_MESH in (one, other):
+        return True
+    pairs = [(one.names, other.names), (one.types, other.types), (one.rank, other.rank)]
+    if any(a is not None and b is not None and a != b for a, b in pairs):
+        return True
+    sizes = [_sizes_differ(a, b) for a, b in zip(one.sizes or [None], other.sizes or [None], strict=False)]
+    if any(sizes):
+        return True
+    return None if None in sizes or any(None in pair for pair in pairs) else False
+
+
+def devices_differ(one: Mesh, other: Mesh) -> bool | None:
+    """Whether two meshes span other devices, or the same ones in another order."""
+    if one == other:
+        return False
+    if one.device_count and other.device_count and one.device_count != other.device_count:
+        return True
+    a, b = one.devices, other.devices
+    if a is None or b is None:
+        return None
+    if a == b:
+        return False
+    if a.step != b.step or a.stop == b.start or b.stop == a.start:
+        return True
+    if isinstance(a.start, int) and isinstance(b.start, int) and min(a.start, b.start) >= 0:
+        return a.start != b.start or (False if one.device_count and other.device_count else None)
+    return None
+
+
+def _sizes_differ(one: int | None, other: int | None) -> bool | None:
+    if one is None or other is None:
+        return None
+    if ALL_DEVICES in (one, other) and one != other:
+        return True if 1 in (one, other) else None
+    return one != other
+
+
+def _mesh(evaluator: Evaluator, value: Value, release: Version) -> Mesh:
+    if value == Const(None):
+        return NO_MESH
+    if not isinstance(value, Call) or value.name not in _MAKERS + _CLASSES:
+        return Mesh(identity=value)
+    names = evaluator.constant(value.argument(1, "axis_names"))
+    names = (names,) if isinstance(names, str) else names if isinstance(names, tuple) else None
+    if value.name in _MAKERS:
+        sizes = _sizes(evaluator, value.argument(0, "axis_shapes", "axis_sizes"))
+        given = value.argument(None, "devices")
+        is_default = given is None or evaluator.value(given) == Const(None)
+        devices = _layout(evaluator, given)[1] if given and not is_default else Devices()
+        default_type = "Explicit" if release >= MAKE_MESH_IS_EXPLICIT else "Auto"
+    else:
+        sizes, devices = _layout(evaluator, value.argument(0, "devices"))
+        default_type = "Auto"
+    if value.open:  # `**options` may hold the devices and the types
+        devices = devices if value.name in _CLASSES or "devices" in value.keywords else None
+    types = _types(evaluator, value.argument(2, "axis_types"), None if value.open else default_type)
+    mesh = Mesh(names, sizes, types, devices)
+    return mesh._replace(identity=value) if None in (*mesh[:4], *(sizes or ())) else mesh
+
+
+def _types(evaluator: Evaluator, given: Lazy | None, default: str | None) -> tuple[str, ...] | None:
+    value = evaluator.value(given) if given else Const(None)
+    if value == Const(None):
+        return (default,) if default else None
+    node = evaluator.definition(given) if isinstance(given, Expr) else None
+    match node and node.node:  # one type, repeated an unknown number of times
+        case ast.BinOp(ast.Tuple([only]) | ast.List([only]), ast.Mult()) if node:
+            value = evaluator.value(node.at(only))
+        case ast.ListComp(only) | ast.Call(ast.Name("tuple"), [ast.GeneratorExp(only)]) if node:
+            value = evaluator.value(node.at(only))
+    items = value.items if isinstance(value, Items) and not value.open else (value,)
+    found = [evaluator.name(item).rpartition(".AxisType.") for item in items]
+    return (
+        axis_types(tuple(kind for *_, kind in found)) if found and all(dot for _, dot, _ in found) else None
+    )
+
+
+def _sizes(evaluator: Evaluator, shape: Lazy | None) -> Sizes | None:
+    value = evaluator.value(shape) if shape else None
+    if isinstance(value, Const):
+        value = Items([value])
+    if not isinstance(value, Items) or value.open:
+        return None
+    return tuple(_size(evaluator, evaluator.value(item)) for item in value.items)
+
+
+def _size(evaluator: Evaluator, value: Value) -> int | None:
+    match value:
+        case Const(int(size)) if size > 0:
+            return size
+        case Call(External(name)) if name in _DEVICE_COUNTS:
+            return ALL_DEVICES
+        case Call(External("builtins.len"), (devices,)) if _layout(evaluator, devices)[1] == Devices():
+            return ALL_DEVICES
+    return None
+
+
+def _layout(
+    evaluator: Evaluator, array: Lazy | None, depth: int = _DEEPEST
+) -> tuple[Sizes | None, Devices | None]:
+    """The shape of an array of devices, and which ones they are."""
+    value = evaluator.value(array) if array and depth else None
+    match value:
+        case Call(External(name), ()) if name in _DEVICE_LISTS:
+            return (ALL_DEVICES,), Devices()
+        case Call(External(name), (source, *_)) if name in _COPIES:
+            return _layout(evaluator, source, depth - 1)
+        case Call(External("numpy.reshape"), (source, shape)):
+            return _reshaped(evaluator, source, shape, depth)
+        case Call(Attribute(source, "reshape"), shape) if shape and not value.open:
+            is_packed = len(shape) == 1 and not isinstance(evaluator.value(shape[0]), Const)
+            return _reshaped(evaluator, source, shape[0] if is_packed else Items(shape), depth)
+        case Call(External("jax.experimental.mesh_utils.create_device_mesh")):
+            given = value.argument(1, "devices")
+            devices = _layout(evaluator, given, depth - 1)[1] if given else Devices()
+            return _sizes(evaluator, value.argument(0, "mesh_shape")), devices
+        case Item(source, Call(External("builtins.slice"), bounds)):
+            return _sliced(evaluator, source, list(map(evaluator.value, bounds)), depth)
+        case Unknown(Expr(node=ast.Subscript(base, ast.Slice(lower, upper, step))) as expr):
+            ends = [evaluator.value(expr.at(end)) if end else Const(None) for end in (lower, upper, step)]
+            return _sliced(evaluator, expr.at(base), ends, depth)
+    return None, None
+
+
+def _reshaped(
+    evaluator: Evaluator, source: Lazy, shape: Lazy, depth: int
+) -> tuple[Sizes | None, Devices | None]:
+    before, devices = _layout(evaluator, source, depth - 1)
+    sizes = _sizes(evaluator, shape)
+    if sizes and before == (ALL_DEVICES,) and sizes.count(1) == len(sizes) - 1:
+        sizes = tuple(size or ALL_DEVICES for size in sizes)
+    return sizes, devices
+
+
+def _sliced(
+    evaluator: Evaluator, source: Lazy, bounds: list[Value], depth: int
+) -> tuple[Sizes | None, Devices | None]:
+    start, stop, step = (bound.value if isinstance(bound, Const) else bound for bound in bounds)
+    start, step = start or 0, step or 1
+    if _layout(evaluator, source, depth - 1) != ((ALL_DEVICES,), Devices()) or not isinstance(step, int):
+        return None, None
+    if not isinstance(start, int | Value) or not isinstance(stop, int | Value | None):
+        return None, None
+    if isinstance(start, int) and isinstance(stop, int) and min(start, stop) >= 0:
+        return (len(range(start, stop, step)) or None,), Devices(start, stop, step)
+    is_whole = (start, stop, abs(step)) == (0, None, 1)
+    return (ALL_DEVICES if is_whole else None,), Devices(start, stop, step)

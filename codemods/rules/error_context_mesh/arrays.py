@@ -1,0 +1,170 @@
+"""What is visible of a predicate: whose array it is, its rank, and the mesh it lives on."""
+
+from __future__ import annotations
+
+import ast
+
+from jaxfix.codemods.analysis.calls import invocations
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.flow import returns_of
+from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh, meshes_of
+from jaxfix.codemods.analysis.scopes import FunctionNode
+from jaxfix.codemods.analysis.values import Call, Const, Expr, Items, Lazy, Value
+from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.rules.error_context_mesh import api
+from jaxfix.codemods.rules.error_context_mesh.steps import Array
+
+_DEEPEST = 24
+_NUMBER = Array("number", 0, NO_MESH)
+_REDUCTIONS = frozenset(
+    "all amax amin any argmax argmin count_nonzero max mean median min nanmax nanmean nanmin nansum norm "  # noqa: SIM905
+    "prod ptp std sum var".split()
+)
+_ELEMENTWISE = frozenset(
+    "abs absolute add array asarray astype clip copy cos divide equal exp greater greater_equal isclose "  # noqa: SIM905
+    "isfinite isinf isnan less less_equal log log1p logical_and logical_not logical_or maximum minimum "
+    "multiply negative not_equal ones_like sin sqrt square subtract tanh where zeros_like".split()
+)
+_SCALARS = ("allclose", "array_equal", "vdot")
+_VECTORS = ("arange", "flatten", "linspace", "ravel")
+_FROM_SHAPE = ("empty", "full", "ones", "zeros")
+_CREATORS = ("arange", "array", "asarray", "eye", "linspace", *_FROM_SHAPE)
+_METHODS = _REDUCTIONS | _ELEMENTWISE | {"reshape", *_VECTORS}
+_MOVES = ("jax.device_put", "jax.reshard", "jax.sharding.reshard")
+
+
+class Mapped(Value):
+    """Stands for an argument that `vmap` maps."""
+
+
+class Arrays:
+    def __init__(self, evaluator: Evaluator, release: Version) -> None:
+        self.evaluator, self.release = evaluator, release
+        self._known: dict[Expr, Array] = {}
+
+    def of(self, lazy: Lazy | None, depth: int = _DEEPEST) -> Array:
+        if not isinstance(lazy, Expr) or not depth:
+            return Array("jax", is_mapped=True) if isinstance(lazy, Mapped) else Array()
+        if lazy not in self._known:
+            self._known[lazy] = self._infer(self.evaluator.definition(lazy), depth - 1)
+        return self._known[lazy]
+
+    def _infer(self, expr: Expr, depth: int) -> Array:
+        match expr.node:
+            case ast.Constant(bool() | int() | float()):
+                return _NUMBER
+            case ast.BinOp(left, operator, right) | ast.Compare(left, [operator], [right]):
+                result = self._computed(expr, [self.of(expr.at(side), depth) for side in (left, right)])
+                return result._replace(rank=None) if isinstance(operator, ast.MatMult) else result
+            case ast.UnaryOp(_, operand):
+                return self._computed(expr, [self.of(expr.at(operand), depth)])
+            case ast.Subscript(base):
+                return self._computed(expr, [self.of(expr.at(base), depth)])._replace(rank=None)
+            case ast.List([first, *_]):
+                rank = self.of(expr.at(first), depth).rank
+                return Array(rank=None if rank is None else rank + 1)
+            case ast.Call():
+                return self._call(expr, depth)
+        value = self.evaluator.value(expr)
+        is_number = isinstance(value, Const) and isinstance(value.value, int | float)
+        return _NUMBER if is_number else self.of(value)
+
+    def _computed(self, expr: Expr, operands: list[Array], kind: str | None = None) -> Array:
+        """The result of an elementwise operation. A JAX array takes on the mesh that it is computed under."""
+        kinds = {operand.kind for operand in operands}
+        ranks = [operand.rank for operand in operands if operand.rank is not None]
+        is_guess = any(operand.rank_is_guess or operand.rank is None for operand in operands)
+        is_open = any(operand.rank is None and operand.kind for operand in operands)
+        rank = max(ranks) if ranks and not is_open and (not is_guess or _has_scalar_array(operands)) else None
+        if kind == "numpy" or (kind is None and "jax" not in kinds):
+            if kind is None and None in kinds:
+                return Array()
+            return Array("number" if kinds == {"number"} and not kind else "numpy", rank, NO_MESH, is_guess)
+        homes = [operand.home for operand in operands]
+        home = next((home for home in homes if home and home is not NO_MESH), None) or self._mesh_at(expr)
+        home = None if home is NO_MESH and None in homes else home
+        return Array("jax", rank, home, is_guess, any(operand.is_mapped for operand in operands))
+
+    def _call(self, expr: Expr, depth: int) -> Array:
+        call = self.evaluator.call(expr)
+        package, _, word = call.name.rpartition(".")
+        first = self.of(call.argument(0, "x", "a"), depth)
+        if call.name in ("builtins.float", "builtins.int", "builtins.bool", "builtins.len"):
+            return _NUMBER
+        if call.name == "jax.device_get":
+            return first._replace(kind="numpy", home=NO_MESH)
+        if call.name in _MOVES:
+            return first._replace(kind="jax", home=self._placement(expr, call.argument(1, "device")))
+        if package.startswith(("jax.numpy", "jax.nn", "jax.lax", "numpy")):
+            kind = "numpy" if package.startswith("numpy") else "jax"
+            return self._library_call(expr, word, call, kind, depth)
+        if found := invocations(self.evaluator, expr):
+            returns = returns_of(found[0].function.node) or []
+            layers = {layer.name for layer in found[0].through}
+            if len(found) > 1 or len(returns) != 1 or layers - {"jax.jit"}:
+                return Array()
+            result = self.of(Expr(found[0].function.module, returns[0], found[0].frame), depth)
+            return self._computed(expr, [result], "jax") if layers else result
+        match expr.node:
+            case ast.Call(ast.Attribute(receiver, method)) if method in _METHODS:
+                as_function = Call(call.func, (expr.at(receiver), *call.args), call.keywords, open=call.open)
+                return self._library_call(expr, method, as_function, None, depth)
+        return Array()
+
+    def _library_call(self, expr: Expr, word: str, call: Call, kind: str | None, depth: int) -> Array:
+        is_unary = word not in _ELEMENTWISE or word in ("array", "asarray", "astype")
+        operands = [self.of(argument, depth) for argument in call.args[: 1 if is_unary else 3]]
+        if word in _CREATORS:  # what goes in is taken to be host data, unless it is visibly placed
+            operands = [operand._replace(home=operand.home or NO_MESH) for operand in operands]
+        result = self._computed(expr, operands, kind)
+        if sharding := call.argument(None, "device", "out_sharding"):
+            result = result._replace(home=self._placement(expr, sharding))
+        if word in _ELEMENTWISE:
+            return result
+        return result._replace(rank=self._rank(word, call), rank_is_guess=False)
+
+    def _rank(self, word: str, call: Call) -> int | None:
+        if call.open:
+            return None
+        if word in _REDUCTIONS:
+            return 0 if len(call.args) == 1 and not {"axis", "keepdims"} & call.keywords.keys() else None
+        if word in _FROM_SHAPE or word == "reshape":
+            shape = call.args[1:] if word == "reshape" else call.args[:1]
+            value = self.evaluator.value(shape[0]) if len(shape) == 1 else Items(shape, open=not shape)
+            if isinstance(value, Items):
+                return None if value.open else len(value.items)
+            return 1 if isinstance(value, Const) else None
+        return 0 if word in _SCALARS else 1 if word in _VECTORS else None
+
+    def _placement(self, expr: Expr, sharding: Lazy | None) -> Mesh | None:
+        value = self.evaluator.value(sharding) if sharding else None
+        word = value.name.rpartition(".")[2] if isinstance(value, Call) else ""
+        if isinstance(value, Call) and word == "NamedSharding":
+            return self._only_mesh(value.argument(0, "mesh"))
+        home = self._mesh_at(expr)
+        return home if value is None or (word in ("P", "PartitionSpec") and home is not NO_MESH) else None
+
+    def _only_mesh(self, mesh: Lazy | None) -> Mesh | None:
+        found = meshes_of(self.evaluator, mesh, self.release) if mesh else []
+        return found[0] if len(found) == 1 else None
+
+    def _mesh_at(self, start: Expr) -> Mesh | None:
+        """The mesh of the `with` round an expression, or round the calls that lead to it."""
+        expr: Expr | None = start
+        while expr:
+            for node in expr.module.ancestors(expr.node):
+                if isinstance(node, FunctionNode):
+                    break
+                for item in reversed(node.items) if isinstance(node, ast.With) else ():
+                    value = self.evaluator.value(expr.at(item.context_expr))
+                    if not isinstance(value, Call) or not value.name:
+                        return None
+                    if value.name in api.SET_MESH:
+                        return self._only_mesh(value.argument(0, "mesh"))
+            expr = expr.frame.site if expr.frame else None
+        return NO_MESH
+
+
+def _has_scalar_array(operands: list[Array]) -> bool:
+    """In `jnp.sum(x) > limit` an unknown `limit` is most likely a number."""
+    return any(operand.rank == 0 and operand.kind != "number" for operand in operands)

@@ -1,0 +1,190 @@
+"""The steps that a call makes: a check, a raise, a global setting, or the body of a project function."""
+
+from __future__ import annotations
+
+import ast
+from typing import TYPE_CHECKING
+
+from jaxfix.codemods.analysis.calls import Layer, Target, targets
+from jaxfix.codemods.analysis.scopes import FunctionNode
+from jaxfix.codemods.analysis.values import (
+    Attribute,
+    Call,
+    Const,
+    Expr,
+    External,
+    Frame,
+    Function,
+    Instance,
+    Item,
+    Items,
+    Lazy,
+    Unknown,
+    Value,
+)
+from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.rules.error_context_mesh import api
+from jaxfix.codemods.rules.error_context_mesh import steps as s
+from jaxfix.codemods.rules.error_context_mesh.arrays import Arrays, Mapped
+from jaxfix.codemods.rules.error_context_mesh.steps import How, Place, Steps
+
+if TYPE_CHECKING:
+    from jaxfix.codemods.rules.error_context_mesh.tracing import Tracer
+
+_MOST_FRAMES = 32  # calls of one function that are traced with their own arguments
+_UNCACHED = frozenset(
+    "grad value_and_grad jacfwd jacrev jacobian hessian vjp jvp vmap filter_grad filter_value_and_grad "  # noqa: SIM905
+    "filter_vmap named_call named_scope annotate_function staticmethod cache lru_cache contextmanager "
+    "tree_map tree_map_with_path tree_reduce map_with_path reduce".split()
+)
+_PLAIN_MAPS = ("builtins.map", "jax.tree.map")
+_TRACES_ONLY = (".lower", ".trace", ".eval_shape", "jax.eval_shape", "jax.make_jaxpr")
+_THREADS = {"threading.Thread": (1, "target"), "threading.Timer": (1, "function")}
+_EXITS = ("sys.exit", "builtins.exit", "builtins.quit", "builtins.SystemExit")
+
+
+class Calls:
+    def __init__(self, tracer: Tracer, release: Version, has_implicit_checks: bool) -> None:
+        self.tracer, self.evaluator = tracer, tracer.evaluator
+        self.arrays = Arrays(self.evaluator, release)
+        self.implicit = api.implicit_checks() if has_implicit_checks else {}
+        self.followed: set[FunctionNode] = set()
+        self._bodies: dict[FunctionNode, dict[Frame | None, Steps]] = {}
+        self._running: set[FunctionNode] = set()
+
+    def call(self, expr: Expr) -> Steps:
+        call = self.evaluator.call(expr)
+        if (by_hand := self.tracer.entries.by_hand(expr, call)) is not None:
+            return by_hand
+        if (elsewhere := self._in_thread(expr, call)) is not None:
+            return elsewhere
+        match call.func:
+            case Call(Attribute(Call(Attribute(_, "lower")) as lowered, "compile")):
+                source = lowered.func.base if isinstance(lowered.func, Attribute) else lowered.func
+                while isinstance(source, Call) and isinstance(source.func, Attribute):  # `.trace(x).lower()`
+                    source = source.func.base
+                body = self._targets(expr, Call(source, call.args, call.keywords, expr, call.open))
+                return (s.Call(body, How.COMPILED),) if body else ()
+        return self._targets(expr, call)
+
+    def operation(self, expr: Expr) -> Steps:
+        """The check that an operator makes on a JAX array."""
+        kind = expr.node.op if isinstance(expr.node, ast.BinOp) else expr.node
+        categories = self.implicit.get(type(kind).__name__)
+        if not categories or (result := self.arrays.of(expr)).kind not in ("jax", None):
+            return ()
+        return (s.Check(Place(expr.module, expr.node), result._replace(rank=None), categories),)
+
+    def _targets(self, expr: Expr, call: Call) -> Steps:
+        found = list(targets(self.evaluator, call))
+        bodies = [self._layered(expr, target) for target in found]
+        if all(target.is_certain for target in found):
+            return tuple(step for body in bodies for step in body)
+        return self.tracer.choice(bodies, None if self.evaluator.varies(expr) else s.Question(call.func))
+
+    def _layered(self, expr: Expr, target: Target) -> Steps:
+        body = self._innermost(expr, self._as_mapped(target))
+        for layer in reversed(target.through) if body else ():
+            entered = None if layer.is_known else self.tracer.entries.decorator(layer, body)
+            body = entered or (s.Call(body, _how(layer, expr)),)
+        return body
+
+    def _innermost(self, expr: Expr, call: Call) -> Steps:
+        place, role = Place(expr.module, expr.node), api.ROLES.get(call.name)
+        if isinstance(call.func, Function):
+            return self.body(call.func, call)
+        if role == api.CHECK:
+            return (s.Check(place, self.arrays.of(call.argument(0, "pred"))),)
+        if role == api.RAISE:
+            return (s.Raise(place),)
+        if categories := self.implicit.get(call.name):
+            return (s.Check(place, self.arrays.of(expr)._replace(kind="jax", rank=None), categories),)
+        if call.name in _EXITS:
+            return (s.Exit("raise"),)
+        return (s.Opaque(place),) if _is_opaque(call.func) else self._handed_over(expr, call)
+
+    def body(self, function: Function, call: Call) -> Steps:
+        node = function.node
+        if node in self._running:
+            return ()
+        known = self._bodies.setdefault(node, {})
+        frame = self.evaluator.frame(function, call)
+        key = frame if frame in known or len(known) < _MOST_FRAMES else None
+        if key not in known:
+            self._running.add(node)
+            try:
+                known[key] = self.tracer.function(key or Frame(function, {}))
+            finally:
+                self._running.remove(node)
+        self.followed.add(node)
+        return (s.Call(known[key]),) if known[key] else ()
+
+    def _handed_over(self, expr: Expr, call: Call) -> Steps:
+        """Outside code that is given a function with a check in it may run it, at any time."""
+        if call.name.startswith(("jax.", "functools.", "builtins.")) or call.name.endswith("jit"):
+            return ()
+        given = [self.evaluator.value(argument) for argument in call.args if _may_be_function(argument)]
+        found = (target.call for value in given for target in targets(self.evaluator, Call(value, open=True)))
+        followed = set(self.followed)
+        has_check = any(self.body(inner.func, inner) for inner in found if isinstance(inner.func, Function))
+        self.followed = followed
+        return (s.Opaque(Place(expr.module, expr.node)),) if has_check else ()
+
+    def _in_thread(self, expr: Expr, call: Call) -> Steps | None:
+        function: Lazy | None
+        match call:
+            case Call(External(name)) if name in _THREADS:
+                function, given = call.argument(*_THREADS[name]), call.argument(None, "args")
+                packed = self.evaluator.value(given) if given else Items(())
+                args = packed.items if isinstance(packed, Items) else ()
+            case Call(Attribute(_, "submit"), (function, *rest)):
+                args = tuple(rest)
+            case _:
+                return None
+        body = self._targets(expr, Call(self.evaluator.value(function), args, site=expr)) if function else ()
+        return (s.Call(body, in_new_thread=True),) if body else ()
+
+    def _as_mapped(self, target: Target) -> Call:
+        """The call with stand-ins for the arguments that a transform changes."""
+        call = target.call
+        for layer in target.through:
+            if layer.name.endswith("vmap"):
+                given = layer.call.argument(1, "in_axes")
+                axes = self.evaluator.constant(given) if given else 0
+                start = len(call.args) - len(getattr(call.site and call.site.node, "args", call.args))
+                each = axes if isinstance(axes, tuple) else (axes,) * (len(call.args) - start)
+                mapped = [Unknown() if axis is None else Mapped() for axis in each]
+                own = call.args[max(start, 0) :]
+                args = [
+                    new if isinstance(new, Mapped) else old for old, new in zip(own, mapped, strict=False)
+                ]
+                call = Call(
+                    call.func, (*call.args[: max(start, 0)], *args), call.keywords, call.site, call.open
+                )
+        return call
+
+
+def _how(layer: Layer, expr: Expr) -> How:
+    word = layer.name.rpartition(".")[2]
+    if layer.name in _TRACES_ONLY:
+        is_compiled = word in ("lower", "trace") and expr.module.mentions("compile")
+        return How.TRACED | How.NOT_RUN | (How.COMPILED if is_compiled else How.DIRECTLY)
+    if word == "shard_map":
+        return How.TRACED | How.SHARD_MAPPED
+    if layer.name in _PLAIN_MAPS:
+        return How.LOOPED
+    return How.DIRECTLY if word in _UNCACHED or not layer.is_known else How.TRACED
+
+
+def _is_opaque(callee: Value) -> bool:
+    """A callable that comes from the caller. A method of an unknown object is far more often an array's."""
+    match callee:
+        case Unknown() | Item() | Const(None):
+            return True
+        case Attribute(Instance()) | Attribute(_, "apply" | "apply_fn"):
+            return True
+    return False
+
+
+def _may_be_function(argument: Lazy) -> bool:
+    return not isinstance(argument, Expr) or isinstance(argument.node, ast.Name | ast.Attribute | ast.Lambda)

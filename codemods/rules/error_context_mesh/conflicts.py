@@ -1,0 +1,90 @@
+"""Which uses of one error state JAX rejects. Each line was established by running it."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh, axes_differ, devices_differ
+from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.rules.error_context_mesh.steps import Array, How
+
+STATE_IS_COMMITTED = (0, 8, 2)  # from here on, a state made under no mesh is tied to one device
+
+SAME_MESH = "The error code state and the predicate must be on the same mesh"
+SHOULD_MATCH = "context mesh ... should match the aval mesh"
+OTHER_DEVICES = "Received incompatible devices"
+
+
+class Fault(Enum):
+    """A use that fails in a fresh context too."""
+
+    RANK = (
+        "The predicate's rank differs from the explicit mesh's number of axes, so JAX raises a ValueError, "
+        "in a fresh `error_checking_context()` too. Pass the elementwise predicate, with one dimension for "
+        "each mesh axis: `set_error_if` reduces it itself."
+    )
+    LIKELY_RANK = "the predicate looks like a scalar, which an explicit mesh rejects in any context"
+    SHARD_MAP = (
+        f'A check inside `shard_map` fails ("{SAME_MESH}"), even with one mesh and a context. Return the '
+        "predicate from the mapped function and call `set_error_if` on it outside."
+    )
+    VMAP = (
+        "JAX does not support a check on a `vmap`ped value, with or without a context. Return the predicate "
+        "from the mapped function and call `set_error_if` on the whole batch."
+    )
+    NUMPY = (
+        f'The predicate is a NumPy value, which is on no mesh, so JAX raises "{SAME_MESH}" and a context does '
+        "not help. Place the data with `jax.device_put` first, or test it in plain Python."
+    )
+    OTHER_MESH = (
+        "The predicate does not live on the mesh in force, so JAX raises a ValueError and a context does "
+        "not help. Compute and check it under its own mesh, or move the data with `jax.device_put` first."
+    )
+    TRACED_RAISE = (
+        "`raise_if_error()` raises a ValueError when it is traced. Call it after the traced function returns."
+    )
+
+
+def conflict(state: Mesh, use: Mesh, release: Version) -> bool | None:
+    """Whether a state made for one mesh fails under another; None if the source does not show."""
+    if state == use:
+        return False
+    if state is NO_MESH:
+        return release >= STATE_IS_COMMITTED and use.device_count != 1
+    if use is NO_MESH:
+        return None if state.types is None else state.is_explicit
+    axes, devices = axes_differ(state, use), devices_differ(state, use)
+    if state.is_auto and use.is_auto:
+        return devices
+    if devices or (axes and any(mesh.types and not mesh.is_auto for mesh in (state, use))):
+        return True
+    return False if axes is False and devices is False else None
+
+
+def error_text(state: Mesh, use: Mesh) -> str:
+    """The words in which JAX rejects a pair of meshes."""
+    if state.is_explicit and (use is NO_MESH or (use.is_explicit and axes_differ(state, use))):
+        return SAME_MESH
+    if state.types is None or use.types is None:
+        return OTHER_DEVICES if state is NO_MESH else SAME_MESH
+    return OTHER_DEVICES if state is NO_MESH or devices_differ(state, use) else SHOULD_MATCH
+
+
+def fault_of(predicate: Array, how: How, mesh: Mesh, state: Mesh, release: Version) -> Fault | None:
+    """`mesh` is in force, and the state was made for `state`."""
+    if How.SHARD_MAPPED in how:
+        return Fault.SHARD_MAP
+    if predicate.is_mapped:
+        return Fault.VMAP
+    home = predicate.home
+    if mesh is NO_MESH:
+        return Fault.OTHER_MESH if state is NO_MESH and home and conflict(state, home, release) else None
+    if home and home is not NO_MESH and conflict(home, mesh, release):
+        return Fault.OTHER_MESH
+    if not mesh.is_explicit or (state is NO_MESH and release < STATE_IS_COMMITTED):
+        return None
+    if How.TRACED not in how and home is NO_MESH:
+        return Fault.OTHER_MESH if predicate.kind == "jax" else Fault.NUMPY
+    if predicate.rank is not None and (predicate.rank == 0 or mesh.rank not in (None, predicate.rank)):
+        return Fault.LIKELY_RANK if predicate.rank_is_guess else Fault.RANK
+    return None

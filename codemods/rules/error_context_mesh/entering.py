@@ -1,0 +1,197 @@
+"""The steps of entering a mesh, a context or a behavior: by `with`, by a project's manager, or by hand."""
+
+from __future__ import annotations
+
+import ast
+from typing import TYPE_CHECKING
+
+from jaxfix.codemods.analysis.calls import Layer, targets
+from jaxfix.codemods.analysis.meshes import Mesh, meshes_of
+from jaxfix.codemods.analysis.references import binding_of
+from jaxfix.codemods.analysis.scopes import uses_of
+from jaxfix.codemods.analysis.values import (
+    Attribute,
+    Call,
+    Expr,
+    External,
+    Function,
+    Instance,
+    Lazy,
+    Partial,
+    Value,
+    possibilities,
+)
+from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.rules.error_context_mesh import api
+from jaxfix.codemods.rules.error_context_mesh import steps as s
+from jaxfix.codemods.rules.error_context_mesh.steps import Holds, Place, Site, Steps
+
+if TYPE_CHECKING:
+    from jaxfix.codemods.rules.error_context_mesh.tracing import Here, Tracer
+
+With = ast.With | ast.AsyncWith
+
+_STACK = "contextlib.ExitStack"
+_DEEPEST_MANAGER = 6
+
+
+class Entries:
+    def __init__(self, tracer: Tracer, release: Version) -> None:
+        self.tracer, self.evaluator, self.release = tracer, tracer.evaluator, release
+        self._depth = 0
+
+    def statement(self, statement: With, here: Here) -> Steps:
+        body = self.tracer.block(statement.body, here)
+        values = [self.evaluator.value(here.expr(item.context_expr)) for item in statement.items]
+        block = here.module.block_of(statement)
+        following = block[block.index(statement) + 1 :][:1]
+        next_raise = next((after for after in following if self.tracer.is_lone_raise(after, here)), None)
+        early = self._early_context(statement, values)
+        for index, item in reversed(list(enumerate(statement.items))):
+            expr, value = here.expr(item.context_expr), values[index]
+            site = Site(here.module, (statement,), item, next_raise=next_raise)
+            if early and index == early[1]:
+                kind: s.SiteKind = "context with argument" if _has_argument(values[early[0]]) else "mesh"
+                site = Site(here.module, (statement,), item, kind, statement.items[early[0]], next_raise)
+            if early and index == early[0] and _has_argument(value):
+                continue
+            body = self._arguments(expr, here) + self._entered(expr, value, site, body)
+        return body
+
+    def _early_context(self, statement: With, values: list[Value]) -> tuple[int, int] | None:
+        """The positions of a context and of the mesh that is entered after it, with no context after that."""
+        contexts = [index for index, value in enumerate(values) if _role(value) == api.CONTEXT]
+        meshes = [index for index, value in enumerate(values) if _name(value) in api.SET_MESH]
+        return (contexts[-1], meshes[-1]) if contexts and meshes and contexts[-1] < meshes[-1] else None
+
+    def _arguments(self, expr: Expr, here: Here) -> Steps:
+        arguments = expr.node.args if isinstance(expr.node, ast.Call) else []
+        return tuple(step for argument in arguments for step in self.tracer.expression(argument, here))
+
+    def _entered(self, expr: Expr, value: Value, site: Site | None, body: Steps) -> Steps:
+        """The steps of `with expr: body`. `site` is where a context could be added."""
+        inside = (s.Region(site, body),) if site else body
+        if site and isinstance(value, Call) and _role(value) == api.CONTEXT:
+            return (self._context(value, site, body),)
+        if opening := self._opening(expr, value):
+            has_mesh = Holds.MESH in self.tracer.contents.of(opening)
+            return (s.Scope(opening + (inside if has_mesh else body)),)
+        if isinstance(value, Instance):
+            return self._class_manager(expr, value, inside, body)
+        if _name(value) == _STACK:
+            return (s.Scope(body),) if body else ()
+        return self._generator_manager(value, inside, body) if isinstance(value, Call) else body
+
+    def _context(self, call: Call, site: Site, body: Steps) -> s.Region:
+        given = call.argument(0, "mesh")
+        kind: s.SiteKind = "context with argument" if _has_argument(call) else "context"
+        site = Site(site.module, site.statements, site.item, kind, None, site.next_raise)
+        meshes = meshes_of(self.evaluator, given, self.release) if given else []
+        several = Mesh(identity=tuple(meshes)) if len(meshes) > 1 else None
+        return s.Region(site, body, several or next(iter(meshes), None))
+
+    def _opening(self, expr: Expr, value: Value, lasting: bool = False) -> Steps:
+        """What entering one of JAX's own managers does, or one of several."""
+        arms = [self._opening_one(expr, option, lasting) for option in possibilities(value)]
+        return self.tracer.choice(arms, None if self.evaluator.varies(expr) else s.Question(value))
+
+    def _opening_one(self, expr: Expr, value: Value, lasting: bool) -> Steps:
+        if not isinstance(value, Call):
+            return ()
+        if value.name in api.SET_MESH and (given := value.argument(0, "mesh")):
+            meshes = meshes_of(self.evaluator, given, self.release)
+            question = None if len(meshes) == 1 or self.evaluator.varies(given) else s.Question(tuple(meshes))
+            return self.tracer.choice([(s.SetMesh(mesh, lasting),) for mesh in meshes], question)
+        if _role(value) == api.CONTEXT:
+            return (s.NewState(Place(expr.module, expr.node)),)
+        if _role(value) == api.BEHAVIOR:
+            chosen = {name: value.argument(None, name, "all") for name in api.CATEGORIES}
+            return (s.SetBehavior(tuple((name, self._is_on(on)) for name, on in chosen.items() if on)),)
+        category = value.name.rpartition(f".{api.BEHAVIOR}_")[2]
+        if category in api.CATEGORIES and value.args:
+            return (s.SetBehavior(((category, self._is_on(value.args[0])),)),)
+        return ()
+
+    def _is_on(self, behavior: Lazy) -> bool:
+        return bool(self.evaluator.constant(behavior) != "ignore")
+
+    def _class_manager(self, expr: Expr, manager: Instance, inside: Steps, body: Steps) -> Steps:
+        enter, leave = (self._method(expr, manager, name) for name in ("__enter__", "__exit__"))
+        if not enter and not leave:
+            return body
+        held = self.tracer.contents.of(enter + leave)
+        takes_context = Holds.SWITCH in held and not held & (Holds.RAISE | Holds.CONTEXT)
+        return (s.Scope((*enter, s.Finally(inside if takes_context else body, leave))),)
+
+    def _method(self, expr: Expr, instance: Instance, name: str) -> Steps:
+        method = self.evaluator.attribute(instance, name)
+        if not isinstance(method, Partial) or not isinstance(method.call.func, Function):
+            return ()
+        return self.tracer.calls.body(method.call.func, Call(method.call.func, (instance,), site=expr))
+
+    def _generator_manager(self, call: Call, inside: Steps, body: Steps) -> Steps:
+        found = list(targets(self.evaluator, call))
+        function = found[0].call.func if len(found) == 1 else None
+        if not isinstance(function, Function) or self._depth > _DEEPEST_MANAGER:
+            return body
+        frame = self.evaluator.frame(function, found[0].call)
+        self.tracer.calls.followed.add(function.node)
+        self._depth += 1
+        try:
+            alone = self.tracer.function(frame)
+            if not alone:
+                return body
+            # A manager that raises after its `yield` needs the context in its own `with`. Any other
+            # may have users who raise elsewhere, so it is left as it is.
+            held = self.tracer.contents.of(alone)
+            takes_context = Holds.MESH in held and not held & (Holds.RAISE | Holds.CONTEXT)
+            yielded = s.Yield(inside if takes_context else body)
+            return (s.Manager(self.tracer.function(frame, (yielded,))),)
+        finally:
+            self._depth -= 1
+
+    def decorator(self, layer: Layer, body: Steps) -> Steps | None:
+        """A manager that is used as a decorator."""
+        site = layer.call.site
+        if site is None:
+            return None
+        inside = (s.Call(body),)
+        steps = self._entered(site, layer.call, None, inside)
+        return None if steps == inside else steps
+
+    def by_hand(self, expr: Expr, call: Call) -> Steps | None:
+        """A global `set_mesh` or option, `stack.enter_context(...)`, or `manager.__enter__()`."""
+        match call:
+            case Call(External(name)) if name in api.SET_MESH:
+                return self._opening(expr, call, lasting=True) if _is_global_call(expr) else ()
+            case Call(Attribute(_, "enter_context"), (manager,)):
+                return self._opening(expr, self.evaluator.value(manager))
+            case Call(Attribute(manager, "__enter__")):
+                return self._opening(expr, manager)
+            case Call(External("jax.config.update" | "jax._src.config.update"), (option, behavior)):
+                category = str(self.evaluator.constant(option)).removeprefix(api.OPTION_PREFIX)
+                is_ours = category in api.CATEGORIES
+                return (s.SetBehavior(((category, self._is_on(behavior)),), lasting=True),) if is_ours else ()
+        return None
+
+
+def _name(value: Value) -> str:
+    return value.name if isinstance(value, Call) else ""
+
+
+def _role(value: Value) -> str | None:
+    return api.ROLES.get(_name(value))
+
+
+def _has_argument(value: Value) -> bool:
+    return isinstance(value, Call) and bool(value.args or value.keywords)
+
+
+def _is_global_call(expr: Expr) -> bool:
+    """Whether the result of `set_mesh` is dropped, or kept without ever being entered."""
+    parent = expr.module.parent(expr.node)
+    if isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Name):
+        binding = binding_of(expr.module, parent.targets[0])
+        users = [expr.module.parent(use) for use in uses_of(binding)] if binding else []
+        return not any(isinstance(user, ast.withitem | ast.Attribute | ast.Return) for user in users)
+    return isinstance(parent, ast.Expr)

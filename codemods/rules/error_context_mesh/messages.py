@@ -1,0 +1,68 @@
+"""What the findings say."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh
+from jaxfix.codemods.rules.error_context_mesh.conflicts import OTHER_DEVICES, error_text
+from jaxfix.codemods.rules.error_context_mesh.planning import Plan, Remark
+from jaxfix.codemods.rules.error_context_mesh.simulation import Clash
+from jaxfix.codemods.rules.error_context_mesh.steps import Place, Site
+
+Where = Callable[[Place], str]
+
+ARGUMENT = "`error_checking_context` takes no argument (TypeError): it makes a state for the mesh in force."
+DECORATOR = (
+    "`error_checking_context` is no decorator (TypeError). Put `with error_checking_context():` round the "
+    "function's checks and its `raise_if_error()`, after the mesh is entered."
+)
+
+
+def invented(name: str) -> str:
+    return (
+        f"JAX has no `{name}`, so this fails with an AttributeError or ImportError. The functions exist "
+        "only in the private module `jax._src.error_check`, which may change without notice."
+    )
+
+
+def clash(found: Clash, logged: tuple[Mesh, Mesh] | None, where: Where) -> str:
+    state, use = logged or (found.first.mesh, found.second.mesh)
+    owner, error = found.first.site, error_text(state, use)
+    at = f" at {where(owner.place)}" if owner and owner != found.second.site else ""
+    here = str(use)
+    if NO_MESH not in (state, use) and here == str(state):
+        here = "a mesh of other devices" if error == OTHER_DEVICES else "a different mesh"
+    elif state.types and use.types and state.types != use.types:
+        here += " with other axis types"
+    return f'The error state is made under {state}{at} and then used under {here}, so JAX raises "{error}".'
+
+
+def remedy(plan: Plan, where: Where) -> str:
+    actions = [f"{_action(site, plan)} at {where(site.place)}" for site in plan.wrapped]
+    actions += ["moves the `raise_if_error()` that follows into the block"] * bool(plan.moved)
+    text = f"The fix {_listed(actions)}."
+    if plan.cleared:
+        text += (
+            " A cached trace would keep writing to a discarded state, so it also adds "
+            "`jax.clear_caches()`: every entry then recompiles everything in the process, so enter the "
+            "context once, outside any loop."
+        )
+    return text + (f" Check first: {remark(plan.risks[0], where)}." if plan.risks else "")
+
+
+def remark(found: Remark, where: Where) -> str:
+    return found.clause.replace("{}", where(found.place))
+
+
+def _action(site: Site, plan: Plan) -> str:
+    if site.early_context:
+        return "enters the context after the mesh"
+    if site.kind == "mesh":
+        return "adds `error_checking_context()`"
+    return "enters the mesh first and drops the argument" if site in plan.needs_mesh else "drops the argument"
+
+
+def _listed(actions: list[str]) -> str:
+    shown = actions if len(actions) <= 4 else [*actions[:3], f"makes {len(actions) - 3} more such changes"]
+    return " and ".join([", ".join(shown[:-1]), shown[-1]] if len(shown) > 1 else shown)

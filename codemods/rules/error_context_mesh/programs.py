@@ -1,0 +1,130 @@
+"""Finds the visible paths that reach a check: up through its users to the top, then down again as steps."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.references import binding_of, references, uses_of_names
+from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
+from jaxfix.codemods.analysis.skim import skim_of
+from jaxfix.codemods.analysis.values import Expr, Frame, Function
+from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.rules.error_context_mesh import api
+from jaxfix.codemods.rules.error_context_mesh import steps as s
+from jaxfix.codemods.rules.error_context_mesh.simulation import Program
+from jaxfix.codemods.rules.error_context_mesh.steps import Holds, Steps
+from jaxfix.codemods.rules.error_context_mesh.tracing import Tracer
+from jaxfix.codemods.rules.error_context_mesh.variation import PassEvaluator
+
+Start = tuple[Module, FunctionNode | None]  # None is the module's own code
+
+_WORDS = tuple(word.encode() for word in api.WORDS)
+_ON_IMPORT = (*_WORDS, b"set_mesh")
+
+
+def checking_modules(project: Project, also: Module) -> list[Module]:
+    paths = [path for path in project.files if path != also.path and _holds_any(project, path, _WORDS)]
+    return sorted([also, *filter(None, map(project.module, paths))], key=lambda module: module.path)
+
+
+def find_programs(evaluator: PassEvaluator, modules: list[Module], release: Version) -> list[Program]:
+    has_implicit_checks = release >= api.IMPLICIT_CHECKS_SINCE and any(
+        api.BEHAVIOR.encode() in module.code for module in modules
+    )
+    tracer = Tracer(evaluator, release, has_implicit_checks)
+    starts = _users(evaluator, modules)
+    imports = _Imports(tracer, {module.path for module, function in starts if function is None})
+    traced: dict[Start, Steps] = {}
+    called: set[FunctionNode] = set()
+    for module, function in sorted(starts[::-1], key=lambda start: start[1] is not None):
+        if function is None:
+            traced[module, None] = imports.before(module) + tracer.module(module, is_script=True)
+        elif function not in tracer.calls.followed:
+            steps = tracer.function(Frame(Function(module, function), {}))
+            traced[module, function] = steps and (
+                *imports.before(module),
+                *imports.own(module),
+                s.Call(steps),
+            )
+        called |= tracer.calls.followed - ({function} - called)  # recursion does not make it a callee
+    return [
+        Program(steps, release, is_script=function is None)
+        for (module, function), steps in sorted(traced.items(), key=lambda entry: _position(entry[0]))
+        if function not in called and tracer.contents.of(steps) != Holds.NOTHING
+    ]
+
+
+def _position(start: Start) -> tuple[str, int]:
+    return start[0].path, start[1].lineno if start[1] else 0
+
+
+def _users(evaluator: PassEvaluator, modules: list[Module]) -> list[Start]:
+    """The functions and modules that mention error checking, then those that mention them, and so on."""
+    pending = [use for module in modules for use in uses_of_names(evaluator, module, api.ROLES)]
+    starts: dict[Start, None] = {}
+    seen: set[ast.AST] = set()
+    for use in pending:
+        starts[use.module, function_of(use.module, use.node)] = None
+        for holder in _holders(use):
+            binding = None if holder in seen else binding_of(use.module, holder)
+            seen.add(holder)
+            pending += references(evaluator, binding) if binding else []
+        outer = (node for node in use.module.ancestors(use.node) if isinstance(node, FunctionNode))
+        starts.update(((use.module, node), None) for node in outer)
+    return list(starts)
+
+
+def _holders(use: Expr) -> Iterator[ast.AST]:
+    """The names through which others get at a use: the definitions round it, or a global assigned from it."""
+    for node in use.module.ancestors(use.node):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            yield node
+        elif isinstance(node, ast.Assign | ast.AnnAssign) and function_of(use.module, node) is None:
+            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+            yield from (target for target in targets if isinstance(target, ast.Name))
+
+
+def _holds_any(project: Project, path: str, words: tuple[bytes, ...]) -> bool:
+    code = project.code(path)
+    return any(word in code for word in words)
+
+
+class _Imports:
+    """What importing a module has done before any of its functions runs."""
+
+    def __init__(self, tracer: Tracer, active: set[str]) -> None:
+        self.tracer, self.project, self.active = tracer, tracer.evaluator.project, active
+        self._own: dict[Module, Steps] = {}
+        self._before: dict[Module, Steps] = {}
+
+    def own(self, module: Module) -> Steps:
+        if module not in self._own:
+            steps = self.tracer.module(module, is_script=False)
+            self._own[module] = (s.Call(steps),) if self.tracer.contents.of(steps) else ()
+        return self._own[module]
+
+    def before(self, module: Module) -> Steps:
+        if module not in self._before:
+            paths = (path for path in self._in_order(module.path) if self._is_active(path))
+            loaded = filter(None, map(self.project.module, paths))
+            self._before[module] = tuple(step for other in loaded for step in self.own(other))
+        return self._before[module]
+
+    def _is_active(self, path: str) -> bool:
+        return path in self.active or _holds_any(self.project, path, _ON_IMPORT)
+
+    def _in_order(self, start: str) -> list[str]:
+        """The files that one imports, directly or not, each after its own imports."""
+        order: list[str] = []
+        seen, stack = {start}, [(start, iter(skim_of(self.project, start).imported_files()))]
+        while stack:
+            path = next((found for found in stack[-1][1] if found not in seen), None)
+            if path is None:
+                order.append(stack.pop()[0])
+            else:
+                seen.add(path)
+                stack.append((path, iter(skim_of(self.project, path).imported_files())))
+        return order[:-1]

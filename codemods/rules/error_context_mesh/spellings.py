@@ -1,0 +1,58 @@
+"""`jax.error_check` and its like: modules that write-ups of this error name, and that JAX never had."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules.error_context_mesh import api
+
+_PACKAGE, _, _WORD = api.REAL_MODULE.rpartition(".")
+_MEMBERS = (api.CHECK, api.RAISE, api.CONTEXT, "JaxValueError", "wrap_for_export", "unwrap_from_import", "*")
+
+
+def invented_spellings(evaluator: Evaluator, module: Module) -> list[ast.AST]:
+    """The imports and attributes that name such a module."""
+    return [
+        node for node in module.occurrences(_WORD) if spelled(evaluator, module, node) in api.INVENTED_MODULES
+    ]
+
+
+def spelled(evaluator: Evaluator, module: Module, node: ast.AST) -> str:
+    match node, module.parent(node):
+        case ast.ImportFrom(str(source), level=0), _:
+            return source
+        case ast.alias(name), ast.ImportFrom(source, level=0):
+            return f"{source}.{name}"
+        case ast.alias(name), ast.Import():
+            return name
+        case ast.Attribute(base, word), _:
+            owner = evaluator.name(Expr(module, base))
+            return owner and f"{owner}.{word}"
+    return ""
+
+
+def mend(builder: FixBuilder, module: Module, node: ast.AST) -> None:
+    parent = module.parent(node)
+    members = [alias.name for alias in node.names] if isinstance(node, ast.ImportFrom) else []
+    members += [parent.attr] if isinstance(parent, ast.Attribute) else []
+    if missing := [member for member in members if member not in _MEMBERS]:
+        raise Declined(f"{api.REAL_MODULE} has no {missing[0]}")
+    if isinstance(node, ast.ImportFrom):
+        start = module.start(node)
+        source = re.match(rb"from[\s\\]+([\w.]+)", module.text(node).encode())
+        if source:
+            builder.replace_span(module, start + source.start(1), start + source.end(1), api.REAL_MODULE)
+    elif isinstance(node, ast.Attribute):
+        builder.rename(module, node, f"{api.REAL_MODULE}:")
+    elif isinstance(node, ast.alias) and isinstance(parent, ast.ImportFrom):
+        builder.move_import(module, node, _PACKAGE, _WORD)
+    elif isinstance(node, ast.alias) and node.asname:
+        builder.replace(module, node, f"{api.REAL_MODULE} as {node.asname}")
+    elif isinstance(node, ast.alias):
+        builder.drop_import(module, node)

@@ -1,0 +1,248 @@
+"""A program reduced to what matters to JAX's error state: meshes, contexts, checks and raises."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from enum import Flag, auto
+from typing import Literal, NamedTuple
+
+from jaxfix.codemods.analysis.meshes import Mesh
+from jaxfix.codemods.analysis.module import Module
+
+SiteKind = Literal["mesh", "context", "context with argument"]
+
+
+class Place(NamedTuple):
+    module: Module
+    node: ast.AST
+
+    @property
+    def line(self) -> int:
+        return self.module.line_of(self.module.start(self.node))
+
+
+class How(Flag):
+    """The way in which a piece of code comes to run."""
+
+    DIRECTLY = 0
+    LOOPED = auto()
+    TRACED = auto()  # by a transform that caches the trace
+    NOT_RUN = auto()  # traced only: `lower`, `eval_shape`
+    COMPILED = auto()  # ahead of time
+    SHARD_MAPPED = auto()
+
+
+@dataclass(frozen=True)
+class Site:
+    """Code that has a context of its own, or could be given one."""
+
+    module: Module
+    statements: tuple[ast.stmt, ...]
+    item: ast.withitem | None = None  # None for the statements that follow a global `set_mesh`
+    kind: SiteKind = "mesh"
+    early_context: ast.withitem | None = None  # entered before the mesh, in the same statement
+    next_raise: ast.stmt | None = None  # the statement right after the block, if that is a raise
+
+    @property
+    def place(self) -> Place:
+        return Place(self.module, self.item.context_expr if self.item else self.statements[0])
+
+
+class Array(NamedTuple):
+    """What is visible of a value. `home` is the mesh it lives on."""
+
+    kind: Literal["jax", "numpy", "number"] | None = None
+    rank: int | None = None
+    home: Mesh | None = None
+    rank_is_guess: bool = False
+    is_mapped: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """`set_error_if`, or an operation that calls it while one of `categories` is switched on."""
+
+    place: Place
+    predicate: Array
+    categories: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class Raise:
+    place: Place
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque:
+    """A call of something unknown, which may hold a check."""
+
+    place: Place
+
+
+@dataclass(frozen=True, eq=False)
+class SetMesh:
+    """A `lasting` mesh stays in force; another ends with the enclosing `Scope`."""
+
+    mesh: Mesh
+    lasting: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class SetBehavior:
+    """Switches the checks inside `jax.numpy` on or off."""
+
+    settings: tuple[tuple[str, bool], ...]
+    lasting: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class NewState:
+    """A context that is entered by hand, or by a class. It ends with the enclosing `Scope`."""
+
+    place: Place
+
+
+@dataclass(frozen=True, eq=False)
+class Exit:
+    kind: Literal["return", "break", "continue", "raise"]
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """A `with` statement."""
+
+    body: Steps
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The code of a site. `mesh` is the argument that its context was wrongly given."""
+
+    site: Site
+    body: Steps
+    mesh: Mesh | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Manager:
+    """The body of a `@contextmanager`, with the caller's block as its `Yield`."""
+
+    body: Steps
+
+
+@dataclass(frozen=True, eq=False)
+class Yield:
+    body: Steps
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    body: Steps
+    how: How = How.DIRECTLY
+    in_new_thread: bool = False
+
+
+class Question(NamedTuple):
+    """With `equals`, whether the subject is that constant: the first arm is yes and the second no."""
+
+    subject: Hashable
+    equals: Hashable = None
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """One of several arms. Choices with the same `question` get the same answer throughout a run."""
+
+    arms: tuple[Steps, ...]
+    question: Question | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """Known passes in order, or with `repeats` one pass that runs any number of times."""
+
+    passes: tuple[Steps, ...]
+    repeats: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Finally:
+    """`final` runs however `body` is left."""
+
+    body: Steps
+    final: Steps
+
+
+Step = (
+    Check | Raise | Opaque | SetMesh | SetBehavior | NewState | Exit
+    | Scope | Region | Manager | Yield | Call | Choice | Loop | Finally
+)  # fmt: skip
+Steps = tuple[Step, ...]
+
+
+def parts(step: Step) -> tuple[Steps, ...]:
+    match step:
+        case Scope(body) | Region(_, body) | Manager(body) | Yield(body) | Call(body):
+            return (body,)
+        case Choice(bodies) | Loop(bodies):
+            return bodies
+        case Finally(body, final):
+            return body, final
+    return ()
+
+
+class Holds(Flag):
+    """What some steps contain, at any depth."""
+
+    NOTHING = 0
+    USE = auto()  # a check or a raise under the mesh that is in force at their start
+    RAISE = auto()
+    MESH = auto()
+    SWITCH = auto()  # a mesh that is still in force at their end
+    CONTEXT = auto()
+    OTHER = auto()
+
+
+_HELD = {
+    Check: Holds.USE,
+    Raise: Holds.USE | Holds.RAISE,
+    SetMesh: Holds.MESH | Holds.SWITCH,
+    **dict.fromkeys((Opaque, SetBehavior, Region, Yield), Holds.OTHER),
+    NewState: Holds.CONTEXT,
+}
+
+
+class Contents:
+    """Remembers what each step holds, because calls share their steps."""
+
+    def __init__(self) -> None:
+        self._known: dict[Step, Holds] = {}
+
+    def of(self, steps: Steps) -> Holds:
+        found = Holds.NOTHING
+        for step in steps:
+            if step not in self._known:
+                self._known[step] = self._of_one(step)
+            found |= self._known[step]
+        return found
+
+    def _of_one(self, step: Step) -> Holds:
+        found = _HELD.get(type(step), Holds.NOTHING)
+        if isinstance(step, Region) and step.site.kind != "mesh":
+            found |= Holds.CONTEXT
+        for body in parts(step):
+            found |= self.of(body)
+        is_closed = isinstance(step, Scope) and any(
+            isinstance(inner, SetMesh) and not inner.lasting for inner in _unscoped(step.body)
+        )
+        return found & ~(Holds.USE | Holds.SWITCH) if is_closed else found
+
+
+def _unscoped(steps: Steps, depth: int = 6) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        if depth and not isinstance(step, Scope):
+            for body in parts(step):
+                yield from _unscoped(body, depth - 1)

@@ -1,0 +1,208 @@
+"""Turns statements into steps, following the project's own calls."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.folding import truth
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.scopes import Comprehension, FunctionNode
+from jaxfix.codemods.analysis.values import Expr, Frame, Items
+from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.rules.error_context_mesh import steps as s
+from jaxfix.codemods.rules.error_context_mesh.calling import Calls
+from jaxfix.codemods.rules.error_context_mesh.entering import Entries
+from jaxfix.codemods.rules.error_context_mesh.steps import Holds, Place, Site, Steps
+from jaxfix.codemods.rules.error_context_mesh.variation import Pass, PassEvaluator
+
+_MOST_UNROLLED = 40  # times that one loop is unrolled, so that nested loops stay cheap
+_DEEPEST = 90  # blocks, expressions and calls inside one another
+
+
+class Here(NamedTuple):
+    module: Module
+    frame: Frame | None = None
+    is_script: bool = False  # whether `__name__` is "__main__"
+    yielded: Steps = ()  # what runs at a `yield`
+
+    def expr(self, node: ast.expr) -> Expr:
+        return Expr(self.module, node, self.frame)
+
+
+class Tracer:
+    def __init__(self, evaluator: PassEvaluator, release: Version, has_implicit_checks: bool) -> None:
+        self.evaluator = evaluator
+        self.contents = s.Contents()
+        self.calls = Calls(self, release, has_implicit_checks)
+        self.entries = Entries(self, release)
+        self._unrolled: dict[ast.AST, int] = {}
+        self._depth = 0
+
+    def module(self, module: Module, is_script: bool) -> Steps:
+        return self.block(module.tree.body, Here(module, is_script=is_script))
+
+    def function(self, frame: Frame, yielded: Steps = ()) -> Steps:
+        node, here = frame.function.node, Here(frame.function.module, frame, yielded=yielded)
+        steps = (
+            self.expression(node.body, here) if isinstance(node, ast.Lambda) else self.block(node.body, here)
+        )
+        return steps if self.contents.of(steps) else ()
+
+    def block(self, statements: Sequence[ast.stmt], here: Here) -> Steps:
+        traced = [self._guarded(self._statement, statement, here) for statement in statements]
+        for index, (earlier, statement) in enumerate(pairwise(statements), 1):
+            if isinstance(earlier, ast.With) and self.is_lone_raise(statement, here):
+                traced[index] = (s.Raise(Place(here.module, statement)),)
+        return self._with_regions(here.module, statements, traced)
+
+    def is_lone_raise(self, statement: ast.stmt, here: Here) -> bool:
+        """`raise_if_error()`, or a call of a helper that has nothing else to do with errors or meshes."""
+        if not isinstance(statement, ast.Expr) or not isinstance(statement.value, ast.Call):
+            return False
+        steps = self.expression(statement.value, here)
+        while len(steps) == 1 and isinstance(steps[0], s.Call) and not steps[0].how:
+            steps = tuple(step for step in steps[0].body if not isinstance(step, s.Exit))
+        return len(steps) == 1 and isinstance(steps[0], s.Raise)
+
+    def _with_regions(self, module: Module, statements: Sequence[ast.stmt], traced: list[Steps]) -> Steps:
+        """Make a site of what follows a global `set_mesh`, from its first use to the last before the next."""
+        held = [self.contents.of(steps) for steps in traced]
+        switches = [index for index, holds in enumerate(held) if Holds.SWITCH in holds]
+        for start, end in zip(switches, [*switches[1:], len(held)], strict=False):
+            if uses := [index for index in range(start + 1, end) if Holds.USE in held[index]]:
+                inside = slice(uses[0], uses[-1] + 1)
+                region = s.Region(Site(module, tuple(statements[inside])), _joined(traced[inside]))
+                traced[inside] = [(region,), *[()] * (uses[-1] - uses[0])]
+        return _joined(traced)
+
+    def _guarded(self, trace: Callable[..., Steps], node: ast.AST, here: Here) -> Steps:
+        if self._depth > _DEEPEST:
+            return (s.Opaque(Place(here.module, node)),)
+        self._depth += 1
+        try:
+            return trace(node, here)
+        finally:
+            self._depth -= 1
+
+    def _statement(self, statement: ast.stmt, here: Here) -> Steps:
+        match statement:
+            case ast.With() | ast.AsyncWith():
+                return self.entries.statement(statement, here)
+            case ast.If(test, body, orelse):
+                return self._branch(
+                    test, here, lambda: self.block(body, here), lambda: self.block(orelse, here)
+                )
+            case ast.For(_, iterable, body, orelse) | ast.AsyncFor(_, iterable, body, orelse):
+                loop = self._loop(iterable, here, lambda inner: self.block(body, inner))
+                return loop + self.block(orelse, here)
+            case ast.While(test, body, orelse):
+                steps = self.expression(test, here) + self.block(body, here)
+                return self._repeated(steps, is_certain=truth(self.evaluator.value(here.expr(test))) is True)
+            case ast.Try() | ast.TryStar():
+                return self._attempt(statement, here)
+            case ast.Match(subject, cases):
+                arms = [self.block(case.body, here) for case in cases]
+                question = self.evaluator.question(here.expr(subject))[0]
+                last = cases[-1]
+                is_total = (
+                    isinstance(last.pattern, ast.MatchAs) and not last.pattern.pattern and not last.guard
+                )
+                key = question and s.Question((question, statement))
+                return self.expression(subject, here) + self.choice([*arms, *[()] * (not is_total)], key)
+            case ast.Return(value):
+                return (*(self.expression(value, here) if value else ()), s.Exit("return"))
+            case ast.Raise():
+                return (s.Exit("raise"),)
+            case ast.Break() | ast.Continue():
+                return (s.Exit("break" if isinstance(statement, ast.Break) else "continue"),)
+            case ast.Expr(value) | ast.Assign(_, value) | ast.AnnAssign(_, _, ast.expr() as value):
+                return self.expression(value, here)
+            case ast.AugAssign(_, _, value) | ast.Assert(value):
+                return self.expression(value, here)
+        return ()
+
+    def _attempt(self, statement: ast.Try | ast.TryStar, here: Here) -> Steps:
+        body = self.block(statement.body, here)
+        handlers = [self.block(handler.body, here) for handler in statement.handlers]
+        # A handler runs after some of the body; all of it is the path that shows the most.
+        arms = [
+            body + self.block(statement.orelse, here),
+            *((s.Call(body), *handler) for handler in handlers),
+        ]
+        steps = self.choice(arms, None) if any(handlers) else arms[0]
+        final = self.block(statement.finalbody, here)
+        return (s.Finally(steps, final),) if final else steps
+
+    def _branch(self, test: ast.expr, here: Here, yes: Callable[[], Steps], no: Callable[[], Steps]) -> Steps:
+        first = self.expression(test, here)
+        if isinstance(test, ast.Compare) and isinstance(test.left, ast.Name) and test.left.id == "__name__":
+            return yes() if here.is_script == isinstance(test.ops[0], ast.Eq) else no()
+        holds = truth(self.evaluator.value(here.expr(test)))
+        if holds is not None:
+            return first + (yes() if holds else no())
+        arms = [yes(), no()]
+        if not any(arms):
+            return first
+        question, is_negated = self.evaluator.question(here.expr(test))
+        return first + self.choice(arms[::-1] if is_negated else arms, question)
+
+    def choice(self, arms: Sequence[Steps], question: s.Question | None) -> Steps:
+        if len(arms) == 1:
+            return arms[0]
+        return (s.Choice(tuple(arms), question),) if any(arms) else ()
+
+    def _loop(self, iterable: ast.expr, here: Here, trace: Callable[[Here], Steps]) -> Steps:
+        first, body = self.expression(iterable, here), trace(here)
+        if not self.contents.of(body):
+            return first + self._repeated(body, is_certain=False)
+        source = here.expr(iterable)
+        elements = self.evaluator.passes(source)
+        count = self._unrolled[iterable] = self._unrolled.get(iterable, 0) + 1
+        if not elements or count > _MOST_UNROLLED or Holds.MESH not in self.contents.of(body):
+            value = self.evaluator.value(source)
+            return first + self._repeated(body, is_certain=isinstance(value, Items) and bool(value.items))
+        passes = (trace(here._replace(frame=Pass(source, element))) for element in elements)
+        return (*first, s.Loop(tuple(passes), repeats=False))
+
+    def _repeated(self, body: Steps, is_certain: bool) -> Steps:
+        if not body:
+            return ()
+        return (s.Loop((body,) * (2 if is_certain else 1), repeats=not is_certain),)
+
+    def expression(self, node: ast.expr, here: Here) -> Steps:
+        if isinstance(node, ast.Name | ast.Constant | FunctionNode):
+            return ()
+        return self._guarded(self._expression, node, here)
+
+    def _expression(self, node: ast.expr, here: Here) -> Steps:
+        if isinstance(node, ast.IfExp):
+            yes, no = node.body, node.orelse
+            return self._branch(
+                node.test, here, lambda: self.expression(yes, here), lambda: self.expression(no, here)
+            )
+        if isinstance(node, Comprehension):
+            return self._comprehension(node, node.generators, here)
+        if isinstance(node, ast.BoolOp):
+            first, *rest = (self.expression(operand, here) for operand in node.values)
+            return first + self.choice([_joined(rest), ()], None)
+        children = (c.value if isinstance(c, ast.keyword) else c for c in ast.iter_child_nodes(node))
+        steps = _joined([self.expression(child, here) for child in children if isinstance(child, ast.expr)])
+        if isinstance(node, ast.Call):
+            return steps + self.calls.call(here.expr(node))
+        if isinstance(node, ast.Yield):
+            return steps + here.yielded
+        return steps + self.calls.operation(here.expr(node))
+
+    def _comprehension(self, node: Comprehension, loops: list[ast.comprehension], here: Here) -> Steps:
+        if loops:
+            return self._loop(loops[0].iter, here, lambda inner: self._comprehension(node, loops[1:], inner))
+        made = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
+        tests = [test for loop in node.generators for test in loop.ifs]
+        return _joined([self.expression(part, here) for part in tests + made])
+
+
+def _joined(pieces: Sequence[Steps]) -> Steps:
+    return tuple(step for steps in pieces for step in steps)
