@@ -1,0 +1,95 @@
+"""The places in a module that spell a low-level name."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.project import is_jax
+from jaxfix.codemods.analysis.references import imports_of, uses_of_names
+from jaxfix.codemods.analysis.scopes import Binding, uses_of
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.editing.import_removal import is_exported
+from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.rules.typed_collective.spellings import NAMES, SPELLINGS, Spelling
+
+_PARTIALS = ("functools.partial", "jax.tree_util.Partial")
+
+
+class Use(NamedTuple):
+    """`callee` is the function, or a primitive's `bind`. `call` calls it, or is the `partial` that takes it."""
+
+    spelling: Spelling
+    callee: Expr
+    role: Literal["call", "partial", "value", "identity"]
+    call: ast.Call | None = None
+
+
+class Export(NamedTuple):
+    """An import that must go on binding its name."""
+
+    spelling: Spelling
+    binding: Binding
+
+
+def uses_in(context: Context, module: Module) -> Iterator[Use]:
+    """An alias or a re-export is mended where it is made, so the uses of those are left out."""
+    evaluator = context.evaluator
+    for expr in uses_of_names(evaluator, module, SPELLINGS):
+        use = use_at(evaluator, expr)
+        if use and not _is_fallback(context, expr):
+            yield use
+
+
+def use_at(evaluator: Evaluator, expr: Expr) -> Use | None:
+    spelling, module = SPELLINGS.get(evaluator.name(expr)), expr.module
+    if spelling is None:
+        return None
+    parent = module.parent(expr.node)
+    if spelling.is_primitive:
+        if not (isinstance(parent, ast.Attribute) and parent.attr == "bind"):
+            return None
+        expr, parent = expr.at(parent), module.parent(parent)
+    elif not _comes_from_jax(evaluator, expr):
+        return None
+    if isinstance(parent, ast.Call):
+        if parent.func is expr.node:
+            return Use(spelling, expr, "call", parent)
+        if parent.args[:1] == [expr.node] and evaluator.name(expr.at(parent.func)) in _PARTIALS:
+            return Use(spelling, expr, "partial", parent)
+    is_key = isinstance(parent, ast.Dict) and expr.node in parent.keys
+    is_inspected = is_key or isinstance(parent, ast.Compare | ast.Attribute)
+    return Use(spelling, expr, "identity" if is_inspected else "value")
+
+
+def _comes_from_jax(evaluator: Evaluator, expr: Expr) -> bool:
+    if isinstance(expr.node, ast.Attribute):
+        return bool(evaluator.name(expr.at(expr.node.value)))
+    return all(b.module is expr.module and is_jax(b.imported) for b in evaluator.bindings(expr))
+
+
+def _is_fallback(context: Context, expr: Expr) -> bool:
+    root = expr.node
+    while isinstance(root, ast.Attribute):
+        root = root.value
+    imports = context.evaluator.bindings(expr.at(root))
+    return context.is_guarded(expr.module, expr.node) or (
+        bool(imports) and all(context.is_guarded(binding.module, binding.node) for binding in imports)
+    )
+
+
+def exports_in(context: Context, module: Module) -> Iterator[Export]:
+    """An import that its own module never reads can only be there for others."""
+    evaluator = context.evaluator
+    if not any(name.encode() in module.code for name in NAMES):
+        return
+    for binding in imports_of(evaluator, module, SPELLINGS):
+        spelling = SPELLINGS.get(binding.imported)
+        has_rival = any(other.imported != binding.imported for other in binding.scope.table[binding.name])
+        if spelling is None or spelling.is_primitive or has_rival or context.is_guarded(module, binding.node):
+            continue
+        if not uses_of(binding) or is_exported(evaluator, binding):
+            yield Export(spelling, binding)
