@@ -10,8 +10,9 @@ from jaxfix.cli import text_report
 from jaxfix.cli.configuration import Configuration
 from jaxfix.cli.errors import UsageError
 from jaxfix.cli.options import Options
-from jaxfix.cli.outcome import Outcome, shard_filter
+from jaxfix.cli.outcome import Outcome
 from jaxfix.cli.planning import plan_paths
+from jaxfix.cli.sharding import shard_of
 from jaxfix.cli.terminal import Output, ProgressBar, inert
 from jaxfix.cli.text_report import Mode
 from jaxfix.codemods.pipeline import Migration, Plan
@@ -57,8 +58,9 @@ class Command:
             from jaxfix.cli.undo import undo
 
             return undo(self.stderr)
+        self._warn_of_a_killed_run()
         plan, errors = self._plan()
-        outcome = self._execute(plan)
+        outcome = self._execute(self._start(plan))
         outcome = outcome._replace(errors=outcome.errors | errors)
         self._report(outcome)
         is_left = outcome.remaining or self.has_failed or (outcome.fixed and self.mode != "write")
@@ -80,26 +82,79 @@ class Command:
         except SourceError as error:
             raise UsageError(f"{display_name(path)}: {error}") from None
 
-    def _execute(self, plan: Plan) -> Outcome:
-        migration = Migration(plan, ProgressBar(self.stderr))
+    def _warn_of_a_killed_run(self) -> None:
+        if os.path.exists(os.path.join(".jaxfix_cache", "pending.json")):
+            from jaxfix.cli.saving import half_applied_warning
+
+            if (warning := half_applied_warning()) and self.mode == "write" and not self.is_filter:
+                raise UsageError(f"nothing written: {warning}")
+            self.notes += [f"Warning: {warning}."] if warning else []
+
+    def _start(self, plan: Plan) -> Migration:
+        if self.request.from_error is None:
+            return Migration(plan, ProgressBar(self.stderr))
+        from jaxfix.cli.from_error import Log
+
+        log = Log(self.request.from_error, plan)
+        migration = Migration(log.plan, ProgressBar(self.stderr))
+        complaints = log.complaints(migration)
+        self.notes += complaints
+        self.has_failed = bool(complaints)
+        return migration
+
+    def _execute(self, migration: Migration) -> Outcome:
+        if self.request.shard:
+            migration = shard_of(migration, *self.request.shard)
+        if self.request.interactive:
+            return self._review(migration)
         if self.mode != "check":
             migration.run()
-        outcome = Outcome.of(migration, is_written=self.mode == "write")
-        if self.mode == "write" and self.is_filter:
-            for path, document in plan.given.items():
-                self.stdout.write(outcome.changes[path].after.raw if outcome.changes else document.raw)
-        elif self.mode == "write":
-            from jaxfix.codemods.sources.writing import replace_together
+        return self._write(migration) if self.mode == "write" else Outcome.of(migration, is_written=False)
 
-            for group in outcome.groups():
-                replace_together(
-                    {p: (outcome.changes[p].before.raw, outcome.changes[p].after.raw) for p in group}
-                )
+    def _review(self, migration: Migration) -> Outcome:
+        from jaxfix.cli.keyboard import Keyboard
+        from jaxfix.cli.prompt import Review
+
+        keyboard = Keyboard(is_stdin_taken=self.request.from_error == _STDIN)
+        review = Review(migration, self.stdout if self._format == "text" else self.stderr, keyboard)
+        with review.keeping_answers():
+            migration.run(review)
+            outcome = None if self.request.verify else self._write(migration)
+        outcome = outcome or self._write(migration)
+        if silenced := sum(finding.fix in review.silencers for finding in outcome.fixed):
+            self.notes.append(f"Added {text_report.counted(silenced, 'ignore comment')}.")
+        return outcome._replace(
+            fixed=[finding for finding in outcome.fixed if finding.fix not in review.silencers]
+        )
+
+    def _write(self, migration: Migration) -> Outcome:
+        outcome = Outcome.of(migration, is_written=True)
+        if self.is_filter:
+            for path, document in migration.plan.given.items():
+                self.stdout.write(outcome.changes[path].after.raw if outcome.changes else document.raw)
+            return outcome
+        if not outcome.changes and self.request.verify is None:
+            return outcome
+        from jaxfix.cli.saving import Disk
+
+        with Disk() as disk:
+            if self.request.verify is None:
+                outcome = disk.show(outcome)
+            else:
+                from jaxfix.cli.verify import Verification
+
+                verification = Verification(self.request.verify, self.stderr)
+                outcome = verification.run(migration, disk)
+                self.has_failed |= verification.has_failed
+        self.notes += disk.notes
         return outcome
 
+    @property
+    def _format(self) -> str:
+        return str(self.configuration.option("format", os.getcwd(), "text"))
+
     def _report(self, outcome: Outcome) -> None:
-        folder = os.getcwd()
-        style = self.configuration.option("format", folder, "text")
+        style = self._format
         has_result = self.mode == "write" and self.is_filter
         if style != "text":
             from jaxfix.cli.machine_reports import REPORTS
@@ -111,7 +166,7 @@ class Command:
         listing = (
             self.stdout if style == "text" and self.mode != "dry-run" and not has_result else self.stderr
         )
-        if self.configuration.option("statistics", folder):
+        if self.configuration.option("statistics", os.getcwd()):
             text_report.show_statistics(listing, outcome)
         elif style == "text":
             shown = outcome._replace(fixed=[]) if self.request.interactive else outcome

@@ -1,4 +1,4 @@
-"""The settings of each folder: the command line over the nearest `[tool.jaxfix]` over what can be detected."""
+"""Each folder's settings: the command line, then the nearest `[tool.jaxfix]`, then what is detected."""
 
 from __future__ import annotations
 

@@ -104,6 +104,11 @@ def exit_code(arguments: list[str]) -> int:
     except OSError as error:  # such as a full disk under stdout, or a working folder that has been removed
         Output(sys.stderr).line(f"jaxfix: error: {inert(str(error))}")
         return 2
+    except Exception as error:
+        if os.environ.get("JAXFIX_DEBUG"):
+            raise
+        Output(sys.stderr).line(f"jaxfix: internal error: {inert(repr(error))} (see JAXFIX_DEBUG)")
+        return 2
 
 
 def run() -> None:

@@ -1,4 +1,4 @@
-"""Writing to stdout and stderr: UTF-8 whatever the locale, colour on a terminal, and users' text kept inert."""
+"""Output: UTF-8 whatever the locale, colour on a terminal, and users' text kept inert."""
 
 from __future__ import annotations
 

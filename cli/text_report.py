@@ -127,4 +127,5 @@ def raised_requirements(outcome: Outcome) -> Iterator[str]:
         needed = max(version for folder, version in by_folder.items() if floors[folder] == (floor, name))
         if needed > floor:
             old, new = format_version(floor), format_version(needed)
-            yield f"The fixes need JAX {new}, but {name} allows {old}: raise it to jax>={new}, or use --min-jax {old}."
+            advice = f"raise it to jax>={new}, or use --min-jax {old}"
+            yield f"The fixes need JAX {new}, but {name} allows {old}: {advice}."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis.crash import Crash
 from jaxfix.codemods.analysis.project import Project
@@ -13,8 +13,12 @@ from jaxfix.codemods.rules.finding import Finding
 from jaxfix.codemods.rules.registry import RULES
 from jaxfix.codemods.rules.rule import Rule
 from jaxfix.codemods.rules.settings import Settings
+from jaxfix.codemods.sources.document import is_notebook
 from jaxfix.codemods.sources.errors import SourceError
 from jaxfix.codemods.sources.parsing import parse
+
+if TYPE_CHECKING:
+    from jaxfix.codemods.analysis.evaluator import Evaluator
 
 
 class Task(NamedTuple):
@@ -31,40 +35,50 @@ class Inspection(NamedTuple):
 
 def inspect(project: Project, task: Task) -> Inspection:
     project.trim()
-    try:
-        skim = skim_of(project, task.path)
-        if not skim.code:
-            project.document(task.path)  # raises the reason, unless the file is just empty
-        rules = [rule for name, rule in RULES.items() if name in task.settings.rules]
-        is_filtered = task.crash is None and "JAXFIX_NO_FILTER" not in os.environ
-        wanting = [rule for rule in rules if not is_filtered or rule.wants(skim, task.settings)]
-        if wanting:
-            return _run_rules(project, task, wanting)
-        if task.is_named:
-            parse(skim.code, notebook=task.path.lower().endswith(".ipynb"))
-    except SourceError as error:
-        return Inspection(error=str(error))
-    return Inspection()
-
-
-def _run_rules(project: Project, task: Task, rules: list[Rule]) -> Inspection:
-    from jaxfix.codemods.analysis.evaluator import Evaluator
-    from jaxfix.codemods.rules.context import Context
-
-    module, evaluator = project.load(task.path), Evaluator(project)
     findings: list[Finding] = []
     problem = ""
-    for rule in rules:
-        try:
-            found = list(rule.run(Context(rule.name, evaluator, task.settings, task.crash), module))
-            findings += _shown_by(task.crash, found) if task.crash and not rule.reads_crashes else found
-        except RecursionError:
-            problem = f"not analysed by {rule.name}: it is nested too deeply"
-        except Exception as error:  # one rule's bug must not end a batch
-            if os.environ.get("JAXFIX_DEBUG"):
+    try:
+        run = _Run(project, task)
+        for rule in (rule for name, rule in RULES.items() if name in task.settings.rules):
+            try:
+                findings += run.findings_of(rule)
+            except SourceError:
                 raise
-            problem = f"not analysed by {rule.name}: internal error {error!r} (JAXFIX_DEBUG=1 shows where)"
+            except RecursionError:
+                problem = f"not analysed by {rule.name}: it is nested too deeply"
+            except Exception as error:  # one rule's bug must not end a batch
+                if os.environ.get("JAXFIX_DEBUG"):
+                    raise
+                problem = f"not analysed by {rule.name}: internal error {error!r} (see JAXFIX_DEBUG)"
+        if task.is_named and run.evaluator is None:
+            parse(run.skim.code, notebook=is_notebook(task.path))
+    except SourceError as error:
+        return Inspection(error=str(error))
     return Inspection(tuple(_not_silenced(project, findings)), problem)
+
+
+class _Run:
+    """The rules on one file. They share an evaluator, which is made only once a rule wants the file."""
+
+    def __init__(self, project: Project, task: Task) -> None:
+        self._project, self._task = project, task
+        self._is_filtered = task.crash is None and "JAXFIX_NO_FILTER" not in os.environ
+        self.evaluator: Evaluator | None = None
+        self.skim = skim_of(project, task.path)
+        if not self.skim.code:
+            project.document(task.path)  # raises the reason, unless the file is just empty
+
+    def findings_of(self, rule: Rule) -> Iterable[Finding]:
+        task = self._task
+        if self._is_filtered and not rule.wants(self.skim, task.settings):
+            return ()
+        from jaxfix.codemods.analysis.evaluator import Evaluator
+        from jaxfix.codemods.rules.context import Context
+
+        module = self._project.load(task.path)
+        self.evaluator = self.evaluator or Evaluator(self._project)
+        found = list(rule.run(Context(rule.name, self.evaluator, task.settings, task.crash), module))
+        return _shown_by(task.crash, found) if task.crash and not rule.reads_crashes else found
 
 
 def _shown_by(crash: Crash, findings: Iterable[Finding]) -> Iterator[Finding]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis.project import Project
@@ -26,7 +27,21 @@ MOST_PASSES = 40  # fixes that overlap wait for the next pass
 _RECURSION_LIMIT = 4000
 
 Identity = tuple[str, str, int, str]
-Chooser = Callable[[Finding, Sequence[Finding]], Fix | None]
+
+
+class Round(NamedTuple):
+    """The pass in which a chooser is asked."""
+
+    batch: Batch  # what has been accepted
+    waiting: Sequence[Finding]
+
+
+Chooser = Callable[[Finding, Round], Fix | None]
+
+
+class Choice(NamedTuple):
+    finding: Finding  # as it was offered
+    fix: Fix
 
 
 class StopChoosing(Exception):
@@ -64,14 +79,44 @@ class Migration:
         self.plan, self._progress = plan, progress
         # A log's line numbers hold only for the code that wrote it.
         self._is_single_pass = any(task.crash for task in plan.tasks)
+        self._start({})
+        self._inspect(plan.tasks)
+        self._first_inspections = dict(self._inspections)
+
+    def _start(self, inspections: dict[Task, Inspection]) -> None:
+        self.project = Project(self.plan.roots, self.plan.given, self.plan.size_limit)
         self.changes: dict[str, Change] = {}
+        self.choices: dict[Identity, Choice] = {}
         self.fixed: list[Finding] = []  # each with the fix that was applied, placed in the original files
         self._steps: dict[str, list[list[Edit]]] = {}
         self._refused: dict[Identity, str] = {}
         self._write_errors: dict[str, str] = {}
-        self._inspections: dict[Task, Inspection] = {}
-        self.project = Project(plan.roots, plan.given, plan.size_limit)
-        self._inspect(plan.tasks)
+        self._inspections = inspections
+
+    def restarted(self, selection: Mapping[str, Settings]) -> Migration:
+        """This run as it was before any fix, without inspecting every file again."""
+        fresh = copy.copy(self)
+        originals = {path: change.before for path, change in self.changes.items()}
+        fresh.plan = self.plan._replace(selection=selection, given={**self.plan.given, **originals})
+        fresh._start(dict(self._first_inspections))
+        fresh._inspect([])
+        return fresh
+
+    def replayed(self, kept: Collection[Identity]) -> Migration:
+        """The same run with only some of its choices, whatever has been written to disk since."""
+        replay = self.restarted(self.plan.selection)
+
+        def choose(finding: Finding, _: Round) -> Fix | None:
+            if (identity := replay.identity(finding)) not in kept:
+                return None
+            offered, fix = self.choices[identity]
+            return finding.fix if fix == offered.fix else fix if finding.fix == offered.fix else None
+
+        replay.run(choose)
+        return replay
+
+    def has_findings(self, task: Task) -> bool:
+        return task in self._inspections and bool(self._inspections[task].findings)
 
     @property
     def errors(self) -> dict[str, str]:
@@ -114,7 +159,7 @@ class Migration:
         return [Change(file.before, file.after) for file in apply_fixes(self.project, [fix]).values()]
 
     def run(self, choose: Chooser | None = None) -> None:
-        """Apply fixes until none is left. A chooser also gets the findings still waiting in this pass."""
+        """Apply fixes until none is left. Without a chooser, the settings decide."""
         choose = choose or (lambda finding, _: finding.fix if self.is_allowed(finding) else None)
         rejected: set[Identity] = set()
         for _ in range(1 if self._is_single_pass else MOST_PASSES):
@@ -135,11 +180,13 @@ class Migration:
                 if finding.fix is None or not (finding.fix in answers or batch.admits(finding.fix)):
                     continue
                 if finding.fix not in answers:
-                    answers[finding.fix] = choose(finding, waiting)
+                    answers[finding.fix] = choose(finding, Round(batch, waiting))
                 fix = answers[finding.fix]
                 if fix is None:
                     rejected.add(self.identity(finding))
                 elif batch.admits(fix):
+                    if fix not in batch:
+                        self.choices[self.identity(finding)] = Choice(self.in_original(finding), fix)
                     batch.add(fix)
                     chosen.append(_with_fix(finding, fix))
         except StopChoosing:
@@ -148,7 +195,7 @@ class Migration:
 
     def _apply(self, chosen: list[Finding]) -> None:
         fixes = list(dict.fromkeys(finding.fix for finding in chosen if finding.fix))
-        links, groups = linked_files(fixes), dict[tuple[str, ...], list[Fix]]()
+        links, groups = linked_files(fix.paths for fix in fixes), dict[tuple[str, ...], list[Fix]]()
         for fix in fixes:
             groups.setdefault(links[fix.paths[0]], []).append(fix)
         died = _Applied({}, [], {}, "not fixed: the process that was rewriting it died")
@@ -247,7 +294,7 @@ def _involves(inspection: Inspection | None, paths: set[str]) -> bool:
     """Whether findings may be out of date now that some files have changed."""
     return inspection is not None and any(
         RULES[finding.rule].crosses_modules
-        or not paths.isdisjoint([finding.place.path, *(finding.fix.paths if finding.fix else ())])
+        or not paths.isdisjoint(finding.paths)
         or not paths.isdisjoint(related.place.path for related in finding.related)
         for finding in inspection.findings
     )

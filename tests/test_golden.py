@@ -1,4 +1,4 @@
-"""Every folder golden/<rule>/<case>/ is a test. With UPDATE_GOLDEN=1, after/ and report.txt are written afresh."""
+"""Every folder golden/<rule>/<case>/ is a test. UPDATE_GOLDEN=1 rewrites its after/ and report.txt."""
 
 import os
 import shutil

@@ -16,6 +16,7 @@ class Crash(NamedTuple):
     kind: str  # "ValueError", "DeprecationWarning"
     message: str  # on one line
     frames: tuple[LoggedFrame, ...]  # outermost first, through chained tracebacks
+    named: tuple[LoggedFrame, ...] = ()  # the places that the message itself gives, such as a kernel's
 
     @property
     def text(self) -> str:

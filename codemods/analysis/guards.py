@@ -1,4 +1,4 @@
-"""Code that is there for other JAX releases: version tests, `hasattr` probes and `except ImportError` arms."""
+"""Code for other JAX releases: version tests, `hasattr` probes and `except ImportError` arms."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class Guards:
         return isinstance(child, ast.stmt) and self._follows_an_exit(module, child)
 
     def _is_shim_arm(self, module: Module, attempt: ast.Try, child: ast.AST) -> bool:
-        """`try: import jax ... except ImportError: jax = None` makes JAX optional; it has no second spelling."""
+        """`try: import jax / except ImportError: jax = None` only makes JAX optional, so it is none."""
         handlers = [handler for handler in attempt.handlers if _caught(handler) & _PROBED_ERRORS]
         if isinstance(child, ast.ExceptHandler):
             return child in handlers and self._uses_jax(module, attempt.body) and _is_probing(child, attempt)

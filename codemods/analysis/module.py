@@ -1,6 +1,6 @@
 """One parsed file: positions, parents, and the places where a word stands.
 
-Walking a tree in Python costs more than parsing it, so only the statements that someone asks about are indexed.
+Walking a tree in Python costs more than parsing it, so statements are indexed on demand.
 """
 
 from __future__ import annotations
@@ -310,7 +310,7 @@ def first_line(node: Any) -> int:
 
 
 def _last_line(node: Any) -> int:
-    return int((node.body[-1] if isinstance(node, ast.match_case) else node).end_lineno)
+    return int((node.body[-1] if isinstance(node, ast.match_case) else node).end_lineno or 0)
 
 
 def _members_on(block: list[Any], line: int) -> list[Any]:

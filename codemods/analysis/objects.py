@@ -100,13 +100,14 @@ def _stored_value(evaluator: Evaluator, owner: Instance, target: Expr) -> Value:
         return Unknown(target)
     function = Function(module, method)
     constructors = [binding.node for binding in class_bindings(evaluator, owner.cls, "__init__")]
+    frame = None
     if owner.call and constructors == [method]:
         made = owner.call
         frame = evaluator.frame(
             function, Call(function, (owner, *made.args), made.keywords, made.site, made.open)
         )
-    else:
-        frame = evaluator.frame(function, Call(function, (owner,), open=True)) if owner.call else None
+    elif owner.call:
+        frame = evaluator.frame(function, Call(function, (owner,), open=True))
     value = evaluator.value(Expr(module, statement.value, frame))
     return evaluator.item(value, Const(path[0])) if path else value
 

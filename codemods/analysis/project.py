@@ -65,7 +65,9 @@ class Project:
         if path in self._refused:
             raise self._refused[path]
         try:
-            self._modules[path] = self._modules.pop(path, None) or Module(self.document(path))
+            self._modules[path] = (
+                self._modules.pop(path) if path in self._modules else Module(self.document(path))
+            )
         except SourceError as error:
             self._refused[path] = error
             raise

@@ -42,7 +42,7 @@ def references(evaluator: Evaluator, binding: Binding) -> list[Expr]:
 
 
 def outside_uses(evaluator: Evaluator, binding: Binding) -> tuple[list[Expr], list[Binding]]:
-    """Uses of a module's or class's attribute as `owner.name` or through `import *`, and the imports of it."""
+    """Uses of a binding as `owner.name` or through `import *`, and the imports of it."""
     in_class = isinstance(binding.scope.node, ast.ClassDef)
     if binding.scope.parent and not in_class:
         return [], []

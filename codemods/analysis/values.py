@@ -144,7 +144,7 @@ class Class(Value):
 
 
 class Call(Value):
-    """The result of a call that is not followed: `func` is not the project's. A `partial` is already merged in.
+    """A call with any `partial` merged in. As a value, the result of one that is not followed.
 
     `open` means that `*args` or `**kwargs` may add arguments. `site` is the call or the decorator.
     """
@@ -210,7 +210,7 @@ class Item(Value):
 
 
 class Operation(Value):
-    """Arithmetic or a comparison that does not fold. `operator` is the `ast` class, such as `ast.FloorDiv`."""
+    """Arithmetic or a comparison that does not fold. `operator` is a class such as `ast.FloorDiv`."""
 
     __match_args__ = ("operator", "operands")
 

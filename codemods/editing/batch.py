@@ -41,11 +41,10 @@ def _touch(edits: list[Edit], table: dict[str, set[Edit]]) -> bool:
     return any(overlap(edit, other) for edit in edits for other in table.get(edit.path, ()))
 
 
-def linked_files(fixes: Iterable[Fix]) -> dict[str, tuple[str, ...]]:
-    """For each file, all the files that fixes tie to it, itself included."""
+def linked_files(ties: Iterable[Iterable[str]]) -> dict[str, tuple[str, ...]]:
+    """For each file, all the files that are tied to it through any chain, itself included."""
     groups: dict[str, tuple[str, ...]] = {}
-    for fix in fixes:
-        paths = fix.paths
+    for paths in ties:
         group = tuple(sorted({member for path in paths for member in groups.get(path, (path,))}))
         groups.update(dict.fromkeys(group, group))
     return groups

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Collection
+from itertools import pairwise
 
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
@@ -44,7 +45,7 @@ class FixBuilder:
         self.replace(module, node, self.spell(module, node, dotted))
 
     def spell(self, module: Module, at: ast.AST, dotted: str) -> str:
-        """How to write `module.name` (or `module:name.attribute`) at a node. Any import needed is requested."""
+        """How to write `module.name` (or `module:name.attribute`) at a node. Requests any import needed."""
         text, change = spelling.spell(self.project, module, at, dotted)
         if change:
             if any(
@@ -73,7 +74,7 @@ class FixBuilder:
         )
 
     def drop_import(self, module: Module, alias: ast.alias) -> None:
-        """Remove an import even if its name is still used. One that a fix leaves unused goes without asking."""
+        """Remove an import even if it is still used. One that a fix leaves unused goes by itself."""
         self._imports.append(dropping(module, alias))
 
     def move_import(self, module: Module, alias: ast.alias, source: str, name: str) -> None:
@@ -137,7 +138,7 @@ class FixBuilder:
 
     def build(self, grade: Grade = "safe", *, needs: Version | None = None) -> Fix:
         edits = sorted(set(self._edits))
-        if any(a.path == b.path and overlap(a, b) for a, b in zip(edits, edits[1:], strict=False)):
+        if any(a.path == b.path and overlap(a, b) for a, b in pairwise(edits)):
             raise Declined("the places to change lie inside one another")
         if not edits and not self._imports:
             raise Declined("there is nothing here to change")

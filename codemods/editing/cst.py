@@ -60,6 +60,7 @@ class Slice:
                 self._places.setdefault((start.line, start.column), []).append(node)
                 self._places.setdefault((start.line, start.column, end.line, end.column), []).append(node)
         first, last = map(self._position, self.module.span(original))
+        found: list[cst.CSTNode]
         if isinstance(original, ast.stmt):
             kinds = (cst.BaseStatement, cst.BaseSmallStatement)
             found = [node for kind in kinds for node in self._places.get(first, ()) if isinstance(node, kind)]

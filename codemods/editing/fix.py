@@ -22,7 +22,7 @@ class Edit(NamedTuple):
 
 
 class ImportChange(NamedTuple):
-    """`from module import name as alias`, or `import module as alias`, to add near an offset or drop there."""
+    """`from module import name as alias`, or `import module as alias`, to add or drop at an offset."""
 
     path: str
     at: int
@@ -58,7 +58,7 @@ class Fix(NamedTuple):
 
     @property
     def paths(self) -> list[str]:
-        return sorted({change.path for change in (*self.edits, *self.imports)})
+        return sorted({edit.path for edit in self.edits} | {change.path for change in self.imports})
 
 
 def overlap(one: Edit, other: Edit) -> bool:

@@ -80,7 +80,7 @@ def _is_imported(module: Module, change: ImportChange, statement: ast.stmt | Non
 
 
 def _run_around(block: list[ast.stmt], member: ImportNode) -> list[ImportNode]:
-    """The unbroken series of imports that one belongs to. Within it, order does not change what runs first."""
+    """The unbroken series of imports that one belongs to. No other code runs between them."""
     start = end = block.index(member)
     while start and isinstance(block[start - 1], ImportNode):
         start -= 1

@@ -40,7 +40,7 @@ Spelling = tuple[str, ImportChange | None]
 
 
 def spell(project: Project, module: Module, at: ast.AST, dotted: str) -> Spelling:
-    """`dotted` is `module.name`, or `module:name.attribute` where the module ends earlier than the last dot."""
+    """`dotted` is `module.name`, or `module:name.attribute` where the module ends earlier."""
     source, _, rest = dotted.partition(":") if ":" in dotted else dotted.rpartition(".")
     full = f"{source}.{rest}".rstrip(".")
     usable = [binding for binding in _visible_imports(module, at) if _is_usable(binding, at)]
@@ -85,7 +85,7 @@ def _is_loaded(source: str, prefix: str, usable: list[Binding]) -> bool:
 
 
 def _anchor(module: Module, at: ast.AST, source: str, usable: list[Binding]) -> Binding | None:
-    """The import to stand beside. That of the old name keeps an import as late, local or optional as it was."""
+    """The import to stand beside. The old name's keeps the new one as late, local or optional."""
     siblings = [binding for binding in usable if _from_module(binding) == source]
     if siblings or not is_jax(source):
         return siblings[0] if siblings else None

@@ -63,7 +63,7 @@ def argument_spans(module: Module, call: ast.Call) -> dict[ast.expr | ast.keywor
 
 
 def removal_spans(module: Module, spans: list[Span], unwanted: set[int]) -> list[Span]:
-    """What to delete so that some of a list's items go, with their commas, and comments on the others stay."""
+    """What to delete so that some items go with their commas, and comments on the others stay."""
     code, removed = module.code, []
     kept = [index for index in range(len(spans)) if index not in unwanted]
     for index in sorted(unwanted):
@@ -176,7 +176,7 @@ def _doubled_blank(module: Module, statement: ast.stmt) -> int:
 
 
 def reindented(module: Module, start: int, end: int, old: str, new: str) -> str:
-    """Whole lines with one leading indentation exchanged for another. Lines inside strings stay as they are."""
+    """Whole lines with one indentation exchanged for another, except inside strings."""
     from jaxfix.codemods.sources.masking import tokens
 
     strings = [

@@ -60,5 +60,11 @@ class Finding(NamedTuple):
         return self._replace(message=f"{self.message} Not fixed: {reason}.", fix=None, alternative=None)
 
     @property
+    def paths(self) -> set[str]:
+        """Its own file, and those that its fixes change."""
+        fixes = (self.fix, self.alternative and self.alternative.fix)
+        return {self.place.path, *(path for fix in fixes if fix for path in fix.paths)}
+
+    @property
     def order(self) -> tuple[str, int, str, str]:
         return self.place.path, self.place.start, self.rule, self.message

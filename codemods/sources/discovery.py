@@ -37,7 +37,7 @@ def repository_of(folder: str) -> str | None:
 
 
 def project_root(folder: str) -> str:
-    """The repository, else the outermost packaged project, else the working folder, else the top package's."""
+    """The repository, else the outermost packaged project, else the working or the top folder."""
     marked = [f for f in ancestors(folder) if any(os.path.isfile(os.path.join(f, m)) for m in _PROJECT_MARKS)]
     if found := repository_of(folder) or (marked[-1] if marked else None):
         return found

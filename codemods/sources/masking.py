@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 Span = tuple[int, int]
@@ -154,7 +155,7 @@ def _mask_type_parameters(stream: list[Token], index: int, out: bytearray, bound
     marks = [token for token in _top_level(stream, index + 3, b"]") if token.text in (b",", b":", b"=", b"]")]
     if not marks:
         return
-    bounds += [(a.end, b.start) for a, b in zip(marks, marks[1:], strict=False) if a.text != b","]
+    bounds += [(a.end, b.start) for a, b in pairwise(marks) if a.text != b","]
     closing = marks[-1]
     following = stream[stream.index(closing, index) + 1]
     _blank(out, opening.start, closing.end)

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from jaxfix.codemods.sources.errors import SourceError
 
 _STAGED_PREFIX, _STAGED_SUFFIX = ".jaxfix-", ".tmp"
+_LONGEST_SKEW = 3600  # seconds
 
 
 def stage(path: str, data: bytes) -> str:
@@ -29,10 +30,21 @@ def stage(path: str, data: bytes) -> str:
                 with suppress(PermissionError):
                     os.chown(staged, info.st_uid, info.st_gid)
             os.chmod(staged, stat.S_IMODE(info.st_mode))
+            # Python trusts cached bytecode whose source has the same size and the same whole second.
+            if 0 <= int(info.st_mtime) - int(os.stat(staged).st_mtime) < _LONGEST_SKEW:
+                os.utime(staged, (info.st_atime, int(info.st_mtime) + 1))
     except BaseException:
         os.unlink(staged)
         raise
     return staged
+
+
+def remove_staged(folder: str) -> None:
+    """Delete the temporary files that a killed run left."""
+    with suppress(OSError):
+        for name in os.listdir(folder):
+            if name.startswith(_STAGED_PREFIX) and name.endswith(_STAGED_SUFFIX):
+                os.unlink(os.path.join(folder, name))
 
 
 class WriteError(SourceError):

@@ -63,7 +63,8 @@ class Report:
 def fix_source(source: str, /, **options: Unpack[_Options]) -> tuple[str, Report]:
     """The fixed text of one module, and the report. Nothing is read from disk.
 
-    Text that cannot be parsed comes back unchanged, with the cause in `errors`. A wrong option raises ValueError.
+    Text that cannot be parsed comes back as it is, with the cause in `errors`.
+    A wrong option raises ValueError.
     """
     path, code = os.path.abspath("source.py"), source.removeprefix("\ufeff").encode()
     document = Document(path, source.encode(), code, "utf-8-sig" if source.startswith("\ufeff") else "utf-8")
@@ -81,7 +82,7 @@ def fix_paths(
     write: bool = False,
     **options: Unpack[_Options],
 ) -> Report:
-    """Fix files and folders as the command does, with their `[tool.jaxfix]`. Only `write=True` changes them."""
+    """Fix files and folders as the command does. Only `write=True` changes them on disk."""
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not names:
         return Report(findings=(), errors=(), sources={}, diff="")

@@ -1,0 +1,56 @@
+"""Letting the user edit a fix's result in their editor."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from jaxfix.codemods.analysis.lexical import words_in
+from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.editing.fix import Declined, Edit, Fix, apply_edits
+from jaxfix.codemods.sources.parsing import line_starts
+
+
+def edited(project: Project, fix: Fix, keyboard: IO[Any]) -> Fix:
+    """The fix as the user leaves it. Imports are still settled afterwards, so they are not shown."""
+    edits: list[Edit] = []
+    with tempfile.TemporaryDirectory(prefix="jaxfix-") as folder:
+        for path in sorted({edit.path for edit in fix.edits}):
+            code, draft = project.code(path), Path(folder, Path(path).stem + ".py")
+            draft.write_bytes(apply_edits(code, (edit for edit in fix.edits if edit.path == path)))
+            _run_editor(draft, keyboard)
+            edits += _differences(path, code, draft.read_bytes())
+    if not edits:
+        raise Declined("nothing would change")
+    words = words_in(b" ".join(edit.text for edit in edits))
+    dropped = {change.bound for change in fix.imports if change.drop}
+    imports = tuple(change for change in fix.imports if change.bound in words | dropped)
+    return fix._replace(edits=tuple(edits), imports=imports)
+
+
+def _run_editor(draft: Path, keyboard: IO[Any]) -> None:
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
+    try:
+        status = subprocess.call(
+            [*shlex.split(editor), draft], stdin=keyboard if keyboard.isatty() else subprocess.DEVNULL
+        )
+        draft.read_bytes().decode()
+    except (OSError, ValueError) as error:
+        raise Declined(f"{editor}: {error}") from None
+    if status:
+        raise Declined(f"{editor} ended with exit code {status}")
+
+
+def _differences(path: str, old: bytes, new: bytes) -> Iterator[Edit]:
+    old_starts, new_starts = line_starts(old), line_starts(new)
+    matcher = difflib.SequenceMatcher(None, old.splitlines(keepends=True), new.splitlines(keepends=True))
+    for tag, old_first, old_last, new_first, new_last in matcher.get_opcodes():
+        if tag != "equal":
+            text = new[new_starts[new_first] : new_starts[new_last]]
+            yield Edit(path, old_starts[old_first], old_starts[old_last], text)

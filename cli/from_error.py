@@ -1,0 +1,106 @@
+"""`--from-error`: a plan that covers only what a log shows."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+
+from jaxfix.cli.errors import UsageError
+from jaxfix.codemods.analysis.crash import Crash
+from jaxfix.codemods.analysis.crash_log import read_crashes
+from jaxfix.codemods.analysis.crash_places import FrameMatcher
+from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.skim import skim_of
+from jaxfix.codemods.inspection import Task
+from jaxfix.codemods.pipeline import Migration, Plan
+from jaxfix.codemods.rules.registry import RULES
+from jaxfix.codemods.rules.rule import Rule
+
+_MOST_CRASHES = 500
+_KEY_LENGTH, _QUOTED_LENGTH = 240, 120
+
+
+class Log:
+    def __init__(self, name: str, plan: Plan) -> None:
+        self._plan = plan
+        self._project = Project(plan.roots, plan.given, plan.size_limit)
+        self._matcher = FrameMatcher(self._project, plan.selection)
+        self._is_cut = False
+        self._tasks = {crash: list(self._tasks_for(crash)) for crash in self._recognised(name)}
+
+    @property
+    def plan(self) -> Plan:
+        return self._plan._replace(
+            tasks=list(dict.fromkeys(t for tasks in self._tasks.values() for t in tasks))
+        )
+
+    def complaints(self, migration: Migration) -> list[str]:
+        """Why some of the log's errors led to no finding. Ask before any fix is applied."""
+        if not self._tasks:
+            return ["Nothing in the log is an error that jaxfix recognises."]
+        answered = {crash for crash, tasks in self._tasks.items() if any(map(migration.has_findings, tasks))}
+        # pytest repeats each error in its summary, without frames and cut short.
+        placed = [crash.text for crash in self._tasks if crash.frames]
+        unanswered = (
+            crash
+            for crash in self._tasks
+            if crash not in answered
+            and (
+                crash.frames
+                or not any(text.startswith(crash.text.partition("...")[0][:40]) for text in placed)
+            )
+        )
+        cut = [f"Only the first {_MOST_CRASHES} distinct errors in the log were looked at."] * self._is_cut
+        return list(dict.fromkeys(map(self._complaint, unanswered))) + cut
+
+    def _complaint(self, crash: Crash) -> str:
+        quoted = crash.text[:_QUOTED_LENGTH] + "..." * (len(crash.text) > _QUOTED_LENGTH)
+        if package := self._matcher.installed_culprit(crash):
+            reason = f"it arises in the installed package {package}, which is never edited; upgrade it"
+        elif not self._matcher.localised(crash).frames:
+            reason = "none of its frames matches code in the given paths"
+        else:
+            reason = "the code in its frames does not show the fault for this target and these rules"
+        return f'Not fixed: "{quoted}": {reason}.'
+
+    def _recognised(self, name: str) -> list[Crash]:
+        distinct: dict[object, Crash] = {}
+        try:
+            with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as log:
+                for crash in read_crashes(log):
+                    key = crash.text[:_KEY_LENGTH], tuple(frame[:2] for frame in crash.frames)
+                    if key not in distinct and any(rule.answers(crash.text) for rule in RULES.values()):
+                        self._is_cut = len(distinct) == _MOST_CRASHES
+                        distinct.update({} if self._is_cut else {key: crash})
+        except OSError as error:
+            raise UsageError(f"{name}: cannot be read: {error.strerror}") from None
+        return list(distinct.values())
+
+    def _tasks_for(self, logged: Crash) -> Iterator[Task]:
+        crash = self._matcher.localised(logged)
+        rules = [rule for rule in RULES.values() if rule.answers(crash.text)]
+        if self._matcher.installed_culprit(
+            logged
+        ):  # the frames left are only callers, unless a rule can tell
+            rules = [rule for rule in rules if rule.reads_crashes]
+        for rule in rules:
+            for path in self._files_for(rule, crash):
+                settings = self._plan.selection[path]
+                if rule.name in settings.rules:
+                    yield Task(path, settings._replace(rules=frozenset([rule.name])), crash=crash)
+
+    def _files_for(self, rule: Rule, crash: Crash) -> Iterator[str]:
+        files = list(dict.fromkeys(frame.path for frame in crash.frames + crash.named))
+        seen, logged = set(files), set(files)
+        for path in files:
+            skim, settings = skim_of(self._project, path), self._plan.selection.get(path)
+            if settings and (path in logged or rule.wants(skim, settings)):
+                yield path
+            imported = (
+                [found for found in skim.imported_files() if found not in seen]
+                if rule.crosses_modules
+                else []
+            )
+            files += imported
+            seen.update(imported)

@@ -1,0 +1,149 @@
+"""The record that `--undo` works from. docs/undo.md describes the format.
+
+A run writes `pending.json` before it touches a file, and makes it `journal.json` once it has finished.
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+from jaxfix.codemods.sources.errors import SourceError
+from jaxfix.codemods.sources.writing import stage
+
+FOLDER = ".jaxfix_cache"
+PENDING, FINISHED = "pending.json", "journal.json"
+VERSION = 1
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+class Entry(NamedTuple):
+    path: str
+    original: bytes
+    after: str
+    group: int  # files of one group change together or not at all
+    interim: tuple[str, ...] = ()  # the hashes of other contents that --verify gave it
+
+    def current(self) -> bytes | None:
+        with suppress(OSError):
+            if os.path.isfile(self.path):
+                with open(self.path, "rb") as file:
+                    return file.read()
+        return None
+
+    def state(self) -> str:
+        """`before`, `after`, `interim`, or `edited` by someone else."""
+        current = self.current()
+        if current is None or current == self.original:
+            return "edited" if current is None else "before"
+        found = digest(current)
+        return "after" if found == self.after else "interim" if found in self.interim else "edited"
+
+
+class Journal:
+    def __init__(self, working_folder: str) -> None:
+        self._top, self._folder = working_folder, os.path.join(working_folder, FOLDER)
+
+    def begin(self, entries: Sequence[Entry]) -> None:
+        """Raises OSError if it cannot be written."""
+        if os.path.islink(self._folder):
+            raise OSError(0, "it is a symbolic link")
+        os.makedirs(self._folder, exist_ok=True)
+        os.replace(stage(self._file(".gitignore"), b"*\n"), self._file(".gitignore"))
+        staged = stage(self._file(PENDING), b"")
+        try:
+            files = [self._stored(entry) for entry in entries]
+            with open(staged, "w", encoding="ascii") as file:
+                json.dump(
+                    {"version": VERSION, "origin": self._origin(staged), "files": files}, file, indent=1
+                )
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(staged, self._file(PENDING))
+        except BaseException:
+            os.unlink(staged)
+            raise
+
+    def finish(self) -> None:
+        os.replace(self._file(PENDING), self._file(FINISHED))
+
+    def discard(self, *names: str) -> None:
+        for name in names:
+            with suppress(FileNotFoundError):
+                os.unlink(self._file(name))
+
+    def read(self, name: str) -> list[Entry]:
+        """Raises SourceError if the journal is damaged, too new, or not from this folder."""
+        path = self._file(name)
+        if not os.path.isfile(path):
+            return []
+        try:
+            with open(path, "rb") as file:
+                stored = json.load(file)
+            if stored["version"] > VERSION:
+                raise SourceError(f"it has format {stored['version']}, which needs a newer jaxfix")
+            if stored["origin"] != self._origin(path):
+                raise SourceError("it was not written here: it came with a cloned or copied tree")
+            return [self._loaded(entry) for entry in stored["files"]]
+        except OSError as error:
+            raise SourceError(f"it cannot be read: {error.strerror}") from None
+        except (ValueError, KeyError, TypeError, RecursionError, zlib.error):
+            raise SourceError("it is damaged") from None
+
+    def half_applied(self) -> list[str]:
+        """The files of each fix that a killed run left made in some of them and not in others."""
+        groups: dict[int, dict[str, str]] = {}
+        with suppress(SourceError):
+            for entry in self.read(PENDING):
+                if entry.after != digest(entry.original):
+                    groups.setdefault(entry.group, {})[entry.path] = entry.state()
+        torn = (group for group in groups.values() if len(set(group.values()) - {"edited"}) > 1)
+        return [path for group in torn for path in group]
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other runs in this folder from writing meanwhile, where the system offers a lock."""
+        descriptor = None
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            descriptor = os.open(self._top, os.O_RDONLY)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            if descriptor is not None:
+                os.close(descriptor)
+
+    def _file(self, name: str) -> str:
+        return os.path.join(self._folder, name)
+
+    def _origin(self, path: str) -> list[int]:
+        """Inode numbers survive a rename, but no clone or copy can choose them."""
+        return [os.lstat(place).st_ino for place in (self._top, self._folder, path)]
+
+    def _stored(self, entry: Entry) -> dict[str, Any]:
+        return {
+            "path": os.path.relpath(entry.path, self._top),
+            "before": digest(entry.original),
+            "after": entry.after,
+            "interim": entry.interim,
+            "group": entry.group,
+            "original": base64.b64encode(zlib.compress(entry.original)).decode(),
+        }
+
+    def _loaded(self, stored: dict[str, Any]) -> Entry:
+        original = zlib.decompress(base64.b64decode(stored["original"]))
+        if digest(original) != stored["before"]:
+            raise ValueError("wrong hash")
+        path = os.path.normpath(os.path.join(self._top, stored["path"]))
+        return Entry(path, original, stored["after"], stored["group"], tuple(stored["interim"]))
