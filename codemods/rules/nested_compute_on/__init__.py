@@ -1,0 +1,15 @@
+"""A `compute_on` region that is entered while another is being traced."""
+
+from jaxfix.codemods.rules.rule import Rule
+
+RULES = (
+    Rule(
+        "nested-compute-on",
+        "core",
+        "nested_compute_on.check:check",
+        names=("jax.experimental.compute_on", "jax._src.compute_on", "jax.compute_on"),
+        crosses_modules=True,
+        errors=r"Nesting `?compute_on`? with different compute types",
+        reads_crashes=True,
+    ),
+)

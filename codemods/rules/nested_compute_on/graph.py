@@ -1,0 +1,297 @@
+"""What a region traces: the calls in it, and in the functions that those run."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis import folding
+from jaxfix.codemods.analysis.calls import Layer, Target, layer_of, targets
+from jaxfix.codemods.analysis.flow import body_of, evaluated
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.references import binding_of
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, uses_of
+from jaxfix.codemods.analysis.values import (
+    Attribute,
+    Call,
+    Const,
+    Entries,
+    Expr,
+    Frame,
+    Function,
+    Instance,
+    Item,
+    Items,
+    OneOf,
+    Partial,
+    Unknown,
+    Value,
+)
+from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.rules.nested_compute_on.dead_code import ARRAY_METHODS, is_dropped, is_effect
+from jaxfix.codemods.rules.nested_compute_on.placements import (
+    Placement,
+    block_placement,
+    conflicts,
+    layer_placement,
+)
+
+_MOST_VARIANTS = 12  # of one function, by the functions and constants that it is given
+_RULE_METHODS = ("defvjp", "defjvp", "defjvps")
+_DIFFERENTIATING = frozenset(
+    "grad value_and_grad jacfwd jacrev jacobian hessian jvp vjp linearize filter_grad filter_value_and_grad".split()  # noqa: SIM905
+)
+
+
+class Body:
+    """A function in one kind of call, or the statements of a `with` block."""
+
+    def __init__(self, module: Module, node: FunctionNode | ast.With, frame: Frame | None) -> None:
+        self.module, self.node, self.frame = module, node, frame
+        self.edges: list[Edge] = []
+        self.has_effects = False
+        self.unresolved: list[Expr] = []  # the calls whose callee the source does not show
+        self.is_explored = False
+
+
+class Edge(NamedTuple):
+    site: Expr  # a call, a `with` item, or a derivative rule
+    placements: tuple[Placement, ...]  # those entered on the way, outermost first
+    target: Target | None = None  # None for a `with` item
+    callee: Body | None = None
+    is_rule: bool = False  # it is traced only under differentiation
+
+    @property
+    def through(self) -> tuple[Layer, ...]:
+        return self.target.through if self.target else ()
+
+
+def differentiates(layers: Sequence[Layer]) -> bool:
+    return any(layer.name.rpartition(".")[2] in _DIFFERENTIATING for layer in layers)
+
+
+def _is_opaque(callee: Value) -> bool:
+    if isinstance(callee, Attribute):
+        return isinstance(callee.base, Unknown | Instance) and callee.name not in ARRAY_METHODS
+    return isinstance(callee, Unknown | Item) or (
+        isinstance(callee, Call) and not callee.name.startswith("jax.")
+    )
+
+
+class Graph:
+    def __init__(self, context: Context) -> None:
+        self.context, self.evaluator = context, context.evaluator
+        self.traced: set[ast.AST] = set()  # the functions whose arguments the new form turns into arrays
+        self.merged: dict[
+            Frame, list[Frame]
+        ] = {}  # for the frame of a body, all the calls that it stands for
+        self._bodies: dict[ast.AST, dict[object, Body]] = {}
+        self._searches: dict[object, Search] = {}
+
+    def search(self, outer: Placement, *, differentiated: bool) -> Search:
+        key = (
+            outer.is_new,
+            outer.is_invented,
+            None if outer.is_new else outer.kind or outer.call,
+            differentiated,
+        )
+        if key not in self._searches:
+            self._searches[key] = Search(self, outer, differentiated)
+        return self._searches[key]
+
+    def edges_of(self, call: Call, site: Expr, *, is_rule: bool = False) -> list[Edge]:
+        """Where a call may lead, as far as that is a region or a function of the project."""
+        return [edge for edge in self._all_edges(call, site, is_rule) if edge.placements or edge.callee]
+
+    def _all_edges(self, call: Call, site: Expr, is_rule: bool = False) -> Iterator[Edge]:
+        for target in targets(self.evaluator, call):
+            placements = tuple(
+                filter(None, (layer_placement(self.context, layer) for layer in target.through))
+            )
+            function = target.call.func
+            callee = (
+                self.body(self.evaluator.frame(function, target.call))
+                if isinstance(function, Function)
+                else None
+            )
+            yield Edge(site, placements, target, callee, is_rule)
+
+    def body(self, frame: Frame) -> Body:
+        function, call = frame.function, frame
+        variants = self._bodies.setdefault(function.node, {})
+        key: object = function, *((name, self._steering(value)) for name, value in frame.arguments.items())
+        if key not in variants and len(variants) >= _MOST_VARIANTS:
+            key, frame = None, Frame(Function(function.module, function.node), {})
+        if key not in variants:
+            variants[key] = Body(function.module, function.node, frame)
+        self.merged.setdefault(variants[key].frame or frame, []).append(call)
+        return variants[key]
+
+    def block(self, module: Module, node: ast.With, frame: Frame | None) -> Body:
+        return self._bodies.setdefault(node, {}).setdefault(frame, Body(module, node, frame))
+
+    def _steering(self, argument: Expr | Value) -> object:
+        """The argument, if it can decide what gets called or be no array."""
+        value = self.evaluator.value(argument)
+        if isinstance(value, Const):
+            return value
+        is_callable = isinstance(value, Function | Partial | Instance | Items | Entries | OneOf)
+        return argument if is_callable or layer_of(self.evaluator, value) else None
+
+    def explore(self, body: Body) -> Body:
+        if not body.is_explored:
+            body.is_explored = True
+            statements = body.node.body if isinstance(body.node, ast.With) else body_of(body.node)
+            for node in evaluated(*statements):
+                self._visit(body, node)
+            if isinstance(body.node, ast.FunctionDef):
+                body.edges += self._rule_edges(Function(body.module, body.node), body.frame)
+        return body
+
+    def _visit(self, body: Body, node: ast.AST) -> None:
+        body.has_effects = body.has_effects or is_effect(self.evaluator, body.module, node)
+        if isinstance(node, ast.withitem):
+            site = Expr(body.module, node.context_expr, body.frame)
+            placement = block_placement(self.context, site)
+            if placement and self._may_run(site):
+                body.edges.append(Edge(site, (placement,)))
+        elif isinstance(node, ast.Call):
+            site = Expr(body.module, node, body.frame)
+            edges = list(self._all_edges(self.evaluator.call(site), site))
+            if any(edge.target and _is_opaque(edge.target.call.func) for edge in edges):
+                body.unresolved.append(site)
+            edges = [edge for edge in edges if edge.placements or edge.callee]
+            body.edges += edges if edges and self._may_run(site) else []
+
+    def _may_run(self, site: Expr) -> bool:
+        """False in a Python branch that constants rule out, or after one that they make return."""
+        module = site.module
+        if self.evaluator.is_taken(module, site.node, site.frame) is False:
+            return False
+        for node in module.ancestors(site.node):
+            if isinstance(node, FunctionNode):
+                break
+            block = module.block_of(node) if isinstance(node, ast.stmt) else []
+            for earlier in block if len(block) < 200 else ():
+                if earlier is node:
+                    break
+                if isinstance(earlier, ast.If) and isinstance(earlier.body[-1], ast.Return | ast.Raise):
+                    if folding.truth(self.evaluator.value(site.at(earlier.test))):
+                        return False
+        return True
+
+    def _rule_edges(self, function: Function, frame: Frame | None) -> Iterator[Edge]:
+        closure = frame.function.closure if frame else None
+        for registration in rule_registrations(self.context, function):
+            if isinstance(registration, ast.FunctionDef):
+                site = Expr(function.module, registration.decorator_list[0], closure)
+                rule: Value = Function(function.module, registration, closure)
+                yield from self.edges_of(Call(rule, open=True), site, is_rule=True)
+                continue
+            for node in (*registration.args, *(keyword.value for keyword in registration.keywords)):
+                site = Expr(function.module, node, closure)
+                yield from self.edges_of(Call(self.evaluator.value(site), open=True), site, is_rule=True)
+
+    def reachable(self, body: Body) -> list[Body]:
+        found, seen = [body], {body}
+        for current in found:
+            for edge in self.explore(current).edges:
+                if edge.callee and edge.callee not in seen:
+                    seen.add(edge.callee)
+                    found.append(edge.callee)
+        return found
+
+
+def rule_registrations(context: Context, function: Function) -> Iterator[ast.Call | ast.FunctionDef]:
+    """Each `f.defvjp(...)` call, and each definition under `@f.defjvp`."""
+    module = function.module
+    if not any(method.encode() in module.code for method in _RULE_METHODS):
+        return
+    for binding in _names_of(context, function):
+        for use in uses_of(binding):
+            method = module.parent(use)
+            if isinstance(method, ast.Attribute) and method.attr in _RULE_METHODS:
+                registration = module.parent(method)
+                if isinstance(registration, ast.Call | ast.FunctionDef):
+                    yield registration
+
+
+def _names_of(context: Context, function: Function) -> Iterator[Binding]:
+    """A function's own name, and `g` after `g = jax.custom_vjp(f)`."""
+    module = function.module
+    if own := binding_of(module, function.node):
+        yield own
+        for use in uses_of(own):
+            match module.statement(use):
+                case ast.Assign([ast.Name() as target], ast.Call(wrapper, [first, *_])) if first is use:
+                    is_custom = context.evaluator.name(Expr(module, wrapper)).startswith("jax.custom_")
+                    yield from filter(None, [binding_of(module, target)] * is_custom)
+
+
+class Search:
+    """Which edges lead to a region that may not be entered within a given kind of region."""
+
+    def __init__(self, graph: Graph, outer: Placement, differentiated: bool) -> None:
+        self.graph, self.outer, self.differentiated = graph, outer, differentiated
+        self._witness: dict[Body, Edge | None] = {}
+
+    def clashes(self, edge: Edge) -> list[Placement]:
+        return [inner for inner in edge.placements if conflicts(self.graph.context, self.outer, inner)]
+
+    def nests(self, edge: Edge) -> bool:
+        leads_on = edge.callee is not None and self._below(edge).witness(edge.callee) is not None
+        return bool(self.clashes(edge) or leads_on) and self._counts(edge)
+
+    def nesting_edges(self, body: Body) -> list[Edge]:
+        return [edge for edge in self.graph.explore(body).edges if self.nests(edge)]
+
+    def path(self, edge: Edge) -> list[Edge]:
+        """The edges from one that nests to the inner region."""
+        found, search = [edge], self
+        while not self.clashes(edge) and edge.callee:
+            search = search._below(edge)
+            following = search.witness(edge.callee)
+            if following is None:
+                break
+            found.append(edge := following)
+        return found
+
+    def witness(self, body: Body) -> Edge | None:
+        """The first edge on a way from a body to an inner region."""
+        if body not in self._witness:
+            self._solve(body)
+        return self._witness[body]
+
+    def _below(self, edge: Edge) -> Search:
+        return self.graph.search(self.outer, differentiated=True) if differentiates(edge.through) else self
+
+    def _solve(self, root: Body) -> None:
+        """Explore what is new below a body, then spread the answer upwards: linear, and safe with recursion."""
+        bodies, found = [root], []
+        callers: dict[Body, list[tuple[Body, Edge]]] = {root: []}
+        for body in bodies:
+            for edge in self.graph.explore(body).edges:
+                callee = edge.callee
+                is_open = callee is not None and callee not in self._witness and self._below(edge) is self
+                if callee is not None and is_open:
+                    bodies += [] if callee in callers else [callee]
+                    callers.setdefault(callee, []).append((body, edge))
+                if self.clashes(edge) or (callee and not is_open and self._below(edge).witness(callee)):
+                    found.append((body, edge))
+        self._witness.update(dict.fromkeys(bodies))
+        for body, edge in found:
+            if self._witness[body] is None and self._counts(edge):
+                self._witness[body] = edge
+                found += callers[body]
+
+    def _counts(self, edge: Edge) -> bool:
+        if edge.is_rule:
+            return self.differentiated
+        if not self.outer.is_new or edge.target is None:
+            return True
+
+        def has_effects() -> bool:
+            return edge.callee is not None and any(b.has_effects for b in self.graph.reachable(edge.callee))
+
+        return not is_dropped(self.graph.evaluator, edge.site, edge.through, has_effects)

@@ -1,0 +1,443 @@
+"""Inlining: every name by which a region reaches an inner one is made to mean an unplaced twin.
+
+Code that only the region runs is changed where it stands. Anything that others can reach is left as it is,
+and the region gets the split-off body or a copy.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from jaxfix.codemods.analysis.calls import invocations, layer_of, targets
+from jaxfix.codemods.analysis.evaluator import frame_for
+from jaxfix.codemods.analysis.flow import body_of, calls_in, returns_of
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.references import binding_of, references
+from jaxfix.codemods.analysis.scopes import Binding, uses_of
+from jaxfix.codemods.analysis.values import Call, Entries, Expr, Function, Instance, Items, possibilities
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules.nested_compute_on import naming, twins
+from jaxfix.codemods.rules.nested_compute_on.arrays import defaulted
+from jaxfix.codemods.rules.nested_compute_on.bare_calls import BareCalls
+from jaxfix.codemods.rules.nested_compute_on.drafts import Draft, contains, decorator_lines, name_span
+from jaxfix.codemods.rules.nested_compute_on.graph import Body, Edge, Graph, rule_registrations
+from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting, block_of
+from jaxfix.codemods.rules.nested_compute_on.placements import (
+    Decoration,
+    Placement,
+    application,
+    conflicts,
+    decorations,
+    statements_of,
+)
+
+_DEEPEST = 60
+Place = tuple[Module, ast.AST]
+
+
+def inline(graph: Graph, nestings: list[Nesting], draft: Draft) -> None:
+    """Inline some calls in one body of a region."""
+    nesting = nestings[0]
+    region, site = nesting.region, nesting.edge.site
+    if nesting.is_from_log:
+        raise Declined("the source does not show which function is called")
+    inliner = _Inliner(graph, nestings, draft)
+    if nesting.entry:
+        inliner.follow(nesting.entry, [nesting.entry.site])
+    elif nesting.body:
+        inliner.enter(nesting.body)
+    elif isinstance(region.node, ast.With):
+        twins.unwrap_block(draft, site.module, region.node, site.node)
+    else:
+        draft.replace(site.module, decorator_lines(site.module, site.node), "")
+
+
+class _Inliner:
+    def __init__(self, graph: Graph, nestings: list[Nesting], draft: Draft) -> None:
+        nesting = nestings[0]
+        self.asked = [n.edge.site.node if n.edge.target else block_of(n.edge) for n in nestings]
+        self.context, self.evaluator, self.draft = graph.context, graph.evaluator, draft
+        self.graph, self.nesting, self.outer = graph, nesting, nesting.region.placement
+        self.search = graph.search(self.outer, differentiated=True)
+        self.bare_calls = BareCalls(graph, nesting.region, draft)
+        self.owned: list[Place] = [(nesting.region.module, nesting.region.node)]
+        self.copied: list[Place] = []
+        self.twins: dict[ast.AST, str] = {}
+        self.removed: set[Call] = set()
+        self.done: set[object] = set()
+        self.depth = 0
+
+    def _is_first(self, *key: object) -> bool:
+        is_first = key not in self.done
+        self.done.add(key)
+        return is_first
+
+    def enter(self, body: Body | None) -> None:
+        if body is None or not self._is_first(body):
+            return
+        for edge in self.search.nesting_edges(body):
+            if body is self.nesting.body and not self._is_asked_for(edge):
+                continue
+            site = edge.site
+            if edge.target is None:
+                if self._is_first(site.node):
+                    twins.unwrap_block(self.draft, site.module, block_of(edge), site.node)
+            elif edge.is_rule:
+                self._follow_rule(edge)
+            elif isinstance(site.node, ast.Call):
+                is_callee = self._carries(site.at(site.node.func), edge)
+                self.follow(edge, [site.at(site.node.func)] if is_callee else self._carriers(site, edge))
+
+    def _is_asked_for(self, edge: Edge) -> bool:
+        node, module = edge.site.node, edge.site.module
+        return any(
+            node is asked or (isinstance(asked, ast.With) and contains(module, asked, node))
+            for asked in self.asked
+        )
+
+    def follow(self, edge: Edge, carriers: list[Expr]) -> None:
+        self.depth += 1
+        if self.depth > _DEEPEST:
+            raise Declined("the path to it runs through too many functions")
+        for carrier in carriers:
+            self._unplace(carrier, edge)
+        if not carriers or any(clash.call not in self.removed for clash in self.search.clashes(edge)):
+            raise Declined("there is no call site to redirect")
+        self.depth -= 1
+
+    def _follow_rule(self, edge: Edge) -> None:
+        module, rule = edge.site.module, edge.site.module.parent(edge.site.node)
+        if not self._is_editable(edge.site):
+            raise Declined("it is reached through a derivative rule that other code shares")
+        if isinstance(rule, ast.FunctionDef):
+            self.enter(edge.callee)
+        else:
+            self.follow(edge, [Expr(module, edge.site.node, edge.site.frame)])
+
+    def _carries(self, expr: Expr, edge: Edge, depth: int = 4) -> bool:
+        """Whether an expression's value is, wraps or holds the function that an edge leads to."""
+        for value in possibilities(self.evaluator.value(expr)):
+            held = (
+                value.items
+                if isinstance(value, Items)
+                else value.entries.values()
+                if isinstance(value, Entries)
+                else ()
+            )
+            if depth and any(
+                isinstance(item, Expr) and self._carries(item, edge, depth - 1) for item in held
+            ):
+                return True
+            found = targets(self.evaluator, Call(value, open=True))
+            if edge.target and any(target.call.func == edge.target.call.func for target in found):
+                return True
+        return False
+
+    def _carriers(self, expr: Expr, edge: Edge) -> list[Expr]:
+        children = (
+            c.value if isinstance(c, ast.keyword | ast.Starred) else c
+            for c in ast.iter_child_nodes(expr.node)
+        )
+        parts = (expr.at(child) for child in children if isinstance(child, ast.expr))
+        return [part for part in parts if self._carries(part, edge)]
+
+    def _unplace(self, expr: Expr, edge: Edge) -> None:
+        node = expr.node
+        if not self._is_editable(expr):
+            raise Declined("the function is handed to the region from outside, where other code may share it")
+        if not self._is_first(expr, edge.site, edge.callee, edge.placements):
+            return
+        if isinstance(node, ast.Lambda):
+            self.enter(edge.callee)
+        elif isinstance(node, ast.Name | ast.Attribute) or isinstance(self.evaluator.value(expr), Instance):
+            self._unplace_reference(expr, edge)
+        elif (applied := application(self.context, expr)) and conflicts(self.context, self.outer, applied[0]):
+            self._unplace(expr.at(applied[1]), edge)
+            self._keep_only(expr, applied[1])
+            self._note_removal(expr, edge, applied[0])
+        elif carriers := self._carriers(expr, edge):
+            for carrier in carriers:
+                self._unplace(carrier, edge)
+        elif isinstance(node, ast.Call):
+            self._unplace_factory(expr, edge)
+        else:
+            raise Declined("there is no call site to redirect")
+
+    def _keep_only(self, call: Expr, argument: ast.expr) -> None:
+        if self._is_first(call.node):
+            module, parent = call.module, call.module.parent(call.node)
+            (start, end), (first, last) = module.span(call.node), module.span(argument)
+            is_called = isinstance(parent, ast.Call) and parent.func is call.node
+            is_bare = not is_called or isinstance(argument, ast.Name | ast.Attribute | ast.Call)
+            self.draft.replace(module, (start, first), "" if is_bare else "(")
+            self.draft.replace(module, (last, end), "" if is_bare else ")")
+
+    def _note_removal(self, expr: Expr, edge: Edge, placement: Placement) -> None:
+        self.removed.add(placement.call)
+        if edge is not self.nesting.entry:  # the outer placement does the same to arguments and results
+            self.bare_calls.adapt(expr, edge, placement)
+
+    def _unplace_factory(self, call: Expr, edge: Edge) -> None:
+        """The call makes the function, so what its callee returns is followed."""
+        runs = invocations(self.evaluator, call)
+        if len(runs) != 1 or not isinstance(call.node, ast.Call) or runs[0].through:
+            raise Declined("there is no call site to redirect")
+        use, function = call.at(call.node.func), runs[0].function
+        binding = self._single(naming.definitions(self.context, use, function), use)
+        self._claim(use, binding)
+        for node in returns_of(function.node) or ():
+            if self._carries(returned := Expr(function.module, node, runs[0].frame), edge):
+                self._unplace(returned, edge)
+        self._use_copy(use, binding)
+
+    def _unplace_reference(self, use: Expr, edge: Edge) -> None:
+        function = edge.target.call.func if edge.target else None
+        found = naming.definitions(self.context, use, function)
+        if not found and not isinstance(function, Function):
+            return  # someone else's function, such as `jnp.sin`
+        is_local = bool(found) and all(self._is_editable(Expr(b.module, b.node)) for b in found)  # type: ignore[arg-type]
+        for binding in found if is_local else [self._single(found, use)]:
+            if naming.is_member(binding):
+                naming.check_member(self.context, use, binding)
+            if binding.kind == "parameter":
+                self._unplace_argument(use, binding, edge)
+            elif isinstance(binding.node, ast.FunctionDef):
+                self._unplace_definition(use, binding, binding.node, edge)
+            elif binding.value and binding.kind in ("assign", "loop"):
+                self._unplace_variable(
+                    use, binding, Expr(binding.module, binding.value, frame_for(binding, use.frame)), edge
+                )
+            else:
+                raise Declined(f"{use.text} cannot be redirected")
+
+    def _single(self, found: list[Binding], use: Expr) -> Binding:
+        if len(found) != 1:
+            raise Declined(f"{use.text} has no single definition to redirect")
+        return found[0]
+
+    def _unplace_argument(self, use: Expr, parameter: Binding, edge: Edge) -> None:
+        frame = frame_for(parameter, use.frame)
+        given = frame.arguments.get(parameter.name) if frame else None
+        held = given.items if isinstance(given, Items) else [given]
+        arguments = [item for item in held if isinstance(item, Expr) and self._carries(item, edge)]
+        if not arguments:
+            raise Declined(f"{parameter.name} is handed in by callers that cannot be redirected")
+        is_confined = all(self._is_editable(Expr(parameter.module, read)) for read in uses_of(parameter))
+        for argument in arguments:
+            if is_confined and not self._is_editable(argument) and not self.nesting.is_general:
+                self.owned.append((argument.module, argument.node))
+            self._unplace(argument, edge)
+
+    def _unplace_definition(self, use: Expr, binding: Binding, node: ast.FunctionDef, edge: Edge) -> None:
+        module = binding.module
+        layers = list(decorations(self.context, module, node, frame_for(binding, use.frame)))
+        placing = [d for d in layers if d.placement and conflicts(self.context, self.outer, d.placement)]
+        bodies = list(self._bodies_of(node, edge, is_placed=bool(placing)))
+        nests = any(self.search.witness(body) for body in bodies)
+        is_shared = binding.scope.parent is None or naming.is_member(binding) or len(uses_of(binding)) > 1
+        if placing and is_shared and not nests and self._can_split(binding, node, layers):
+            self._use_twin(use, binding, self._split(use, binding, node, placing[0]))
+        elif placing or nests:
+            self._claim(use, binding, must_copy=bool(placing) and is_shared)
+            for decoration in placing if self._is_first(node, "unplaced") else ():
+                self.draft.replace(module, decorator_lines(module, decoration.decorator), "")
+            for body in bodies:
+                self.enter(body)
+            self._use_copy(use, binding)
+        for decoration in placing[::-1]:
+            assert decoration.placement
+            self._note_removal(use, edge, decoration.placement)
+
+    def _bodies_of(self, node: ast.FunctionDef, edge: Edge, *, is_placed: bool) -> Iterator[Body]:
+        """The definition's own body, which may lie behind the wrappers of the project's decorators."""
+        pending = [edge.callee] if edge.callee else []
+        for body in pending:
+            if body.node is node:
+                yield body
+                continue
+            for inner in self.graph.explore(body).edges:
+                leads_there = inner.callee and any(b.node is node for b in self.graph.reachable(inner.callee))
+                if inner.callee and leads_there:
+                    pending += [] if inner.callee in pending else [inner.callee]
+                elif self.search.nests(inner) and not (is_placed and inner.target is None):
+                    raise Declined(f"it is entered by a decorator of {node.name}")
+
+    def _can_split(self, binding: Binding, node: ast.FunctionDef, layers: list[Decoration]) -> bool:
+        """Whether the placed name can hand its arguments on, and the region can do without what is above it."""
+        index = next(i for i, layer in enumerate(layers) if layer.placement)
+        module, statements = binding.module, statements_of(node)
+        above = [self.evaluator.name(Expr(module, layer.decorator)) for layer in layers[index + 1 :]]
+        beneath = [layer_of(self.evaluator, layer.beneath) for layer in layers[1 : index + 1]]
+        has_options = defaulted(node) or node.args.kwonlyargs
+        return (
+            above in ([], ["jax.jit"] * self.outer.is_new)
+            and all(
+                layer and layer.name.startswith("jax.") and "custom" not in layer.name for layer in beneath
+            )
+            and not (beneath and has_options)
+            and bool(statements)
+            and module.owns_its_lines(statements[0])
+            and returns_of(node) is not None
+        )
+
+    def _split(self, use: Expr, binding: Binding, node: ast.FunctionDef, placing: Decoration) -> str:
+        if node not in self.twins:
+            existing = (
+                twins.forwarded_to(binding.module, node)
+                if placing.decorator is node.decorator_list[-1]
+                else None
+            )
+            self.twins[node] = existing or naming.twin_name(self.draft, use, binding, "body")
+            if not existing:
+                twins.split_function(self.draft, binding.module, node, placing.decorator, self.twins[node])
+        return self.twins[node]
+
+    def _unplace_variable(self, use: Expr, binding: Binding, value: Expr, edge: Edge) -> None:
+        applied = application(self.context, value)
+        applied = applied if applied and conflicts(self.context, self.outer, applied[0]) else None
+        is_confined = self._is_confined(binding) and not (applied and binding.scope.parent is None)
+        if is_confined:
+            self._claim(use, binding)
+            self._unplace(value, edge)
+            return
+        statement = binding.statement
+        if (
+            binding.path
+            or not isinstance(statement, ast.Assign | ast.AnnAssign)
+            or len(getattr(statement, "targets", "x")) > 1
+        ):
+            raise Declined(f"{binding.name} is bound in a way that cannot be copied")
+        if applied and self._is_bare(value.at(applied[1]), edge):
+            self._use_twin(use, binding, self._named(use, binding, statement, applied[1]))
+            self._note_removal(use, edge, applied[0])
+            return
+        is_table = isinstance(self.evaluator.value(value), Items | Entries)
+        if is_table and not (isinstance(value.node, ast.Tuple) and self._has_no_other_user(binding)):
+            raise Declined(
+                f"it is reached through {binding.name}, a table of functions that other code can use"
+            )
+        if not self._is_repeatable(value):
+            raise Declined(f"making a second {binding.name} would run its set-up code again")
+        self._claim(use, binding)
+        self._unplace(value, edge)
+        self._use_copy(use, binding)
+
+    def _is_bare(self, function: Expr, edge: Edge) -> bool:
+        inside = self.graph.edges_of(Call(self.evaluator.value(function), open=True), function)
+        return not any(map(self.search.clashes, inside)) and not (
+            edge.callee and self.search.witness(edge.callee)
+        )
+
+    def _named(self, use: Expr, binding: Binding, statement: ast.stmt, function: ast.expr) -> str:
+        """The name of `f` in `g = compute_on(f, ...)`, which is given one if it has none beside `g`."""
+        module, target = binding.module, binding.node
+        receiver = f"{module.text(target.value)}." if isinstance(target, ast.Attribute) else ""
+        name = module.text(function).removeprefix(receiver)
+        is_beside = (
+            module.text(function).startswith(receiver)
+            if receiver
+            else len(binding.scope.table.get(name, ())) == 1
+        )
+        if name.isidentifier() and name != binding.name and is_beside:
+            return name
+        if target not in self.twins:
+            self.twins[target] = naming.twin_name(self.draft, use, binding, "body")
+            twins.split_assignment(self.draft, module, statement, function, receiver + self.twins[target])
+        return self.twins[target]
+
+    def _is_repeatable(self, value: Expr) -> bool:
+        """Whether evaluating an expression a second time only builds functions again."""
+        pending = [value.at(call) for call in calls_in(value.node)]
+        for call in pending:
+            if len(pending) > _DEEPEST:
+                return False
+            func = self.evaluator.call(call).func
+            if isinstance(func, Function):
+                pending += [Expr(func.module, inner) for inner in calls_in(*body_of(func.node))]
+            elif not getattr(func, "name", "").startswith(("jax.", "functools.")):
+                return False
+        return True
+
+    def _is_editable(self, expr: Expr) -> bool:
+        return _is_within(expr, self.owned) or _is_within(expr, self.copied)
+
+    def _has_no_other_user(self, binding: Binding) -> bool:
+        own = [(binding.module, statement) for statement in self._statements_of(binding)]
+        return all(_is_within(use, self.owned + own) for use in references(self.evaluator, binding))
+
+    def _is_confined(self, binding: Binding) -> bool:
+        """Whether nothing but the region can get at a binding."""
+        if naming.is_member(binding):
+            return False
+        if any(
+            module is binding.module and node in module.ancestors(binding.statement)
+            for module, node in self.copied
+        ):
+            return True
+        return (binding.scope.parent is not None or binding.name.startswith("_")) and self._has_no_other_user(
+            binding
+        )
+
+    def _statements_of(self, binding: Binding) -> list[ast.AST]:
+        """A definition with the statements that register its derivative rules."""
+        module, node = binding.module, binding.node
+        rules = (
+            rule_registrations(self.context, Function(module, node))
+            if isinstance(node, ast.FunctionDef)
+            else ()
+        )
+        statements = [module.statement(rule) for rule in rules]
+        if statements and binding.kind == "def" and not getattr(node, "decorator_list", ()):
+            raise Declined(f"{binding.name} has derivative rules that other code may share")
+        return [binding.value if binding.kind == "loop" and binding.value else binding.statement, *statements]
+
+    def _claim(self, use: Expr, binding: Binding, *, must_copy: bool = False) -> None:
+        """From here on, changes within a binding's statements go to them or to their copy."""
+        if not self._is_first(binding.node, "claimed"):
+            return
+        places = [(binding.module, statement) for statement in self._statements_of(binding)]
+        if self._is_confined(binding) and not must_copy:
+            self.owned += [] if _is_within(use, self.copied) else places
+            return
+        if _is_within(self.nesting.region.marker, places):
+            raise Declined("the region calls the function that it is in")
+        suffix = "unplaced" if self.outer.is_new else f"on_{(self.outer.kind or 'region').rpartition('_')[2]}"
+        self.twins[binding.node] = naming.twin_name(self.draft, use, binding, suffix.replace(":", "_"))
+        self.copied += places
+
+    def _use_copy(self, use: Expr, binding: Binding) -> None:
+        """Point a reference at the copy of a definition, unless nothing in that has changed."""
+        module, name = binding.module, self.twins.get(binding.node)
+        statements = [s for s in self._statements_of(binding) if isinstance(s, ast.stmt)]
+        is_recursive = _is_within(use, [(module, statement) for statement in statements])
+        if name and (
+            is_recursive or any(self.draft.touches(module, module.lines_span(s)) for s in statements)
+        ):
+            self._use_twin(use, binding, name)
+            if self._is_first(binding.node, "copied"):
+                self._copy(binding, statements, name)
+
+    def _copy(self, binding: Binding, statements: list[ast.stmt], name: str) -> None:
+        module, node = binding.module, binding.node
+        end = name_span(module, node)[1] if isinstance(node, ast.FunctionDef) else module.span(node)[1]
+        self.draft.replace(module, (end - len(binding.name.encode()), end), name)
+        for rule in statements[1:]:
+            for read in uses_of(binding):
+                if contains(module, rule, read) and isinstance(module.parent(read), ast.Attribute):
+                    self.draft.replace(module, module.span(read), name)
+            if isinstance(rule, ast.FunctionDef) and (own := binding_of(module, rule)):
+                self.draft.replace(
+                    module, name_span(module, rule), self.draft.name(module, f"{name}_{own.name}")
+                )
+        for statement in statements:
+            twins.add_copy(self.draft, module, statement, before=binding.kind == "assign")
+
+    def _use_twin(self, use: Expr, binding: Binding, name: str) -> None:
+        if self._is_first(use.node, "redirected"):
+            naming.redirect(self.draft, use, binding, name)
+
+
+def _is_within(expr: Expr, places: list[Place]) -> bool:
+    above = {expr.node, *expr.module.ancestors(expr.node)}
+    return any(node in above for _, node in places)

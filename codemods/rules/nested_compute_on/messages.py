@@ -1,0 +1,90 @@
+"""What the findings say."""
+
+from __future__ import annotations
+
+import ast
+
+from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
+from jaxfix.codemods.rules.nested_compute_on.placements import Placement, is_same_place
+
+_AT_LOWERING = "ValueError: Nesting `compute_on` with different compute types is not allowed"
+_ON_ENTRY = "NotImplementedError: Nesting `compute_on` with different compute types is not supported yet"
+
+
+def problem(context: Context, nesting: Nesting) -> str:
+    outer, inner = nesting.region.placement, nesting.inner
+    raises = f'JAX raises "{_AT_LOWERING if outer.is_new else _ON_ENTRY}"'
+    if nesting.is_from_log:
+        return f"The log shows a region entered inside {_outer(nesting)}, and `{_callee(nesting, 0)}` may be what enters it. {raises}."
+    way = f", by way of `{_callee(nesting, 0)}`," if len(nesting.path) > 1 else ""
+    same = ", even for equal types" if outer.is_new and outer.kind == inner.kind and outer.kind else ""
+    return f"{_inner(nesting)} runs{way} inside {_outer(nesting)}. {raises}{same}."
+
+
+def hoisted(nesting: Nesting, *, is_retraced: bool) -> str:
+    how = (
+        "splits the outer region round it"
+        if nesting.region.placement.is_new
+        else "closes the outer block round it"
+    )
+    text = f"The fix hoists it out and {how}; both placements are kept."
+    if is_retraced:
+        text += (
+            " The new parts are defined inside the function, so outside `jit` each call compiles them again."
+        )
+    if nesting.is_from_log:
+        text += (
+            " Check that whatever is called here is placed in every run: other work would leave the region."
+        )
+    return text
+
+
+def inlined(context: Context, nesting: Nesting, unhoistable: str) -> str:
+    outer, inner = nesting.region.placement, nesting.inner
+    if is_same_place(context, outer, inner):
+        return "The fix inlines its body, which loses no placement."
+    lost = _kind(inner, "inner") + " placement" + " and its compiler_options" * (inner.options is not None)
+    why = f"It cannot be hoisted ({unhoistable}), so the" if unhoistable else "The"
+    others = "; other callers keep theirs" * bool(nesting.body and nesting.path[-1].target)
+    return f"{why} fix inlines its body: here it runs under the outer placement and loses the {lost}{others}."
+
+
+def not_fixed(unhoistable: str, uninlinable: str) -> str:
+    if not uninlinable:
+        return f"It cannot be hoisted: {unhoistable}. `--compute-on inline` runs its body under the outer placement."
+    hoisting = f"it cannot be hoisted ({unhoistable}) or" if unhoistable else "it cannot be"
+    return (
+        f"No fix: {hoisting} inlined ({uninlinable}). "
+        "Call it outside the region, or give the region an unplaced version of it."
+    )
+
+
+def _kind(placement: Placement, otherwise: str) -> str:
+    return f'"{placement.kind}"' if placement.kind else otherwise
+
+
+def _outer(nesting: Nesting) -> str:
+    name = getattr(nesting.body.node if nesting.body else nesting.region.node, "name", "")
+    return f"the {_kind(nesting.region.placement, 'outer')} region" + f" of `{name}`" * bool(name)
+
+
+def _inner(nesting: Nesting) -> str:
+    kind = _kind(nesting.inner, "compute_on")
+    if nesting.path[-1].target is None or nesting.body is None:
+        return f"A {kind} region"
+    return f"`{_callee(nesting, -1)}`, a {kind} region,"
+
+
+def _callee(nesting: Nesting, index: int) -> str:
+    edge = nesting.path[index]
+    node = edge.site.node.func if isinstance(edge.site.node, ast.Call) else edge.site.node
+    name = getattr(edge.callee.node, "name", "") if edge.callee else ""
+    if (
+        name
+        and not isinstance(node, ast.Name | ast.Attribute)
+        or (name and any(d.call.site == edge.site for d in edge.through))
+    ):
+        return name
+    text = ast.unparse(node)
+    return text if len(text) < 50 else f"{text[:47]}..."

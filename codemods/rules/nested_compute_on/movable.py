@@ -1,0 +1,169 @@
+"""Whether a nested call can leave its region: it must run once, always, and take no other work along."""
+
+from __future__ import annotations
+
+import ast
+
+from jaxfix.codemods.analysis.calls import targets
+from jaxfix.codemods.analysis.flow import calls_in, evaluated
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.scopes import Comprehension, FunctionNode
+from jaxfix.codemods.analysis.values import Expr, Frame, Function
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
+from jaxfix.codemods.rules.nested_compute_on.placements import block_placement, layer_placement, statements_of
+
+# Transforms that add no operation of their own to a placed function.
+TRANSPARENT = (
+    "jax.jit",
+    "jax.vmap",
+    "jax.checkpoint",
+    "jax.remat",
+    "jax.named_call",
+    "jax.ad_checkpoint.checkpoint",
+)
+_MOVES_WITH_IT = (*TRANSPARENT, "jax.grad", "jax.value_and_grad", "builtins.staticmethod")
+_SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Return, ast.Expr)
+_DEEPEST_FORWARDER = 4
+
+
+def check_movable(context: Context, nesting: Nesting) -> None:
+    body, site = nesting.body, nesting.edge.site
+    if body is None:
+        raise Declined("both placements are on one function")
+    if not nesting.is_general:
+        raise Declined("only some callers make it a placed function")
+    is_block = nesting.edge.target is None and not nesting.is_from_log
+    if nesting.edge.is_rule:
+        raise Declined("it runs in a derivative rule")
+    _check_runs_once(context, site, body.node, is_block=is_block)
+    if is_block:
+        if nesting.region.placement.is_new:
+            raise Declined("a block cannot leave a traced function")
+        if len(getattr(site.module.statement(site.node), "items", ())) != 1:
+            raise Declined("the inner `with` has other items")
+        return
+    if not nesting.is_from_log:
+        _check_moves_whole(context, site, _DEEPEST_FORWARDER)
+    _check_order(context, site)
+
+
+def _check_runs_once(context: Context, site: Expr, owner: ast.AST, *, is_block: bool) -> None:
+    child: ast.AST = site.node
+    for parent in site.module.ancestors(site.node):
+        if parent is owner:
+            return
+        is_conditional = (
+            (isinstance(parent, ast.IfExp) and child is not parent.test)
+            or (isinstance(parent, ast.BoolOp) and child is not parent.values[0])
+            or isinstance(
+                parent, ast.If | ast.Match | ast.match_case | ast.Try | ast.ExceptHandler | ast.Assert
+            )
+        )
+        if is_conditional:
+            raise Declined("it is in a branch")
+        if isinstance(parent, Comprehension | ast.For | ast.While):
+            raise Declined("it is in a loop")
+        is_own_block = is_block and isinstance(child, ast.withitem)
+        if isinstance(parent, ast.stmt) and not (isinstance(parent, _SIMPLE) or is_own_block):
+            if not isinstance(owner, FunctionNode) or not _is_label(context, site, parent):
+                raise Declined("it is inside another block")
+        child = parent
+
+
+def _is_label(context: Context, site: Expr, block: ast.stmt) -> bool:
+    managers = [item.context_expr for item in block.items] if isinstance(block, ast.With) else []
+    calls = (manager.func if isinstance(manager, ast.Call) else manager for manager in managers)
+    return {context.evaluator.name(site.at(call)) for call in calls} == {"jax.named_scope"}
+
+
+def _check_moves_whole(context: Context, site: Expr, depth: int) -> None:
+    evaluator = context.evaluator
+    assert isinstance(site.node, ast.Call)
+    if not is_plain(context, site.at(site.node.func), builds_functions=True):
+        raise Declined("making the function takes operations of the outer region")
+    for target in targets(evaluator, evaluator.call(site)):
+        for layer in target.through:
+            if layer_placement(context, layer):
+                break
+            if layer.name not in _MOVES_WITH_IT:
+                raise Declined(f"it is run by {layer.name or 'a decorator'}")
+        else:
+            function = target.call.func
+            if not isinstance(function, Function) or not depth:
+                raise Declined("it is only one of several functions that may be called there")
+            _check_forwards(context, evaluator.frame(function, target.call), depth - 1)
+
+
+def _check_forwards(context: Context, frame: Frame, depth: int) -> None:
+    """A helper moves only if all that it does is done in regions."""
+    function = frame.function
+    node, module = function.node, function.module
+    for statement in [ast.Return(node.body)] if isinstance(node, ast.Lambda) else statements_of(node):
+        match statement:
+            case ast.With([item]) if block_placement(context, Expr(module, item.context_expr, frame)):
+                continue
+            case ast.Return(ast.expr() as value) | ast.Assign([ast.Name()], value):
+                if is_plain(context, expr := Expr(module, value, frame)):
+                    continue
+                if isinstance(value, ast.Call) and all(
+                    is_plain(context, expr.at(a)) for a in arguments_of(value)
+                ):
+                    _check_moves_whole(context, expr, depth)
+                    continue
+        raise Declined(f"{function.name} has operations of its own")
+
+
+def is_plain(context: Context, expr: Expr, *, builds_functions: bool = False) -> bool:
+    """Whether an expression only names things, so that it matters to no placement where it is evaluated."""
+    if context.evaluator.constant(expr) is not None and not calls_in(expr.node):
+        return True
+    for node in evaluated(expr.node):
+        if isinstance(node, ast.Call):
+            name = context.evaluator.name(expr.at(node.func))
+            if not builds_functions or name.startswith(("jax.numpy.", "jax.lax.", "jax.nn.")):
+                return False
+        elif isinstance(node, ast.Attribute) and node.attr in ("T", "mT", "real", "imag"):
+            return False
+        elif isinstance(node, ast.Subscript) and not builds_functions:
+            is_key = isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str)
+            if not is_key and not (isinstance(node.value, ast.Attribute) and node.value.attr == "shape"):
+                return False
+        elif isinstance(node, ast.BinOp | ast.Compare | ast.NamedExpr | ast.IfExp | Comprehension):
+            return False
+        elif isinstance(node, ast.UnaryOp) and not isinstance(node.operand, ast.Constant):
+            return False
+    return True
+
+
+def _check_order(context: Context, site: Expr) -> None:
+    """The call will run before the rest of its statement, which must not notice."""
+    module, evaluator = site.module, context.evaluator
+    statement = module.enclosing(site.node, ast.stmt, ast.Lambda)
+    nodes = list(evaluated(statement.body if isinstance(statement, ast.Lambda) else statement or site.node))
+    if any(isinstance(node, ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom) for node in nodes):
+        raise Declined("its statement also binds a name or yields")
+
+    def may_have_effects(call: ast.Call) -> bool:
+        found = list(targets(evaluator, evaluator.call(site.at(call))))
+        is_placed = all(any(layer_placement(context, layer) for layer in target.through) for target in found)
+        return not is_placed and not evaluator.name(site.at(call.func)).startswith("jax.")
+
+    own = calls_in(site.node)
+    earlier = [
+        node for node in nodes[: nodes.index(site.node)] if isinstance(node, ast.Call) and node not in own
+    ]
+    shared = {ast.dump(call.func) for call in earlier if may_have_effects(call)}
+    if any(ast.dump(call.func) in shared for call in own[:-1]):  # `next(keys)` on both sides, say
+        raise Declined("the calls in its statement would run in another order")
+
+
+def arguments_of(call: ast.Call) -> list[ast.expr]:
+    given = (*call.args, *(keyword.value for keyword in call.keywords))
+    return [argument.value if isinstance(argument, ast.Starred) else argument for argument in given]
+
+
+def top_statement(module: Module, node: ast.AST, owner: ast.AST) -> ast.AST:
+    """The child of a region's body that holds a node."""
+    return next(above for above in (node, *module.ancestors(node)) if module.parent(above) is owner)

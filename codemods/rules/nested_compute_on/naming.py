@@ -1,0 +1,125 @@
+"""Which definition a reference means, and making it mean that definition's twin instead."""
+
+from __future__ import annotations
+
+import ast
+
+from jaxfix.codemods.analysis import objects
+from jaxfix.codemods.analysis.evaluator import split_import
+from jaxfix.codemods.analysis.references import binding_of, references
+from jaxfix.codemods.analysis.scopes import Binding, scope_for, scope_of
+from jaxfix.codemods.analysis.values import Class, Expr, Function, Instance, ProjectModule
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.rules.nested_compute_on.drafts import Draft
+
+_LONGEST_RE_EXPORT = 8
+
+
+def definitions(context: Context, use: Expr, function: object) -> list[Binding]:
+    """What a name, an attribute or a callable object stands for, past any imports."""
+    evaluator, node = context.evaluator, use.node
+    if isinstance(value := evaluator.value(use), Instance):
+        return objects.class_bindings(evaluator, value.cls, "__call__")
+    found = evaluator.bindings(use)
+    for _ in range(_LONGEST_RE_EXPORT):
+        found = [
+            b for old in found for b in (evaluator.imported_bindings(old) if old.kind == "import" else [old])
+        ]
+    if not isinstance(node, ast.Attribute):
+        return found
+    if isinstance(owner := evaluator.value(use.at(node.value)), Instance):
+        found += map(_stored, objects.stores_to(evaluator, owner.cls, node.attr))
+    elif not found and isinstance(function, Function) and function.name == node.attr:  # by way of `super()`
+        found += filter(None, [binding_of(function.module, function.node)])
+    return found
+
+
+def _stored(target: Expr) -> Binding:
+    """`self.name = value`, as a binding."""
+    module, node = target.module, target.node
+    statement = module.statement(node)
+    if (
+        not isinstance(node, ast.Attribute)
+        or not isinstance(statement, ast.Assign)
+        or statement.targets != [node]
+    ):
+        raise Declined("the function is stored on an object in a way that cannot be followed")
+    return Binding(node.attr, "assign", node, statement, scope_of(module, node), statement.value)
+
+
+def is_member(binding: Binding) -> bool:
+    return isinstance(binding.node, ast.Attribute) or isinstance(binding.scope.node, ast.ClassDef)
+
+
+def check_member(context: Context, use: Expr, binding: Binding) -> None:
+    """A twin beside a method is wrong if a subclass overrides the method, or if the class polices its members."""
+    module, evaluator = binding.module, context.evaluator
+    owner = module.enclosing(binding.node, ast.ClassDef)
+    if owner is None:
+        return
+    is_framed = bool(owner.decorator_list) or len(objects.lineage(evaluator, Class(module, owner))) <= len(
+        owner.bases
+    )
+    if binding.kind != "def" and is_framed:
+        raise Declined(f"{owner.name} may not take another attribute")
+    if any("compact" in ast.unparse(decorator) for decorator in getattr(binding.node, "decorator_list", ())):
+        raise Declined("a Flax module may have only one compact method")
+    receiver = evaluator.value(use.at(use.node.value) if isinstance(use.node, ast.Attribute) else use)
+    if isinstance(receiver, Instance) and is_overridden(context, receiver.cls, binding.name):
+        raise Declined(f"a subclass of {owner.name} overrides {binding.name}")
+
+
+def is_overridden(context: Context, cls: Class, name: str) -> bool:
+    pending = [(cls.module, cls.node)]
+    for module, node in pending:
+        binding = binding_of(module, node)
+        for use in references(context.evaluator, binding) if binding else ():
+            heir = use.module.parent(use.node)
+            if isinstance(heir, ast.ClassDef) and (use.module, heir) not in pending:
+                if name in scope_for(use.module, heir).table:
+                    return True
+                pending.append((use.module, heir))
+    return False
+
+
+def twin_name(draft: Draft, use: Expr, binding: Binding, suffix: str) -> str:
+    """Private, unless another module has to import it."""
+    is_public = use.module is not binding.module and not binding.name.startswith("_")
+    return draft.name(binding.module, f"{'' if is_public else '_'}{binding.name.strip('_')}_{suffix}")
+
+
+def redirect(draft: Draft, use: Expr, binding: Binding, twin: str) -> None:
+    """Make a reference to a binding name its twin, which is defined beside it."""
+    module, node, evaluator = use.module, use.node, draft.context.evaluator
+    start, end = module.span(node)
+    if isinstance(evaluator.value(use), Instance):
+        draft.change(module, (start, end), lambda text: f"{text}.{twin}")
+    elif isinstance(node, ast.Attribute) and (
+        is_member(binding) or evaluator.value(use.at(node.value)) == ProjectModule(binding.module.path)
+    ):
+        draft.replace(module, (end - len(node.attr.encode()), end), twin)
+    elif binding.module is module and isinstance(node, ast.Name):
+        if scope_of(module, node).owner(twin) not in (None, binding.scope):
+            raise Declined(f"{twin} means something else at the call")
+        draft.replace(module, (start, end), twin)
+    else:
+        draft.replace(module, (start, end), _imported(draft, use, binding, twin))
+
+
+def _imported(draft: Draft, use: Expr, binding: Binding, twin: str) -> str:
+    module, project = use.module, draft.context.project
+    root = next(node for node in ast.walk(use.node) if isinstance(node, ast.Name))
+    old = next((b for b in draft.context.evaluator.bindings(use.at(root)) if b.kind == "import"), None)
+    source: str | None = split_import(old.imported)[0] if old else ""
+    if not source or project.locate(source, module.path) != binding.module.path:
+        source = project.module_name(binding.module.path, module.path)
+    if source is None:
+        raise Declined(f"the module that defines {binding.name} cannot be imported by name here")
+    if old is None or old.scope.parent is None or not isinstance(old.statement, ast.stmt):
+        return draft.spell(use, f"{source}:{twin}")
+    if not module.owns_its_lines(old.statement):
+        raise Declined("an import shares its line with another statement")
+    line = f"{module.indentation(old.statement)}from {source} import {twin}\n"  # as late as the old one
+    draft.change(module, module.lines_span(old.statement), lambda text: text if line in text else text + line)
+    return twin

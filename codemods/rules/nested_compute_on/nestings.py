@@ -1,0 +1,196 @@
+"""The places where a region enters another."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.calls import Invocation
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.references import callers
+from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
+from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function, Lazy
+from jaxfix.codemods.rules.nested_compute_on.arrays import defaulted
+from jaxfix.codemods.rules.nested_compute_on.drafts import contains
+from jaxfix.codemods.rules.nested_compute_on.graph import Body, Edge, Graph, Search, differentiates
+from jaxfix.codemods.rules.nested_compute_on.placements import (
+    Placement,
+    block_placement,
+    conflicts,
+    decorations,
+)
+from jaxfix.codemods.rules.nested_compute_on.regions import Region, under
+
+_MOST_CALLERS = 40
+
+
+class Nesting(NamedTuple):
+    region: Region
+    path: list[Edge]  # from a call or block in the region to the one that enters the inner region
+    inner: Placement
+    body: Body | None  # the region's own code; None if the two placements are stacked on one function
+    entry: Edge | None = None  # how a placing call leads to that code
+    is_general: bool = True  # False if only some of the region's callers make it nest
+    is_from_log: bool = False  # the source does not show what is called, but a crash does
+
+    @property
+    def edge(self) -> Edge:
+        return self.path[0]
+
+
+def nestings_in(graph: Graph, region: Region) -> list[Nesting]:
+    found = list(_nestings(graph, region))
+    if _depends_on_callers(graph, region):
+        for run in _calls_round(graph, region):
+            found += (nesting._replace(is_general=False) for nesting in _in_call(graph, region, run.frame))
+    first: dict[ast.AST, Nesting] = {}
+    for nesting in found:
+        first.setdefault(nesting.edge.site.node, nesting)
+    return list(first.values())
+
+
+def bodies_of(graph: Graph, region: Region) -> list[Body]:
+    return [body for body, _ in _entries(graph, region) if body]
+
+
+def _nestings(graph: Graph, region: Region, call: Frame | None = None) -> Iterator[Nesting]:
+    search = graph.search(region.placement, differentiated=False)
+    for stacked in _stacked(graph, region):
+        yield Nesting(region, [stacked], stacked.placements[0], None)
+    for body, entry in _entries(graph, region, call):
+        if entry and (clashes := search.clashes(entry)):
+            yield Nesting(region, [entry], clashes[0], None, entry)
+        elif body:
+            is_rule_wanted = _needs_rules(graph, region, body, entry)
+            yield from _in_body(
+                graph.search(region.placement, differentiated=is_rule_wanted), region, body, entry
+            )
+
+
+def _in_body(search: Search, region: Region, body: Body, entry: Edge | None) -> Iterator[Nesting]:
+    edges = search.nesting_edges(body)
+    blocks = [block_of(edge) for edge in edges if edge.target is None]
+    for edge in edges:
+        others = (block for block in blocks if edge.target or block is not block_of(edge))
+        if not any(contains(body.module, block, edge.site.node) for block in others):
+            path = search.path(edge)
+            yield Nesting(region, path, search.clashes(path[-1])[0], body, entry)
+
+
+def block_of(edge: Edge) -> ast.With:
+    block = edge.site.module.statement(edge.site.node)
+    assert isinstance(block, ast.With)
+    return block
+
+
+def _stacked(graph: Graph, region: Region) -> Iterator[Edge]:
+    """The placements beneath the region's decorator, or after its item in one `with`."""
+    context, marker = graph.context, region.marker
+    inside: list[tuple[ast.expr, Placement | None]] = []
+    if isinstance(region.node, ast.FunctionDef):
+        beneath = decorations(context, region.module, region.node, marker.frame)
+        inside = [(d.decorator, d.placement) for d in beneath if d.decorator.lineno > marker.node.lineno]
+    elif isinstance(region.node, ast.With):
+        items = [item.context_expr for item in region.node.items]
+        inside = [
+            (item, block_placement(context, marker.at(item)))
+            for item in items[items.index(marker.node) + 1 :]
+        ]
+    for node, placement in inside:
+        if placement and conflicts(context, region.placement, placement):
+            yield Edge(marker.at(node), (placement,))
+
+
+def _entries(
+    graph: Graph, region: Region, call: Frame | None = None
+) -> Iterator[tuple[Body | None, Edge | None]]:
+    module, node, frame = region.module, region.node, region.marker.frame
+    if isinstance(node, ast.With):
+        yield graph.block(module, node, frame), None
+    elif isinstance(node, ast.FunctionDef):
+        yield _entered(graph, region, call or Frame(Function(module, node, frame), {})), None
+    elif isinstance(region.function, Expr):
+        for entry in graph.edges_of(Call(graph.evaluator.value(region.function), open=True), region.function):
+            body = (
+                _entered(graph, region, entry.callee.frame) if entry.callee and entry.callee.frame else None
+            )
+            yield body, entry._replace(callee=body)
+
+
+def _entered(graph: Graph, region: Region, frame: Frame) -> Body:
+    """The new form traces what it is passed, so only a default can steer its function. None may be replaced."""
+    function = frame.function
+    if not region.placement.is_new:
+        return graph.body(frame)
+    graph.traced.add(function.node)
+    defaults: dict[str, Lazy] = {
+        name: Expr(function.module, default, function.closure)
+        for name, default in defaulted(function.node).items()
+        if not (isinstance(default, ast.Constant) and default.value is None)
+    }
+    return graph.body(Frame(function, {**defaults, **frame.arguments}))
+
+
+def _needs_rules(graph: Graph, region: Region, body: Body, entry: Edge | None) -> bool:
+    """Whether derivative rules hold further nestings, and the region is differentiated."""
+    plain, full = (graph.search(region.placement, differentiated=mode) for mode in (False, True))
+    if len(full.nesting_edges(body)) == len(plain.nesting_edges(body)):
+        return False
+    if entry and differentiates(entry.through):
+        return True
+    if graph.context.crash and not plain.nesting_edges(body):
+        return True  # nothing else in the region explains the error
+    function = function_of(body.module, body.node) if isinstance(body.node, ast.With) else body.node
+    return function is not None and _is_differentiated(graph, body.module, function)
+
+
+def _is_differentiated(graph: Graph, module: Module, function: FunctionNode) -> bool:
+    pending = [(module, function)]
+    for current in pending:
+        found = callers(graph.evaluator, *current)
+        if any(differentiates(run.through) for run in found.invocations):
+            return True
+        if any(_is_gradient_argument(graph, use) for use in found.escapes):
+            return True
+        for site in filter(None, (run.frame.site for run in found.invocations)):
+            caller = function_of(site.module, site.node)
+            if caller and (site.module, caller) not in pending and len(pending) < _MOST_CALLERS:
+                pending.append((site.module, caller))
+        if isinstance(current[1], ast.FunctionDef):
+            markers = (Expr(current[0], decorator) for decorator in current[1].decorator_list)
+            if any(_is_gradient_argument(graph, marker) for marker in markers):
+                return True
+    return False
+
+
+def _is_gradient_argument(graph: Graph, use: Expr) -> bool:
+    """`jax.grad(f)` counts even where nobody is seen to call it."""
+    calls = [node.func for node in use.module.ancestors(use.node) if isinstance(node, ast.Call)]
+    return any(graph.evaluator.name(use.at(node)).endswith(("grad", "jacrev")) for node in (use.node, *calls))
+
+
+def _depends_on_callers(graph: Graph, region: Region) -> bool:
+    """Whether the function round the region is handed what the region calls, or its compute type."""
+    if not region.placement.is_new and region.placement.kind is None:
+        return True
+    bodies = [body for root in bodies_of(graph, region) for body in graph.reachable(root)]
+    is_untyped = any(not p.is_new and p.kind is None for b in bodies for e in b.edges for p in e.placements)
+    return is_untyped or any(body.unresolved for body in bodies)
+
+
+def _calls_round(graph: Graph, region: Region) -> list[Invocation]:
+    functions = [function_of(region.module, region.marker.node)]
+    if isinstance(region.node, ast.FunctionDef) and not region.placement.is_new:
+        functions.append(region.node)
+    found = (
+        callers(graph.evaluator, region.module, function).invocations for function in functions if function
+    )
+    return [run for runs in found for run in runs[:_MOST_CALLERS]]
+
+
+def _in_call(graph: Graph, region: Region, frame: Frame) -> Iterator[Nesting]:
+    if frame.function.node is region.node:
+        yield from _nestings(graph, region, frame)
+    elif called := under(graph.context, region, frame):
+        yield from _nestings(graph, called)

@@ -1,0 +1,187 @@
+"""What a `compute_on` call means in the target release, and which pairs of regions JAX rejects."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.calls import Layer, layer_of, wrapped_functions
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.scopes import FunctionNode
+from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function, Lazy, Value, possibilities
+from jaxfix.codemods.rules.context import Context
+
+REAL_NAME = "jax.experimental.compute_on.compute_on"
+INVENTED_NAMES = ("jax.compute_on", "jax.experimental.compute_on")
+NAMES = (REAL_NAME, f"{REAL_NAME}2", "jax._src.compute_on.compute_on", *INVENTED_NAMES)
+INVENTED_TYPES = {"cpu": "device_host", "host": "device_host", "gpu": "device", "tpu": "device"}
+NEW_FORM_ADDED = (0, 10, 1)  # from here on the old form nests freely
+OLD_FORM_REMOVED = (0, 11, 1)
+
+
+class Placement(NamedTuple):
+    is_new: bool  # it traces a function, where the old form only tags operations
+    kind: str | None  # the compute type, if the source shows it
+    call: Call
+    is_invented: bool = False
+
+    @property
+    def spaces(self) -> Lazy | None:
+        return self.call.keywords.get("out_memory_spaces")
+
+    @property
+    def options(self) -> Lazy | None:
+        return self.call.keywords.get("compiler_options")
+
+
+class Placed(NamedTuple):
+    placement: Placement
+    function: Lazy
+
+
+class Decoration(NamedTuple):
+    decorator: ast.expr
+    beneath: Value
+    placement: Placement | None
+
+
+def placement_of(context: Context, call: Value, *, is_block: bool = False) -> Placement | None:
+    """None for anything else, and for a form that the target lacks or lets nest."""
+    if not isinstance(call, Call) or call.name not in NAMES:
+        return None
+    target = context.settings.target
+    kind = context.evaluator.constant(call.keywords.get("compute_type") or call.argument(0))
+    kind = kind if isinstance(kind, str) else None
+    if call.name in INVENTED_NAMES or kind in INVENTED_TYPES:
+        return Placement(target >= NEW_FORM_ADDED and not is_block, kind, call, is_invented=True)
+    if call.name.endswith("2"):
+        return Placement(True, kind, call) if target >= NEW_FORM_ADDED and not is_block else None
+    if "out_memory_spaces" in call.keywords or (call.open and target >= OLD_FORM_REMOVED):
+        return Placement(True, kind, call) if target >= OLD_FORM_REMOVED and not is_block else None
+    return Placement(False, kind, call) if target < NEW_FORM_ADDED else None
+
+
+def layer_placement(context: Context, layer: Layer) -> Placement | None:
+    return placement_of(context, layer.call) or _managed(context, layer.call)
+
+
+def block_placement(context: Context, manager: Expr) -> Placement | None:
+    """The placement that a `with` item enters."""
+    value = context.evaluator.value(manager)
+    return placement_of(context, value, is_block=True) or _managed(context, value)
+
+
+def _managed(context: Context, value: Value) -> Placement | None:
+    """The placement of a project's own context manager that does nothing but enter one."""
+    if not isinstance(value, Call) or not isinstance(value.func, Call):
+        return None
+    if value.func.name != "contextlib.contextmanager":
+        return None
+    for function in wrapped_functions(context.evaluator, value.func):
+        match statements_of(function.node):
+            case [ast.With([item], [ast.Expr(ast.Yield(None))])]:
+                frame = context.evaluator.frame(function, value)
+                entered = context.evaluator.value(Expr(function.module, item.context_expr, frame))
+                return placement_of(context, entered, is_block=True)
+    return None
+
+
+def placed(context: Context, value: Value, function: Value) -> Placement | None:
+    """The placement, if a value is nothing more than a function put in a region."""
+    peeled = [_peel(context, option) for option in possibilities(value) if option != function]
+    found = peeled[0] if len(peeled) == 1 else None
+    return found.placement if found and context.evaluator.value(found.function) == function else None
+
+
+def _peel(context: Context, value: Value) -> Placed | None:
+    if isinstance(value, Function):
+        return _forwarded(context, value)
+    layer = layer_of(context.evaluator, value)
+    if layer and layer.name == "jax.jit" and layer.call is value and not layer.call.keywords:
+        return _peel(context, context.evaluator.value(layer.function))
+    placement = layer_placement(context, layer) if layer else None
+    if layer is None or placement is None or (layer.call is value and not placement.call.keywords):
+        return None  # in `compute_on(kind)`, the argument is no function
+    return Placed(placement, layer.function)
+
+
+def _forwarded(context: Context, wrapper: Function) -> Placed | None:
+    """A hand-written decorator's wrapper: `with compute_on(...): return f(*args, **kwargs)`."""
+    match statements_of(wrapper.node):
+        case [ast.With([item], [ast.Return(ast.Call() as call)])] if forwards_arguments(wrapper.node, call):
+            frame = Frame(wrapper, {})
+            placement = block_placement(context, Expr(wrapper.module, item.context_expr, frame))
+            return Placed(placement, Expr(wrapper.module, call.func, frame)) if placement else None
+    return None
+
+
+def forwards_arguments(function: FunctionNode, call: ast.Call) -> bool:
+    given = [*map(ast.unparse, call.args), *map(ast.unparse, call.keywords)]
+    return given == forwarded_arguments(function)
+
+
+def forwarded_arguments(function: FunctionNode) -> list[str]:
+    """The arguments that hand all of a function's parameters on to one with the same signature."""
+    signature = function.args
+    return [
+        *(parameter.arg for parameter in signature.posonlyargs + signature.args),
+        *([f"*{signature.vararg.arg}"] if signature.vararg else []),
+        *(f"{parameter.arg}={parameter.arg}" for parameter in signature.kwonlyargs),
+        *([f"**{signature.kwarg.arg}"] if signature.kwarg else []),
+    ]
+
+
+def application(context: Context, expr: Expr) -> tuple[Placement, ast.expr] | None:
+    """For a call such as `compute_on(f, ...)` or `on_host(f)`: the placement, and the argument `f`."""
+    node, evaluator = expr.node, context.evaluator
+    if not isinstance(node, ast.Call):
+        return None
+    value = evaluator.value(expr)
+    for argument in (*node.args, *(keyword.value for keyword in node.keywords)):
+        if placement := placed(context, value, evaluator.value(expr.at(argument))):
+            return placement, argument
+    return None
+
+
+def decorations(
+    context: Context, module: Module, node: ast.FunctionDef, frame: Frame | None
+) -> Iterator[Decoration]:
+    """A definition's decorators, innermost first."""
+    evaluator: Evaluator = context.evaluator
+    value: Value = Function(module, node, frame)
+    for decorator in reversed(node.decorator_list):
+        site = Expr(module, decorator, frame)
+        beneath, value = value, evaluator.result(Call(evaluator.value(site), (value,), site=site))
+        yield Decoration(decorator, beneath, placed(context, value, beneath))
+
+
+def conflicts(context: Context, outer: Placement, inner: Placement) -> bool:
+    if outer.is_new and inner.is_new:
+        return True
+    if outer.is_new != inner.is_new and not (outer.is_invented or inner.is_invented):
+        return False
+    if outer.kind is None or inner.kind is None:
+        return context.crash is not None and outer.call != inner.call  # the log shows that they differed
+    return outer.kind != inner.kind
+
+
+def is_same_place(context: Context, outer: Placement, inner: Placement) -> bool:
+    """Whether running the inner body under the outer placement loses nothing."""
+    evaluator = context.evaluator
+    kinds = [evaluator.value(kind) for p in (outer, inner) if (kind := p.call.keywords.get("compute_type"))]
+    same_kind = outer.kind == inner.kind if outer.kind else len(kinds) == 2 and kinds[0] == kinds[1]
+    return same_kind and _options_text(evaluator, outer) == _options_text(evaluator, inner)
+
+
+def _options_text(evaluator: Evaluator, placement: Placement) -> object:
+    options = placement.options
+    return ast.dump(evaluator.definition(options).node) if isinstance(options, Expr) else options
+
+
+def statements_of(function: FunctionNode) -> list[ast.stmt]:
+    """A definition's body without its docstring."""
+    if isinstance(function, ast.Lambda):
+        return []
+    return function.body[ast.get_docstring(function, clean=False) is not None :]

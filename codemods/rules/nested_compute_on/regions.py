@@ -1,0 +1,110 @@
+"""Finding the regions: `with` blocks, decorated functions, and functions placed by a plain call."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.references import binding_of, references, uses_of_names
+from jaxfix.codemods.analysis.scopes import Binding, uses_of
+from jaxfix.codemods.analysis.values import Expr, Frame, Lazy, Unknown
+from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.rules.nested_compute_on.placements import (
+    NAMES,
+    Placement,
+    application,
+    block_placement,
+    decorations,
+    statements_of,
+)
+
+
+class Region(NamedTuple):
+    placement: Placement
+    marker: Expr  # the `with` item, the decorator or the call
+    node: ast.With | ast.FunctionDef | ast.Call
+    function: Lazy | None = None  # what is placed; the argument's Expr if by a call
+
+    @property
+    def module(self) -> Module:
+        return self.marker.module
+
+
+def region_at(context: Context, marker: Expr) -> Region | None:
+    module, node = marker.module, marker.node
+    parent = module.parent(node)
+    if isinstance(parent, ast.withitem) and isinstance(block := module.parent(parent), ast.With):
+        placement = block_placement(context, marker)
+        return Region(placement, marker, block) if placement else None
+    if isinstance(parent, ast.FunctionDef) and node in parent.decorator_list:
+        own = next(d for d in decorations(context, module, parent, marker.frame) if d.decorator is node)
+        return Region(own.placement, marker, parent, own.beneath) if own.placement else None
+    if isinstance(node, ast.Call) and (applied := application(context, marker)):
+        return Region(applied[0], marker, node, marker.at(applied[1]))
+    return None
+
+
+def regions_from(context: Context, module: Module) -> Iterator[Region]:
+    """The regions opened by a module's uses of `compute_on`, also through the shorthands that it defines."""
+    pending = uses_of_names(context.evaluator, module, NAMES)
+    seen: set[ast.AST] = set()
+    for use in pending:
+        region = next(filter(None, (region_at(context, use.at(node)) for node in _outwards(use))), None)
+        if region and region.marker.node not in seen:
+            seen.add(region.marker.node)
+            yield region
+        for shorthand in _shorthands(context, use, region):
+            if shorthand not in seen:
+                seen.add(shorthand)
+                pending += _uses(context, use.module, shorthand)
+
+
+def under(context: Context, region: Region, frame: Frame) -> Region | None:
+    """The region as it is in one call of the function round it."""
+    return region_at(context, region.marker._replace(frame=frame))
+
+
+def _outwards(use: Expr) -> Iterator[ast.expr]:
+    node: ast.AST | None = use.node
+    while isinstance(node, ast.expr) and not isinstance(node, ast.Lambda):
+        yield node
+        parent = use.module.parent(node)
+        if isinstance(parent, ast.Call) and parent.func is not node and node is not use.node:
+            return  # a placement handed to other code, unlike the bare name in `partial(compute_on, ...)`
+        node = parent
+
+
+def _shorthands(context: Context, use: Expr, region: Region | None) -> list[ast.AST]:
+    """The variables and functions that may stand for the placement, such as `on_host`."""
+    module, statement = use.module, use.module.statement(use.node)
+    functions: list[ast.AST] = [f for f in module.ancestors(use.node) if isinstance(f, ast.FunctionDef)]
+    if region is None or isinstance(module.enclosing(use.node, ast.Lambda, ast.Assign), ast.Lambda):
+        if isinstance(statement, ast.Assign):
+            return [*statement.targets]
+        if isinstance(statement, ast.AnnAssign):
+            return [statement.target]
+        return functions if isinstance(statement, ast.Return) else []
+    if region.function is not None:
+        value = context.evaluator.value(region.function)
+        return functions if isinstance(value, Unknown) and value.parameter else []
+    is_whole_body = any(isinstance(f, ast.FunctionDef) and statements_of(f) == [statement] for f in functions)
+    return functions if is_whole_body else []
+
+
+def _uses(context: Context, module: Module, shorthand: ast.AST) -> list[Expr]:
+    if isinstance(shorthand, ast.Attribute):
+        found = module.occurrences(shorthand.attr)
+        return [
+            Expr(module, n) for n in found if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Load)
+        ]
+    binding = binding_of(module, shorthand)
+    return uses_anywhere(context, binding) if binding else []
+
+
+def uses_anywhere(context: Context, binding: Binding) -> list[Expr]:
+    """A private module-level name is looked for in its own module only, which spares a scan of the project."""
+    if binding.name.startswith("_") and binding.scope.parent is None:
+        return [Expr(binding.module, use) for use in uses_of(binding)]
+    return references(context.evaluator, binding)

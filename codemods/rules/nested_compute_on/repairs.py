@@ -1,0 +1,117 @@
+"""The policy: hoist what can be hoisted, inline the rest, and offer the other way as an alternative."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jaxfix.codemods.editing.fix import Declined, Fix
+from jaxfix.codemods.rules.finding import Alternative, Finding
+from jaxfix.codemods.rules.nested_compute_on import messages
+from jaxfix.codemods.rules.nested_compute_on.drafts import Draft
+from jaxfix.codemods.rules.nested_compute_on.graph import Graph
+from jaxfix.codemods.rules.nested_compute_on.hoist_blocks import hoist_from_blocks
+from jaxfix.codemods.rules.nested_compute_on.hoist_functions import hoist_from_function
+from jaxfix.codemods.rules.nested_compute_on.inline import inline
+from jaxfix.codemods.rules.nested_compute_on.movable import check_movable
+from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
+from jaxfix.codemods.rules.nested_compute_on.placements import is_same_place
+
+_MOST_RETRIES = 12  # each tries a whole region again, which must not make the cost quadratic
+
+
+class _Attempt(NamedTuple):
+    fix: Fix | None
+    reason: str = ""
+    is_retraced: bool = False
+
+
+def findings_for(graph: Graph, nestings: list[Nesting]) -> Iterator[Finding]:
+    """The findings for one region."""
+    context, mode = graph.context, graph.context.settings.compute_on
+    inlinings = [_attempt(graph, [], [nesting]) for nesting in nestings]
+    prefers_hoisting = [
+        mode == "hoist"
+        or (mode is None and not (way.fix and is_same_place(context, n.region.placement, n.inner)))
+        for n, way in zip(nestings, inlinings, strict=True)
+    ]
+    hoistings = _hoistings(graph, nestings, prefers_hoisting)
+    moved = [
+        n for n, way, wanted in zip(nestings, hoistings, prefers_hoisting, strict=True) if way.fix and wanted
+    ]
+    together = None
+    if context.crash and moved and mode is None and not isinstance(nestings[0].region.node, ast.Call):
+        rest = [n for n, way in zip(nestings, inlinings, strict=True) if way.fix and n not in moved]
+        together = _attempt(graph, moved, rest).fix  # a log is answered in one pass
+    for nesting, hoisting, inlining, wanted in zip(
+        nestings, hoistings, inlinings, prefers_hoisting, strict=True
+    ):
+        finding = _finding(graph, nesting, hoisting, inlining, prefers_hoisting=wanted)
+        yield finding._replace(fix=together) if together and finding.fix else finding
+
+
+def _hoistings(graph: Graph, nestings: list[Nesting], wanted: list[bool]) -> list[_Attempt]:
+    """As many of the wanted calls as possible leave in one fix, since each rewrites the whole outer function."""
+    results: dict[int, _Attempt] = {}
+    for index, nesting in enumerate(nestings):
+        try:
+            check_movable(graph.context, nesting)
+        except Declined as reason:
+            results[index] = _Attempt(None, str(reason))
+    movable = [index for index in range(len(nestings)) if index not in results]
+    group = [
+        index for index in movable if wanted[index] and nestings[index].body is nestings[movable[0]].body
+    ]
+    shared = _attempt(graph, [nestings[index] for index in group], []) if group else _Attempt(None)
+    if group and shared.fix is None:
+        candidates, group = group, []
+        for index in candidates[:_MOST_RETRIES]:
+            attempt = results[index] = _attempt(graph, [nestings[i] for i in (*group, index)], [])
+            if attempt.fix:
+                group, shared = [*group, index], attempt
+    results.update(dict.fromkeys(group, shared))
+    others = [index for index in movable if index not in results]
+    results.update((index, _attempt(graph, [nestings[index]], [])) for index in others[:_MOST_RETRIES])
+    return [
+        results.get(index, _Attempt(None, "the region holds too many such calls"))
+        for index in range(len(nestings))
+    ]
+
+
+def _attempt(graph: Graph, hoisted: list[Nesting], inlined: list[Nesting]) -> _Attempt:
+    draft, is_retraced = Draft(graph.context), False
+    try:
+        if inlined:
+            inline(graph, inlined, draft)
+        if hoisted and hoisted[0].region.placement.is_new:
+            is_retraced = hoist_from_function(graph, hoisted, draft)
+        elif hoisted:
+            hoist_from_blocks(hoisted, draft)
+        return _Attempt(
+            draft.build("unsafe" if any(n.is_from_log for n in hoisted) else "safe"), "", is_retraced
+        )
+    except Declined as reason:
+        return _Attempt(None, str(reason))
+
+
+def _finding(
+    graph: Graph, nesting: Nesting, hoisting: _Attempt, inlining: _Attempt, *, prefers_hoisting: bool
+) -> Finding:
+    context, site, last = graph.context, nesting.edge.site, nesting.path[-1].site
+    problem, mode = messages.problem(context, nesting), context.settings.compute_on
+    ways = []
+    if hoisting.fix:
+        message = messages.hoisted(nesting, is_retraced=hoisting.is_retraced)
+        ways.append(Alternative("hoist", f"{problem} {message}", hoisting.fix))
+    if inlining.fix:
+        message = messages.inlined(context, nesting, "" if mode == "inline" else hoisting.reason)
+        ways.insert(len(ways) * prefers_hoisting, Alternative("inline", f"{problem} {message}", inlining.fix))
+    related = [(last.module, last.node, "the inner region is entered here")] * (last is not site)
+    if not ways or (mode and ways[0].label != mode):
+        message = f"{problem} {messages.not_fixed(hoisting.reason, inlining.reason)}"
+        return context.finding(site.module, site.node, message, related=related)
+    alternative = ways[1] if len(ways) > 1 else None
+    return context.finding(
+        site.module, site.node, ways[0].message, ways[0].fix, related=related, alternative=alternative
+    )
