@@ -1,0 +1,135 @@
+"""The arguments of a call as they are written, also through `functools.partial`."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.module import Module, first_line
+from jaxfix.codemods.analysis.references import binding_of, references
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.editing import syntax
+from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.sources.masking import tokens
+
+_PARTIALS = ("functools.partial", "jax.tree_util.Partial")
+
+
+class Stage(NamedTuple):
+    """One call that gives a function some of its arguments."""
+
+    module: Module
+    call: ast.Call
+    positional: list[ast.expr]
+    offset: int  # how many positional arguments earlier stages gave
+
+    def keyword(self, name: str) -> ast.keyword | None:
+        return keyword_of(self.call, name)
+
+
+def keyword_of(call: ast.Call, name: str) -> ast.keyword | None:
+    return next((keyword for keyword in call.keywords if keyword.arg == name), None)
+
+
+def call_of(use: Expr) -> ast.Call | None:
+    parent = use.module.parent(use.node)
+    return parent if isinstance(parent, ast.Call) and parent.func is use.node else None
+
+
+def direct_call(use: Expr) -> ast.Call:
+    if call := call_of(use):
+        return call
+    raise Declined("it is passed on, not called, so its arguments are out of sight")
+
+
+def assigned_uses(evaluator: Evaluator, value: Expr) -> list[Expr] | None:
+    """Every use of the variable that an expression is assigned to; None if it is not so assigned."""
+    match value.module.parent(value.node):
+        case ast.Assign([ast.Name() as target]) | ast.AnnAssign(ast.Name() as target):
+            binding = binding_of(value.module, target)
+            return references(evaluator, binding) if binding else None
+    return None
+
+
+def stages(evaluator: Evaluator, use: Expr) -> Iterator[Stage]:
+    """The call of a function; or its `partial`, and the calls of that."""
+    pending = [(use, 0)]
+    for current, offset in pending:
+        parent = current.module.parent(current.node)
+        if not isinstance(parent, ast.Call):
+            continue
+        if parent.func is current.node:
+            yield Stage(current.module, parent, parent.args, offset)
+        elif parent.args[:1] == [current.node] and evaluator.name(current.at(parent.func)) in _PARTIALS:
+            yield Stage(current.module, parent, parent.args[1:], offset)
+            later = [current.at(parent), *(assigned_uses(evaluator, current.at(parent)) or ())]
+            seen = {expr for expr, _ in pending}
+            pending += [(expr, offset + len(parent.args) - 1) for expr in later if expr not in seen]
+
+
+def bind(call: ast.Call, parameters: Sequence[str], required: int = 0) -> dict[str, ast.expr]:
+    """A call's arguments by parameter."""
+    if any(isinstance(node, ast.Starred) for node in call.args) or not all(k.arg for k in call.keywords):
+        raise Declined("its arguments are spread with * or **")
+    bound = dict(zip(parameters, call.args, strict=False)) | {k.arg or "": k.value for k in call.keywords}
+    if len(call.args) > len(parameters) or not set(parameters[:required]) <= bound.keys() <= set(parameters):
+        raise Declined("its arguments do not fit the old signature")
+    return bound
+
+
+def name_positionals(builder: FixBuilder, stage: Stage, parameters: Sequence[str]) -> None:
+    """Pass everything after the function, which is the first parameter, by keyword."""
+    for index, argument in enumerate(stage.positional, stage.offset):
+        if isinstance(argument, ast.Starred) or index >= len(parameters):
+            raise Declined("it is not clear which parameters its positional arguments fill")
+        if index:
+            builder.name_argument(stage.module, stage.call, argument, parameters[index])
+
+
+def unname_function(builder: FixBuilder, stage: Stage, name: str) -> list[ast.keyword]:
+    """Pass `name=function` first and by position. Gives the keyword if the caller must still remove it."""
+    keyword = stage.keyword(name)
+    if keyword is None:
+        return []
+    if keyword is stage.call.keywords[0]:
+        builder.unname_argument(stage.module, keyword)
+        return []
+    start = stage.module.start(stage.call.keywords[0])
+    separator = syntax.separator_before(stage.module, start)
+    builder.insert(stage.module, start, f"{stage.module.text(keyword.value)},{separator}")
+    return [keyword]
+
+
+def is_none(node: ast.expr | None) -> bool:
+    return node is None or (isinstance(node, ast.Constant) and node.value is None)
+
+
+def is_plain_reference(node: ast.expr) -> bool:
+    """Whether it can be written twice, or evaluated later, at no cost."""
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return isinstance(node, ast.Name)
+
+
+def standalone_text(module: Module, node: ast.expr) -> str:
+    """An argument's text, in brackets if it needs those outside its call."""
+    text = module.text(node)
+    is_broken = any(token.kind == "newline" for token in tokens(text.encode()))
+    return f"({text})" if is_broken or isinstance(node, ast.NamedExpr | ast.Yield) else text
+
+
+def replace_keeping_comments(builder: FixBuilder, module: Module, node: ast.AST, text: str) -> None:
+    """Replace an expression. Comments inside it that the new text lacks move above its statement."""
+    start, end = module.span(node)
+    marks = [token for token in tokens(module.code, start, end) if token.kind != "newline"]
+    gaps = (module.code[one.end : other.start].decode() for one, other in zip(marks, marks[1:], strict=False))
+    lost = [comment for gap in gaps for comment in re.findall(r"#[^\r\n]*", gap) if comment not in text]
+    if lost:
+        statement = module.statement(node)
+        lines = "".join(f"{module.indentation(statement)}{comment}\n" for comment in lost)
+        builder.insert(module, module.line_starts[first_line(statement) - 1], lines)
+    builder.replace(module, node, text)

@@ -1,0 +1,49 @@
+"""Small functions that a fix adds to a module, where no single call of JAX does what the old one did."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from jaxfix.codemods.analysis.module import Module, first_line
+from jaxfix.codemods.analysis.scopes import bindings_of
+from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.fix import Declined
+
+_Import = ast.Import | ast.ImportFrom
+
+
+def add_drop_in(builder: FixBuilder, module: Module, use: ast.AST, source: str) -> str:
+    """Define a function below the imports, once, and give its name. `source` may use `jax` and `functools`."""
+    name = source.removeprefix("def ").partition("(")[0]
+    if existing := bindings_of(module, name, use):
+        if len(existing) == 1 and source.split('"""')[1] in module.text(existing[0].statement):
+            return name
+        raise Declined(f"the name {name} is taken")
+    top = next(node for node in [use, *module.ancestors(use)] if module.parent(node) is module.tree)
+    anchor = _anchor(module, module.tree.body[: module.tree.body.index(top)])  # type: ignore[arg-type]
+    for package in ("functools", "jax"):
+        _import(builder, module, anchor or top, package if f"{package}." in source else "")
+    text = re.sub(r"(?m)^(?:    )+", lambda lead: module.indent_unit * (len(lead[0]) // 4), source)
+    if anchor:
+        offset = module.lines_span(anchor)[1]
+        blanks = re.compile(rb"(?:[ \t]*(?:\r\n?|\n))*").match(module.code, offset)
+        missing = max(0, 2 - len(blanks[0].splitlines())) if blanks else 2
+        builder.insert(module, offset, f"\n\n{text}" + "\n" * missing)
+    else:
+        builder.insert(module, module.line_starts[first_line(top) - 1], f"{text}\n\n")
+    return name
+
+
+def _anchor(module: Module, earlier: list[ast.stmt]) -> ast.stmt | None:
+    """The last import above, so that the function neither splits the imports nor comes too late."""
+    imports = [s for s in earlier if isinstance(s, _Import) and module.owns_its_lines(s)]
+    return imports[-1] if imports else None
+
+
+def _import(builder: FixBuilder, module: Module, near: ast.AST, package: str) -> None:
+    found = bindings_of(module, package, module.tree.body[0]) if package else []
+    if any(binding.imported != package for binding in found):
+        raise Declined(f"{package} means something else in this module")
+    if package and not found:
+        builder.add_import(module, near if package == "jax" else module.tree.body[0], package)

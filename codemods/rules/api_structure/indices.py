@@ -1,0 +1,33 @@
+"""An index that was passed as an argument, written as it would be between square brackets."""
+
+from __future__ import annotations
+
+import ast
+
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.rules.api_structure.arguments import is_none
+
+_INDEX_MAKERS = ("jax.ops.index", "numpy.s_", "numpy.index_exp", "jax.numpy.s_", "jax.numpy.index_exp")
+
+
+def subscript_text(evaluator: Evaluator, index: Expr) -> str:
+    """`(i, slice(None))` and `index[i, :]` both give `i, :`."""
+    match index.node:
+        case ast.Subscript(maker, key) if evaluator.name(index.at(maker)) in _INDEX_MAKERS:
+            return index.module.text(key)
+        case ast.Tuple([_, *_] as items) if not any(isinstance(item, ast.Starred) for item in items):
+            is_sequence = len(items) == 1 and isinstance(items[0], ast.Tuple | ast.List)
+            return ", ".join(_item_text(evaluator, index.at(item)) for item in items) + "," * is_sequence
+    return _item_text(evaluator, index)
+
+
+def _item_text(evaluator: Evaluator, item: Expr) -> str:
+    match item.node:
+        case ast.Call(func, [_, *_] as bounds, []) if evaluator.name(item.at(func)) == "builtins.slice":
+            if not any(isinstance(bound, ast.Starred | ast.Lambda | ast.NamedExpr) for bound in bounds):
+                texts = ["" if is_none(bound) else item.module.text(bound) for bound in bounds]
+                return ":".join(["", *texts] if len(texts) == 1 else texts)
+        case ast.NamedExpr():
+            return f"({item.text})"
+    return item.text

@@ -1,0 +1,90 @@
+"""`pl.dot` accumulates in float32 or int32 and can transpose its operands; its replacement must do the same."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.values import Attribute, Call, Expr, External, Item, Lazy, OneOf, Operation
+from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.editing.syntax import operand_text
+from jaxfix.codemods.rules.api_structure import PALLAS, TRITON, arguments
+from jaxfix.codemods.rules.api_structure.answers import Remedy, Retirement, check_retirement, since
+from jaxfix.codemods.rules.api_structure.pallas_memory import backends_of
+from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.rules.finding import Finding
+
+_MOVED = f"{TRITON}.dot"
+_PARAMETERS = ("a", "b", "trans_a", "trans_b", "allow_tf32", "precision")
+_NARROW_FLOAT = re.compile(r"(jax\.)?numpy\.(b?float16|float32)")
+_FLOAT_FUNCTIONS = ("jax.numpy.exp", "jax.numpy.exp2", "jax.numpy.tanh", "jax.nn.softmax")
+_DEEPEST = 6
+_ADVICE = (
+    "Use jnp.dot with preferred_element_type (float32, or int32 for integers), and .T for trans_a or trans_b."
+)
+
+
+def check(context: Context, module: Module) -> Iterator[Finding]:
+    return check_retirement(
+        context, module, Retirement([f"{PALLAS}.dot"], _rewrite, _ADVICE, lambda _: _MOVED)
+    )
+
+
+def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
+    moved_in, call = since(_MOVED), arguments.call_of(use)
+    can_move = moved_in is not None and moved_in <= context.settings.minimum
+    is_float = call is not None and any(_is_float(context.evaluator, use.at(node)) for node in call.args[:2])
+    if not can_move or (is_float and TRITON not in backends_of(context, use.module)):
+        try:
+            _write_numpy_dot(context, builder, use)
+        except Declined:
+            if not can_move:
+                raise
+        else:
+            text = "The fix uses jnp.dot with a float32 result, and transposes where trans_a or trans_b did."
+            doubt = (
+                "Check that the operands are not integers or float64, which pl.dot does not widen to float32."
+            )
+            return Remedy(text) if is_float else Remedy(f"{text} {doubt}", grade="unsafe")
+    builder.rename(use.module, use.node, _MOVED)
+    return Remedy(f"The fix uses {_MOVED}, which is the same function, for any dtype and backend.", moved_in)
+
+
+def _write_numpy_dot(context: Context, builder: FixBuilder, use: Expr) -> None:
+    module, call = use.module, arguments.direct_call(use)
+    bound = arguments.bind(call, _PARAMETERS, required=2)
+    flags = {name: bound[name] for name in _PARAMETERS[2:5] if not arguments.is_none(bound.get(name))}
+    if not all(isinstance(node, ast.Constant) for node in flags.values()):
+        raise Declined("trans_a, trans_b or allow_tf32 is not a literal")
+    holds = {name: bool(context.evaluator.constant(use.at(node))) for name, node in flags.items()}
+    texts = [
+        f"{operand_text(module, bound[name])}.T" if holds.get(f"trans_{name}") else module.text(bound[name])
+        for name in ("a", "b")
+    ]
+    if "allow_tf32" in holds:
+        level = "HIGH" if holds["allow_tf32"] else "HIGHEST"
+        texts.append(f"precision={builder.spell(module, use.node, f'jax.lax:Precision.{level}')}")
+    elif "precision" in bound:
+        texts.append(f"precision={module.text(bound['precision'])}")
+    texts.append(f"preferred_element_type={builder.spell(module, use.node, 'jax.numpy.float32')}")
+    function = builder.spell(module, use.node, "jax.numpy.dot")
+    arguments.replace_keeping_comments(builder, module, call, f"{function}({', '.join(texts)})")
+
+
+def _is_float(evaluator: Evaluator, operand: Lazy, depth: int = _DEEPEST) -> bool:
+    match evaluator.value(operand) if depth else None:
+        case Call(Attribute(_, "astype"), (dtype, *_)):
+            return bool(_NARROW_FLOAT.fullmatch(evaluator.name(dtype)))
+        case Call(External(name), (inner, *_)) if name in _FLOAT_FUNCTIONS:
+            return _is_float(evaluator, inner, depth - 1)
+        case Attribute(inner, "T") | Item(inner):
+            return _is_float(evaluator, inner, depth - 1)
+        case Operation(ast.Add | ast.Sub | ast.Mult | ast.Div, operands):
+            return any(_is_float(evaluator, inner, depth - 1) for inner in operands)
+        case OneOf(options):
+            return len(options) < _DEEPEST and all(_is_float(evaluator, one, depth - 1) for one in options)
+    return False

@@ -1,0 +1,93 @@
+"""`pl.load`, `pl.store` and `pl.swap` become indexing, or a backend's function where a mask must be kept."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.skim import skim_of
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.editing.syntax import argument_spans, operand_text
+from jaxfix.codemods.rules.api_structure import ACCESSES, ATOMICS, PALLAS, TPU, TRITON, arguments
+from jaxfix.codemods.rules.api_structure.answers import Remedy, Retirement, check_retirement, since
+from jaxfix.codemods.rules.api_structure.indices import subscript_text
+from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.rules.finding import Finding
+
+_REF = "x_ref_or_view"
+_LOAD = (_REF, "idx", "mask", "other", "cache_modifier", "eviction_policy", "volatile")
+_STORE = (_REF, "idx", "val", "mask", "eviction_policy")
+
+_ADVICE = "Index the reference; with a mask, call the backend's load or store on ref.at[idx]."
+
+
+def check(context: Context, module: Module) -> Iterator[Finding]:
+    return check_retirement(context, module, Retirement(ACCESSES + ATOMICS, _rewrite, _ADVICE, _moved_atomic))
+
+
+def backends_of(context: Context, module: Module) -> set[str]:
+    """The Pallas backends that a module names."""
+    return {TPU, TRITON} & skim_of(context.project, module.path).prefixes
+
+
+def _moved_atomic(name: str) -> str:
+    return name.replace(PALLAS, TRITON) if name in ATOMICS else ""
+
+
+def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
+    module, name = use.module, context.evaluator.name(use)
+    if moved := _moved_atomic(name):
+        builder.rename(module, use.node, moved)
+        return Remedy(f"The fix uses {moved}, which takes the same arguments.", since(moved))
+    call, is_load = arguments.direct_call(use), name.endswith("load")
+    bound = arguments.bind(call, _LOAD, 2) if is_load else arguments.bind(call, _STORE, 3)
+    options = {key for key in bound.keys() - {_REF, "idx", "val"} if not arguments.is_none(bound[key])}
+    is_statement = isinstance(module.parent(call), ast.Expr)
+    if name.endswith("swap") and not is_statement:
+        return _swap(builder, use.at(call), bound, options)
+    index = bound["idx"]
+    is_whole = arguments.is_none(index) or (isinstance(index, ast.Tuple) and not index.elts)
+    ref = operand_text(module, bound[_REF])
+    key = "..." if is_whole else subscript_text(context.evaluator, use.at(index))
+    if options - {"other"} or not (is_load or is_statement):
+        return _through_backend(context, builder, use.at(call), bound, f"{ref}.at[{key}]")
+    assigned = "" if is_load else f" = {arguments.standalone_text(module, bound['val'])}"
+    is_bracketed = module.start(module.statement(call)) != module.start(call) and not is_load
+    if is_bracketed:
+        builder.replace(module, module.statement(call), f"{ref}[{key}]{assigned}")
+    else:
+        arguments.replace_keeping_comments(builder, module, call, f"{ref}[{key}]{assigned}")
+    return Remedy("It has no mask, so the fix indexes the reference.")
+
+
+def _through_backend(
+    context: Context, builder: FixBuilder, call: Expr, bound: dict[str, ast.expr], view: str
+) -> Remedy:
+    """Both backends' functions bind the primitive that the old ones did; only Triton's take every option."""
+    module, node = call.module, call.node
+    assert isinstance(node, ast.Call)
+    is_tpu = backends_of(context, module) == {TPU} and bound.keys() <= {_REF, "idx", "val", "mask"}
+    function = f"{TPU if is_tpu else TRITON}.{'store' if 'val' in bound else 'load'}"
+    spans = [argument_spans(module, node)[argument] for argument in node.args[:2]]
+    if len(spans) == 2 and b"#" not in module.code[spans[0][0] : spans[1][1]]:
+        builder.rename(module, node.func, function)
+        builder.replace_span(module, spans[0][0], spans[1][1], view)
+    else:
+        value = [module.text(bound["val"])] if "val" in bound else []
+        options = [module.text(k) for k in node.keywords if k.arg not in (_REF, "idx", "val")]
+        text = f"{builder.spell(module, node.func, function)}({', '.join([view, *value, *options])})"
+        arguments.replace_keeping_comments(builder, module, node, text)
+    return Remedy(f"The fix calls {function} on ref.at[...], which keeps any mask.", since(function))
+
+
+def _swap(builder: FixBuilder, call: Expr, bound: dict[str, ast.expr], options: set[str]) -> Remedy:
+    if options:
+        raise Declined("its result is used, and no public swap takes a mask or an eviction policy")
+    assert isinstance(call.node, ast.Call)
+    operands = ", ".join(call.module.text(bound[name]) for name in _STORE[:3])
+    function = builder.spell(call.module, call.node.func, "jax:ref.swap")
+    arguments.replace_keeping_comments(builder, call.module, call.node, f"{function}({operands})")
+    return Remedy("The fix calls jax.ref.swap, which also returns the old value.", since("jax.ref.swap"))

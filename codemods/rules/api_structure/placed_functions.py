@@ -1,0 +1,203 @@
+"""Turning a `with compute_on(...)` block, or a function's body, into a function that the new form can trace.
+
+The new function takes no arguments. What it reads reaches it by closure or as a default, and so stays static.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from jaxfix.codemods.analysis.flow import evaluated
+from jaxfix.codemods.analysis.module import Module, first_line
+from jaxfix.codemods.analysis.scopes import Binding, Loop, dominates, reaching, scope_of, uses_of
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.editing import syntax
+from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules.api_structure import static_values
+from jaxfix.codemods.rules.context import Context
+
+_UNMOVABLE = (ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal, ast.Delete)
+_HARMLESS_CALLS = ("jax.debug.", "builtins.print", "chex.assert")
+
+
+def extract_block(
+    context: Context, builder: FixBuilder, module: Module, block: ast.With, item: ast.withitem, placement: str
+) -> None:
+    body, scope = block.body, scope_of(module, block)
+    if item.optional_vars or isinstance(scope.node, ast.ClassDef) or not module.owns_its_lines(body[0]):
+        raise Declined("the block binds a name with `as`, is in a class body, or shares its first line")
+    _require_movable(context, module, body)
+    returns = any(isinstance(node, ast.Return) for node in evaluated(*body))
+    if returns and not isinstance(body[-1], ast.Return):
+        raise Declined("the block returns on some paths only")
+    written = _written(module, body)
+    results = [] if returns else _results(context, module, block, written)
+    if not returns and not results:
+        raise Declined("nothing that the block computes is used")
+    kept = _carried_in(module, body, written, results)
+    name, names = fresh_name(module, f"{'' if scope.parent else '_'}placed"), ", ".join(results)
+    indent, inner = module.indentation(block), module.indentation(body[0])
+    start, end = module.lines_span(block)
+    header_end = module.line_starts[
+        (block.items[-1].optional_vars or block.items[-1].context_expr).end_lineno or 0
+    ]
+    while (
+        not module.code[start:header_end].partition(b"#")[0].rstrip().endswith(b":")
+        and header_end < module.lines_span(body[0])[0]
+    ):
+        header_end = module.line_starts[module.line_of(header_end)]
+    comment = (
+        module.code[module.span(block.items[-1].context_expr)[1] : header_end]
+        .decode()
+        .partition("#")[2]
+        .rstrip()
+    )
+    lines = module.code[header_end:end].decode().rstrip("\r\n") + module.newline
+    call, others = f"{name}()", [other for other in block.items if other is not item]
+    if any(other.optional_vars for other in others):
+        raise Declined("another of the block's context managers binds a name")
+    final = f"return {call}" if returns else f"{names} = {call}"
+    if others:
+        managers = ", ".join(module.text(other.context_expr) for other in others)
+        final = f"with {managers}:\n{inner}{final}"
+    head = (
+        f"{indent}@{placement}{f'  #{comment}' if comment else ''}\n{indent}def {name}({_defaults(kept)}):\n"
+    )
+    tail = ("" if returns else f"{inner}return {names}\n") + f"\n{indent}{final}\n"
+    builder.replace_span(module, start, end, head + lines + tail)
+
+
+def close_over_parameters(
+    context: Context,
+    builder: FixBuilder,
+    module: Module,
+    function: ast.FunctionDef,
+    decorator: ast.expr,
+    placement: str,
+) -> None:
+    body = function.body[1:] if ast.get_docstring(function) is not None else function.body
+    if not body or not module.owns_its_lines(body[0]):
+        raise Declined("the function has no body on lines of its own")
+    _require_movable(context, module, body)
+    if any(isinstance(node, ast.Name) and node.id == "super" for node in evaluated(*body)):
+        raise Declined("super() does not work in an inner function")
+    kept, name = _carried_in(module, body, _written(module, body), []), fresh_name(module, "placed")
+    indent = module.indentation(body[0])
+    step = indent.removeprefix(module.indentation(function))
+    line = first_line(body[0])
+    while module.code[module.line_starts[line - 2] : module.line_starts[line - 1]].lstrip().startswith(b"#"):
+        line -= 1
+    start, end = module.line_starts[line - 1], module.lines_span(body[-1])[1]
+    lines = syntax.reindented(module, start, end, indent, indent + step).rstrip("\r\n") + module.newline
+    head = f"{indent}@{placement}\n{indent}def {name}({_defaults(kept)}):\n"
+    builder.replace_span(module, start, end, f"{head}{lines}\n{indent}return {name}()\n")
+    builder.replace_span(
+        module, module.line_starts[decorator.lineno - 1], module.line_starts[decorator.end_lineno or 0], ""
+    )
+
+
+def _defaults(names: list[str]) -> str:
+    return ", ".join(f"{name}={name}" for name in names)
+
+
+def _is_within(body: list[ast.stmt], node: ast.AST) -> bool:
+    return first_line(body[0]) <= getattr(node, "lineno", 0) <= (body[-1].end_lineno or 0)
+
+
+def _require_movable(context: Context, module: Module, body: list[ast.stmt]) -> None:
+    evaluator = context.evaluator
+    for node in evaluated(*body):
+        where = f"line {getattr(node, 'lineno', 0)}"
+        loop = (
+            module.enclosing(node, ast.For, ast.While) if isinstance(node, ast.Break | ast.Continue) else None
+        )
+        if isinstance(node, _UNMOVABLE) or (loop and not _is_within(body, loop)):
+            raise Declined(f"{where} cannot move into a function of its own")
+        if (
+            isinstance(node, ast.Return)
+            and node.value
+            and static_values.is_static(evaluator, Expr(module, node.value))
+        ):
+            raise Declined(f"{where} returns something other than arrays")
+        if (changed := _changed_object(context, module, node)) and not _is_made_within(module, body, changed):
+            raise Declined(f"{where} has a side effect, through which a traced value would leak")
+    if call := static_values.concretized(evaluator, module, body):
+        raise Declined(f"the result of line {call.lineno} is used as a Python value, which tracing rules out")
+
+
+def _changed_object(context: Context, module: Module, node: ast.AST) -> ast.expr | None:
+    match node:
+        case ast.Attribute(owner, ctx=ast.Store()) | ast.Subscript(owner, ctx=ast.Store()):
+            return owner
+        case ast.Expr(ast.Call(func)) if not context.evaluator.name(Expr(module, func)).startswith(
+            _HARMLESS_CALLS
+        ):
+            return func.value if isinstance(func, ast.Attribute) else func
+    return None
+
+
+def _is_made_within(module: Module, body: list[ast.stmt], node: ast.expr) -> bool:
+    found = reaching(module, node.id, node) if isinstance(node, ast.Name) else []
+    is_new = (isinstance(b.value, ast.List | ast.Dict | ast.ListComp | ast.DictComp) for b in found)
+    return bool(found) and all(is_new) and all(_is_within(body, binding.node) for binding in found)
+
+
+def _written(module: Module, body: list[ast.stmt]) -> list[Binding]:
+    scope = scope_of(module, body[0])
+    stored = (n for n in evaluated(*body) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
+    if any(scope_of(module, node) is scope and node.id not in scope.table for node in stored):
+        raise Declined("it assigns a global or nonlocal variable")
+    found = (binding for bindings in scope.table.values() for binding in bindings)
+    return sorted((b for b in found if _is_within(body, b.node)), key=lambda b: module.start(b.node))
+
+
+def _results(context: Context, module: Module, block: ast.With, written: list[Binding]) -> list[str]:
+    """The variables that the block sets and that are read afterwards, or in the next turn of a loop."""
+    evaluator, names = context.evaluator, []
+    repeats = any(isinstance(node, Loop) for node in module.ancestors(block))
+    for binding in written:
+        later = [use for use in uses_of(binding) if not _is_within(block.body, use)]
+        is_carried = repeats and any(_reads_from_outside(module, block.body, binding.name))
+        if not (later or is_carried or binding.scope.parent is None):
+            continue
+        is_static = static_values.is_static(evaluator, evaluator.bound_value(binding))
+        is_eager_too = binding.scope.parent is None
+        is_tested = not is_eager_too and any(_is_a_size(context, Expr(module, use), binding) for use in later)
+        if is_static or is_tested or binding.kind in ("def", "class", "import", "loop"):
+            raise Declined(f"{binding.name} leaves the block, and may not be an array")
+        names.append(binding.name)
+    return list(dict.fromkeys(names))
+
+
+def _is_a_size(context: Context, use: Expr, binding: Binding) -> bool:
+    """A result is an array. Plain arithmetic may have given a Python number that later code relies on."""
+    is_arithmetic = not binding.value or not any(isinstance(n, ast.Call) for n in ast.walk(binding.value))
+    return is_arithmetic and static_values.needs_a_python_value(context.evaluator, use)
+
+
+def _reads_from_outside(module: Module, body: list[ast.stmt], name: str) -> Iterator[ast.Name]:
+    for node in module.occurrences(name):
+        if isinstance(node, ast.Name) and _is_within(body, node):
+            is_read = isinstance(node.ctx, ast.Load) or isinstance(module.parent(node), ast.AugAssign)
+            if is_read and any(
+                not _is_within(body, b.node) and b.scope is scope_of(module, body[0])
+                for b in reaching(module, name, node)
+            ):
+                yield node
+
+
+def _carried_in(
+    module: Module, body: list[ast.stmt], written: list[Binding], results: list[str]
+) -> list[str]:
+    """The variables that the new function sets, but whose earlier value it may also need."""
+    kept = []
+    for name in dict.fromkeys(binding.name for binding in written):
+        is_certain = any(b.name == name and (b.statement in body or dominates(b, body[-1])) for b in written)
+        earlier = [b for b in reaching(module, name, body[0]) if not _is_within(body, b.node)]
+        is_bound = any(dominates(binding, body[0]) for binding in earlier)
+        is_read = any(_reads_from_outside(module, body, name))
+        if is_read or (name in results and not is_certain and is_bound):
+            kept.append(name)
+    return kept

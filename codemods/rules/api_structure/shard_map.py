@@ -1,0 +1,137 @@
+"""`jax.experimental.shard_map.shard_map` becomes `jax.shard_map`, which takes its options differently."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from jaxfix.codemods.analysis.meshes import meshes_of
+from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.values import Entries, Expr
+from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.editing.syntax import operand_text
+from jaxfix.codemods.rules.api_structure import arguments
+from jaxfix.codemods.rules.api_structure.answers import Remedy, Retirement, check_retirement, since
+from jaxfix.codemods.rules.api_structure.arguments import Stage
+from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.rules.finding import Finding
+
+_OLD, _NEW = "jax.experimental.shard_map.shard_map", "jax.shard_map"
+_POSITIONS = ("f", "mesh", "in_specs", "out_specs", "check_vma", "axis_names")
+_ADVICE = (
+    "Call jax.shard_map with mesh=, in_specs= and out_specs= as keywords, check_vma= for check_rep=, "
+    "and axis_names= holding the axes that auto= left out."
+)
+
+
+def check(context: Context, module: Module) -> Iterator[Finding]:
+    return check_retirement(context, module, Retirement([_OLD], _rewrite, _ADVICE, lambda _: _NEW))
+
+
+def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
+    stages = list(arguments.stages(context.evaluator, use))
+    builder.rename(use.module, use.node, _NEW)
+    is_visible = [_rewrite_stage(context, builder, stage, stages) for stage in stages]
+    text = "The fix calls jax.shard_map, with its options as keywords."
+    if stages and all(is_visible):
+        return Remedy(text, since(_NEW))
+    doubt = (
+        "Some arguments are out of sight: check that they are keywords, and that none is check_rep or auto."
+    )
+    return Remedy(f"{text} {doubt}", since(_NEW), "unsafe")
+
+
+def _rewrite_stage(context: Context, builder: FixBuilder, stage: Stage, stages: list[Stage]) -> bool:
+    """Gives whether all the arguments could be seen."""
+    module = stage.module
+    removed: list[ast.expr | ast.keyword] = [*arguments.unname_function(builder, stage, "f")]
+    if check_rep := stage.keyword("check_rep"):
+        builder.rename_keyword(module, check_rep, "check_vma")
+    keyword, auto = stage.keyword("auto"), _argument(stage, 5, "auto")
+    manual = _manual_axes(context, builder, auto, stages) if auto else ""
+    if auto and manual:
+        builder.replace(module, auto.node, manual)
+        if keyword:
+            builder.rename_keyword(module, keyword, "axis_names")
+    elif auto:
+        removed.append(keyword or auto.node)
+    kept = [node for node in stage.positional if node not in removed]
+    arguments.name_positionals(builder, stage._replace(positional=kept), _POSITIONS)
+    if removed:
+        builder.edit_arguments(module, stage.call, remove=removed)
+    spread = [Expr(module, keyword.value) for keyword in stage.call.keywords if not keyword.arg]
+    return all([_rewrite_options(context, builder, options) for options in spread])  # noqa: C419
+
+
+def _argument(stage: Stage, position: int, name: str) -> Expr | None:
+    if 0 <= position - stage.offset < len(stage.positional):
+        return Expr(stage.module, stage.positional[position - stage.offset])
+    keyword = stage.keyword(name)
+    return Expr(stage.module, keyword.value) if keyword else None
+
+
+def _manual_axes(context: Context, builder: FixBuilder, auto: Expr, stages: list[Stage]) -> str:
+    """The complement of `auto`, or nothing if every axis is manual, which is the default."""
+    automatic = context.evaluator.constant(auto)
+    if auto.text in ("frozenset()", "set()") or (isinstance(auto.node, ast.Tuple) and automatic == ()):
+        return ""
+    meshes = [mesh for stage in stages if (mesh := _argument(stage, 1, "mesh"))]
+    if len(meshes) != 1:
+        raise Declined("the mesh, from which the complement of auto= is taken, is given elsewhere")
+    mesh = meshes[0]
+    is_together = mesh.module is auto.module and (
+        mesh.module.statement(mesh.node) is auto.module.statement(auto.node)
+    )
+    names = {found.names for found in meshes_of(context.evaluator, mesh, context.settings.target)}
+    is_written_out = not any(
+        isinstance(node, ast.Name) and node.id not in ("set", "frozenset") for node in ast.walk(auto.node)
+    )
+    is_reference = is_together and arguments.is_plain_reference(mesh.node)
+    if len(names) == 1 and (axes := names.pop()) and isinstance(automatic, frozenset | tuple):
+        manual = [builder.string(auto.module, auto.node, axis) for axis in axes if axis not in automatic]
+        if not manual:
+            raise Declined("auto= names every axis, whereas an empty axis_names= makes every axis manual")
+        if is_written_out or not is_reference:
+            return f"{{{', '.join(manual)}}}"
+    if not is_reference:
+        raise Declined("the mesh's axis names, from which the complement of auto= is taken, are not known")
+    if isinstance(auto.node, ast.Set) or last_word(getattr(auto.node, "func", auto.node)) in (
+        "set",
+        "frozenset",
+    ):
+        return f"frozenset({mesh.text}.axis_names) - {operand_text(auto.module, auto.node)}"
+    return f"frozenset({mesh.text}.axis_names).difference({auto.text})"
+
+
+def _rewrite_options(context: Context, builder: FixBuilder, options: Expr) -> bool:
+    """Rename `check_rep` in a dict that is spread with `**`. Gives whether all its keys are known."""
+    table = context.evaluator.value(options)
+    if not isinstance(table, Entries):
+        return False
+    if not {"auto", "f"}.isdisjoint(table.entries):
+        raise Declined("auto= or f= comes from a dict")
+    written = context.evaluator.definition(options)
+    if entry := table.entries.get("check_rep"):
+        users = arguments.assigned_uses(context.evaluator, written) or []
+        if not isinstance(entry, Expr) or not all(_is_spread_into_old(context, user) for user in users):
+            raise Declined("check_rep= comes from a dict that is also used elsewhere")
+        match entry.module.parent(entry.node):
+            case ast.keyword() as keyword:
+                builder.rename_keyword(entry.module, keyword, "check_vma")
+            case ast.Dict(keys, values) if key := keys[values.index(entry.node)]:
+                builder.replace(entry.module, key, builder.string(entry.module, key, "check_vma"))
+        for user in users:  # they share the dict, so they change together
+            call = user.module.enclosing(user.node, ast.Call)
+            if call and user != options:
+                builder.rename(user.module, call.func, _NEW)
+                arguments.name_positionals(builder, Stage(user.module, call, call.args, 0), _POSITIONS)
+    return not table.open
+
+
+def _is_spread_into_old(context: Context, user: Expr) -> bool:
+    keyword, call = user.module.parent(user.node), user.module.enclosing(user.node, ast.Call)
+    is_spread = isinstance(keyword, ast.keyword) and not keyword.arg
+    if not is_spread or call is None or any(other.arg in ("f", "auto") for other in call.keywords):
+        return False
+    return context.evaluator.name(user.at(call.func)) == _OLD

@@ -1,0 +1,154 @@
+"""Which values must stay Python's own, and so cannot cross the boundary of a traced function."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from jaxfix.codemods.analysis.calls import layer_of
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.flow import evaluated, returns_of
+from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.references import callers
+from jaxfix.codemods.analysis.scopes import parameters_of, scope_for, uses_of
+from jaxfix.codemods.analysis.values import (
+    Attribute,
+    Call,
+    Class,
+    Const,
+    Entries,
+    Expr,
+    External,
+    Function,
+    Instance,
+    Item,
+    Items,
+    Lazy,
+    OneOf,
+    Operation,
+    Partial,
+    Value,
+)
+from jaxfix.codemods.rules.context import Context
+
+_METADATA = ("shape", "ndim", "dtype", "size", "sharding")
+_STATIC_KEYWORDS = ("axis", "axes", "axis_name", "shape", "dtype", "keepdims", "length", "k", "precision")
+_SIZED = ("reshape", "zeros", "ones", "full", "arange", "eye", "transpose", "astype", "broadcast_to", "tile")
+_CONVERSIONS = ("bool", "float", "int", "range", "isinstance", "str")
+_STATIC_ANNOTATION = re.compile(r"\b(int|bool|str|Callable|Literal|DTypeLike|dtype|Mesh|\w*Config)\b")
+_DEEPEST = 5
+
+
+def is_static(evaluator: Evaluator, lazy: Lazy, depth: int = _DEEPEST) -> bool:
+    """Whether a value may evidently be, or hold, something other than an array."""
+    match evaluator.value(lazy) if depth else None:
+        case Const(constant):
+            return not isinstance(constant, float | None)
+        case Function() | Class() | Partial() | External():
+            return True
+        case Instance(cls):
+            return not (cls.node.bases or cls.node.decorator_list)  # those may make it a pytree
+        case Attribute(_, name):
+            return name in _METADATA
+        case Call(External(name)):
+            return name.removeprefix("builtins.") in (*_CONVERSIONS, "len")
+        case Item(base):
+            return is_static(evaluator, base, depth - 1)
+        case Operation(_, parts):
+            return all(is_static(evaluator, part, depth - 1) for part in parts)
+        case Items(parts) | OneOf(parts):
+            return any(is_static(evaluator, part, depth - 1) for part in parts)
+        case Entries(pairs):
+            return any(is_static(evaluator, part, depth - 1) for _, part in pairs)
+    return False
+
+
+def needs_a_python_value(evaluator: Evaluator, use: Expr) -> bool:
+    """Whether an expression is tested, called, converted or used as a size, none of which a tracer allows."""
+    node: ast.AST = use.node
+    for parent in use.module.ancestors(node):
+        match parent:
+            case ast.If(test) | ast.While(test) | ast.IfExp(test) | ast.Assert(test) if test is node:
+                return True
+            case ast.BoolOp() | ast.UnaryOp(ast.Not()) | ast.Slice():
+                return True
+            case ast.Attribute(_, name) if name in (*_METADATA, "item", "tolist"):
+                return name not in _METADATA
+            case ast.keyword(name):
+                return name in _STATIC_KEYWORDS
+            case ast.Compare(_, [ast.Is() | ast.IsNot()]):
+                return False
+            case ast.Call(func) if func is not node:
+                if (verdict := _is_python_argument(evaluator, use.at(parent), parent, node)) is not None:
+                    return verdict
+            case ast.Call() if node is use.node:
+                return True
+            case ast.stmt() | ast.Lambda():
+                return False
+        node = parent
+    return False
+
+
+def _is_python_argument(evaluator: Evaluator, site: Expr, call: ast.Call, argument: ast.AST) -> bool | None:
+    """None for a function of JAX, whose result is as traced as its argument."""
+    name, word = evaluator.name(site.at(call.func)), last_word(call.func)
+    if name.startswith(("numpy.", "math.")) or name.removeprefix("builtins.") in _CONVERSIONS:
+        return True
+    takes_array_first = bool(name) and word in ("reshape", "transpose", "broadcast_to", "tile", "astype")
+    is_data = (
+        call.args[:1] == [argument] if takes_array_first else word == "full" and call.args[1:2] == [argument]
+    )
+    if word in _SIZED and not is_data:
+        return True
+    return None if name.startswith("jax.") and word not in _METADATA else False
+
+
+def concretized(evaluator: Evaluator, module: Module, body: list[ast.stmt]) -> ast.Call | None:
+    """A `jax.numpy` result that some statements look at. That worked eagerly, but not once they are traced."""
+    for node in evaluated(*body):
+        if isinstance(node, ast.Call | ast.Name) and not isinstance(getattr(node, "ctx", None), ast.Store):
+            value = evaluator.value(Expr(module, node))
+            is_result = isinstance(value, Call) and value.name.startswith(("jax.numpy.", "jax.lax."))
+            site = value.site if isinstance(value, Call) and is_result else None
+            is_inside = site and site.module is module and body[0].lineno <= site.node.lineno
+            is_array = is_inside and not re.search(
+                r"\.(is(subdtype|scalar)|[fi]info|ndim|shape|size|axis_size|psum)\(",
+                site.text if site else "",
+            )
+            if is_array and needs_a_python_value(evaluator, Expr(module, node)):
+                return site.node if site and isinstance(site.node, ast.Call) else None
+    return None
+
+
+def is_plain_jit(evaluator: Evaluator, value: Value) -> bool:
+    layer = layer_of(evaluator, value)
+    is_jit = layer is not None and layer.name == "jax.jit"
+    return is_jit and layer is not None and not any("static" in keyword for keyword in layer.call.keywords)
+
+
+def takes_only_arrays(
+    context: Context, module: Module, function: ast.FunctionDef | ast.Lambda, decorator: ast.AST
+) -> bool:
+    """Whether nothing speaks against tracing all of a function's arguments and results."""
+    evaluator = context.evaluator
+    others = [module.text(node) for node in getattr(function, "decorator_list", ()) if node is not decorator]
+    if any("static_" in text or "argnames" in text or "nondiff" in text for text in others):
+        return False
+    if any(re.fullmatch(r"(jax\.)?jit", text) for text in others):
+        return True
+    if isinstance(module.parent(function), ast.ClassDef) and "staticmethod" not in others:
+        return False
+    table = scope_for(module, function).table
+    for parameter in parameters_of(function):
+        if parameter.annotation and _STATIC_ANNOTATION.search(module.text(parameter.annotation)):
+            return False
+        uses = (use for binding in table[parameter.arg] for use in uses_of(binding))
+        if any(needs_a_python_value(evaluator, Expr(module, use)) for use in uses):
+            return False
+    given = [
+        a for call in callers(evaluator, module, function).invocations for a in call.frame.arguments.values()
+    ]
+    defaults = [*function.args.defaults, *filter(None, function.args.kw_defaults)]
+    crossing = [*given, *(Expr(module, node) for node in [*defaults, *(returns_of(function) or ())])]
+    is_eager = isinstance(function, ast.FunctionDef) and concretized(evaluator, module, function.body)
+    return not is_eager and not any(is_static(evaluator, value) for value in crossing)

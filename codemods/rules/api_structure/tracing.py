@@ -1,0 +1,68 @@
+"""Whether a place in the code runs while JAX is tracing, as far as the project's calls show."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from jaxfix.codemods.analysis.calls import targets
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.references import binding_of, callers
+from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
+from jaxfix.codemods.analysis.transforms import DRIVERS, WRAPPERS
+from jaxfix.codemods.analysis.values import Call, Expr, Partial
+from jaxfix.codemods.rules.context import Context
+
+_EAGER = ("jax.tree", "jax.named_", "jax.profiler", "jax.numpy", "flax.linen.nowrap")
+_TRANSFORMS = frozenset(
+    name
+    for name in (*WRAPPERS, *DRIVERS)
+    if name.startswith(("jax.", "flax.", "equinox.")) and not name.startswith(_EAGER)
+)
+_MOST_FUNCTIONS = 24  # a helper with more callers than this is not followed to the end
+
+
+def traced_through(context: Context, module: Module, node: ast.AST) -> str:
+    """The name of a transform under which a node may run, or "" if none is in sight."""
+    first = function_of(module, node)
+    pending = [(module, first)] if first else []
+    for index, (home, function) in enumerate(pending):
+        if index == _MOST_FUNCTIONS:
+            break
+        found = _own_transform(context, home, function)
+        sites = [] if found else list(_sites(context, home, function))
+        if found := found or next(filter(None, (_applied_transform(context, site) for site in sites)), ""):
+            return found
+        outer = ((site.module, function_of(site.module, site.node)) for site in sites)
+        pending += [(m, f) for m, f in dict.fromkeys(outer) if f and (m, f) not in pending]
+    return ""
+
+
+def _own_transform(context: Context, module: Module, function: FunctionNode) -> str:
+    binding = binding_of(module, function) if getattr(function, "decorator_list", ()) else None
+    if binding is None:
+        return ""
+    found = targets(context.evaluator, Call(context.evaluator.bound_value(binding), open=True))
+    return next((layer.name for target in found for layer in target.through if layer.name in _TRANSFORMS), "")
+
+
+def _sites(context: Context, module: Module, function: FunctionNode) -> Iterator[Expr]:
+    found = callers(context.evaluator, module, function)
+    yield from (call.frame.site for call in found.invocations if call.frame.site)
+    yield from found.escapes
+
+
+def _applied_transform(context: Context, site: Expr) -> str:
+    """The transform that a call goes through, or that a function is handed to."""
+    evaluator = context.evaluator
+    for node in [site.node, *site.module.ancestors(site.node)]:
+        if isinstance(node, ast.stmt) or (isinstance(node, ast.Lambda) and node is not site.node):
+            break
+        if isinstance(node, ast.Call):
+            call = evaluator.call(site.at(node))
+            names = [layer.name for target in targets(evaluator, call) for layer in target.through]
+            if found := next((name for name in [call.name, *names] if name in _TRANSFORMS), ""):
+                return found
+            if not isinstance(evaluator.value(site.at(node)), Partial):
+                break
+    return ""
