@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from math import isqrt
+from typing import NamedTuple
 
 from jaxfix.codemods.analysis.versions import Version
 
@@ -52,8 +52,7 @@ def power_of_two_reaching(size: int) -> int:
     return 1 << (size - 1).bit_length()
 
 
-@dataclass(frozen=True)
-class Demand:
+class Demand(NamedTuple):
     """What one dimension of one block must be, unless it is as long as its array."""
 
     multiple: int

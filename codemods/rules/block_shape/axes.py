@@ -1,0 +1,221 @@
+"""One grid axis of one call: whether its block size can change, and on what terms."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from jaxfix.codemods.analysis.scopes import function_of
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules.block_shape.algebra import Algebra
+from jaxfix.codemods.rules.block_shape.kernels import Interpreter
+from jaxfix.codemods.rules.block_shape.launches import Arguments, Block, Launch, Operand, read_launch
+from jaxfix.codemods.rules.block_shape.shapes import Shapes
+from jaxfix.codemods.rules.block_shape.sizes import Size
+from jaxfix.codemods.rules.block_shape.tensors import LANE, Behaviour, Extent, Ref
+from jaxfix.codemods.rules.block_shape.tracing import Traced
+
+_PARTIAL = "the grid covers only part of the array, and another block size would cover another part"
+_MOST_PARTS = 400
+
+
+@dataclass(eq=False)
+class Axis:
+    launch: Launch
+    index: int
+    blocks: list[Block]
+    size: Size
+    steps: Traced
+    extent: Size  # how many elements the grid is meant to cover
+    is_fixed_length: bool  # whether that is the same whoever calls
+    behaviour: Behaviour
+    doubt: str = ""
+
+    @property
+    def sites(self) -> list[Traced]:
+        return [block.dimension.site for block in self.blocks] + self.behaviour.sites
+
+
+def blocks_on(launch: Launch, index: int) -> list[Block]:
+    return [block for block in launch.blocks if index in block.dimension.motion.axes]
+
+
+def read_axis(shapes: Shapes, launch: Launch, index: int) -> Axis:
+    if not launch.is_complete or launch.grid is None or launch.scratch is None or index >= len(launch.grid):
+        raise Declined("the call's grid, specs or scratch shapes cannot all be resolved")
+    blocks, steps = blocks_on(launch, index), launch.grid[index]
+    size = _common_size(blocks)
+    lengths = [
+        length for block in sorted(blocks, key=lambda b: not b.operand.is_output) for length in block.lengths
+    ]
+    behaviour = _run_kernel(Algebra(shapes, size, shapes.size(steps), lengths), launch, index)
+    extent = _extent(shapes, launch, blocks, steps, behaviour.sees_padding)
+    is_fixed = extent.value is not None and _is_fixed_length(shapes, launch, index)
+    axis = Axis(launch, index, blocks, size, steps, extent, is_fixed, behaviour, behaviour.doubt)
+    if behaviour.sees_padding and extent.value is None:
+        raise Declined(
+            "the kernel accumulates over the blocks and the length is not a constant, so another size "
+            "would add padding to the result or drop its tail, unless the kernel masked by global position"
+        )
+    if behaviour.sees_padding and not is_fixed and not _has_only_private_callers(launch):
+        axis.doubt = (
+            f"the size suits the length in this project, {extent.value}; check that no caller has another"
+        )
+    elif launch.is_aliased and extent.value is None and _may_leave_a_tail(shapes, axis):
+        axis.doubt = "the grid now covers a last, partial block; check that aliasing was not meant to keep it"
+    return axis
+
+
+def _common_size(blocks: list[Block]) -> Size:
+    for block in blocks:
+        dimension = block.dimension
+        if not dimension.motion.is_known:
+            raise Declined("an index map cannot be resolved")
+        if not dimension.motion.is_identity:
+            raise Declined(
+                "an index map shifts, reverses or looks up its blocks, so their size is part of the result"
+            )
+        if dimension.kind == "element":
+            raise Declined("a block is placed by element, not by block number")
+        if dimension.kind == "squeezed":
+            raise Declined(
+                "a squeezed dimension holds one element for each step, and the kernel relies on that"
+            )
+    if len({block.dimension.size for block in blocks}) > 1:
+        raise Declined(
+            "the blocks on this grid axis differ in size, so block boundaries are part of the result"
+        )
+    if len({block.operand for block in blocks}) < len(blocks):
+        raise Declined("one grid axis moves two dimensions of a block")
+    return blocks[0].dimension.size
+
+
+def _run_kernel(algebra: Algebra, launch: Launch, index: int) -> Behaviour:
+    if launch.kernel is None:
+        raise Declined("the kernel cannot be resolved")
+    refs = [Ref(None, "input") for _ in range(launch.prefetched)]
+    refs += [_block_ref(operand, index) for operand in launch.operands]
+    refs += [_scratch_ref(algebra, scratch) for scratch in launch.scratch or ()]
+    try:
+        Interpreter(algebra, index).invoke(launch.kernel.function, refs, launch.kernel.route)
+    except ArithmeticError:
+        raise Declined("the kernel's index arithmetic cannot be followed") from None
+    behaviour = algebra.behaviour
+    if any(site.node in behaviour.fixed for site in behaviour.sites):
+        raise Declined("the kernel uses the block size as data")
+    return behaviour
+
+
+def _block_ref(operand: Operand, index: int) -> Ref:
+    dimensions = operand.spec and operand.spec.dimensions
+    if dimensions is None:
+        whole = operand.array.shape
+        return Ref(
+            None if whole is None else tuple(map(Extent, whole)), "result" if operand.is_output else "input"
+        )
+    shape = tuple(
+        LANE if index in d.motion.axes else Extent(d.size) for d in dimensions if d.kind != "squeezed"
+    )
+    return Ref(shape, "input" if not operand.is_output else "block" if LANE in shape else "result")
+
+
+def _scratch_ref(algebra: Algebra, scratch: Traced) -> Ref:
+    tracer = algebra.shapes.tracer
+    origin = tracer.origin(scratch)
+    call = tracer.call(origin)
+    shape = origin.beside(call.argument(0, "shape")) if call else None
+    sites = tracer.items(shape) if shape else None
+    return Ref(None if sites is None else tuple(map(algebra.extent, sites)), "scratch")
+
+
+def _extent(shapes: Shapes, launch: Launch, blocks: list[Block], grid: Traced, accumulates: bool) -> Size:
+    size, steps = blocks[0].dimension.size, shapes.size(grid)
+    outputs = [block for block in blocks if block.operand.is_output and launch.length(block)]
+    known = [block for block in outputs or blocks if launch.length(block)]
+    if len({launch.length(block) for block in known}) > 1:
+        raise Declined("the arrays on this grid axis differ in length")
+    length, number = known and launch.length(known[0]), launch.number(size)
+    if length and number and steps.value is not None:
+        if steps.value * number < length:
+            raise Declined(_PARTIAL)
+        return known[0].lengths[0]
+    lengths = [
+        each for block in sorted(blocks, key=lambda b: not b.operand.is_output) for each in block.lengths
+    ]
+    for each in lengths:
+        if steps == each.cdiv(size):
+            return each
+        if steps == each // size or (steps.terms and size == each // steps):
+            if length and number and length % number:
+                raise Declined(_PARTIAL)
+            return each
+    if accumulates and (steps * size).value is not None:
+        return steps * size
+    return _dividend(shapes, grid, size, lengths)
+
+
+def _dividend(shapes: Shapes, grid: Traced, size: Size, lengths: list[Size]) -> Size:
+    """The `n` of a grid such as `n // size`, where the source does not tie `n` to an array."""
+    steps = shapes.size(grid)
+    if any(steps.mentions(length) for length in lengths if length.value is None and len(length.terms) == 1):
+        raise Declined(_PARTIAL)
+    sizes = [each for part in parts_of(shapes, grid) if (each := shapes.size(part)) not in (size, steps)]
+    matches = [each for each in sizes if each.cdiv(size) == steps] or [
+        each for each in sizes if each // size == steps
+    ]
+    if not matches:
+        raise Declined("the length is not known, so the grid for another size is not either")
+    return matches[-1]
+
+
+def parts_of(shapes: Shapes, root: Traced, *stops: Size) -> Iterator[Traced]:
+    """The expressions that a size is computed from, outermost first, not going into those among `stops`."""
+    pending = [root]
+    for traced in pending:
+        origin = shapes.tracer.origin(traced)
+        if measured := shapes.measured(origin):
+            parts = list(shapes.array(measured).sources)
+        elif isinstance(origin.node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Call) and not origin.path:
+            operands = (
+                origin.node.args if isinstance(origin.node, ast.Call) else ast.iter_child_nodes(origin.node)
+            )
+            parts = [origin.at(node) for node in operands if isinstance(node, ast.expr)]
+        else:
+            continue
+        yield from parts
+        pending += [part for part in parts if shapes.size(part) not in stops and len(pending) < _MOST_PARTS]
+
+
+def _is_fixed_length(shapes: Shapes, launch: Launch, index: int) -> bool:
+    application = launch.application and launch.application._replace(frame=None)
+    alone = read_launch(Arguments(shapes, launch.site._replace(frame=None)), application, False)
+    if any(alone.length(block) for block in blocks_on(alone, index)):
+        return True
+    is_passed_in = any(launch.length(block) for block in blocks_on(launch, index))
+    steps = shapes.size(alone.grid[index]) if alone.grid and index < len(alone.grid) else None
+    return not is_passed_in and steps is not None and steps.value is not None
+
+
+def _has_only_private_callers(launch: Launch) -> bool:
+    """Whether the length is passed in by callers that are all in sight."""
+    frame, is_passed = launch.site.frame, False
+    while frame and frame.site:
+        function = frame.function
+        if not function.name.startswith("_") and not function_of(function.module, function.node):
+            return False
+        frame, is_passed = frame.site.frame, True
+    return is_passed
+
+
+def _may_leave_a_tail(shapes: Shapes, axis: Axis) -> bool:
+    """Whether the grid rounds down, with no test in the function that the size divides the length."""
+    if shapes.size(axis.steps) == axis.extent.cdiv(axis.size):
+        return False
+    site = Traced(axis.launch.site)
+    nodes = ast.walk(function_of(site.module, site.node) or site.module.tree)
+    remainders = (
+        site.at(node) for node in nodes if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod)
+    )
+    tested = {shapes.size(remainder) for remainder in remainders}
+    return tested.isdisjoint(length % axis.size for block in axis.blocks for length in block.lengths)

@@ -1,0 +1,83 @@
+"""Which blocks of a call the target rejects."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.skim import skim_of
+from jaxfix.codemods.rules.block_shape import hardware
+from jaxfix.codemods.rules.block_shape.hardware import CHIPS, DTYPES, WIDEST_BITS, Demand
+from jaxfix.codemods.rules.block_shape.launches import GPU_WORDS, Block, Launch
+from jaxfix.codemods.rules.block_shape.shapes import KEY, Shapes
+from jaxfix.codemods.rules.block_shape.sizes import ONE
+from jaxfix.codemods.rules.block_shape.tracing import PALLAS
+from jaxfix.codemods.rules.settings import Settings
+
+_X64 = re.compile(rb"""(?i)enable_x64(?:["']\]?\s*[,=]\s*["']?(?:True|1)|\((?:True)?\))""")
+
+
+class Fault(NamedTuple):
+    block: Block
+    size: int
+
+
+class Target:
+    """The release and chip that the code is for. `chunk` overrides the chip's, when a log has shown it."""
+
+    def __init__(self, project: Project, settings: Settings, chunk: int | None = None) -> None:
+        self.project, self.settings = project, settings
+        named = chunk or CHIPS.get(settings.tpu or "")
+        self._chunks = [named] if named else sorted(set(CHIPS.values()))
+
+    def minds(self, module: Module, size: int) -> bool:
+        """Whether a size that a TPU rejects is worth a finding in a module, which may never meet one."""
+        prefixes = skim_of(self.project, module.path).prefixes
+        if self.settings.tpu or f"{PALLAS}.tpu" in prefixes:
+            return True
+        is_for_gpu = any(f"{PALLAS}.{word}" in prefixes for word in (*GPU_WORDS, "gpu"))
+        return not is_for_gpu and not hardware.is_power_of_two(size)
+
+    def bits(self, launch: Launch, dtype: str) -> int | None:
+        if dtype in launch.observed_bits:
+            return launch.observed_bits[dtype]
+        known = dtype if dtype in DTYPES else self.settings.dtype
+        return hardware.bits_of(known, self.settings.target) if known else None
+
+    def is_exempt(self, dtype: str) -> bool:
+        """Keys and true 64-bit types follow other rules."""
+        is_wide = dtype in DTYPES and dtype.endswith("64")
+        return dtype == KEY or (
+            is_wide and any(_X64.search(self.project.code(p)) for p in self.project.files)
+        )
+
+    def demand(self, rank: int, at: int, bits: int, length: int | None, *, of_every_chip: bool) -> Demand:
+        if rank > 1:
+            return hardware.trailing_demand(at - rank, length)
+        return hardware.rank1_demand(self.settings.target, self._chunks[-of_every_chip], bits, length)
+
+    def faults(self, shapes: Shapes, launch: Launch) -> list[Fault]:
+        found = []
+        for block in launch.blocks:
+            size, length = launch.number(block.dimension.size), launch.length(block)
+            if size is None or size < 1 or block.dimension.size in block.lengths:
+                continue
+            dtype = block.operand.array.dtype
+            bits = self.bits(launch, dtype) or WIDEST_BITS
+            if self.demand(block.rank, block.at, bits, length, of_every_chip=False).allows(size):
+                continue
+            if (length or _moves(shapes, launch, block)) and not self.is_exempt(dtype):
+                found.append(Fault(block, size))
+        return found
+
+
+def _moves(shapes: Shapes, launch: Launch, block: Block) -> bool:
+    """A block that stays in one place is taken to be its whole array."""
+    motion = block.dimension.motion
+    if not motion.is_known and block.rank > 1:
+        return False
+    if launch.grid is None:
+        return bool(motion.axes)
+    return any(shapes.size(steps) != ONE for axis, steps in enumerate(launch.grid) if axis in motion.axes)

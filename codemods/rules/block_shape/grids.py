@@ -1,0 +1,105 @@
+"""What must happen to the number of steps when a block size changes."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules.block_shape.axes import Axis, parts_of
+from jaxfix.codemods.rules.block_shape.contexts import onward
+from jaxfix.codemods.rules.block_shape.ownership import Ownership
+from jaxfix.codemods.rules.block_shape.shapes import Shapes
+from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ONE, Size
+from jaxfix.codemods.rules.block_shape.tracing import Traced
+
+
+class GridChange(NamedTuple):
+    axis: Axis
+    point: Traced
+    action: Literal["follows", "round up", "rewrite"]
+    sites: list[Traced]  # where the grid's arithmetic means the block size
+    last_steps: list[Traced]  # tests for the last step that will not follow by themselves
+
+
+def grid_changes(shapes: Shapes, ownership: Ownership, axes: Sequence[Axis]) -> list[GridChange]:
+    counts = {last: _count_in(shapes, last) for axis in axes for last in axis.behaviour.last_steps}
+    points = ownership.points(
+        [*(axis.steps for axis in axes), *filter(None, counts.values())], lambda _: True
+    )
+    changes = []
+    for axis in axes:
+        point, origin = points[axis.steps], shapes.tracer.origin(axis.steps)
+        following = {
+            last: c
+            for last in axis.behaviour.last_steps
+            if (c := counts[last]) and points[c].node is point.node
+        }
+        stale = [last for last in axis.behaviour.last_steps if last not in following]
+        roots = [axis.steps, *following.values()] if point.node is origin.node else []
+        sites = [site for root in roots for site in _divisors(shapes, axis, root)]
+        steps = _resized(shapes, sites).size(axis.steps)
+        if steps == axis.extent.cdiv(BLOCK) or (
+            axis.behaviour.sees_padding and steps == axis.extent // BLOCK
+        ):
+            changes.append(GridChange(axis, point, "follows", sites, stale))
+        else:
+            is_floor = isinstance(point.node, ast.BinOp) and isinstance(point.node.op, ast.FloorDiv)
+            action = "round up" if is_floor and steps == axis.extent // BLOCK else "rewrite"
+            changes.append(GridChange(axis, point, action, sites, stale))
+    return changes
+
+
+def padding_change(shapes: Shapes, axis: Axis) -> GridChange:
+    """For arrays that are padded to whole blocks, and a result that is cut back: the padding follows too."""
+    launch = axis.launch
+    sources = [source for block in axis.blocks for source in block.operand.array.sources]
+    sites = [part for root in (axis.steps, *sources) for part in parts_of(shapes, root, axis.size)]
+    sites = [site for site in sites if shapes.size(site) == axis.size]
+    resized = _resized(shapes, sites)
+    covered = resized.size(axis.steps) * BLOCK
+    is_padded = covered.mentions(BLOCK) and all(
+        block.operand.value and covered == resized.array(block.operand.value).extent(block.at)
+        for block in axis.blocks
+    )
+    if not is_padded or axis.behaviour.merges or launch.is_aliased or not _is_cut_back(shapes, axis):
+        raise Declined("the arrays are not padded to whole blocks")
+    return GridChange(axis, axis.steps, "follows", sites, axis.behaviour.last_steps)
+
+
+def _is_cut_back(shapes: Shapes, axis: Axis) -> bool:
+    result = axis.launch.application
+    uses = (onward(shapes.evaluator, result) or [result]) if result else []
+    for use in uses:
+        parent = use.module.parent(use.node)
+        index = parent.slice if isinstance(parent, ast.Subscript) else None
+        parts = index.elts if isinstance(index, ast.Tuple) else [index]
+        cuts = [parts[b.at] if b.at < len(parts) else None for b in axis.blocks if b.operand.is_output]
+        ends = [cut.upper if isinstance(cut, ast.Slice) else None for cut in cuts]
+        if not all(end and not isinstance(end, ast.UnaryOp) for end in ends):
+            return False
+    return bool(uses)
+
+
+def _divisors(shapes: Shapes, axis: Axis, root: Traced) -> list[Traced]:
+    """The block sizes in a count of steps, other than those that the length itself is made from."""
+    return [
+        part
+        for part in parts_of(shapes, root, axis.size, axis.extent)
+        if shapes.size(part) == axis.size != axis.extent
+    ]
+
+
+def _count_in(shapes: Shapes, last_step: Traced) -> Traced | None:
+    """The `steps` of `steps - 1`."""
+    origin = shapes.tracer.origin(last_step)
+    match origin.node:
+        case ast.BinOp(left, ast.Sub(), right) if shapes.size(origin.at(right)) == ONE:
+            return origin.at(left)
+    return None
+
+
+def _resized(shapes: Shapes, sites: list[Traced]) -> Shapes:
+    replaced: dict[ast.AST, Size] = {site.node: BLOCK for site in sites}
+    return Shapes(shapes.tracer, replaced)

@@ -1,0 +1,256 @@
+"""One `pallas_call` in one calling context: its grid, its operands and their specs."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis import folding
+from jaxfix.codemods.analysis.values import Call, Const, Entries, Expr, Function, Lazy, Value, possibilities
+from jaxfix.codemods.rules.block_shape.contexts import applications, decorated, readers
+from jaxfix.codemods.rules.block_shape.shapes import ArrayType, Shapes
+from jaxfix.codemods.rules.block_shape.sizes import Size
+from jaxfix.codemods.rules.block_shape.specs import Dimension, Spec, read_spec
+from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Step, Traced, Tracer
+
+PALLAS_CALL = f"{PALLAS}.pallas_call"
+GPU_WORDS = ("triton", "mosaic_gpu")
+
+_GRID_SPECS = {
+    "GridSpec": ("grid", "in_specs", "out_specs", "scratch_shapes"),
+    "PrefetchScalarGridSpec": ("num_scalar_prefetch", "grid", "in_specs", "out_specs", "scratch_shapes"),
+}
+
+
+@dataclass(eq=False)
+class Operand:
+    """`spec` is None when it cannot be read, and `value` when the array is not in sight."""
+
+    label: str  # as JAX calls it
+    spec: Spec | None
+    value: Traced | None
+    array: ArrayType
+    is_output: bool
+
+    @property
+    def dimensions(self) -> tuple[Dimension, ...]:
+        return (self.spec and self.spec.dimensions) or ()
+
+
+class Block(NamedTuple):
+    """One dimension of one operand's block."""
+
+    operand: Operand
+    at: int
+
+    @property
+    def dimension(self) -> Dimension:
+        return self.operand.dimensions[self.at]
+
+    @property
+    def rank(self) -> int:
+        return len(self.operand.dimensions)
+
+    @property
+    def lengths(self) -> list[Size]:
+        return self.operand.array.lengths(self.at, self.rank)
+
+
+class Kernel(NamedTuple):
+    function: Value
+    route: tuple[Step, ...]
+
+
+@dataclass(eq=False)
+class Launch:
+    site: Expr
+    application: Expr | None  # the call that passes the arrays
+    kernel: Kernel | None
+    grid: list[Traced] | None
+    operands: list[Operand]
+    scratch: list[Traced] | None
+    prefetched: int
+    is_complete: bool  # whether every spec could be read
+    is_aliased: bool
+    is_vmapped: bool
+    # What a logged run showed of the sizes and dtypes that the source leaves open.
+    observed: dict[Size, int] = field(default_factory=dict)
+    observed_bits: dict[str, int] = field(default_factory=dict)
+
+    def number(self, size: Size) -> int | None:
+        return self.observed.get(size, size.value)
+
+    def length(self, block: Block) -> int | None:
+        return next(filter(None, map(self.number, block.lengths)), None)
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [Block(operand, at) for operand in self.operands for at in range(len(operand.dimensions))]
+
+
+class Arguments:
+    """The arguments of a `pallas_call`, with those of its grid spec among them."""
+
+    def __init__(self, shapes: Shapes, site: Expr) -> None:
+        self.shapes, self.tracer, self.evaluator, self.site = shapes, shapes.tracer, shapes.evaluator, site
+        self.call = self._call()
+        root = Traced(site)
+        given = {**dict(zip(("kernel", "out_shape"), self.call.args, strict=False)), **self.call.keywords}
+        self.named = {name: traced for name, lazy in given.items() if (traced := root.beside(lazy))}
+        self.is_open = self.call.open
+        if grid_spec := self.get("grid_spec"):
+            self._merge_grid_spec(self.tracer.origin(grid_spec))
+
+    def _call(self) -> Call:
+        function = decorated(self.site)
+        if function is None:
+            return self.evaluator.call(self.site)
+        kernel = Function(self.site.module, function, self.site.frame)
+        result = self.evaluator.result(Call(self.evaluator.value(self.site), (kernel,), site=self.site))
+        return result if isinstance(result, Call) else Call(result, open=True)
+
+    def _merge_grid_spec(self, origin: Traced) -> None:
+        call = self.tracer.call(origin)
+        names = _GRID_SPECS.get(call.name.rpartition(".")[2], ()) if call else ()
+        self.is_open = self.is_open or not call or not names or call.open
+        for position, name in enumerate(names):
+            if traced := origin.beside(call and call.argument(position, name)):
+                self.named[name] = traced
+
+    def get(self, name: str) -> Traced | None:
+        traced = self.named.get(name)
+        return traced if traced and self.evaluator.value(traced.expr) != Const(None) else None
+
+    def grid(self) -> list[Traced] | None:
+        grid = self.get("grid")
+        if grid is None:
+            return None if self.is_open else []
+        members = self.tracer.items(grid)
+        if members is not None:  # a named axis is a pair
+            return [(self.tracer.items(member) or [member])[-1] for member in members]
+        origin = self.tracer.origin(grid)
+        is_number = isinstance(origin.node, ast.Constant | ast.UnaryOp) or not self._is_opaque(origin)
+        return [grid] if is_number else None
+
+    def _is_opaque(self, origin: Traced) -> bool:
+        is_sum = isinstance(origin.node, ast.BinOp) and isinstance(origin.node.left, ast.Tuple)
+        return is_sum or self.shapes.size(origin) == Size.unknown(self.shapes.name(origin))
+
+    def prefetched(self) -> int | None:
+        count = self.get("num_scalar_prefetch")
+        return self.shapes.size(count).value if count else 0
+
+    def specs(self, name: str, count: int | None) -> list[Spec | None] | None:
+        """Those of `in_specs` or `out_specs`, for `count` arrays if that is known."""
+        written = self.get(name)
+        if written is None:
+            return None if self.is_open or count is None else [Spec()] * count
+        grid = self.grid()
+        members = self.tracer.items(written, count)
+        specs = [
+            read_spec(self.shapes, member, None if grid is None else len(grid), self.prefetched() or 0)
+            for member in ([written] if members is None else members)
+        ]
+        return specs if members is not None else None if specs == [None] else specs * (count or 1)
+
+    def is_interpreted(self) -> bool:
+        interpret = self.get("interpret")
+        options = possibilities(self.evaluator.value(interpret.expr)) if interpret else ()
+        return bool(options) and all(
+            folding.truth(option) or (isinstance(option, Call) and option.name.endswith("InterpretParams"))
+            for option in options
+        )
+
+    def is_for_gpu(self) -> bool:
+        given = filter(None, map(self.get, ("compiler_params", "backend")))
+        return any(all(map(_names_a_gpu, possibilities(self.evaluator.value(each.expr)))) for each in given)
+
+    def kernel(self) -> Kernel | None:
+        lazy: Lazy | None = self.call.argument(0, "kernel", "f")
+        if isinstance(lazy, Expr):
+            return Kernel(self.evaluator.value(lazy), self.tracer.callee_route(Traced(lazy)))
+        return Kernel(lazy, ()) if lazy else None
+
+
+def _names_a_gpu(value: Value) -> bool:
+    if isinstance(value, Entries):
+        return bool(value.entries) and all(key in GPU_WORDS for key in value.entries)
+    name = value.name if isinstance(value, Call) else value.value if isinstance(value, Const) else ""
+    return any(word in str(name).lower() for word in GPU_WORDS)
+
+
+def read_launches(shapes: Shapes, site: Expr, is_vmapped: bool) -> Iterator[Launch]:
+    """One for each place where the call's result is applied to arrays."""
+    arguments = Arguments(shapes, site)
+    function = decorated(site)
+    holders = readers(shapes.evaluator, site, function) if function else [site]
+    applied = [each for holder in holders for each in applications(shapes.evaluator, holder)]
+    for application in applied:
+        yield read_launch(arguments, application.expr, is_vmapped or application.is_vmapped)
+    if not applied:
+        yield read_launch(arguments, None, is_vmapped)
+
+
+def read_launch(arguments: Arguments, application: Expr | None, is_vmapped: bool) -> Launch:
+    tracer, prefetched = arguments.tracer, arguments.prefetched()
+    passed = _passed(tracer, application)
+    inputs = None if passed is None or prefetched is None else passed[prefetched:]
+    out_shape, scratch = arguments.get("out_shape"), arguments.get("scratch_shapes")
+    outputs = None if out_shape is None else tracer.items(out_shape)
+    if out_shape and outputs is None:
+        out_specs = arguments.specs("out_specs", 1)
+        outputs = [out_shape] if out_specs and len(out_specs) == 1 else None
+    sides = [
+        _operands(arguments, "in_specs", inputs, prefetched or 0),
+        _operands(arguments, "out_specs", outputs, 0),
+    ]
+    operands = [operand for side in sides for operand in side or ()]
+    aliases = arguments.get("input_output_aliases")
+    return Launch(
+        site=arguments.site,
+        application=application,
+        kernel=arguments.kernel(),
+        grid=arguments.grid(),
+        operands=operands,
+        scratch=tracer.items(scratch) if scratch else [],
+        prefetched=prefetched or 0,
+        is_complete=None not in (*sides, prefetched)
+        and all(o.spec for o in operands)
+        and not arguments.is_open,
+        is_aliased=aliases is not None and arguments.evaluator.value(aliases.expr) != Entries({}),
+        is_vmapped=is_vmapped and not prefetched,  # over batched scalars, vmap loops instead
+    )
+
+
+def _passed(tracer: Tracer, application: Expr | None) -> list[Traced] | None:
+    if application is None or not isinstance(application.node, ast.Call):
+        return None
+    passed = []
+    for node in application.node.args:
+        if not isinstance(node, ast.Starred):
+            passed.append(Traced(application.at(node)))
+        elif (spread := tracer.items(Traced(application.at(node.value)))) is None:
+            return None
+        else:
+            passed += spread
+    return passed
+
+
+def _operands(
+    arguments: Arguments, side: str, values: list[Traced] | None, first: int
+) -> list[Operand] | None:
+    specs = arguments.specs(side, None if values is None else len(values))
+    if specs is None:
+        return None
+    is_output = side == "out_specs"
+    operands = []
+    for index, spec in enumerate(specs):
+        value = values[index] if values and len(values) == len(specs) else None
+        label = f"outputs[{index}]" if is_output else f"args[{first + index}]"
+        array = arguments.shapes.array(value) if value else ArrayType(label, f"{label}.dtype")
+        if spec and spec.dimensions and array.shape is not None and len(array.shape) != len(spec.dimensions):
+            array = ArrayType(label, array.dtype)  # `shard_map` or `vmap` came between
+        operands.append(Operand(label, spec, value, array, is_output))
+    return operands

@@ -1,0 +1,114 @@
+"""The words of the findings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from jaxfix.codemods.rules.block_shape import hardware
+from jaxfix.codemods.rules.block_shape.faults import Fault, Target
+from jaxfix.codemods.rules.block_shape.hardware import DTYPES, NARROWEST_ASSUMED_BITS, WIDEST_BITS
+from jaxfix.codemods.rules.block_shape.launches import Launch
+
+if TYPE_CHECKING:
+    from jaxfix.codemods.rules.block_shape.fragments import Stray
+    from jaxfix.codemods.rules.block_shape.planning import Plan
+
+_RANK1 = (
+    'JAX would raise "ValueError: The Pallas TPU lowering currently requires that rank 1 block shapes ..."'
+)
+_HIGHER = (
+    'JAX would raise "ValueError: ... the last two dimensions of your block shape are divisible by 8 and 128"'
+)
+
+VMAPPED = (
+    f"{_HIGHER}: `vmap` over a batch larger than one makes this block rank 2, with a first dimension of 1. "
+    "No size repairs that. Flatten the batch into the array, or write the kernel for two dimensions."
+)
+
+
+def rejected(target: Target, rank: int, size: int, bits: int | None = None, dtype: str = "") -> str:
+    if rank > 1:
+        return f"{_HIGHER}: this block has {size} there, which is not the array's size either."
+    demand = target.demand(1, 0, bits or WIDEST_BITS, None, of_every_chip=False)
+    elements = f"{size} {dtype if dtype in DTYPES else 'element' + 's' * (size > 1)}"
+    if demand.least_power:
+        options = f"a multiple of {demand.multiple}, or a power of two from {demand.least_power}"
+        return f"{_RANK1}: a block of {elements} must be the whole array, {options}."
+    passes_jax = size % hardware.tile_of(bits or WIDEST_BITS) == 0
+    error = 'The TPU compiler would fail with "Failed to verify layout"' if passes_jax else _RANK1
+    return (
+        f"{error}: before JAX 0.9.2, a block of {elements} must be the whole array or a multiple of "
+        f"{demand.multiple} (for an array of up to 512, the first power of two that holds it)."
+    )
+
+
+def fault(target: Target, launch: Launch, found: Fault) -> str:
+    dtype = found.block.operand.array.dtype
+    return rejected(target, found.block.rank, found.size, target.bits(launch, dtype), dtype)
+
+
+def remedy(plans: Sequence[Plan], spared: Sequence[str]) -> str:
+    sentences = [_change(plan) for plan in plans]
+    if any(grid.action != "follows" for plan in plans for grid in plan.grids):
+        sentences.append("The grid changes with it.")
+    others = {axis.launch.site.node for plan in plans for axis in plan.axes}
+    if len(others) > 1:
+        sentences.append(f"All {len(others)} calls that share the size take the new one.")
+    if spared:
+        sentences.append(f"`{spared[0]}` has other uses and stays.")
+    if any("add" in axis.behaviour.merges for plan in plans for axis in plan.axes):
+        sentences.append("A float sum may change in its last bits.")
+    sentences += [f"Unsafe: {plan.doubt}." for plan in plans if plan.doubt]
+    return " ".join(dict.fromkeys(sentences))
+
+
+def _change(plan: Plan) -> str:
+    axis = plan.axes[0]
+    if plan.is_rounding:
+        return f"The fix rounds `{axis.sites[0].expr.text}` up to a multiple of {plan.size} where it is used."
+    change = f"The fix changes {axis.size.value} to {plan.size}"
+    if not any(each.behaviour.sees_padding for each in plan.axes):
+        return f"{change}, which the kernel's result does not depend on."
+    if plan.size == axis.extent.value:
+        return f"{change}, the whole array: the kernel accumulates, and no feasible size divides the length."
+    return f"{change}, which divides the length, since the kernel accumulates."
+
+
+def unknown_dtype(size: int, for_float32: int) -> str:
+    if size == for_float32:
+        return ""
+    return (
+        f" The dtype is not known, so {size} suits any down to 4 bits; `--dtype float32` gives {for_float32}."
+    )
+
+
+def by_hand(target: Target, launch: Launch, found: Fault) -> str:
+    block, length = found.block, launch.length(found.block)
+    bits = target.bits(launch, block.operand.array.dtype)
+    safest, widest = (
+        [target.demand(block.rank, block.at, bits or assumed, length, of_every_chip=True)]
+        for assumed in (NARROWEST_ASSUMED_BITS, WIDEST_BITS)
+    )
+    size, for_float32 = (
+        hardware.next_size(demands, found.size) or found.size for demands in (safest, widest)
+    )
+    divisor = length and hardware.dividing_size(safest, found.size, length, hardware.BLOCK_BUDGET_BYTES // 4)
+    setting = block.dimension.site.expr.text
+    seen = f"`{setting}` was {found.size} in the logged run. " if block.dimension.size.value is None else ""
+    dividing = f", and {divisor} also divides the length {length}" if divisor and divisor != size else ""
+    advice = f"A size of {size} would lower{dividing}; make the kernel and the grid right for it by hand."
+    return seen + advice + unknown_dtype(size, for_float32)
+
+
+def stray(target: Target, found: Stray, is_fixed: bool) -> str:
+    dimension, size, for_float32 = found.changes[0]
+    dtype = target.settings.dtype or ""
+    error = rejected(target, found.rank, dimension.size.value or 1, DTYPES.get(dtype), dtype)
+    remedy = (
+        f"The fix changes it to {size}. Its `pallas_call` was not found, so check that the grid becomes "
+        f"`cdiv(length, {size})` and that the kernel does not depend on the size."
+        if is_fixed
+        else f"Not fixed: the call that uses it cannot be resolved. A size of {size} would lower."
+    )
+    return f"{error} {remedy}{unknown_dtype(size, for_float32)}"

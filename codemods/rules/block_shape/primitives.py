@@ -1,0 +1,327 @@
+"""The functions of JAX that a kernel calls, other than those that run a function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules.block_shape import operations
+from jaxfix.codemods.rules.block_shape.algebra import MIXES, Algebra, checked
+from jaxfix.codemods.rules.block_shape.hardware import DTYPES
+from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ONE, STEPS, ZERO
+from jaxfix.codemods.rules.block_shape.tensors import (
+    LANE,
+    STEP,
+    UNIT,
+    Extent,
+    Fold,
+    Group,
+    Index,
+    Ref,
+    Shape,
+    Tensor,
+    Thing,
+    Window,
+    iota,
+)
+from jaxfix.codemods.rules.block_shape.tracing import Traced
+
+_OPTIONS = ("approximate", "approx", "decimals", "dtype", "accuracy")
+_FILLS = {"zeros": 0, "ones": 1, "empty": None, "full": None}
+_LETTERS = "abcdefgh"
+
+
+class Invoked(NamedTuple):
+    name: str
+    args: Sequence[Thing]
+    keywords: Mapping[str, Thing]
+
+    def get(self, position: int, *names: str) -> Thing | None:
+        if position < len(self.args):
+            return self.args[position]
+        return next((self.keywords[name] for name in names if name in self.keywords), None)
+
+    def need(self, position: int, *names: str) -> Thing:
+        found = self.get(position, *names)
+        if found is None:
+            raise self.unknown()
+        return found
+
+    def unknown(self) -> Declined:
+        return Declined(f"it is not known what `{self.name}` does with the positions in a block")
+
+
+class Primitives:
+    def __init__(self, algebra: Algebra, axis: int) -> None:
+        self.algebra, self.axis, self.shapes = algebra, axis, algebra.shapes
+        handlers: dict[str, Callable[[Invoked], Thing]] = {
+            "program_id num_programs": self._grid,
+            "iota broadcasted_iota arange": self._iota,
+            "zeros ones empty full zeros_like ones_like empty_like full_like": self._filled,
+            "astype convert_element_type asarray array bitcast_convert_type view": self._cast,
+            "multiple_of": lambda call: call.need(0),
+            "ds dslice": self._window,
+            "reshape ravel flatten squeeze expand_dims": self._reshaped,
+            "broadcast_to": self._broadcast,
+            "transpose swapaxes": self._transposed,
+            "dot matmul vdot inner dot_general einsum": self._contracted,
+            "concatenate": self._concatenated,
+        }
+        self._handlers = {name: handler for names, handler in handlers.items() for name in names.split()}
+
+    def call(self, call: Invoked) -> Thing:
+        name = call.name
+        if name in self._handlers:
+            return self._handlers[name](call)
+        if name in DTYPES or name == "bool_":
+            return self._converted(call.need(0), name)
+        if name in operations.ELEMENTWISE:
+            named = [value for keyword, value in call.keywords.items() if keyword not in _OPTIONS]
+            return self.algebra.apply(operations.SYNONYMS.get(name, name), [*call.args, *named])
+        if name in operations.REDUCTIONS:
+            return self._reduced(call)
+        if name in operations.ALONG_AN_AXIS:
+            return self._along_an_axis(call)
+        raise call.unknown()
+
+    def members(self, thing: Thing) -> list[Thing] | None:
+        if isinstance(thing, Traced):
+            found = self.shapes.tracer.items(thing)
+            return None if found is None else list(found)
+        return thing.members if isinstance(thing, Group) else None
+
+    def constant(self, call: Invoked, thing: Thing | None, default: object = None) -> Any:
+        if thing is None:
+            return default
+        value = self.shapes.evaluator.constant(thing.expr, ...) if isinstance(thing, Traced) else ...
+        if value is ...:
+            raise call.unknown()
+        return value
+
+    def sliced(self, lower: Thing | None, upper: Thing | None, step: Thing | None) -> Window:
+        if upper and not step and (lower is None or self.algebra.extent(lower).size == ZERO):
+            return self.window(None, upper)
+        self.algebra.combine("", list(filter(None, (lower, upper, step))))
+        return Window(False, Extent())
+
+    def window(self, start: Thing | None, size: Thing) -> Window:
+        first = self.algebra.extent(start).size if start else ZERO
+        if start is not None:
+            self.algebra.plain(start)
+        return Window(first == ZERO, self.algebra.extent(size))
+
+    def _shape(self, thing: Thing) -> Shape | None:
+        members = self.members(thing)
+        if members is None and isinstance(thing, Tensor):  # the shape of a reference of unknown rank
+            return None
+        return checked(tuple(map(self.algebra.extent, [thing] if members is None else members)))
+
+    def _axes(self, call: Invoked, axes: object, value: Tensor) -> set[int]:
+        numbers = axes if isinstance(axes, tuple) else (axes,)
+        if not all(isinstance(number, int) for number in numbers):
+            raise call.unknown()
+        return {number if number < 0 else number - len(value.shape or ()) for number in numbers}
+
+    def _grid(self, call: Invoked) -> Thing:
+        axis = self.constant(call, call.need(0, "axis"))
+        if not isinstance(axis, int):
+            raise call.unknown()
+        if axis == self.axis:
+            return Index(STEP if call.name == "program_id" else STEPS)
+        return Tensor(steps=frozenset([axis]))
+
+    def _iota(self, call: Invoked) -> Thing:
+        if call.name == "arange":
+            if len(call.args) > 2 or (len(call.args) == 2 and self.algebra.extent(call.args[0]).size != ZERO):
+                raise call.unknown()
+            shape, dimension = self._shape(call.need(max(len(call.args) - 1, 0), "stop")), 0
+        else:
+            shape = self._shape(call.need(1, "shape", "size"))
+            dimension = self.constant(call, call.get(2, "dimension"), 0)
+        if not shape or not isinstance(dimension, int):
+            raise call.unknown()
+        return Index(iota(dimension % len(shape) - len(shape)), shape)
+
+    def _filled(self, call: Invoked) -> Thing:
+        kind, _, like = call.name.partition("_")
+        model = call.need(0, "shape", "a", "x")
+        if not like:
+            shape = self._shape(model)
+        elif "shape" in call.keywords:
+            shape = self._shape(call.keywords["shape"])
+        else:
+            shape = model.shape if isinstance(model, Ref | Index) else self.algebra.tensor(model).shape
+        fill = (
+            self.algebra.tensor(call.need(1, "fill_value"))
+            if kind == "full"
+            else Tensor(constant=_FILLS[kind])
+        )
+        return replace(fill, shape=self.algebra.broadcast(shape, fill.shape))
+
+    def _cast(self, call: Invoked) -> Thing:
+        dtype = call.get(1, "dtype", "new_dtype")
+        if call.name in ("view", "bitcast_convert_type"):
+            return self.algebra.combine("", call.args[:1])
+        return self._converted(call.need(0), self.shapes.dtype(dtype) if isinstance(dtype, Traced) else "")
+
+    def _converted(self, thing: Thing, dtype: str) -> Thing:
+        if isinstance(thing, Index) and dtype in ("int32", "uint32", "float32", ""):
+            return thing
+        value = self.algebra.tensor(thing)
+        rounds = dtype in DTYPES and "float" not in dtype
+        if value.fold and value.fold.merge == "add" and rounds and not value.is_integral:
+            return self.algebra.plain(value)
+        if value.fold and not value.fold.merge and rounds:
+            return self.algebra.plain(value)
+        return replace(value, is_integral=value.is_integral or rounds)
+
+    def _window(self, call: Invoked) -> Thing:
+        if len(call.args) + len(call.keywords) > 2:
+            raise call.unknown()
+        size = call.get(1, "size")
+        return self.window(call.need(0, "start"), size) if size else self.window(None, call.need(0))
+
+    def _reshaped(self, call: Invoked) -> Thing:
+        value = self.algebra.tensor(call.need(0))
+        if value.shape is None:
+            return value
+        extents = [extent for extent in value.shape if extent.size != ONE]
+        if call.name in ("squeeze", "expand_dims") and (axes := call.get(1, "axis", "dimensions")):
+            grown = Tensor((*value.shape, UNIT)) if call.name == "expand_dims" else value
+            places = self._axes(call, self.constant(call, axes), grown)
+            if len(places) != 1:
+                raise call.unknown()
+            at = places.pop() + len(grown.shape or ())
+            middle, after = ((UNIT,), at) if call.name == "expand_dims" else ((), at + 1)
+            return replace(value, shape=(*value.shape[:at], *middle, *value.shape[after:]))
+        wanted: Shape | None = tuple(extents) if call.name == "squeeze" else (Extent(-ONE),)
+        if call.name == "reshape":
+            wanted = self._shape(Group(list(call.args[1:])) if len(call.args) > 2 else call.need(1, "shape"))
+        places_wanted = [extent for extent in wanted or () if extent.size != ONE]
+        if (
+            wanted is None
+            or len(places_wanted) != len(extents)
+            or not all(map(self._fits, extents, places_wanted))
+        ):
+            self.algebra.fix(*extents, *(wanted or ()))
+            shape = wanted and tuple(
+                Extent(None if extent.size == -ONE else extent.size) for extent in wanted
+            )
+            return replace(value, shape=shape)
+        kept = (
+            old if new.size == -ONE else self.algebra.meet(old, new)
+            for old, new in zip(extents, places_wanted, strict=True)
+        )
+        return replace(value, shape=tuple(UNIT if extent.size == ONE else next(kept) for extent in wanted))
+
+    def _fits(self, old: Extent, new: Extent) -> bool:
+        return new.size in (-ONE, old.size) or (old.size == BLOCK and new.size == self.algebra.block)
+
+    def _broadcast(self, call: Invoked) -> Thing:
+        value = self.algebra.tensor(call.need(0))
+        return replace(value, shape=self.algebra.broadcast(value.shape, self._shape(call.need(1, "shape"))))
+
+    def _transposed(self, call: Invoked) -> Thing:
+        value = self.algebra.tensor(call.need(0))
+        if value.shape is None:
+            return value
+        order = list(range(len(value.shape)))
+        given = [self.constant(call, each) for each in (*call.args[1:], *call.keywords.values())]
+        numbers = given[0] if len(given) == 1 and isinstance(given[0], tuple) else given
+        if not all(isinstance(number, int) and -len(order) <= number < len(order) for number in numbers):
+            raise call.unknown()
+        if call.name == "swapaxes" and len(numbers) == 2:
+            order[numbers[0]], order[numbers[1]] = order[numbers[1]], order[numbers[0]]
+        else:
+            order = list(numbers) or order[::-1]
+        return replace(value, shape=tuple(value.shape[at] for at in order))
+
+    def _concatenated(self, call: Invoked) -> Thing:
+        values = [self.algebra.plain(each) for each in self.members(call.need(0)) or ()]
+        axis = self.constant(call, call.get(1, "axis", "dimension"), 0)
+        if not values:
+            raise call.unknown()
+        parts = [
+            self.algebra.reduce("", value, self._axes(call, axis, value), keeps=True) for value in values
+        ]
+        joined = self.algebra.combine("", parts)
+        places = self._axes(call, axis, joined)
+        rank = len(joined.shape or ())
+        shape = joined.shape and tuple(
+            Extent() if at in places else e for at, e in enumerate(joined.shape, -rank)
+        )
+        return replace(joined, shape=shape)
+
+    def _reduced(self, call: Invoked) -> Thing:
+        value, merge = call.need(0), operations.REDUCTIONS[call.name]
+        if len(call.args) > 2 or not set(call.keywords) <= {"axis", "keepdims", "dtype", "where", "ddof"}:
+            raise call.unknown()
+        if call.name == "count_nonzero":
+            counted = self.algebra.plain(value)
+            value = replace(counted, padding=0 if counted.padding == 0 else None, is_integral=True)
+        if "where" in call.keywords:
+            value = self.algebra.apply("where", [call.keywords["where"], value, Tensor(constant=0)])
+        tensor, axes = self.algebra.tensor(value), self.constant(call, call.get(1, "axis"))
+        keeps = bool(self.constant(call, call.keywords.get("keepdims")))
+        return self.algebra.reduce(
+            merge, tensor, None if axes is None else self._axes(call, axes, tensor), keeps
+        )
+
+    def _along_an_axis(self, call: Invoked) -> Thing:
+        position, is_last_by_default = operations.ALONG_AN_AXIS[call.name]
+        others = [thing for name, thing in call.keywords.items() if name != "axis"]
+        value = self.algebra.combine("", [*call.args[:position], *others])
+        axes = self.constant(call, call.get(position, "axis"), -1 if is_last_by_default else None)
+        places = None if axes is None else self._axes(call, axes, value)
+        rank = len(value.shape or ())
+        self.algebra.fix(
+            *(e for at, e in enumerate(value.shape or (), -rank) if places is None or at in places)
+        )
+        return value
+
+    def _contracted(self, call: Invoked) -> Thing:
+        first = int(call.name == "einsum")
+        if len(call.args) < first + 2 or (first and len(call.args) > 3):
+            raise call.unknown()
+        values = [self.algebra.plain(thing) for thing in call.args[first : first + 2]]
+        shapes = [(Extent(), Extent()) if value.shape is None else value.shape for value in values]
+        *sides, result = self._labels(call, *map(len, shapes))
+        if [len(set(side)) for side in sides] != list(map(len, shapes)):
+            raise call.unknown()
+        extents: dict[str, Extent] = {}
+        for side, shape in zip(sides, shapes, strict=True):
+            for label, extent in zip(side, shape, strict=True):
+                extents[label] = self.algebra.meet(extents.get(label, UNIT), extent)
+        lanes = [label for label, extent in extents.items() if extent == LANE or extent.size == BLOCK]
+        if len(lanes) > 1 or not set(result) <= set(extents) or any(value.is_total for value in values):
+            raise Declined(MIXES)
+        self.algebra.fix(*(extent for label, extent in extents.items() if label not in (*result, *lanes)))
+        is_masked = all(value.padding == 0 for value in values)
+        fold = Fold("add", padding=0 if is_masked else None) if lanes and lanes[0] not in result else None
+        return Tensor(tuple(extents[label] for label in result), fold=fold)
+
+    def _labels(self, call: Invoked, left_rank: int, right_rank: int) -> list[str]:
+        """A product in the notation of `einsum`: its two operands, then its result."""
+        if call.name == "einsum":
+            labels = str(self.constant(call, call.args[0])).replace(" ", "").replace("->", ",").split(",")
+            if len(labels) != 3:
+                raise call.unknown()
+            return labels
+        left, right = _LETTERS[:left_rank], list(_LETTERS.upper()[:right_rank])
+        numbers: Any = ((left_rank - 1,), (max(right_rank - 2, 0),)), ((), ())
+        if call.name == "dot_general":
+            numbers = self.constant(call, call.need(2, "dimension_numbers"))
+        elif max(left_rank, right_rank) > (1 if call.name in ("vdot", "inner") else 2) or any(
+            keyword.startswith("trans") for keyword in call.keywords
+        ):
+            raise call.unknown()
+        try:
+            summed, batched = ([(left[i], j) for i, j in zip(*pair, strict=True)] for pair in numbers)
+            for label, at in summed + batched:
+                right[at] = label
+        except (IndexError, TypeError, ValueError):
+            raise call.unknown() from None
+        free = [label for label in (*left, *right) if (label in left) != (label in right)]
+        return [left, "".join(right), "".join([*(label for label, _ in batched), *free])]

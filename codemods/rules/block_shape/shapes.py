@@ -1,0 +1,368 @@
+"""The sizes, shapes and dtypes in the code round a `pallas_call`."""
+
+from __future__ import annotations
+
+import ast
+import math
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.scopes import Binding
+from jaxfix.codemods.analysis.values import Call, Value
+from jaxfix.codemods.rules.block_shape.hardware import DTYPES
+from jaxfix.codemods.rules.block_shape.operations import ELEMENTWISE, PREDICATES, array_function
+from jaxfix.codemods.rules.block_shape.sizes import ONE, Size
+from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Traced, Tracer
+
+KEY = "key"  # the dtype of an array of PRNG keys
+
+ARITHMETIC: dict[type[ast.AST], Callable[[Size, Size], Size]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+}
+_DEEPEST = 40
+_DTYPE_ALIASES = {"float": "float32", "int": "int32", "bool_": "bool", "float_": "float32", "int_": "int32"}
+_SAME_ARRAY = ("jax.device_put", "jax.lax.stop_gradient", "jax.lax.with_sharding_constraint")
+_STRUCTS = ("jax.ShapeDtypeStruct", "jax.core.ShapedArray")
+# Where the shape and the dtype stand among the arguments, and the default dtype.
+_MAKERS = {
+    **dict.fromkeys(("zeros", "ones", "empty"), (0, 1, "float32")),
+    "full": (0, 2, ""),
+    **dict.fromkeys(("jax.random.normal", "jax.random.uniform"), (1, 2, "float32")),
+    "jax.random.randint": (1, 4, "int32"),
+    "jax.random.bits": (1, 2, "uint32"),
+    "jax.random.bernoulli": (2, 9, "bool"),
+    "linspace": (2, 5, "float32"),
+}
+
+
+class Given(Value):
+    """An argument of which only the size is known, such as the step that an index map is called with."""
+
+    __match_args__ = ("size",)
+
+    def __init__(self, size: Size) -> None:
+        self.size = size
+
+
+class ArrayType(NamedTuple):
+    """`name` tells unknown shapes apart. A dtype that is not known is a name too, and not in `DTYPES`."""
+
+    name: str
+    dtype: str
+    shape: tuple[Size, ...] | None = None
+    sources: tuple[Traced, ...] = ()  # the expressions that set the shape
+
+    @property
+    def count(self) -> Size:
+        return Size.unknown(f"{self.name}.size") if self.shape is None else math.prod(self.shape, start=ONE)
+
+    def extent(self, index: int) -> Size:
+        if self.shape is not None and -len(self.shape) <= index < len(self.shape):
+            return self.shape[index]
+        return Size.unknown(f"{self.name}.shape[{index}]")
+
+    def lengths(self, index: int, rank: int) -> list[Size]:
+        """Each way in which the source may ask for one dimension of this array, given its rank."""
+        return list(
+            dict.fromkeys([self.extent(index), self.extent(index - rank), *[self.count] * (rank == 1)])
+        )
+
+
+class Shapes:
+    """`replaced` gives some expressions another value, to see what an edit would lead to."""
+
+    def __init__(self, tracer: Tracer, replaced: Mapping[ast.AST, Size] | None = None) -> None:
+        self.tracer, self.evaluator, self.replaced = tracer, tracer.evaluator, replaced or {}
+        self._sizes: dict[object, Size] = {}
+        self._arrays: dict[Traced, ArrayType] = {}
+        self._depth = 0
+
+    def size(self, traced: Traced) -> Size:
+        trail = self.tracer.trail(traced)
+        for point in trail if self.replaced else ():
+            if point.node in self.replaced and not point.path:
+                return self.replaced[point.node]
+        origin = trail[-1]
+        key = origin.expr, origin.path
+        if key not in self._sizes:
+            self._sizes[key] = Size.unknown(self.name(origin))
+            self._depth += 1
+            try:
+                self._sizes[key] = (self._depth < _DEEPEST and self._size(origin)) or self._sizes[key]
+            except ArithmeticError:
+                pass  # a division by zero, or too long a formula: the size stays unknown
+            finally:
+                self._depth -= 1
+        return self._sizes[key]
+
+    def name(self, origin: Traced) -> str:
+        """The same for two expressions only if they have the same value."""
+        node, frame = origin.node, origin.expr.frame
+        if isinstance(node, ast.Name):
+            found = self.evaluator.bindings(origin.expr)
+            name = f"{node.id}@{[id(binding.node) for binding in found]}"
+        elif isinstance(node, ast.Attribute):
+            name = f"{self.name(self.tracer.origin(origin.at(node.value)))}.{node.attr}"
+        elif isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+            name = f"{self.name(self.tracer.origin(origin.at(node.value)))}[{node.slice.value!r}]"
+        else:
+            name = f"{id(node)}@{id(frame)}"
+        return name + "".join(f"[{index}]" for index in origin.path)
+
+    def measured(self, origin: Traced) -> Traced | None:
+        """The array of `x.shape`, `x.shape[0]`, `x.size` or `len(x)`."""
+        if isinstance(origin.node, ast.Attribute) and origin.node.attr in ("shape", "size"):
+            return origin.at(origin.node.value)
+        call = self.tracer.call(origin)
+        return origin.beside(call.args[0]) if call and call.name == "builtins.len" and call.args else None
+
+    def _size(self, origin: Traced) -> Size | None:
+        node, given = origin.node, self.tracer.given(origin)
+        if isinstance(given, Given):
+            return given.size
+        if (measured := self.measured(origin)) and not isinstance(self.evaluator.constant(origin.expr), int):
+            array, is_size = self.array(measured), getattr(node, "attr", "") == "size"
+            return array.count if is_size else array.extent(origin.path[0] if origin.path else 0)
+        match None if origin.path else node:
+            case ast.BinOp(left, kind, right) if type(kind) in ARITHMETIC:
+                return ARITHMETIC[type(kind)](self.size(origin.at(left)), self.size(origin.at(right)))
+            case ast.BinOp(left, ast.Div(), right) if is_converted(origin):
+                return self.size(origin.at(left)) // self.size(origin.at(right))
+            case ast.Compare(ast.BinOp(left, ast.Mod(), right), [ast.Gt() | ast.NotEq()], [ast.Constant(0)]):
+                length, size = self.size(origin.at(left)), self.size(origin.at(right))
+                return length.cdiv(size) - length // size
+            case ast.UnaryOp(ast.USub(), operand):
+                return -self.size(origin.at(operand))
+            case ast.Call() if computed := self._computed(origin):
+                return computed
+        number = None if origin.path else self.evaluator.constant(origin.expr)
+        return Size.of(number) if type(number) is int else None
+
+    def _computed(self, origin: Traced) -> Size | None:
+        call = self.evaluator.call(origin.expr)
+        arguments = list(filter(None, map(origin.beside, call.args)))
+        if call.name == f"{PALLAS}.cdiv" and len(arguments) == 2:
+            return self.size(arguments[0]).cdiv(self.size(arguments[1]))
+        if call.name in ("math.ceil", "numpy.ceil") and arguments:
+            quotient = self.tracer.origin(arguments[0])
+            if isinstance(node := quotient.node, ast.BinOp) and isinstance(node.op, ast.Div):
+                return self.size(quotient.at(node.left)).cdiv(self.size(quotient.at(node.right)))
+        if call.name in ("builtins.min", "builtins.max") and len(arguments) > 1:
+            numbers = [size.value for size in map(self.size, arguments) if size.value is not None]
+            if len(numbers) == len(arguments):
+                return Size.of(min(numbers) if call.name == "builtins.min" else max(numbers))
+        if call.name in ("math.prod", "numpy.prod") and arguments:
+            return self._shaped(arguments[0], "").count
+        return None
+
+    def dtype(self, traced: Traced) -> str:
+        origin = self.tracer.origin(traced)
+        if isinstance(origin.node, ast.Attribute) and origin.node.attr == "dtype" and not origin.path:
+            return self.array(origin.at(origin.node.value)).dtype
+        call = self.tracer.call(origin)
+        if call and array_function(call.name) == "dtype" and (inner := origin.beside(call.argument(0))):
+            return self.dtype(inner)
+        spelled = self.evaluator.constant(origin.expr) or self.evaluator.name(origin.expr)
+        word = spelled.rpartition(".")[2] if isinstance(spelled, str) and not origin.path else ""
+        return _DTYPE_ALIASES.get(word) or (word if word in DTYPES else self.name(origin))
+
+    def array(self, traced: Traced) -> ArrayType:
+        origin = self.tracer.origin(traced)
+        # The routes of its sources matter only while few, so a value reached in many ways is read once.
+        key = origin if len(self._arrays) < _DEEPEST * _DEEPEST else origin._replace(route=())
+        if key not in self._arrays:
+            name = self.name(origin)
+            unknown = self._arrays[key] = ArrayType(name, f"{name}.dtype")
+            self._depth += 1
+            try:
+                found = self._array(origin, unknown) if self._depth < _DEEPEST and not origin.path else None
+                self._arrays[key] = found or unknown
+            except ArithmeticError:
+                pass
+            finally:
+                self._depth -= 1
+        array = self._arrays[key]
+        for point in self.tracer.trail(traced):
+            found_bindings = self.evaluator.bindings(point.expr) if isinstance(point.node, ast.Name) else []
+            if len(found_bindings) == 1 and found_bindings[0].kind == "parameter" and not point.path:
+                array = self._asserted(array, point, found_bindings[0])
+        return array
+
+    def _array(self, origin: Traced, unknown: ArrayType) -> ArrayType | None:
+        match origin.node:
+            case ast.Call(ast.Attribute(base, method), args) if not self.evaluator.call(origin.expr).name:
+                arguments = [origin.at(node) for node in args] or [
+                    origin.at(k.value) for k in origin.node.keywords
+                ]
+                return self._transformed(method, self.array(origin.at(base)), arguments, unknown)
+            case ast.Call():
+                return self._made(origin, self.evaluator.call(origin.expr), unknown)
+            case ast.BinOp(left, kind, right) if not isinstance(kind, ast.MatMult):
+                return self._combined([origin.at(left), origin.at(right)], unknown, isinstance(kind, ast.Div))
+            case ast.UnaryOp(_, operand):
+                return self.array(origin.at(operand))
+            case ast.Compare(left, _, [right]):
+                return self._combined([origin.at(left), origin.at(right)], unknown)._replace(dtype="bool")
+            case ast.Subscript(base, index):
+                array = self.array(origin.at(base))
+                return unknown._replace(dtype=array.dtype, shape=_with_new_axes(array, index))
+            case ast.Attribute(base, "T"):
+                array = self.array(origin.at(base))
+                return unknown._replace(dtype=array.dtype, shape=array.shape and array.shape[::-1])
+        return None
+
+    def _transformed(
+        self, method: str, array: ArrayType, rest: list[Traced], unknown: ArrayType
+    ) -> ArrayType | None:
+        if method in (
+            "astype",
+            "convert_element_type",
+            "asarray",
+            "array",
+            "zeros_like",
+            "ones_like",
+            "empty_like",
+        ):
+            return array._replace(dtype=self.dtype(rest[0])) if rest else array
+        if method in ("copy", "block_until_ready"):
+            return array
+        if method in ("ravel", "flatten"):
+            return array._replace(shape=(array.count,))
+        if method == "reshape" and rest:
+            shaped = self._shaped(rest[0], array.dtype) if len(rest) == 1 else self._of(rest, unknown)
+            known = [size for size in shaped.shape or () if size != -ONE]
+            missing = array.count // math.prod(known, start=ONE)
+            shape = shaped.shape and tuple(missing if size == -ONE else size for size in shaped.shape)
+            return shaped._replace(dtype=array.dtype, shape=shape)
+        if method == "pad" and rest:
+            return self._padded(array, rest[0]) or unknown._replace(dtype=array.dtype)
+        return None
+
+    def _made(self, origin: Traced, call: Call, unknown: ArrayType) -> ArrayType | None:
+        function = array_function(call.name)
+        arguments = list(filter(None, map(origin.beside, call.args)))
+        dtype = origin.beside(call.keywords.get("dtype"))
+        if maker := (0, 1, "") if call.name in _STRUCTS else _MAKERS.get(function or call.name):
+            shape = origin.beside(call.argument(maker[0], "shape", "num"))
+            dtype = origin.beside(call.argument(maker[1], "dtype"))
+            element = self.dtype(dtype) if dtype else maker[2] or unknown.dtype
+            return self._shaped(shape, element) if shape else unknown._replace(dtype=element)
+        if call.name in ("jax.random.key", "jax.random.wrap_key_data"):
+            return unknown._replace(dtype=KEY)
+        if not arguments:
+            return None
+        if call.name in ("jax.random.split", "jax.random.fold_in"):
+            return unknown._replace(dtype=KEY)
+        if call.name in _SAME_ARRAY or call.name == "jax.ShapeDtypeStruct.like":
+            return self.array(arguments[0])
+        if function == "arange":
+            made = self._of(arguments, unknown) if len(arguments) == 1 else unknown
+            return made._replace(dtype=self.dtype(dtype) if dtype else "int32")
+        if function in ELEMENTWISE:
+            combined = self._combined(arguments, unknown, is_float=True)
+            return combined._replace(dtype="bool") if function in PREDICATES else combined
+        named = origin.beside(call.argument(None, "dtype", "shape", "pad_width", "new_dtype"))
+        return self._transformed(
+            function, self.array(arguments[0]), arguments[1:] or [named] * bool(named), unknown
+        )
+
+    def _shaped(self, shape: Traced, dtype: str) -> ArrayType:
+        origin = self.tracer.origin(shape)
+        if isinstance(origin.node, ast.Attribute) and origin.node.attr == "shape" and not origin.path:
+            return self.array(origin.at(origin.node.value))._replace(dtype=dtype)
+        unknown = ArrayType(self.name(origin), dtype)
+        members = self.tracer.items(shape)
+        is_number = origin.path or self.measured(origin) or self.size(shape).value is not None
+        return (
+            self._of(members or [shape] * bool(is_number), unknown)
+            if members is not None or is_number
+            else unknown
+        )
+
+    def _of(self, dimensions: list[Traced], unknown: ArrayType) -> ArrayType:
+        return unknown._replace(shape=tuple(map(self.size, dimensions)), sources=tuple(dimensions))
+
+    def _padded(self, array: ArrayType, widths: Traced) -> ArrayType | None:
+        members = self.tracer.items(widths) or []
+        pairs = [self.tracer.items(member) or [] for member in members]
+        if not any(pairs) and array.shape in (None, (array.extent(0),)):
+            pairs = [members]
+        if not pairs or any(len(pair) != 2 for pair in pairs):
+            return None
+        shape = tuple(
+            array.extent(i) + self.size(low) + self.size(high) for i, (low, high) in enumerate(pairs)
+        )
+        return array._replace(
+            shape=shape, sources=(*array.sources, *(width for pair in pairs for width in pair))
+        )
+
+    def _combined(self, operands: list[Traced], unknown: ArrayType, is_float: bool = False) -> ArrayType:
+        """An elementwise result. A Python number takes the array's dtype, unless it makes it a float."""
+        numbers = [self.evaluator.constant(operand.expr) for operand in operands]
+        arrays = [
+            self.array(operand) for operand, number in zip(operands, numbers, strict=True) if number is None
+        ]
+        if not arrays:
+            return unknown
+        first = arrays[0]
+        is_alike = all(a.shape == first.shape and (a.shape or a.name == first.name) for a in arrays)
+        may_widen = (is_float or float in map(type, numbers)) and "float" not in first.dtype
+        is_kept = all(array.dtype == first.dtype for array in arrays) and not may_widen
+        return (first if is_alike else unknown)._replace(dtype=first.dtype if is_kept else unknown.dtype)
+
+    def _asserted(self, array: ArrayType, use: Traced, parameter: Binding) -> ArrayType:
+        """What the function's own checks say of a parameter, as in `assert x.shape == (1000,)`."""
+        for left, right in _equalities(parameter):
+            claim = use.at(right)
+            is_fresh = not any(
+                isinstance(node, ast.Name) and node.id == parameter.name for node in ast.walk(right)
+            )
+            if not is_fresh or (
+                self.evaluator.constant(claim.expr) is None and not self.evaluator.name(claim.expr)
+            ):
+                continue
+            if left == f"{parameter.name}.dtype" and self.dtype(claim) in DTYPES:
+                array = array._replace(dtype=self.dtype(claim))
+            elif left == f"{parameter.name}.shape":
+                array = array._replace(shape=self._shaped(claim, array.dtype).shape or array.shape)
+            elif left == f"{parameter.name}.size" and array.shape is None:
+                array = array._replace(shape=(self.size(claim),))
+        return array
+
+
+def is_converted(traced: Traced) -> bool:
+    """Whether an expression stands in `int(...)`."""
+    parent = traced.module.parent(traced.node)
+    return isinstance(parent, ast.Call) and isinstance(parent.func, ast.Name) and parent.func.id == "int"
+
+
+def _equalities(parameter: Binding) -> Iterator[tuple[str, ast.expr]]:
+    """The equations that a function asserts, or raises an error without."""
+    body = getattr(parameter.statement, "body", None)
+    for statement in body if isinstance(body, list) else ():
+        match statement:
+            case ast.Assert(test):
+                joint, relation = ast.And, ast.Eq
+            case ast.If(test, [ast.Raise()], []):
+                joint, relation = ast.Or, ast.NotEq
+            case _:
+                continue
+        for part in test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, joint) else [test]:
+            if isinstance(part, ast.Compare) and all(isinstance(each, relation) for each in part.ops):
+                *sides, last = part.left, *part.comparators
+                yield from ((ast.unparse(side), last) for side in sides)
+
+
+def _with_new_axes(array: ArrayType, index: ast.expr) -> tuple[Size, ...] | None:
+    """The shape of `x[None, :]` and the like, taking each dimension of `x` to be named by a colon."""
+    parts = [ast.unparse(part) for part in (index.elts if isinstance(index, ast.Tuple) else [index])]
+    if set(parts) != {":", "None"} or (array.shape is not None and len(array.shape) != parts.count(":")):
+        return None
+    return tuple(
+        ONE if part == "None" else array.extent(parts[:at].count(":")) for at, part in enumerate(parts)
+    )

@@ -1,0 +1,129 @@
+"""One `BlockSpec`: the size of each dimension, and the grid axis that moves it."""
+
+from __future__ import annotations
+
+import ast
+from typing import Literal, NamedTuple
+
+from jaxfix.codemods.analysis.evaluator import merged
+from jaxfix.codemods.analysis.values import Call, Const, Function, Partial, Unknown
+from jaxfix.codemods.rules.block_shape.shapes import Given, Shapes
+from jaxfix.codemods.rules.block_shape.sizes import ONE, Size
+from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Traced, Tracer
+
+BLOCK_SPEC = f"{PALLAS}.BlockSpec"
+
+_MOST_AXES, _MOST_NAMES = 8, 64
+_STEPS = [Size.unknown(f"axis {axis}") for axis in range(_MOST_AXES)]
+
+
+class Motion(NamedTuple):
+    """How an index map moves one dimension."""
+
+    axes: frozenset[int] = frozenset()  # the grid axes that it depends on
+    is_identity: bool = False
+    is_known: bool = True
+
+
+_UNREADABLE = Motion(frozenset(range(_MOST_AXES)), is_known=False)
+
+
+class Dimension(NamedTuple):
+    site: Traced
+    size: Size
+    kind: Literal["blocked", "squeezed", "element"]
+    motion: Motion
+
+
+class Spec(NamedTuple):
+    """`dimensions` is None when the block is the whole array."""
+
+    origin: Traced | None = None
+    dimensions: tuple[Dimension, ...] | None = None
+
+
+def read_spec(shapes: Shapes, traced: Traced, grid_rank: int | None, prefetched: int = 0) -> Spec | None:
+    """None for a spec that cannot be read."""
+    tracer, evaluator = shapes.tracer, shapes.evaluator
+    origin = tracer.origin(traced)
+    call = tracer.call(origin)
+    if call is None or call.name != BLOCK_SPEC or call.open:
+        is_absent = evaluator.value(origin.expr) == Const(None) or evaluator.name(origin.expr).endswith(
+            "no_block_spec"
+        )
+        return Spec() if is_absent and not origin.path else None
+    shape, index_map = call.argument(0, "block_shape"), call.argument(1, "index_map")
+    if shape and isinstance(evaluator.value(shape), Function):  # their order before JAX 0.4.31
+        shape, index_map = call.argument(1, "block_shape"), shape
+    written = origin.beside(shape)
+    if written is None or evaluator.value(written.expr) == Const(None):
+        return Spec(origin)
+    sites = tracer.items(written)
+    if sites is None:
+        return Spec(origin) if getattr(tracer.origin(written).node, "attr", "") == "shape" else None
+    motions = _motions(shapes, origin.beside(index_map), len(sites), grid_rank, prefetched)
+    is_unblocked = "indexing_mode" in call.keywords
+    dimensions = (
+        _dimension(shapes, site, motion, is_unblocked) for site, motion in zip(sites, motions, strict=True)
+    )
+    return Spec(origin, tuple(dimensions))
+
+
+def _dimension(shapes: Shapes, site: Traced, motion: Motion, is_unblocked: bool) -> Dimension:
+    origin = shapes.tracer.origin(site)
+    call = shapes.tracer.call(origin)
+    name = call.name if call else shapes.evaluator.name(origin.expr)
+    is_none = isinstance(origin.node, ast.Constant) and origin.node.value is None
+    if is_none or name in (f"{PALLAS}.Squeezed", f"{PALLAS}.squeezed"):
+        return Dimension(site, ONE, "squeezed", motion)
+    is_element = name in (f"{PALLAS}.Element", f"{PALLAS}.BoundedSlice")
+    inner = origin.beside(call.argument(0, "block_size")) if call and is_element else None
+    return Dimension(
+        site, shapes.size(inner or site), "element" if is_element or is_unblocked else "blocked", motion
+    )
+
+
+def _motions(
+    shapes: Shapes, index_map: Traced | None, rank: int, grid_rank: int | None, prefetched: int
+) -> list[Motion]:
+    tracer = shapes.tracer
+    function = shapes.evaluator.value(tracer.origin(index_map).expr) if index_map else Const(None)
+    if function == Const(None):
+        return [Motion()] * rank
+    if grid_rank is None:
+        signature = function.node.args if isinstance(function, Function) else None
+        named = len(signature.args) - len(signature.defaults) - prefetched if signature else rank
+        grid_rank = named or rank
+    steps = [Given(step) for step in _STEPS[:grid_rank]]
+    call = merged(Call(function, [*steps, *(Unknown() for _ in range(prefetched))]))
+    is_readable = isinstance(function, Function | Partial) and isinstance(call.func, Function)
+    result = tracer.returned(call.func, call, ()) if is_readable and isinstance(call.func, Function) else None
+    indices = (tracer.items(result) or [result]) if result else []
+    return [_motion(shapes, index) for index in indices] if len(indices) == rank else [_UNREADABLE] * rank
+
+
+def _motion(shapes: Shapes, index: Traced) -> Motion:
+    size = shapes.size(index)
+    if size in _STEPS:
+        return Motion(frozenset([_STEPS.index(size)]), is_identity=True)
+    axes = frozenset() if size.value is not None else _axes_behind(shapes.tracer, index)
+    return _UNREADABLE if axes is None else Motion(axes)
+
+
+def _axes_behind(tracer: Tracer, index: Traced) -> frozenset[int] | None:
+    axes: set[int] = set()
+    pending = [tracer.origin(index)]
+    for origin in pending:
+        given = tracer.given(origin)
+        if len(pending) > _MOST_NAMES or (given and not isinstance(given, Given | Unknown)):
+            return None
+        if isinstance(given, Given):
+            axes.add(_STEPS.index(given.size))
+        elif isinstance(origin.node, ast.Name):
+            if any(
+                b.kind not in ("parameter", "import", "def") for b in tracer.evaluator.bindings(origin.expr)
+            ):
+                return None
+        else:
+            pending += [tracer.origin(origin.at(n)) for n in ast.walk(origin.node) if isinstance(n, ast.Name)]
+    return frozenset(axes)

@@ -1,0 +1,118 @@
+"""The values in a kernel, as seen along the one grid axis that is to be resized.
+
+A dimension of size `BLOCK` is that axis's. A value that has such a dimension is always elementwise along it:
+any operation that would break this raises `Declined`.
+"""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from jaxfix.codemods.analysis.values import Value
+from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ONE, Size
+from jaxfix.codemods.rules.block_shape.tracing import Traced
+
+STEP = Size.unknown("step")
+
+Phase = Literal["every", "first", "later", "last"]
+
+
+class Extent(NamedTuple):
+    """`sites` are the expressions that could be edited to make it follow the block size."""
+
+    size: Size | None = None
+    sites: tuple[Traced, ...] = ()
+
+
+Shape = tuple[Extent, ...]
+LANE, UNIT = Extent(BLOCK), Extent(ONE)
+
+
+class Dynamic(Value):
+    """A value that exists only while the kernel runs. The evaluator can pass it on as an argument."""
+
+    def _key(self) -> tuple[object, ...]:
+        return (id(self),)
+
+
+@dataclass(eq=False)
+class Ref(Dynamic):
+    shape: Shape | None
+    role: Literal["input", "block", "result", "scratch"]  # a result is an output that the axis does not move
+    is_written: bool = False  # in this step, so that nothing comes from the step before
+    start: Tensor | None = None  # what step 0 put there
+    merged_by: dict[str, str] = field(default_factory=dict)  # for each accumulated slot, the operation
+    is_finished: bool = False
+
+
+class Fold(NamedTuple):
+    """Part of an accumulation: one block's share, the total so far (no `merge`), or the two merged."""
+
+    merge: str = ""
+    total: tuple[Ref, str] | None = None
+    padding: float | None = None
+
+
+@dataclass(eq=False)
+class Tensor(Dynamic):
+    shape: Shape | None = ()
+    constant: float | None = None
+    padding: float | None = None  # what a mask has put beyond the end of the array
+    fold: Fold | None = None
+    is_total: bool = False  # computed from an accumulator, so right at the last step only
+    is_integral: bool = False
+    steps: frozenset[int] = frozenset()  # the other grid axes that it depends on
+
+    @property
+    def lane(self) -> int | None:
+        """The dimension that the axis blocks, counted from the end."""
+        shape = self.shape or ()
+        return next((at - len(shape) for at, extent in enumerate(shape) if extent.size == BLOCK), None)
+
+
+@dataclass(eq=False)
+class Index(Dynamic):
+    """An integer formula in the step, the block size and iotas. It may add up to a global position."""
+
+    size: Size
+    shape: Shape = ()
+    sites: tuple[Traced, ...] = ()
+
+
+@dataclass(eq=False)
+class StepTest(Dynamic):
+    phase: Phase
+
+
+@dataclass(eq=False)
+class Window(Dynamic):
+    """A slice or `pl.ds`."""
+
+    is_from_start: bool
+    extent: Extent
+
+
+@dataclass(eq=False)
+class Group(Dynamic):
+    members: list[Thing]
+
+
+Thing = Dynamic | Traced  # what is not dynamic is left as the expression, to be traced on demand
+
+
+@dataclass
+class Behaviour:
+    """What a kernel does along the axis, and what in it must follow the block size."""
+
+    sites: list[Traced] = field(default_factory=list)
+    last_steps: list[Traced] = field(default_factory=list)  # expressions that mean the last step's number
+    fixed: set[ast.AST] = field(default_factory=set)  # sizes that must not change
+    merges: set[str] = field(default_factory=set)
+    sees_padding: bool = False  # an accumulator would take in the padding of a ragged block
+    doubt: str = ""
+
+
+def iota(from_end: int) -> Size:
+    return Size.unknown(f"iota {from_end}")

@@ -1,0 +1,366 @@
+"""Following an expression to where it is written, and remembering the names on the way.
+
+The evaluator says what a size is. To edit one, a rule must also know which variables carry it, because
+whoever else reads them is affected.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+from jaxfix.codemods.analysis import folding, objects
+from jaxfix.codemods.analysis.evaluator import Evaluator, frame_for
+from jaxfix.codemods.analysis.flow import is_mutated, returns_of
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.scopes import Binding, dominates, function_of, reaching, scope_of, uses_of
+from jaxfix.codemods.analysis.values import (
+    Call,
+    Class,
+    Expr,
+    Frame,
+    Function,
+    Instance,
+    Items,
+    Lazy,
+    Partial,
+    Value,
+)
+
+ItemT = TypeVar("ItemT")
+
+PALLAS = "jax.experimental.pallas"
+
+_LONGEST_TRAIL, _DEEPEST_NESTING, _MOST_ITEMS = 48, 24, 256
+_TRANSPARENT = ("builtins.int", "builtins.tuple", "builtins.list", f"{PALLAS}.Blocked")
+
+
+class Step(NamedTuple):
+    """A name that was followed. An object's attribute has no binding: it is known by its spelling."""
+
+    use: Expr
+    binding: Binding | None
+
+
+class Traced(NamedTuple):
+    expr: Expr
+    route: tuple[Step, ...] = ()
+    path: tuple[int, ...] = ()  # indices still to be taken, from unpacking
+
+    @property
+    def node(self) -> ast.expr:
+        return self.expr.node
+
+    @property
+    def module(self) -> Module:
+        return self.expr.module
+
+    def at(self, node: ast.expr) -> Traced:
+        return Traced(self.expr.at(node), self.route)
+
+    def beside(self, lazy: Lazy | None) -> Traced | None:
+        """An argument of the call that this is."""
+        return Traced(lazy, self.route) if isinstance(lazy, Expr) else None
+
+
+class Tracer:
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator = evaluator
+        self._trails: dict[Traced, list[Traced]] = {}
+        self._nesting = 0
+
+    def trail(self, traced: Traced) -> list[Traced]:
+        """The expressions that have this value, from this one to the one that makes it."""
+        if traced not in self._trails:
+            trail = self._trails[traced] = [traced]
+            self._nesting += 1
+            try:
+                while len(trail) < _LONGEST_TRAIL and self._nesting < _DEEPEST_NESTING:
+                    following = self._next(trail[-1])
+                    if following is None:
+                        break
+                    trail.append(following)
+            finally:
+                self._nesting -= 1
+        return self._trails[traced]
+
+    def origin(self, traced: Traced) -> Traced:
+        return self.trail(traced)[-1]
+
+    def call(self, traced: Traced) -> Call | None:
+        """The call that an origin is."""
+        return (
+            self.evaluator.call(traced.expr)
+            if isinstance(traced.node, ast.Call) and not traced.path
+            else None
+        )
+
+    def given(self, traced: Traced) -> Value | None:
+        """What a caller passed for the parameter that an origin is, if that is no expression."""
+        found = self.evaluator.bindings(traced.expr) if isinstance(traced.node, ast.Name) else []
+        value = _argument(found[0], traced.expr.frame) if len(found) == 1 else None
+        for index in traced.path:
+            value = _nth(value.items, index) if isinstance(value, Items) and not value.open else None
+        return value if isinstance(value, Value) else None
+
+    def callee_route(self, traced: Traced) -> tuple[Step, ...]:
+        """The names between an expression and the body of the function that it stands for."""
+        origin = self.origin(traced)
+        call = self.call(origin)
+        inner = origin.beside(call.args[0]) if call and call.args else None
+        if inner and isinstance(self.evaluator.value(origin.expr), Partial | Call):
+            return self.callee_route(inner) if len(origin.route) < _LONGEST_TRAIL else origin.route
+        found = self._bindings(origin.expr)
+        return (*origin.route, Step(origin.expr, found[0])) if found else origin.route
+
+    def returned(self, function: Function, call: Call, route: tuple[Step, ...]) -> Traced | None:
+        """The one expression that a call returns."""
+        frame = self.evaluator.frame(function, call)
+        live = []
+        for node in returns_of(function.node) or ():
+            taken = self.evaluator.is_taken(function.module, node, frame)
+            live += [node] * (taken is not False)
+            if taken:
+                break
+        return Traced(Expr(function.module, live[0], frame), route) if len(live) == 1 else None
+
+    def items(self, traced: Traced, count: int | None = None) -> list[Traced] | None:
+        """The members of a tuple or list. `count` is how many a repetition of unknown length should give."""
+        if self._nesting >= _DEEPEST_NESTING:
+            return None
+        self._nesting += 1
+        try:
+            found = self._items(self.origin(traced), count)
+        finally:
+            self._nesting -= 1
+        return found if found is None or len(found) <= _MOST_ITEMS else None
+
+    def _items(self, origin: Traced, count: int | None) -> list[Traced] | None:
+        given = self.given(origin)
+        if isinstance(given, Items) and not given.open:
+            return [
+                origin.beside(item) or origin._replace(path=(*origin.path, index))
+                for index, item in enumerate(given.items)
+            ]
+        match None if origin.path else origin.node:
+            case ast.Tuple(members) | ast.List(members):
+                return _joined(
+                    self.items(origin.at(m.value)) if isinstance(m, ast.Starred) else [origin.at(m)]
+                    for m in members
+                )
+            case ast.BinOp(left, ast.Add(), right):
+                return _joined(self.items(origin.at(side)) for side in (left, right))
+            case ast.BinOp(left, ast.Mult(), right):
+                repeated, times = (right, left) if self.items(origin.at(left)) is None else (left, right)
+                found = self.items(origin.at(repeated))
+                number = self.evaluator.constant(origin.expr.at(times), count)
+                return found * number if found and isinstance(number, int) and number <= _MOST_ITEMS else None
+            case ast.ListComp(item, [loop]) | ast.GeneratorExp(item, [loop]) if not loop.ifs:
+                source = self.evaluator.value(origin.expr.at(loop.iter))
+                number = len(source.items) if isinstance(source, Items) and not source.open else count
+                return None if number is None else [origin.at(item)] * number
+            case ast.Name():
+                return self._grown(origin)
+        return None
+
+    def _grown(self, origin: Traced) -> list[Traced] | None:
+        """A list that `+=`, `append` and `extend` have added to."""
+        found = self.evaluator.bindings(origin.expr)
+        if len(found) != 1 or found[0].value is None or found[0].path:
+            return None
+        binding, module = found[0], found[0].module
+        start = _through(origin, binding, binding.value)
+        parts = [self.items(start)]
+        if binding.kind == "augment" and isinstance(binding.node, ast.Name):
+            parts.insert(0, self.items(start.at(binding.node)))
+        elif binding.kind != "assign":
+            return None
+        for use in uses_of(binding):
+            method = module.parent(use)
+            call = module.parent(method) if isinstance(method, ast.Attribute) else None
+            if isinstance(method, ast.Subscript) and not isinstance(method.ctx, ast.Load):
+                return None
+            if not isinstance(method, ast.Attribute) or not isinstance(call, ast.Call):
+                continue
+            taken = self.evaluator.is_taken(module, call, start.expr.frame)
+            is_before = module is origin.module and module.start(use) < module.start(origin.node)
+            if taken is None or not is_before or method.attr not in ("append", "extend") or not call.args:
+                return None
+            added = start.at(call.args[0])
+            parts += [[added] if method.attr == "append" else self.items(added)] * taken
+        return _joined(iter(parts))
+
+    def _next(self, traced: Traced) -> Traced | None:
+        following = self._follow(traced._replace(path=()))
+        if following:
+            return following._replace(path=following.path + traced.path)
+        member = _nth(self.items(traced._replace(path=())) or (), traced.path[0]) if traced.path else None
+        member = member and member._replace(path=member.path + traced.path[1:])
+        return None if member == traced else member
+
+    def _follow(self, traced: Traced) -> Traced | None:
+        evaluator, expr = self.evaluator, traced.expr
+        match traced.node:
+            case ast.Name():
+                return self._variable(traced)
+            case ast.Attribute(base, name):
+                return self._attribute(traced, evaluator.value(expr.at(base)), name)
+            case ast.Subscript(base, key):
+                index = evaluator.constant(expr.at(key))
+                if isinstance(index, str):
+                    return self._entry(self.origin(traced.at(base)), index)
+                return traced.at(base)._replace(path=(index,)) if isinstance(index, int) else None
+            case ast.IfExp(test, body, orelse):
+                holds = folding.truth(evaluator.value(expr.at(test)))
+                return None if holds is None else traced.at(body if holds else orelse)
+            case ast.BoolOp(ast.Or(), [first, second]):
+                holds = folding.truth(evaluator.value(expr.at(first)))
+                return None if holds is None else traced.at(first if holds else second)
+            case ast.Call(func):
+                call = evaluator.call(expr)
+                if call.name in _TRANSPARENT and len(call.args) + len(call.keywords) == 1:
+                    return traced.beside(call.argument(0, "block_size"))
+                if isinstance(call.func, Function):
+                    return self.returned(call.func, call, self.callee_route(traced.at(func)))
+        return None
+
+    def _bindings(self, expr: Expr) -> list[Binding]:
+        found = self.evaluator.bindings(expr)
+        for _ in range(_DEEPEST_NESTING):
+            if len(found) != 1 or found[0].kind != "import":
+                break
+            found = self.evaluator.imported_bindings(found[0])
+        return found
+
+    def _variable(self, traced: Traced) -> Traced | None:
+        found = self._bindings(traced.expr)
+        if len(found) == 2 and found[0].kind == "parameter":
+            found = self._after_default_test(found, traced.expr.frame)
+        if len(found) != 1:
+            return None
+        binding = found[0]
+        if binding.kind == "assign" and binding.value:
+            is_changed = isinstance(binding.value, ast.List | ast.Dict) and is_mutated(binding)
+            return (
+                None if is_changed else _through(traced, binding, binding.value)._replace(path=binding.path)
+            )
+        argument = _argument(binding, traced.expr.frame)
+        if not isinstance(argument, Expr):
+            return None
+        # An argument is its caller's alone, whoever else calls the function.
+        route = (
+            step for step in traced.route if not step.binding or step.binding.node is not binding.statement
+        )
+        return Traced(argument, (*route, Step(traced.expr, binding)))
+
+    def _after_default_test(self, found: list[Binding], frame: Frame | None) -> list[Binding]:
+        """After `if size is None: size = 100`, the assignment alone, when it is known to have run."""
+        later = found[1]
+        has_run = self.evaluator.is_taken(later.module, later.statement, frame_for(later, frame))
+        return [later] if has_run and isinstance(later.module.parent(later.statement), ast.If) else found
+
+    def _attribute(self, traced: Traced, owner: Value, name: str) -> Traced | None:
+        route = (*traced.route, Step(traced.expr, None))
+        if isinstance(owner, Call) and owner.name == "types.SimpleNamespace":
+            return Traced(traced.expr, route).beside(owner.keywords.get(name))
+        if not isinstance(owner, Class | Instance):
+            return self._variable(traced)
+        cls = owner.cls if isinstance(owner, Instance) else owner
+        stores = objects.stores_to(self.evaluator, cls, name)
+        if stores:
+            stored = self._stored(owner, stores[0]) if len(stores) == 1 else None
+            return Traced(stored, route) if stored else None
+        declared = objects.class_bindings(self.evaluator, cls, name)
+        if len(declared) != 1:
+            return None
+        field = declared[0]
+        made = owner.call if isinstance(owner, Instance) else None
+        if field.kind == "def":
+            return self._property(field, owner, route)
+        if made and isinstance(field.statement, ast.AnnAssign):
+            if made.open:
+                return None
+            if passed := made.argument(self._field_position(cls, name), name):
+                return Traced(traced.expr, route).beside(passed)
+        return (
+            Traced(Expr(field.module, field.value, cls.closure), route, field.path) if field.value else None
+        )
+
+    def _property(self, method: Binding, owner: Value, route: tuple[Step, ...]) -> Traced | None:
+        value = self.evaluator.bound_value(method)
+        is_property = isinstance(value, Call) and value.name.endswith("property") and value.args
+        function = self.evaluator.value(value.args[0]) if isinstance(value, Call) and is_property else None
+        return (
+            self.returned(function, Call(function, (owner,)), route)
+            if isinstance(function, Function)
+            else None
+        )
+
+    def _field_position(self, cls: Class, name: str) -> int | None:
+        if objects.class_bindings(self.evaluator, cls, "__init__"):
+            return None
+        bodies = (current.node.body for current in reversed(objects.lineage(self.evaluator, cls)))
+        targets = [member.target for body in bodies for member in body if isinstance(member, ast.AnnAssign)]
+        return list(dict.fromkeys(map(ast.unparse, targets))).index(name)
+
+    def _stored(self, owner: Class | Instance, target: Expr) -> Expr | None:
+        """The value of `self.name = value` in a constructor."""
+        statement, method = target.module.parent(target.node), function_of(target.module, target.node)
+        if not isinstance(statement, ast.Assign | ast.AnnAssign) or not statement.value:
+            return None
+        if not isinstance(owner, Instance) or method is None or getattr(method, "name", "") != "__init__":
+            return None
+        function = Function(target.module, method)
+        made = owner.call or Call(function, open=True)
+        frame = self.evaluator.frame(
+            function, Call(function, (owner, *made.args), made.keywords, open=made.open)
+        )
+        return Expr(target.module, statement.value, frame)
+
+    def _entry(self, table: Traced, key: str) -> Traced | None:
+        if isinstance(table.node, ast.Dict) and not table.path and all(table.node.keys):
+            for written, value in zip(table.node.keys[::-1], table.node.values[::-1], strict=True):
+                if written and self.evaluator.constant(table.expr.at(written)) == key:
+                    return table.at(value)
+        call = self.call(table)
+        return table.beside(call.keywords.get(key)) if call and call.name == "builtins.dict" else None
+
+
+def means_the_same(expr: Expr, place: Expr) -> bool:
+    """Whether an expression could be copied to another place as it is written."""
+    names = [node for node in ast.walk(expr.node) if isinstance(node, ast.Name)]
+    if expr.module is not place.module:
+        return not names
+    for name in names:
+        found = reaching(place.module, name.id, place.node)
+        is_early = any(
+            b.scope is scope_of(place.module, place.node) and not dominates(b, place.node) for b in found
+        )
+        if is_early or found != reaching(expr.module, name.id, name):
+            return False
+    return True
+
+
+def _through(traced: Traced, binding: Binding, node: ast.expr) -> Traced:
+    expr = Expr(binding.module, node, frame_for(binding, traced.expr.frame))
+    return Traced(expr, (*traced.route, Step(traced.expr, binding)))
+
+
+def _argument(binding: Binding, frame: Frame | None) -> Lazy | None:
+    frame = frame_for(binding, frame)
+    is_bound = binding.kind == "parameter" and frame and frame.function.node is binding.statement
+    return frame.arguments.get(binding.name) if frame and is_bound else None
+
+
+def _nth(items: Sequence[ItemT], index: int) -> ItemT | None:
+    return items[index] if -len(items) <= index < len(items) else None
+
+
+def _joined(parts: Iterator[list[Traced] | None]) -> list[Traced] | None:
+    joined = []
+    for part in parts:
+        if part is None or len(joined) > _MOST_ITEMS:
+            return None
+        joined += part
+    return joined

@@ -1,0 +1,183 @@
+"""Turning plans into edits."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.scopes import uses_of
+from jaxfix.codemods.editing import syntax
+from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules.block_shape.axes import parts_of
+from jaxfix.codemods.rules.block_shape.grids import GridChange
+from jaxfix.codemods.rules.block_shape.planning import Plan
+from jaxfix.codemods.rules.block_shape.shapes import Shapes
+from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Traced, means_the_same
+
+
+class Writer:
+    def __init__(self, shapes: Shapes, builder: FixBuilder) -> None:
+        self.shapes, self.tracer, self.builder = shapes, shapes.tracer, builder
+        self.spared: list[str] = []  # the shared names that were left as they are
+        self._texts: dict[ast.expr, tuple[Module, str]] = {}
+        self._names: list[str] = []
+
+    def write(self, plan: Plan) -> None:
+        rewritten = {grid.point.node for grid in plan.grids if grid.action == "rewrite"}
+        points = {p.node: p for p in plan.points.values() if rewritten.isdisjoint(p.module.ancestors(p.node))}
+        if plan.is_rounding:
+            self._round(list(points.values()), plan.size)
+        else:
+            self._resize(list(points.values()), plan.size)
+        for grid in plan.grids:
+            self._regrid(plan, grid)
+
+    def finish(self) -> None:
+        for node, (module, text) in self._texts.items():
+            if self._texts.keys().isdisjoint(module.ancestors(node)):
+                self.builder.replace(module, node, text)
+
+    def _set(self, point: Traced, text: str) -> None:
+        if self._texts.setdefault(point.node, (point.module, text))[1] != text:
+            raise Declined(f"`{point.expr.text}` would need two different values")
+
+    def _text(self, module: Module, node: ast.expr) -> str:
+        """An expression with the edits inside it made."""
+        if node in self._texts:
+            return self._texts[node][1]
+        start, end = module.span(node)
+        code = module.code[start:end]
+        inner = (each for each in ast.walk(node) if each in self._texts and isinstance(each, ast.expr))
+        for each in sorted(inner, key=module.start, reverse=True):
+            first, last = module.span(each)
+            code = code[: first - start] + self._texts[each][1].encode() + code[last - start :]
+        return code.decode()
+
+    def _pallas(self, place: Traced, name: str) -> str:
+        return self.builder.spell(place.module, place.node, f"{PALLAS}.{name}")
+
+    def _resize(self, points: list[Traced], size: int) -> None:
+        shared = [point for point in points if self.tracer.origin(point).node is not point.node]
+        self.spared += [point.expr.text for point in shared]
+        for module in dict.fromkeys(point.module for point in shared):
+            here = [point for point in shared if point.module is module]
+            name = self._constant(here, size) if len(here) > 1 else None
+            for point in here:
+                self._set(point, name or str(size))
+        for point in points:
+            if point not in shared:
+                self._set(point, str(size))
+
+    def _constant(self, points: list[Traced], size: int) -> str | None:
+        """Define a size of the call's own: below the constant that it stands in for, or below the imports."""
+        module, word = points[0].module, (last_word(points[0].node) or "block").strip("_").upper()
+        first_use = min(module.start(point.node) for point in points)
+        above = [s for s in module.tree.body if module.span(s)[1] < first_use and module.owns_its_lines(s)]
+        namesakes = [s for s in above if word in map(str.upper, _assigned_words(s))]
+        imports = [s for s in above if isinstance(s, ast.Import | ast.ImportFrom)]
+        if not namesakes and not imports:
+            return None
+        name = fresh_name(module, f"TPU_{word.removeprefix('TPU_')}", self._names)
+        self._names.append(name)
+        gap = "" if namesakes else "\n"
+        self.builder.insert(
+            module, module.lines_span((namesakes or imports)[-1])[1], f"{gap}{name} = {size}\n"
+        )
+        return name
+
+    def _round(self, points: list[Traced], multiple: int) -> None:
+        rebound = self._round_parameter(points, multiple)
+        for point in points if not rebound else ():
+            text = f"{self._pallas(point, 'cdiv')}({point.expr.text}, {multiple}) * {multiple}"
+            self._set(point, f"({text})" if syntax.binds_tightly(point.module, point.node) else text)
+
+    def _round_parameter(self, points: list[Traced], multiple: int) -> bool:
+        """Round once at the top of the function, if every point is the same parameter."""
+        found = {binding for point in points for binding in self.tracer.evaluator.bindings(point.expr)}
+        if len(found) != 1 or not all(isinstance(point.node, ast.Name) for point in points):
+            return False
+        (parameter,) = found
+        function, module = parameter.statement, parameter.module
+        if parameter.kind != "parameter" or not isinstance(function, ast.FunctionDef):
+            return False
+        first_use = min(module.start(point.node) for point in points)
+        statement = next(each for each in function.body if module.span(each)[1] > first_use)
+        if not module.owns_its_lines(statement):
+            return False
+        name = parameter.name
+        if set(uses_of(parameter)) != {point.node for point in points}:
+            name = fresh_name(module, f"tpu_{name}", self._names)
+            self._names.append(name)
+        cdiv = self.builder.spell(module, statement, f"{PALLAS}.cdiv")
+        line = f"{module.indentation(statement)}{name} = {cdiv}({parameter.name}, {multiple}) * {multiple}\n"
+        self.builder.insert(module, _above_its_comments(module, statement), line)
+        for point in points:
+            self._set(point, name)
+        return True
+
+    def _regrid(self, plan: Plan, grid: GridChange) -> None:
+        point, node = grid.point, grid.point.node
+        if grid.action == "round up" and isinstance(node, ast.BinOp):
+            length, size = (self._text(point.module, side) for side in (node.left, node.right))
+            self._set(point, f"{self._pallas(point, 'cdiv')}({length}, {size})")
+        elif grid.action == "rewrite":
+            self._set(point, self._steps(plan, grid))
+        for last in grid.last_steps:
+            self._set(last, f"{self._pallas(last, 'num_programs')}({grid.axis.index}) - 1")
+
+    def _steps(self, plan: Plan, grid: GridChange) -> str:
+        axis, point = grid.axis, grid.point
+        length, size = next(self._lengths(grid), None), next(self._sizes(plan, grid), None)
+        is_constant = axis.is_fixed_length or (axis.behaviour.sees_padding and length is None)
+        if is_constant and not plan.is_rounding and (isinstance(point.node, ast.Constant) or length is None):
+            return str(-(-(axis.extent.value or 0) // plan.size))
+        if length is None or size is None:
+            raise Declined("the length cannot be named where the grid is set")
+        return f"{self._pallas(point, 'cdiv')}({length}, {size})"
+
+    def _lengths(self, grid: GridChange) -> Iterator[str]:
+        """Ways to write the length where the grid is."""
+        axis, place = grid.axis, grid.point.expr
+        sources = [source for block in axis.blocks for source in block.operand.array.sources]
+        for part in (*parts_of(self.shapes, axis.steps), *sources):
+            is_stated = not part.path and (axis.is_fixed_length or not isinstance(part.node, ast.Constant))
+            if self.shapes.size(part) == axis.extent and is_stated and means_the_same(part.expr, place):
+                yield part.expr.text
+        for block in axis.blocks:
+            for value in self.tracer.trail(block.operand.value) if block.operand.value else ():
+                for name in (value.at(node) for node in ast.walk(value.node) if isinstance(node, ast.Name)):
+                    array = self.shapes.array(name)
+                    if axis.extent in array.lengths(block.at, block.rank) and means_the_same(
+                        name.expr, place
+                    ):
+                        is_flat = array.extent(block.at) != axis.extent and array.count == axis.extent
+                        yield name.expr.text + (".size" if is_flat else f".shape[{block.at}]")
+
+    def _sizes(self, plan: Plan, grid: GridChange) -> Iterator[str]:
+        """Ways to write the new size where the grid is."""
+        for site in (block.dimension.site for block in grid.axis.blocks):
+            is_named = isinstance(site.node, ast.Name | ast.Attribute) and not site.path
+            if is_named and means_the_same(site.expr, grid.point.expr):
+                is_later = site.module.start(grid.point.node) < site.module.start(site.node)
+                if not (plan.is_rounding and is_later and self._text(site.module, site.node).isidentifier()):
+                    yield self._text(site.module, site.node)
+                else:
+                    yield f"{self._pallas(grid.point, 'cdiv')}({site.expr.text}, {plan.size}) * {plan.size}"
+        if not plan.is_rounding:
+            yield str(plan.size)
+
+
+def _assigned_words(statement: ast.stmt) -> list[str]:
+    targets = statement.targets if isinstance(statement, ast.Assign) else [getattr(statement, "target", None)]
+    is_assignment = isinstance(statement, ast.Assign | ast.AnnAssign)
+    return [target.id.strip("_") for target in targets if is_assignment and isinstance(target, ast.Name)]
+
+
+def _above_its_comments(module: Module, statement: ast.stmt) -> int:
+    line = module.line_of(module.lines_span(statement)[0])
+    starts = module.line_starts
+    while line > 1 and module.code[starts[line - 2] : starts[line - 1]].lstrip().startswith(b"#"):
+        line -= 1
+    return starts[line - 1]

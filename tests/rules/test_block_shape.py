@@ -1,0 +1,284 @@
+"""When the block shape rules fire, which size they choose, and where they write it."""
+
+import re
+
+import pytest
+from harness import assert_reported, assert_silent, code, fix
+
+from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ONE, Size
+
+HEAD = """\
+import functools
+import math
+import jax
+import jax.numpy as jnp
+from jax.experimental import pallas as pl
+
+def double(x_ref, o_ref):
+    o_ref[...] = x_ref[...] * 2
+
+def center(x_ref, o_ref):
+    o_ref[...] = x_ref[...] - x_ref[...].mean()
+
+"""
+
+
+def call(
+    size="100", grid=None, dtype="jnp.float32", shape="x.shape", extra="", kernel="double", index="(i,)"
+):
+    cast = f"x = x.astype({dtype})" if dtype else "x = +x"
+    return code(f"""
+        def run(x):
+            {cast}
+            spec = pl.BlockSpec(({size},), lambda i: {index})
+            out = jax.ShapeDtypeStruct({shape}, x.dtype)
+            steps = {grid or f"pl.cdiv(x.size, {size})"}
+            return pl.pallas_call({kernel}, out, grid=(steps,), in_specs=[spec], out_specs=spec{extra})(x)
+    """)
+
+
+def changed(source, **options):
+    """The lines that a fix writes."""
+    before = HEAD + code(source)
+    after, findings = fix(before, **{"tpu": "v5e", **options})
+    assert after != before, findings
+    return [line.strip() for line in after.splitlines() if line and line not in before.splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("options", "dtype", "sizes"),
+    [
+        ({"tpu": "v5e"}, "jnp.float32", [128, 512, 2048, 3072]),
+        ({"tpu": "v2"}, "bool", [128, 512, 2048, 3072]),
+        ({"tpu": "8t"}, "jnp.int32", [128, 512, 2048, 4096]),
+        ({"tpu": None}, "'float32'", [128, 512, 2048, 4096]),
+        ({"tpu": "7x"}, "jnp.dtype('bfloat16')", [256, 512, 2048, 3072]),
+        ({"tpu": "v4"}, "jnp.float8_e4m3fn", [512, 512, 2048, 3072]),
+        ({"tpu": "v4"}, "jnp.int4", [1024, 1024, 2048, 3072]),
+        ({"tpu": "v4"}, "jnp.int2", [1024, 1024, 2048, 3072]),
+        ({"tpu": "v4"}, "jnp.float64", [128, 512, 2048, 3072]),
+        ({"tpu": "v4"}, "", [1024, 1024, 2048, 3072]),
+        ({"tpu": "v4", "dtype": "float16"}, "", [256, 512, 2048, 3072]),
+        ({"tpu": None, "target_jax": "0.9.1"}, "jnp.float32", [1024, 1024, 2048, 3072]),
+        ({"tpu": "v4", "target_jax": "0.4.35"}, "jnp.bool_", [4096, 4096, 4096, 4096]),
+    ],
+)
+def test_the_new_size_suits_the_chip_dtype_and_release(options, dtype, sizes):
+    for old, new in zip((100, 300, 1100, 2500), sizes, strict=True):
+        assert fix(HEAD + call(old, dtype=dtype), **options)[0] == HEAD + call(new, dtype=dtype)
+
+
+def test_an_old_compiler_takes_one_size_for_a_short_array():
+    assert "(512,)" in changed(call(shape="(300,)", grid="3"), target_jax="0.8.2")[0]
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [
+        (call(shape="(100,)", grid="1"), {}),
+        (call(grid="1"), {}),
+        (call(index="(0,)"), {}),
+        (call("min(x.size, 100)"), {}),
+        (call("x.shape[0]"), {}),
+        (call(extra=", interpret=True"), {}),
+        (call(extra=", backend='triton'"), {}),
+        (call(extra=", compiler_params=dict(triton=dict(num_warps=2))"), {}),
+        (call(128, dtype=""), {}),
+        (call(64), {"tpu": None}),
+        (call(3072), {"tpu": None}),
+        ("from jax.experimental.pallas import triton\n" + call(), {"tpu": None}),
+        ("jax.config.update('jax_enable_x64', True)\n" + call(dtype="jnp.float64"), {}),
+        (call().replace("x.astype(jnp.float32)", "jax.random.split(x, 1000)"), {}),
+        ("s = pl.BlockSpec((100,), lambda i: i)\npltpu.emit_pipeline(double, grid=(9,), in_specs=[s])\n", {}),
+    ],
+)
+def test_silent(source, options):
+    assert_silent(HEAD + source, select=["rank1-block-shape", "block-shape"], **{"tpu": "v5e", **options})
+
+
+@pytest.mark.parametrize(
+    ("source", "phrase"),
+    [
+        (call("None", grid="x.size"), "squeezed"),
+        (call("pl.Element(100)", grid="10", index="(100 * i,)"), "shifts"),
+        (call(shape="(1000,)", index="(9 - i,)"), "reverses"),
+        (call(shape="(1000,)", index="(0,)", grid="1"), "stays on one part"),
+        (call(shape="(1050,)", grid="1050 // 100"), "only part"),
+        (call(grid="x.size // 2 // 100"), "only part"),
+        (call(grid="x.size // 100 - 1"), "only part"),
+        (call(grid="10"), "length is not known"),
+        (call(kernel="KERNELS[x.ndim]"), "cannot be resolved"),
+        (call(128) + "batched = jax.vmap(run)\ny = batched(jnp.ones((4, 1000)))\n", "`vmap`"),
+        (call().replace("[spec]", "[spec, *more]"), "cannot all be resolved"),
+    ],
+)
+def test_reported(source, phrase):
+    assert_reported(HEAD + source, phrase, tpu="v5e", unsafe_fixes=True)
+
+
+@pytest.mark.parametrize(
+    ("grid", "new"),
+    [
+        ("len(x) // 100", "pl.cdiv(len(x), 128)"),
+        ("-(-x.shape[-1] // 100)", "-(-x.shape[-1] // 128)"),
+        ("(x.size + 100 - 1) // 100", "(x.size + 128 - 1) // 128"),
+        ("(x.size - 1) // 100 + 1", "(x.size - 1) // 128 + 1"),
+        ("int(math.ceil(x.size / 100))", "int(math.ceil(x.size / 128))"),
+        ("(x.size + 99) // 100", "pl.cdiv(x.size, 128)"),
+        ("x.size // 100 + (x.size % 100 > 0)", "x.size // 128 + (x.size % 128 > 0)"),
+        ("int(x.size / 100)", "pl.cdiv(x.size, 128)"),
+        ("COUNT // 100", "pl.cdiv(COUNT, 128)"),
+    ],
+)
+def test_the_grid_rounds_up(grid, new):
+    assert changed(call(grid=grid))[-1] == f"steps = {new}"
+
+
+def test_a_grid_that_equals_the_block_size_is_not_mistaken_for_it():
+    assert changed(call(shape="(10_000,)", grid="100"))[-1] == "steps = 79"
+
+
+def test_a_literal_grid_names_the_length_when_only_a_caller_knows_it():
+    source = call(grid="10", dtype="") + "run(jnp.arange(1000, dtype=jnp.int16))\n"
+    assert changed(source) == [
+        "spec = pl.BlockSpec((256,), lambda i: (i,))",
+        "steps = pl.cdiv(x.shape[0], 256)",
+    ]
+
+
+def test_an_assertion_gives_the_length_and_dtype():
+    source = call(grid="10", dtype="").replace("x = +x", "assert x.shape == (1000,) and x.dtype == jnp.int8")
+    assert changed(source) == ["spec = pl.BlockSpec((512,), lambda i: (i,))", "steps = 2"]
+
+
+def test_a_count_of_steps_with_another_use_stays():
+    source = call(grid="x.size // 100").replace("return ", "return steps, ")
+    assert "grid=(pl.cdiv(x.size, 128),)" in changed(source)[-1]
+
+
+@pytest.mark.parametrize(
+    ("definition", "size", "new"),
+    [
+        ("B: int = 10 * 10", "B", "B: int = 128"),
+        ("A = 100\nB = A\nprint(A)", "B", "B = 128"),
+        ("A, B = 100, 100", "B", "A, B = 100, 128"),
+        ("T = (7, 100)\nprint(T[0])", "T[1]", "T = (7, 128)"),
+        ("C = {'b': 100, 'n': 100}\nprint(C['n'])", "C['b']", "C = {'b': 128, 'n': 100}"),
+        ("class C:\n    b = 100", "C.b", "b = 128"),
+        ("@dataclass\nclass C:\n    a: int\n    b: int = 100\nc = C(1)", "c.b", "b: int = 128"),
+        ("@dataclass\nclass C:\n    a: int\n    b: int = 200\nc = C(1, 100)", "c.b", "c = C(1, 128)"),
+        (
+            "class C:\n    def __init__(self, b=100):\n        self.b = b\nc = C()",
+            "c.b",
+            "def __init__(self, b=128):",
+        ),
+        ("def b():\n    return 100", "b()", "return 128"),
+    ],
+)
+def test_a_size_with_no_other_use_is_edited_where_it_is_set(definition, size, new):
+    assert changed(f"{definition}\n{call(size)}") == [new]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "assert LENGTH % B == 0",
+        "LENGTH = 10 * B",
+        call("B", kernel="center").replace("run", "other"),
+        call("B", grid="1", index="(0,)").replace("run", "other"),
+    ],
+)
+def test_a_constant_with_another_use_stays(other):
+    assert changed(f"B = 100\n{call('B')}{other}\n") == [
+        "TPU_B = 128",
+        "spec = pl.BlockSpec((TPU_B,), lambda i: (i,))",
+        "steps = pl.cdiv(x.size, TPU_B)",
+    ]
+
+
+def test_an_attribute_that_unknown_objects_may_have_stays():
+    source = f"class C:\n    b = 100\ndef frames(c, x):\n    return x.reshape(-1, c.b)\n{call('C.b')}"
+    assert "TPU_B = 128" in changed(source)
+
+
+def test_two_calls_that_each_need_a_size_of_their_own_get_different_names():
+    other = call("B", dtype="jnp.int8").replace("run", "other")
+    assert {"TPU_B = 128", "TPU_B_2 = 512"} <= set(changed(f"B = 100\nprint(B)\n{call('B')}{other}"))
+
+
+def test_a_constant_for_kernels_in_two_modules_suits_both(tree):
+    head = HEAD + "from sizes import B\n"
+    tree.write(
+        {"sizes.py": "B = 100\n", "a.py": head + call("B"), "b.py": head + call("B", dtype="jnp.int8")}
+    )
+    assert tree.run("--tpu", "v5e", "--select", "core").status == 0
+    assert tree.read("sizes.py") == "B = 512\n"
+
+
+def test_pallas_call_as_a_decorator_with_specs_from_a_helper():
+    source = """
+        def blocks(size):
+            return pl.BlockSpec([pl.Blocked(size)], lambda *steps: steps)
+
+        def run(x):
+            specs = []
+            specs.append(blocks(100))
+
+            @functools.partial(
+                pl.pallas_call, out_shape=x, in_specs=specs, out_specs=blocks(100),
+                grid=x.size // 100,
+            )
+            def negate(x_ref, o_ref):
+                o_ref[...] = -x_ref[...]
+
+            return negate(x)
+    """
+    lines = changed(source, dtype="float32")
+    assert [re.findall(r"\d+", line) for line in lines] == [["128"]] * 3
+
+
+def test_a_rounded_down_grid_over_an_aliased_array_is_unsafe_unless_the_size_divides():
+    source = call(grid="x.size // 100", extra=", input_output_aliases={0: 0}")
+    assert_reported(HEAD + source, "aliasing")
+    assert changed(source.replace("    spec", "    assert x.size % 100 == 0\n    spec"))
+
+
+def test_an_unknown_dtype_names_the_flag_that_changes_the_size():
+    (finding,) = fix(HEAD + call(dtype=""))[1]
+    assert "`--dtype float32` gives 128" in finding.message
+
+
+@pytest.mark.parametrize(
+    "fragment",
+    [
+        "BlockSpec(block_shape=(100,), index_map=lambda i: i)\n",
+        "spec = pl.BlockSpec(lambda i: (i,), (100,))\n",
+        "size = 100\nspec = pl.BlockSpec((size,), lambda i: (i,))\n",
+    ],
+)
+def test_a_lone_spec_gets_an_unsafe_fix(fragment):
+    assert_reported(fragment, "`--dtype float32` gives 128")
+    assert fix(fragment, unsafe_fixes=True)[0] == fragment.replace("100", "1024")
+    assert fix(fragment, unsafe_fixes=True, dtype="float32")[0] == fragment.replace("100", "128")
+
+
+def test_a_lone_spec_of_rank_two():
+    fragment = "pl.BlockSpec((100, 100), lambda i, j: (i, j))\n"
+    assert fix(fragment, unsafe_fixes=True)[0] == fragment.replace("100, 100", "104, 128")
+
+
+def test_a_fragment_of_a_call_is_reported():
+    fragment = "pl.pallas_call(kernel, grid=(10,), in_specs=[pl.BlockSpec((100,), lambda i: i)])\n"
+    assert_reported(fragment, "`--dtype float32` gives 128")
+
+
+def test_every_spelling_of_a_ceiling_division_is_one_size():
+    n = Size.unknown("n")
+    for b in (BLOCK, Size.of(100)):
+        assert n.cdiv(b) == -(-n // b) == (n - ONE) // b + ONE != n // b
+        assert n + -n % b == n + (b - n % b) % b == n.cdiv(b) * b
+
+
+def test_arithmetic_that_doubles_at_each_line_ends_quickly():
+    lines = "".join(f"a{i + 1} = a{i} * a{i} + a{i} // (a{i} + n)\n" for i in range(200))
+    assert_silent(f"{HEAD}a0 = n\n{lines}{call('a200')}", tpu="v5e", select=["rank1-block-shape"])

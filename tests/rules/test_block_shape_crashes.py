@@ -1,0 +1,124 @@
+"""From a real traceback to a program that runs, where the source alone does not settle the case."""
+
+import pytest
+import real_jax
+
+OPS = """
+    import jax
+    import jax.numpy as jnp
+    from jax.experimental import pallas as pl
+    from jax.experimental.pallas import tpu as pltpu
+
+
+    def _double(x_ref, o_ref):
+        o_ref[...] = x_ref[...] + x_ref[...]
+
+
+    def _total(x_ref, o_ref):
+        @pl.when(pl.program_id(0) == 0)
+        def _():
+            o_ref[0] = 0.0
+
+        o_ref[0] += x_ref[...].sum()
+
+
+    def parameter(x, size):
+        spec = pl.BlockSpec((size,), lambda i: (i,))
+        return pl.pallas_call(_double, x, grid=(len(x) // size,), in_specs=[spec], out_specs=spec)(x)
+
+
+    def rows(x, config):
+        spec = pl.BlockSpec((config.rows, 128), lambda i: (i, 0))
+        return pl.pallas_call(_double, x, grid=(len(x) // config.rows,), in_specs=[spec], out_specs=spec)(x)
+
+
+    def narrow(x):
+        spec = pl.BlockSpec((128,), lambda i: (i,))
+        return pl.pallas_call(_double, x, grid=(10,), in_specs=[spec], out_specs=spec)(x)
+
+
+    def total(x, size):
+        spec, out = pl.BlockSpec((size,), lambda i: (i,)), jax.ShapeDtypeStruct((1,), x.dtype)
+        scalar = pl.BlockSpec(memory_space=pltpu.SMEM)
+        return pl.pallas_call(_total, out, grid=(len(x) // size,), in_specs=[spec], out_specs=scalar)(x)
+"""
+MAIN = """
+    import json, sys
+    import jax.numpy as jnp
+    import numpy as np
+    import ops, tpu
+    from argparse import Namespace
+
+    name, dtype, runs = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
+    for shape, size in runs:
+        x = np.random.default_rng(0).integers(-9, 9, shape).astype(getattr(jnp, dtype))
+        extra = {"rows": [Namespace(rows=size)], "narrow": []}.get(name, [size])
+        tpu.check(lambda x: getattr(ops, name)(x, *extra), [x], 2 * x)
+"""
+
+
+def crash(tree, *arguments):
+    tree.write({"ops.py": OPS, "main.py": MAIN})
+    assert tree.findings("--select", "core") == [], "the source alone decides nothing"
+    failed = real_jax.run("main.py", tree.root, *arguments)
+    assert "The Pallas TPU lowering currently requires" in failed.stderr, failed.stderr
+    return failed.stderr
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize(
+    ("name", "dtype", "logged", "others", "written"),
+    [
+        (
+            "parameter",
+            "float32",
+            "[[1000, 100]]",
+            "[[1000, 100], [3300, 1100]]",
+            "size = pl.cdiv(size, 1024) * 1024",
+        ),
+        (
+            "rows",
+            "float32",
+            "[[[30, 128], 10]]",
+            "[[[30, 128], 10], [[60, 128], 20]]",
+            "pl.cdiv(config.rows, 8) * 8",
+        ),
+        ("narrow", "bfloat16", "[[1280, 0]]", "[[1280, 0], [1900, 0]]", "grid=(pl.cdiv(x.shape[0], 256),)"),
+    ],
+)
+def test_the_fix_holds_for_other_runs(tree, name, dtype, logged, others, written):
+    log = crash(tree, name, dtype, logged)
+    run = tree.run("--from-error", "-", stdin=log, jax=real_jax.VERSION)
+    fixed = tree.read("ops.py")
+    assert written in fixed, run.stdout
+    assert fixed.count("cdiv") <= 3, "only the logged call changes"
+    real_jax.assert_passes("main.py", tree.root, name, dtype, others)
+    tree.run("--from-error", "-", stdin=log, jax=real_jax.VERSION)
+    assert tree.read("ops.py") == fixed
+
+
+@pytest.mark.jax
+def test_an_accumulator_gets_the_setting_and_a_value_that_would_work(tree):
+    log = crash(tree, "total", "float32", "[[9216, 1152]]")
+    (finding,) = tree.findings("--from-error", "-", stdin=log, jax=real_jax.VERSION)
+    assert finding["fix"] is None
+    assert "`size` was 1152" in finding["message"] and "3072 also divides" in finding["message"]
+
+
+@pytest.mark.parametrize(
+    ("release", "operand", "block"),
+    [("0.4.35", "x_ref", "(128,)"), ("0.6.2", "args[0]", "(Blocked(block_size=128),)")],
+)
+def test_the_wording_of_older_releases(tree, release, operand, block):
+    log = (
+        'Traceback (most recent call last):\n  File "/srv/job/ops.py", line 31, in narrow\n'
+        "ValueError: The Pallas TPU lowering currently requires that rank 1 block shapes, either 1) the "
+        "first (and only) dimension of the block shape is equal to the first (and only) dimension of the "
+        "array shape, or 2) the first (and only) dimension of the block shape is a multiple of the tiling "
+        f"size (256 = 128 * (32 // 16)) of the array shape. Block spec for {operand} in pallas_call "
+        f"_double at /srv/job/ops.py:7 has block shape {block}, array shape (1280,), and index_map "
+        "{ lambda ; a:i32[]. let  in (a,) }, in "
+        "memory space None.\n"
+    )
+    tree.write({"ops.py": OPS}).run("--from-error", "-", stdin=log, jax=release)
+    assert "grid=(pl.cdiv(x.shape[0], 1024),)" in tree.read("ops.py")

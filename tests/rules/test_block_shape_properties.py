@@ -1,0 +1,125 @@
+"""Generated programs: kernels by dtypes by lengths by chips. Real JAX judges before and after."""
+
+import json
+from typing import NamedTuple
+
+import pytest
+import real_jax
+from harness import fix
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jaxfix.codemods.rules.block_shape.hardware import CHIPS
+from jaxfix.codemods.rules.block_shape.sizes import Size
+
+PROGRAM = """\
+import jax
+import jax.numpy as jnp
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
+
+N, WIDTH = {length}, 128
+SIZE = {size}
+
+def kernel(x_ref, o_ref):
+    x = x_ref[...].astype(jnp.float32)
+    {body}
+
+def run(x):
+    x = x.astype(jnp.{dtype}).reshape({shape})
+    spec = pl.BlockSpec({block}, lambda i: {index})
+    out = jax.ShapeDtypeStruct({out_shape}, jnp.{out_dtype})
+    return pl.pallas_call(kernel, out, grid=({grid},), in_specs=[spec], out_specs={out_spec})(x)
+{other_use}
+"""
+_START = "@pl.when(pl.program_id(0) == 0)\n    def _():\n        o_ref[0] = {}\n    "
+_POSITION = "(pl.program_id(0) * {b} + jax.lax.broadcasted_iota(jnp.int32, {block}, 0))"
+MAPS = {
+    "o_ref[...] = (x * 2 - 1).astype(o_ref.dtype)": True,
+    f"o_ref[...] = jnp.where({_POSITION} < 77, x, 3).astype(o_ref.dtype)": True,
+    "o_ref[...] = (x - jnp.max(x)).astype(o_ref.dtype)": False,
+    "o_ref[...] = (x + pl.program_id(0)).astype(o_ref.dtype)": False,
+}
+TOTALS = {
+    _START.format("0.0") + "o_ref[0] += jnp.sum(jnp.abs(x))": True,
+    _START.format("-jnp.inf") + "o_ref[0] = jnp.maximum(o_ref[0], jnp.max(x))": True,
+    _START.format("0.0") + "o_ref[0] += jnp.max(x)": False,
+}
+GRIDS = ["{steps}", "N // {b}", "pl.cdiv(len(x), {b})", "(N + {b} - 1) // {b}", "-(-x.shape[0] // {b})"]
+DTYPES = ["float32", "int32", "bfloat16", "int16", "int8"]
+
+JUDGE = """
+import importlib, json, sys
+import numpy as np
+import tpu
+
+chip, length, is_flat, is_found, is_fixed = json.loads(sys.argv[1])
+x = np.random.default_rng(0).integers(-9, 9, length * (1 if is_flat else 128)).astype(np.float32)
+before = importlib.import_module("before").run
+try:
+    tpu.lower(before, x, chip=chip)
+except ValueError as error:
+    assert "The Pallas TPU lowering currently requires" in str(error) and is_found, error
+except NotImplementedError:
+    assert not is_found, "the block shape passed, yet it was reported"
+else:
+    assert not is_found, "it lowers, yet it was reported"
+if is_fixed:
+    tpu.check(importlib.import_module("after").run, [x], tpu.interpret(before, x), chip=chip)
+"""
+
+
+class Program(NamedTuple):
+    source: str
+    length: int
+    is_flat: bool
+    is_resizable: bool
+
+
+@st.composite
+def programs(draw):
+    is_flat, steps = draw(st.sampled_from([True, True, False])), draw(st.integers(2, 8))
+    size = draw(st.sampled_from([100, 300, 96, 128, 256, 384, 1152, 3072] if is_flat else [10, 3, 12, 8, 20]))
+    body, is_resizable = draw(st.sampled_from([*MAPS.items(), *TOTALS.items()]))
+    b, is_total = draw(st.sampled_from(["SIZE", str(size)])), body in TOTALS
+    block = f"({b},)" if is_flat else f"({b}, WIDTH)"
+    source = PROGRAM.format(
+        length=size * steps,
+        size=size,
+        body=body.format(b=b, block=block),
+        dtype=draw(st.sampled_from(DTYPES)),
+        shape="N" if is_flat else "N, WIDTH",
+        block=block,
+        index="(i,)" if is_flat else "(i, 0)",
+        out_shape="(1,)" if is_total else "x.shape",
+        out_dtype="float32" if is_total else draw(st.sampled_from(DTYPES)),
+        grid=draw(st.sampled_from(GRIDS)).format(b=b, steps=steps),
+        out_spec="pl.BlockSpec(memory_space=pltpu.SMEM)" if is_total else "spec",
+        other_use=draw(st.sampled_from(["", f"assert SIZE == {size}"])),
+    )
+    return Program(source, size * steps, is_flat, is_resizable)
+
+
+KNOWN_CHIPS = [chip for chip in CHIPS if not chip.startswith("8") or real_jax.RELEASE >= (0, 11, 1)]
+
+
+@pytest.mark.jax
+@given(programs(), st.sampled_from(KNOWN_CHIPS))
+def test_findings_and_rewrites_agree_with_jax(tmp_path_factory, program, chip):
+    result, findings = fix(program.source, tpu=chip, target_jax=real_jax.VERSION)
+    is_fixed = result != program.source
+    assert is_fixed == (bool(findings) and program.is_resizable), findings
+    folder = tmp_path_factory.mktemp("program")
+    for name, text in {"before": program.source, "after": result, "judge": JUDGE}.items():
+        (folder / f"{name}.py").write_text(text)
+    facts = [chip, program.length, program.is_flat, bool(findings), is_fixed]
+    real_jax.assert_passes("judge.py", folder, json.dumps(facts))
+
+
+@given(st.integers(-500, 500), st.integers(1, 40), st.integers(-3, 3), st.integers(-90, 90))
+def test_the_normal_form_of_a_quotient_keeps_its_value(n, divisor, scale, shift):
+    """Adding whole divisors to the dividend must add exactly that many to the quotient."""
+    dividend = Size.unknown("n") * Size.of(scale) + Size.of(shift)
+    d = Size.of(divisor)
+    assert ((dividend + Size.of(n) * d) // d - dividend // d).value == n
+    assert (-dividend) // d == -dividend.cdiv(d)
