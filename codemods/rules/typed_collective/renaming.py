@@ -54,7 +54,7 @@ def _function_text(builder: FixBuilder, module: Module, at: ast.AST, spelling: S
 
 def _rebind(builder: FixBuilder, evaluator: Evaluator, use: Use, call: ast.Call) -> list[ast.keyword]:
     """Give a primitive's parameters their public names, and return those that have none."""
-    module, parameters = use.callee.module, use.spelling.parameters
+    module, parameters = use.callee.module, dict(use.spelling.parameters)
     given = {keyword.arg: keyword for keyword in call.keywords}
     operands = call.args[use.role == "partial" :]
     is_single = len(operands) == (use.role == "call") and not any(

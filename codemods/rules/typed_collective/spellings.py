@@ -21,7 +21,8 @@ class Spelling(NamedTuple):
     added: Version
     removed: Version | None
     warns: Version | None
-    parameters: dict[str, str]
+    unchecked: str
+    parameters: tuple[tuple[str, str], ...]
 
     @property
     def qualified(self) -> str:
@@ -56,7 +57,8 @@ def _load() -> dict[str, Spelling]:
             added=parse_version(added),
             removed=parse_version(removed[0]) if removed else None,
             warns=parse_version(row["warns"]) if "warns" in row and home == "jax.lax" else None,
-            parameters=row.get("parameters", {}),
+            unchecked=row.get("unchecked", ""),
+            parameters=tuple(row.get("parameters", {}).items()),
         )
         for name, row in table.items()
         for home, (added, *removed) in row["homes"].items()

@@ -16,11 +16,11 @@ from jaxfix.codemods.editing.import_removal import is_exported
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.typed_collective.spellings import NAMES, SPELLINGS, Spelling
 
-_PARTIALS = ("functools.partial", "jax.tree_util.Partial")
+PARTIALS = ("functools.partial", "jax.tree_util.Partial")
 
 
 class Use(NamedTuple):
-    """`callee` is the function, or a primitive's `bind`. `call` calls it, or is the `partial` that takes it."""
+    """`callee` is the function, or a primitive's `bind`. `call` is its call or its `partial`."""
 
     spelling: Spelling
     callee: Expr
@@ -58,7 +58,7 @@ def use_at(evaluator: Evaluator, expr: Expr) -> Use | None:
     if isinstance(parent, ast.Call):
         if parent.func is expr.node:
             return Use(spelling, expr, "call", parent)
-        if parent.args[:1] == [expr.node] and evaluator.name(expr.at(parent.func)) in _PARTIALS:
+        if parent.args[:1] == [expr.node] and evaluator.name(expr.at(parent.func)) in PARTIALS:
             return Use(spelling, expr, "partial", parent)
     is_key = isinstance(parent, ast.Dict) and expr.node in parent.keys
     is_inspected = is_key or isinstance(parent, ast.Compare | ast.Attribute)
@@ -71,11 +71,31 @@ def _comes_from_jax(evaluator: Evaluator, expr: Expr) -> bool:
     return all(b.module is expr.module and is_jax(b.imported) for b in evaluator.bindings(expr))
 
 
-def _is_fallback(context: Context, expr: Expr) -> bool:
+def is_direct(evaluator: Evaluator, site: Expr) -> bool:
+    """Whether a call, or a `partial`, spells its low-level function itself."""
+    if not isinstance(site.node, ast.Call):
+        return False
+    named = (Expr(site.module, node) for node in (site.node.func, *site.node.args[:1]))
+    return any((use := use_called(evaluator, expr)) and use.call is site.node for expr in named)
+
+
+def use_called(evaluator: Evaluator, callee: Expr) -> Use | None:
+    node = callee.node
+    return use_at(
+        evaluator,
+        callee.at(node.value) if isinstance(node, ast.Attribute) and node.attr == "bind" else callee,
+    )
+
+
+def imports_behind(evaluator: Evaluator, expr: Expr) -> list[Binding]:
     root = expr.node
     while isinstance(root, ast.Attribute):
         root = root.value
-    imports = context.evaluator.bindings(expr.at(root))
+    return evaluator.bindings(expr.at(root))
+
+
+def _is_fallback(context: Context, expr: Expr) -> bool:
+    imports = imports_behind(context.evaluator, expr)
     return context.is_guarded(expr.module, expr.node) or (
         bool(imports) and all(context.is_guarded(binding.module, binding.node) for binding in imports)
     )

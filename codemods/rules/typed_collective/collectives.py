@@ -1,0 +1,81 @@
+"""A call of a collective or a cast, in either spelling, and what it does to its operand's type."""
+
+from __future__ import annotations
+
+import ast
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.values import Call, Const, Expr, Items, Lazy, Unknown
+from jaxfix.codemods.rules.typed_collective.spellings import SPELLINGS, Spelling
+from jaxfix.codemods.rules.typed_collective.states import INVARYING, VARYING, Axis, Typed
+
+FINISHES = {"psum": "sum", "pmean": "sum", "psum_scatter": "sum", "pmax": "max", "pmin": "min"}
+_RESULTS = {
+    **dict.fromkeys(("psum", "pmean", "pmax", "pmin"), INVARYING),
+    **dict.fromkeys(("psum_scatter", "all_gather", "all_to_all", "pswapaxes"), VARYING),
+    **dict.fromkeys(("ppermute", "pshuffle", "pbroadcast"), VARYING),
+    "pcast": "",
+}
+_PUBLIC_HOMES = ("jax.lax", "jax._src.lax.parallel")
+_COLLECTIONS = ("builtins.tuple", "builtins.list", "builtins.set", "builtins.frozenset")
+
+
+class Collective(NamedTuple):
+    name: str  # of the public function
+    result: str  # the state that it leaves on its axes
+    spelling: Spelling | None  # if it is low-level
+    operand: Lazy
+    axes: tuple[Axis, ...]
+    call: Call
+    site: Expr
+
+    @property
+    def written(self) -> str:
+        return self.spelling.name if self.spelling else self.name
+
+    def applied_to(self, typed: Typed) -> Typed:
+        keeps_extreme = self.name == "pcast" or FINISHES.get(self.name) == typed.extreme
+        return typed.with_state(self.axes, self.result)._replace(
+            extreme=typed.extreme if keeps_extreme else "", origins=frozenset([self.site.node])
+        )
+
+
+def collective_of(evaluator: Evaluator, call: Call) -> Collective | None:
+    home, _, name = call.name.rpartition(".")
+    spelling = SPELLINGS.get(home if name == "bind" else call.name)
+    if spelling is None and (home not in _PUBLIC_HOMES or name not in _RESULTS):
+        return None
+    operand, axes = call.argument(0, "x"), call.argument(1, "axis_name", "axes")
+    if call.site is None:
+        return None
+    name = spelling.public if spelling else name
+    to = spelling.to if spelling else evaluator.constant(call.argument(None, "to") or Const(""))
+    result = "" if to is None or (call.open and not to and name == "all_gather") else to or _RESULTS[name]
+    if evaluator.value(call.argument(None, "axis_index_groups") or Const(None)) != Const(None):
+        result = ""
+    return Collective(
+        name,
+        "sum" if result == "unreduced" else str(result),
+        spelling,
+        operand or Unknown(),
+        axes_of(evaluator, axes or Unknown()),
+        call,
+        call.site,
+    )
+
+
+def collective_at(evaluator: Evaluator, expr: Expr) -> Collective | None:
+    return collective_of(evaluator, evaluator.call(expr)) if isinstance(expr.node, ast.Call) else None
+
+
+def axes_of(evaluator: Evaluator, given: Lazy, depth: int = 4) -> tuple[Axis, ...]:
+    """The axes in a name, a collection of names or None."""
+    match value := evaluator.value(given):
+        case Const(None):
+            return ()
+        case Items(items, _, False) if depth:
+            return tuple(axis for item in items for axis in axes_of(evaluator, item, depth - 1))
+        case Call(args=(source,)) if value.name in _COLLECTIONS and depth:
+            return axes_of(evaluator, source, depth - 1)
+    return (value,)

@@ -1,0 +1,94 @@
+"""What a logged error shows: a name that has gone, or the type that an operand had in that run."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from jaxfix.codemods.analysis.crash import Crash
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.rules.typed_collective.collectives import FINISHES
+from jaxfix.codemods.rules.typed_collective.faults import Cause, Fault
+from jaxfix.codemods.rules.typed_collective.spellings import NAMES
+from jaxfix.codemods.rules.typed_collective.states import KINDS, Typed
+from jaxfix.codemods.rules.typed_collective.tracing import Place, Step
+
+_KIND_ERROR = re.compile(r"(\w+) cannot accept args with unreduced_kind=(?:\w+\.)?(sum|max|min)\b")
+_STATE_ERROR = re.compile(r"(\w+) only accepts inputs that are ")
+_NAME = re.compile(rf"\b({'|'.join(NAMES)})\b")
+
+# The error names a primitive. These are the functions that bind it, where they have another name.
+_BOUND_BY = {
+    "unreduced_psum": ("psum", "pmean"),
+    "psum_invariant": ("psum", "pmean"),
+    "unreduced_psum_scatter": ("psum_scatter",),
+    "reduce_scatter": ("psum_scatter",),
+    "unreduced_pmax": ("pmax",),
+    "unreduced_pmin": ("pmin",),
+    "all_gather_reduced": ("all_gather",),
+    "all_gather_invariant": ("all_gather",),
+    "ppermute": ("ppermute", "pshuffle", "pbroadcast"),
+    "all_to_all": ("all_to_all", "pswapaxes"),
+    "vary_unreduced_cast": ("pcast",),
+    "preduced": ("pcast",),
+}
+_IMPLICIT_CAST = "pvary"  # any collective binds it for an operand that is not yet varying
+
+
+def missing_name(crash: Crash) -> str:
+    """The low-level name that an ImportError, an AttributeError or a warning is about."""
+    named = _NAME.search(crash.message) if crash.kind != "ValueError" else None
+    return named[1] if named else ""
+
+
+def logged_places(crash: Crash, module: Module) -> list[Place]:
+    statements = (module.statement_at(frame.line) for frame in crash.frames if frame.path == module.path)
+    calls = (node for statement in filter(None, statements) for node in ast.walk(statement))
+    return [(module, node) for node in calls if isinstance(node, ast.Call) and is_logged(crash, module, node)]
+
+
+def is_logged(crash: Crash, module: Module, node: ast.expr) -> bool:
+    lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
+    return any(frame.path == module.path and frame.line in lines for frame in crash.frames)
+
+
+def logged_faults(crash: Crash, steps: list[Step], known: list[Fault]) -> Iterator[Fault]:
+    """The faults that the log is about: those found in the source, or else the ones that its facts imply."""
+    error = _KIND_ERROR.search(crash.message) or _STATE_ERROR.search(crash.message)
+    if error is None:
+        return
+    primitive, kind = error[1], error[2] if error.re is _KIND_ERROR else ""
+    suspects = [step for step in steps if _may_have_raised(crash, step, primitive)]
+    sites = {step.site.node for step in suspects}
+    if shown := [fault for fault in known if fault.step.site.node in sites]:
+        yield from shown
+        return
+    cause: Cause = "other-kind" if primitive.startswith("unreduced_") else "other-axis"
+    implied = defaultdict(list)
+    for step in suspects:
+        if not kind and step.collective.spelling:
+            implied[step.site.node].append(Fault("state", step, step.leaves[0]))
+        elif kind and (leaf := _undecided(step, cause, kind)) is not None:
+            implied[step.site.node].append(Fault(cause, step, leaf, kind))
+    for faults in implied.values():
+        yield from (fault._replace(is_one_of_several=len(implied) > 1) for fault in faults)
+
+
+def _may_have_raised(crash: Crash, step: Step, primitive: str) -> bool:
+    is_bound = primitive == _IMPLICIT_CAST or step.collective.name in _BOUND_BY.get(primitive, (primitive,))
+    return is_bound and is_logged(crash, step.site.module, step.site.node)
+
+
+def _undecided(step: Step, cause: Cause, kind: str) -> Typed | None:
+    """A leaf of the operand that the source does not show to be free of that pending kind."""
+    axes = step.collective.axes
+    for leaf in step.leaves:
+        if leaf.is_complete or leaf.kind:
+            continue
+        if cause == "other-axis" and all(leaf.on(axis) not in KINDS for axis in axes):
+            return leaf
+        if FINISHES.get(step.collective.name) != kind and not any(map(leaf.on, axes)):
+            return leaf
+    return None

@@ -1,0 +1,209 @@
+"""The finding for a call that JAX rejects: what it raises, and the repair if there is one."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jaxfix.codemods.editing.fix import Declined, Fix
+from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.rules.finding import Finding
+from jaxfix.codemods.rules.typed_collective import repairs
+from jaxfix.codemods.rules.typed_collective.collectives import FINISHES, Collective
+from jaxfix.codemods.rules.typed_collective.faults import Fault
+from jaxfix.codemods.rules.typed_collective.states import INVARYING, Typed, axis_names, describe, may_be
+from jaxfix.codemods.rules.typed_collective.tracing import Step
+
+
+class Diagnosis(NamedTuple):
+    fault: Fault
+    finding: Finding
+    calls: tuple[ast.AST, ...]  # those that the finding speaks for
+
+    @property
+    def is_cured(self) -> bool:
+        return self.finding.fix is not None and self.finding.fix.grade == "safe"
+
+
+class _Case(NamedTuple):
+    """All the ways in which one call is reached, those that fail, and the one that the message tells of."""
+
+    steps: Sequence[Step]
+    faults: Sequence[Fault]
+    fault: Fault
+
+
+class _Remedy(NamedTuple):
+    advice: str
+    fix: Fix | None = None
+    partners: Sequence[Collective] = ()  # the other calls that the fix changes or cures
+
+
+def diagnose(context: Context, faults: Sequence[Fault], steps: Sequence[Step]) -> Diagnosis:
+    """`faults` and `steps` are all those of one call."""
+    fault = min(faults, key=lambda found: (found.cause, found.state, axis_names(found.collective.axes)))
+    try:
+        if fault.is_one_of_several:
+            raise Declined("the log does not tell which of the calls on this line raised")
+        advice, fix, partners = _REMEDIES[fault.cause](context, _Case(steps, faults, fault))
+    except Declined as reason:
+        advice, fix, partners = f"{_by_hand(fault)} No fix: {reason}.", None, ()
+    module, node, _ = fault.step.site
+    related = [(partner.site.module, partner.site.node, f"the {partner.written}") for partner in partners]
+    finding = context.finding(module, node, f"{_problem(fault)} {advice}", fix, related=related)
+    return Diagnosis(fault, finding, (node, *(other for _, other, _ in related)))
+
+
+def _problem(fault: Fault) -> str:
+    collective, name = fault.collective, fault.collective.written
+    if fault.cause == "unchecked":
+        is_known = fault.step.body is not None and fault.step.body.is_checked is False
+        return f"{name} is not public, but it {'runs' if is_known else 'may run'} under check_vma=False."
+    if fault.cause == "state":
+        needed = describe(collective.spelling.operand) if collective.spelling else ""
+        got = f"is {describe(fault.state)}" if fault.state else "was not in the logged run"
+        return (
+            f"{name} needs an operand that is {needed} on {axis_names(collective.axes)}, and this one {got}."
+        )
+    error = f'JAX raises "cannot accept args with unreduced_kind=UnreducedKind.{fault.state}"'
+    if fault.cause == "other-kind":
+        return f"{name} over {axis_names(collective.axes)} is given a pending {fault.state}: {error}."
+    return f"{name} is given a value whose {fault.state} over another axis is still pending: {error}."
+
+
+def _by_hand(fault: Fault) -> str:
+    spelling = fault.collective.spelling
+    if fault.cause == "unchecked" and spelling:
+        return f"It has no public equal: {spelling.unchecked}."
+    if fault.cause == "state" and spelling:
+        if spelling.public in FINISHES:
+            return f"lax.{spelling.public} would reduce it anyway: remove the call or mend its operand."
+        return f"{spelling.replacement} is the same operation only on such an operand: mend that first."
+    finish = _finisher(fault.state)
+    if fault.cause == "other-kind":
+        return f"Either the producer is wrong, or the value should be finished with {finish}."
+    return f"Finish it with {finish} first."
+
+
+def _finisher(kind: str) -> str:
+    return f"p{kind}"
+
+
+def _for_other_kind(context: Context, case: _Case) -> _Remedy:
+    steps, faults, fault = case
+    collective = fault.collective
+    if all(found.typed.extreme == FINISHES[collective.name] and found.state == "sum" for found in faults):
+        return _drop_cast(context, faults)
+    if collective.name != _finisher(FINISHES[collective.name]):
+        return _Remedy(_by_hand(fault))
+    if not all(_owes(leaf, step, fault.state) for step in steps for leaf in step.leaves if leaf.axes):
+        raise Declined("other values that reach this call need another collective")
+    builder, finish = context.builder(), _finisher(fault.state)
+    repairs.call_instead(builder, context.evaluator, collective, finish)
+    advice = (
+        f"The fix calls {finish}, which computes something else: check that the producer is not the mistake."
+    )
+    return _Remedy(advice, builder.build("unsafe"))
+
+
+def _owes(leaf: Typed, step: Step, kind: str) -> bool:
+    return all(leaf.on(axis) in (kind, "") for axis in step.collective.axes)
+
+
+def _drop_cast(context: Context, faults: Sequence[Fault]) -> _Remedy:
+    evaluator, builder, finish = context.evaluator, context.builder(), faults[0].collective
+    advice = f'A cast to "unreduced" always makes a sum, and {finish.name} takes the local value as it is'
+    casts = []
+    for fault in faults:
+        producer = repairs.producer_of(evaluator, fault.collective)
+        if producer is None or producer.collective.result != "sum":
+            return _Remedy(f"{advice}: pass it the value from before the cast.")
+        if producer.is_shared:
+            return _Remedy(f"{advice}: pass it the value from before the cast, which has other uses.")
+        if not set(producer.collective.axes) <= set(fault.collective.axes):
+            return _Remedy(f"{advice}: cast only the axes that are to be summed.")
+        casts.append(producer.collective)
+    casts = list({cast.site.node: cast for cast in casts}.values())
+    for cast in casts:
+        repairs.remove_call(builder, cast)
+    if finish.spelling:
+        repairs.call_instead(builder, evaluator, finish, finish.name)
+    return _Remedy(f"{advice}, so the fix drops the cast.", builder.build(), casts)
+
+
+def _for_other_axis(context: Context, case: _Case) -> _Remedy:
+    fault = case.fault
+    if fault.collective.name != "all_gather":
+        return _Remedy(_by_hand(fault))
+    evaluator, builder = context.evaluator, context.builder()
+    routes = [_route_to_finish(context, found) for found in case.faults]
+    *gathers, finish = routes[0]
+    repairs.finish_first(builder, gathers[0], finish)
+    for gather in gathers:
+        repairs.make_public(builder, evaluator, gather)
+    advice = f"A gather only moves elements, so the fix runs {finish.name} before it, with the same result."
+    return _Remedy(advice, builder.build(), routes[0][1:])
+
+
+def _route_to_finish(context: Context, fault: Fault) -> list[Collective]:
+    """A gather, any further gathers of its result, and the `pmax` or `pmin` that finishes the value."""
+    route = [fault.collective]
+    while route[-1].name == "all_gather":
+        following = repairs.consumer_of(context.evaluator, route[-1])
+        if (
+            not following
+            or following in route
+            or following.name not in ("all_gather", _finisher(fault.state))
+        ):
+            raise Declined(f"{_finisher(fault.state)} is not the only use of the gathered value")
+        route.append(following)
+    *gathers, finish = route
+    is_apart = all(set(gather.axes).isdisjoint(finish.axes) for gather in gathers)
+    is_whole = finish.result == INVARYING and fault.typed.pending <= set(finish.axes)
+    if not (is_apart and is_whole):
+        raise Declined(f"the {finish.written} that follows is not over just the pending axes")
+    return route
+
+
+def _for_state(context: Context, case: _Case) -> _Remedy:
+    fault = case.fault
+    gather, evaluator = fault.collective, context.evaluator
+    producer = repairs.producer_of(evaluator, gather) if gather.name == "all_gather" else None
+    if producer is None or producer.collective.name != "psum" or fault.state != INVARYING:
+        return _Remedy(_by_hand(fault))
+    if not any(may_be(one, other) for one in gather.axes for other in producer.collective.axes):
+        return _Remedy(_by_hand(fault))
+    builder = context.builder()
+    if producer.is_shared:
+        repairs.bypass(builder, gather, producer.collective)
+    else:
+        repairs.remove_call(builder, producer.collective)
+    repairs.make_public(builder, evaluator, gather)
+    advice = (
+        "It raises in either spelling, and plain all_gather gives another type. The fix gathers the operand of "
+        "the psum, so the value changes: each device's own part instead of copies of the total."
+    )
+    since = gather.spelling.since if gather.spelling else None
+    return _Remedy(
+        advice, builder.build("unsafe", needs=since), [] if producer.is_shared else [producer.collective]
+    )
+
+
+def _for_unchecked(context: Context, case: _Case) -> _Remedy:
+    fault = case.fault
+    spelling = fault.collective.spelling
+    if spelling is None or any(step.body and step.body.is_checked is False for step in case.steps):
+        return _Remedy(_by_hand(fault))
+    builder = context.builder()
+    repairs.make_public(builder, context.evaluator, fault.collective)
+    advice = f"The fix writes {spelling.replacement}, the same operation only while check_vma is True."
+    return _Remedy(advice, builder.build("unsafe", needs=spelling.since))
+
+
+_REMEDIES = {
+    "other-kind": _for_other_kind,
+    "other-axis": _for_other_axis,
+    "state": _for_state,
+    "unchecked": _for_unchecked,
+}

@@ -1,0 +1,145 @@
+"""The findings for low-level names: why each has to go, and its rename unless something stands in the way."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.analysis.versions import format_version
+from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.rules.finding import Finding
+from jaxfix.codemods.rules.settings import Settings
+from jaxfix.codemods.rules.typed_collective import renaming
+from jaxfix.codemods.rules.typed_collective.faults import Fault, entangled
+from jaxfix.codemods.rules.typed_collective.spellings import Spelling
+from jaxfix.codemods.rules.typed_collective.tracing import Step
+from jaxfix.codemods.rules.typed_collective.uses import PARTIALS, Export, Use, is_direct
+
+
+def is_due(spelling: Spelling, settings: Settings) -> bool:
+    """A name that works on every release in the range is left until they all have its public spelling."""
+    is_missing = spelling.is_gone(settings.target) or settings.minimum < spelling.added <= settings.target
+    return settings.minimum >= spelling.since or is_missing or spelling.is_deprecated(settings.target)
+
+
+class Renames:
+    """`faults` are those that no safe fix cures."""
+
+    def __init__(self, context: Context, steps: list[Step], faults: Iterable[Fault]) -> None:
+        self.context = context
+        self._held = entangled(steps, faults)
+        self._by_call: dict[ast.AST, list[Step]] = defaultdict(list)
+        self._indirect: dict[Spelling, list[Step]] = defaultdict(
+            list
+        )  # through an alias, a table or `partial`
+        for step in steps:
+            if step.collective.spelling and is_direct(context.evaluator, step.site):
+                self._by_call[step.site.node].append(step)
+            elif step.collective.spelling:
+                self._indirect[step.collective.spelling].append(step)
+
+    def of_use(self, use: Use) -> Finding:
+        spelling, (module, node, _), builder = use.spelling, use.callee, self.context.builder()
+        steps = self._by_call[use.call] if use.call and use.role == "call" else self._indirect[spelling]
+        try:
+            self._prepare(builder, spelling, steps)
+            renaming.rename_use(builder, self.context.evaluator, use)
+            message = f"{self._problem(spelling)} The fix writes {spelling.replacement}, the same operation."
+            return self.context.finding(module, node, message, builder.build(needs=spelling.since))
+        except Declined as reason:
+            return self._declined(module, node, spelling, reason)
+
+    def of_exports(self, exports: Sequence[Export]) -> Iterator[Finding]:
+        """The imports of one run share a fix, since their assignments go to one place."""
+        ordered = sorted(exports, key=lambda export: export.binding.module.start(export.binding.node))
+        for _, run in groupby(ordered, key=renaming.last_import_of):
+            free = []
+            for export in run:
+                try:
+                    self._prepare(self.context.builder(), export.spelling, self._indirect[export.spelling])
+                    free.append(export)
+                except Declined as reason:
+                    yield self._declined(export.binding.module, export.binding.node, export.spelling, reason)
+            yield from self._assigned(free) if free else ()
+
+    def _assigned(self, exports: list[Export]) -> list[Finding]:
+        builder, module = self.context.builder(), exports[0].binding.module
+        try:
+            for spelling, _ in exports:
+                self._prepare(builder, spelling, self._indirect[spelling])
+            renaming.assign_exports(builder, exports)
+            fix = builder.build(needs=max(export.spelling.since for export in exports))
+        except Declined as reason:
+            return [self._declined(module, binding.node, spelling, reason) for spelling, binding in exports]
+        return [
+            self.context.finding(
+                module,
+                binding.node,
+                f"{self._problem(spelling)} {_export_remedy(spelling, binding.scope.parent is None)}",
+                fix,
+            )
+            for spelling, binding in exports
+        ]
+
+    def _prepare(self, builder: FixBuilder, spelling: Spelling, steps: list[Step]) -> None:
+        """Decline if a call that the name leads to rules the rename out, and drop the flags of those calls."""
+        settings = self.context.settings
+        if settings.minimum < spelling.since:
+            oldest = "the target" if settings.target < spelling.since else "--min-jax"
+            raise Declined(
+                f"that needs JAX {format_version(spelling.since)}, and {oldest} is "
+                f"{format_version(settings.minimum)}. Choose between the two by release, or import the "
+                "function from jax._src"
+            )
+        for step in steps:
+            if fault := self._held.get(step.site.node):
+                site = fault.step.site
+                where = f"the {fault.collective.written} at {self.context.where(site.module, site.node)}"
+                raise Declined(f"it is tied to {where}, which has to be settled first")
+            if flag := step.collective.call.keywords.get("is_async"):
+                self._drop_flag(builder, step, flag)
+
+    def _drop_flag(self, builder: FixBuilder, step: Step, flag: object) -> None:
+        evaluator = self.context.evaluator
+        owner = flag.module.enclosing(flag.node, ast.Call) if isinstance(flag, Expr) else None
+        if isinstance(flag, Expr) and owner:
+            if is_direct(evaluator, flag.at(owner)):
+                return  # it goes with the rename of that call
+            is_own = owner is step.site.node or evaluator.name(flag.at(owner.func)) in PARTIALS
+            if is_own and (flags := renaming.synchronous_flags(evaluator, flag, owner)):
+                builder.edit_arguments(flag.module, owner, remove=flags)
+                return
+        raise Declined("it is passed `is_async`, which the public function does not take")
+
+    def _declined(self, module: Module, node: ast.AST, spelling: Spelling, reason: Declined) -> Finding:
+        message = (
+            f"{self._problem(spelling)} Its public spelling is {spelling.replacement}. No fix: {reason}."
+        )
+        return self.context.finding(module, node, message)
+
+    def _problem(self, spelling: Spelling) -> str:
+        target = self.context.settings.target
+        if spelling.removed and spelling.is_gone(target):
+            gone = format_version(spelling.removed)
+            return (
+                f"{spelling.qualified} was removed in JAX {gone}, and raises ImportError or AttributeError."
+            )
+        if spelling.warns and spelling.is_deprecated(target):
+            return (
+                f"{spelling.qualified} gives a DeprecationWarning from JAX {format_version(spelling.warns)}."
+            )
+        if spelling.home.startswith("jax._src"):
+            return f"{spelling.name} is private to JAX, and may go in any release."
+        return f"{spelling.qualified} is not in every release that has to work."
+
+
+def _export_remedy(spelling: Spelling, is_global: bool) -> str:
+    if is_global:
+        return f"The fix binds the name to {spelling.replacement}, so that its importers need no edit."
+    return "Nothing reads it, so the fix drops the import."

@@ -1,0 +1,214 @@
+"""The type of an expression, from the values that the evaluator finds for it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+
+from jaxfix.codemods.analysis.calls import Layer, layer_of
+from jaxfix.codemods.analysis.evaluator import Evaluator, frame_for, merged, redirected
+from jaxfix.codemods.analysis.transforms import DRIVERS
+from jaxfix.codemods.analysis.values import (
+    Attribute,
+    Call,
+    Const,
+    Entries,
+    Expr,
+    External,
+    Instance,
+    Item,
+    Items,
+    Lazy,
+    OneOf,
+    Operation,
+    Unknown,
+    Value,
+    one_of,
+)
+from jaxfix.codemods.rules.typed_collective import specs
+from jaxfix.codemods.rules.typed_collective.collectives import axes_of, collective_of
+from jaxfix.codemods.rules.typed_collective.states import (
+    LITERAL,
+    UNKNOWN,
+    VARYING,
+    Held,
+    Leaves,
+    Typed,
+    agreed,
+    combined,
+)
+
+_DEEPEST = 60
+_MOST_LEAVES = 16
+_MOST_STEPS = 5000  # for one question: helpers that each call the next twice would take exponential time
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_TREE_MAPS = ("jax.tree.map", "jax.tree_util.tree_map", "jax.tree_map")
+_LIBRARIES = ("jax.numpy.", "jax.lax.", "jax.nn.", "jax.scipy.", "jax.random.")
+_KEEPS_TYPES = _words("jit filter_jit checkpoint remat vmap custom_vjp custom_jvp named_call named_scope")
+_PLACERS = ("jax.device_put", "jax.reshard", "jax.sharding.reshard", "jax.lax.with_sharding_constraint")
+_STATIC = _words("shape ndim size dtype itemsize result_type finfo iinfo axis_size")
+_EXTREMES = {
+    **dict.fromkeys(("max", "amax", "nanmax", "reduce_max"), "max"),
+    **dict.fromkeys(("min", "amin", "nanmin", "reduce_min"), "min"),
+}
+_REARRANGING = _words(
+    "array asarray astype atleast_1d broadcast_to convert_element_type copy expand_dims flatten float32 "
+    "moveaxis ravel reshape squeeze stop_gradient swapaxes transpose"
+)
+_METHODS = _words("add all any clip cumsum dot get mean prod repeat round set std sum take var")
+_SCALING = (ast.Add, ast.Sub, ast.Mult, ast.Div)
+
+
+class Inference:
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator = evaluator
+        self._known: dict[Lazy, Leaves] = {}
+        self._depth = self._steps = 0
+
+    def leaves(self, lazy: Lazy) -> Leaves:
+        if lazy not in self._known:
+            self._steps = self._steps + 1 if self._depth else 0
+            if self._depth > _DEEPEST or self._steps > _MOST_STEPS:
+                return (UNKNOWN,)
+            self._known[lazy] = (UNKNOWN,)  # what a cycle sees
+            self._depth += 1
+            try:
+                found = self._of_expr(lazy) if isinstance(lazy, Expr) else self._of_value(lazy)
+                distinct = tuple(dict.fromkeys(found)) or (LITERAL,)
+                self._known[lazy] = distinct if len(distinct) <= _MOST_LEAVES else (agreed(distinct),)
+            finally:
+                self._depth -= 1
+        return self._known[lazy]
+
+    def typed(self, lazy: Lazy) -> Typed:
+        return agreed(self.leaves(lazy))
+
+    def _of_expr(self, expr: Expr) -> Iterable[Typed]:
+        bindings = self.evaluator.bindings(expr) if isinstance(expr.node, ast.Name) else []
+        value = self.evaluator.value(expr)
+        match bindings:
+            case [loop] if loop.kind == "loop" and loop.value and isinstance(value, Unknown | Item):
+                source = Expr(loop.module, loop.value, frame_for(loop, expr.frame))
+                return self.leaves(source)
+        return self.leaves(value)
+
+    def _of_value(self, value: Value) -> Iterable[Typed]:
+        match value := self._opened(value):
+            case Held(typed):
+                return [typed]
+            case Const() | External():
+                return [LITERAL]
+            case Items(items, _, False):
+                return self._of_all(items)
+            case Entries(_, False):
+                return self._of_all(value.entries.values())
+            case Instance(_, Call() as made) if not made.open:
+                return self._of_all((*made.args, *made.keywords.values()))
+            case OneOf(options):
+                return [agreed(self._of_all(options))]
+            case Operation(operator, operands):
+                return [self._of_operation(operator, operands)]
+            case Attribute(base, name):
+                return [LITERAL if name in _STATIC else self.typed(base)]
+            case Item(base, key):
+                whole = self.typed(base)
+                return [combined([whole, self.typed(key)], whole.extreme)]
+            case Call():
+                return self._of_call(value)
+            case Unknown(Expr() as expr):
+                return self._of_syntax(expr)
+        return [UNKNOWN]
+
+    def _of_all(self, parts: Iterable[Lazy]) -> list[Typed]:
+        return [leaf for part in parts for leaf in self.leaves(part)]
+
+    def _of_syntax(self, expr: Expr) -> Iterable[Typed]:
+        """The forms that the evaluator does not follow."""
+        match expr.node:
+            case ast.ListComp(item) | ast.GeneratorExp(item) | ast.DictComp(_, item):
+                return self.leaves(expr.at(item))
+            case ast.Subscript(base, ast.Slice()):
+                return [self.typed(expr.at(base))]
+            case ast.Slice():
+                return [LITERAL]
+            case ast.Name(ctx=ast.Store()) if isinstance(
+                update := expr.module.parent(expr.node), ast.AugAssign
+            ):
+                before = one_of(
+                    self.evaluator.bound_value(b, expr.frame) for b in self.evaluator.bindings(expr)
+                )
+                return [self._of_operation(type(update.op), (before, expr.at(update.value)))]
+        return [UNKNOWN]
+
+    def _of_operation(self, operator: type[ast.AST], operands: Iterable[Lazy]) -> Typed:
+        first, *others = types = [self.typed(operand) for operand in operands]
+        return combined(types, first.extreme if operator in _SCALING and others == [LITERAL] else "")
+
+    def _of_call(self, call: Call) -> Iterable[Typed]:
+        if collective := collective_of(self.evaluator, call):
+            return map(collective.applied_to, self.leaves(collective.operand))
+        arguments = [*call.args, *call.keywords.values()]
+        match call.func:
+            case Attribute(base, "values" | "items"):
+                return self.leaves(base)
+            case Attribute(base, name) if name in _METHODS | _REARRANGING or name in _EXTREMES:
+                return [self._of_function(name, [base, *arguments], call)]
+            case External("builtins.tuple" | "builtins.list" | "builtins.dict" | "jax.tree.leaves"):
+                return self._of_all(arguments)
+            case External("jax.lax.axis_index") if arguments:
+                return [LITERAL.with_state(axes_of(self.evaluator, arguments[0]), VARYING)]
+            case External(name) if name.startswith(_LIBRARIES) and name not in DRIVERS:
+                return [self._of_function(name.rpartition(".")[2], arguments, call)]
+        return [UNKNOWN]
+
+    def _of_function(self, name: str, arguments: list[Lazy], call: Call) -> Typed:
+        if name in _STATIC:
+            return LITERAL
+        if name.endswith("_like"):  # what these keep differs between releases
+            return UNKNOWN
+        operands = [self.typed(argument) for argument in arguments] + [UNKNOWN] * call.open
+        extreme = _EXTREMES.get(name, "")
+        if call.name in ("jax.lax.max", "jax.lax.min") or name in ("maximum", "minimum"):
+            extreme = name[:3] if any(operand.extreme == name[:3] for operand in operands) else ""
+        elif name in _REARRANGING and operands:
+            extreme = operands[0].extreme
+        return combined(operands, extreme)
+
+    def _opened(self, value: Value, depth: int = 8) -> Value:
+        """Look through transforms and placements, so that a tuple which they return can be unpacked."""
+        evaluator = self.evaluator
+        if depth and isinstance(value, Item | Attribute):
+            base = self._opened(value.base, depth - 1)
+            if base is not value.base and isinstance(base, Items | Entries | Instance):
+                is_item = isinstance(value, Item)
+                part = evaluator.item(base, value.key) if is_item else evaluator.attribute(base, value.name)  # type: ignore[union-attr]
+                return self._opened(part, depth - 1)
+        if not depth or not isinstance(value, Call):
+            return value
+        if sharding := value.argument(1 if value.name in _PLACERS else None, "out_sharding", "out_shardings"):
+            return specs.placed_by(evaluator, sharding)
+        layer = layer_of(evaluator, value.func)
+        if layer and layer.name in specs.SHARD_MAPS:
+            return specs.leaving(evaluator, layer)
+        if layer and "out_shardings" in layer.call.keywords:
+            return specs.placed_by(evaluator, layer.call.keywords["out_shardings"])
+        inner = passed_on(evaluator, value, layer) if not layer or _keeps_types(layer) else None
+        return self._opened(evaluator.result(inner), depth - 1) if inner else value
+
+
+def _keeps_types(layer: Layer) -> bool:
+    return layer.name.rpartition(".")[2] in _KEEPS_TYPES
+
+
+def passed_on(evaluator: Evaluator, call: Call, layer: Layer | None) -> Call | None:
+    """The call that a transform makes. The function of a `tree.map` gets whole trees, for their leaves."""
+    if layer:
+        return merged(redirected(call, evaluator.value(layer.function)))
+    if call.name in _TREE_MAPS and len(call.args) > 1:
+        return merged(Call(evaluator.value(call.args[0]), call.args[1:], site=call.site, open=call.open))
+    return None

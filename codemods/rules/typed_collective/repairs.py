@@ -1,0 +1,212 @@
+"""The rewrites that cure a fault. Any of them may raise `Declined`."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.calls import invocations
+from jaxfix.codemods.analysis.evaluator import Evaluator, frame_for
+from jaxfix.codemods.analysis.flow import returns_of
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.references import binding_of, references
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of, reaching, uses_of
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.editing import syntax
+from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules.typed_collective.collectives import Collective, collective_at
+from jaxfix.codemods.rules.typed_collective.renaming import rename_use
+from jaxfix.codemods.rules.typed_collective.uses import use_called
+
+_LONGEST_ROUTE = 16
+_STRING_OR_COMMENT = re.compile(r"""'[^'\n]*'|"[^"\n]*"|(#[^\r\n]*)""")
+
+
+class Producer(NamedTuple):
+    """The collective whose result is the operand of another."""
+
+    collective: Collective
+    is_shared: bool  # its result has other uses too
+
+
+def producer_of(evaluator: Evaluator, consumer: Collective) -> Producer | None:
+    """Follow an operand back through variables, arguments and helpers that return one expression."""
+    expr, is_shared = consumer.operand, False
+    for _ in range(_LONGEST_ROUTE):
+        if not isinstance(expr, Expr):
+            break
+        if collective := collective_at(evaluator, expr):
+            return Producer(collective, is_shared)
+        hop = _returned(evaluator, expr) if isinstance(expr.node, ast.Call) else _assigned(evaluator, expr)
+        if hop is None:
+            break
+        expr, is_shared = hop[0], is_shared or hop[1]
+    return None
+
+
+def _assigned(evaluator: Evaluator, expr: Expr) -> tuple[Expr, bool] | None:
+    bindings = evaluator.bindings(expr) if isinstance(expr.node, ast.Name) else []
+    if len(bindings) != 1 or bindings[0].scope.parent is None:
+        return None
+    binding, frame = bindings[0], frame_for(bindings[0], expr.frame)
+    is_shared = len(uses_of(binding)) > 1 or len(reaching(expr.module, binding.name, expr.node)) > 1
+    if binding.kind == "parameter":
+        given = frame.arguments.get(binding.name) if frame else None
+        return (given, is_shared) if isinstance(given, Expr) else None
+    value = binding.value if binding.kind == "assign" else None
+    for index in binding.path:
+        is_display = isinstance(value, ast.Tuple) and not any(isinstance(e, ast.Starred) for e in value.elts)
+        value = value.elts[index] if is_display and isinstance(value, ast.Tuple) else None
+    is_single = len(getattr(binding.statement, "targets", ())) < 2 and isinstance(binding.statement, ast.stmt)
+    return (Expr(binding.module, value, frame), is_shared or not is_single) if value else None
+
+
+def _returned(evaluator: Evaluator, expr: Expr) -> tuple[Expr, bool] | None:
+    match invocations(evaluator, expr):
+        case [only] if not only.through and len(returns := returns_of(only.function.node) or ()) == 1:
+            binding = binding_of(only.function.module, only.function.node)
+            is_shared = binding is None or len(references(evaluator, binding)) > 1
+            return Expr(only.function.module, returns[0], only.frame), is_shared
+    return None
+
+
+def consumer_of(evaluator: Evaluator, producer: Collective) -> Collective | None:
+    """The collective, in the same function, that is the only use of another's result."""
+    module, node = producer.site.module, producer.site.node
+    if (binding := _variable_of(module, node)) and len(uses := uses_of(binding)) == 1:
+        node = uses[0]
+    call = module.enclosing(node, ast.Call)
+    consumer = collective_at(evaluator, producer.site.at(call)) if call else None
+    found = producer_of(evaluator, consumer) if consumer else None
+    is_sole = found is not None and found.collective.site.node is producer.site.node and not found.is_shared
+    return (
+        consumer if is_sole and function_of(module, node) is function_of(module, producer.site.node) else None
+    )
+
+
+def _variable_of(module: Module, value: ast.AST) -> Binding | None:
+    match module.parent(value):
+        case ast.Assign([ast.Name() as target]) | ast.AnnAssign(ast.Name() as target):
+            return binding_of(module, target)
+    return None
+
+
+def call_instead(builder: FixBuilder, evaluator: Evaluator, collective: Collective, name: str) -> None:
+    """Make a call use another function of `jax.lax` that takes the same arguments."""
+    site, spelling = collective.site, collective.spelling
+    parts = (node for node in ast.walk(site.node) if isinstance(node, ast.Name | ast.Attribute))
+    operand = collective.operand.node if isinstance(collective.operand, Expr) else None
+    inner = set(ast.walk(operand)) if operand else set()
+    named = [
+        n for n in parts if n not in inner and evaluator.name(Expr(site.module, n)) == collective.call.name
+    ]
+    if len(named) != 1 or (spelling and spelling.is_primitive):
+        raise Declined(f"{collective.written} is not called by its name here")
+    builder.rename(site.module, named[0], f"jax.lax.{name}")
+
+
+def make_public(builder: FixBuilder, evaluator: Evaluator, collective: Collective) -> None:
+    """Rename a call that a repair keeps, if it is written with a low-level name."""
+    use = use_called(evaluator, Expr(collective.site.module, _call_of(collective).func))
+    if use:
+        rename_use(builder, evaluator, use)
+
+
+def remove_call(builder: FixBuilder, collective: Collective) -> None:
+    """Leave the operand of a collective in its place."""
+    module, call, operand = collective.site.module, _call_of(collective), _operand_of(collective)
+    statement, variable = module.statement(call), _variable_of(module, call)
+    is_bare = (
+        module.owns_its_lines(statement) and b"#" not in module.code[slice(*module.lines_span(statement))]
+    )
+    if variable and isinstance(operand, ast.Name) and is_bare and _forward(builder, variable, operand):
+        builder.remove_statement(module, statement)
+        return
+    (start, end), (first, last) = module.span(call), module.span(operand)
+    is_argument = isinstance(module.parent(call), ast.Call | ast.keyword) and not syntax.binds_tightly(
+        module, call
+    )
+    is_loose = "\n" in module.text(operand) or syntax.binds_tightly(module, call)
+    needs_brackets = isinstance(operand, ast.NamedExpr) or (
+        is_loose and not is_argument and syntax.operand_text(module, operand) != module.text(operand)
+    )
+    builder.replace_span(module, start, first, "(" * needs_brackets)
+    builder.replace_span(module, last, end, ")" * needs_brackets)
+    removed = (module.code[start:first] + b"\n" + module.code[last:end]).decode()
+    for comment in filter(None, _STRING_OR_COMMENT.findall(removed)):
+        if not module.owns_its_lines(statement):
+            raise Declined("a comment inside the call would be lost")
+        builder.insert(module, module.lines_span(statement)[0], f"{module.indentation(statement)}{comment}\n")
+
+
+def _forward(builder: FixBuilder, variable: Binding, source: ast.Name) -> bool:
+    """Make the uses of `variable = source` read the source itself, if they can."""
+    module = variable.module
+    if variable.name == source.id:
+        return True
+    uses = uses_of(variable)
+    if len(uses) != 1 or reaching(module, variable.name, uses[0]) != [variable]:
+        return False
+    if not _means_the_same(module, source, uses[0]):
+        return False
+    builder.replace(module, uses[0], source.id)
+    return True
+
+
+def _means_the_same(module: Module, node: ast.AST, elsewhere: ast.AST) -> bool:
+    names = (part for part in ast.walk(node) if isinstance(part, ast.Name))
+    return all(
+        (found := reaching(module, name.id, name)) == reaching(module, name.id, elsewhere)
+        and not any(_is_between(binding, elsewhere, name) for binding in found)
+        for name in names
+    )
+
+
+def _is_between(binding: Binding, first: ast.AST, last: ast.AST) -> bool:
+    module = binding.module
+    is_local = isinstance(binding.scope.node, FunctionNode)
+    return is_local and module.start(first) < module.start(binding.node) < module.start(last)
+
+
+def bypass(builder: FixBuilder, consumer: Collective, producer: Collective) -> None:
+    """Give a collective the operand of the one that feeds it, which stays for its other uses."""
+    module, old, new = consumer.site.module, _operand_of(consumer), _operand_of(producer)
+    if producer.site.module is not module or not _means_the_same(module, new, old):
+        raise Declined(f"the operand of the {producer.written} is not available here")
+    builder.replace(module, old, module.text(new))
+
+
+def finish_first(builder: FixBuilder, gather: Collective, finish: Collective) -> None:
+    """Move `finish` from the result of a gather to its operand."""
+    module, call = finish.site.module, _call_of(finish)
+    operand, gathered = _operand_of(gather), _operand_of(finish)
+    options = [a for a in syntax.arguments_of(call) if gathered not in (a, getattr(a, "value", None))]
+    if not all(_means_the_same(module, node, operand) for node in (call.func, *options)):
+        raise Declined(f"the arguments of {finish.written} are not yet defined at the gather")
+    callee = (
+        builder.spell(module, operand, f"jax.lax.{finish.name}")
+        if finish.spelling
+        else module.text(call.func)
+    )
+    spans = syntax.argument_spans(module, call)
+    rest = "".join(f", {module.code[slice(*spans[option])].decode()}" for option in options)
+    start, end = module.span(operand)
+    builder.insert(module, start, f"{callee}(")
+    builder.insert(module, end, f"{rest})")
+    remove_call(builder, finish)
+
+
+def _call_of(collective: Collective) -> ast.Call:
+    if not isinstance(collective.site.node, ast.Call):
+        raise Declined(f"{collective.written} is not called by its name here")
+    return collective.site.node
+
+
+def _operand_of(collective: Collective) -> ast.expr:
+    call, operand = _call_of(collective), collective.operand
+    written = [*call.args[:1], *(keyword.value for keyword in call.keywords)]
+    if not isinstance(operand, Expr) or operand.node not in written:
+        raise Declined(f"the operand of {collective.written} is not written in the call")
+    return operand.node

@@ -1,0 +1,160 @@
+"""The types that partition specs give to the arguments and results of `shard_map`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.calls import Layer, targets
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.values import (
+    Attribute,
+    Call,
+    Const,
+    Entries,
+    Function,
+    Instance,
+    Items,
+    Lazy,
+    OneOf,
+    Unknown,
+    Value,
+)
+from jaxfix.codemods.rules.typed_collective.collectives import axes_of
+from jaxfix.codemods.rules.typed_collective.states import (
+    INVARYING,
+    KINDS,
+    REDUCED,
+    VARYING,
+    Held,
+    Typed,
+    agreed,
+)
+
+_OLD_SHARD_MAP = "jax.experimental.shard_map.shard_map"
+SHARD_MAPS = ("jax.shard_map", _OLD_SHARD_MAP, "flax.nnx.shard_map")
+_SPECS = ("jax.P", "jax.sharding.PartitionSpec", "jax._src.partition_spec.PartitionSpec")
+_SHARDINGS = ("jax.NamedSharding", "jax.sharding.NamedSharding")
+_DEEPEST_SPEC = 8
+
+
+class Body(NamedTuple):
+    """The `shard_map` that some code runs in."""
+
+    is_checked: bool | None  # `check_vma`, if it is known
+
+
+def body_under(evaluator: Evaluator, layer: Layer) -> Body:
+    given = layer.call.argument(4 if layer.name == _OLD_SHARD_MAP else None, "check_vma", "check_rep")
+    if given is None:
+        return Body(None if layer.call.open else True)
+    flag = evaluator.constant(given)
+    return Body(None if flag is None else bool(flag))
+
+
+def entering(evaluator: Evaluator, layer: Layer, call: Call | None, is_nested: bool) -> list[Lazy]:
+    """The arguments as the body sees them. Where the spec is not known, an argument keeps its own type."""
+    given = layer.call.argument(2 if layer.name == _OLD_SHARD_MAP else None, "in_specs")
+    specs = evaluator.value(given or Unknown())
+    manual = layer.call.argument(None, "axis_names", "auto")
+    arguments = list(call.args) if call else []
+    if isinstance(specs, Items) and not specs.open:
+        each = list(specs.items)
+    else:
+        is_counted = call is not None and not call.open
+        each = [specs] * (len(arguments) if is_counted else _parameter_count(evaluator, layer))
+
+    def within(typed: Typed) -> Typed:
+        if manual is None and not is_nested:
+            return typed
+        # The state on the axes of another shard_map is not in the spec.
+        named = axes_of(evaluator, layer.call.argument(None, "axis_names") or Const(None))
+        plain = {(axis, INVARYING) for axis in named if typed.on(axis) == INVARYING}
+        return Typed(typed.axes | plain)
+
+    arguments += [Unknown() for _ in each[len(arguments) :]]
+    return [
+        _held(evaluator, spec, within) or argument for spec, argument in zip(each, arguments, strict=False)
+    ]
+
+
+def leaving(evaluator: Evaluator, layer: Layer) -> Value:
+    given = layer.call.argument(3 if layer.name == _OLD_SHARD_MAP else None, "out_specs")
+    return placed_by(evaluator, given or Unknown())
+
+
+def placed_by(evaluator: Evaluator, sharding: Lazy) -> Value:
+    """An array outside `shard_map`. Operations there move its split, so only what it owes is kept."""
+
+    def owed(typed: Typed) -> Typed:
+        return Typed(frozenset(pair for pair in typed.axes if pair[1] in (*KINDS, REDUCED)))
+
+    return _held(evaluator, sharding, owed) or Unknown()
+
+
+def is_spec(call: Call) -> bool:
+    return call.name in _SPECS + _SHARDINGS
+
+
+def _parameter_count(evaluator: Evaluator, layer: Layer) -> int:
+    call = next(targets(evaluator, Call(evaluator.value(layer.function)))).call
+    if not isinstance(call.func, Function):
+        return 1
+    signature = call.func.node.args
+    positional = signature.posonlyargs + signature.args
+    required = positional[len(call.args) : len(positional) - len(signature.defaults)]
+    return sum(parameter.arg not in call.keywords for parameter in required)
+
+
+def _held(
+    evaluator: Evaluator, given: Lazy, adjusted: Callable[[Typed], Typed], depth: int = _DEEPEST_SPEC
+) -> Value | None:
+    """A pytree of specs as a pytree of arrays."""
+
+    def part(spec: Lazy) -> Value:
+        return (_held(evaluator, spec, adjusted, depth - 1) if depth else None) or Unknown()
+
+    match specs := evaluator.value(given):
+        case Items(items, kind, False):
+            return Items(map(part, items), kind)
+        case Entries(pairs, False):
+            return Entries({key: part(spec) for key, spec in pairs})
+        case Instance(cls, Call(func, args, pairs)):
+            return Instance(cls, Call(func, map(part, args), {key: part(spec) for key, spec in pairs}))
+        case OneOf(options):
+            known = [held.typed for held in map(part, options) if isinstance(held, Held)]
+            return Held(agreed(known)) if len(known) == len(options) else None
+    spec = _spec(evaluator, specs)
+    typed = _typed(evaluator, spec) if spec else None
+    return None if typed is None else Held(adjusted(typed))
+
+
+def _spec(evaluator: Evaluator, value: Value) -> Call | None:
+    """The `PartitionSpec(...)` that a value amounts to."""
+    match value:
+        case Call() if value.name in _SPECS:
+            return value
+        case Call() if value.name in _SHARDINGS:
+            return _spec(evaluator, evaluator.value(value.argument(1, "spec") or Unknown()))
+        case Attribute(base, "spec"):
+            return _spec(evaluator, base)
+        case Call(Attribute(base, "update"), ()) if not value.open and (old := _spec(evaluator, base)):
+            changes = dict(value.keywords)
+            parts = [changes.pop("partitions")] if "partitions" in changes else old.args
+            return Call(old.func, parts, {**old.keywords, **changes}, old.site, old.open)
+    return None
+
+
+def _typed(evaluator: Evaluator, spec: Call) -> Typed | None:
+    def axes(keyword: str) -> tuple[Value, ...]:
+        return axes_of(evaluator, spec.argument(None, keyword) or Const(None))
+
+    given = evaluator.value(spec.argument(None, "unreduced_kind") or Const(None))
+    has_hidden_keywords = spec.site and any(k.arg is None for k in getattr(spec.site.node, "keywords", ()))
+    if spec.open and has_hidden_keywords:
+        return None
+    kind = "sum" if given == Const(None) else evaluator.name(given).rpartition(".UnreducedKind.")[2]
+    states = {axis: VARYING for part in spec.args for axis in axes_of(evaluator, part)}
+    states |= dict.fromkeys(axes("reduced"), REDUCED)
+    states |= dict.fromkeys(axes("unreduced"), kind if kind in KINDS else "")
+    return Typed(frozenset(states.items()), is_complete=not spec.open)
