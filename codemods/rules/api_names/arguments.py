@@ -1,0 +1,47 @@
+"""The arguments written at one call of a function, or at one `partial` of it."""
+
+from __future__ import annotations
+
+import ast
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.values import Expr
+
+PARTIALS = frozenset(
+    {"functools.partial", "jax.tree_util.Partial", "jax.partial", "jax.util.partial", "jax._src.util.partial"}
+)
+
+
+class Site(NamedTuple):
+    call: ast.Call
+    is_partial: bool
+
+    @property
+    def positional(self) -> list[ast.expr]:
+        return self.call.args[self.is_partial :]
+
+    @property
+    def is_spread(self) -> bool:
+        return any(isinstance(argument, ast.Starred) for argument in self.call.args)
+
+
+def call_of(evaluator: Evaluator, function: Expr) -> Site | None:
+    parent = function.module.parent(function.node)
+    if not isinstance(parent, ast.Call):
+        return None
+    if parent.func is function.node:
+        return Site(parent, is_partial=False)
+    is_partial = parent.args[:1] == [function.node] and evaluator.name(function.at(parent.func)) in PARTIALS
+    return Site(parent, is_partial=True) if is_partial else None
+
+
+def is_inert(node: ast.expr) -> bool:
+    """Whether an argument can be left out, or evaluated at another time, without any effect."""
+    effects = ast.Call | ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom
+    return not any(isinstance(inner, effects) for inner in ast.walk(node))
+
+
+def keeps_effects(before: list[ast.expr], after: list[ast.expr]) -> bool:
+    """Whether arguments that may have effects are still evaluated, once each and in the same order."""
+    return [node for node in before if not is_inert(node)] == [node for node in after if not is_inert(node)]

@@ -1,0 +1,170 @@
+"""Imports that fail or warn, and the uses of what they bind."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import os
+import re
+from collections.abc import Callable, Iterator
+
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.references import binding_of
+from jaxfix.codemods.analysis.scopes import Binding, bindings_of, reaching, uses_of
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.editing.import_removal import is_exported
+from jaxfix.codemods.rules import catalogue
+from jaxfix.codemods.rules.api_names import sites
+from jaxfix.codemods.rules.api_names.reports import Report, report, successor_of
+from jaxfix.codemods.rules.api_names.scope import fate, is_left_to_others, rejected_part
+from jaxfix.codemods.rules.api_names.sites import Use
+from jaxfix.codemods.rules.api_names.tables import Replacement
+from jaxfix.codemods.rules.api_names.templates import Rewriter
+from jaxfix.codemods.rules.context import Context
+
+
+def report_use(context: Context, module: Module, use: Use, imported_at: ast.alias | None = None) -> Report:
+    def edit(rewriter: Rewriter) -> None:
+        if sites.is_read(use.node):
+            rewriter.rewrite(use.node)
+        else:
+            _set_option(rewriter, use.node)
+
+    return report(context, module, use.node, use.name, edit)._replace(imported_at=imported_at)
+
+
+def _set_option(rewriter: Rewriter, node: ast.expr) -> None:
+    """`FLAGS.option = value`"""
+    module, builder = rewriter.module, rewriter.builder
+    statement, (owner, _, option) = module.parent(node), "".join(rewriter.replacement.to).rpartition(".")
+    if owner != "jax.config" or not isinstance(statement, ast.Assign) or len(statement.targets) > 1:
+        raise Declined("it is assigned to or deleted here")
+    value = module.text(statement.value)
+    update = builder.spell(module, node, "jax:config.update")
+    builder.replace(module, statement, f"{update}({builder.string(module, node, option)}, {value})")
+
+
+class Import:
+    def __init__(self, context: Context, module: Module, alias: ast.alias) -> None:
+        self.context, self.module, self.alias = context, module, alias
+        self.name = sites.loaded_by(module, alias)[1]
+        is_sound = not rejected_part(
+            self.name, context.settings.target
+        )  # only the way it is imported is wrong
+        self.whole = Replacement((self.name,)) if is_sound else successor_of(context, self.name)
+
+    def reports(self) -> Iterator[Report]:
+        binding = binding_of(self.module, self.alias)
+        if self.alias.name == "*" or binding is None:
+            yield self._report(self._move_star)
+        elif sites.is_plain_import(self.module, self.alias):
+            yield from self._plain()
+        else:
+            yield from self._bound(binding)
+
+    def _report(self, edit: Callable[[Rewriter], None]) -> Report:
+        return report(self.context, self.module, self.alias, self.name, edit, self.whole)
+
+    def _move_star(self, rewriter: Rewriter) -> None:
+        new = "".join(rewriter.replacement.to)
+        if not catalogue.importable(new, self.context.settings.target):
+            raise Declined("that is not a module")
+        rewriter.builder.replace(self.module, self.module.statement(self.alias), f"from {new} import *")
+
+    def _plain(self) -> Iterator[Report]:
+        """The uses of `import jax.a.b` spell the whole name. They are fixed one by one, and it goes with the last."""
+        chain = (
+            node
+            for node in self.module.occurrences(self.name.rpartition(".")[2])
+            if isinstance(node, ast.Attribute)
+        )
+        is_used = any(ast.unparse(node) == self.name for node in chain)
+        if not is_used or not rejected_part(self.name, self.context.settings.target):
+            yield self._unused()
+
+    def _unused(self) -> Report:
+        builder = self.context.builder()
+        builder.drop_import(self.module, self.alias)
+        message = f"{fate(self.name, self.context.settings.target)} The fix removes the import, which is not needed."
+        return Report(self.alias, message, builder.build(), has_successor=self.whole is not None)
+
+    def _bound(self, binding: Binding) -> Iterator[Report]:
+        reads = uses_of(binding)
+        uses = [sites.widen(self.module, Use(read, self.name)) for read in reads]
+        members = [use for use in uses if use.node not in reads and not is_left_to_others(use.name)]
+        bare = [use.node for use in uses if use.node in reads]
+        apart = [use for use in members if not self._follows(use)]
+        for use in apart:
+            if not self.context.is_guarded(self.module, use.node):
+                yield report_use(self.context, self.module, use, self.alias)
+        if bare or len(apart) < len(members):
+            yield self._report(
+                lambda rewriter: self._move(rewriter, binding, bare, is_whole=len(bare) == len(uses))
+            )
+        elif not uses and self._is_shared(binding):
+            yield self._report(self._rebind)
+        elif not uses:
+            yield self._unused()
+
+    def _follows(self, use: Use) -> bool:
+        """Whether a member is right once the import has moved."""
+        if not (self.whole and self.whole.to):
+            return False
+        moved, own = self.whole.to[0] + use.name[len(self.name) :], successor_of(self.context, use.name)
+        if not catalogue.was_module(self.name) or self.whole.to[0] == self.name:
+            return True  # the next pass sees to the members of a class, or of the configuration object
+        if own is None:
+            return bool(catalogue.exists(moved, self.context.settings.minimum))
+        return own.to == (moved,) and not own.add
+
+    def _move(self, rewriter: Rewriter, binding: Binding, bare: list[ast.expr], *, is_whole: bool) -> None:
+        replacement, alias = rewriter.replacement, self.alias
+        is_plain = bool(replacement.to) and not (replacement.add or replacement.instance)
+        keeps_name = bool(alias.asname) or replacement.to[:1] == (self.name,) or not is_whole
+        keeps_name = keeps_name or "".join(replacement.to).endswith(f".{alias.name}")
+        is_alone = all(len(reaching(self.module, binding.name, node)) == 1 for node in bare)
+        if not (is_plain and keeps_name) and is_alone and is_whole and not self._is_shared(binding):
+            rewriter.builder.drop_import(self.module, alias)
+            word = self._import_by_name(rewriter, bare) if is_plain and not replacement.is_type else None
+            for node in bare:
+                rewriter.rewrite(node, word)
+        elif replacement.to and not replacement.add:
+            self._rebind(rewriter)
+            for node in bare:
+                rewriter.rewrite(node, binding.name)
+        else:
+            raise Declined("other code relies on this import, and the successor is not a plain name")
+
+    def _rebind(self, rewriter: Rewriter) -> None:
+        """Bind the same local name to the successor."""
+        source, _, name = "".join(rewriter.replacement.to).rpartition(".")
+        if rewriter.replacement.add or not self._can_import_from(source):
+            raise Declined("other code relies on this import, and the successor cannot be imported by name")
+        rewriter.builder.move_import(self.module, self.alias, source, name)
+
+    def _can_import_from(self, source: str) -> bool:
+        return bool(source) and (
+            not source.startswith("jax") or bool(catalogue.importable(source, self.context.settings.target))
+        )
+
+    def _import_by_name(self, rewriter: Rewriter, reads: list[ast.expr]) -> str | None:
+        """Import the successor under its own name, as the old one was, if that name is free."""
+        new = rewriter.replacement.to[0]
+        source, _, word = new.rpartition(".")
+        taken = [other for read in reads for other in bindings_of(self.module, word, read)]
+        spelled = any(isinstance(node, ast.Name) for node in self.module.occurrences(word))
+        if taken or spelled or not self._can_import_from(source) or hasattr(builtins, word):
+            return None
+        rewriter.builder.add_import(self.module, self.alias, source, word)
+        return word
+
+    def _is_shared(self, binding: Binding) -> bool:
+        """Whether code elsewhere may reach the import by its name, if only to patch it."""
+        if binding.scope.parent:
+            return isinstance(binding.scope.node, ast.ClassDef)
+        stem = os.path.basename(self.module.path).partition(".")[0]
+        if stem == "__init__" or is_exported(self.context.evaluator, binding):
+            return True
+        project, word = self.context.project, binding.name.encode()
+        patched = re.compile(rb"%b(?:\.|,\s*['\"])%b['\".]" % (re.escape(stem.encode()), word))
+        return any(patched.search(code) for path in project.files if word in (code := project.code(path)))

@@ -1,0 +1,64 @@
+"""python -m tools.catalogue [RELEASE...]: add releases, rebuild the catalogue, list what needs review."""
+
+import argparse
+import gc
+import os
+import sys
+from pathlib import Path
+
+from tools.catalogue.archives import DownloadError
+from tools.catalogue.history import History
+from tools.catalogue.proposals import proposals
+from tools.catalogue.release import Release, read_package
+from tools.catalogue.summary import Summary
+
+DATA = Path(__file__).parents[2] / "codemods" / "rules" / "catalogue"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "jaxfix-catalogue"
+
+
+def release_number(text: str) -> tuple[int, int, int]:
+    major, minor, patch = map(int, text.split("."))
+    return major, minor, patch
+
+
+def listed(name: str) -> list[str]:
+    return (DATA / name).read_text().split()
+
+
+def build(releases: list[str], jaxlibs: list[str], cache: Path) -> History:
+    """A release without a jaxlib of its own uses the one before it, or else the oldest that is listed."""
+    history = History()
+    jaxlib: dict[str, Summary] = read_package("jaxlib", jaxlibs[0], cache)
+    for release in releases:
+        print(f"reading {release}", file=sys.stderr)
+        if release in jaxlibs:
+            jaxlib = read_package("jaxlib", release, cache)
+        history.add(Release(release, read_package("jax", release, cache) | jaxlib))
+    history.finish()
+    return history
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m tools.catalogue", description=__doc__)
+    parser.add_argument("release", nargs="*", type=release_number, help="a new release, such as 0.13.0")
+    parser.add_argument("--same-jaxlib", action="store_true", help="the new releases have no jaxlib")
+    parser.add_argument("--cache", type=Path, default=CACHE, help="where the downloaded sources are kept")
+    options = parser.parse_args()
+    new = {".".join(map(str, release)) for release in options.release}
+    releases = sorted({*listed("releases.txt"), *new}, key=release_number)
+    jaxlibs = sorted({*listed("jaxlibs.txt"), *(() if options.same_jaxlib else new)}, key=release_number)
+    gc.disable()  # millions of small objects, none in a cycle that matters
+    try:
+        history = build(releases, jaxlibs, options.cache)
+    except DownloadError as error:
+        sys.exit(str(error))
+    (DATA / "releases.txt").write_text("\n".join(releases) + "\n")
+    (DATA / "jaxlibs.txt").write_text("\n".join(jaxlibs) + "\n")
+    (DATA / "public.txt").write_text(history.text(private=False))
+    (DATA / "private.txt").write_text(history.text(private=True))
+    for line in proposals(history, new or set(releases)):
+        print(line)
+
+
+if __name__ == "__main__":
+    main()
