@@ -72,7 +72,7 @@ class Review:
     def _review(self, finding: Finding, fix: Fix, current: Round, count: str) -> Fix | None:
         offers = [(finding.message, fix)] + ([finding.alternative[1:]] if finding.alternative else [])
         keys = [key for key in _KEYS if key != "s" or len(offers) > 1]
-        is_shown = False
+        code, is_shown = self._migration.project.code(finding.place.path), False
         while True:
             message, fix = offers[0]
             if not is_shown and not self._show(finding._replace(message=message, fix=fix), fix):
@@ -83,7 +83,7 @@ class Review:
             if answer in ("y", "n", "a", "d", "r"):
                 return None if answer in "nd" else fix
             if answer == "i":
-                silencer = Suppressions(self._migration.project.code(finding.place.path)).fix_for(finding)
+                silencer = Suppressions(code).fix_for(finding)
                 self.silencers.add(silencer)
                 return silencer
             if answer == "s" and len(offers) > 1:

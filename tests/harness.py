@@ -59,7 +59,8 @@ class Tree:
     def run(self, *args, jax=NEWEST, stdin=b""):
         """Run the command in this process. With `jax=None` the target is detected."""
         data = stdin if isinstance(stdin, bytes) else stdin.encode()
-        streams = {name: io.TextIOWrapper(io.BytesIO(b"" if name != "stdin" else data)) for name in _STREAMS}
+        streams = {name: io.TextIOWrapper(io.BytesIO()) for name in ("stdout", "stderr")}
+        streams["stdin"] = io.TextIOWrapper(io.BufferedReader(io.BytesIO(data)))
         with contextlib.chdir(self.root), mock.patch.multiple(sys, **streams):
             status = exit_code([*(["--target-jax", jax] if jax else []), *map(os.fspath, args)])
         stdout, stderr = (streams[name].detach().getvalue() for name in ("stdout", "stderr"))
@@ -70,9 +71,6 @@ class Tree:
         run = self.run("--check", "--format", "json", *args, **options)
         assert run.status != 2, run.stderr
         return run.findings
-
-
-_STREAMS = ("stdin", "stdout", "stderr")
 
 
 @contextlib.contextmanager

@@ -15,9 +15,8 @@ from jaxfix.codemods.analysis.versions import Version
 
 Exists = Callable[[str], bool | None]
 
-_PROBED_ERRORS = frozenset(
-    {"ImportError", "ModuleNotFoundError", "AttributeError", "TypeError", "Exception", "BaseException", ""}
-)
+_NARROW_ERRORS = frozenset({"ImportError", "ModuleNotFoundError", "AttributeError", "TypeError"})
+_PROBED_ERRORS = _NARROW_ERRORS | {"Exception", "BaseException", ""}
 _VERSION_WORD = re.compile(r"(?i)jax(lib)?_?(extension_)?version|version.*['\"]jax(lib)?['\"]")
 _DEEPEST_TEST = 4
 
@@ -59,6 +58,8 @@ class Guards:
             return child in handlers and self._uses_jax(module, attempt.body) and _is_probing(child, attempt)
         if child not in attempt.body:
             return False
+        if any(isinstance(node, ast.Call) for node in ast.walk(child)):  # real work fails in many ways
+            handlers = [handler for handler in handlers if _caught(handler) & _NARROW_ERRORS]
         return any(
             _is_probing(handler, attempt) and self._offers_another(module, handler) for handler in handlers
         )

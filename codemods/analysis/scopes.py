@@ -280,9 +280,13 @@ def dominates(binding: Binding, at: ast.AST) -> bool:
         return False
     if isinstance(statement, ast.For | ast.AsyncFor):
         return start < module.span(statement.body[-1])[1]
+    return _block_reaches(module, statement, start)
+
+
+def _block_reaches(module: Module, statement: ast.stmt, offset: int) -> bool:
     while isinstance(parent := module.parent(statement), ast.With):
         statement = parent
-    return start <= module.span(module.block_of(statement)[-1])[1]
+    return offset <= module.span(module.block_of(statement)[-1])[1]
 
 
 def _live(bindings: list[Binding], owner: Scope, at: ast.AST, deferred: bool) -> list[Binding]:
@@ -290,6 +294,8 @@ def _live(bindings: list[Binding], owner: Scope, at: ast.AST, deferred: bool) ->
     own = sorted((binding for binding in bindings if binding.scope is owner), key=bound_at)
     certain = next((binding for binding in reversed(own) if dominates(binding, at)), None)
     since = bound_at(certain) if certain else -1
+    if (branching := _last_covering_if(own, at)) and module.start(branching) >= since:
+        certain, since = None, module.start(branching)
     loops = [module.span(node) for node in module.ancestors(at) if isinstance(node, Loop)]
     repeated = [(first, last) for first, last in loops if first > since]
 
@@ -299,20 +305,52 @@ def _live(bindings: list[Binding], owner: Scope, at: ast.AST, deferred: bool) ->
             return True
         if position > start:
             return deferred
-        return position >= since and not _in_other_branch(module, binding.statement, at)
+        return position > since and not _is_cut_off(module, binding.statement, at)
 
     return [*filter(is_live, own), *(binding for binding in bindings if binding.scope is not owner)]
 
 
-def _in_other_branch(module: Module, earlier: ast.AST, at: ast.AST) -> bool:
+def _last_covering_if(bindings: list[Binding], at: ast.AST) -> ast.If | None:
+    """The last `if` on the way to a node in which every branch binds the name or leaves."""
+    statements = {binding.statement for binding in bindings if binding.kind != "loop"}
+
+    def covers(block: list[ast.stmt]) -> bool:
+        return any(
+            statement in statements
+            or isinstance(statement, ast.Return | ast.Raise)
+            or (isinstance(statement, ast.If) and covers(statement.body) and covers(statement.orelse))
+            for statement in block
+        )
+
+    for binding in reversed(bindings):
+        module, start = binding.module, binding.module.start(at)
+        for node in module.ancestors(binding.statement) if bound_at(binding) <= start else ():
+            if node is binding.scope.node:
+                break
+            is_before = isinstance(node, ast.If) and module.span(node)[1] <= start
+            if (
+                is_before
+                and isinstance(node, ast.If)
+                and _block_reaches(module, node, start)
+                and covers([node])
+            ):
+                return node
+    return None
+
+
+def _is_cut_off(module: Module, earlier: ast.AST, at: ast.AST) -> bool:
+    """Whether an earlier statement is in another branch than the node, or in one that returns."""
     start, position = module.start(at), module.start(earlier)
-    return any(
-        isinstance(node, ast.If)
-        and node.orelse
-        and module.span(node.test)[1]
-        < position
-        < module.span(node.body[-1])[1]
-        < start
-        <= module.span(node)[1]
-        for node in module.ancestors(earlier)
-    )
+    for node in module.ancestors(earlier):
+        if isinstance(node, ast.If) and module.span(node.test)[1] < position:
+            body_end = module.span(node.body[-1])[1]
+            if position < body_end < start <= module.span(node)[1]:
+                return True
+            last = (node.body if position < body_end else node.orelse)[-1]
+            if (
+                isinstance(last, ast.Return)
+                and module.span(last)[1] < start
+                and not module.enclosing(node, ast.Try)
+            ):
+                return function_of(module, at) is function_of(module, node)
+    return False

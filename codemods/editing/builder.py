@@ -126,7 +126,8 @@ class FixBuilder:
         for start, end in syntax.removal_spans(module, spans, unwanted):
             self.replace_span(module, start, end, "")
         if append:
-            self.insert(module, *syntax.insertion_after(module, kept[-1], list(append)))
+            last = (spans[0][0], kept[0][1]) if len(kept) == 1 else kept[-1]  # it moves to the first's place
+            self.insert(module, *syntax.insertion_after(module, last, list(append)))
 
     def remove_statement(self, module: Module, statement: ast.stmt) -> None:
         is_alone = len(module.block_of(statement)) == 1
@@ -142,7 +143,8 @@ class FixBuilder:
             raise Declined("the places to change lie inside one another")
         if not edits and not self._imports:
             raise Declined("there is nothing here to change")
-        return Fix(grade, tuple(edits), tuple(dict.fromkeys(self._imports)), tuple(self._claims), needs)
+        fix = Fix(grade, tuple(edits), tuple(dict.fromkeys(self._imports)), tuple(self._claims), needs)
+        return fix._replace(basis=tuple((path, hash(self.project.code(path))) for path in fix.paths))
 
     @property
     def _added(self) -> list[ImportChange]:

@@ -55,6 +55,7 @@ class Fix(NamedTuple):
     imports: tuple[ImportChange, ...] = ()
     claims: tuple[Edit, ...] = ()  # spans that it relies on, which no other fix may edit in the same pass
     needs: Version | None = None  # the oldest JAX on which the result runs, where that is a new demand
+    basis: tuple[tuple[str, int], ...] = ()  # each file's path, and the hash of the code that it was made for
 
     @property
     def paths(self) -> list[str]:

@@ -77,7 +77,7 @@ def removal_spans(module: Module, spans: list[Span], unwanted: set[int]) -> list
         rest = _REST_OF_LINE.match(code, after)
         if rest and not code[line_start:start].strip():
             removed.append((line_start, rest.end()))
-        elif kept and index < kept[-1] and not rest:
+        elif kept and index < kept[-1] and not (rest and (index > kept[0] or b"#" in rest[0])):
             removed.append((start, spans[index + 1][0]))
         elif index and b"#" not in code[spans[index - 1][1] : start] and not (kept and index < kept[-1]):
             removed.append((spans[index - 1][1], end))

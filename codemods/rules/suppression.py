@@ -29,9 +29,9 @@ class Suppressions:
         path, rule = finding.place.path, finding.rule.encode()
         lines = self._lines(finding)
         start, end = next((line for line in lines if self._takes_a_comment(line[1])), lines[-1])
-        if comments := self._comments(start, end):
-            return Fix("safe", (Edit(path, comments[0].end(1), comments[0].end(1), b", " + rule),))
-        return Fix("safe", (Edit(path, end, end, b"  # jaxfix: ignore[%b]" % rule),))
+        comments = self._comments(start, end)
+        at, text = (comments[0].end(1), b", %b") if comments else (end, b"  # jaxfix: ignore[%b]")
+        return Fix("safe", (Edit(path, at, at, text % rule),), basis=finding.fix.basis if finding.fix else ())
 
     def _lines(self, finding: Finding) -> list[tuple[int, int]]:
         own = next(number for number, start in enumerate(self._starts) if start > finding.place.start)

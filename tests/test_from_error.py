@@ -1,0 +1,163 @@
+"""Reading logs. Each rule's tests show that its own errors lead to the right fix."""
+
+import functools
+import io
+import itertools
+import json
+import re
+import subprocess
+import sys
+import tracemalloc
+
+import pytest
+import real_jax
+from harness import scratch_tree
+
+from jaxfix.codemods.analysis.crash_log import read_crashes
+
+pytestmark = pytest.mark.jax
+
+MODEL = """\
+import jax
+
+
+def flatten(tree):
+    return jax.tree_leaves(tree)
+
+
+def never_called(tree):
+    return jax.tree_structure(tree)
+"""
+PROJECT = {
+    "pkg/__init__.py": "",
+    "pkg/model.py": MODEL,
+    "other/__init__.py": "",
+    "other/model.py": MODEL,
+    "main.py": """
+        from pkg import model
+
+        try:
+            model.flatten([1])
+        except Exception as error:
+            raise OSError("no") from error
+    """,
+    "test_it.py": "from pkg import model\n\n\ndef test_it():\n    model.flatten([1])\n",
+}
+MENDED = MODEL.replace("jax.tree_leaves", "jax.tree_util.tree_leaves")
+
+
+@functools.cache
+def real_log(*command):
+    """The project's crash, from a folder that is gone by the time jaxfix reads the log."""
+    with scratch_tree(PROJECT) as elsewhere:
+        if not command:
+            return real_jax.run("main.py", elsewhere.root).stderr
+        done = subprocess.run(
+            [sys.executable, "-m", *command], cwd=elsewhere.root, capture_output=True, text=True
+        )
+        return done.stdout + done.stderr
+
+
+def prefixed(template, log):
+    return [f"{template.format(n=n % 60)}{line}\n" for n, line in enumerate(log.splitlines())]
+
+
+def interleaved(log):
+    first, second = prefixed("[rank0]: ", log), prefixed("[rank1]: ", "\n\n\n" + log.replace("pkg/", "gone/"))
+    return "".join(itertools.chain(*itertools.zip_longest(first, second, fillvalue="")))
+
+
+def assert_only_the_logged_use_is_fixed(tree, log, status=0):
+    before = tree.write(PROJECT).files()
+    run = tree.run("--from-error", "-", stdin=log)
+    assert tree.files() == before | {"pkg/model.py": MENDED.encode()}, run.stderr
+    assert status is None or run.status == status, run.stderr
+
+
+@pytest.mark.parametrize(
+    "disguise",
+    [
+        lambda log: log,
+        lambda log: log * 3,
+        lambda log: log.replace("\n", "\r\n"),
+        lambda log: "".join(prefixed("2026-03-01T10:00:{n:02}.123Z [worker-3] ", log)),
+        lambda log: "".join(prefixed("E0301 10:00:{n:02}.000001 1402 train.py:88] ", log)),
+        lambda log: "".join(prefixed("\x1b[36m(Trainer pid=77)\x1b[0m ", log)),
+        lambda log: "ERROR:root:step failed: " + log,
+        lambda log: re.sub(r'"[^"]*/(pkg)/', r'"C:\\jobs\\\1\\', log),
+        lambda log: re.sub(r'"[^"]*/(pkg)/', r'"/venv/lib/python3.12/site-packages/\1/', log),
+        lambda log: log.replace("line 5,", "line 9,"),
+        lambda log: json.dumps({"severity": "ERROR", "message": log}),
+        lambda log: log.encode("utf-16"),
+        lambda log: b"\xff\x00" * 100_000 + b"\n" + log.encode(),
+    ],
+)
+def test_a_traceback_from_another_machine(tree, disguise):
+    assert_only_the_logged_use_is_fixed(tree, disguise(real_log()))
+
+
+def test_interleaved_workers(tree):
+    assert_only_the_logged_use_is_fixed(tree, interleaved(real_log()), status=None)
+
+
+@pytest.mark.parametrize("style", ["long", "short", "native"])
+def test_pytest_formats(tree, style):
+    assert_only_the_logged_use_is_fixed(tree, real_log("pytest", "--color=yes", f"--tb={style}"))
+
+
+def test_ipython_format(tree):
+    assert_only_the_logged_use_is_fixed(
+        tree, real_log("IPython", "--quick", "--HistoryManager.enabled=False", "main.py")
+    )
+
+
+def test_a_cell_is_found_by_its_code(tree):
+    source = "import jax\njax.tree_leaves([1])"
+    log = real_log("IPython", "--quick", "--HistoryManager.enabled=False", "-c", source)
+    tree.write({"n.ipynb": json.dumps({"cells": [{"cell_type": "code", "source": source}]})})
+    assert tree.run("--from-error", "-", stdin=log).status == 0
+    assert "jax.tree_util.tree_leaves" in tree.read("n.ipynb")
+
+
+def test_a_fault_in_an_installed_package_is_named_and_left(tree):
+    log = re.sub(r'"[^"]*/pkg/', '"/venv/lib/python3.12/site-packages/oldlib/', real_log())
+    before = tree.write(PROJECT).files()
+    run = tree.run("--from-error", "-", stdin=log)
+    assert run.status == 1 and "installed package oldlib" in run.stderr
+    assert tree.files() == before
+
+
+def test_no_logged_path_leads_outside_the_given_paths(tree):
+    log = re.sub(r'"[^"]*/pkg/model.py', f'"{tree.root}/app/../pkg/model.py', real_log())
+    before = tree.write(PROJECT | {"app/a.py": ""}).files()
+    assert tree.run("--from-error", "-", "app", stdin=log).status == 1
+    assert tree.files() == before
+
+
+@pytest.mark.parametrize("flag", ["--check", "--dry-run"])
+def test_modes_that_write_nothing(tree, flag):
+    before = tree.write(PROJECT | {"log.txt": real_log()}).files()
+    run = tree.run("--from-error", "log.txt", flag)
+    assert run.status == 1 and "pkg/model.py" in run.stdout and "other" not in run.stdout
+    assert tree.files() == before
+
+
+def test_a_log_with_nothing_recognised(tree):
+    run = tree.write(PROJECT).run(
+        "--from-error", "-", stdin="Traceback (most recent call last):\nKeyError: 3\n"
+    )
+    assert run.status == 1 and "Nothing in the log" in run.stderr
+
+
+@pytest.mark.parametrize("noise", [b"x" * 1000, b'  File "a.py", line 1, in f\n'], ids=["one line", "frames"])
+def test_memory_does_not_grow_with_the_log(noise):
+    def peak(repeats):
+        log = io.BytesIO(noise * repeats + b"\n" + real_log().encode())
+        tracemalloc.start()
+        kinds = [crash.kind for crash in read_crashes(log)]
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert "AttributeError" in kinds
+        return most
+
+    assert peak(10_000) < 2 * peak(1_000)

@@ -1,0 +1,59 @@
+"""What is printed, in each format."""
+
+import json
+import re
+
+import pytest
+from samples import IMPORT, calls
+
+from jaxfix.codemods.rules.registry import RULES
+
+HOSTILE = "a\x1b]0;x\x07,b:\n::error::%.py"
+
+
+def test_text_is_one_line_a_finding(tree):
+    run = tree.write({"a.py": IMPORT + 'x = "é😀"; parallel.unreduced_psum(1, "i")\n'}).run("--check")
+    assert re.fullmatch(r"a\.py:2:11: typed-collective .+ \[safe fix\]\n", run.stdout)
+    assert run.status == 1 and "Checked 1 file: 1 with a safe fix." in run.stderr
+
+
+def test_json_separates_what_is_fixed_from_what_is_left(tree):
+    tree.write({"a.py": calls(1), "b.py": "from jax.experimental.maps import xmap\n", "c.py": calls(1) + "("})
+    report = json.loads(tree.run("--format", "json").raw)
+    assert [(f["path"], f["line"], f["column"], f["fix"]) for f in report["fixed"]] == [
+        ("a.py", 2, 6, "safe")
+    ]
+    assert [(f["path"], f["fix"]) for f in report["findings"]] == [("b.py", None)]
+    assert [error["path"] for error in report["errors"]] == ["c.py"]
+    assert report["version"] == 1
+
+
+def test_sarif(tree):
+    (run,) = json.loads(tree.write({"a b/é#.py": calls(1)}).run("--check", "--format", "sarif").raw)["runs"]
+    (result,) = run["results"]
+    assert run["tool"]["driver"]["rules"][result["ruleIndex"]]["id"] == result["ruleId"] == "typed-collective"
+    place = result["locations"][0]["physicalLocation"]
+    assert place["artifactLocation"]["uri"] == "a%20b/%C3%A9%23.py"
+    assert (place["region"]["startLine"], place["region"]["startColumn"]) == (2, 6)
+
+
+def test_github_annotations_are_escaped(tree):
+    (line,) = tree.write({HOSTILE: calls(1)}).run("--check", "--format", "github").stdout.splitlines()
+    assert line.startswith(r"::error file=a\x1b]0;x\x07%2Cb%3A%0A%3A%3Aerror%3A%3A%25.py,line=2,col=6,")
+
+
+@pytest.mark.parametrize("flags", [["--check"], ["--dry-run"], ["-i"], []])
+def test_control_characters_in_a_path_stay_text(tree, flags):
+    run = tree.write({HOSTILE: calls(1), f"bad{HOSTILE}": calls(1) + "("}).run(*flags, stdin="y\n")
+    assert not re.search(r"[\x1b\x07]|^::", run.stdout + run.stderr, re.MULTILINE)
+
+
+def test_statistics(tree):
+    run = tree.write({"a.py": calls(1, 2)}).run("--statistics")
+    assert run.stdout.splitlines()[1].split() == ["typed-collective", "2", "2", "0", "0", "0"]
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_every_rule_is_listed_and_explained(tree, name):
+    assert tree.run("--explain", name).stdout.startswith(f"# {name}\n\n")
+    assert re.search(rf"(?m)^{name} +(core|upgrade) +\S", tree.run("--list-rules").stdout)

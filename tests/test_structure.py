@@ -1,0 +1,74 @@
+"""The shape of the codebase, as docs/architecture.md gives it."""
+
+import ast
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from jaxfix.codemods.rules.registry import RULES
+
+ROOT = Path(__file__).resolve().parent.parent
+LAYERS = ["cli", "codemods", "codemods/rules", "codemods/editing", "codemods/analysis", "codemods/sources"]
+SOURCES = sorted(path.relative_to(ROOT) for top in ("cli", "codemods") for path in (ROOT / top).rglob("*.py"))
+
+
+def layer(path):
+    return max(index for index, folder in enumerate(LAYERS) if f"{path}/".startswith(f"{folder}/"))
+
+
+def imported(path):
+    for node in ast.walk(ast.parse((ROOT / path).read_text())):
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_imports_run_only_down_the_layers():
+    upward = [
+        (str(path), name)
+        for path in SOURCES
+        for name in imported(path)
+        if name.startswith(("jaxfix.cli", "jaxfix.codemods"))
+        and layer(name.removeprefix("jaxfix.").replace(".", "/")) < layer(path.as_posix())
+    ]
+    assert upward == []
+
+
+@pytest.mark.parametrize("banned", ["jax", "jaxlib", "numpy"])
+def test_the_product_never_imports_jax(banned):
+    assert [
+        path for path in SOURCES if any(name.partition(".")[0] == banned for name in imported(path))
+    ] == []
+
+
+def test_only_the_command_prints():
+    printing = re.compile(r"^\s*print\(|sys\.std(out|err)|import click", re.MULTILINE)
+    assert [p for p in SOURCES if p.parts[0] != "cli" and printing.search((ROOT / p).read_text())] == []
+
+
+def test_the_engine_knows_no_rule_by_name():
+    engine = [path for path in SOURCES if path.parts[0] == "codemods" and "rules" not in path.parts]
+    assert [(p, name) for p in engine for name in RULES if f'"{name}"' in (ROOT / p).read_text()] == []
+
+
+def test_every_package_is_shipped():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    assert set(listed) == {"jaxfix"} | {".".join(["jaxfix", *path.parent.parts]) for path in SOURCES}
+
+
+def test_every_rule_has_golden_cases():
+    assert {path.parts[-3] for path in ROOT.glob("golden/*/*/case.toml")} == set(RULES)
+
+
+def test_a_clean_file_loads_neither_libcst_nor_the_evaluator(tree):
+    tree.write({"a.py": "import jax.numpy as jnp\n\nx = jnp.ones(3)\n"})
+    command = [sys.executable, "-X", "importtime", "-m", "jaxfix", "--check", "a.py"]
+    loaded = subprocess.run(command, cwd=tree.root, capture_output=True, text=True, check=True).stderr
+    assert "jaxfix.codemods.pipeline" in loaded
+    assert "libcst" not in loaded and "evaluator" not in loaded
