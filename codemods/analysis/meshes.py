@@ -90,6 +90,10 @@ def axis_types(types: tuple[str, ...]) -> tuple[str, ...]:
     return types[:1] if len(set(types)) == 1 else types
 
 
+def is_mesh(value: Value) -> bool:
+    return isinstance(value, Call) and value.name in _MAKERS + _CLASSES
+
+
 def meshes_of(evaluator: Evaluator, mesh: Lazy, release: Version) -> list[Mesh]:
     """Each mesh that an expression may be, under a JAX release. `None` is `NO_MESH`."""
     options = possibilities(evaluator.value(mesh))
@@ -140,7 +144,12 @@ def _sizes_differ(one: int | None, other: int | None) -> bool | None:
 def _mesh(evaluator: Evaluator, value: Value, release: Version) -> Mesh:
     if value == Const(None):
         return NO_MESH
-    if not isinstance(value, Call) or value.name not in _MAKERS + _CLASSES:
+    match value:
+        case Attribute(
+            Call(External("jax.NamedSharding" | "jax.sharding.NamedSharding")) as sharding, "mesh"
+        ):
+            value = evaluator.value(sharding.argument(0, "mesh") or value)
+    if not isinstance(value, Call) or not is_mesh(value):
         return Mesh(identity=value)
     names = evaluator.constant(value.argument(1, "axis_names"))
     names = (names,) if isinstance(names, str) else names if isinstance(names, tuple) else None
@@ -203,7 +212,7 @@ def _layout(
     """The shape of an array of devices, and which ones they are."""
     value = evaluator.value(array) if array and depth else None
     match value:
-        case Call(External(name), ()) if name in _DEVICE_LISTS:
+        case Call(External(name)) if name in _DEVICE_LISTS:
             return (ALL_DEVICES,), Devices()
         case Call(External(name), (source, *_)) if name in _COPIES:
             return _layout(evaluator, source, depth - 1)
@@ -218,6 +227,10 @@ def _layout(
             return _sizes(evaluator, value.argument(0, "mesh_shape")), devices
         case Item(source, Call(External("builtins.slice"), bounds)):
             return _sliced(evaluator, source, list(map(evaluator.value, bounds)), depth)
+        case Item(source, Const(int(row))) if row >= 0:
+            match _layout(evaluator, source, depth - 1):
+                case (_, int(length)), Devices(0, _, 1):
+                    return (length,), Devices(row * length, (row + 1) * length)
         case Unknown(Expr(node=ast.Subscript(base, ast.Slice(lower, upper, step))) as expr):
             ends = [evaluator.value(expr.at(end)) if end else Const(None) for end in (lower, upper, step)]
             return _sliced(evaluator, expr.at(base), ends, depth)

@@ -28,6 +28,7 @@ SET_MESH = frozenset(
     for module in ("jax", "jax.sharding", "jax._src.sharding_impls")
     for name in ("set_mesh", "use_mesh")
 )
+EXIT_STACK = "contextlib.ExitStack"
 ROLES = {
     f"{module}.{word}": word for module in (REAL_MODULE, BEHAVIOR_MODULE, *INVENTED_MODULES) for word in WORDS
 }

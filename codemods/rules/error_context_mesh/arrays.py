@@ -30,7 +30,7 @@ _VECTORS = ("arange", "flatten", "linspace", "ravel")
 _FROM_SHAPE = ("empty", "full", "ones", "zeros")
 _CREATORS = ("arange", "array", "asarray", "eye", "linspace", *_FROM_SHAPE)
 _METHODS = _REDUCTIONS | _ELEMENTWISE | {"reshape", *_VECTORS}
-_MOVES = ("jax.device_put", "jax.reshard", "jax.sharding.reshard")
+_MOVES = ("jax.device_put", "jax.reshard", "jax.sharding.reshard", "jax.lax.with_sharding_constraint")
 
 
 class Mapped(Value):
@@ -69,16 +69,18 @@ class Arrays:
         is_number = isinstance(value, Const) and isinstance(value.value, int | float)
         return _NUMBER if is_number else self.of(value)
 
+    def predicate(self, check: Expr, given: Lazy | None) -> Array:
+        found = self.of(given)
+        is_fresh = found.kind == "jax" and found.home is NO_MESH
+        return found._replace(is_stranded=is_fresh and self._mesh_at(check) not in (None, NO_MESH))
+
     def _computed(self, expr: Expr, operands: list[Array], kind: str | None = None) -> Array:
         """The result of an elementwise operation. A JAX array takes on the mesh that it is computed under."""
         kinds = {operand.kind for operand in operands}
-        ranks = [operand.rank for operand in operands if operand.rank is not None]
-        is_guess = any(operand.rank_is_guess or operand.rank is None for operand in operands)
-        is_open = any(operand.rank is None and operand.kind for operand in operands)
-        rank = max(ranks) if ranks and not is_open and (not is_guess or _has_scalar_array(operands)) else None
+        rank, is_guess = _broadcast(operands)
         if kind == "numpy" or (kind is None and "jax" not in kinds):
             if kind is None and None in kinds:
-                return Array()
+                return Array(None, rank, None, is_guess)
             return Array("number" if kinds == {"number"} and not kind else "numpy", rank, NO_MESH, is_guess)
         homes = [operand.home for operand in operands]
         home = next((home for home in homes if home and home is not NO_MESH), None) or self._mesh_at(expr)
@@ -94,14 +96,20 @@ class Arrays:
         if call.name == "jax.device_get":
             return first._replace(kind="numpy", home=NO_MESH)
         if call.name in _MOVES:
-            return first._replace(kind="jax", home=self._placement(expr, call.argument(1, "device")))
+            sharding = call.argument(1, "device", "out_shardings", "shardings")
+            return first._replace(
+                kind="jax", home=self._placement(expr, sharding) if sharding else first.home
+            )
         if package.startswith(("jax.numpy", "jax.nn", "jax.lax", "numpy")):
             kind = "numpy" if package.startswith("numpy") else "jax"
             return self._library_call(expr, word, call, kind, depth)
         if found := invocations(self.evaluator, expr):
             returns = returns_of(found[0].function.node) or []
-            layers = {layer.name for layer in found[0].through}
-            if len(found) > 1 or len(returns) != 1 or layers - {"jax.jit"}:
+            layers = found[0].through
+            is_plain = all(
+                layer.name == "jax.jit" and "out_shardings" not in layer.call.keywords for layer in layers
+            )
+            if len(found) > 1 or len(returns) != 1 or not is_plain:
                 return Array()
             result = self.of(Expr(found[0].function.module, returns[0], found[0].frame), depth)
             return self._computed(expr, [result], "jax") if layers else result
@@ -136,13 +144,13 @@ class Arrays:
             return 1 if isinstance(value, Const) else None
         return 0 if word in _SCALARS else 1 if word in _VECTORS else None
 
-    def _placement(self, expr: Expr, sharding: Lazy | None) -> Mesh | None:
-        value = self.evaluator.value(sharding) if sharding else None
+    def _placement(self, expr: Expr, sharding: Lazy) -> Mesh | None:
+        value = self.evaluator.value(sharding)
         word = value.name.rpartition(".")[2] if isinstance(value, Call) else ""
         if isinstance(value, Call) and word == "NamedSharding":
             return self._only_mesh(value.argument(0, "mesh"))
         home = self._mesh_at(expr)
-        return home if value is None or (word in ("P", "PartitionSpec") and home is not NO_MESH) else None
+        return home if word in ("P", "PartitionSpec") and home is not NO_MESH else None
 
     def _only_mesh(self, mesh: Lazy | None) -> Mesh | None:
         found = meshes_of(self.evaluator, mesh, self.release) if mesh else []
@@ -157,14 +165,19 @@ class Arrays:
                     break
                 for item in reversed(node.items) if isinstance(node, ast.With) else ():
                     value = self.evaluator.value(expr.at(item.context_expr))
-                    if not isinstance(value, Call) or not value.name:
+                    if not isinstance(value, Call) or value.name in ("", api.EXIT_STACK):
                         return None
-                    if value.name in api.SET_MESH:
+                    is_given = api.ROLES.get(value.name) == api.CONTEXT and bool(value.args or value.keywords)
+                    if value.name in api.SET_MESH or is_given:
                         return self._only_mesh(value.argument(0, "mesh"))
             expr = expr.frame.site if expr.frame else None
         return NO_MESH
 
 
-def _has_scalar_array(operands: list[Array]) -> bool:
-    """In `jnp.sum(x) > limit` an unknown `limit` is most likely a number."""
-    return any(operand.rank == 0 and operand.kind != "number" for operand in operands)
+def _broadcast(operands: list[Array]) -> tuple[int | None, bool]:
+    """The rank, and whether it is a guess: in `jnp.sum(x) > limit`, `limit` is most likely a number."""
+    ranks = [operand.rank for operand in operands if operand.rank is not None]
+    if len(ranks) == len(operands):
+        return max(ranks, default=None), any(operand.rank_is_guess for operand in operands)
+    first, is_open = operands[0], any(operand.rank is None and operand.kind for operand in operands)
+    return (0, True) if first.rank == 0 and first.kind != "number" and not is_open else (None, False)

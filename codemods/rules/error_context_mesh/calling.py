@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
-from jaxfix.codemods.analysis.calls import Layer, Target, targets
+from jaxfix.codemods.analysis.calls import Layer, Target, layer_of, targets
+from jaxfix.codemods.analysis.meshes import is_mesh
 from jaxfix.codemods.analysis.scopes import FunctionNode
 from jaxfix.codemods.analysis.values import (
     Attribute,
@@ -19,6 +21,7 @@ from jaxfix.codemods.analysis.values import (
     Item,
     Items,
     Lazy,
+    Partial,
     Unknown,
     Value,
 )
@@ -31,12 +34,16 @@ from jaxfix.codemods.rules.error_context_mesh.steps import How, Place, Steps
 if TYPE_CHECKING:
     from jaxfix.codemods.rules.error_context_mesh.tracing import Tracer
 
-_MOST_FRAMES = 32  # calls of one function that are traced with their own arguments
+_MOST_FRAMES = 16  # calls of one function that are traced with all their arguments; as many again with some
 _UNCACHED = frozenset(
     "grad value_and_grad jacfwd jacrev jacobian hessian vjp jvp vmap filter_grad filter_value_and_grad "  # noqa: SIM905
-    "filter_vmap named_call named_scope annotate_function staticmethod cache lru_cache contextmanager "
-    "tree_map tree_map_with_path tree_reduce map_with_path reduce".split()
+    "filter_vmap".split()
 )
+_PLAIN = frozenset(
+    "named_call named_scope annotate_function staticmethod cache lru_cache contextmanager tree_map "  # noqa: SIM905
+    "tree_map_with_path tree_reduce map_with_path reduce".split()
+)
+_CACHED = How.TRANSFORMED | How.TRACED
 _PLAIN_MAPS = ("builtins.map", "jax.tree.map")
 _TRACES_ONLY = (".lower", ".trace", ".eval_shape", "jax.eval_shape", "jax.make_jaxpr")
 _THREADS = {"threading.Thread": (1, "target"), "threading.Timer": (1, "function")}
@@ -49,7 +56,7 @@ class Calls:
         self.arrays = Arrays(self.evaluator, release)
         self.implicit = api.implicit_checks() if has_implicit_checks else {}
         self.followed: set[FunctionNode] = set()
-        self._bodies: dict[FunctionNode, dict[Frame | None, Steps]] = {}
+        self._bodies: dict[FunctionNode, dict[Hashable, Steps]] = {}
         self._running: set[FunctionNode] = set()
 
     def call(self, expr: Expr) -> Steps:
@@ -59,6 +66,10 @@ class Calls:
         if (elsewhere := self._in_thread(expr, call)) is not None:
             return elsewhere
         match call.func:
+            case External("builtins.map") if call.args and (mapped := self._mapped(expr, call)):
+                return mapped
+            case Attribute(Instance() as model, "apply" | "init"):  # a Flax module
+                return self._targets(expr, Call(model, call.args[1:], site=expr, open=True))
             case Call(Attribute(Call(Attribute(_, "lower")) as lowered, "compile")):
                 source = lowered.func.base if isinstance(lowered.func, Attribute) else lowered.func
                 while isinstance(source, Call) and isinstance(source.func, Attribute):  # `.trace(x).lower()`
@@ -74,6 +85,17 @@ class Calls:
         if not categories or (result := self.arrays.of(expr)).kind not in ("jax", None):
             return ()
         return (s.Check(Place(expr.module, expr.node), result._replace(rank=None), categories),)
+
+    def _mapped(self, expr: Expr, call: Call) -> Steps:
+        """`map(function, ...)` over items that are known."""
+        rows = self.evaluator.passes(Call(External("builtins.zip"), call.args[1:])) or []
+        function = self.evaluator.value(call.args[0])
+        passes = [
+            self._targets(expr, Call(function, row.items, site=expr))
+            for row in rows
+            if isinstance(row, Items)
+        ]
+        return (s.Loop(tuple(passes), repeats=False),) if any(passes) else ()
 
     def _targets(self, expr: Expr, call: Call) -> Steps:
         found = list(targets(self.evaluator, call))
@@ -94,7 +116,7 @@ class Calls:
         if isinstance(call.func, Function):
             return self.body(call.func, call)
         if role == api.CHECK:
-            return (s.Check(place, self.arrays.of(call.argument(0, "pred"))),)
+            return (s.Check(place, self.arrays.predicate(expr, call.argument(0, "pred"))),)
         if role == api.RAISE:
             return (s.Raise(place),)
         if categories := self.implicit.get(call.name):
@@ -109,15 +131,31 @@ class Calls:
             return ()
         known = self._bodies.setdefault(node, {})
         frame = self.evaluator.frame(function, call)
-        key = frame if frame in known or len(known) < _MOST_FRAMES else None
+        key: Hashable = frame
+        if frame not in known and len(known) >= _MOST_FRAMES:
+            arguments = self._essentials(frame)
+            if (key := (function, *arguments.items())) not in known and len(known) >= 2 * _MOST_FRAMES:
+                key, arguments = None, {}
+            frame = Frame(function, arguments)
         if key not in known:
             self._running.add(node)
             try:
-                known[key] = self.tracer.function(key or Frame(function, {}))
+                known[key] = self.tracer.function(frame)
             finally:
                 self._running.remove(node)
         self.followed.add(node)
         return (s.Call(known[key]),) if known[key] else ()
+
+    def _essentials(self, frame: Frame) -> dict[str, Value]:
+        """The arguments that are meshes or may lead to code. Many calls differ only in the others."""
+        values = {name: self.evaluator.value(argument) for name, argument in frame.arguments.items()}
+        return {
+            name: value
+            for name, value in values.items()
+            if isinstance(value, Function | Instance | Partial)
+            or is_mesh(value)
+            or layer_of(self.evaluator, value)
+        }
 
     def _handed_over(self, expr: Expr, call: Call) -> Steps:
         """Outside code that is given a function with a check in it may run it, at any time."""
@@ -125,7 +163,7 @@ class Calls:
             return ()
         given = [self.evaluator.value(argument) for argument in call.args if _may_be_function(argument)]
         found = (target.call for value in given for target in targets(self.evaluator, Call(value, open=True)))
-        followed = set(self.followed)
+        followed, self.followed = self.followed, set()  # they remain programs of their own
         has_check = any(self.body(inner.func, inner) for inner in found if isinstance(inner.func, Function))
         self.followed = followed
         return (s.Opaque(Place(expr.module, expr.node)),) if has_check else ()
@@ -166,14 +204,14 @@ class Calls:
 
 def _how(layer: Layer, expr: Expr) -> How:
     word = layer.name.rpartition(".")[2]
+    if layer.name in _PLAIN_MAPS or word in _PLAIN or not layer.is_known:
+        return How.DIRECTLY
     if layer.name in _TRACES_ONLY:
         is_compiled = word in ("lower", "trace") and expr.module.mentions("compile")
-        return How.TRACED | How.NOT_RUN | (How.COMPILED if is_compiled else How.DIRECTLY)
+        return _CACHED | How.NOT_RUN | (How.COMPILED if is_compiled else How.DIRECTLY)
     if word == "shard_map":
-        return How.TRACED | How.SHARD_MAPPED
-    if layer.name in _PLAIN_MAPS:
-        return How.LOOPED
-    return How.DIRECTLY if word in _UNCACHED or not layer.is_known else How.TRACED
+        return _CACHED | How.SHARD_MAPPED
+    return How.TRANSFORMED if word in _UNCACHED else _CACHED
 
 
 def _is_opaque(callee: Value) -> bool:

@@ -33,8 +33,8 @@ class Fault(Enum):
         "from the mapped function and call `set_error_if` on the whole batch."
     )
     NUMPY = (
-        f'The predicate is a NumPy value, which is on no mesh, so JAX raises "{SAME_MESH}" and a context does '
-        "not help. Place the data with `jax.device_put` first, or test it in plain Python."
+        f'The predicate is a NumPy value, which is on no mesh, so JAX raises "{SAME_MESH}" and a context '
+        "does not help. Place the data with `jax.device_put` first, or test it in plain Python."
     )
     OTHER_MESH = (
         "The predicate does not live on the mesh in force, so JAX raises a ValueError and a context does "
@@ -61,6 +61,10 @@ def conflict(state: Mesh, use: Mesh, release: Version) -> bool | None:
     return False if axes is False and devices is False else None
 
 
+def agree(one: Mesh, other: Mesh, release: Version) -> bool:
+    return conflict(one, other, release) is False and conflict(other, one, release) is False
+
+
 def error_text(state: Mesh, use: Mesh) -> str:
     """The words in which JAX rejects a pair of meshes."""
     if state.is_explicit and (use is NO_MESH or (use.is_explicit and axes_differ(state, use))):
@@ -83,8 +87,10 @@ def fault_of(predicate: Array, how: How, mesh: Mesh, state: Mesh, release: Versi
         return Fault.OTHER_MESH
     if not mesh.is_explicit or (state is NO_MESH and release < STATE_IS_COMMITTED):
         return None
-    if How.TRACED not in how and home is NO_MESH:
-        return Fault.OTHER_MESH if predicate.kind == "jax" else Fault.NUMPY
+    if How.TRANSFORMED not in how and predicate.kind in ("numpy", "number"):
+        return Fault.NUMPY
+    if How.TRANSFORMED not in how and predicate.is_stranded:
+        return Fault.OTHER_MESH
     if predicate.rank is not None and (predicate.rank == 0 or mesh.rank not in (None, predicate.rank)):
         return Fault.LIKELY_RANK if predicate.rank_is_guess else Fault.RANK
     return None

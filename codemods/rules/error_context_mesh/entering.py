@@ -24,14 +24,13 @@ from jaxfix.codemods.analysis.values import (
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh import steps as s
-from jaxfix.codemods.rules.error_context_mesh.steps import Holds, Place, Site, Steps
+from jaxfix.codemods.rules.error_context_mesh.steps import Holds, Site, Steps
 
 if TYPE_CHECKING:
     from jaxfix.codemods.rules.error_context_mesh.tracing import Here, Tracer
 
 With = ast.With | ast.AsyncWith
 
-_STACK = "contextlib.ExitStack"
 _DEEPEST_MANAGER = 6
 
 
@@ -78,7 +77,7 @@ class Entries:
             return (s.Scope(opening + (inside if has_mesh else body)),)
         if isinstance(value, Instance):
             return self._class_manager(expr, value, inside, body)
-        if _name(value) == _STACK:
+        if _name(value) == api.EXIT_STACK:
             return (s.Scope(body),) if body else ()
         return self._generator_manager(value, inside, body) if isinstance(value, Call) else body
 
@@ -92,10 +91,10 @@ class Entries:
 
     def _opening(self, expr: Expr, value: Value, lasting: bool = False) -> Steps:
         """What entering one of JAX's own managers does, or one of several."""
-        arms = [self._opening_one(expr, option, lasting) for option in possibilities(value)]
+        arms = [self._opening_one(option, lasting) for option in possibilities(value)]
         return self.tracer.choice(arms, None if self.evaluator.varies(expr) else s.Question(value))
 
-    def _opening_one(self, expr: Expr, value: Value, lasting: bool) -> Steps:
+    def _opening_one(self, value: Value, lasting: bool) -> Steps:
         if not isinstance(value, Call):
             return ()
         if value.name in api.SET_MESH and (given := value.argument(0, "mesh")):
@@ -103,7 +102,7 @@ class Entries:
             question = None if len(meshes) == 1 or self.evaluator.varies(given) else s.Question(tuple(meshes))
             return self.tracer.choice([(s.SetMesh(mesh, lasting),) for mesh in meshes], question)
         if _role(value) == api.CONTEXT:
-            return (s.NewState(Place(expr.module, expr.node)),)
+            return (s.NewState(),)
         if _role(value) == api.BEHAVIOR:
             chosen = {name: value.argument(None, name, "all") for name in api.CATEGORIES}
             return (s.SetBehavior(tuple((name, self._is_on(on)) for name, on in chosen.items() if on)),)
@@ -165,14 +164,24 @@ class Entries:
             case Call(External(name)) if name in api.SET_MESH:
                 return self._opening(expr, call, lasting=True) if _is_global_call(expr) else ()
             case Call(Attribute(_, "enter_context"), (manager,)):
-                return self._opening(expr, self.evaluator.value(manager))
+                return self._left_open(expr, self.evaluator.value(manager))
             case Call(Attribute(manager, "__enter__")):
-                return self._opening(expr, manager)
+                return self._left_open(expr, manager)
             case Call(External("jax.config.update" | "jax._src.config.update"), (option, behavior)):
                 category = str(self.evaluator.constant(option)).removeprefix(api.OPTION_PREFIX)
                 is_ours = category in api.CATEGORIES
                 return (s.SetBehavior(((category, self._is_on(behavior)),), lasting=True),) if is_ours else ()
         return None
+
+    def _left_open(self, expr: Expr, manager: Value) -> Steps:
+        """Entering a manager by hand. Of one of the project's, only its mesh and context are kept."""
+        if opening := self._opening(expr, manager):
+            return opening
+        steps = self._entered(expr, manager, None, ())
+        meshes = [step for step in s.nested(steps, in_scopes=True) if isinstance(step, s.SetMesh)]
+        has_context = Holds.CONTEXT in self.tracer.contents.of(steps)
+        mesh = meshes if len(meshes) < 2 else [s.SetMesh(Mesh(identity=manager))]
+        return (*mesh, *[s.NewState()] * has_context)
 
 
 def _name(value: Value) -> str:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 
 from jaxfix.codemods.analysis.crash import Crash
-from jaxfix.codemods.analysis.meshes import NO_MESH, Devices, Mesh, axis_types
+from jaxfix.codemods.analysis.meshes import NO_MESH, Devices, Mesh, axes_differ, axis_types
 from jaxfix.codemods.rules.error_context_mesh import steps as s
-from jaxfix.codemods.rules.error_context_mesh.conflicts import OTHER_DEVICES, SAME_MESH
-from jaxfix.codemods.rules.error_context_mesh.planning import Run
+from jaxfix.codemods.rules.error_context_mesh.conflicts import OTHER_DEVICES, SAME_MESH, Fault
 from jaxfix.codemods.rules.error_context_mesh.simulation import Program, Witness, simulate
 from jaxfix.codemods.rules.error_context_mesh.steps import How, Place, Site
+from jaxfix.codemods.rules.error_context_mesh.survey import Run
 
 _MESH = re.compile(r"\bAbstractMesh\(([^=]{0,400}?),? ?axis_types=[({]([^)}]{0,400})")
 _AXIS = re.compile(r"'([^']*)': (\d{1,9})")
@@ -51,19 +51,35 @@ def _has_frame(crash: Crash, path: str, first: int, last: int) -> bool:
     return any(frame.path == path and first <= frame.line <= last for frame in crash.frames)
 
 
-def with_evidence(runs: list[Run], crash: Crash, state: Mesh) -> list[Run]:
+def with_evidence(runs: list[Run], crash: Crash) -> list[Run]:
     """The runs, with the logged failure made certain in those that can lead to it."""
-    failed = [(site, use) for run in runs for site, usage in run.outcome.usage.items() for use in usage.uses]
-    failed = [(site, use) for site, use in failed if is_logged(crash, use)]
+    usages = [entry for run in runs for entry in run.outcome.usage.items()]
+    failed = [(site, use) for site, usage in usages for use in usage.uses if is_logged(crash, use)]
     # The `with` inside a context manager is in no frame, and neither is code under no mesh.
-    sites: set[Site | None] = {site for site, _ in failed if site and is_on_the_path(crash, site)} or {
-        site for site, _ in failed
-    }
-    witness = Witness(frozenset(use for _, use in failed), frozenset(sites))
+    on_the_path: set[Site | None] = {site for site, _ in failed if site and is_on_the_path(crash, site)}
+    sites = frozenset(on_the_path or (site for site, _ in failed))
+    in_force = [mesh for site, usage in usages if site in sites for mesh in usage.meshes]
+    fault, meshes = _logged_fault(crash.message, in_force), logged_meshes(crash.message)
+    if not failed or not (fault or meshes):
+        return runs
+    witness = Witness(frozenset(use for _, use in failed), sites, fault)
     replayed = [_replayed(run, run.program._replace(witness=witness)) for run in runs]
-    if any(shows_clash(run) for run in replayed):
+    if fault or not meshes or any(map(shows_clash, replayed)):
         return replayed
-    return [_replayed(run, _after_unseen_use(run.program, state)) for run in replayed]
+    return [_replayed(run, _after_unseen_use(run.program, meshes[0], failed[0][1])) for run in replayed]
+
+
+def _logged_fault(message: str, in_force: list[Mesh]) -> Fault | None:
+    """A failure that the message shows to lie with the predicate, so that no context would help."""
+    if "applied to the function 'any'" in message:
+        return Fault.RANK
+    if "with vmapped value" in message:
+        return Fault.VMAP
+    _, predicate = (logged_meshes(message) if SAME_MESH in message else None) or (None, None)
+    if predicate and "Manual" in (predicate.types or ()):
+        return Fault.SHARD_MAP
+    is_elsewhere = predicate and all(axes_differ(mesh, predicate) for mesh in in_force)
+    return Fault.OTHER_MESH if is_elsewhere else None
 
 
 def shows_clash(run: Run) -> bool:
@@ -84,10 +100,7 @@ def _replayed(run: Run, program: Program) -> Run:
     return Run(program, simulate(program)) if is_involved else run
 
 
-def _after_unseen_use(program: Program, state: Mesh) -> Program:
+def _after_unseen_use(program: Program, state: Mesh, place: Place) -> Program:
     """Code that the source does not connect with this program has already made the state."""
-    place = next(iter(program.witness.places), None)
-    if place is None:
-        return program
     unseen = s.Scope((s.SetMesh(state), s.Call((s.Check(place, s.Array()),), How.NOT_RUN)))
     return program._replace(steps=(unseen, *program.steps))

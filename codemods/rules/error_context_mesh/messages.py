@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh
 from jaxfix.codemods.rules.error_context_mesh.conflicts import OTHER_DEVICES, error_text
-from jaxfix.codemods.rules.error_context_mesh.planning import Plan, Remark
 from jaxfix.codemods.rules.error_context_mesh.simulation import Clash
 from jaxfix.codemods.rules.error_context_mesh.steps import Place, Site
+from jaxfix.codemods.rules.error_context_mesh.verdicts import Plan, Remark
 
 Where = Callable[[Place], str]
 
@@ -39,10 +39,13 @@ def clash(found: Clash, logged: tuple[Mesh, Mesh] | None, where: Where) -> str:
 
 
 def remedy(plan: Plan, where: Where) -> str:
-    actions = [f"{_action(site, plan)} at {where(site.place)}" for site in plan.wrapped]
-    actions += ["moves the `raise_if_error()` that follows into the block"] * bool(plan.moved)
+    places: dict[str, list[str]] = {}
+    for site in sorted(plan.changes.wrapped, key=lambda site: site.place.order):
+        places.setdefault(_action(site, plan), []).append(where(site.place))
+    actions = [f"{action} at {_listed(found)}" for action, found in places.items()]
+    actions += ["moves the `raise_if_error()` that follows into the block"] * bool(plan.changes.moved)
     text = f"The fix {_listed(actions)}."
-    if plan.cleared:
+    if plan.clearings:
         text += (
             " A cached trace would keep writing to a discarded state, so it also adds "
             "`jax.clear_caches()`: every entry then recompiles everything in the process, so enter the "
@@ -63,6 +66,6 @@ def _action(site: Site, plan: Plan) -> str:
     return "enters the mesh first and drops the argument" if site in plan.needs_mesh else "drops the argument"
 
 
-def _listed(actions: list[str]) -> str:
-    shown = actions if len(actions) <= 4 else [*actions[:3], f"makes {len(actions) - 3} more such changes"]
+def _listed(parts: list[str]) -> str:
+    shown = parts if len(parts) <= 5 else [*parts[:4], f"{len(parts) - 4} more"]
     return " and ".join([", ".join(shown[:-1]), shown[-1]] if len(shown) > 1 else shown)

@@ -10,7 +10,7 @@ from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.references import binding_of, references, uses_of_names
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
 from jaxfix.codemods.analysis.skim import skim_of
-from jaxfix.codemods.analysis.values import Expr, Frame, Function
+from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh import steps as s
@@ -37,24 +37,34 @@ def find_programs(evaluator: PassEvaluator, modules: list[Module], release: Vers
     tracer = Tracer(evaluator, release, has_implicit_checks)
     starts = _users(evaluator, modules)
     imports = _Imports(tracer, {module.path for module, function in starts if function is None})
-    traced: dict[Start, Steps] = {}
+    traced: dict[Start, list[Steps]] = {}
     called: set[FunctionNode] = set()
-    for module, function in sorted(starts[::-1], key=lambda start: start[1] is not None):
+    starts.sort(key=lambda start: start[1] is None)
+    for module, function in reversed(
+        starts
+    ):  # likely callers first, so that few functions are traced in vain
         if function is None:
-            traced[module, None] = imports.before(module) + tracer.module(module, is_script=True)
-        elif function not in tracer.calls.followed:
-            steps = tracer.function(Frame(Function(module, function), {}))
-            traced[module, function] = steps and (
-                *imports.before(module),
-                *imports.own(module),
-                s.Call(steps),
-            )
-        called |= tracer.calls.followed - ({function} - called)  # recursion does not make it a callee
+            traced[module, None] = [imports.before(module) + tracer.module(module, is_script=True)]
+        elif function not in called:
+            bodies = filter(None, map(tracer.function, _outside_calls(evaluator, Function(module, function))))
+            traced[module, function] = [
+                (*imports.before(module), *imports.own(module), s.Call(b)) for b in bodies
+            ]
+        called |= tracer.calls.followed - {function}  # recursion does not make it a callee
+        tracer.calls.followed.clear()
     return [
-        Program(steps, release, is_script=function is None)
-        for (module, function), steps in sorted(traced.items(), key=lambda entry: _position(entry[0]))
-        if function not in called and tracer.contents.of(steps) != Holds.NOTHING
+        Program(steps, release, is_script=start[1] is None)
+        for start in sorted(traced, key=_position)
+        for steps in traced[start]
+        if start[1] not in called and tracer.contents.of(steps) != Holds.NOTHING
     ]
+
+
+def _outside_calls(evaluator: PassEvaluator, function: Function) -> Iterator[Frame]:
+    """A caller that is not visible may pass anything, or leave the defaults."""
+    yield Frame(function, {})
+    if function.node.args.defaults or any(function.node.args.kw_defaults):
+        yield evaluator.frame(function, Call(function))
 
 
 def _position(start: Start) -> tuple[str, int]:

@@ -12,9 +12,9 @@ from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.error_context_mesh import api
-from jaxfix.codemods.rules.error_context_mesh.planning import Plan
 from jaxfix.codemods.rules.error_context_mesh.spellings import invented_spellings
 from jaxfix.codemods.rules.error_context_mesh.steps import Site
+from jaxfix.codemods.rules.error_context_mesh.verdicts import Plan
 from jaxfix.codemods.sources.parsing import Span
 
 CLEAR_COMMENT = "# cached traces hold an old error state; recompiles"
@@ -27,8 +27,8 @@ class Rewriter:
 
     def write(self) -> None:
         """A site inside a range that is being indented would overlap it, and is left to the next pass."""
-        ranges = [site for site in self.plan.wrapped if site.item is None]
-        for site in {**self.plan.wrapped, **self.plan.cleared}:
+        ranges = [site for site in self.plan.changes.wrapped if site.item is None]
+        for site in dict.fromkeys([*self.plan.changes.wrapped, *self.plan.clearings]):
             if any(_is_inside(site, outer) for outer in ranges):
                 continue
             statement = site.statements[0]
@@ -48,15 +48,15 @@ class Rewriter:
         elif site.kind == "mesh":
             added = f"{self._context_name(module, item.context_expr)}()"
             self.builder.insert(module, *syntax.insertion_after(module, _item_span(module, item), [added]))
-        if site not in self.plan.cleared and site not in self.plan.moved:
+        if site not in self.plan.clearings and site not in self.plan.changes.moved:
             return
         if not module.owns_its_lines(body[0]) or not module.owns_its_lines(body[-1]):
             raise Declined("the block is written on one line")
         indentation = module.indentation(body[0])
-        if site in self.plan.cleared:
+        if site in self.plan.clearings:
             start = _start_with_comments(module, body[0])
             self.builder.insert(module, start, f"{indentation}{self._clearing(module, item.context_expr)}\n")
-        if site in self.plan.moved and (after := site.next_raise):
+        if site in self.plan.changes.moved and (after := site.next_raise):
             if not module.owns_its_lines(after):
                 raise Declined("the `raise_if_error()` after the block shares its line")
             start, end = module.lines_span(statement)[1], module.lines_span(after)[1]
@@ -100,7 +100,7 @@ class Rewriter:
 
         module, first = site.module, site.statements[0]
         piece = Slice(module, first, site.statements[-1])
-        clearing = [cst.parse_statement(self._clearing(module, first))] if site in self.plan.cleared else []
+        clearing = [cst.parse_statement(self._clearing(module, first))] if site in self.plan.clearings else []
         entry = cst.WithItem(cst.parse_expression(f"{self._context_name(module, first)}()"))
         block = cst.With([entry], piece.indented([*clearing, *piece.statements]))
         self.builder.replace_span(module, piece.start, piece.end, piece.render([block]))

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh
+from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh, axes_differ
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import steps as s
 from jaxfix.codemods.rules.error_context_mesh.conflicts import Fault, conflict, fault_of
 from jaxfix.codemods.rules.error_context_mesh.steps import How, Place, Site, Steps
 
-MAX_WORLDS = 48
+_MOST_WORLDS = 48
+_FEW_WORLDS = 8
+IMPLICIT = "jax.numpy"  # stands for all of its cached checks
 
 
 class Visit(NamedTuple):
@@ -23,11 +25,11 @@ class Visit(NamedTuple):
 
 
 class State(NamedTuple):
-    """One error state: who made it, and the sites whose errors wait in it."""
+    """One error state: who made it, and where the errors that wait in it come from."""
 
     owner: Visit | None = None
-    pending: frozenset[Site | None] = frozenset()
-    maybe_pending: frozenset[Place] = frozenset()
+    pending: frozenset[Place] = frozenset()  # a site, or one check for all the code outside any
+    maybe_pending: Place | None = None
 
 
 class Restore(NamedTuple):
@@ -49,6 +51,7 @@ class World(NamedTuple):
     restore: Restore = Restore()
     leaving: str = ""
     leaving_later: str = ""  # how the block at a manager's `yield` was left
+    ended: frozenset[Visit] = frozenset()  # new contexts whose traces are still cached
     lasting: bool = False  # whether a global call has set a mesh
 
     def with_state(self, state: State) -> World:
@@ -69,6 +72,8 @@ class Usage:
     cached: set[Hashable] = field(default_factory=set)  # the checks it reaches through a cached trace
     entered: How = How.DIRECTLY
     checked: How = How.DIRECTLY
+    outer: set[Site] = field(default_factory=set)  # the sites that it runs inside
+    is_on_default: bool = False
 
     def absorb(self, other: Usage) -> None:
         self.meshes |= other.meshes
@@ -76,6 +81,8 @@ class Usage:
         self.cached |= other.cached
         self.entered |= other.entered
         self.checked |= other.checked
+        self.outer |= other.outer
+        self.is_on_default |= other.is_on_default
 
 
 @dataclass
@@ -85,8 +92,9 @@ class Outcome:
     doubts: dict[Clash, Place] = field(default_factory=dict)  # not known to differ, nor to agree
     faults: dict[Place, tuple[Fault, Site | None]] = field(default_factory=dict)
     discarding: dict[Site, None] = field(default_factory=dict)  # contexts that end with an error pending
-    maybe_discarded: dict[Site, Place] = field(default_factory=dict)
-    unraised: set[Site | None] = field(default_factory=set)
+    maybe_discarding: dict[Site, Place] = field(default_factory=dict)
+    unraised: dict[Place, None] = field(default_factory=dict)
+    stale: dict[Place, None] = field(default_factory=dict)  # checks that write to a state which has ended
     changes_mesh: set[Site] = field(default_factory=set)  # contexts given a mesh that is not in force
     is_complete: bool = True
 
@@ -96,6 +104,7 @@ class Witness(NamedTuple):
 
     places: frozenset[Place] = frozenset()
     sites: frozenset[Site | None] = frozenset()
+    fault: Fault | None = None
 
 
 class Program(NamedTuple):
@@ -107,23 +116,28 @@ class Program(NamedTuple):
     witness: Witness = Witness()
 
 
-def simulate(program: Program, wrapped: Collection[Site] = (), moved: Collection[Site] = ()) -> Outcome:
-    """`wrapped` sites get a context, and the `moved` ones also the raise that follows them."""
-    player = _Player(program, wrapped, moved)
+class Changes(NamedTuple):
+    wrapped: dict[Site, None]  # these get a context,
+    moved: set[Site]  # these also the raise that follows them,
+    cleared: dict[Site, None] | None = None  # and these start with `jax.clear_caches()`, once that is chosen
+
+
+def simulate(program: Program, changes: Changes | None = None) -> Outcome:
+    player = _Player(program, changes or Changes({}, set()))
     player.finish(player.play(program.steps, [World()], How.DIRECTLY))
     return player.outcome
 
 
 class _Player:
-    def __init__(self, program: Program, wrapped: Collection[Site], moved: Collection[Site]) -> None:
-        self.release, self.witness, self.wrapped = program.release, program.witness, wrapped
-        self.moved_raises = {site.next_raise for site in moved if site.next_raise}
+    def __init__(self, program: Program, changes: Changes) -> None:
+        self.release, self.witness, self.changes = program.release, program.witness, changes
+        self.moved_raises = {site.next_raise for site in changes.moved if site.next_raise}
         self.outcome = Outcome()
         self._played: dict[tuple[int, World, How], list[World]] = {}
 
     def finish(self, worlds: list[World]) -> None:
         for world in worlds:
-            self.outcome.unraised |= world.states[0].pending
+            self.outcome.unraised |= dict.fromkeys(sorted(world.states[0].pending, key=lambda p: p.order))
 
     def play(self, steps: Steps, worlds: list[World], how: How) -> list[World]:
         for step in steps:
@@ -133,11 +147,11 @@ class _Player:
 
     def _merged(self, worlds: Iterable[World]) -> list[World]:
         distinct = list(dict.fromkeys(worlds))
-        if len(distinct) > MAX_WORLDS:
+        if len(distinct) > _FEW_WORLDS:
             distinct = _without_idle_answers(distinct)
-        if len(distinct) > MAX_WORLDS:
+        if len(distinct) > _MOST_WORLDS:
             self.outcome.is_complete = False
-        return distinct[:MAX_WORLDS]
+        return distinct[:_MOST_WORLDS]
 
     def _step(self, step: s.Step, world: World, how: How) -> list[World]:
         match step:
@@ -192,28 +206,39 @@ class _Player:
                 ]
 
     def _check(self, check: s.Check, world: World, how: How) -> World:
-        is_array = check.predicate.kind == "jax" or How.TRACED in how
+        place, predicate, state = check.place, check.predicate, world.states[-1]
+        is_array = predicate.kind == "jax" or How.TRACED in how
         if check.categories and not (check.categories & world.categories and is_array):
             return world
-        usage = self._usage(world.site, world.mesh, check.place)
-        usage.checked |= how
+        self._usage(world, place).checked |= how
         if check.categories or How.TRACED in how:
-            usage.cached.add("jax.numpy" if check.categories else check.place)
-        state = world.states[-1]
+            self._cache(world, IMPLICIT if check.categories else place, place)
         owner = state.owner or Visit(world.site, world.mesh)
-        predicate = check.predicate
         if world.lasting and predicate.kind == "jax" and predicate.home is NO_MESH:
-            predicate = predicate._replace(home=None)  # no `with` shows where it was made
-        if fault := fault_of(predicate, how, world.mesh, owner.mesh, self.release):
-            self.outcome.faults.setdefault(check.place, (fault, world.site))
+            predicate = predicate._replace(home=None, is_stranded=False)  # no `with` shows where it was made
+        fault = fault_of(predicate, how, world.mesh, owner.mesh, self.release)
+        if self.witness.fault and place in self.witness.places and world.site in self.witness.sites:
+            fault = self.witness.fault if fault in (None, Fault.LIKELY_RANK) else fault
+        if fault and (predicate.kind or not check.categories):
+            self.outcome.faults.setdefault(place, (fault, world.site))
         # Under no mesh it is the array that decides.
         mesh = predicate.home if world.mesh is NO_MESH else world.mesh
-        if mesh is None and check.place in self.witness.places:
-            mesh = NO_MESH
-        if state.owner and mesh:
-            self._compare(owner, Visit(world.site, mesh), check.place)
-        pending = state.pending if How.NOT_RUN in how else state.pending | {world.site}
+        if state.owner and (mesh or place in self.witness.places):
+            self._compare(owner, Visit(world.site, mesh or NO_MESH), place)
+        source = world.site.place if world.site else next(iter(self.outcome.usage[None].uses))
+        pending = state.pending if How.NOT_RUN in how else state.pending | {source}
         return world.with_state(state._replace(owner=owner, pending=pending))
+
+    def _cache(self, world: World, check: Hashable, place: Place) -> None:
+        """A cached trace concerns its site, and the context whose state it holds."""
+        usage, owner = self.outcome.usage, world.states[-1].owner
+        for site in {world.site, owner.site if owner and len(world.states) > 1 else world.site}:
+            usage.setdefault(site, Usage()).cached.add(check)
+            usage[site].meshes[world.mesh] = None
+        if any(
+            check in usage[site].cached and not axes_differ(mesh, world.mesh) for site, mesh in world.ended
+        ):
+            self.outcome.stale[place] = None
 
     def _raise(self, place: Place, world: World, how: How) -> World:
         state = world.states[-1]
@@ -224,7 +249,7 @@ class _Player:
         if place.node in self.moved_raises:
             return world
         if world.mesh is not NO_MESH:
-            self._usage(world.site, world.mesh, place)
+            self._usage(world, place)
             if state.owner:
                 self._compare(state.owner, Visit(world.site, world.mesh), place)
         return world.with_state(State(state.owner))
@@ -232,13 +257,14 @@ class _Player:
     def _opaque(self, place: Place, world: World) -> World:
         if world.site is None:
             return world
-        self.outcome.usage.setdefault(world.site, Usage()).cached.add(place)
+        self._cache(world._replace(ended=frozenset()), place, place)
         state = world.states[-1]
-        return world.with_state(state._replace(maybe_pending=state.maybe_pending or frozenset([place])))
+        return world.with_state(state._replace(maybe_pending=state.maybe_pending or place))
 
-    def _usage(self, site: Site | None, mesh: Mesh, place: Place) -> Usage:
-        usage = self.outcome.usage.setdefault(site, Usage())
-        usage.meshes[mesh] = usage.uses[place] = None
+    def _usage(self, world: World, place: Place) -> Usage:
+        usage = self.outcome.usage.setdefault(world.site, Usage())
+        usage.meshes[world.mesh] = usage.uses[place] = None
+        usage.is_on_default |= len(world.states) == 1
         return usage
 
     def _compare(self, first: Visit, second: Visit, place: Place) -> None:
@@ -251,27 +277,39 @@ class _Player:
 
     def _region(self, region: s.Region, world: World, how: How) -> list[World]:
         site = region.site
-        usage = self.outcome.usage.setdefault(site, Usage())
-        usage.entered |= how
-        if world.categories:
-            usage.cached.add("jax.numpy")
         if region.mesh and region.mesh != world.mesh:
             self.outcome.changes_mesh.add(site)
             return self._step(s.Scope((s.SetMesh(region.mesh), region)), world, how)
-        has_context = site.kind != "mesh" or site in self.wrapped
+        usage = self.outcome.usage.setdefault(site, Usage())
+        usage.entered |= how
+        usage.outer.update(filter(None, [world.restore.visit and world.restore.visit.site, world.site]))
+        if world.categories:  # any call into JAX may reach one of its cached checks
+            usage.cached.add(IMPLICIT)
+        has_context = site.kind != "mesh" or site in self.changes.wrapped
         fresh = (State(Visit(site, world.mesh)),) if has_context else ()
-        inside = self.play(region.body, [world._replace(site=site, states=world.states + fresh)], how)
+        ended = frozenset() if site in (self.changes.cleared or ()) else world.ended
+        inside = self.play(
+            region.body, [world._replace(site=site, states=world.states + fresh, ended=ended)], how
+        )
         if has_context:
-            inside = [self._leave_context(site, each, len(world.states)) for each in inside]
-        return [each._replace(site=world.site if each.site is site else each.site) for each in inside]
+            inside = [
+                self._leave_context(Visit(site, world.mesh), each, len(world.states)) for each in inside
+            ]
+        return [each._replace(site=world.site) if each.site == site else each for each in inside]
 
-    def _leave_context(self, site: Site, world: World, depth: int) -> World:
-        state = world.states[depth] if depth < len(world.states) else State()
-        if world.leaving or site.next_raise not in self.moved_raises:
+    def _leave_context(self, visit: Visit, world: World, depth: int) -> World:
+        site, state = visit.site, world.states[depth] if depth < len(world.states) else State()
+        if site and (world.leaving or site.next_raise not in self.moved_raises):
             if state.pending:
                 self.outcome.discarding[site] = None
-            for place in state.maybe_pending:
-                self.outcome.maybe_discarded.setdefault(site, place)
+            if state.maybe_pending:
+                self.outcome.maybe_discarding.setdefault(site, state.maybe_pending)
+        if (
+            site in self.changes.wrapped
+            and self.outcome.usage[site].cached
+            and self.changes.cleared is not None
+        ):
+            world = world._replace(ended=world.ended | {visit})
         return world._replace(states=world.states[:depth])
 
     def _call(self, call: s.Call, world: World, how: How) -> list[World]:
@@ -303,7 +341,7 @@ class _Player:
                 worlds = _resumed(self.play(body, worlds, how), "continue")
             return _resumed(worlds, "break")
         seen, pending = {world: None}, [world]
-        while pending and len(seen) <= MAX_WORLDS:
+        while pending and len(seen) <= _MOST_WORLDS:
             start = pending.pop()
             fresh = [each for each in self._once(loop.passes[0], start, how, "continue") if each not in seen]
             seen |= dict.fromkeys(fresh)

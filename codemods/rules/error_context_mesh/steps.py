@@ -22,12 +22,17 @@ class Place(NamedTuple):
     def line(self) -> int:
         return self.module.line_of(self.module.start(self.node))
 
+    @property
+    def order(self) -> tuple[str, int]:
+        return self.module.path, self.module.start(self.node)
+
 
 class How(Flag):
     """The way in which a piece of code comes to run."""
 
     DIRECTLY = 0
     LOOPED = auto()
+    TRANSFORMED = auto()
     TRACED = auto()  # by a transform that caches the trace
     NOT_RUN = auto()  # traced only: `lower`, `eval_shape`
     COMPILED = auto()  # ahead of time
@@ -58,6 +63,7 @@ class Array(NamedTuple):
     home: Mesh | None = None
     rank_is_guess: bool = False
     is_mapped: bool = False
+    is_stranded: bool = False  # made under no mesh, and checked inside a `with` that enters one
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +106,6 @@ class SetBehavior:
 @dataclass(frozen=True, eq=False)
 class NewState:
     """A context that is entered by hand, or by a class. It ends with the enclosing `Scope`."""
-
-    place: Place
 
 
 @dataclass(frozen=True, eq=False)
@@ -235,14 +239,14 @@ class Contents:
         for body in parts(step):
             found |= self.of(body)
         is_closed = isinstance(step, Scope) and any(
-            isinstance(inner, SetMesh) and not inner.lasting for inner in _unscoped(step.body)
+            isinstance(inner, SetMesh) and not inner.lasting for inner in nested(step.body, in_scopes=False)
         )
         return found & ~(Holds.USE | Holds.SWITCH) if is_closed else found
 
 
-def _unscoped(steps: Steps, depth: int = 6) -> Iterator[Step]:
+def nested(steps: Steps, in_scopes: bool, depth: int = 6) -> Iterator[Step]:
     for step in steps:
         yield step
-        if depth and not isinstance(step, Scope):
+        if depth and (in_scopes or not isinstance(step, Scope)):
             for body in parts(step):
-                yield from _unscoped(body, depth - 1)
+                yield from nested(body, in_scopes, depth - 1)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from jaxfix.codemods.analysis.folding import truth
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.scopes import Comprehension, FunctionNode
-from jaxfix.codemods.analysis.values import Expr, Frame, Items
+from jaxfix.codemods.analysis.values import Const, Expr, Frame, Items, Value
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import steps as s
 from jaxfix.codemods.rules.error_context_mesh.calling import Calls
@@ -19,7 +19,7 @@ from jaxfix.codemods.rules.error_context_mesh.steps import Holds, Place, Site, S
 from jaxfix.codemods.rules.error_context_mesh.variation import Pass, PassEvaluator
 
 _MOST_UNROLLED = 40  # times that one loop is unrolled, so that nested loops stay cheap
-_DEEPEST = 90  # blocks, expressions and calls inside one another
+_DEEPEST = 240  # blocks, expressions and calls inside one another
 
 
 class Here(NamedTuple):
@@ -100,18 +100,12 @@ class Tracer:
                 return loop + self.block(orelse, here)
             case ast.While(test, body, orelse):
                 steps = self.expression(test, here) + self.block(body, here)
-                return self._repeated(steps, is_certain=truth(self.evaluator.value(here.expr(test))) is True)
+                is_endless = truth(self.evaluator.value(here.expr(test))) is True
+                return self._repeated(steps, is_certain=is_endless) + self.block(orelse, here)
             case ast.Try() | ast.TryStar():
                 return self._attempt(statement, here)
-            case ast.Match(subject, cases):
-                arms = [self.block(case.body, here) for case in cases]
-                question = self.evaluator.question(here.expr(subject))[0]
-                last = cases[-1]
-                is_total = (
-                    isinstance(last.pattern, ast.MatchAs) and not last.pattern.pattern and not last.guard
-                )
-                key = question and s.Question((question, statement))
-                return self.expression(subject, here) + self.choice([*arms, *[()] * (not is_total)], key)
+            case ast.Match(subject):
+                return self.expression(subject, here) + self._cases(statement, here)
             case ast.Return(value):
                 return (*(self.expression(value, here) if value else ()), s.Exit("return"))
             case ast.Raise():
@@ -123,6 +117,28 @@ class Tracer:
             case ast.AugAssign(_, _, value) | ast.Assert(value):
                 return self.expression(value, here)
         return ()
+
+    def _cases(self, statement: ast.Match, here: Here) -> Steps:
+        subject, arms = here.expr(statement.subject), list[Steps]()
+        value = self.evaluator.value(subject)
+        for case in statement.cases:
+            matches = self._matches(value, case.pattern, here)
+            if matches is not False:
+                arms.append(self.block(case.body, here))
+            if matches and not case.guard:
+                break
+        else:
+            arms.append(())
+        is_fixed = not self.evaluator.varies(subject) and not any(case.guard for case in statement.cases)
+        return self.choice(arms, s.Question((value, statement)) if is_fixed else None)
+
+    def _matches(self, value: Value, pattern: ast.pattern, here: Here) -> bool | None:
+        if isinstance(pattern, ast.MatchAs) and not pattern.pattern:
+            return True
+        wanted = (
+            self.evaluator.value(here.expr(pattern.value)) if isinstance(pattern, ast.MatchValue) else None
+        )
+        return value == wanted if isinstance(value, Const) and isinstance(wanted, Const) else None
 
     def _attempt(self, statement: ast.Try | ast.TryStar, here: Here) -> Steps:
         body = self.block(statement.body, here)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 from typing import cast
 
-from jaxfix.codemods.analysis.evaluator import Evaluator, frame_for
+from jaxfix.codemods.analysis.calls import layer_of
+from jaxfix.codemods.analysis.evaluator import Evaluator, frame_for, redirected
 from jaxfix.codemods.analysis.scopes import Binding, Comprehension, FunctionNode, Loop, function_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
@@ -29,6 +30,7 @@ from jaxfix.codemods.rules.error_context_mesh.steps import Question
 _MOST_PASSES = 12
 _DEEPEST = 8
 _REORDERS = ("builtins.list", "builtins.reversed", "builtins.sorted", "builtins.tuple", "itertools.cycle")
+_MEMOIZERS = ("functools.cache", "functools.lru_cache")
 _PROGRESS_BARS = ("tqdm.tqdm", "tqdm.auto.tqdm")
 
 
@@ -49,7 +51,37 @@ class Pass(Frame):
 
 
 class PassEvaluator(Evaluator):
-    """Gives a loop's variable the one value that it has in a `Pass`."""
+    """Gives a loop's variable the one value that it has in a `Pass`, and so unrolls comprehensions too."""
+
+    def value(self, lazy: Lazy) -> Value:
+        value = super().value(lazy)
+        match value:
+            case Unknown(Expr(node=ast.ListComp() | ast.GeneratorExp() | ast.DictComp() as node) as expr):
+                return self._once(("unrolled", expr), lambda: self._unrolled(expr, node) or value)
+            case Call(External("builtins.tuple" | "builtins.list"), (source,)):
+                match self.value(source):
+                    case Entries(pairs, False) | Call(Attribute(Entries(pairs, False), _)) if pairs:
+                        found = self.passes(source)
+                        return Items(found, open=len(found) < len(pairs)) if found else value
+            case Call(Call(External(name))) | Call(Call(Call(External(name)))) if name in _MEMOIZERS:
+                layer = layer_of(self, value.func)
+                return self.result(redirected(value, self.value(layer.function))) if layer else value
+        return value
+
+    def _unrolled(self, expr: Expr, node: ast.ListComp | ast.GeneratorExp | ast.DictComp) -> Value | None:
+        source = expr.at(node.generators[0].iter)
+        found = self.passes(source) if len(node.generators) == 1 and not node.generators[0].ifs else None
+        if not found:
+            return None
+        inside = [expr._replace(frame=Pass(source, element)) for element in found]
+        is_open = len(found) == _MOST_PASSES or not isinstance(self.value(source), Items | Const | Entries)
+        if not isinstance(node, ast.DictComp):
+            return Items([each.at(node.elt) for each in inside], "list", is_open)
+        keys = [self.constant(each.at(node.key)) for each in inside]
+        entries: dict[object, Lazy] = {
+            key: each.at(node.value) for key, each in zip(keys, inside, strict=True)
+        }
+        return None if None in keys else Entries(entries, is_open)
 
     def bound_value(self, binding: Binding, frame: Frame | None = None) -> Value:
         current = frame_for(binding, frame) if binding.kind == "loop" else None
@@ -66,7 +98,7 @@ class PassEvaluator(Evaluator):
         match value:
             case Items(items) if items:
                 return [self.value(item) for item in items[:_MOST_PASSES]]
-            case Entries(pairs):
+            case Entries(pairs) | Call(Attribute(Entries(pairs), "keys")):
                 return [Const(key) for key, _ in pairs[:_MOST_PASSES]] or None
             case Call(Attribute(Entries(pairs), "values")):
                 return self.passes(Items(item for _, item in pairs), depth - 1)
@@ -84,10 +116,8 @@ class PassEvaluator(Evaluator):
                 count = (min if name == "builtins.zip" else max)(map(len, filter(None, columns)), default=0)
                 rows = (Items(c[i % len(c)] if c else Unknown() for c in columns) for i in range(count))
                 return list(rows) or None
-            case Unknown(Expr(node=ast.ListComp(item, [loop]) | ast.GeneratorExp(item, [loop])) as expr):
-                source = expr.at(loop.iter)
-                found = None if loop.ifs else self.passes(source, depth - 1)
-                return found and [self.value(Expr(expr.module, item, Pass(source, v))) for v in found]
+            case Const(str(letters)):
+                return [Const(letter) for letter in letters[:_MOST_PASSES]] or None
         return None
 
     def question(self, test: Expr) -> tuple[Question | None, bool]:

@@ -1,0 +1,102 @@
+"""Whether a plan is right: what rules it out, and what makes it unsafe."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.meshes import Mesh, axes_differ
+from jaxfix.codemods.rules.error_context_mesh.conflicts import Fault
+from jaxfix.codemods.rules.error_context_mesh.simulation import Changes, Outcome, Usage
+from jaxfix.codemods.rules.error_context_mesh.steps import How, Place, Site
+from jaxfix.codemods.rules.error_context_mesh.survey import Survey
+
+_DISCARDS = (
+    "the block at {} can end before `raise_if_error()` is called, and a context would discard its errors. "
+    "Decide where they should be raised, call `raise_if_error()` inside the block, and run jaxfix again"
+)
+_UNRAISED = (
+    "the errors set at {} are raised under another mesh, whose context would hide them. Call "
+    "`raise_if_error()` under each mesh, and run jaxfix again"
+)
+_STALE = (
+    "a trace that is cached inside a new context would be used at {} after that context has ended, and its "
+    "errors would be lost. Run all the checks of that mesh inside one `error_checking_context()`"
+)
+_NO_BLOCK = (
+    "no block round the use at {} can be given a context. Put `with error_checking_context():` round its "
+    "checks and its raise, after the mesh is entered"
+)
+_TRACED = (
+    "the block at {} is traced, and a context belongs in Python-level code. Enter the mesh round the call"
+)
+_COMPILED = (
+    "the block at {} makes or runs an executable from `.lower().compile()`, which keeps the state it was "
+    "lowered with. Lower, compile and run it inside one `error_checking_context()`"
+)
+_LOOPED = "a loop enters the block at {} again, so everything recompiles on every pass"
+
+
+class Remark(NamedTuple):
+    """A clause about a place, which stands in it as `{}`."""
+
+    clause: str
+    place: Place
+
+
+@dataclass
+class Plan:
+    keeper: Mesh | None  # the mesh that stays on the default state
+    changes: Changes
+    clearings: list[Site] = field(default_factory=list)  # the cleared sites that lack the call so far
+    needs_mesh: set[Site] = field(default_factory=set)
+    obstacles: list[Remark] = field(default_factory=list)
+    risks: list[Remark] = field(default_factory=list)
+
+
+def judge_replay(plan: Plan, before: Outcome, after: Outcome, is_troubled: bool) -> None:
+    """A troubled program must now run cleanly. Another must be no worse off. Neither may lose an error."""
+    wrapped, obstacles, risks = plan.changes.wrapped, plan.obstacles, plan.risks
+    plan.needs_mesh |= after.changes_mesh
+    for place, (fault, site) in after.faults.items():
+        if fault is Fault.LIKELY_RANK:
+            risks.append(Remark(f"at {{}} {fault.value}", place))
+        elif is_troubled or site in wrapped or place not in before.faults:
+            obstacles.append(Remark("the use at {} fails in a fresh context too", place))
+    obstacles += [Remark(_DISCARDS, site.place) for site in after.discarding if site in wrapped]
+    for place in after.unraised:
+        if place not in before.unraised:
+            obstacles.append(Remark(_UNRAISED, place))
+        elif is_troubled:
+            risks.append(Remark("nothing visibly raises the errors that are set at {}", place))
+    obstacles += [Remark(_STALE, place) for place in after.stale]
+    left = (place for clash, place in after.clashes.items() if is_troubled or clash not in before.clashes)
+    obstacles += [Remark(_NO_BLOCK, place) for place in left]
+    risks += [Remark("the mesh in force at {} is not known", p) for p in after.doubts.values() if is_troubled]
+    unknown_calls = (place for site, place in after.maybe_discarding.items() if site in wrapped)
+    risks += [
+        Remark("the call at {} may set an error after the last raise", place) for place in unknown_calls
+    ]
+    if wrapped and not after.is_complete:
+        risks.append(Remark("there are too many paths to {} to follow them all", next(iter(wrapped)).place))
+
+
+def judge_sites(plan: Plan, sites: dict[Site, Usage], survey: Survey) -> None:
+    for site, usage in sites.items():
+        is_wrapped = site in plan.changes.wrapped
+        if is_wrapped and How.TRACED in usage.entered:
+            plan.obstacles.insert(0, Remark(_TRACED, site.place))
+        elif is_wrapped and How.COMPILED in usage.checked:
+            plan.obstacles.insert(0, Remark(_COMPILED, site.place))
+        elif site.kind == "context" and How.COMPILED in usage.checked:
+            plan.risks.append(Remark("the executable at {} keeps the state it was lowered with", site.place))
+        elif is_wrapped and _share_traces(usage, survey.siteless):
+            plan.obstacles.append(Remark(_STALE, next(iter(survey.siteless.uses))))
+    plan.risks += [
+        Remark(_LOOPED, site.place) for site in plan.clearings if How.LOOPED in sites[site].entered
+    ]
+
+
+def _share_traces(one: Usage, other: Usage) -> bool:
+    pairs = ((a, b) for a in one.meshes for b in other.meshes)
+    return not one.cached.isdisjoint(other.cached) and any(axes_differ(*pair) is False for pair in pairs)

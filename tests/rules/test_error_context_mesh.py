@@ -1,0 +1,389 @@
+"""The rule on text. What real JAX does with such programs is in the golden cases and the property tests."""
+
+from textwrap import indent
+
+import pytest
+from harness import code, fix
+
+HEAD = """\
+import contextlib, functools, os, threading
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax._src.error_check import error_checking_context, raise_if_error, set_error_if
+from jax._src.numpy.error import error_checking_behavior
+from jax.sharding import AxisType, Mesh
+A = jax.make_mesh((8,), ("a",))
+B = jax.make_mesh((8,), ("b",))
+def check(x):
+    set_error_if(x < 0, "negative")
+jitted = jax.jit(check)
+"""
+USE = """\
+def use(mesh, x):
+    with jax.set_mesh(mesh):
+        check(x)
+        raise_if_error()
+"""
+CLEAR = "jax.clear_caches()  # cached traces hold an old error state; recompiles"
+
+
+def analysed(body, **options):
+    """The rewritten body, and the findings."""
+    result, findings = fix(HEAD + code(body), select=["error-context-mesh"], **options)
+    assert result.startswith(HEAD)
+    return result.removeprefix(HEAD), findings
+
+
+def verdict(body, **options):
+    result, findings = analysed(body, **options)
+    if result != code(body):
+        return "safe"
+    if not findings:
+        return "silent"
+    return "unsafe" if analysed(body, unsafe_fixes=True, **options)[0] != result else "reported"
+
+
+def in_function(statements):
+    return f"{USE}def main(x, flag):\n{indent(code(statements), '    ')}\n"
+
+
+def after_a(statements):
+    """A function that uses mesh A rightly, and then runs some statements."""
+    return in_function("with jax.set_mesh(A):\n    jitted(x)\n    raise_if_error()\n" + code(statements))
+
+
+def under_b(*statements):
+    return after_a("with jax.set_mesh(B):\n" + indent("\n".join(statements), "    "))
+
+
+EXPLICIT = "axis_types=(AxisType.Explicit,)"
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "release", "expected"),
+    [
+        ("A", "jax.make_mesh((8,), ('a',))", "0.12.1", "silent"),
+        ("A", "B", "0.9.0", "safe"),
+        ("A", "B", "0.8.2", "silent"),
+        ("A", "B", "0.4.35", "silent"),
+        ("A", "flag", "0.12.1", "silent"),
+        ("A", "jax.make_mesh((flag,), ('a',))", "0.12.1", "silent"),
+        ("A", "jax.make_mesh((flag,), ('b',))", "0.12.1", "safe"),
+        ("A", "jax.make_mesh((8,), ('a',), axis_types=(AxisType.Auto,))", "0.12.1", "safe"),
+        ("A", "jax.make_mesh((8,), ('a',), **flag)", "0.12.1", "silent"),
+        ("A", "Mesh(jax.devices(), 'a')", "0.12.1", "safe"),
+        ("A", f"Mesh(np.array(jax.devices()), ('a',), {EXPLICIT})", "0.12.1", "silent"),
+        ("A", "jax.make_mesh((8,), ('a',), devices=jax.devices()[::-1])", "0.12.1", "safe"),
+        ("A", "jax.make_mesh((4,), ('b',), devices=jax.devices()[:4])", "0.8.2", "safe"),
+        ("A", f"jax.make_mesh((8,), ('b',), {EXPLICIT[:-1]}) * len(flag))", "0.7.1", "safe"),
+        (
+            "Mesh(jax.devices(), 'a')",
+            "Mesh(np.array(jax.devices()).reshape(4, 2), ('a', 'b'))",
+            "0.12.1",
+            "silent",
+        ),
+        ("Mesh(jax.devices()[:flag], 'a')", "Mesh(jax.devices()[flag:], 'a')", "0.12.1", "safe"),
+        ("Mesh(jax.devices()[:flag], 'a')", "Mesh(jax.devices()[:4], 'a')", "0.12.1", "silent"),
+        ("jax.make_mesh((jax.device_count(), 1), 'ab')", "jax.make_mesh((1, flag), 'ab')", "0.12.1", "safe"),
+        ("None", "A", "0.8.2", "safe"),
+        ("None", "A", "0.7.1", "silent"),
+        ("None", "jax.make_mesh((1,), ('a',))", "0.12.1", "silent"),
+    ],
+)
+def test_which_meshes_conflict(one, other, release, expected):
+    assert verdict(in_function(f"use({one}, x)\nuse({other}, x)"), target_jax=release) == expected
+
+
+NO_COMMON_PATH = {
+    "branches": "use(A, x) if flag else use(B, x)",
+    "an early return": "if flag:\n    return use(A, x)\nuse(B, x)",
+    "opposite tests": "if flag:\n    use(A, x)\nif not flag:\n    use(B, x)",
+    "exclusive values": "if flag == 'a':\n    use(A, x)\nif flag == 'b':\n    use(B, x)",
+    "a setting in a loop": "for y in x:\n    use(A if flag.wide else B, y)",
+    "the environment in a loop": "for y in x:\n    use({'a': A, 'b': B}[os.getenv('MESH')], y)",
+    "one choice, used twice": "mesh = A if flag else B\nuse(mesh, x)\nuse(mesh, x)",
+    "a dead case": "match 'a':\n    case 'a': use(A, x)\n    case 'b': use(B, x)\nuse(A, x)",
+    "an exit": "if flag:\n    use(A, x)\n    raise SystemExit\nuse(B, x)",
+    "a thread": "use(A, x)\nthreading.Thread(target=use, args=(B, x)).start()",
+    "a mesh with no check": "use(A, x)\nwith jax.set_mesh(B):\n    print(jnp.log(x))",
+    "a bare with": "with A:\n    check(x)\nwith B:\n    check(x)\nraise_if_error()",
+    "an array of unknown origin": "use(A, x)\ncheck(x)\nraise_if_error()",
+}
+ONE_PATH = {
+    "a loop variable": "for mesh in (A, B):\n    use(mesh, x)",
+    "a comprehension": "return [use(mesh, y) for mesh, y in zip([A, B], x)]",
+    "a table": "for name, mesh in dict(a=A, b=B).items():\n    use(mesh, x[name])",
+    "built in a comprehension": "ms = {n: jax.make_mesh((8,), (n,)) for n in 'ab'}\nuse(ms['a'], x)\nuse(ms['b'], x)",
+    "map": "list(map(use, (A, B), x))",
+    "alternating": "for i, y in enumerate(x):\n    use(A if i % 2 else B, y)",
+    "a counter": "n = 0\nwhile flag:\n    if n % 2: use(A, x)\n    else: use(B, x)\n    n += 1",
+    "a fallback": "try:\n    return use(A, x)\nexcept MemoryError:\n    return use(B, x)",
+    "a memoized maker": "make = functools.cache(lambda n: jax.make_mesh((8,), (n,)))\nuse(A, x)\nuse(make('b'), x)",
+    "partial": "functools.partial(use, A)(x)\nfunctools.partial(use, x=x)(B)",
+    "both in a thread": "def both():\n    use(A, x)\n    use(B, x)\nthreading.Thread(target=both).start()",
+    "tracing only": "with jax.set_mesh(A):\n    jax.eval_shape(check, x)\nuse(B, x)",
+    "only a raise": "use(A, x)\nwith jax.set_mesh(B):\n    raise_if_error()",
+    "a default": "def sweep(meshes=(A, B)):\n    for mesh in meshes:\n        use(mesh, x)\nreturn sweep",
+}
+
+
+@pytest.mark.parametrize("statements", NO_COMMON_PATH.values(), ids=NO_COMMON_PATH)
+def test_silent_without_a_path_through_two_meshes(statements):
+    assert verdict(in_function(statements)) == "silent"
+
+
+@pytest.mark.parametrize("statements", ONE_PATH.values(), ids=ONE_PATH)
+def test_fixed_on_a_path_through_two_meshes(statements):
+    assert verdict(in_function(statements)) == "safe"
+
+
+@pytest.mark.parametrize(
+    ("statement", "phrase"),
+    [
+        ("set_error_if((x < 0).any(), '')", "rank differs"),
+        ("set_error_if(x.sum() > 9, '')", "rank differs"),
+        ("set_error_if(jnp.ones((8, 2)) < 0, '')", "rank differs"),
+        ("set_error_if(np.isnan(x), '')", "NumPy"),
+        ("check(jax.device_put(x, jax.NamedSharding(A, jax.P('a'))))", "does not live on the mesh"),
+        ("jax.vmap(check)(x)", "vmap"),
+        ("jax.shard_map(check, out_specs=None)(x)", "shard_map"),
+        ("jax.jit(lambda: raise_if_error())()", "traced"),
+    ],
+)
+def test_what_fails_in_a_fresh_context_too_is_only_reported(statement, phrase):
+    body = under_b("check(x)", statement, "raise_if_error()")
+    result, findings = analysed(body, unsafe_fixes=True)
+    assert result == body and any(phrase in finding.message for finding in findings)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "set_error_if(x.sum(axis=0) > 9, '')",
+        "set_error_if(x > 3 * jnp.std(x), '')",
+        "jitted(np.ones(8))",
+        "jax.grad(check)(np.ones(8))",
+        "jax.vmap(lambda a, b: check(b), in_axes=(0, None))(x, x)",
+        "check(jax.device_put(jax.device_put(x, jax.NamedSharding(A, jax.P('a'))), jax.P('b')))",
+    ],
+)
+def test_near_misses_of_those_are_fixed(statement):
+    assert verdict(under_b(statement, "raise_if_error()")) == "safe"
+
+
+def test_a_predicate_made_before_the_mesh_is_reported():
+    body = after_a(
+        "bad = jnp.arange(8) < 0\nwith jax.set_mesh(B):\n    set_error_if(bad, '')\n    raise_if_error()"
+    )
+    assert verdict(body) == "reported"
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        ("set_error_if(jnp.sum(x) > flag, '')", "raise_if_error()"),
+        ("check(x)", "raise_if_error()", "flag(x)"),
+        ("check(x)",),
+        ("check(x)", "if flag:", "    raise_if_error()"),
+    ],
+)
+def test_a_fix_that_rests_on_a_guess_is_not_safe(statements):
+    body = (
+        "def first(x):\n    with jax.set_mesh(A):\n        check(x)\n        raise_if_error()\n        x()\n"
+    )
+    body += "def main(x, flag):\n    first(x)\n    with jax.set_mesh(B):\n" + indent(
+        "\n".join(statements), " " * 8
+    )
+    assert verdict(body + "\n") == "unsafe"
+
+
+LOSING = {
+    "raised by the next mesh": "with jax.set_mesh(A):\n    check(x)\nuse(B, x)",
+    "raised once, right after": "with jax.set_mesh(A):\n    check(x)\nwith jax.set_mesh(B):\n    check(x)\nraise_if_error()",
+    "checked after the raise": "for m in A, B:\n    with jax.set_mesh(m):\n        raise_if_error()\n        check(x)",
+    "skipped by continue": (
+        "for m in A, B:\n    with jax.set_mesh(m):\n        check(x)\n        if flag:\n            continue\n"
+        "    raise_if_error()"
+    ),
+    "an implicit check after the raise": (
+        "for m in A, B:\n    with jax.set_mesh(m), error_checking_behavior(nan='raise'):\n"
+        "        raise_if_error()\n        print(jnp.log(x))"
+    ),
+    "a traced block": "jax.jit(lambda y: (use(A, y), use(B, y)))(x)",
+}
+
+
+@pytest.mark.parametrize("statements", LOSING.values(), ids=LOSING)
+def test_no_fix_where_a_context_would_lose_an_error(statements):
+    assert verdict(in_function(statements)) == "reported"
+
+
+def test_implicit_checks_need_their_release_and_category():
+    body = """
+    def main(x):
+        for axis in "a", "b":
+            with jax.set_mesh(Mesh(jax.devices(), axis, axis_types=AxisType.Explicit)), error_checking_behavior({}):
+                jnp.log(x)
+                raise_if_error()
+    """
+    assert verdict(body.format("nan='raise'"), target_jax="0.6.2") == "unsafe"
+    assert verdict(body.format("nan='raise'"), target_jax="0.5.3") == "silent"
+    assert verdict(body.format("divide='raise'")) == "silent"
+    assert verdict(body.format("all='raise', nan='ignore'")) == "silent"
+
+
+def test_the_mesh_in_the_loop_stays_on_the_default_state():
+    result, _ = analysed(
+        after_a("for y in x:\n    with jax.set_mesh(B):\n        jitted(y)\n        raise_if_error()")
+    )
+    assert "set_mesh(A), error_checking_context():" in result and "set_mesh(B):" in result
+
+
+def test_module_level_code_clears_caches_only_for_a_shared_trace():
+    site = "with jax.set_mesh({}):\n    jitted(x)\n    raise_if_error()\n"
+    assert CLEAR not in analysed(site.format("A") + site.format("B"))[0]
+    assert analysed(site.format("A") + site.format("B") * 2)[0].count(CLEAR) == 2
+
+
+def test_every_site_of_a_mesh_is_wrapped_even_on_another_path():
+    other = "def other(x):\n    with jax.set_mesh(B):\n        jitted(x)\n        raise_if_error()\n"
+    assert analysed(under_b("jitted(x)", "raise_if_error()") + other)[0].count(CLEAR) == 2
+
+
+def test_an_inner_block_of_the_same_mesh_uses_the_outer_context():
+    result, _ = analysed(
+        under_b("check(x)", "with jax.set_mesh(B):", "    jitted(x)", "jitted(x)", "raise_if_error()")
+    )
+    assert result.count("error_checking_context()") == result.count(CLEAR) == 1
+
+
+def test_a_manager_that_does_not_raise_is_left_to_its_other_users():
+    manager = "@contextlib.contextmanager\ndef on(mesh):\n    with jax.set_mesh(mesh):\n        yield\n"
+    result, _ = analysed(manager + after_a("with on(B) as _:\n    check(x)\n    raise_if_error()"))
+    assert result.startswith(manager) and "with on(B) as _, error_checking_context():" in result
+
+
+def test_a_class_that_enters_a_context_counts():
+    body = """
+    class On:
+        def __init__(self, mesh):
+            self.mesh, self.stack = mesh, contextlib.ExitStack()
+        def __enter__(self):
+            self.stack.enter_context(jax.set_mesh(self.mesh))
+            self.stack.enter_context(error_checking_context())
+        def __exit__(self, *_):
+            raise_if_error()
+            self.stack.close()
+    for mesh in A, B:
+        with On(mesh):
+            check(x)
+    """
+    assert verdict(body) == "silent"
+    assert verdict(body.replace("error_checking_context()", "open(x)")) == "reported"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "release"),
+    [
+        ("error_checking_context(mesh=A)", "jax.set_mesh(A), error_checking_context()", "0.12.1"),
+        ("error_checking_context(A)", "jax.sharding.use_mesh(A), error_checking_context()", "0.6.2"),
+        (
+            "error_checking_context(A) as c, jax.set_mesh(A)",
+            "jax.set_mesh(A), error_checking_context() as c",
+            "0.12.1",
+        ),
+        (
+            "error_checking_context(), open(x), jax.set_mesh(A)",
+            "open(x), jax.set_mesh(A), error_checking_context()",
+            "0.12.1",
+        ),
+    ],
+)
+def test_the_context_ends_up_after_the_mesh(before, after, release):
+    block = "with {}:\n    check(x)\n    raise_if_error()\n"
+    assert analysed(block.format(before), target_jax=release)[0] == block.format(after)
+
+
+def test_the_layout_is_kept():
+    before = (
+        "with (\n\tjax.set_mesh(B),  # why\n):\n\t# first\n\tjitted(x)\n\n# now\nraise_if_error()  # here"
+    )
+    after = (
+        f"with (\n\tjax.set_mesh(B),  # why\n\terror_checking_context(),\n):\n\t{CLEAR}\n\t# first\n\tjitted(x)\n\n"
+        "\t# now\n\traise_if_error()  # here"
+    )
+    before, after = (HEAD + USE + "def f(x):\n\tuse(A, x)\n" + indent(text, "\t") for text in (before, after))
+    assert fix(before.replace("\n", "\r\n"))[0] == after.replace("\n", "\r\n")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (
+            "from jax import error_check as ec\nec.raise_if_error()\n",
+            "from jax._src import error_check as ec\n",
+        ),
+        ("import jax.error_check as ec\nec.raise_if_error()\n", "import jax._src.error_check as ec\n"),
+        (
+            "from jax.experimental.error_check import set_error_if\n",
+            "from jax._src.error_check import set_error_if\n",
+        ),
+        ("import jax.error_check\njax.error_check.raise_if_error()\n", "from jax._src import error_check\n"),
+    ],
+)
+def test_an_invented_module_is_named_and_mended(before, after):
+    result, findings = fix(before)
+    assert result.startswith(after) and "jax._src.error_check" in findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("fragment", "phrase"),
+    [
+        ("jax.error_check.set_error_if(x < 0, 'negative')\n", "JAX has no `jax.error_check`"),
+        (
+            "with error_checking_context(mesh):\n    set_error_if(x < 0, 'negative')\n",
+            "would discard its errors",
+        ),
+        ("@error_checking_context()\ndef f(x):\n    set_error_if(x < 0, 'negative')\n", "no decorator"),
+        ("stack.enter_context(error_checking_context(mesh))\n", "takes no argument"),
+        ("from jax.error_check import enable\n", "has no enable"),
+    ],
+)
+def test_a_fragment_is_never_met_with_silence(fragment, phrase):
+    assert any(phrase in finding.message for finding in fix(fragment)[1])
+
+
+def test_a_fallback_import_is_left_alone():
+    shim = (
+        "try:\n    from jax import error_check\nexcept ImportError:\n    from jax._src import error_check\n"
+    )
+    assert fix(shim) == (shim, ())
+
+
+def test_a_mesh_that_an_import_sets_is_in_force(tree):
+    job = (
+        "import setup\nfrom lib import *\ndef main(x):\n    check(x)\n    raise_if_error()\n    use({}, x)\n"
+    )
+    tree.write(
+        {
+            "lib.py": HEAD + USE,
+            "setup.py": "import jax, lib\njax.set_mesh(lib.A)\n",
+            "job.py": job.format("A"),
+        }
+    )
+    assert not tree.findings()
+    assert [finding["fix"] for finding in tree.write({"job.py": job.format("B")}).findings()] == ["safe"]
+
+
+def test_a_file_that_only_enters_meshes_is_checked_when_named_alone(tree):
+    job = "import jax, lib\nfor m in lib.A, lib.B:\n    with jax.set_mesh(m):\n        lib.check(x)\n        lib.flush()\n"
+    tree.write({"lib.py": HEAD + "def flush():\n    raise_if_error()\n", "job.py": job})
+    assert [finding["path"] for finding in tree.findings("job.py")] == ["job.py"]
+
+
+def test_many_paths_and_long_chains_end():
+    doubling = "".join(f"def f{n + 1}(m, x):\n    f{n}(m, x)\n    f{n}(m, x)\n" for n in range(25))
+    branches = "".join(f"    if x[{n}]:\n        use(A, x)\n" for n in range(60))
+    body = f"{USE}f0 = use\n{doubling}def main(x):\n{branches}    f25(A, x)\n    use(B, x)\n    main(x)\n"
+    assert verdict(body) in ("safe", "unsafe")

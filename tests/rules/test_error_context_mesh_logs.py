@@ -1,0 +1,173 @@
+"""A program crashes under real JAX, its log is piped through jaxfix, and then it runs right."""
+
+import pytest
+import real_jax
+from harness import code
+
+from jaxfix.codemods.analysis.meshes import NO_MESH
+from jaxfix.codemods.rules.error_context_mesh.logs import logged_meshes
+from jaxfix.codemods.rules.registry import RULES
+
+SAME = "The error code state and the predicate must be on the same mesh, but got {} and {} respectively."
+ONE_AXIS = "AbstractMesh('a': 8, axis_types=(Explicit,))"
+KERNEL = """
+import jax
+import jax.numpy as jnp
+from jax._src.error_check import set_error_if
+
+
+@jax.jit
+def root(x):
+    set_error_if(x < 0, "negative input")
+    return jnp.sqrt(x)
+"""
+STAGES = """
+import jax
+from jax._src.error_check import raise_if_error
+from kernel import root
+
+
+def first(mesh, values):
+    with jax.set_mesh(mesh):
+        y = root(jax.device_put(values, jax.P(*mesh.axis_names)))
+        raise_if_error()
+    return jax.device_get(y)
+
+
+def second(mesh, values):
+    with jax.set_mesh(mesh):
+        y = root(jax.device_put(values, jax.P(*mesh.axis_names)))
+    raise_if_error()
+    return jax.device_get(y)
+"""
+DRIVER = """
+import json
+
+import jax
+import stages
+from error_checks import verify_roots
+
+one, other = (jax.make_mesh((8,), (name,)) for name in json.loads('["rows", "cols"]'))
+verify_roots(lambda a, b: ({}))
+"""
+UNDECIDED = {
+    "meshes from settings": "stages.first(one, a), stages.second(other, b)",
+    "no visible caller": "vars(stages)['first'](one, a), vars(stages)['first'](other, b)",
+}
+
+
+def traceback(tree, message, *frames):
+    lines = [
+        f'  File "/srv/job/{name}", line {line}, in f\n    {text}\n'
+        for name, line, text in located(tree, frames)
+    ]
+    return f"Traceback (most recent call last):\n{''.join(lines)}{message}\n"
+
+
+def located(tree, frames):
+    for name, line in frames:
+        yield name, line, tree.read(name).splitlines()[line - 1].strip()
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize("calls", UNDECIDED.values(), ids=UNDECIDED)
+def test_the_log_settles_what_the_source_does_not(tree, calls):
+    tree.write({"kernel.py": KERNEL, "stages.py": STAGES, "main.py": DRIVER.format(calls)})
+    assert not tree.findings(jax=real_jax.VERSION)
+    crash = real_jax.run("main.py", tree.root)
+    [finding] = tree.findings("--from-error", "-", stdin=crash.stderr, jax=real_jax.VERSION)
+    assert "mesh (rows=8)" in finding["message"] and "mesh (cols=8)" in finding["message"]
+    assert tree.run("--from-error", "-", stdin=crash.stderr, jax=real_jax.VERSION).status == 0
+    real_jax.assert_passes("main.py", tree.root)
+
+
+WORDINGS = {
+    "0.6.2": SAME.format(
+        "AbstractMesh('a': 8, axis_types=(Explicit,))",
+        "AbstractMesh('a': 4, 'b': 2, axis_types=(Explicit, Explicit))",
+    ),
+    "0.12.1": SAME.format(
+        "AbstractMesh('a': 8, axis_types=(Explicit,), device_kind=cpu, num_cores=None, platform=cpu)",
+        "AbstractMesh('a': 4, 'b': 2, axis_types=(Explicit, Explicit), device_kind=cpu, num_cores=None)",
+    ),
+    "at the raise": (
+        "For primitive reduce_min, context mesh AbstractMesh('a': 4, 'b': 2, axis_types=(Explicit, Explicit)) "
+        "should match the aval mesh AbstractMesh('a': 8, axis_types=(Explicit,)) for shape uint32[8@a]."
+    ),
+}
+OTHER_DEVICES = (
+    "Received incompatible devices for jitted computation. Got argument args[0] of get with shape "
+    "Ref{uint32[]} and with device ids [0] on platform CPU and jit's context mesh with device ids [0, 1]"
+)
+
+
+@pytest.mark.parametrize("message", WORDINGS.values(), ids=WORDINGS)
+def test_each_wording_names_the_state_and_the_use(message):
+    assert RULES["error-context-mesh"].answers(f"ValueError: {message}")
+    state, use = logged_meshes(message)
+    assert (state.names, state.sizes, state.is_explicit) == (("a",), (8,), True)
+    assert (use.names, use.sizes, use.is_explicit) == (("a", "b"), (4, 2), True)
+
+
+def test_no_mesh_is_read_from_either_wording():
+    empty = SAME.format(ONE_AXIS, "AbstractMesh((), axis_types=())")
+    assert logged_meshes(empty)[1] is NO_MESH
+    assert logged_meshes(OTHER_DEVICES)[0] is NO_MESH
+
+
+def test_other_arrays_on_the_wrong_devices_are_not_this_rule():
+    message = OTHER_DEVICES.replace("Ref{uint32[]}", "float32[8]")
+    assert not RULES["error-context-mesh"].answers(f"ValueError: {message}")
+
+
+@pytest.mark.parametrize("message", [WORDINGS["0.6.2"], OTHER_DEVICES])
+def test_only_the_logged_site_changes_when_no_trace_is_shared(tree, message):
+    tree.write({"kernel.py": KERNEL.replace("@jax.jit\n", ""), "stages.py": STAGES})
+    log = traceback(tree, f"ValueError: {message}", ("stages.py", 8), ("kernel.py", 7))
+    assert tree.run("--from-error", "-", stdin=log).status == 0
+    assert tree.read("stages.py") == code(STAGES).replace(
+        "import raise", "import error_checking_context, raise"
+    ).replace("(mesh):", "(mesh), error_checking_context():", 1)
+
+
+def test_a_log_does_not_make_a_fix_that_would_lose_an_error(tree):
+    tree.write({"kernel.py": KERNEL, "stages.py": STAGES.replace("        raise_if_error()\n", "")})
+    log = traceback(tree, f"ValueError: {WORDINGS['0.12.1']}", ("stages.py", 8), ("kernel.py", 8))
+    [finding] = tree.findings("--from-error", "-", stdin=log)
+    assert finding["fix"] is None and "would discard its errors" in finding["message"]
+
+
+def test_a_fault_that_the_log_does_not_show_is_left(tree):
+    unrelated = (
+        "from jax._src.error_check import error_checking_context\nwith error_checking_context(m):\n    pass\n"
+    )
+    tree.write({"kernel.py": KERNEL, "stages.py": STAGES, "other.py": unrelated})
+    log = traceback(tree, f"ValueError: {WORDINGS['0.12.1']}", ("stages.py", 8), ("kernel.py", 8))
+    tree.run("--from-error", "-", stdin=log)
+    assert tree.read("other.py") == unrelated and tree.read("stages.py") != code(STAGES)
+
+
+def test_the_type_error_and_the_invented_module_are_answered(tree):
+    tree.write({"job.py": "import jax\nwith jax.error_check.error_checking_context(m):\n    pass\n"})
+    log = traceback(tree, "AttributeError: module 'jax' has no attribute 'error_check'", ("job.py", 2))
+    findings = tree.findings("--from-error", "-", "--select", "error-context-mesh", stdin=log)
+    assert any("jax._src.error_check" in finding["message"] for finding in findings)
+    assert any("takes no argument" in finding["message"] for finding in findings)
+
+
+@pytest.mark.parametrize(
+    ("message", "phrase"),
+    [
+        (SAME.format(ONE_AXIS, "AbstractMesh((), axis_types=())"), "does not live on the mesh"),
+        (SAME.format(ONE_AXIS, ONE_AXIS.replace("Explicit", "Manual")), "inside `shard_map`"),
+        (
+            "shard_map applied to the function 'any' was given an out_specs entry which is too long",
+            "rank differs",
+        ),
+    ],
+)
+def test_a_log_that_blames_the_predicate_gets_no_context(tree, message, phrase):
+    tree.write({"kernel.py": KERNEL, "stages.py": STAGES})
+    log = traceback(tree, f"ValueError: {message}", ("stages.py", 8), ("kernel.py", 8))
+    [finding] = tree.findings("--from-error", "-", stdin=log)
+    assert finding["fix"] is None and phrase in finding["message"]
