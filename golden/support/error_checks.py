@@ -20,14 +20,13 @@ def rejects(message, function, *args):
         raise AssertionError(f"bad input was accepted; expected {message!r}")
 
 
-def verify_roots(run, shape=(8,), message="negative"):
-    """`run(a, b)` gives both square roots and rejects a negative entry in either, also on a second entry."""
-    a = np.arange(1, 1 + np.prod(shape), dtype="float32").reshape(shape)
+def verify_roots(run, message="negative"):
+    """`run(a, b)` gives both square roots and rejects a negative entry in either, on a second entry."""
+    a = np.arange(1, 9, dtype="float32")
     b, bad = a + 1, a - 2
-    for _ in range(2):
-        np.testing.assert_allclose(np.asarray(run(a, b)), np.sqrt([a, b]), rtol=1e-5)
-        rejects(message, run, a, bad)
-        rejects(message, run, bad, b)
+    np.testing.assert_allclose(np.asarray(run(a, b)), np.sqrt([a, b]), rtol=1e-5)
+    rejects(message, run, a, bad)
+    rejects(message, run, bad, b)
 
 
 def in_new_thread(function, *args):

@@ -114,12 +114,16 @@ ONE_PATH = {
     "a loop variable": "for mesh in (A, B):\n    use(mesh, x)",
     "a comprehension": "return [use(mesh, y) for mesh, y in zip([A, B], x)]",
     "a table": "for name, mesh in dict(a=A, b=B).items():\n    use(mesh, x[name])",
-    "built in a comprehension": "ms = {n: jax.make_mesh((8,), (n,)) for n in 'ab'}\nuse(ms['a'], x)\nuse(ms['b'], x)",
+    "built in a comprehension": (
+        "ms = {n: jax.make_mesh((8,), (n,)) for n in 'ab'}\nuse(ms['a'], x)\nuse(ms['b'], x)"
+    ),
     "map": "list(map(use, (A, B), x))",
     "alternating": "for i, y in enumerate(x):\n    use(A if i % 2 else B, y)",
     "a counter": "n = 0\nwhile flag:\n    if n % 2: use(A, x)\n    else: use(B, x)\n    n += 1",
     "a fallback": "try:\n    return use(A, x)\nexcept MemoryError:\n    return use(B, x)",
-    "a memoized maker": "make = functools.cache(lambda n: jax.make_mesh((8,), (n,)))\nuse(A, x)\nuse(make('b'), x)",
+    "a memoized maker": (
+        "make = functools.cache(lambda n: jax.make_mesh((8,), (n,)))\nuse(A, x)\nuse(make('b'), x)"
+    ),
     "partial": "functools.partial(use, A)(x)\nfunctools.partial(use, x=x)(B)",
     "both in a thread": "def both():\n    use(A, x)\n    use(B, x)\nthreading.Thread(target=both).start()",
     "tracing only": "with jax.set_mesh(A):\n    jax.eval_shape(check, x)\nuse(B, x)",
@@ -200,11 +204,15 @@ def test_a_fix_that_rests_on_a_guess_is_not_safe(statements):
 
 LOSING = {
     "raised by the next mesh": "with jax.set_mesh(A):\n    check(x)\nuse(B, x)",
-    "raised once, right after": "with jax.set_mesh(A):\n    check(x)\nwith jax.set_mesh(B):\n    check(x)\nraise_if_error()",
-    "checked after the raise": "for m in A, B:\n    with jax.set_mesh(m):\n        raise_if_error()\n        check(x)",
+    "raised once, right after": (
+        "with jax.set_mesh(A):\n    check(x)\nwith jax.set_mesh(B):\n    check(x)\nraise_if_error()"
+    ),
+    "checked after the raise": (
+        "for m in A, B:\n    with jax.set_mesh(m):\n        raise_if_error()\n        check(x)"
+    ),
     "skipped by continue": (
-        "for m in A, B:\n    with jax.set_mesh(m):\n        check(x)\n        if flag:\n            continue\n"
-        "    raise_if_error()"
+        "for m in A, B:\n    with jax.set_mesh(m):\n        check(x)\n        if flag:\n"
+        "            continue\n    raise_if_error()"
     ),
     "an implicit check after the raise": (
         "for m in A, B:\n    with jax.set_mesh(m), error_checking_behavior(nan='raise'):\n"
@@ -223,7 +231,8 @@ def test_implicit_checks_need_their_release_and_category():
     body = """
     def main(x):
         for axis in "a", "b":
-            with jax.set_mesh(Mesh(jax.devices(), axis, axis_types=AxisType.Explicit)), error_checking_behavior({}):
+            mesh = Mesh(jax.devices(), axis, axis_types=AxisType.Explicit)
+            with jax.set_mesh(mesh), error_checking_behavior({}):
                 jnp.log(x)
                 raise_if_error()
     """
@@ -310,8 +319,8 @@ def test_the_layout_is_kept():
         "with (\n\tjax.set_mesh(B),  # why\n):\n\t# first\n\tjitted(x)\n\n# now\nraise_if_error()  # here"
     )
     after = (
-        f"with (\n\tjax.set_mesh(B),  # why\n\terror_checking_context(),\n):\n\t{CLEAR}\n\t# first\n\tjitted(x)\n\n"
-        "\t# now\n\traise_if_error()  # here"
+        f"with (\n\tjax.set_mesh(B),  # why\n\terror_checking_context(),\n):\n\t{CLEAR}\n"
+        "\t# first\n\tjitted(x)\n\n\t# now\n\traise_if_error()  # here"
     )
     before, after = (HEAD + USE + "def f(x):\n\tuse(A, x)\n" + indent(text, "\t") for text in (before, after))
     assert fix(before.replace("\n", "\r\n"))[0] == after.replace("\n", "\r\n")
@@ -377,7 +386,8 @@ def test_a_mesh_that_an_import_sets_is_in_force(tree):
 
 
 def test_a_file_that_only_enters_meshes_is_checked_when_named_alone(tree):
-    job = "import jax, lib\nfor m in lib.A, lib.B:\n    with jax.set_mesh(m):\n        lib.check(x)\n        lib.flush()\n"
+    job = "import jax, lib\nfor m in lib.A, lib.B:\n    with jax.set_mesh(m):\n"
+    job += "        lib.check(x)\n        lib.flush()\n"
     tree.write({"lib.py": HEAD + "def flush():\n    raise_if_error()\n", "job.py": job})
     assert [finding["path"] for finding in tree.findings("job.py")] == ["job.py"]
 

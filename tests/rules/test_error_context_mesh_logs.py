@@ -81,6 +81,37 @@ def test_the_log_settles_what_the_source_does_not(tree, calls):
     real_jax.assert_passes("main.py", tree.root)
 
 
+DISPATCH = """
+import importlib
+
+import jax
+from jax._src.error_check import raise_if_error
+
+ROWS, COLS = jax.make_mesh((8,), ("rows",)), jax.make_mesh((8,), ("cols",))
+
+
+def run(a, b, name="kernel:root"):
+    module, _, attribute = name.partition(":")
+    kernel = getattr(importlib.import_module(module), attribute)
+    with jax.set_mesh(ROWS):
+        x = kernel(jax.device_put(a, jax.P("rows")))
+        raise_if_error()
+    with jax.set_mesh(COLS):
+        y = kernel(jax.device_put(b, jax.P("cols")))
+        raise_if_error()
+    return jax.device_get((x, y))
+"""
+
+
+@pytest.mark.jax
+def test_the_call_path_leads_through_a_call_that_the_source_hides(tree):
+    main = "import job\nfrom error_checks import verify_roots\nverify_roots(job.run)\n"
+    tree.write({"kernel.py": KERNEL, "job.py": DISPATCH, "main.py": main})
+    crash = real_jax.run("main.py", tree.root)
+    assert tree.run("--from-error", "-", stdin=crash.stderr, jax=real_jax.VERSION).status == 0
+    real_jax.assert_passes("main.py", tree.root)
+
+
 WORDINGS = {
     "0.6.2": SAME.format(
         "AbstractMesh('a': 8, axis_types=(Explicit,))",
@@ -91,7 +122,8 @@ WORDINGS = {
         "AbstractMesh('a': 4, 'b': 2, axis_types=(Explicit, Explicit), device_kind=cpu, num_cores=None)",
     ),
     "at the raise": (
-        "For primitive reduce_min, context mesh AbstractMesh('a': 4, 'b': 2, axis_types=(Explicit, Explicit)) "
+        "For primitive reduce_min, "
+        "context mesh AbstractMesh('a': 4, 'b': 2, axis_types=(Explicit, Explicit)) "
         "should match the aval mesh AbstractMesh('a': 8, axis_types=(Explicit,)) for shape uint32[8@a]."
     ),
 }

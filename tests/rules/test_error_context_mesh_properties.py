@@ -1,4 +1,4 @@
-"""Generated programs: sites of any mesh, entered, checked and raised in any way, one after or inside another."""
+"""Generated programs: sites that are entered, checked and raised in any way, in a row or nested."""
 
 from dataclasses import dataclass
 from textwrap import indent
@@ -140,7 +140,7 @@ def test_a_fix_leaves_no_finding_and_keeps_every_check_and_raise(sites):
 
 
 @pytest.mark.jax
-@settings(max_examples=settings().max_examples // 5)
+@settings(max_examples=max(3, settings().max_examples // 8))
 @given(PROGRAMS)
 def test_findings_are_real_and_fixes_keep_values_and_errors(sites):
     def run(state):

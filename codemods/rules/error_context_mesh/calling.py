@@ -51,10 +51,11 @@ _EXITS = ("sys.exit", "builtins.exit", "builtins.quit", "builtins.SystemExit")
 
 
 class Calls:
-    def __init__(self, tracer: Tracer, release: Version, has_implicit_checks: bool) -> None:
+    def __init__(self, tracer: Tracer, release: Version) -> None:
         self.tracer, self.evaluator = tracer, tracer.evaluator
         self.arrays = Arrays(self.evaluator, release)
-        self.implicit = api.implicit_checks() if has_implicit_checks else {}
+        self.implicit: dict[str, frozenset[str]] = {}
+        self.logged: dict[ast.AST, Function] = {}  # what a log shows a statement to have called
         self.followed: set[FunctionNode] = set()
         self._bodies: dict[FunctionNode, dict[Hashable, Steps]] = {}
         self._running: set[FunctionNode] = set()
@@ -123,7 +124,15 @@ class Calls:
             return (s.Check(place, self.arrays.of(expr)._replace(kind="jax", rank=None), categories),)
         if call.name in _EXITS:
             return (s.Exit("raise"),)
+        if self.logged and (callee := self._logged_callee(expr, call.func)):
+            # The log shows neither transforms nor what another run calls, so the call stays opaque as well.
+            return s.Opaque(place), *self.body(callee, Call(callee, site=expr, open=True))
         return (s.Opaque(place),) if _is_opaque(call.func) else self._handed_over(expr, call)
+
+    def _logged_callee(self, expr: Expr, func: Value) -> Function | None:
+        callee = self.logged.get(expr.module.statement(expr.node))
+        is_method = isinstance(func, Attribute) and callee is not None and func.name == callee.name
+        return callee if is_method or isinstance(func, Call) or _is_opaque(func) else None
 
     def body(self, function: Function, call: Call) -> Steps:
         node = function.node

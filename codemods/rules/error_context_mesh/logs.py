@@ -6,6 +6,9 @@ import re
 
 from jaxfix.codemods.analysis.crash import Crash
 from jaxfix.codemods.analysis.meshes import NO_MESH, Devices, Mesh, axes_differ, axis_types
+from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.scopes import function_of
+from jaxfix.codemods.analysis.values import Function
 from jaxfix.codemods.rules.error_context_mesh import steps as s
 from jaxfix.codemods.rules.error_context_mesh.conflicts import OTHER_DEVICES, SAME_MESH, Fault
 from jaxfix.codemods.rules.error_context_mesh.simulation import Program, Witness, simulate
@@ -51,6 +54,20 @@ def _has_frame(crash: Crash, path: str, first: int, last: int) -> bool:
     return any(frame.path == path and first <= frame.line <= last for frame in crash.frames)
 
 
+def logged_calls(project: Project, crash: Crash) -> list[tuple[Place, Function]]:
+    """The call path: each statement of the project in the log, with the function that it led to."""
+    found: list[tuple[Place, Function]] = []
+    caller: Place | None = None
+    for frame in crash.frames:
+        module = project.module(frame.path)
+        statement = module.statement_at(frame.line) if module else None
+        if module and statement and frame.function != "<lambda>":
+            if caller and (function := function_of(module, statement)):
+                found.append((caller, Function(module, function)))
+            caller = Place(module, statement)
+    return found
+
+
 def with_evidence(runs: list[Run], crash: Crash) -> list[Run]:
     """The runs, with the logged failure made certain in those that can lead to it."""
     usages = [entry for run in runs for entry in run.outcome.usage.items()]
@@ -78,7 +95,9 @@ def _logged_fault(message: str, in_force: list[Mesh]) -> Fault | None:
     _, predicate = (logged_meshes(message) if SAME_MESH in message else None) or (None, None)
     if predicate and "Manual" in (predicate.types or ()):
         return Fault.SHARD_MAP
-    is_elsewhere = predicate and all(axes_differ(mesh, predicate) for mesh in in_force)
+    is_elsewhere = (
+        predicate and NO_MESH not in in_force and all(axes_differ(mesh, predicate) for mesh in in_force)
+    )
     return Fault.OTHER_MESH if is_elsewhere else None
 
 

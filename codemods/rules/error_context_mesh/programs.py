@@ -10,12 +10,12 @@ from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.references import binding_of, references, uses_of_names
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
 from jaxfix.codemods.analysis.skim import skim_of
-from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function
+from jaxfix.codemods.analysis.values import Call, Frame, Function
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh import steps as s
 from jaxfix.codemods.rules.error_context_mesh.simulation import Program
-from jaxfix.codemods.rules.error_context_mesh.steps import Holds, Steps
+from jaxfix.codemods.rules.error_context_mesh.steps import Holds, Place, Steps
 from jaxfix.codemods.rules.error_context_mesh.tracing import Tracer
 from jaxfix.codemods.rules.error_context_mesh.variation import PassEvaluator
 
@@ -30,12 +30,18 @@ def checking_modules(project: Project, also: Module) -> list[Module]:
     return sorted([also, *filter(None, map(project.module, paths))], key=lambda module: module.path)
 
 
-def find_programs(evaluator: PassEvaluator, modules: list[Module], release: Version) -> list[Program]:
-    has_implicit_checks = release >= api.IMPLICIT_CHECKS_SINCE and any(
-        api.BEHAVIOR.encode() in module.code for module in modules
+def find_programs(
+    evaluator: PassEvaluator, modules: list[Module], release: Version, logged: list[tuple[Place, Function]]
+) -> list[Program]:
+    """`logged` holds the calls that a log shows, which the source may not."""
+    has_behavior = any(api.BEHAVIOR.encode() in module.code for module in modules)
+    tracer = Tracer(evaluator, release)
+    tracer.calls.implicit = (
+        api.implicit_checks() if has_behavior and release >= api.IMPLICIT_CHECKS_SINCE else {}
     )
-    tracer = Tracer(evaluator, release, has_implicit_checks)
-    starts = _users(evaluator, modules)
+    tracer.calls.logged = {caller.node: callee for caller, callee in logged}
+    uses = [Place(*use[:2]) for module in modules for use in uses_of_names(evaluator, module, api.ROLES)]
+    starts = _users(evaluator, uses + [caller for caller, _ in logged])
     imports = _Imports(tracer, {module.path for module, function in starts if function is None})
     traced: dict[Start, list[Steps]] = {}
     called: set[FunctionNode] = set()
@@ -71,9 +77,8 @@ def _position(start: Start) -> tuple[str, int]:
     return start[0].path, start[1].lineno if start[1] else 0
 
 
-def _users(evaluator: PassEvaluator, modules: list[Module]) -> list[Start]:
-    """The functions and modules that mention error checking, then those that mention them, and so on."""
-    pending = [use for module in modules for use in uses_of_names(evaluator, module, api.ROLES)]
+def _users(evaluator: PassEvaluator, pending: list[Place]) -> list[Start]:
+    """The functions and modules that hold some places, then those that mention them, and so on."""
     starts: dict[Start, None] = {}
     seen: set[ast.AST] = set()
     for use in pending:
@@ -81,13 +86,13 @@ def _users(evaluator: PassEvaluator, modules: list[Module]) -> list[Start]:
         for holder in _holders(use):
             binding = None if holder in seen else binding_of(use.module, holder)
             seen.add(holder)
-            pending += references(evaluator, binding) if binding else []
+            pending += [Place(*found[:2]) for found in references(evaluator, binding)] if binding else []
         outer = (node for node in use.module.ancestors(use.node) if isinstance(node, FunctionNode))
         starts.update(((use.module, node), None) for node in outer)
     return list(starts)
 
 
-def _holders(use: Expr) -> Iterator[ast.AST]:
+def _holders(use: Place) -> Iterator[ast.AST]:
     """The names through which others get at a use: the definitions round it, or a global assigned from it."""
     for node in use.module.ancestors(use.node):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):

@@ -14,7 +14,7 @@ from jaxfix.codemods.rules.error_context_mesh.steps import How, Place, Site, Ste
 
 _MOST_WORLDS = 48
 _FEW_WORLDS = 8
-IMPLICIT = "jax.numpy"  # stands for all of its cached checks
+UNSEEN = "unseen"  # stands for any cached check inside `jax.numpy` or an unknown callable
 
 
 class Visit(NamedTuple):
@@ -212,7 +212,7 @@ class _Player:
             return world
         self._usage(world, place).checked |= how
         if check.categories or How.TRACED in how:
-            self._cache(world, IMPLICIT if check.categories else place, place)
+            self._cache(world, UNSEEN if check.categories else place, place)
         owner = state.owner or Visit(world.site, world.mesh)
         if world.lasting and predicate.kind == "jax" and predicate.home is NO_MESH:
             predicate = predicate._replace(home=None, is_stranded=False)  # no `with` shows where it was made
@@ -257,7 +257,7 @@ class _Player:
     def _opaque(self, place: Place, world: World) -> World:
         if world.site is None:
             return world
-        self._cache(world._replace(ended=frozenset()), place, place)
+        self._cache(world._replace(ended=frozenset()), UNSEEN, place)
         state = world.states[-1]
         return world.with_state(state._replace(maybe_pending=state.maybe_pending or place))
 
@@ -284,7 +284,7 @@ class _Player:
         usage.entered |= how
         usage.outer.update(filter(None, [world.restore.visit and world.restore.visit.site, world.site]))
         if world.categories:  # any call into JAX may reach one of its cached checks
-            usage.cached.add(IMPLICIT)
+            usage.cached.add(UNSEEN)
         has_context = site.kind != "mesh" or site in self.changes.wrapped
         fresh = (State(Visit(site, world.mesh)),) if has_context else ()
         ended = frozenset() if site in (self.changes.cleared or ()) else world.ended

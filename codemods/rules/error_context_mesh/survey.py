@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.meshes import Mesh, axes_differ
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.rules.error_context_mesh.simulation import IMPLICIT, Outcome, Program, Usage
+from jaxfix.codemods.rules.error_context_mesh.simulation import UNSEEN, Outcome, Program, Usage
 from jaxfix.codemods.rules.error_context_mesh.steps import Site
 
 
@@ -71,7 +71,7 @@ class Survey:
     def _ties(self, run: Run) -> set[Hashable]:
         sites = [] if run.program.is_script else run.sites
         cached = ((check, site.module) for site in sites for check in self.usage[site].cached)
-        return {*run.sites, *(tie if tie[0] == IMPLICIT else tie[0] for tie in cached)}
+        return {*run.sites, *(tie if tie[0] == UNSEEN else tie[0] for tie in cached)}
 
     def is_troubled(self, site: Site) -> bool:
         return any(self.runs[index].is_troubled for index in self._runs_with[site])
@@ -100,8 +100,8 @@ class Survey:
 
     def _may_hit(self, site: Site, check: Hashable, mesh: Mesh, cachers: list[Site]) -> bool:
         meshes = self.usage[site].meshes
-        if check == IMPLICIT and all(other.module is not site.module for other in cachers):
-            return mesh in meshes  # every use of `jax.numpy` has this check, so far ones need more evidence
+        if check == UNSEEN and all(other.module is not site.module for other in cachers):
+            return mesh in meshes  # this could be any check, so a far site needs more evidence
         return any(not axes_differ(mesh, other) for other in meshes)
 
     def of_mesh(self, module: Module, mesh: Mesh) -> list[Site]:

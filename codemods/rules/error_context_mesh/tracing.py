@@ -33,10 +33,10 @@ class Here(NamedTuple):
 
 
 class Tracer:
-    def __init__(self, evaluator: PassEvaluator, release: Version, has_implicit_checks: bool) -> None:
+    def __init__(self, evaluator: PassEvaluator, release: Version) -> None:
         self.evaluator = evaluator
         self.contents = s.Contents()
-        self.calls = Calls(self, release, has_implicit_checks)
+        self.calls = Calls(self, release)
         self.entries = Entries(self, release)
         self._unrolled: dict[ast.AST, int] = {}
         self._depth = 0
