@@ -2,7 +2,11 @@
 
 from jaxfix.codemods.rules.rule import Rule
 
-_ONCE_PUBLIC = "pvary|preduced|all_gather_invariant|all_gather_reduced|unreduced_psum|unreduced_psum_scatter"
+_FUNCTIONS = (
+    *("all_gather_reduced", "all_gather_invariant", "_all_gather_invariant", "psum_invariant"),
+    *("unreduced_psum", "unreduced_psum_scatter", "unreduced_pmax", "unreduced_pmin"),
+    *("preduced", "pvary", "vary_unreduced_cast", "reduced_vary_cast"),
+)
 
 RULES = (
     Rule(
@@ -10,21 +14,15 @@ RULES = (
         "core",
         "typed_collective.check:check",
         names=(
-            "jax._src.lax.parallel",
-            "jax._src.core.pvary",
-            "jax._src.core.reduced_vary_cast",
-            *(f"jax.lax.{name}" for name in _ONCE_PUBLIC.split("|")),
-            *(
-                "jax.lax.pmax",
-                "jax.lax.pmin",
-                "jax.sharding.UnreducedKind.max",
-                "jax.sharding.UnreducedKind.min",
-            ),
+            *("jax._src.lax.parallel", "jax._src.core.pvary", "jax._src.core.reduced_vary_cast"),
+            *(f"jax.lax.{name}" for name in (*_FUNCTIONS, "parallel", "all_gather", "pmax", "pmin")),
+            *("jax.sharding.UnreducedKind.max", "jax.sharding.UnreducedKind.min"),
         ),
+        wanted="typed_collective.wanted:wanted",
         crosses_modules=True,
         errors=(
             r"cannot accept args with unreduced_kind=|only accepts inputs that are (varying|unreduced)"
-            rf"|^(ImportError|AttributeError|DeprecationWarning): .*\b({_ONCE_PUBLIC}|reduced_vary_cast)\b"
+            rf"|^(ImportError|AttributeError|DeprecationWarning): .*\b({'|'.join(_FUNCTIONS)})\b"
         ),
         reads_crashes=True,
     ),

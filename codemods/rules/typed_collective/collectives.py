@@ -37,7 +37,9 @@ class Collective(NamedTuple):
     def applied_to(self, typed: Typed) -> Typed:
         keeps_extreme = self.name == "pcast" or FINISHES.get(self.name) == typed.extreme
         return typed.with_state(self.axes, self.result)._replace(
-            extreme=typed.extreme if keeps_extreme else "", origins=frozenset([self.site.node])
+            extreme=typed.extreme if keeps_extreme else "",
+            origins=frozenset([self.site.node]),
+            is_public_result=self.spelling is None,
         )
 
 

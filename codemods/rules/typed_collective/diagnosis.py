@@ -12,7 +12,15 @@ from jaxfix.codemods.rules.finding import Finding
 from jaxfix.codemods.rules.typed_collective import repairs
 from jaxfix.codemods.rules.typed_collective.collectives import FINISHES, Collective
 from jaxfix.codemods.rules.typed_collective.faults import Fault
-from jaxfix.codemods.rules.typed_collective.states import INVARYING, Typed, axis_names, describe, may_be
+from jaxfix.codemods.rules.typed_collective.inference import Inference
+from jaxfix.codemods.rules.typed_collective.states import (
+    INVARYING,
+    REDUCED,
+    VARYING,
+    Typed,
+    axis_names,
+    describe,
+)
 from jaxfix.codemods.rules.typed_collective.tracing import Step
 
 
@@ -59,9 +67,9 @@ def _problem(fault: Fault) -> str:
     collective, name = fault.collective, fault.collective.written
     if fault.cause == "unchecked":
         is_known = fault.step.body is not None and fault.step.body.is_checked is False
-        return f"{name} is not public, but it {'runs' if is_known else 'may run'} under check_vma=False."
+        return f"{name} is not public, and here it {'runs' if is_known else 'may run'} under check_vma=False."
     if fault.cause == "state":
-        needed = describe(collective.spelling.operand) if collective.spelling else ""
+        needed = describe(collective.spelling.operand) if collective.spelling else VARYING
         got = f"is {describe(fault.state)}" if fault.state else "was not in the logged run"
         return (
             f"{name} needs an operand that is {needed} on {axis_names(collective.axes)}, and this one {got}."
@@ -76,7 +84,9 @@ def _by_hand(fault: Fault) -> str:
     spelling = fault.collective.spelling
     if fault.cause == "unchecked" and spelling:
         return f"It has no public equal: {spelling.unchecked}."
-    if fault.cause == "state" and spelling:
+    if fault.cause == "state":
+        if spelling is None or fault.collective.result == REDUCED:
+            return "It raises in either spelling: mend the operand."
         if spelling.public in FINISHES:
             return f"lax.{spelling.public} would reduce it anyway: remove the call or mend its operand."
         return f"{spelling.replacement} is the same operation only on such an operand: mend that first."
@@ -169,10 +179,15 @@ def _route_to_finish(context: Context, fault: Fault) -> list[Collective]:
 def _for_state(context: Context, case: _Case) -> _Remedy:
     fault = case.fault
     gather, evaluator = fault.collective, context.evaluator
-    producer = repairs.producer_of(evaluator, gather) if gather.name == "all_gather" else None
+    producer = (
+        repairs.producer_of(evaluator, gather)
+        if gather.result == REDUCED and gather.name == "all_gather"
+        else None
+    )
     if producer is None or producer.collective.name != "psum" or fault.state != INVARYING:
         return _Remedy(_by_hand(fault))
-    if not any(may_be(one, other) for one in gather.axes for other in producer.collective.axes):
+    total = producer.collective
+    if set(total.axes) != set(gather.axes) or Inference(evaluator).typed(total.operand).kind:
         return _Remedy(_by_hand(fault))
     builder = context.builder()
     if producer.is_shared:
@@ -181,8 +196,8 @@ def _for_state(context: Context, case: _Case) -> _Remedy:
         repairs.remove_call(builder, producer.collective)
     repairs.make_public(builder, evaluator, gather)
     advice = (
-        "It raises in either spelling, and plain all_gather gives another type. The fix gathers the operand of "
-        "the psum, so the value changes: each device's own part instead of copies of the total."
+        "It raises in either spelling, and plain all_gather gives another type. The fix gathers the "
+        "operand of the psum, so the value changes: each device's own part instead of copies of the total."
     )
     since = gather.spelling.since if gather.spelling else None
     return _Remedy(

@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.typed_collective.collectives import FINISHES, Collective
-from jaxfix.codemods.rules.typed_collective.states import INVARYING, Typed, may_be
+from jaxfix.codemods.rules.typed_collective.states import INVARYING, REDUCED, UNKNOWN, Typed, may_be
 from jaxfix.codemods.rules.typed_collective.tracing import Step
+from jaxfix.codemods.rules.typed_collective.wanted import KINDS_SINCE
 
-KINDS_SINCE = (0, 11, 1)
 _GATHER_IGNORES_TO_SINCE = (0, 12, 0)  # under check_vma=False; it also stops casting an invarying operand
 
 Cause = Literal["other-kind", "other-axis", "state", "unchecked"]
@@ -28,6 +28,10 @@ class Fault(NamedTuple):
     @property
     def collective(self) -> Collective:
         return self.step.collective
+
+    @property
+    def is_about_kinds(self) -> bool:
+        return self.cause in ("other-kind", "other-axis")
 
 
 def faults_in(steps: list[Step], target: Version) -> Iterator[Fault]:
@@ -75,17 +79,19 @@ def _kind_error(collective: Collective, typed: Typed) -> Cause | None:
 
 
 def _wrong_state(step: Step, typed: Typed, target: Version) -> str:
-    spelling = step.collective.spelling
-    if spelling is None:
-        return ""
+    collective, is_checked = step.collective, step.body.is_checked if step.body else None
+    if collective.spelling is None:
+        is_refused = is_checked and collective.name == "all_gather" and collective.result == REDUCED
+        return INVARYING if is_refused and INVARYING in map(typed.on, collective.axes) else ""
     if step.body is None:
-        typed = typed._replace(is_complete=False)
-    elif step.body.is_checked is False and spelling.public == "pcast":
+        # Without a visible shard_map, only a public collective tells what a value is.
+        typed = typed._replace(is_complete=False) if typed.is_public_result else UNKNOWN
+    elif is_checked is False and collective.name == "pcast":
         return ""  # both spellings do nothing there
-    allowed = {"", spelling.operand}
-    if spelling.to == INVARYING and target < _GATHER_IGNORES_TO_SINCE:
+    allowed = {"", collective.spelling.operand}
+    if collective.spelling.to == INVARYING and target < _GATHER_IGNORES_TO_SINCE:
         allowed.add(INVARYING)
-    return next((state for axis in step.collective.axes if (state := typed.on(axis)) not in allowed), "")
+    return next((state for axis in collective.axes if (state := typed.on(axis)) not in allowed), "")
 
 
 def entangled(steps: list[Step], faults: Iterable[Fault]) -> dict[ast.AST, Fault]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 
 from jaxfix.codemods.analysis.module import Module
@@ -16,6 +17,7 @@ from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.finding import Finding
 from jaxfix.codemods.rules.settings import Settings
 from jaxfix.codemods.rules.typed_collective import renaming
+from jaxfix.codemods.rules.typed_collective.carriers import Carrier
 from jaxfix.codemods.rules.typed_collective.faults import Fault, entangled
 from jaxfix.codemods.rules.typed_collective.spellings import Spelling
 from jaxfix.codemods.rules.typed_collective.tracing import Step
@@ -24,7 +26,8 @@ from jaxfix.codemods.rules.typed_collective.uses import PARTIALS, Export, Use, i
 
 def is_due(spelling: Spelling, settings: Settings) -> bool:
     """A name that works on every release in the range is left until they all have its public spelling."""
-    is_missing = spelling.is_gone(settings.target) or settings.minimum < spelling.added <= settings.target
+    is_too_new = spelling.added is not None and settings.minimum < spelling.added <= settings.target
+    is_missing = is_too_new or spelling.is_gone(settings.target)
     return settings.minimum >= spelling.since or is_missing or spelling.is_deprecated(settings.target)
 
 
@@ -35,25 +38,47 @@ class Renames:
         self.context = context
         self._held = entangled(steps, faults)
         self._by_call: dict[ast.AST, list[Step]] = defaultdict(list)
-        self._indirect: dict[Spelling, list[Step]] = defaultdict(
-            list
-        )  # through an alias, a table or `partial`
+        self._indirect: dict[Spelling, list[Step]] = defaultdict(list)  # by an alias, a table or `partial`
         for step in steps:
             if step.collective.spelling and is_direct(context.evaluator, step.site):
                 self._by_call[step.site.node].append(step)
             elif step.collective.spelling:
                 self._indirect[step.collective.spelling].append(step)
 
-    def of_use(self, use: Use) -> Finding:
-        spelling, (module, node, _), builder = use.spelling, use.callee, self.context.builder()
-        steps = self._by_call[use.call] if use.call and use.role == "call" else self._indirect[spelling]
-        try:
-            self._prepare(builder, spelling, steps)
+    def of_uses(self, uses: Sequence[Use], carriers: Iterable[Carrier]) -> Iterator[Finding]:
+        """The uses of a carrier share one fix, which removes it too, if all of them can be renamed."""
+        left = dict.fromkeys(uses)
+        for carrier in carriers:
+            if all(use in left for use in carrier.uses):
+                with suppress(Declined):
+                    yield from self._renamed(carrier.uses, carrier)
+                    left = {use: None for use in left if use not in carrier.uses}
+        for use in left:
+            try:
+                yield from self._renamed([use])
+            except Declined as reason:
+                yield self._declined(use.callee.module, use.callee.node, use.spelling, reason)
+
+    def _renamed(self, uses: Sequence[Use], carrier: Carrier | None = None) -> list[Finding]:
+        builder = self.context.builder()
+        for use in uses:
+            steps = (
+                self._by_call[use.call] if use.call and use.role == "call" else self._indirect[use.spelling]
+            )
+            self._prepare(builder, use.spelling, steps)
             renaming.rename_use(builder, self.context.evaluator, use)
-            message = f"{self._problem(spelling)} The fix writes {spelling.replacement}, the same operation."
-            return self.context.finding(module, node, message, builder.build(needs=spelling.since))
-        except Declined as reason:
-            return self._declined(module, node, spelling, reason)
+        if carrier:
+            carrier.remove(builder)
+        fix = builder.build(needs=max(use.spelling.since for use in uses))
+        return [
+            self.context.finding(
+                module,
+                node,
+                f"{self._problem(spelling)} The fix writes {spelling.replacement}, the same operation.",
+                fix,
+            )
+            for spelling, (module, node, _), *_ in uses
+        ]
 
     def of_exports(self, exports: Sequence[Export]) -> Iterator[Finding]:
         """The imports of one run share a fix, since their assignments go to one place."""
@@ -88,7 +113,7 @@ class Renames:
         ]
 
     def _prepare(self, builder: FixBuilder, spelling: Spelling, steps: list[Step]) -> None:
-        """Decline if a call that the name leads to rules the rename out, and drop the flags of those calls."""
+        """Decline if a call that the name leads to rules the rename out; drop those calls' flags."""
         settings = self.context.settings
         if settings.minimum < spelling.since:
             oldest = "the target" if settings.target < spelling.since else "--min-jax"
@@ -107,8 +132,9 @@ class Renames:
 
     def _drop_flag(self, builder: FixBuilder, step: Step, flag: object) -> None:
         evaluator = self.context.evaluator
-        owner = flag.module.enclosing(flag.node, ast.Call) if isinstance(flag, Expr) else None
-        if isinstance(flag, Expr) and owner:
+        keyword = flag.module.parent(flag.node) if isinstance(flag, Expr) else None
+        owner = flag.module.parent(keyword) if isinstance(flag, Expr) and keyword else None
+        if isinstance(flag, Expr) and isinstance(owner, ast.Call):
             if is_direct(evaluator, flag.at(owner)):
                 return  # it goes with the rename of that call
             is_own = owner is step.site.node or evaluator.name(flag.at(owner.func)) in PARTIALS
@@ -125,6 +151,8 @@ class Renames:
 
     def _problem(self, spelling: Spelling) -> str:
         target = self.context.settings.target
+        if spelling.added is None:
+            return f"JAX has never had {spelling.qualified}."
         if spelling.removed and spelling.is_gone(target):
             gone = format_version(spelling.removed)
             return (

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxfix.codemods.analysis.versions import Version, parse_version
+
+# Write-ups put any of the functions in any of these, though JAX may never have had it there.
+_ASSUMED_HOMES = ("jax.lax", "jax.lax.parallel", "jax._src.lax.parallel")
 
 
 class Spelling(NamedTuple):
@@ -18,7 +22,7 @@ class Spelling(NamedTuple):
     to: str
     operand: str
     since: Version
-    added: Version
+    added: Version | None  # None if no release has it in this module
     removed: Version | None
     warns: Version | None
     unchecked: str
@@ -38,33 +42,31 @@ class Spelling(NamedTuple):
         return f'lax.{self.public}(..., to="{self.to}")' if self.to else f"lax.{self.public}"
 
     def is_gone(self, release: Version) -> bool:
-        return self.removed is not None and release >= self.removed
+        return self.added is None or (self.removed is not None and release >= self.removed)
 
     def is_deprecated(self, release: Version) -> bool:
         return self.warns is not None and release >= self.warns
 
 
-def _load() -> dict[str, Spelling]:
-    table = tomllib.loads(Path(__file__).with_name("spellings.toml").read_text(encoding="utf-8"))
-    spellings = [
-        Spelling(
+def _spellings(name: str, row: dict[str, Any]) -> Iterator[Spelling]:
+    mistaken: dict[str, list[str]] = {} if "parameters" in row else {home: [] for home in _ASSUMED_HOMES}
+    for home, releases in (mistaken | row["homes"]).items():
+        added, removed, *_ = (*map(parse_version, releases), None, None)
+        yield Spelling(
             home=home,
             name=name,
             public=row["public"],
             to=row.get("to", ""),
             operand=row["operand"],
             since=parse_version(row["since"]),
-            added=parse_version(added),
-            removed=parse_version(removed[0]) if removed else None,
+            added=added,
+            removed=removed,
             warns=parse_version(row["warns"]) if "warns" in row and home == "jax.lax" else None,
             unchecked=row.get("unchecked", ""),
             parameters=tuple(row.get("parameters", {}).items()),
         )
-        for name, row in table.items()
-        for home, (added, *removed) in row["homes"].items()
-    ]
-    return {spelling.qualified: spelling for spelling in spellings}
 
 
-SPELLINGS = _load()
-NAMES = tuple(dict.fromkeys(spelling.name for spelling in SPELLINGS.values()))
+_TABLE = tomllib.loads(Path(__file__).with_name("spellings.toml").read_text(encoding="utf-8"))
+NAMES = tuple(_TABLE)
+SPELLINGS = {spelling.qualified: spelling for name in NAMES for spelling in _spellings(name, _TABLE[name])}

@@ -19,6 +19,7 @@ class Typed(NamedTuple):
     is_complete: bool = False  # it is invarying on every axis that is not listed
     extreme: str = ""  # "max" or "min" if it is a device's own maximum or minimum
     origins: frozenset[ast.AST] = frozenset()  # the last collectives that it went through
+    is_public_result: bool = False  # one of those is spelled with its `jax.lax` name
 
     def on(self, axis: Axis) -> str:
         listed = dict(self.axes)
@@ -74,7 +75,8 @@ def combined(operands: Sequence[Typed], extreme: str = "") -> Typed:
 
 def _merged(parts: Sequence[Typed], axes: dict[Axis, str], extreme: str) -> Typed:
     origins = frozenset(origin for part in parts for origin in part.origins)
-    return Typed(frozenset(axes.items()), all(part.is_complete for part in parts), extreme, origins)
+    is_complete, is_public = all(p.is_complete for p in parts), any(p.is_public_result for p in parts)
+    return Typed(frozenset(axes.items()), is_complete, extreme, origins, is_public)
 
 
 def _columns(parts: Sequence[Typed]) -> Iterable[tuple[Axis, set[str]]]:

@@ -12,7 +12,6 @@ from jaxfix.codemods.analysis.project import is_jax
 from jaxfix.codemods.analysis.references import imports_of, uses_of_names
 from jaxfix.codemods.analysis.scopes import Binding, uses_of
 from jaxfix.codemods.analysis.values import Expr
-from jaxfix.codemods.editing.import_removal import is_exported
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.typed_collective.spellings import NAMES, SPELLINGS, Spelling
 
@@ -40,7 +39,7 @@ def uses_in(context: Context, module: Module) -> Iterator[Use]:
     evaluator = context.evaluator
     for expr in uses_of_names(evaluator, module, SPELLINGS):
         use = use_at(evaluator, expr)
-        if use and not _is_fallback(context, expr):
+        if use and not is_fallback(context, expr):
             yield use
 
 
@@ -94,7 +93,7 @@ def imports_behind(evaluator: Evaluator, expr: Expr) -> list[Binding]:
     return evaluator.bindings(expr.at(root))
 
 
-def _is_fallback(context: Context, expr: Expr) -> bool:
+def is_fallback(context: Context, expr: Expr) -> bool:
     imports = imports_behind(context.evaluator, expr)
     return context.is_guarded(expr.module, expr.node) or (
         bool(imports) and all(context.is_guarded(binding.module, binding.node) for binding in imports)
@@ -102,7 +101,7 @@ def _is_fallback(context: Context, expr: Expr) -> bool:
 
 
 def exports_in(context: Context, module: Module) -> Iterator[Export]:
-    """An import that its own module never reads can only be there for others."""
+    """An import that its own module does not read, or reads no longer, can only be there for others."""
     evaluator = context.evaluator
     if not any(name.encode() in module.code for name in NAMES):
         return
@@ -111,5 +110,5 @@ def exports_in(context: Context, module: Module) -> Iterator[Export]:
         has_rival = any(other.imported != binding.imported for other in binding.scope.table[binding.name])
         if spelling is None or spelling.is_primitive or has_rival or context.is_guarded(module, binding.node):
             continue
-        if not uses_of(binding) or is_exported(evaluator, binding):
+        if not uses_of(binding):
             yield Export(spelling, binding)

@@ -1,0 +1,24 @@
+"""The byte filter. It is imported for many files, so it stays light."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jaxfix.codemods.analysis.skim import Skim
+    from jaxfix.codemods.rules.settings import Settings
+
+KINDS_SINCE = (0, 11, 1)
+_LOW_LEVEL = re.compile(r"pvary|reduced|_invariant")
+_ABOUT_KINDS = re.compile(r"\.pm(ax|in)\b|\.UnreducedKind\.m")
+
+
+def wanted(skim: Skim, settings: Settings) -> bool:
+    """`all_gather` is common, and matters only where it may gather a total `to="reduced"`."""
+    names = " ".join(skim.names)
+    if _LOW_LEVEL.search(names.replace("UnreducedKind", "")):
+        return True
+    if settings.target >= KINDS_SINCE and _ABOUT_KINDS.search(names):
+        return True
+    return skim.contains("psum") and (skim.contains('"reduced"') or skim.contains("'reduced'"))
