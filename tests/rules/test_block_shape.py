@@ -84,6 +84,8 @@ def test_an_old_compiler_takes_one_size_for_a_short_array():
         (call(extra=", backend='triton'"), {}),
         (call(extra=", compiler_params=dict(triton=dict(num_warps=2))"), {}),
         (call(128, dtype=""), {}),
+        ("class C:\n    b = None\n" + call("C.b"), {}),
+        ("class C:\n    b = 100\nC.b = 128\n" + call("C.b"), {}),
         (call(64), {"tpu": None}),
         (call(3072), {"tpu": None}),
         ("from jax.experimental.pallas import triton\n" + call(), {"tpu": None}),
@@ -126,7 +128,7 @@ def test_reported(source, phrase):
         ("int(math.ceil(x.size / 100))", "int(math.ceil(x.size / 128))"),
         ("(x.size + 99) // 100", "pl.cdiv(x.size, 128)"),
         ("x.size // 100 + (x.size % 100 > 0)", "x.size // 128 + (x.size % 128 > 0)"),
-        ("int(x.size / 100)", "pl.cdiv(x.size, 128)"),
+        ("int(x.size / 100)", "int(pl.cdiv(x.size, 128))"),
         ("COUNT // 100", "pl.cdiv(COUNT, 128)"),
     ],
 )

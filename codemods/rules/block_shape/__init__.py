@@ -2,14 +2,16 @@
 
 from jaxfix.codemods.rules.rule import Rule
 
-_WORDS = ("BlockSpec", "pallas_call")
+BLOCK_SPEC = "jax.experimental.pallas.BlockSpec"
 
 RULES = (
     Rule(
         "rank1-block-shape",
         "core",
         "block_shape.check:check_rank1",
-        words=_WORDS,
+        words=("BlockSpec",),
+        names=(BLOCK_SPEC,),
+        wanted="block_shape.filters:may_give_a_shape",
         errors=r"requires that rank 1 block shapes|Failed to verify layout for Mosaic kernel operand",
         reads_crashes=True,
     ),
@@ -17,7 +19,9 @@ RULES = (
         "block-shape",
         "core",
         "block_shape.check:check_higher_ranks",
-        words=_WORDS,
+        words=("BlockSpec",),
+        names=(BLOCK_SPEC,),
+        wanted="block_shape.filters:may_give_a_shape",
         errors=r"requires that the last two dimensions of your block shape",
         reads_crashes=True,
     ),

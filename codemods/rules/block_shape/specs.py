@@ -7,11 +7,10 @@ from typing import Literal, NamedTuple
 
 from jaxfix.codemods.analysis.evaluator import merged
 from jaxfix.codemods.analysis.values import Call, Const, Function, Partial, Unknown
+from jaxfix.codemods.rules.block_shape import BLOCK_SPEC
 from jaxfix.codemods.rules.block_shape.shapes import Given, Shapes
 from jaxfix.codemods.rules.block_shape.sizes import ONE, Size
 from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Traced, Tracer
-
-BLOCK_SPEC = f"{PALLAS}.BlockSpec"
 
 _MOST_AXES, _MOST_NAMES = 8, 64
 _STEPS = [Size.unknown(f"axis {axis}") for axis in range(_MOST_AXES)]
@@ -73,7 +72,9 @@ def _dimension(shapes: Shapes, site: Traced, motion: Motion, is_unblocked: bool)
     origin = shapes.tracer.origin(site)
     call = shapes.tracer.call(origin)
     name = call.name if call else shapes.evaluator.name(origin.expr)
-    is_none = isinstance(origin.node, ast.Constant) and origin.node.value is None
+    # A `None` that comes from a default or a setting means that there is no value yet.
+    is_plain = all(step.binding and step.binding.kind == "assign" for step in origin.route[len(site.route) :])
+    is_none = isinstance(origin.node, ast.Constant) and origin.node.value is None and is_plain
     if is_none or name in (f"{PALLAS}.Squeezed", f"{PALLAS}.squeezed"):
         return Dimension(site, ONE, "squeezed", motion)
     is_element = name in (f"{PALLAS}.Element", f"{PALLAS}.BoundedSlice")

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 from jaxfix.codemods.analysis import folding, objects
 from jaxfix.codemods.analysis.evaluator import Evaluator, frame_for
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
-from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.scopes import Binding, dominates, function_of, reaching, scope_of, uses_of
 from jaxfix.codemods.analysis.values import (
     Call,
@@ -268,6 +268,8 @@ class Tracer:
             return self._variable(traced)
         cls = owner.cls if isinstance(owner, Instance) else owner
         stores = objects.stores_to(self.evaluator, cls, name)
+        if any(_is_set_elsewhere(module, name) for module in {traced.module, cls.module}):
+            return None
         if stores:
             stored = self._stored(owner, stores[0]) if len(stores) == 1 else None
             return Traced(stored, route) if stored else None
@@ -340,6 +342,21 @@ def means_the_same(expr: Expr, place: Expr) -> bool:
         if is_early or found != reaching(expr.module, name.id, name):
             return False
     return True
+
+
+def _is_set_elsewhere(module: Module, attribute: str) -> bool:
+    """By `config.size = ...` or `setattr`, which may have replaced what the class gave it."""
+    for node in module.occurrences(attribute):
+        parent = module.parent(node)
+        if isinstance(parent, ast.Call) and last_word(parent.func) in ("setattr", "__setattr__"):
+            return True
+        if (
+            isinstance(node, ast.Attribute)
+            and isinstance(node.ctx, ast.Store)
+            and last_word(node.value) != "self"
+        ):
+            return True
+    return False
 
 
 def _through(traced: Traced, binding: Binding, node: ast.expr) -> Traced:
