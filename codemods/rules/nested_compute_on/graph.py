@@ -67,8 +67,12 @@ class Edge(NamedTuple):
         return self.target.through if self.target else ()
 
 
+def is_differentiation(name: str) -> bool:
+    return name.rpartition(".")[2] in _DIFFERENTIATING
+
+
 def differentiates(layers: Sequence[Layer]) -> bool:
-    return any(layer.name.rpartition(".")[2] in _DIFFERENTIATING for layer in layers)
+    return any(is_differentiation(layer.name) for layer in layers)
 
 
 def _is_opaque(callee: Value) -> bool:

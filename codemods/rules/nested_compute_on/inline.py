@@ -42,11 +42,10 @@ def inline(graph: Graph, nestings: list[Nesting], draft: Draft) -> None:
     region, site = nesting.region, nesting.edge.site
     if nesting.is_from_log:
         raise Declined("the source does not show which function is called")
-    inliner = _Inliner(graph, nestings, draft)
     if nesting.entry:
-        inliner.follow(nesting.entry, [nesting.entry.site])
+        _Inliner(graph, nestings, draft).follow(nesting.entry, [nesting.entry.site])
     elif nesting.body:
-        inliner.enter(nesting.body)
+        _Inliner(graph, nestings, draft).enter(nesting.body)
     elif isinstance(region.node, ast.With):
         twins.unwrap_block(draft, site.module, region.node, site.node)
     else:

@@ -80,10 +80,8 @@ def _callee(nesting: Nesting, index: int) -> str:
     edge = nesting.path[index]
     node = edge.site.node.func if isinstance(edge.site.node, ast.Call) else edge.site.node
     name = getattr(edge.callee.node, "name", "") if edge.callee else ""
-    if (
-        name
-        and not isinstance(node, ast.Name | ast.Attribute)
-        or (name and any(d.call.site == edge.site for d in edge.through))
+    if (name and not isinstance(node, ast.Name | ast.Attribute)) or (
+        name and any(d.call.site == edge.site for d in edge.through)
     ):
         return name
     text = ast.unparse(node)

@@ -130,9 +130,9 @@ def is_plain(context: Context, expr: Expr, *, builds_functions: bool = False) ->
             is_key = isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str)
             if not is_key and not (isinstance(node.value, ast.Attribute) and node.value.attr == "shape"):
                 return False
-        elif isinstance(node, ast.BinOp | ast.Compare | ast.NamedExpr | ast.IfExp | Comprehension):
-            return False
-        elif isinstance(node, ast.UnaryOp) and not isinstance(node.operand, ast.Constant):
+        elif isinstance(node, ast.BinOp | ast.Compare | ast.NamedExpr | ast.IfExp | Comprehension) or (
+            isinstance(node, ast.UnaryOp) and not isinstance(node.operand, ast.Constant)
+        ):
             return False
     return True
 

@@ -8,12 +8,19 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import Invocation
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.references import callers
+from jaxfix.codemods.analysis.references import binding_of, callers, references
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
 from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function, Lazy
 from jaxfix.codemods.rules.nested_compute_on.arrays import defaulted
 from jaxfix.codemods.rules.nested_compute_on.drafts import contains
-from jaxfix.codemods.rules.nested_compute_on.graph import Body, Edge, Graph, Search, differentiates
+from jaxfix.codemods.rules.nested_compute_on.graph import (
+    Body,
+    Edge,
+    Graph,
+    Search,
+    differentiates,
+    is_differentiation,
+)
 from jaxfix.codemods.rules.nested_compute_on.placements import (
     Placement,
     block_placement,
@@ -147,27 +154,30 @@ def _needs_rules(graph: Graph, region: Region, body: Body, entry: Edge | None) -
 
 def _is_differentiated(graph: Graph, module: Module, function: FunctionNode) -> bool:
     pending = [(module, function)]
-    for current in pending:
-        found = callers(graph.evaluator, *current)
-        if any(differentiates(run.through) for run in found.invocations):
+    for module, function in pending:
+        runs = callers(graph.evaluator, module, function).invocations
+        if any(differentiates(run.through) for run in runs) or _is_handed_to_grad(graph, module, function):
             return True
-        if any(_is_gradient_argument(graph, use) for use in found.escapes):
-            return True
-        for site in filter(None, (run.frame.site for run in found.invocations)):
+        for site in filter(None, (run.frame.site for run in runs)):
             caller = function_of(site.module, site.node)
             if caller and (site.module, caller) not in pending and len(pending) < _MOST_CALLERS:
                 pending.append((site.module, caller))
-        if isinstance(current[1], ast.FunctionDef):
-            markers = (Expr(current[0], decorator) for decorator in current[1].decorator_list)
-            if any(_is_gradient_argument(graph, marker) for marker in markers):
-                return True
     return False
 
 
-def _is_gradient_argument(graph: Graph, use: Expr) -> bool:
+def _is_handed_to_grad(graph: Graph, module: Module, function: FunctionNode) -> bool:
     """`jax.grad(f)` counts even where nobody is seen to call it."""
-    calls = [node.func for node in use.module.ancestors(use.node) if isinstance(node, ast.Call)]
-    return any(graph.evaluator.name(use.at(node)).endswith(("grad", "jacrev")) for node in (use.node, *calls))
+    if isinstance(function, ast.Lambda):
+        uses = [Expr(module, function)]
+    else:
+        binding = binding_of(module, function)
+        uses = references(graph.evaluator, binding) if binding else []
+        uses += [Expr(module, decorator) for decorator in function.decorator_list]
+    for use in uses:
+        wrappers = [node.func for node in use.module.ancestors(use.node) if isinstance(node, ast.Call)]
+        if any(is_differentiation(graph.evaluator.name(use.at(node))) for node in (use.node, *wrappers)):
+            return True
+    return False
 
 
 def _depends_on_callers(graph: Graph, region: Region) -> bool:

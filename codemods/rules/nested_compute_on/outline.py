@@ -189,6 +189,8 @@ class Outline:
             header = module.code[first:skip] + module.code[resume : leading_start(module, self.statements[0])]
             draft.replace(module, (start, end), above + comment + header.decode() + body)
             return
+        if isinstance(self.function, ast.FunctionDef):  # the changes within it were for the new functions
+            draft.replace(module, module.span(self.function), module.text(self.function))
         lead = "" if self._drop_original() else missing_gap(module, anchor)
         if self._variable:
             following = module.block_of(anchor)[module.block_of(anchor).index(anchor) + 1 :]

@@ -1,0 +1,206 @@
+"""Releases, options, spellings, layout and crash logs. The forms of nesting are in the programs beside this."""
+
+import ast
+
+import pytest
+import real_jax
+from harness import assert_reported, assert_silent, code, fix
+from nested_compute_on_bench import RULE, prelude
+
+NEW, OLD = prelude("new", (0, 12, 1)), prelude("old")
+FIRST = "@on_device\ndef main(x):\n    return jnp.cos(inner(x))\n"
+LOOP = "@on_device\ndef main(x):\n    for _ in range(2):\n        x = inner(x)\n    return x\n"
+OLD_FIRST = '@compute_on("device")\ndef main(x):\n    return jnp.cos(inner(x))\n'
+WRITE_UP = """
+    import jax
+    import jax.numpy as jnp
+
+    @jax.compute_on(compute_type="cpu")
+    def inner(x):
+        return jnp.sin(x)
+
+    @jax.compute_on(compute_type="gpu")
+    def main(x):
+        return inner(x) + 1
+"""
+RUN = "\nprint(jax.jit(main)(np.ones(3, 'f')))\n"
+
+
+def fixed(source, **options):
+    return fix(source, select=[RULE], **options)
+
+
+@pytest.mark.parametrize(
+    ("release", "old", "second", "new"),
+    [
+        ("0.4.35", True, False, False),
+        ("0.10.0", True, False, False),
+        ("0.10.1", False, True, False),
+        ("0.11.0", False, True, False),
+        ("0.11.1", False, True, True),
+    ],
+)
+def test_each_form_nests_only_in_its_releases(release, old, second, new):
+    sources = OLD + OLD_FIRST, prelude("new", (0, 10, 2)) + FIRST, NEW + FIRST
+    assert [bool(fixed(source, target_jax=release)[1]) for source in sources] == [old, second, new]
+
+
+def test_the_two_forms_may_be_mixed():
+    source = prelude("new", (0, 10, 2)) + "from jax.experimental.compute_on import compute_on as tag\n"
+    assert_silent(source + FIRST.replace("on_device", 'tag("device")'), target_jax="0.10.2", select=[RULE])
+
+
+def test_the_other_way_is_the_alternative():
+    (hoisting,), (inlining,) = fixed(NEW + FIRST)[1], fixed(NEW + FIRST, compute_on="inline")[1]
+    assert (hoisting.alternative.label, hoisting.alternative.fix) == ("inline", inlining.fix)
+    assert (inlining.alternative.label, inlining.alternative.fix) == ("hoist", hoisting.fix)
+    assert fixed(NEW + LOOP)[1][0].alternative is None
+
+
+def test_forced_hoisting_reports_what_it_cannot_move():
+    assert_reported(NEW + LOOP, "it is in a loop", compute_on="hoist")
+
+
+def test_equal_types_are_inlined_unless_their_options_differ():
+    same = FIRST.replace("on_device", "on_host")
+    assert "loses no placement" in fixed(NEW + same)[1][0].message
+    assert "fix hoists" in fixed(NEW + same, compute_on="hoist")[1][0].message
+    tuned = 'compute_on(compute_type="device_host", out_memory_spaces=DEVICE, compiler_options={"a": 1})'
+    assert "fix hoists" in fixed(NEW + FIRST.replace("on_device", tuned))[1][0].message
+
+
+def test_lost_compiler_options_are_named():
+    source = NEW.replace('"device_host",', '"device_host", compiler_options={"a": 1},') + LOOP
+    assert "and its compiler_options" in fixed(source)[1][0].message
+
+
+def test_an_earlier_split_is_used_again():
+    once = fixed(NEW + LOOP)[0]
+    twice = fixed(once + "\n\n" + LOOP.replace("main", "second"))[0]
+    assert twice.count("def _inner_body") == 1
+    assert twice.count("x = _inner_body(x)") == 2
+
+
+@pytest.mark.parametrize(
+    ("source", "release"), [(NEW + FIRST, "0.12.1"), (NEW + LOOP, "0.12.1"), (OLD + OLD_FIRST, "0.8.2")]
+)
+def test_tabs_and_line_endings_are_kept(source, release, tree):
+    def restyled(text):
+        return text.replace("    ", "\t").replace("\n", "\r\n").encode()
+
+    tree.write({"app.py": restyled(source)}).run("--select", RULE, jax=release)
+    assert tree.files()["app.py"] == restyled(fixed(source, target_jax=release)[0])
+
+
+def test_many_paths_through_helpers_cost_no_more_than_the_helpers():
+    helpers = "".join(f"def f{i}(x):\n    return f{i + 1}(x) + f{i + 1}(x * 2)\n" for i in range(30))
+    result, findings = fixed(NEW + helpers + "f30 = inner\n" + FIRST.replace("inner(", "f0("))
+    assert len(findings) == 1
+    assert result.count("_unplaced(x):") == 30
+
+
+def test_a_very_long_path_is_reported():
+    helpers = "".join(f"def f{i}(x):\n    return f{i + 1}(x) * 2\n" for i in range(300))
+    assert_reported(NEW + helpers + "f300 = inner\n" + FIRST.replace("inner(", "f0("), "too many functions")
+
+
+def test_a_factory_with_set_up_work_is_not_run_twice():
+    factory = "def make():\n    w = np.random.rand()\n    return lambda x: inner(x) * w\n\nstep = make()\n"
+    assert_reported(NEW + factory + FIRST.replace("inner(", "step("), "set-up code")
+
+
+@pytest.mark.parametrize("release", ["0.8.2", "0.10.2", "0.12.1"])
+def test_invented_spellings_get_the_fix_and_the_real_name(release, tree):
+    findings = tree.write({"app.py": WRITE_UP}).findings("--select", RULE, jax=release)
+    assert [finding["fix"] for finding in findings] == ["unsafe", "unsafe", "safe"]
+    assert "`jax.experimental.compute_on.compute_on" in findings[0]["message"]
+    assert '"cpu": it is "device_host"' in findings[0]["message"]
+    assert "fix hoists" in findings[2]["message"]
+
+
+def test_invented_blocks_are_split():
+    source = 'with jax.compute_on("gpu"):\n    a = f(1)\n    with jax.compute_on("cpu"):\n        b = f(a)\n'
+    assert [type(node) for node in ast.parse(fixed(source)[0]).body] == [ast.With, ast.With]
+
+
+@pytest.mark.jax
+def test_a_write_up_runs_after_unsafe_fixes(tree):
+    check = "import app, placement\nplacement.assert_placed(app.main, 1.0, sine='host', add='device')\n"
+    tree.write({"app.py": WRITE_UP}).run("--unsafe-fixes", jax=real_jax.VERSION)
+    real_jax.assert_passes("check.py", tree.write({"check.py": check}).root)
+
+
+@pytest.mark.jax
+def test_old_decorators_are_upgraded_and_unnested_in_one_run(tree):
+    check = "import app, placement\nplacement.assert_placed(app.main, 1.0, sine='host', cosine='device')\n"
+    tree.write({"app.py": OLD + OLD_FIRST}).run("--unsafe-fixes", jax=real_jax.VERSION)
+    real_jax.assert_passes("check.py", tree.write({"check.py": check}).root)
+
+
+UNDECIDED = {
+    "a backward rule that only the run shows to be differentiated": """
+        @jax.custom_vjp
+        def act(x):
+            return jnp.cos(x)
+
+        act.defvjp(lambda x: (act(x), None), lambda _, g: (inner(g),))
+
+        @on_device
+        def loss(x):
+            return act(x).sum()
+
+        def main(x):
+            return getattr(jax, "gr" + "ad".lower())(lambda y: loss(y))(x)
+    """,
+    "a callee that is looked up by name": """
+        @on_device
+        def step(x):
+            return jnp.cos(globals()["INNER".lower()](x))
+
+        def main(x):
+            return step(x)
+    """,
+}
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize("name", UNDECIDED)
+def test_a_crash_settles_what_the_source_leaves_open(name, tree):
+    tree.write({"app.py": prelude("new") + code(UNDECIDED[name]) + RUN})
+    assert tree.findings("--select", RULE, jax=real_jax.VERSION) == []
+    crash = real_jax.run("app.py", tree.root)
+    assert "Nesting `compute_on`" in crash.stderr
+    tree.run("--from-error", "-", "--unsafe-fixes", jax=real_jax.VERSION, stdin=crash.stderr)
+    real_jax.assert_passes("app.py", tree.root)
+
+
+@pytest.mark.jax
+def test_a_crash_is_answered_in_one_pass_and_for_its_region_only(tree):
+    failing = LOOP.replace("main(x):", "step(x):\n    x = inner(x)") + "def main(x):\n    return step(x)\n"
+    untouched = FIRST.replace("main", "never_called")
+    tree.write({"app.py": prelude("new") + untouched + failing + RUN})
+    tree.run("--from-error", "-", jax=real_jax.VERSION, stdin=real_jax.run("app.py", tree.root).stderr)
+    real_jax.assert_passes("app.py", tree.root)
+    assert untouched in tree.read("app.py")
+
+
+@pytest.mark.parametrize(
+    "ending", ["Current stack: ['device', 'device_host']", "Current compute_on type: device"]
+)
+def test_an_old_log_shows_that_unknown_types_differ(ending, tree):
+    source = OLD + "import os\n" + OLD_FIRST.replace('"device"', 'os.environ["WHERE"]')
+    source = source.replace(
+        '@compute_on(os.environ["WHERE"])\ndef main(x):\n', "def main(x):\n  with compute_on(KIND):\n"
+    )
+    source = source.replace("import os\n", 'import os\nKIND = os.environ["WHERE"]\n')
+    log = f"""
+        Traceback (most recent call last):
+          File "/srv/job/app.py", line {source.count(chr(10))}, in main
+            return jnp.cos(inner(x))
+          File "/usr/lib/python3.12/contextlib.py", line 80, in inner
+            with self._recreate_cm():
+        NotImplementedError: Nesting `compute_on` with different compute types is not supported yet. {ending}
+    """
+    assert tree.write({"app.py": source}).findings("--select", RULE, jax="0.8.2") == []
+    tree.run("--from-error", "-", jax="0.8.2", stdin=code(log))
+    assert "  inner_out = inner(x)\n  with compute_on(KIND):\n" in tree.read("app.py")
