@@ -6,7 +6,7 @@ import pytest
 from harness import code, fix
 
 HEAD = """\
-import contextlib, functools, os, threading
+import contextlib, enum, functools, os, threading
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -103,6 +103,8 @@ NO_COMMON_PATH = {
     "a setting in a loop": "for y in x:\n    use(A if flag.wide else B, y)",
     "the environment in a loop": "for y in x:\n    use({'a': A, 'b': B}[os.getenv('MESH')], y)",
     "one choice, used twice": "mesh = A if flag else B\nuse(mesh, x)\nuse(mesh, x)",
+    "rebound before any use": "def step():\n    use(mesh, x)\nmesh = A\nmesh = B\nstep()\nstep()",
+    "a mesh from the caller": "check(jax.device_put(x, jax.NamedSharding(A, jax.P('a'))))\nuse(A, x)",
     "a dead case": "match 'a':\n    case 'a': use(A, x)\n    case 'b': use(B, x)\nuse(A, x)",
     "an exit": "if flag:\n    use(A, x)\n    raise SystemExit\nuse(B, x)",
     "a thread": "use(A, x)\nthreading.Thread(target=use, args=(B, x)).start()",
@@ -116,6 +118,16 @@ ONE_PATH = {
     "a table": "for name, mesh in dict(a=A, b=B).items():\n    use(mesh, x[name])",
     "built in a comprehension": (
         "ms = {n: jax.make_mesh((8,), (n,)) for n in 'ab'}\nuse(ms['a'], x)\nuse(ms['b'], x)"
+    ),
+    "an appended list": "ms = [A]\nms.append(B)\nfor m in ms:\n    use(m, x)",
+    "an enum": (
+        "class Phase(enum.Enum):\n    ONE = enum.auto()\n    TWO = enum.auto()\n"
+        "for phase in Phase:\n    use(A if phase is Phase.ONE else B, x)"
+    ),
+    "a rebound variable": "def step():\n    use(mesh, x)\nmesh = A\nstep()\nmesh = B\nstep()",
+    "a with target": (
+        "@contextlib.contextmanager\ndef second():\n    yield B\n"
+        "use(A, x)\nwith second() as m:\n    use(m, x)"
     ),
     "map": "list(map(use, (A, B), x))",
     "alternating": "for i, y in enumerate(x):\n    use(A if i % 2 else B, y)",

@@ -66,6 +66,8 @@ class Arrays:
             case ast.Call():
                 return self._call(expr, depth)
         value = self.evaluator.value(expr)
+        if isinstance(value, Call) and value.site and isinstance(value.site.node, ast.Call):  # unpacked
+            return self.of(value.site, depth)
         is_number = isinstance(value, Const) and isinstance(value.value, int | float)
         return _NUMBER if is_number else self.of(value)
 
@@ -98,7 +100,8 @@ class Arrays:
         if call.name in _MOVES:
             sharding = call.argument(1, "device", "out_shardings", "shardings")
             return first._replace(
-                kind="jax", home=self._placement(expr, sharding) if sharding else first.home
+                kind="jax",
+                home=self._placement(expr, sharding) if sharding else first.home or self._mesh_at(expr),
             )
         if package.startswith(("jax.numpy", "jax.nn", "jax.lax", "numpy")):
             kind = "numpy" if package.startswith("numpy") else "jax"

@@ -103,7 +103,9 @@ class Calls:
         bodies = [self._layered(expr, target) for target in found]
         if all(target.is_certain for target in found):
             return tuple(step for body in bodies for step in body)
-        return self.tracer.choice(bodies, None if self.evaluator.varies(expr) else s.Question(call.func))
+        return self.tracer.choice(
+            bodies, None if self.tracer.variation.varies(expr) else s.Question(call.func)
+        )
 
     def _layered(self, expr: Expr, target: Target) -> Steps:
         body = self._innermost(expr, self._as_mapped(target))

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from jaxfix.codemods.analysis.calls import Layer, targets
 from jaxfix.codemods.analysis.meshes import Mesh, meshes_of
+from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.references import binding_of
-from jaxfix.codemods.analysis.scopes import uses_of
+from jaxfix.codemods.analysis.scopes import bindings_of, uses_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -19,6 +20,7 @@ from jaxfix.codemods.analysis.values import (
     Lazy,
     Partial,
     Value,
+    one_of,
     possibilities,
 )
 from jaxfix.codemods.analysis.versions import Version
@@ -92,15 +94,16 @@ class Entries:
     def _opening(self, expr: Expr, value: Value, lasting: bool = False) -> Steps:
         """What entering one of JAX's own managers does, or one of several."""
         arms = [self._opening_one(option, lasting) for option in possibilities(value)]
-        return self.tracer.choice(arms, None if self.evaluator.varies(expr) else s.Question(value))
+        return self.tracer.choice(arms, None if self.tracer.variation.varies(expr) else s.Question(value))
 
     def _opening_one(self, value: Value, lasting: bool) -> Steps:
         if not isinstance(value, Call):
             return ()
         if value.name in api.SET_MESH and (given := value.argument(0, "mesh")):
-            meshes = meshes_of(self.evaluator, given, self.release)
-            question = None if len(meshes) == 1 or self.evaluator.varies(given) else s.Question(tuple(meshes))
-            return self.tracer.choice([(s.SetMesh(mesh, lasting),) for mesh in meshes], question)
+            meshes = self._options(given)
+            is_free = len(meshes) == 1 or self.tracer.variation.varies(given)
+            arms = [(s.SetMesh(mesh, lasting),) for mesh in meshes]
+            return self.tracer.choice(arms, None if is_free else s.Question(meshes))
         if _role(value) == api.CONTEXT:
             return (s.NewState(),)
         if _role(value) == api.BEHAVIOR:
@@ -110,6 +113,22 @@ class Entries:
         if category in api.CATEGORIES and value.args:
             return (s.SetBehavior(((category, self._is_on(value.args[0])),)),)
         return ()
+
+    def _options(self, mesh: Lazy) -> tuple[Mesh, ...]:
+        return tuple(sorted(meshes_of(self.evaluator, mesh, self.release), key=str))
+
+    def assignment(self, target: Expr, value: Expr) -> Steps:
+        """Which of its meshes a variable or an attribute holds from here on."""
+        if "mesh" not in last_word(target.node).lower() or len(stored := self._options(value)) != 1:
+            return ()
+        held = self.evaluator.value(target)
+        if isinstance(target.node, ast.Name):
+            bindings = bindings_of(target.module, target.node.id, target.node)
+            held = one_of(self.evaluator.bound_value(binding, target.frame) for binding in bindings)
+        meshes = self._options(held)
+        if len(meshes) == 1 or stored[0] not in meshes:
+            return ()
+        return (s.Answer(s.Question(meshes), meshes.index(stored[0])),)
 
     def _is_on(self, behavior: Lazy) -> bool:
         return bool(self.evaluator.constant(behavior) != "ignore")

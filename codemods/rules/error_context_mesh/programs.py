@@ -14,10 +14,10 @@ from jaxfix.codemods.analysis.values import Call, Frame, Function
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh import steps as s
+from jaxfix.codemods.rules.error_context_mesh.evaluation import PassEvaluator
 from jaxfix.codemods.rules.error_context_mesh.simulation import Program
 from jaxfix.codemods.rules.error_context_mesh.steps import Holds, Place, Steps
 from jaxfix.codemods.rules.error_context_mesh.tracing import Tracer
-from jaxfix.codemods.rules.error_context_mesh.variation import PassEvaluator
 
 Start = tuple[Module, FunctionNode | None]  # None is the module's own code
 

@@ -52,6 +52,7 @@ class World(NamedTuple):
     leaving: str = ""
     leaving_later: str = ""  # how the block at a manager's `yield` was left
     ended: frozenset[Visit] = frozenset()  # new contexts whose traces are still cached
+    is_inherited: bool = False  # a caller that is not visible may have set a mesh
     lasting: bool = False  # whether a global call has set a mesh
 
     def with_state(self, state: State) -> World:
@@ -95,6 +96,7 @@ class Outcome:
     maybe_discarding: dict[Site, Place] = field(default_factory=dict)
     unraised: dict[Place, None] = field(default_factory=dict)
     stale: dict[Place, None] = field(default_factory=dict)  # checks that write to a state which has ended
+    assumed: dict[Place, None] = field(default_factory=dict)  # checks that need a mesh from the caller
     changes_mesh: set[Site] = field(default_factory=set)  # contexts given a mesh that is not in force
     is_complete: bool = True
 
@@ -124,7 +126,7 @@ class Changes(NamedTuple):
 
 def simulate(program: Program, changes: Changes | None = None) -> Outcome:
     player = _Player(program, changes or Changes({}, set()))
-    player.finish(player.play(program.steps, [World()], How.DIRECTLY))
+    player.finish(player.play(program.steps, [World(is_inherited=not program.is_script)], How.DIRECTLY))
     return player.outcome
 
 
@@ -166,7 +168,9 @@ class _Player:
                     world = world._replace(
                         restore=world.restore._replace(visit=Visit(world.site, world.mesh))
                     )
-                return [world._replace(mesh=mesh, site=None, lasting=world.lasting or lasting)]
+                return [
+                    world._replace(mesh=mesh, site=None, lasting=world.lasting or lasting, is_inherited=False)
+                ]
             case s.SetBehavior(settings, lasting):
                 if not lasting and world.restore.categories is None:
                     world = world._replace(restore=world.restore._replace(categories=world.categories))
@@ -194,6 +198,8 @@ class _Player:
                 return self._region(step, world, how)
             case s.Call():
                 return self._call(step, world, how | step.how)
+            case s.Answer(question, arm):
+                return [world._replace(answers=frozenset((dict(world.answers) | {question: arm}).items()))]
             case s.Choice():
                 return self._choice(step, world, how)
             case s.Loop():
@@ -214,6 +220,9 @@ class _Player:
         if check.categories or How.TRACED in how:
             self._cache(world, UNSEEN if check.categories else place, place)
         owner = state.owner or Visit(world.site, world.mesh)
+        if world.is_inherited and predicate.home and predicate.home is not NO_MESH:
+            self.outcome.assumed[place] = None
+            owner = Visit(owner.site, predicate.home) if owner.mesh is NO_MESH else owner
         if world.lasting and predicate.kind == "jax" and predicate.home is NO_MESH:
             predicate = predicate._replace(home=None, is_stranded=False)  # no `with` shows where it was made
         fault = fault_of(predicate, how, world.mesh, owner.mesh, self.release)

@@ -156,8 +156,16 @@ class Question(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class Answer:
+    """From here on, choices with this question take this arm."""
+
+    question: Question
+    arm: int
+
+
+@dataclass(frozen=True, eq=False)
 class Choice:
-    """One of several arms. Choices with the same `question` get the same answer throughout a run."""
+    """One of several arms. Choices with the same `question` get the same answer, until an `Answer`."""
 
     arms: tuple[Steps, ...]
     question: Question | None = None
@@ -181,7 +189,7 @@ class Finally:
 
 Step = (
     Check | Raise | Opaque | SetMesh | SetBehavior | NewState | Exit
-    | Scope | Region | Manager | Yield | Call | Choice | Loop | Finally
+    | Scope | Region | Manager | Yield | Call | Answer | Choice | Loop | Finally
 )  # fmt: skip
 Steps = tuple[Step, ...]
 
@@ -213,7 +221,7 @@ _HELD = {
     Check: Holds.USE,
     Raise: Holds.USE | Holds.RAISE,
     SetMesh: Holds.MESH | Holds.SWITCH,
-    **dict.fromkeys((Opaque, SetBehavior, Region, Yield), Holds.OTHER),
+    **dict.fromkeys((Opaque, SetBehavior, Region, Yield, Answer), Holds.OTHER),
     NewState: Holds.CONTEXT,
 }
 

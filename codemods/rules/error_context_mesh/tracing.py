@@ -15,8 +15,9 @@ from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import steps as s
 from jaxfix.codemods.rules.error_context_mesh.calling import Calls
 from jaxfix.codemods.rules.error_context_mesh.entering import Entries
+from jaxfix.codemods.rules.error_context_mesh.evaluation import Pass, PassEvaluator
 from jaxfix.codemods.rules.error_context_mesh.steps import Holds, Place, Site, Steps
-from jaxfix.codemods.rules.error_context_mesh.variation import Pass, PassEvaluator
+from jaxfix.codemods.rules.error_context_mesh.variation import Variation
 
 _MOST_UNROLLED = 40  # times that one loop is unrolled, so that nested loops stay cheap
 _DEEPEST = 240  # blocks, expressions and calls inside one another
@@ -35,6 +36,7 @@ class Here(NamedTuple):
 class Tracer:
     def __init__(self, evaluator: PassEvaluator, release: Version) -> None:
         self.evaluator = evaluator
+        self.variation = Variation(evaluator)
         self.contents = s.Contents()
         self.calls = Calls(self, release)
         self.entries = Entries(self, release)
@@ -112,9 +114,11 @@ class Tracer:
                 return (s.Exit("raise"),)
             case ast.Break() | ast.Continue():
                 return (s.Exit("break" if isinstance(statement, ast.Break) else "continue"),)
-            case ast.Expr(value) | ast.Assign(_, value) | ast.AnnAssign(_, _, ast.expr() as value):
-                return self.expression(value, here)
-            case ast.AugAssign(_, _, value) | ast.Assert(value):
+            case ast.Assign([target, *_], value) | ast.AnnAssign(target, _, ast.expr() as value):
+                return self.expression(value, here) + self.entries.assignment(
+                    here.expr(target), here.expr(value)
+                )
+            case ast.Expr(value) | ast.AugAssign(_, _, value) | ast.Assert(value):
                 return self.expression(value, here)
         return ()
 
@@ -129,7 +133,7 @@ class Tracer:
                 break
         else:
             arms.append(())
-        is_fixed = not self.evaluator.varies(subject) and not any(case.guard for case in statement.cases)
+        is_fixed = not self.variation.varies(subject) and not any(case.guard for case in statement.cases)
         return self.choice(arms, s.Question((value, statement)) if is_fixed else None)
 
     def _matches(self, value: Value, pattern: ast.pattern, here: Here) -> bool | None:
@@ -162,7 +166,7 @@ class Tracer:
         arms = [yes(), no()]
         if not any(arms):
             return first
-        question, is_negated = self.evaluator.question(here.expr(test))
+        question, is_negated = self.variation.question(here.expr(test))
         return first + self.choice(arms[::-1] if is_negated else arms, question)
 
     def choice(self, arms: Sequence[Steps], question: s.Question | None) -> Steps:

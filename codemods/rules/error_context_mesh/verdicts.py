@@ -73,6 +73,9 @@ def judge_replay(plan: Plan, before: Outcome, after: Outcome, is_troubled: bool)
     left = (place for clash, place in after.clashes.items() if is_troubled or clash not in before.clashes)
     obstacles += [Remark(_NO_BLOCK, place) for place in left]
     risks += [Remark("the mesh in force at {} is not known", p) for p in after.doubts.values() if is_troubled]
+    risks += [
+        Remark("the check at {} needs its caller to set a mesh", p) for p in after.assumed if is_troubled
+    ]
     unknown_calls = (place for site, place in after.maybe_discarding.items() if site in wrapped)
     risks += [
         Remark("the call at {} may set an error after the last raise", place) for place in unknown_calls

@@ -1,0 +1,185 @@
+"""The evaluator, with what it takes to tell meshes apart: passes of loops, enums and `with` targets."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from itertools import chain
+from typing import cast
+
+from jaxfix.codemods.analysis.calls import layer_of, targets
+from jaxfix.codemods.analysis.evaluator import Evaluator, frame_for, redirected
+from jaxfix.codemods.analysis.flow import body_of, evaluated
+from jaxfix.codemods.analysis.meshes import is_mesh
+from jaxfix.codemods.analysis.scopes import (
+    Binding,
+    FunctionNode,
+    function_of,
+    scope_for,
+    scope_of,
+    uses_of,
+)
+from jaxfix.codemods.analysis.values import (
+    Attribute,
+    Call,
+    Class,
+    Const,
+    Entries,
+    Expr,
+    External,
+    Frame,
+    Function,
+    Instance,
+    Items,
+    Lazy,
+    Operation,
+    Unknown,
+    Value,
+    one_of,
+)
+
+_MOST_PASSES = 12
+_DEEPEST = 8
+_REORDERS = ("builtins.list", "builtins.reversed", "builtins.sorted", "builtins.tuple", "itertools.cycle")
+_MEMOIZERS = ("functools.cache", "functools.lru_cache")
+_PROGRESS_BARS = ("tqdm.tqdm", "tqdm.auto.tqdm")
+
+
+class Pass(Frame):
+    """A call of a function, or a module's run, during one pass of a loop."""
+
+    __slots__ = ("elements",)
+
+    def __init__(self, iterable: Expr, element: Value) -> None:
+        outer = iterable.frame
+        node = function_of(iterable.module, iterable.node) or cast(FunctionNode, iterable.module.tree)
+        if outer:
+            super().__init__(outer.function, outer.arguments, outer.site)
+        else:
+            super().__init__(Function(iterable.module, node), {})
+        self.elements: dict[ast.AST | None, Value] = dict(outer.elements) if isinstance(outer, Pass) else {}
+        self.elements[iterable.node] = element
+
+
+class PassEvaluator(Evaluator):
+    """A loop's variable has one value in a `Pass`, which unrolls comprehensions too."""
+
+    def value(self, lazy: Lazy) -> Value:
+        value = super().value(lazy)
+        match value:
+            case Unknown(Expr(node=ast.ListComp() | ast.GeneratorExp() | ast.DictComp() as node) as expr):
+                return self._once(("unrolled", expr), lambda: self._unrolled(expr, node) or value)
+            case Operation(ast.Is | ast.IsNot as operator, (Const() as one, Const() as other)):
+                return Const((one == other) == (operator is ast.Is))
+            case Call(External("builtins.tuple" | "builtins.list"), (source,)):
+                match self.value(source):
+                    case Entries(pairs, False) | Call(Attribute(Entries(pairs, False), _)) if pairs:
+                        found = self.passes(source)
+                        return Items(found, open=len(found) < len(pairs)) if found else value
+            case Call(Call(External(name))) | Call(Call(Call(External(name)))) if name in _MEMOIZERS:
+                layer = layer_of(self, value.func)
+                return self.result(redirected(value, self.value(layer.function))) if layer else value
+        return value
+
+    def _unrolled(self, expr: Expr, node: ast.ListComp | ast.GeneratorExp | ast.DictComp) -> Value | None:
+        source = expr.at(node.generators[0].iter)
+        found = self.passes(source) if len(node.generators) == 1 and not node.generators[0].ifs else None
+        if not found:
+            return None
+        inside = [expr._replace(frame=Pass(source, element)) for element in found]
+        is_open = len(found) == _MOST_PASSES or not isinstance(self.value(source), Items | Const | Entries)
+        if not isinstance(node, ast.DictComp):
+            return Items([each.at(node.elt) for each in inside], "list", is_open)
+        keys = [self.constant(each.at(node.key)) for each in inside]
+        entries: dict[object, Lazy] = {
+            key: each.at(node.value) for key, each in zip(keys, inside, strict=True)
+        }
+        return None if None in keys else Entries(entries, is_open)
+
+    def attribute(self, base: Value, name: str) -> Value:
+        if isinstance(base, Const) and name == "value":  # an enum's member stands for its value
+            return base
+        value = super().attribute(base, name)
+        is_automatic = isinstance(base, Class) and isinstance(value, Call) and value.name == "enum.auto"
+        return Const(name.lower()) if is_automatic else value
+
+    def _entered(self, manager: Value) -> Value:
+        """What `with manager as target` binds."""
+        if is_mesh(manager):
+            return manager
+        if isinstance(manager, Instance):
+            return self.result(Call(self.attribute(manager, "__enter__")))
+        for call, *_ in targets(self, manager) if isinstance(manager, Call) else ():
+            if isinstance(call.func, Function):
+                made = (
+                    node.value for node in evaluated(*body_of(call.func.node)) if isinstance(node, ast.Yield)
+                )
+                frame = self.frame(call.func, call)
+                return one_of([self.value(Expr(call.func.module, node, frame)) for node in made if node])
+        return Unknown()
+
+    def _appended(self, binding: Binding, frame: Frame | None) -> Iterator[Lazy]:
+        """What the scope that makes a list appends to it."""
+        module = binding.module
+        for use in (use for use in uses_of(binding) if scope_of(module, use) is binding.scope):
+            match module.statement(use):
+                case ast.Expr(ast.Call(ast.Attribute(owner, "append"), [item])) as statement if owner is use:
+                    loop = module.parent(statement)
+                    if isinstance(loop, ast.For):
+                        source = Expr(module, loop.iter, frame)
+                        yield from (
+                            Expr(module, item, Pass(source, each)) for each in self.passes(source) or ()
+                        )
+                    elif loop is binding.scope.node:
+                        yield Expr(module, item, frame)
+
+    def bound_value(self, binding: Binding, frame: Frame | None = None) -> Value:
+        current = frame_for(binding, frame)
+        if binding.kind == "with" and binding.value and not binding.path:
+            manager = Expr(binding.module, binding.value, current)
+            return self._once(("entered", manager), lambda: self._entered(self.value(manager)))
+        if binding.kind != "loop" or not isinstance(current, Pass) or binding.value not in current.elements:
+            value = super().bound_value(binding, frame)
+            if isinstance(value, Items) and value.open and isinstance(binding.value, ast.List):
+                items = chain(value.items, self._appended(binding, current))
+                return self._once(("appended", binding, current), lambda: Items(items, "list", open=True))
+            return value
+        value = current.elements[binding.value]
+        for index in binding.path:
+            value = self.item(value, Const(index))
+        return value
+
+    def passes(self, iterable: Lazy, depth: int = _DEEPEST) -> list[Value] | None:
+        """What a loop's first passes visibly bind, in order."""
+        value = self.value(iterable) if depth else None
+        match value:
+            case Items(items) if items:
+                return [self.value(item) for item in items[:_MOST_PASSES]]
+            case Entries(pairs) | Call(Attribute(Entries(pairs), "keys")):
+                return [Const(key) for key, _ in pairs[:_MOST_PASSES]] or None
+            case Call(Attribute(Entries(pairs), "values")):
+                return self.passes(Items(item for _, item in pairs), depth - 1)
+            case Call(Attribute(Entries(pairs), "items")):
+                return self.passes(Items(Items((Const(key), item)) for key, item in pairs), depth - 1)
+            case Call(External(name), (source, *_)) if name in _REORDERS + _PROGRESS_BARS:
+                return self.passes(source, depth - 1)
+            case Call(External("builtins.enumerate"), (source, *start)):
+                found, is_plain = self.passes(source, depth - 1), not start and not value.keywords
+                return found and [
+                    Items((Const(i) if is_plain else Unknown(), v)) for i, v in enumerate(found)
+                ]
+            case Call(External("builtins.zip" | "itertools.product" as name), sources):
+                columns = [self.passes(source, depth - 1) for source in sources]
+                count = (min if name == "builtins.zip" else max)(map(len, filter(None, columns)), default=0)
+                rows = (Items(c[i % len(c)] if c else Unknown() for c in columns) for i in range(count))
+                return list(rows) or None
+            case Class(module, node) if any(
+                self.name(Expr(module, b)).startswith("enum.") for b in node.bases
+            ):
+                table = scope_for(module, node).table
+                return [
+                    self.attribute(value, name) for name in table if table[name][0].kind == "assign"
+                ] or None
+            case Const(str(letters)):
+                return [Const(letter) for letter in letters[:_MOST_PASSES]] or None
+        return None
