@@ -35,6 +35,7 @@ from jaxfix.codemods.analysis.values import (
 
 _DEEPEST_EXPRESSION = 150
 _DEEPEST_CALL = 8
+_MOST_CALLS = 32  # followed for the sake of one result: a call graph has exponentially many paths
 _PARTIALS = ("functools.partial", "jax.tree_util.Partial")
 
 
@@ -45,6 +46,7 @@ class Evaluator:
         self._frames: dict[object, Frame] = {}
         self._depth = 0
         self._running: list[FunctionNode] = []
+        self._followed = 0
 
     def value(self, lazy: Lazy) -> Value:
         if isinstance(lazy, Value):
@@ -56,6 +58,7 @@ class Evaluator:
             self._depth += 1
             try:
                 self._values[lazy] = self._evaluate(lazy)
+                hash(self._values[lazy])  # now, while its parts have theirs, so that it never recurses deeply
             finally:
                 self._depth -= 1
         return self._values[lazy]
@@ -273,7 +276,12 @@ class Evaluator:
         return objects.member(self, Instance(Class(site.module, owner)), name, skip=1) if owner else None
 
     def _returned(self, function: Function, call: Call) -> Value:
-        if function.node in self._running or len(self._running) >= _DEEPEST_CALL:
+        self._followed = self._followed + 1 if self._running else 0
+        if (
+            function.node in self._running
+            or len(self._running) >= _DEEPEST_CALL
+            or self._followed > _MOST_CALLS
+        ):
             return call
         returns = returns_of(function.node)
         if returns is None:  # a generator or a coroutine

@@ -15,6 +15,10 @@ _GAP = rb"(?:[ \t]|\\\r?\n?)"
 _FROM = re.compile(rb"from(?=[\s.\\])%b*([\w.\x80-\xff]+)%b*" % (_GAP, _GAP))
 _ALIAS = re.compile(r"\s*([\w.]+|\*)(?:\s+as\s+(\w+))?\s*")
 _NOISE = re.compile(rb"#[^\r\n]*|[()\\]")
+# Attributes, then `, "name"` for getattr and patch.object, then the end of the statement if that follows.
+_TAIL = re.compile(
+    rb"(?:(?:[\s\\)]|#[^\r\n]*)*+\.[\s\\]*+\w+)*+(?:,\s*['\"]\w+(?=['\"]))?(?:[ \t)]*+(?:[\r\n#;]|$))?"
+)
 _WORD = re.compile(r"\w+")
 _ASSIGNED = re.compile(rb"(\w+)(?:[ \t]*:[^=\r\n]*)?[ \t]*=[ \t(]*$")
 
@@ -58,14 +62,11 @@ def _aliases(origin: bytes, names: bytes) -> tuple[Import, ...]:
     )
 
 
-@lru_cache(maxsize=2_000)
-def _chain_pattern(root: str) -> re.Pattern[bytes]:
-    word = re.escape(root.encode())
-    # The literal comes first, so that the search can skip ahead. `, "name"` is for getattr and patch.object.
-    tail = (
-        rb"((?:(?:[\s\\)]|#[^\r\n]*)*+\.[\s\\]*+\w+)*+(?:,\s*['\"]\w+(?=['\"]))?(?:[ \t)]*+(?:[\r\n#;]|$))?)"
-    )
-    return re.compile(rb"%b(?<!\w%b)\b%b" % (word, word, tail))
+@lru_cache(maxsize=5_000)
+def _word_pattern(word: bytes) -> re.Pattern[bytes]:
+    return re.compile(
+        rb"%b\b(?<!\w%b)" % (word, word)
+    )  # the literal is first, so that the search skips ahead
 
 
 @lru_cache(maxsize=20_000)
@@ -76,9 +77,11 @@ def _dotted(tail: bytes) -> tuple[str, bool]:
 
 def chains_from(code: bytes, root: str) -> Iterator[tuple[str, list[str]]]:
     """Each distinct `.a.b` that follows a name, with the variables that this chain is assigned to."""
-    if root.encode() not in code:
+    word = root.encode()
+    if word not in code:
         return
-    for tail in set(_chain_pattern(root).findall(code)):
+    matches = (_TAIL.match(code, found.end()) for found in _word_pattern(word).finditer(code))
+    for tail in dict.fromkeys(match[0] for match in matches if match):
         dotted, ends_statement = _dotted(tail)
         yield dotted, list(_assigned_to(code, root.encode() + tail)) if ends_statement else []
 

@@ -17,6 +17,8 @@ _FRAGMENT_NAMES = CONVENTIONAL | {
     "error_checking_context": "jax._src.error_check.error_checking_context",
     "raise_if_error": "jax._src.error_check.raise_if_error",
     "set_error_if": "jax._src.error_check.set_error_if",
+    "all_gather_reduced": "jax._src.lax.parallel.all_gather_reduced",
+    "unreduced_psum": "jax._src.lax.parallel.unreduced_psum",
     "partial": "functools.partial",
     "functools": "functools",
 }

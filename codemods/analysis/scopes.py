@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+from bisect import bisect_right
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from jaxfix.codemods.analysis.module import Module, blocks_of
@@ -45,6 +47,7 @@ class Scope:
         self.module, self.node = module, node
         self.parent = None if node is module.tree else scope_of(module, node)
         self._table: dict[str, list[Binding]] | None = None
+        self._ordered: dict[str, tuple[list[Binding], list[int]]] = {}
         self._declared: dict[str, ast.Global | ast.Nonlocal] = {}
 
     @property
@@ -57,6 +60,18 @@ class Scope:
                     self._table.setdefault(binding.name, []).append(binding)
             self._adopt_outer_writes(self._table)
         return self._table
+
+    @cached_property
+    def imports(self) -> list[Binding]:
+        every = (binding for bindings in self.table.values() for binding in bindings)
+        return [binding for binding in every if binding.kind == "import" and binding.name != "*"]
+
+    def ordered(self, name: str) -> tuple[list[Binding], list[int]]:
+        """The scope's own bindings of a name in source order, and the offset from which each holds."""
+        if name not in self._ordered:
+            own = sorted((binding for binding in self.table[name] if binding.scope is self), key=bound_at)
+            self._ordered[name] = own, list(map(bound_at, own))
+        return self._ordered[name]
 
     def owner(self, name: str) -> Scope | None:
         """The scope whose variable the name is, seen from this one."""
@@ -223,8 +238,8 @@ def reaching(module: Module, name: str, at: ast.AST) -> list[Binding]:
     scope = scope_of(module, at)
     owner = scope.owner(name)
     if owner and isinstance(owner.node, ast.ClassDef) and owner.parent:
-        if own := [binding for binding in owner.table[name] if bound_at(binding) <= module.start(at)]:
-            return _live(own, owner, at, deferred=False)
+        if live := _live(name, owner, at, deferred=False):
+            return live
         owner = owner.parent.owner(name)  # a class body falls back on the scopes round it
     if owner is None:
         return []
@@ -235,7 +250,7 @@ def reaching(module: Module, name: str, at: ast.AST) -> list[Binding]:
     while scope is not owner and scope.parent:
         deferred = deferred or isinstance(scope.node, FunctionNode | ast.GeneratorExp)
         scope = scope.parent
-    return _live(bindings, owner, at, deferred) or bindings
+    return _live(name, owner, at, deferred) or bindings
 
 
 def final_bindings(scope: Scope, name: str) -> list[Binding]:
@@ -289,25 +304,28 @@ def _block_reaches(module: Module, statement: ast.stmt, offset: int) -> bool:
     return offset <= module.span(module.block_of(statement)[-1])[1]
 
 
-def _live(bindings: list[Binding], owner: Scope, at: ast.AST, deferred: bool) -> list[Binding]:
+def _live(name: str, owner: Scope, at: ast.AST, deferred: bool) -> list[Binding]:
+    """`deferred` means that the node is in a nested function, which may run after any later binding."""
     module, start = owner.module, owner.module.start(at)
-    own = sorted((binding for binding in bindings if binding.scope is owner), key=bound_at)
-    certain = next((binding for binding in reversed(own) if dominates(binding, at)), None)
-    since = bound_at(certain) if certain else -1
-    if (branching := _last_covering_if(own, at)) and module.start(branching) >= since:
-        certain, since = None, module.start(branching)
-    loops = [module.span(node) for node in module.ancestors(at) if isinstance(node, Loop)]
-    repeated = [(first, last) for first, last in loops if first > since]
-
-    def is_live(binding: Binding) -> bool:
-        position = bound_at(binding)
-        if binding is certain or any(first <= position <= last for first, last in repeated):
-            return True
-        if position > start:
-            return deferred
-        return position > since and not _is_cut_off(module, binding.statement, at)
-
-    return [*filter(is_live, own), *(binding for binding in bindings if binding.scope is not owner)]
+    own, offsets = owner.ordered(name)
+    passed = bisect_right(offsets, start)
+    certain = next((index for index in reversed(range(passed)) if dominates(own[index], at)), -1)
+    live, since = ([own[certain]], offsets[certain]) if certain >= 0 else ([], -1)
+    if (branching := _last_covering_if(own[certain + 1 : passed], at)) and module.start(branching) >= since:
+        live, since = [], module.start(branching)
+    # In a loop that began after the last certain binding, the previous round's bindings are live too.
+    loops = (module.span(node) for node in module.ancestors(at) if isinstance(node, Loop))
+    first, last = min((span for span in loops if span[0] > since), default=(start, start - 1))
+    end = len(own) if deferred else max(passed, bisect_right(offsets, last))
+    live += [
+        own[index]
+        for index in range(max(certain + 1, bisect_right(offsets, since)), end)
+        if first <= offsets[index] <= last
+        or index >= passed
+        or not _is_cut_off(module, own[index].statement, at)
+    ]
+    has_outer_writes = len(own) < len(owner.table[name])
+    return live + [b for b in owner.table[name] if b.scope is not owner] if has_outer_writes else live
 
 
 def _last_covering_if(bindings: list[Binding], at: ast.AST) -> ast.If | None:

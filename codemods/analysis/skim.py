@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from jaxfix.codemods.analysis.lexical import Import, chains_from, imports_in, words_in
@@ -18,14 +18,16 @@ CONVENTIONAL = {
     "pltpu": "jax.experimental.pallas.tpu",
     "plgpu": "jax.experimental.pallas.triton",
 }
-_LONGEST_RE_EXPORT = 6
+_DOTTED = re.compile(rb"[\w.]+")
 
 Alias = tuple[str, str]  # a local name, and the JAX name that it may stand for
+Origin = tuple[str, str]  # a file, and a name in it or none for the module itself
 
 
 class Skim:
     def __init__(self, project: Project, path: str, code: bytes) -> None:
         self.project, self.path, self.code = project, path, code
+        self._traced: dict[str, list[Origin]] = {}
 
     def contains(self, text: str) -> bool:
         return text.encode() in self.code
@@ -51,8 +53,7 @@ class Skim:
 
     def imported_files(self) -> list[str]:
         """The project files that it imports, and those that they pass its imports on from."""
-        found = [path for entry in self.imports for path, _ in self._sources(entry, _LONGEST_RE_EXPORT)]
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(path for entry in self.imports for path, _ in self._sources(entry)))
 
     @cached_property
     def _own(self) -> tuple[set[str], dict[str, set[str]]]:
@@ -75,30 +76,60 @@ class Skim:
 
     def _borrow(self) -> Iterator[Alias]:
         for entry in self.imports:
-            for path, name in self._sources(entry, _LONGEST_RE_EXPORT):
-                aliases = skim_of(self.project, path)._own[1]
-                if name not in ("", "*"):
-                    yield from ((entry.bound, value) for value in aliases.get(name, ()))
-                elif aliases:
-                    used = aliases.keys() if name else aliases.keys() & self._attributes_of(entry)
-                    yield from ((alias, value) for alias in used for value in aliases[alias])
+            for path, name in self._sources(entry):
+                source = skim_of(self.project, path)
+                if name == "*":
+                    names = source._own[1].keys()
+                    yield from ((alias, value) for alias in names for value in source._own[1][alias])
+                elif name:
+                    yield from ((entry.bound, value) for value in source._values_of(name))
+                else:
+                    for word in self._attributes_of(entry.bound):
+                        passed = (skim_of(self.project, p)._values_of(n) for p, n in source._origins(word))
+                        yield from ((word, value) for values in passed for value in values)
 
-    def _attributes_of(self, entry: Import) -> set[str]:
-        chains = re.findall(rb"%b\.([\w.]+)" % re.escape(entry.bound.encode()), self.code)
-        return set(b".".join(chains).decode().split("."))
+    def _values_of(self, name: str) -> Collection[str]:
+        """What a name that this very file imports or assigns may stand for."""
+        is_bound = name in self._by_bound or any(self.contains(name + sign) for sign in (" =", "=", ": "))
+        return self._own[1].get(name, ()) if name and is_bound else ()
 
-    def _sources(self, entry: Import, depth: int) -> Iterator[tuple[str, str]]:
-        """Each file on the way to what an import brings, with its name there (none for the module itself)."""
+    def _attributes_of(self, name: str) -> list[str]:
+        parts = self.code.split(name.encode() + b".")[1:]
+        chains = {match[0] for part in parts if (match := _DOTTED.match(part))}
+        return sorted(set(b".".join(chains).decode().split(".")) - {""})
+
+    @cached_property
+    def _by_bound(self) -> dict[str, list[Import]]:
+        found: dict[str, list[Import]] = {}
+        for entry in dict.fromkeys(self.imports):
+            found.setdefault(entry.bound, []).append(entry)
+        return found
+
+    def _sources(self, entry: Import) -> list[Origin]:
+        origin = self._origin(entry)
+        return [] if origin is None else skim_of(self.project, origin[0])._origins(origin[1])
+
+    def _origin(self, entry: Import) -> Origin | None:
+        if is_jax(entry.module):
+            return None
         if entry.name and (submodule := self.project.find_file(entry.target, self.path)):
-            yield submodule, ""
-        elif path := self.project.find_file(entry.module, self.path):
-            yield path, entry.name
-            source = skim_of(self.project, path)
-            for passed in source.imports if depth and entry.name else ():
-                if passed.name == "*":
-                    yield from source._sources(passed._replace(name=entry.name), depth // 2)
-                elif passed.bound == entry.name:
-                    yield from source._sources(passed, depth - 1)
+            return submodule, ""
+        path = self.project.find_file(entry.module, self.path)
+        return (path, entry.name) if path else None
+
+    def _origins(self, name: str) -> list[Origin]:
+        """This file, and each that it passes a name on from."""
+        if name not in self._traced:
+            found = [(self.path, name)]
+            for path, current in found:
+                skim = skim_of(self.project, path) if path != self.path else self
+                starred = (
+                    [star._replace(name=current) for star in skim._by_bound.get("*", ())] if current else []
+                )
+                origins = map(skim._origin, skim._by_bound.get(current, starred)) if current else ()
+                found += [origin for origin in dict.fromkeys(origins) if origin and origin not in found]
+            self._traced[name] = found
+        return self._traced[name]
 
 
 def skim_of(project: Project, path: str) -> Skim:

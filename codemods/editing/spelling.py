@@ -64,9 +64,7 @@ def _visible_imports(module: Module, at: ast.AST) -> Iterator[Binding]:
     own = scope_of(module, at)
     scope: Scope | None = own
     while scope:
-        for name, bindings in scope.table.items():
-            if name != "*" and own.owner(name) is scope:
-                yield from (binding for binding in bindings if binding.kind == "import")
+        yield from (binding for binding in scope.imports if own.owner(binding.name) is scope)
         scope = scope.parent
 
 
