@@ -1,5 +1,6 @@
 """What the reviewed tables do not cover yet, written so that accepted lines can be pasted into them."""
 
+import itertools
 import json
 import textwrap
 from collections.abc import Iterator
@@ -62,7 +63,7 @@ def _listing(home: str, names: list[str]) -> str:
 
 def _lost_keywords(name: str, record: Record, since: set[str]) -> Iterator[str]:
     known = [(release, parameters.parse(text[1:-1])) for release, text in record.signatures if text]
-    for (_, old), (release, new) in zip(known, known[1:], strict=False):
+    for (_, old), (release, new) in itertools.pairwise(known):
         lost = (old.keywords - old.deprecated) - (new.names - new.deprecated)
         for keyword in sorted(lost - tables.keywords().get(name, {}).keys()) if release in since else ():
             place = old.positional.index(keyword) if keyword in old.positional else len(new.positional)

@@ -16,6 +16,8 @@ UNREAD = re.compile(
     r"jaxlib\.mlir\.|jaxlib\.\w+\.python\.|.*\._\w+_gen$|.*\.(internal_test_util|tests|examples)\.|.*_test$"
 )
 STATES = "+~-"
+# Packages whose imported modules users reach into, as in `jax.ad.deflinear` and `jax.lib.xla_client.Device`.
+PASS_ON_MODULES = ("jax", "jax.lib", "jax._src.lib")
 
 _by_content: dict[tuple[str, bytes], Summary] = {}
 
@@ -143,9 +145,10 @@ class Release:
             return
         if binding.members and not is_private(path) and name != "Config":
             yield path, {member: Binding(f"{binding.target}.{member}") for member in binding.members}, True
-        elif module in ("jax", "jax.lib", "jax._src.lib") and binding.target in self.modules:
-            if not UNREAD.match(binding.target):
-                yield path, self._members(binding.target), self.is_complete(binding.target)
+        elif (
+            module in PASS_ON_MODULES and binding.target in self.modules and not UNREAD.match(binding.target)
+        ):
+            yield path, self._members(binding.target), self.is_complete(binding.target)
 
     def _configuration(self) -> dict[str, Binding]:
         """`jax.config` is an object with the options as attributes. It was once a module as well."""

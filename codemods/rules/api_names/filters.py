@@ -10,7 +10,7 @@ from jaxfix.codemods.analysis.skim import Skim
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules import catalogue
 from jaxfix.codemods.rules.api_names import scanning, tables
-from jaxfix.codemods.rules.api_names.scope import is_left_to_others, is_rejected
+from jaxfix.codemods.rules.api_names.scope import is_left_to_others, is_rejected, rejected_part
 from jaxfix.codemods.rules.api_structure import HANDLED
 from jaxfix.codemods.rules.catalogue import parameters as signatures
 from jaxfix.codemods.rules.settings import Settings
@@ -31,17 +31,34 @@ def names(skim: Skim, settings: Settings) -> bool:
 
 @lru_cache(maxsize=1)  # two rules ask in turn
 def _has_rejected_name(skim: Skim, target: Version) -> bool:
-    if any(is_lost_module(entry.module, target) for entry in skim.imports if entry.module.startswith("jax.")):
+    if lost_modules(skim, target):
         return True
     if not OPTION_SETTERS.isdisjoint(skim.names):
         options = re.findall(rb"['\"](jax\w+)['\"]", skim.code)
         if any(is_rejected(f"jax.config.{option.decode()}", target) for option in options):
             return True
+    return bool(rejected_names(skim, target))
+
+
+@lru_cache(maxsize=1)
+def rejected_names(skim: Skim, target: Version) -> set[str]:
     rejected = {name for name in skim.names if is_rejected(name, target)}
+    if starred := {entry.module for entry in skim.imports if entry.name == "*"}:
+        # Any word may have come from a star import, but only those that JAX once had are its own.
+        rejected = {
+            name for name in rejected if name.rpartition(".")[0] not in starred or catalogue.entry(name)
+        }
     if not rejected:
-        return False
+        return rejected
     # Most of what is left is documentation that mentions a name.
-    return not rejected.isdisjoint(Skim(skim.project, skim.path, scanning.without_prose(skim.code)).names)
+    return rejected & Skim(skim.project, skim.path, scanning.without_prose(skim.code)).names
+
+
+def lost_modules(skim: Skim, target: Version) -> set[str]:
+    """The failing parts of its imports that `rejected_names` does not show."""
+    imports = [entry for entry in skim.imports if entry.module.startswith("jax.")]
+    starred = {rejected_part(entry.module, target) for entry in imports if entry.name == "*"} - {""}
+    return starred | {entry.module for entry in imports if is_lost_module(entry.module, target)}
 
 
 @cache

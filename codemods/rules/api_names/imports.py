@@ -72,7 +72,7 @@ class Import:
         rewriter.builder.replace(self.module, self.module.statement(self.alias), f"from {new} import *")
 
     def _plain(self) -> Iterator[Report]:
-        """The uses of `import jax.a.b` spell the whole name. They are fixed one by one, and it goes with the last."""
+        """The uses of `import jax.a.b` spell the whole name, and the import goes with the last of them."""
         chain = (
             node
             for node in self.module.occurrences(self.name.rpartition(".")[2])
@@ -85,7 +85,8 @@ class Import:
     def _unused(self) -> Report:
         builder = self.context.builder()
         builder.drop_import(self.module, self.alias)
-        message = f"{fate(self.name, self.context.settings.target)} The fix removes the import, which is not needed."
+        opening = fate(self.name, self.context.settings.target)
+        message = f"{opening} The fix removes the import, which is not needed."
         return Report(self.alias, message, builder.build(), has_successor=self.whole is not None)
 
     def _bound(self, binding: Binding) -> Iterator[Report]:

@@ -144,6 +144,7 @@ class Rebinding:
 
     def _convert(self, argument: Argument, row: tables.Keyword) -> None:
         value = self.context.evaluator.constant(Expr(self.module, argument.value), _UNKNOWN)
+        value = "{}" if self.module.text(argument.value) == "{}" else value
         is_literal = isinstance(argument.value, ast.Constant | ast.Dict) or row.otherwise is None
         text = dict(row.values).get(str(value), row.otherwise) if is_literal else row.otherwise
         if text is None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.analysis.versions import format_version
-from jaxfix.codemods.editing.fix import Declined, Fix
+from jaxfix.codemods.editing.fix import Declined, Fix, Grade
 from jaxfix.codemods.rules import catalogue
 from jaxfix.codemods.rules.api_names import successors, tables
 from jaxfix.codemods.rules.api_names.scope import fate
@@ -45,7 +45,8 @@ def report(
     newer = successors.successor(name, target, target)
     if newer and not newer.unsafe and (replacement is None or replacement.unsafe):
         since = format_version(successors.needs(newer, target) or target)
-        reason = f"that needs JAX {since}, and {format_version(minimum)} must keep working; add a fallback or raise --min-jax"
+        reason = f"that needs JAX {since}, but {format_version(minimum)} must keep working"
+        reason += "; add a fallback or raise --min-jax"
         return Report(node, f"{opening} Use {_shown(newer)}. No fix: {reason}.", has_successor=True)
     if replacement is None:
         return Report(node, f"{opening} {_advice(context, name)}".rstrip())
@@ -55,8 +56,8 @@ def report(
         if replacement.unless in skim_of(context.project, module.path).prefixes:
             raise Declined(f"this file uses {replacement.unless} too")
         edit(rewriter)
-        grade = "unsafe" if replacement.unsafe or rewriter.doubts else "safe"
-        fix = rewriter.builder.build(grade, needs=successors.needs(replacement, target))  # type: ignore[arg-type]
+        grade: Grade = "unsafe" if replacement.unsafe or rewriter.doubts else "safe"
+        fix = rewriter.builder.build(grade, needs=successors.needs(replacement, target))
     except Declined as reason:
         parts = [opening, f"Use {_shown(replacement)}.", replacement.note, f"No fix: {reason}."]
         return Report(node, " ".join(filter(None, parts)), None, is_reviewed)

@@ -7,6 +7,7 @@ from functools import cache
 from jaxfix.codemods.analysis.versions import Version, format_version
 from jaxfix.codemods.rules import catalogue
 from jaxfix.codemods.rules.api_structure import HANDLED
+from jaxfix.codemods.rules.releases import known_releases
 
 # Spellings that JAX never had, which the core rules answer.
 _MISSPELLINGS = frozenset({"jax.compute_on", "jax.error_check"})
@@ -49,7 +50,8 @@ def fate(name: str, target: Version) -> str:
     if state != "missing":
         return f"{name} is no longer a module, so JAX {release} raises ModuleNotFoundError."
     if life is None:
-        return f"JAX {release} has no {name}, nor had any release up to {format_version(catalogue.releases()[-1])}."
+        newest = format_version(known_releases()[-1])
+        return f"JAX {release} has no {name}, nor had any release up to {newest}."
     if life.first > target:
         return f"JAX {release} has no {name}: it was added in {format_version(life.first)}."
     removed = life.removed or (catalogue.life(part, target) or life).removed

@@ -13,7 +13,7 @@ from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.rules import catalogue
 from jaxfix.codemods.rules.api_names import tables
-from jaxfix.codemods.rules.api_names.filters import is_lost_module
+from jaxfix.codemods.rules.api_names.filters import is_lost_module, lost_modules, rejected_names
 from jaxfix.codemods.rules.api_names.scope import is_left_to_others, rejected_part
 from jaxfix.codemods.rules.context import Context
 
@@ -31,9 +31,9 @@ class Sites(NamedTuple):
 
 def find(context: Context, module: Module) -> Sites:
     target, skim = context.settings.target, skim_of(context.project, module.path)
-    parts = {rejected_part(name, target) for name in skim.names if not is_left_to_others(name)} - {""}
-    parts |= {rejected_part(entry.module, target) for entry in skim.imports if entry.name == "*"} - {""}
-    parts |= {entry.module for entry in skim.imports if is_lost_module(entry.module, target)}
+    parts = {rejected_part(name, target) for name in rejected_names(skim, target)} | lost_modules(
+        skim, target
+    )
     words = sorted({part.rpartition(".")[2] for part in parts})
     nodes = list(dict.fromkeys(node for word in words for node in module.occurrences(word)))
     aliases = [
@@ -71,7 +71,7 @@ def _is_rejected_import(context: Context, module: Module, alias: ast.alias) -> b
 
 def _use_at(context: Context, module: Module, node: ast.expr) -> Iterator[Use]:
     evaluator, target = context.evaluator, context.settings.target
-    if isinstance(node, ast.Attribute):
+    if isinstance(node, ast.Attribute) and _may_be_module(module, node.value):
         owner = evaluator.name(Expr(module, node.value))
         name = f"{owner}.{node.attr}" if owner and not _is_lost_import(context, module, node.value) else ""
     elif isinstance(node, ast.Name) and is_read(node) and not bindings_of(module, node.id, node):
@@ -83,6 +83,19 @@ def _use_at(context: Context, module: Module, node: ast.expr) -> Iterator[Use]:
         use = widen(module, Use(node, name))
         if not is_left_to_others(use.name):
             yield use
+
+
+def _may_be_module(module: Module, node: ast.expr) -> bool:
+    """A cheap test that spares evaluating every `x.name`, which may parse other files."""
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    if not isinstance(node, ast.Name):
+        return False
+    bindings = bindings_of(module, node.id, node)
+    return not bindings or any(
+        binding.kind == "import" or isinstance(binding.value, ast.Name | ast.Attribute)
+        for binding in bindings
+    )
 
 
 def _is_lost_import(context: Context, module: Module, node: ast.expr) -> bool:

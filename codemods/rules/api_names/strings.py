@@ -37,11 +37,10 @@ def report_string(context: Context, module: Module, string: ast.Constant) -> Ite
     keyword = getattr(holder, "arg", None)
     if _TAKES_PATH.search(function) and (call.args[:1] == [string] or keyword == "target"):
         yield from _path(context, module, string, string.value)
-    elif (
-        _TAKES_OWNER.search(function) and call.args and (call.args[1:2] == [string] or keyword == "attribute")
-    ):
-        if not (last_word(call.func) == "getattr" and len(call.args) > 2):
-            yield from _attribute(context, module, call.args[0], string)
+    elif _TAKES_OWNER.search(function) and (call.args[1:2] == [string] or keyword == "attribute"):
+        has_default = last_word(call.func) == "getattr" and len(call.args) > 2
+        for owner in () if has_default else call.args[:1]:
+            yield from _attribute(context, module, owner, string)
 
 
 def _plain_successor(rewriter: Rewriter) -> str:

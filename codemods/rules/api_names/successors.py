@@ -10,6 +10,7 @@ from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules import catalogue
 from jaxfix.codemods.rules.api_names import tables
 from jaxfix.codemods.rules.api_names.tables import Replacement
+from jaxfix.codemods.rules.releases import known_releases
 
 _LONGEST_CHAIN = 5
 NAME_FIELD = re.compile(r"\{(\w+(?:\.\w+)+)\}")
@@ -35,7 +36,7 @@ def needs(replacement: Replacement, target: Version) -> Version | None:
     """The oldest release that has everything the replacement writes, unless every release does."""
     lives = (catalogue.life(name, target) for name in names_in(replacement))
     first = max((life.first for life in lives if life), default=None)
-    return first if first and first > catalogue.releases()[0] else None
+    return first if first and first > known_releases()[0] else None
 
 
 def spelled(name: str, release: Version) -> str:

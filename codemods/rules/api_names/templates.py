@@ -11,6 +11,7 @@ from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules import catalogue
 from jaxfix.codemods.rules.api_names.arguments import Site, call_of, is_inert, keeps_effects
 from jaxfix.codemods.rules.api_names.successors import NAME_FIELD, spelled
 from jaxfix.codemods.rules.api_names.tables import Replacement
@@ -58,9 +59,20 @@ class Rewriter:
         elif replacement.value:
             self._put(node, self._fill(node, replacement.value))
         elif not (replacement.is_type and self._type_use(node, site)):
-            new = spelled(replacement.to[0], self.target)
-            self.builder.replace(self.module, node, name_text or self.builder.spell(self.module, node, new))
+            self._rename(node, name_text)
             self._arguments(site)
+
+    def _rename(self, node: ast.expr, text: str | None) -> None:
+        new, module = self.replacement.to[0], self.module
+        owner, _, last = new.rpartition(".")
+        is_sibling = self.old.rpartition(".")[0] == owner and not catalogue.was_module(new)
+        if is_sibling and isinstance(node, ast.Attribute):
+            end = module.span(node)[1]
+            self.builder.replace_span(module, end - len(node.attr), end, last)
+        else:
+            self.builder.replace(
+                module, node, text or self.builder.spell(module, node, spelled(new, self.target))
+            )
 
     def _fill(self, at: ast.AST, template: str) -> str:
         return fill(self.builder, self.module, at, template, self.target)

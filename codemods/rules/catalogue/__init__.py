@@ -48,7 +48,7 @@ def state(name: str, release: Version) -> State:
 
 @cache
 def examine(name: str, release: Version) -> tuple[State, str]:
-    """The state of a dotted name, and the part of it that decides: `jax.tree_map` of `jax.tree_map.__doc__`."""
+    """The state of a dotted name, and the part that decides it: `jax.tree_map` of `jax.tree_map.__doc__`."""
     parent, dot, last = name.rpartition(".")
     if not dot:
         return "works" if name in ("jax", "jaxlib") else "unknown", name
@@ -106,12 +106,6 @@ def members(namespace: str) -> list[str]:
     """Every name that a module has had in any release."""
     section = _section(namespace)
     return [line.partition("\t")[0] for line in section.lines.decode().split("\n")[1:-1]] if section else []
-
-
-@cache
-def releases() -> tuple[Version, ...]:
-    """Oldest first."""
-    return tuple(map(version, _read("releases.txt").decode().split()))
 
 
 def is_private(name: str) -> bool:

@@ -10,7 +10,6 @@ from jaxfix.codemods.rules import catalogue
 class Signature(NamedTuple):
     positional: tuple[str, ...]
     keywords: frozenset[str]  # those that may be given by name
-    required: frozenset[str]
     deprecated: frozenset[str]  # giving one warns
     refused: frozenset[str]  # still listed, but giving one raises
     more_positional: bool
@@ -46,7 +45,6 @@ def parse(text: str) -> Signature:
     return Signature(
         positional=tuple(names(items[:star])),
         keywords=frozenset(names(items[slash:])),
-        required=frozenset(names([item for item in items if item[-1] != "="])),
         deprecated=frozenset(names([item for item in items if item[0] == "~"])),
         refused=frozenset(names([item for item in items if item[0] == "-"])),
         more_positional="*args" in items,

@@ -1,0 +1,14 @@
+import jax.numpy as jnp
+from jax.scipy.special import sph_harm
+
+
+def is_stop_word(tokens, stop_words):
+    return jnp.in1d(tokens, stop_words)
+
+
+def column_medians(table):
+    return jnp.msort(table)[len(table) // 2]
+
+
+def dipole(azimuth, polar):
+    return sph_harm(jnp.array([0]), jnp.array([1]), azimuth, polar, n_max=1).real

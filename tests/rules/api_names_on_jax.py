@@ -1,0 +1,221 @@
+"""Compares the catalogue and the tables with the installed JAX. Run as `api_names_on_jax.py CHECK`."""
+
+# Each example is one line.
+# ruff: noqa: E501
+
+import importlib
+import inspect
+import sys
+import warnings
+
+import jax
+
+import jaxfix
+from jaxfix.codemods.rules import catalogue
+from jaxfix.codemods.rules.api_names import successors, tables
+from jaxfix.codemods.rules.catalogue import parameters
+
+RELEASE = jax.__version_info__[:3]
+ABSENT = object()
+MODULES = """
+    jax jax.config jax.core jax.dtypes jax.errors jax.export jax.extend.core jax.extend.core.primitives jax.image
+    jax.interpreters.ad jax.interpreters.batching jax.interpreters.mlir jax.interpreters.pxla jax.interpreters.xla
+    jax.lax jax.lax.linalg jax.lib jax.nn jax.numpy jax.numpy.fft jax.numpy.linalg jax.random jax.scipy.linalg
+    jax.scipy.special jax.sharding jax.tree_util jax.experimental jax.experimental.pallas
+    jax.experimental.pallas.tpu jax.experimental.pallas.tpu.MemorySpace jax._src.core jax._src.util
+""".split()  # noqa: SIM905
+# These need TensorFlow, tensorstore or a GPU runtime to be imported.
+OPTIONAL = ("jax2tf", "array_serialization", "jax_to_ir", "mosaic.gpu", "mosaic_gpu", "test_util")
+
+PRELUDE = """
+import jax, jax.extend, jax.numpy as jnp, numpy as np
+from jax import lax
+from jax.experimental import pallas as pl
+m = jnp.array([[4.0, 1.0], [1.0, 3.0]])
+v = jnp.array([3.0, -1.0, 2.0])
+key = jax.random.key(0)
+same = lambda a, b: np.shape(a) == np.shape(b) and np.allclose(a, b, atol=1e-5)
+"""
+# For each replacement that is more than a name: an old use, and what it gave.
+EXAMPLES = {
+    "jax.numpy.NINF": "jnp.NINF ** 2 == np.inf and jnp.NINF < 0",
+    "jax.numpy.NZERO": "np.signbit(jnp.NZERO) and jnp.NZERO == 0",
+    "jax.numpy.PZERO": "not np.signbit(jnp.PZERO) and jnp.PZERO == 0",
+    "jax.core.Shape": "'Sequence' in str(jax.core.Shape)",
+    "jax.core.DimSize": "'int' in str(jax.core.DimSize)",
+    "jax.numpy.msort": "same(jnp.msort(m), [[1, 1], [4, 3]])",
+    "jax.random.threefry2x32_key": "jax.random.threefry2x32_key(5).tolist() == [0, 5]",
+    "jax.random.rbg_key": "jax.random.rbg_key(5).tolist() == [0, 5, 0, 5]",
+    "jax.random.unsafe_rbg_key": "jax.random.unsafe_rbg_key(5).tolist() == [0, 5, 0, 5]",
+    "jax.random.shuffle": "(jnp.ptp(jax.random.shuffle(key, jnp.indices((9, 9))[0]), axis=1) > 0).any()",
+    "jax.random.PRNGKeyArray": "isinstance(key, jax.random.PRNGKeyArray) and not isinstance(v, jax.random.PRNGKeyArray)",
+    "jax.numpy.in1d": "same(jnp.in1d(m, v, invert=True), [1, 1, 1, 0])",
+    "jax.numpy.issubsctype": "jnp.issubsctype(v, jnp.floating) and not jnp.issubsctype(int, jnp.floating)",
+    "jax.lax.tie_in": "2 * lax.tie_in(v, 1 + 2) == 6",
+    "jax.core.raise_to_shaped": "jax.core.raise_to_shaped(jax.core.get_aval(v)).shape == (3,)",
+    "jax.abstract_arrays.raise_to_shaped": "jax.abstract_arrays.raise_to_shaped(jax.core.get_aval(v)).ndim == 1",
+    "jax.core.symbolic_equal_dim": "jax.core.symbolic_equal_dim(2, 1 + 1) is True",
+    "jax.core.non_negative_dim": "jax.core.non_negative_dim(-2) == 0",
+    "jax.core.is_opaque_dtype": "jax.core.is_opaque_dtype(key.dtype) and not jax.core.is_opaque_dtype(v.dtype)",
+    "jax.core.has_opaque_dtype": "jax.core.has_opaque_dtype(key) and not jax.core.has_opaque_dtype(v)",
+    "jax.util.wraps": "jax.util.wraps(len)(lambda: 0).__name__ == 'len'",
+    "jax.tree_util.build_tree": "jax.tree_util.build_tree(jax.tree.structure([(0, 0), 0]), [[1, 2], 3]) == [(1, 2), 3]",
+    "jax.scipy.linalg.polar_unitary": "same(jax.scipy.linalg.polar_unitary(m, method='svd'), np.eye(2))",
+    "jax.scipy.special.sph_harm": "same(jax.scipy.special.sph_harm(jnp.array([0]), jnp.array([1]), v[:1], v[2:], 1), [0.48860251 * np.cos(2)])",
+    "jax.dlpack.to_dlpack": "'capsule' in repr(jax.dlpack.to_dlpack(v))",
+    "jax.experimental.enable_x64": "jax.experimental.enable_x64()(lambda: jnp.ones(()).dtype)() == 'float64'",
+    "jax.experimental.disable_x64": "jax.experimental.disable_x64()(lambda: jnp.ones(()).dtype)() == 'float32'",
+    "jax.experimental.export.export": "jax.experimental.export.export(abs, lowering_platforms=['tpu'])(v).platforms == ('tpu',)",
+    "jax.experimental.export.call": "same(jax.experimental.export.call(jax.export.export(jax.jit(abs))(v))(v), abs(v))",
+    "jax.experimental.export.call_exported": "jax.experimental.export.call_exported(jax.export.export(jax.jit(abs))(v))(v)[1] == 1",
+    "jax.experimental.export.serialize": "jax.experimental.export.serialize(type('E', (), {'serialize': lambda _, vjp_order: vjp_order})(), 1) == 1",
+    "jax.experimental.host_callback.call": "same(jax.experimental.host_callback.call(np.abs, v, result_shape=v), abs(v))",
+    "jax.experimental.pallas.tpu.create_tensorcore_mesh": "dict(jax.experimental.pallas.tpu.create_tensorcore_mesh('c', num_cores=2).shape) == {'c': 2}",
+    "jax.experimental.pallas.debug_checks_enabled": "pl.debug_checks_enabled() is False",
+    "jax.config.enable_omnistaging": "jax.config.enable_omnistaging()\nTrue",
+    "jax.config.omnistaging_enabled": "jax.config.omnistaging_enabled is True",
+}
+CALLS = """
+same(jnp.clip(a=v, a_min=0, a_max=2.5, out=None), [2.5, 0, 2])
+same(jnp.reshape(m, newshape=(4,)), [4, 1, 1, 3])
+same(jnp.broadcast_to(arr=v, shape=(1, 3)), [v])
+same(jnp.argsort(jnp.array([1, 0, 1, 0]), -1, 'stable'), [1, 3, 0, 2])
+same(jnp.sort(v, kind='quicksort'), [-1, 2, 3])
+same(jnp.quantile(v, 0.7, interpolation='lower'), 2)
+same(jnp.where(y=0, condition=v > 0, x=v), [3, 0, 2])
+same(jax.scipy.linalg.solve(m, m, sym_pos=True), np.eye(2))
+same(jax.scipy.linalg.solve(m, m, sym_pos=not v.size), np.eye(2))
+same(jax.scipy.special.beta(x=1.0, y=4.0), 0.25)
+same(jax.nn.softmax(v, -1, v < 0, -jnp.inf), [0, 1, 0])
+same(lax.reduce(operand=v, init_value=0.0, computation=lax.add, dimensions=(0,)), 4)
+same(lax.linalg.eigh(m, True)[1], np.linalg.eigvalsh(m))
+jax.jit(lambda n: jnp.ones(n), (0,))(2).shape == (2,)
+jax.checkpoint(abs, concrete=False)(-1.0) == 1
+jax.local_devices(host_id=0) == jax.devices()
+jax.ShapeDtypeStruct((2,), int, named_shape={}).shape == (2,)
+jax.ShapeDtypeStruct((2,), int, vma=frozenset()).shape == (2,)
+same(jax.vmap(lambda x: jax.pure_callback(np.sum, x[0], x, vectorized=False))(m), [5, 4])
+same(jax.vmap(lambda x: jax.pure_callback(np.abs, x, x, vectorized=True))(m), m)
+"""
+
+
+def real(name):
+    """What a dotted name is under the installed JAX, and whether reaching it warned."""
+    path, *rest = name.split(".")
+    found = importlib.import_module(path)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for word in rest:
+            path += f".{word}"
+            try:
+                found = getattr(found, word)
+            except AttributeError:
+                try:
+                    found = importlib.import_module(path)
+                except ImportError:
+                    return ABSENT, False
+    return found, any(issubclass(warning.category, DeprecationWarning) for warning in caught)
+
+
+def is_importable_here(name):
+    return not any(word in name for word in OPTIONAL)
+
+
+def names():
+    for name in (f"{module}.{member}" for module in MODULES for member in catalogue.members(module)):
+        state = catalogue.state(name, RELEASE)
+        if state != "unknown" and is_importable_here(name) and not _is_option(name, state):
+            found, warned = real(name)
+            is_stub = callable(found) and "raise" in _source(found)  # still there, but only to raise
+            if (state == "missing") != (found is ABSENT) and not (state == "missing" and is_stub):
+                yield f"{name}: the catalogue says {state}"
+            elif warned and state == "works":
+                yield f"{name} warns"
+    for module in MODULES:
+        for member in dir(real(module)[0]) if catalogue.exists(module, RELEASE) else ():
+            if member[0] != "_" and catalogue.exists(f"{module}.{member}", RELEASE) is False:
+                yield from [f"{module}.{member} exists"] * (
+                    "raise" not in _source(real(f"{module}.{member}")[0])
+                )
+
+
+def _is_option(name, state):
+    """Some options are set by name only, and some are defined by modules that are not loaded yet."""
+    if not name.startswith("jax.config."):
+        return False
+    assert state == "works" or name.removeprefix("jax.config.") not in jax.config.values, name
+    return state == "works"
+
+
+def _source(function):
+    try:
+        return inspect.getsource(function)
+    except (OSError, TypeError):
+        return ""
+
+
+def signatures():
+    for name in (f"{module}.{member}" for module in MODULES for member in catalogue.members(module)):
+        recorded = parameters.signature(name, RELEASE)
+        if (
+            recorded
+            and catalogue.state(name, RELEASE) == "works"
+            and inspect.isfunction(found := real(name)[0])
+        ):
+            actual = inspect.signature(found, follow_wrapped=False).parameters.values()
+            if any(parameter.kind is parameter.VAR_KEYWORD for parameter in actual):
+                actual = inspect.signature(found).parameters.values()
+            keywords = {p.name for p in actual if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+            if keywords - recorded.keywords and not recorded.more_keywords:
+                yield f"{name} also takes {keywords - recorded.keywords}"
+
+
+def replacements():
+    for old in tables.replacements():
+        chosen = successors.successor(old, RELEASE, RELEASE)
+        is_rejected = catalogue.state(old, RELEASE) in ("missing", "warns")
+        for new in successors.names_in(chosen) if chosen and is_rejected else ():
+            if is_importable_here(new) and real(new) in ((ABSENT, False), (real(new)[0], True)):
+                yield f"{old}: its successor {new} fails or warns"
+    for function, rows in tables.keywords().items():
+        now = parameters.signature(function, RELEASE)
+        for old, row in rows.items() if now and is_importable_here(function) else ():
+            is_due = (
+                row.to and old not in now.keywords - now.deprecated and catalogue.exists(function, RELEASE)
+            )
+            if is_due and row.to not in inspect.signature(real(function)[0]).parameters:
+                yield f"{function} takes no {row.to}"
+
+
+def examples():
+    for source in [*EXAMPLES.values(), *CALLS.strip().splitlines()]:
+        source = f"{PRELUDE}import jax.experimental.pallas.tpu\n{source}\n"
+        fixed, _ = jaxfix.fix_source(source, target_jax=jax.__version__, unsafe_fixes=True)
+        *statements, test = fixed.splitlines()
+        scope = {}
+        try:
+            with warnings.catch_warnings(action="error", category=DeprecationWarning):
+                exec("\n".join(statements), scope)
+                yield from [f"false: {test}"] * (not eval(test, scope))
+        except Exception as error:
+            yield f"{test}: {error!r}"
+
+
+def meanings():
+    has_changed = {
+        "jax.make_mesh": lambda: "Explicit" in str(getattr(jax.make_mesh((1,), ("x",)), "axis_types", "")),
+        "jax.numpy.empty": lambda: "empty" in str(jax.make_jaxpr(lambda: jax.numpy.empty(2))()),
+        "jax.random.key": lambda: jax.config.jax_threefry_partitionable,
+        "jax.experimental.layout.Layout": lambda: hasattr(real("jax.experimental.layout.Layout")[0], "AUTO"),
+    }
+    for name, probe in has_changed.items():
+        if probe() != (tables.meanings()[name].since <= RELEASE):
+            yield f"{name} did not change when the table says"
+
+
+CHECKS = {check.__name__: check for check in (names, signatures, replacements, examples, meanings)}
+
+if __name__ == "__main__":
+    problems = [problem for check in sys.argv[1:] for problem in CHECKS[check]()]
+    print(*problems, sep="\n", file=sys.stderr)
+    sys.exit(bool(problems))

@@ -1,0 +1,117 @@
+"""changed-parameter, and the filters of all four rules."""
+
+import pytest
+from harness import assert_becomes, assert_reported, assert_silent
+
+from jaxfix.codemods.rules.api_names import scanning
+
+HEAD = "from functools import partial\nimport jax\nimport jax.numpy as jnp\nfrom jax import lax\n"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "jnp.clip(x, min=0, max=1)",
+        "np.clip(x, a_min=0, a_max=jnp.clip(y, 0, 1))",
+        "jnp.pad(x, 1, constant_values=2)",
+        "jnp.sort(x, kind=None)",
+        "jnp.where(c, x, y, size=3)",
+        "jax.jit(*things)",
+        "jnp.clip(x, min=0) if jax.__version_info__ >= (0, 4, 27) else jnp.clip(x, a_min=0)",
+    ],
+)
+def test_left_alone(line):
+    assert_silent(f"{HEAD}{line}\n")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("jnp.reshape(x, newshape = s)", "jnp.reshape(x, shape = s)"),
+        ("jnp.where(c, x=a, y=(b))", "jnp.where(c, a, (b))"),
+        ("jnp.where(y=b, condition=c, x=a)", "jnp.where(c, a, b)"),
+        ("jnp.clip(a_max=1, a=x)", "jnp.clip(x, max=1)"),
+        ("jnp.exp(x=1.0)", "jnp.exp(1.0)"),
+        ("partial(jnp.clip, a_min=0)", "partial(jnp.clip, min=0)"),
+        ("f = partial(jnp.clip, min=0)\nf(x, a_max=1)", "f = partial(jnp.clip, min=0)\nf(x, max=1)"),
+        ("limit = jnp.clip\nlimit(x, a_max=1)", "limit = jnp.clip\nlimit(x, max=1)"),
+        ("jnp.clip(x, **{'a_min': 0})", "jnp.clip(x, **{'min': 0})"),
+        ("jax.jit(f, (0, 1))", "jax.jit(f, static_argnums=(0, 1))"),
+        ("jax.jit(f, ins, outs)", "jax.jit(f, in_shardings=ins, out_shardings=outs)"),
+        ("jax.jit(fun=f, inline=True)", "jax.jit(f, inline=True)"),
+        ("lax.dot(a, b, 'highest')", "lax.dot(a, b, precision='highest')"),
+        ("lax.linalg.eigh(a, False)", "lax.linalg.eigh(a, lower=False)"),
+        ("jnp.array(x, float, False)", "jnp.array(x, float, copy=False)"),
+        ("jnp.argsort(x, -1, 'stable')", "jnp.argsort(x, -1, stable=True)"),
+        ("jnp.sort(x, kind='quicksort')", "jnp.sort(x)"),
+        ("jnp.quantile(x, q, interpolation='lower')", "jnp.quantile(x, q, method='lower')"),
+        ("jax.nn.softmax(x, where=m, initial=-np.inf)", "jax.nn.softmax(x, where=m)"),
+        ("jax.scipy.linalg.solve(a, b, sym_pos=True)", 'jax.scipy.linalg.solve(a, b, assume_a="pos")'),
+        (
+            "jax.scipy.linalg.solve(a, b, sym_pos=p or q)",
+            'jax.scipy.linalg.solve(a, b, assume_a="pos" if (p or q) else "gen")',
+        ),
+        (
+            "jax.pure_callback(f, s, x, vectorized=False)",
+            'jax.pure_callback(f, s, x, vmap_method="sequential")',
+        ),
+        ("lax.with_sharding_constraint(x, axis_resources=p)", "lax.with_sharding_constraint(x, shardings=p)"),
+    ],
+)
+def test_fixed(before, after):
+    assert_becomes(f"{HEAD}{before}\n", f"{HEAD}{after}\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "phrase"),
+    [
+        ("jax.checkpoint(f, concrete=True)", "static_argnums"),
+        ("partial(jnp.where, x=1)", "use a lambda"),
+        ("jnp.where(*head, y=1)", "number of arguments before it"),
+        ("jnp.clip(x, a_min=0, min=1)", "keep one of the two"),
+        ("jnp.where(c, y=f(), x=g())", "evaluated in another order"),
+        ("jax.nn.softmax(x, initial=f())", "no longer evaluated"),
+        ("bounds = dict(a_min=0)\njnp.clip(x, **bounds)", "must be min"),
+    ],
+)
+def test_reported(line, phrase):
+    assert_reported(f"{HEAD}{line}\n", phrase)
+
+
+def test_keyword_newer_than_the_target():
+    assert_reported(f"{HEAD}jnp.sort(x, stable=True)\n", "added in 0.4.24", target_jax="0.4.20")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("jnp.clip(x, a_min=0, a_max=1)", "jnp.clip(x, 0, 1)"),
+        ("jnp.clip(x, a_max=1)", "jnp.clip(x, None, 1)"),
+        ("jnp.reshape(x, newshape=s, order='F')", "jnp.reshape(x, s, order='F')"),
+    ],
+)
+def test_positions_suit_both_releases(before, after):
+    assert_becomes(f"{HEAD}{before}\n", f"{HEAD}{after}\n", min_jax="0.4.20")
+
+
+def test_no_spelling_suits_both_releases():
+    assert_reported(f"{HEAD}jnp.sort(x, kind='stable')\n", "does not take stable= yet", min_jax="0.4.20")
+
+
+@pytest.mark.parametrize(
+    ("text", "shapes"),
+    [
+        (b"f()", [(0, [])]),
+        (b"m.f(a, g(b, c=1), [d, e],)", [(3, [])]),
+        (b"f(a == b, ')', # c=1\n k = 2, **rest)", [(2, ["k", "**"])]),
+        (b"partial(m.f, 1, k=2)", [(1, ["k"])]),
+        (b"from m import f as g\ng(k=1)", [(0, ["k"])]),
+    ],
+)
+def test_call_shapes(text, shapes):
+    assert list(scanning.call_shapes(text, "f")) == shapes
+
+
+def test_prose_goes_but_code_in_strings_stays():
+    text = b'"""jax.a"""\nx: "List[jax.b]" = f"""{jax.c}"""  # jax.d\n"do not use jax.e"\n'
+    assert scanning.without_prose(text) == b'""\nx: "List[jax.b]" = f"""{jax.c}"""  \n""\n'

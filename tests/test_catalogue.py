@@ -1,0 +1,89 @@
+"""The shipped catalogue, and the tables of replacements."""
+
+import re
+from pathlib import Path
+
+import pytest
+import real_jax
+
+from jaxfix.codemods.rules import catalogue
+from jaxfix.codemods.rules.api_names import successors, tables
+from jaxfix.codemods.rules.catalogue import parameters
+from jaxfix.codemods.rules.releases import known_releases
+
+ON_JAX = Path(__file__).parent / "rules" / "api_names_on_jax.py"
+
+
+@pytest.mark.parametrize(
+    ("name", "release", "state"),
+    [
+        ("jax.tree_map", (0, 4, 25), "works"),
+        ("jax.tree_map", (0, 5, 3), "warns"),
+        ("jax.tree_map", (0, 6, 0), "missing"),
+        ("jax.tree_map.__name__", (0, 6, 0), "missing"),
+        ("jax.shard_map", (0, 4, 35), "missing"),
+        ("jax.numpy.no_such_name", (0, 12, 1), "missing"),
+        ("jax.numpy.add.reduce", (0, 12, 1), "unknown"),
+        ("jax._src.core.no_such_name", (0, 12, 1), "unknown"),
+        ("jax._src.lib.xla_bridge", (0, 4, 5), "missing"),
+        ("jaxlib.xla_extension", (0, 12, 1), "missing"),
+        ("numpy.product", (0, 12, 1), "unknown"),
+    ],
+)
+def test_state(name, release, state):
+    assert catalogue.state(name, release) == state
+
+
+def test_life():
+    assert catalogue.life("jax.tree_map") == ((0, 2, 0), (0, 4, 26), (0, 6, 0))
+    assert catalogue.life("jax.ad", (0, 8, 0)).removed == (0, 4, 14)
+    assert catalogue.life("jax.ad").first == (0, 10, 0)
+    assert catalogue.life("jax.no_such_name") is None
+
+
+def test_an_attribute_need_not_be_a_module():
+    assert catalogue.exists("jax.config", (0, 12, 1))
+    assert [catalogue.importable("jax.config", release) for release in [(0, 4, 28), (0, 4, 29)]] == [
+        True,
+        False,
+    ]
+
+
+def test_signature():
+    found = parameters.parse("a,/,b=,*,~c=,-d=,**")
+    assert found == (("a", "b"), {"b", "c", "d"}, {"c"}, {"d"}, False, True)
+    assert "a_min" in parameters.signature("jax.numpy.clip", (0, 9, 2)).deprecated
+
+
+def test_another_format_is_refused(monkeypatch):
+    monkeypatch.setattr(catalogue, "_read", lambda name: b"jaxfix-catalogue 2\n")
+    with pytest.raises(ValueError, match="reinstall"):
+        catalogue._data("future.txt")
+
+
+def test_every_replacement_applies_in_some_release():
+    def applies(old, release):
+        return catalogue.state(old, release) in ("missing", "warns") and successors.successor(
+            old, release, release
+        )
+
+    names = [name for name in tables.replacements() if not name.endswith("*")]
+    assert [old for old in names if not any(applies(old, r) for r in reversed(known_releases()))] == []
+
+
+def test_every_keyword_was_once_a_parameter():
+    rows = ((function, keyword) for function, keywords in tables.keywords().items() for keyword in keywords)
+    known = {(f, k) for f, k in rows if any(s and k in s.names for _, s in parameters.history(f))}
+    assert {(f, k) for f, keywords in tables.keywords().items() for k in keywords} - known == set()
+
+
+def test_every_replacement_that_is_more_than_a_name_has_an_example():
+    examples = set(re.findall(r'(?m)^    "([\w.]+)": "', ON_JAX.read_text()))
+    rows = tables.replacements().items()
+    assert {name for name, row in rows if row.value or row.add or row.call is not None} - examples == set()
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize("check", ["names", "signatures", "replacements", "examples", "meanings"])
+def test_against_real_jax(check, tmp_path):
+    real_jax.assert_passes(ON_JAX, tmp_path, check)
