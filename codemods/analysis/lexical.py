@@ -6,7 +6,7 @@ Everything here may say too much (a name in a comment counts) but never too litt
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,10 +17,12 @@ _ALIAS = re.compile(r"\s*([\w.]+|\*)(?:\s+as\s+(\w+))?\s*")
 _NOISE = re.compile(rb"#[^\r\n]*|[()\\]")
 # Attributes, then `, "name"` for getattr and patch.object, then the end of the statement if that follows.
 _TAIL = re.compile(
-    rb"(?:(?:[\s\\)]|#[^\r\n]*)*+\.[\s\\]*+\w+)*+(?:,\s*['\"]\w+(?=['\"]))?(?:[ \t)]*+(?:[\r\n#;]|$))?"
+    rb"(?:(?:[\s\\)]|#[^\r\n]*)*+\.[\s\\]*+\w+)*+(?:,\s*['\"]\w+(?=['\"])|[ \t]*+(?:[\r\n#;]|$))?"
 )
+_FREQUENT = (b"jax", b"jnp", b"lax", b"pltpu")
+_IDENTIFIER_BYTES = frozenset(b"_0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
 _WORD = re.compile(r"\w+")
-_ASSIGNED = re.compile(rb"(\w+)(?:[ \t]*:[^=\r\n]*)?[ \t]*=[ \t(]*$")
+_ASSIGNED = re.compile(rb"[\r\n;:][ \t]*(?:\w+\.)?(\w+)(?:[ \t]*:[^=\r\n]*)?[ \t]*\Z")
 
 
 class Import(NamedTuple):
@@ -62,11 +64,30 @@ def _aliases(origin: bytes, names: bytes) -> tuple[Import, ...]:
     )
 
 
-@lru_cache(maxsize=5_000)
-def _word_pattern(word: bytes) -> re.Pattern[bytes]:
-    return re.compile(
-        rb"%b\b(?<!\w%b)" % (word, word)
-    )  # the literal is first, so that the search skips ahead
+def word_offsets(code: bytes, word: str) -> Iterator[int]:
+    needle = word.encode()
+    start = code.find(needle) if needle else -1
+    while start >= 0:
+        end = start + len(needle)
+        joins_before = start > 0 and code[start - 1] in _IDENTIFIER_BYTES
+        if not joins_before and not (end < len(code) and code[end] in _IDENTIFIER_BYTES):
+            yield start
+        start = code.find(needle, end)
+
+
+def _tails(code: bytes, root: str) -> list[bytes]:
+    """A pattern of its own takes a millisecond to compile, which pays only where the letters are common."""
+    word = root.encode()
+    if len(word) < 3 or word in _FREQUENT:
+        return _chain_pattern(word).findall(code) if word in code else []
+    matches = (_TAIL.match(code, start + len(word)) for start in word_offsets(code, root))
+    return [match[0] for match in matches if match]
+
+
+@lru_cache(maxsize=500)
+def _chain_pattern(word: bytes) -> re.Pattern[bytes]:
+    # The literal comes first, so that the search can skip ahead.
+    return re.compile(rb"%b\b(?<!\w%b)(%b)" % (word, word, _TAIL.pattern))
 
 
 @lru_cache(maxsize=20_000)
@@ -75,24 +96,24 @@ def _dotted(tail: bytes) -> tuple[str, bool]:
     return "".join(f".{word}" for word in words), not tail[-1:].isalnum() and not tail.endswith(b"_")
 
 
-def chains_from(code: bytes, root: str) -> Iterator[tuple[str, list[str]]]:
+def chains_from(code: bytes, root: str) -> Iterator[tuple[str, Sequence[str]]]:
     """Each distinct `.a.b` that follows a name, with the variables that this chain is assigned to."""
-    word = root.encode()
-    if word not in code:
-        return
-    matches = (_TAIL.match(code, found.end()) for found in _word_pattern(word).finditer(code))
-    for tail in dict.fromkeys(match[0] for match in matches if match):
+    for tail in dict.fromkeys(_tails(code, root)):
         dotted, ends_statement = _dotted(tail)
-        yield dotted, list(_assigned_to(code, root.encode() + tail)) if ends_statement else []
+        yield dotted, _assigned_to(code, root.encode() + tail) if ends_statement else ()
 
 
-def _assigned_to(code: bytes, chain: bytes) -> Iterator[str]:
+def _assigned_to(code: bytes, chain: bytes) -> list[str]:
+    variables = []
     start = code.find(chain)
     while start >= 0:
-        before = code[max(0, start - 80) : start]
-        if before.rstrip(b" \t(").endswith(b"=") and (target := _ASSIGNED.search(before)):
-            yield target[1].decode()
+        before = code[max(0, start - 100) : start].rstrip(b" \t")
+        if before.endswith(b"=") and (
+            target := _ASSIGNED.search(b"\n" + before[before.rfind(b"\n") + 1 : -1])
+        ):
+            variables.append(target[1].decode())
         start = code.find(chain, start + 1)
+    return variables
 
 
 def words_in(code: bytes) -> set[str]:

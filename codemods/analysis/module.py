@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from jaxfix.codemods.analysis.lexical import word_offsets
 from jaxfix.codemods.sources.document import Document
 from jaxfix.codemods.sources.parsing import Span, line_starts, parse, parse_expression
 
@@ -33,7 +34,6 @@ _WORD_FIELDS: dict[type, tuple[str, ...]] = {
 _GENERICS = frozenset(
     "Callable Dict Iterable Iterator List Mapping Optional Sequence Set Tuple Type Union".split()  # noqa: SIM905
 )
-_IDENTIFIER_BYTES = frozenset(b"_0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
 
 
 class Module:
@@ -277,17 +277,6 @@ def _field_nodes(node: ast.AST) -> list[ast.AST]:
         return [inner for v in node.values if isinstance(v, ast.FormattedValue) for inner in _field_nodes(v)]
     own = [] if isinstance(node, ast.FormattedValue) else [node]
     return own + [inner for child in ast.iter_child_nodes(node) for inner in _field_nodes(child)]
-
-
-def word_offsets(code: bytes, word: str) -> Iterator[int]:
-    needle = word.encode()
-    start = code.find(needle) if needle else -1
-    while start >= 0:
-        end = start + len(needle)
-        joins_before = start > 0 and code[start - 1] in _IDENTIFIER_BYTES
-        if not joins_before and not (end < len(code) and code[end] in _IDENTIFIER_BYTES):
-            yield start
-        start = code.find(needle, end)
 
 
 def last_word(node: ast.AST) -> str:

@@ -7,7 +7,8 @@ import re
 from collections.abc import Collection, Iterator
 
 from jaxfix.codemods.analysis.evaluator import Evaluator
-from jaxfix.codemods.analysis.module import Module, word_offsets
+from jaxfix.codemods.analysis.lexical import word_offsets
+from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import binding_of, outside_uses
 from jaxfix.codemods.analysis.scopes import Binding, bindings_of
 from jaxfix.codemods.editing import syntax
