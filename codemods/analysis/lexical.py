@@ -6,7 +6,7 @@ Everything here may say too much (a name in a comment counts) but never too litt
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,10 +15,9 @@ _GAP = rb"(?:[ \t]|\\\r?\n?)"
 _FROM = re.compile(rb"from(?=[\s.\\])%b*([\w.\x80-\xff]+)%b*" % (_GAP, _GAP))
 _ALIAS = re.compile(r"\s*([\w.]+|\*)(?:\s+as\s+(\w+))?\s*")
 _NOISE = re.compile(rb"#[^\r\n]*|[()\\]")
-# Attributes, then `, "name"` for getattr and patch.object, then the end of the statement if that follows.
-_TAIL = re.compile(
-    rb"(?:(?:[\s\\)]|#[^\r\n]*)*+\.[\s\\]*+\w+)*+(?:,\s*['\"]\w+(?=['\"])|[ \t]*+(?:[\r\n#;]|$))?"
-)
+# Attributes, then `, "name"` for getattr and patch.object.
+_TAIL = re.compile(rb"(?:\.\w++|(?:[\s\\)]|#[^\r\n]*+)*+\.[\s\\]*+\w++)*+(?:,\s*+['\"]\w++(?=['\"]))?")
+_PLAIN_VALUE = re.compile(rb"=[ \t]*+([A-Za-z_][\w.]*+)[ \t]*+(?![^\r\n#;])")
 _FREQUENT = (b"jax", b"jnp", b"lax", b"pltpu")
 _IDENTIFIER_BYTES = frozenset(b"_0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
 _WORD = re.compile(r"\w+")
@@ -91,29 +90,30 @@ def _chain_pattern(word: bytes) -> re.Pattern[bytes]:
 
 
 @lru_cache(maxsize=20_000)
-def _dotted(tail: bytes) -> tuple[str, bool]:
+def _dotted(tail: bytes) -> str:
     words = _WORD.findall(re.sub(rb"#[^\r\n]*", b"", tail).decode(errors="replace"))
-    return "".join(f".{word}" for word in words), not tail[-1:].isalnum() and not tail.endswith(b"_")
+    return "".join(f".{word}" for word in words)
 
 
-def chains_from(code: bytes, root: str) -> Iterator[tuple[str, Sequence[str]]]:
-    """Each distinct `.a.b` that follows a name, with the variables that this chain is assigned to."""
-    for tail in dict.fromkeys(_tails(code, root)):
-        dotted, ends_statement = _dotted(tail)
-        yield dotted, _assigned_to(code, root.encode() + tail) if ends_statement else ()
+def chains_from(code: bytes, root: str) -> Iterable[str]:
+    """Each distinct `.a.b` that follows a name, and the empty text if the name stands alone."""
+    return map(_dotted, dict.fromkeys(_tails(code, root)))
 
 
-def _assigned_to(code: bytes, chain: bytes) -> list[str]:
-    variables = []
-    start = code.find(chain)
-    while start >= 0:
-        before = code[max(0, start - 100) : start].rstrip(b" \t")
-        if before.endswith(b"=") and (
-            target := _ASSIGNED.search(b"\n" + before[before.rfind(b"\n") + 1 : -1])
-        ):
-            variables.append(target[1].decode())
-        start = code.find(chain, start + 1)
-    return variables
+def assigned_chains(code: bytes) -> set[bytes]:
+    """The dotted names that are the whole value of an assignment."""
+    return set(_PLAIN_VALUE.findall(code))
+
+
+def variables_holding(code: bytes, chain: bytes) -> Iterator[str]:
+    for sign in (b"= ", b"="):
+        start = code.find(sign + chain)
+        while start >= 0:
+            line = code[max(code.rfind(b"\n", 0, start) + 1, start - 200) : start]
+            value = _PLAIN_VALUE.match(code, start)
+            if value and value[1] == chain and (target := _ASSIGNED.search(b"\n" + line)):
+                yield target[1].decode()
+            start = code.find(sign + chain, start + 1)
 
 
 def words_in(code: bytes) -> set[str]:

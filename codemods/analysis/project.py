@@ -41,6 +41,7 @@ class Project:
         self._refused: dict[str, SourceError] = {}
         self._listings: dict[str, frozenset[str]] = {}
         self._locations: dict[tuple[str, str], str | None] = {}
+        self._bases: dict[str, str] = {}
         self._search_paths: dict[str, list[str]] = {}
 
     def with_overlay(self, overlay: Mapping[str, Document]) -> Project:
@@ -102,7 +103,8 @@ class Project:
 
     def locate(self, dotted: str, importer: str) -> str | None:
         """The file or namespace folder that a module name means in a file. Leading dots are relative."""
-        key = dotted, importer.rpartition(os.sep)[0]
+        folder = importer.rpartition(os.sep)[0]
+        key = dotted, folder if dotted.startswith(".") else self._outside_packages(folder)
         if key not in self._locations:
             self._locations[key] = None if is_jax(dotted) or not self.roots else self._locate(*key)
         return self._locations[key]
@@ -155,6 +157,13 @@ class Project:
                     last = dotted.rpartition(".")[2] or os.path.basename(_relative_base(dotted, path))
                     index.setdefault(last, {}).setdefault((dotted, binds), []).append(path)
         return index
+
+    def _outside_packages(self, folder: str) -> str:
+        """All the folders of one package look up absolute names alike, and so share their answers."""
+        if folder not in self._bases:
+            is_inner = "__init__.py" in self._listing(folder) and folder not in self.roots and folder != os.sep
+            self._bases[folder] = self._outside_packages(os.path.dirname(folder)) if is_inner else folder
+        return self._bases[folder]
 
     def _packages_above(self, location: str) -> Iterator[str]:
         for folder in discovery.ancestors(os.path.dirname(location)):

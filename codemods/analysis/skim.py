@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
-from jaxfix.codemods.analysis.lexical import Import, chains_from, imports_in, words_in
+from jaxfix.codemods.analysis.lexical import (
+    Import,
+    assigned_chains,
+    chains_from,
+    imports_in,
+    variables_holding,
+    words_in,
+)
 from jaxfix.codemods.analysis.project import Project, is_jax
 
 # What these names mean in a fragment that never binds them.
@@ -18,7 +24,6 @@ CONVENTIONAL = {
     "pltpu": "jax.experimental.pallas.tpu",
     "plgpu": "jax.experimental.pallas.triton",
 }
-_DOTTED = re.compile(rb"[\w.]+")
 
 Alias = tuple[str, str]  # a local name, and the JAX name that it may stand for
 Origin = tuple[str, str]  # a file, and a name in it or none for the module itself
@@ -90,13 +95,10 @@ class Skim:
 
     def _values_of(self, name: str) -> Collection[str]:
         """What a name that this very file imports or assigns may stand for."""
-        is_bound = name in self._by_bound or any(self.contains(name + sign) for sign in (" =", "=", ": "))
-        return self._own[1].get(name, ()) if name and is_bound else ()
+        return self._own[1].get(name, ()) if name else ()
 
     def _attributes_of(self, name: str) -> list[str]:
-        parts = self.code.split(name.encode() + b".")[1:]
-        chains = {match[0] for part in parts if (match := _DOTTED.match(part))}
-        return sorted(set(b".".join(chains).decode().split(".")) - {""})
+        return sorted({word for chain in chains_from(self.code, name) for word in chain.split(".")[1:]})
 
     @cached_property
     def _by_bound(self) -> dict[str, list[Import]]:
@@ -143,10 +145,14 @@ def _expand(code: bytes, aliases: list[Alias]) -> tuple[set[str], dict[str, set[
     """The names spelled through some aliases, and those aliases with the ones assigned from them."""
     names: set[str] = set()
     seen: dict[str, set[str]] = {}
+    assigned = assigned_chains(code) if aliases else set()
     for alias, value in aliases:
         if value not in seen.get(alias, ()) and value.count(".") < 8 and len(seen.get(alias, ())) < 32:
-            for dotted, variables in chains_from(code, alias):
+            for dotted in chains_from(code, alias):
                 seen.setdefault(alias, set()).add(value)
                 names.add(value + dotted)
-                aliases += [(variable, value + dotted) for variable in variables if variable != alias]
+                if (chain := (alias + dotted).encode()) in assigned:
+                    aliases += [
+                        (name, value + dotted) for name in variables_holding(code, chain) if name != alias
+                    ]
     return names, seen
