@@ -25,6 +25,7 @@ RESOURCE_ENV = "jax.experimental.maps.ResourceEnv"
 
 _COMPUTE_ON = "jax.experimental.compute_on"
 _INDEXING = tuple(f"jax.ops.index{suffix}" for suffix in ("", "_update", "_add", "_mul", "_min", "_max"))
+_ACCESS = r"(load|store|swap|atomic_\w+)"
 _STACKING = ("jax.device_put_sharded", "jax.device_put_replicated")
 
 
@@ -50,7 +51,7 @@ _RETIRING = (
         "pallas-load-store",
         "pallas_memory",
         ACCESSES + ATOMICS,
-        r"pl\.(load|store|swap|atomic_\w+) is deprecated|pallas' has no attribute '(load|store|swap|atomic_\w+)'|name '(load|store|swap|atomic_\w+)' from 'jax",
+        rf"pl\.{_ACCESS} is deprecated|pallas' has no attribute '{_ACCESS}'|name '{_ACCESS}' from 'jax",
     ),
     _rule("pallas-dot", "pallas_dot", (f"{PALLAS}.dot",), r"(pl|pallas)\.dot was|name 'dot' from 'jax"),
     _rule(
@@ -88,21 +89,24 @@ RULES = (
         "mesh-context",
         "mesh_context",
         (),
-        r"`with mesh:` context manager|thread_resources|ResourceEnv|'jax\.experimental\.maps'|'maps' from 'jax|attribute '(maps|pxla)'",
+        r"`with mesh:` context manager|thread_resources|ResourceEnv"
+        r"|'jax\.experimental\.maps'|'maps' from 'jax|attribute '(maps|pxla)'",
         "may_hold_a_mesh",
     ),
     _rule(
         "pallas-compiler-params",
         "pallas_compiler_params",
         PALLAS_CALLS,
-        r"Unknown backend in compiler_params|unhashable type: 'dict'|[cC]ompiler.?[pP]arams|pallas_call\(\) got an unexpected keyword argument '(num_warps|num_stages|mosaic_params)'",
+        r"Unknown backend in compiler_params|unhashable type: 'dict'|[cC]ompiler.?[pP]arams"
+        r"|pallas_call\(\) got an unexpected keyword argument '(num_warps|num_stages|mosaic_params)'",
         "may_pass_old_compiler_params",
     ),
     _rule(
         "block-spec-order",
         "block_spec_order",
         (f"{PALLAS}.BlockSpec",),
-        r"BlockSpec|'function' object is not iterable|object of type 'function' has no len|'tuple' object is not callable|Expected a callable value",
+        r"BlockSpec|'function' object is not iterable|object of type 'function' has no len"
+        r"|'tuple' object is not callable|Expected a callable value",
         "may_have_old_block_spec",
     ),
     _rule(

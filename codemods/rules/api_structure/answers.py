@@ -88,7 +88,7 @@ def answer(
 
 
 def check_retirement(context: Context, module: Module, retirement: Retirement) -> Iterator[Finding]:
-    """A finding for each use of the names that are stale on the target, and for what is left of their imports."""
+    """A finding for each use of a name that is stale on the target, and for what is left of its imports."""
     names = [name for name in retirement.names if is_stale(context, name)]
     for use in live_uses(context, module, names):
         if not alias_made_by(use):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.evaluator import Evaluator
@@ -126,7 +127,7 @@ def replace_keeping_comments(builder: FixBuilder, module: Module, node: ast.AST,
     """Replace an expression. Comments inside it that the new text lacks move above its statement."""
     start, end = module.span(node)
     marks = [token for token in tokens(module.code, start, end) if token.kind != "newline"]
-    gaps = (module.code[one.end : other.start].decode() for one, other in zip(marks, marks[1:], strict=False))
+    gaps = (module.code[one.end : other.start].decode() for one, other in pairwise(marks))
     lost = [comment for gap in gaps for comment in re.findall(r"#[^\r\n]*", gap) if comment not in text]
     if lost:
         statement = module.statement(node)

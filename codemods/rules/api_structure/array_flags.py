@@ -1,4 +1,4 @@
-"""The flags that chose between `jax.Array` and the older array types are gone; `jax.Array` is all there is."""
+"""The flags that chose between `jax.Array` and the older array types are gone."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
-from jaxfix.codemods.analysis.module import Module, first_line, last_word
+from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.project import is_jax
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import format_version
@@ -15,6 +15,7 @@ from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.syntax import reindented
 from jaxfix.codemods.rules.api_structure import arguments
 from jaxfix.codemods.rules.api_structure.answers import Remedy, answer
+from jaxfix.codemods.rules.api_structure.layout import start_with_comments
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.finding import Finding
 
@@ -62,7 +63,9 @@ def _rewrite(context: Context, use: Expr, flag: str, builder: FixBuilder) -> Rem
     _fold(builder, module, node, flag == _ARRAY)
     if flag == _ARRAY:
         return Remedy("It is always on now, so the fix keeps the code for jax.Array.", _ALWAYS_ON)
-    text = "Nothing returns a GlobalDeviceArray now, so the fix takes it as off. Check that the code left suits global arrays."
+    text = (
+        "GlobalDeviceArray is gone, so the fix takes it as off. Check that what is left suits global arrays."
+    )
     return Remedy(text, _ALWAYS_ON, "unsafe")
 
 
@@ -115,9 +118,6 @@ def _keep_block(builder: FixBuilder, module: Module, statement: ast.stmt, block:
         return
     if not module.owns_its_lines(block[0]):
         raise Declined("its block shares its line")
-    line = first_line(block[0])
-    while module.code[module.line_starts[line - 2] : module.line_starts[line - 1]].lstrip().startswith(b"#"):
-        line -= 1
-    span = module.line_starts[line - 1], module.lines_span(block[-1])[1]
+    span = start_with_comments(module, block[0]), module.lines_span(block[-1])[1]
     text = reindented(module, *span, module.indentation(block[0]), module.indentation(statement))
     builder.replace_span(module, *module.lines_span(statement), text)

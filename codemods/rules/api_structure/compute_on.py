@@ -1,4 +1,4 @@
-"""From JAX 0.11.1, `compute_on` is what `compute_on2` was: it traces a function, and is no context manager."""
+"""From JAX 0.11.1, `compute_on` is what `compute_on2` was: it traces a function, and is no `with`."""
 
 from __future__ import annotations
 

@@ -7,19 +7,21 @@ import re
 
 from jaxfix.codemods.analysis.module import Module, first_line
 from jaxfix.codemods.analysis.scopes import bindings_of
-from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
 from jaxfix.codemods.editing.fix import Declined
 
 _Import = ast.Import | ast.ImportFrom
 
 
 def add_drop_in(builder: FixBuilder, module: Module, use: ast.AST, source: str) -> str:
-    """Define a function below the imports, once, and give its name. `source` may use `jax` and `functools`."""
-    name = source.removeprefix("def ").partition("(")[0]
-    if existing := bindings_of(module, name, use):
-        if len(existing) == 1 and source.split('"""')[1] in module.text(existing[0].statement):
+    """Define a function below the imports, once, and give its name. It may use `jax` and `functools`."""
+    wanted, purpose = source.removeprefix("def ").partition("(")[0], source.split('"""')[1]
+    for name in (wanted, f"{wanted}_2"):
+        existing = bindings_of(module, name, use)
+        if len(existing) == 1 and purpose in module.text(existing[0].statement):
             return name
-        raise Declined(f"the name {name} is taken")
+    name = fresh_name(module, wanted)
+    source = source.replace(wanted, name, 1)
     top = next(node for node in [use, *module.ancestors(use)] if module.parent(node) is module.tree)
     anchor = _anchor(module, module.tree.body[: module.tree.body.index(top)])  # type: ignore[arg-type]
     for package in ("functools", "jax"):

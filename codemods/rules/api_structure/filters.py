@@ -19,7 +19,7 @@ _WITH_BRACKETS = re.compile(rb"with(?<!\wwith) ?\(([^:]*)\):")
 _CALL = re.compile(rb"([\w.]+)\s*%b" % _BRACKETS)
 _MODERN = re.compile(rb"(?:set|use|use_abstract)_mesh$")
 _ENTERED = re.compile(rb"(?i)enter_?context\(\s*[\w.]*mesh(?<!set_mesh)|mesh\.__enter__|@[\w.]*mesh\s")
-_BARE = re.compile(rb"[\w.]+(?<![lL]ock)(?<!LOCK)\s*(?:,|$| as )")
+_BARE = re.compile(rb"(?:^|,)\s*[\w.]++(?<![lL]ock)(?<!LOCK)\s*(?:,|$|as )")
 _RETURNED = re.compile(rb"return [\w.]*[mM]esh\b")
 _JIT = re.compile(rb"jit(?:\s*%b|\s*,(?:[^()]++|%b)*+)" % (_BRACKETS, _BRACKETS))
 _PLACED = re.compile(rb"\b(?:device|backend)\s*=")
@@ -37,7 +37,7 @@ def may_enter_a_mesh(code: bytes) -> bool:
     for header in [*_WITH.findall(code), *_WITH_BRACKETS.findall(code)]:
         callees = [name for name in _CALL.findall(header) if not _MODERN.search(name)]
         rest = _CALL.sub(b"()", header)
-        if b"mesh" in b" ".join([*callees, rest]).lower() or _BARE.match(rest.strip()):
+        if b"mesh" in b" ".join([*callees, rest]).lower() or _BARE.search(rest):
             return True
         if returns_one and any(b"def %b(" % name.rpartition(b".")[2] in code for name in callees):
             return True

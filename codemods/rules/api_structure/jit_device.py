@@ -1,4 +1,4 @@
-"""`jax.jit(device=, backend=)` moved the arguments and the work; without the keyword both must be done by hand."""
+"""`jax.jit(device=, backend=)` moved the arguments and the work, so its replacement must do both."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.references import binding_of, references
-from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.analysis.references import binding_of, callers, references
+from jaxfix.codemods.analysis.scopes import FunctionNode
+from jaxfix.codemods.analysis.values import Call, Const, Expr, Function, Unknown, Value, possibilities
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.api_structure import arguments
@@ -47,9 +48,28 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
         stages = list(arguments.stages(context.evaluator, use))
         for stage in stages:
             placing = [k for k in stage.call.keywords if k.arg in ("device", "backend")]
-            if given := [k for k in placing if not arguments.is_none(k.value)]:
+            if given := [k for k in placing if _is_given(context, Expr(stage.module, k.value))]:
                 rewrite = partial(_rewrite, context, use, stages)
                 yield answer(context, stage.module, given[0], _PROBLEM, rewrite, _ADVICE)
+
+
+def _is_given(context: Context, device: Expr) -> bool:
+    """None does not warn, and neither does an optional parameter that no caller fills."""
+    options = possibilities(context.evaluator.value(device))
+    return any(value != Const(None) and not _is_unfilled(context, value) for value in options)
+
+
+def _is_unfilled(context: Context, value: Value) -> bool:
+    evaluator, parameter = context.evaluator, value.parameter if isinstance(value, Unknown) else None
+    if parameter is None or not isinstance(function := parameter.statement, FunctionNode):
+        return False
+    owner = Function(parameter.module, function)
+    default = evaluator.frame(owner, Call(owner)).arguments.get(parameter.name)
+    if default is None or evaluator.value(default) != Const(None):
+        return False
+    calls = callers(evaluator, parameter.module, function).invocations
+    given = (evaluator.value(call.frame.arguments.get(parameter.name, default)) for call in calls)
+    return all(one == Const(None) or isinstance(one, Unknown) for one in given)
 
 
 def _rewrite(context: Context, use: Expr, stages: list[Stage], builder: FixBuilder) -> Remedy:

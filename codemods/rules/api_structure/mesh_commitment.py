@@ -31,7 +31,7 @@ _DEEPEST = 6
 
 
 def mend_commitments(context: Context, builder: FixBuilder, module: Module, block: ast.With) -> None:
-    """An array made in the block is replicated, and `in_shardings` rejects it unless it is resharded first."""
+    """An array made in the block is replicated, and `in_shardings` rejects it unless it is resharded."""
     evaluator = context.evaluator
     for node in calls_in(*block.body):
         layer = layer_of(evaluator, evaluator.value(Expr(module, node.func)))

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.references import callers
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
@@ -82,7 +83,7 @@ def _kinds_of_value(context: Context, site: Expr, value: Value, depth: int) -> f
             return frozenset({"mesh" if _JAX_MESH.fullmatch(name) else "other"})
         case Call(External(name) | Attribute(_, name)) if _MESH_NAME.search(name.rpartition(".")[2]):
             is_setter = re.search(r"(set|use)_mesh$", name) or not _uses_jax(context, site.module)
-            return frozenset({"other" if is_setter else "doubt"})
+            return frozenset({"other"}) if is_setter else _kinds_of_method(context, site, name, depth)
         case Unknown(parameter=Binding() as parameter):
             return _kinds_of_parameter(context, site, parameter, depth)
         case Attribute(_, name):
@@ -90,6 +91,19 @@ def _kinds_of_value(context: Context, site: Expr, value: Value, depth: int) -> f
         case Unknown() | Item():
             return _kinds_by_name(context, site, last_word(site.node))
     return frozenset({"other"})
+
+
+def _kinds_of_method(context: Context, site: Expr, name: str, depth: int) -> frozenset[Kind]:
+    """`trainer.mesh()`, on an unknown object, is taken to be a method in one of the imported modules."""
+    project, heading = context.project, f"def {name}(".encode()
+    paths = [site.module.path, *skim_of(project, site.module.path).imported_files()] if depth else []
+    modules = filter(None, (project.module(path) for path in paths if heading in project.code(path)))
+    methods = [(m, f) for m in modules for f in m.statements_with(name, ast.FunctionDef) if f.name == name]
+    results = [Expr(m, node) for m, method in methods for node in returns_of(method) or ()]
+    kinds = frozenset(kind for result in results for kind in _kinds(context, result, result, depth - 1))
+    return (
+        kinds if kinds == {"mesh"} else frozenset({"other" if methods and "mesh" not in kinds else "doubt"})
+    )
 
 
 def _kinds_of_parameter(context: Context, site: Expr, parameter: Binding, depth: int) -> frozenset[Kind]:
@@ -110,7 +124,7 @@ def _kinds_of_parameter(context: Context, site: Expr, parameter: Binding, depth:
 
 
 def _kinds_by_name(context: Context, site: Expr, name: str) -> frozenset[Kind]:
-    """With nothing else to go by, a variable called `mesh` in JAX code is JAX's, if no other mesh is about."""
+    """Failing all else, a variable called `mesh` in JAX code is JAX's, if no other mesh is about."""
     if not _MESH_NAME.search(name):
         return frozenset({"other"})
     skim = skim_of(context.project, site.module.path)

@@ -19,7 +19,7 @@ from jaxfix.codemods.rules.api_structure.answers import Remedy, alias_made_by, a
 from jaxfix.codemods.rules.api_structure.filters import may_enter_a_mesh
 from jaxfix.codemods.rules.api_structure.mesh_commitment import mend_commitments
 from jaxfix.codemods.rules.api_structure.mesh_entries import Entry, entries_in, rewrite_entry
-from jaxfix.codemods.rules.api_structure.mesh_readers import SET_MESH, readers_in, rewrite_reader
+from jaxfix.codemods.rules.api_structure.mesh_readers import ALL_READERS, SET_MESH, readers_in, rewrite_reader
 from jaxfix.codemods.rules.api_structure.tracing import traced_through
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.sources.discovery import is_within
@@ -54,10 +54,15 @@ class _Survey:
 
     def __init__(self, project: Project) -> None:
         self.files: dict[str, list[str]] = {}
+        self.dependent: set[str] = set()  # those with a reader or a pjit
         for path in project.files:
             code = project.code(path)
-            if b"thread_resources" in code or b"pjit" in code or may_enter_a_mesh(code):
-                self.files.setdefault(_unit(project, path), []).append(path)
+            is_named = b"thread_resources" in code or b"pjit" in code
+            depends = is_named and not skim_of(project, path).prefixes.isdisjoint((PJIT, *ALL_READERS))
+            if depends or may_enter_a_mesh(code):
+                unit = _unit(project, path)
+                self.files.setdefault(unit, []).append(path)
+                self.dependent.update([unit] * depends)
         self.reach: dict[str, set[str]] = {}
         self.verdicts: dict[tuple[str, Version, Version], Verdict] = {}
 
@@ -94,15 +99,16 @@ def _unit(project: Project, path: str) -> str:
 
 
 def _linked_units(project: Project, survey: _Survey, unit: str) -> list[str]:
-    """The units that are tied to one by imports, in either direction, from the files that take part."""
+    """The units tied to one: where either imports the other, and either depends on the old context."""
+
+    def are_tied(one: str, other: str) -> bool:
+        return not survey.dependent.isdisjoint((one, other)) and (
+            other in _reach(project, survey, one) or one in _reach(project, survey, other)
+        )
+
     linked = [unit]
     for current in linked:
-        others = (other for other in survey.files if other not in linked)
-        linked += [
-            o
-            for o in others
-            if o in _reach(project, survey, current) or current in _reach(project, survey, o)
-        ]
+        linked += [other for other in survey.files if other not in linked and are_tied(current, other)]
     return linked
 
 
@@ -127,7 +133,7 @@ def _members(context: Context, modules: list[Module]) -> _Members:
 
 
 def _dependent_pjits(context: Context, module: Module) -> Iterator[Expr]:
-    for use in live_uses(context, module, [PJIT]):
+    for use in live_uses(context, module, [PJIT]) if b"pjit" in module.code else ():
         if not alias_made_by(use) and pjit_calls.sharding_kinds(context, use) != {"named"}:
             yield use
 

@@ -28,6 +28,8 @@ _MOST_USES = 200
 
 def readers_in(context: Context, module: Module) -> list[Expr]:
     """Code that also asks for the new context has seen to both, and is left alone."""
+    if b"thread_resources" not in module.code:
+        return []
     uses = (use for use in live_uses(context, module, ALL_READERS) if not alias_made_by(use))
     return [use for use in uses if not _reads_both(use)]
 

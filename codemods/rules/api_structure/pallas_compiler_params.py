@@ -1,4 +1,4 @@
-"""Compiler options given to `pallas_call` as dicts or loose keywords become the backend's `CompilerParams`."""
+"""Compiler options given to `pallas_call` as dicts or loose keywords become a `CompilerParams`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`pl.dot` accumulates in float32 or int32 and can transpose its operands; its replacement must do the same."""
+"""`pl.dot` accumulates in float32 or int32 and can transpose its operands; so must its replacement."""
 
 from __future__ import annotations
 

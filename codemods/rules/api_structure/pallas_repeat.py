@@ -29,7 +29,8 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     if axis in ("-1", "-2") and context.settings.minimum >= _TILE_LOWERS:
         function, rest = "tile", f"{array}, {repeats if axis == '-1' else f'({repeats}, 1)'}"
     else:
-        function, rest = "concatenate", f"[{array}] * {operand_text(module, bound['repeats'])}, axis={axis}"
+        count = repeats if repeats.isdigit() else operand_text(module, bound["repeats"])
+        function, rest = "concatenate", f"[{array}] * {count}, axis={axis}"
     spelled = builder.spell(module, use.node, f"jax.numpy.{function}")
     arguments.replace_keeping_comments(builder, module, call, f"{spelled}({rest})")
     needs = _TILE_LOWERS if function == "tile" else None

@@ -1,4 +1,4 @@
-"""`pjit` becomes `jax.jit`: alone where its shardings carry their mesh, otherwise together with `with mesh:`."""
+"""`pjit` becomes `jax.jit`: alone if its shardings carry their mesh, or else along with `with mesh:`."""
 
 from __future__ import annotations
 

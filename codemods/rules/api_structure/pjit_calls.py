@@ -45,7 +45,7 @@ def rename_old_keywords(builder: FixBuilder, stage: Stage) -> None:
 
 
 def _positions(context: Context, stage: Stage) -> tuple[str, ...]:
-    """The fifth parameter was `donate_argnums` until `static_argnames` took its place. The value tells which."""
+    """The fifth parameter was `donate_argnums`, and is now `static_argnames`. The value tells which."""
     fifth = stage.positional[len(_POSITIONS) - stage.offset :][:1]
     value = context.evaluator.constant(Expr(stage.module, fifth[0])) if fifth else None
     first = next(iter(value), None) if isinstance(value, tuple) else value

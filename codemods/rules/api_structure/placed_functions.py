@@ -6,6 +6,7 @@ The new function takes no arguments. What it reads reaches it by closure or as a
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.flow import evaluated
@@ -16,6 +17,7 @@ from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.api_structure import static_values
+from jaxfix.codemods.rules.api_structure.layout import start_with_comments
 from jaxfix.codemods.rules.context import Context
 
 _UNMOVABLE = (ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal, ast.Delete)
@@ -26,7 +28,8 @@ def extract_block(
     context: Context, builder: FixBuilder, module: Module, block: ast.With, item: ast.withitem, placement: str
 ) -> None:
     body, scope = block.body, scope_of(module, block)
-    if item.optional_vars or isinstance(scope.node, ast.ClassDef) or not module.owns_its_lines(body[0]):
+    is_bound = any(one.optional_vars for one in block.items)
+    if is_bound or isinstance(scope.node, ast.ClassDef) or not module.owns_its_lines(body[0]):
         raise Declined("the block binds a name with `as`, is in a class body, or shares its first line")
     _require_movable(context, module, body)
     returns = any(isinstance(node, ast.Return) for node in evaluated(*body))
@@ -36,35 +39,16 @@ def extract_block(
     results = [] if returns else _results(context, module, block, written)
     if not returns and not results:
         raise Declined("nothing that the block computes is used")
-    kept = _carried_in(module, body, written, results)
-    name, names = fresh_name(module, f"{'' if scope.parent else '_'}placed"), ", ".join(results)
+    name, names = fresh_name(module, "placed" if scope.parent else "_placed"), ", ".join(results)
     indent, inner = module.indentation(block), module.indentation(body[0])
-    start, end = module.lines_span(block)
-    header_end = module.line_starts[
-        (block.items[-1].optional_vars or block.items[-1].context_expr).end_lineno or 0
-    ]
-    while (
-        not module.code[start:header_end].partition(b"#")[0].rstrip().endswith(b":")
-        and header_end < module.lines_span(body[0])[0]
-    ):
-        header_end = module.line_starts[module.line_of(header_end)]
-    comment = (
-        module.code[module.span(block.items[-1].context_expr)[1] : header_end]
-        .decode()
-        .partition("#")[2]
-        .rstrip()
-    )
-    lines = module.code[header_end:end].decode().rstrip("\r\n") + module.newline
-    call, others = f"{name}()", [other for other in block.items if other is not item]
-    if any(other.optional_vars for other in others):
-        raise Declined("another of the block's context managers binds a name")
-    final = f"return {call}" if returns else f"{names} = {call}"
-    if others:
-        managers = ", ".join(module.text(other.context_expr) for other in others)
-        final = f"with {managers}:\n{inner}{final}"
-    head = (
-        f"{indent}@{placement}{f'  #{comment}' if comment else ''}\n{indent}def {name}({_defaults(kept)}):\n"
-    )
+    final = f"return {name}()" if returns else f"{names} = {name}()"
+    if others := [module.text(other.context_expr) for other in block.items if other is not item]:
+        final = f"with {', '.join(others)}:\n{inner}{final}"
+    (start, end), below = module.lines_span(block), start_with_comments(module, body[0])
+    comments = re.findall(r"[ \t]*#[^\r\n]*", module.code[module.span(item.context_expr)[1] : below].decode())
+    defaults = _defaults(_carried_in(module, body, written, results))
+    head = f"{indent}@{placement}{''.join(comments)}\n{indent}def {name}({defaults}):\n"
+    lines = module.code[below:end].decode().rstrip("\r\n") + "\n"
     tail = ("" if returns else f"{inner}return {names}\n") + f"\n{indent}{final}\n"
     builder.replace_span(module, start, end, head + lines + tail)
 
@@ -86,10 +70,7 @@ def close_over_parameters(
     kept, name = _carried_in(module, body, _written(module, body), []), fresh_name(module, "placed")
     indent = module.indentation(body[0])
     step = indent.removeprefix(module.indentation(function))
-    line = first_line(body[0])
-    while module.code[module.line_starts[line - 2] : module.line_starts[line - 1]].lstrip().startswith(b"#"):
-        line -= 1
-    start, end = module.line_starts[line - 1], module.lines_span(body[-1])[1]
+    start, end = start_with_comments(module, body[0]), module.lines_span(body[-1])[1]
     lines = syntax.reindented(module, start, end, indent, indent + step).rstrip("\r\n") + module.newline
     head = f"{indent}@{placement}\n{indent}def {name}({_defaults(kept)}):\n"
     builder.replace_span(module, start, end, f"{head}{lines}\n{indent}return {name}()\n")

@@ -1,4 +1,4 @@
-"""The class `SingleDeviceSharding` is followed by two functions: one that makes it and one that tests for it."""
+"""The class `SingleDeviceSharding` gives way to a function that makes it and one that tests for it."""
 
 from __future__ import annotations
 

@@ -36,6 +36,9 @@ _STATIC_KEYWORDS = ("axis", "axes", "axis_name", "shape", "dtype", "keepdims", "
 _SIZED = ("reshape", "zeros", "ones", "full", "arange", "eye", "transpose", "astype", "broadcast_to", "tile")
 _CONVERSIONS = ("bool", "float", "int", "range", "isinstance", "str")
 _STATIC_ANNOTATION = re.compile(r"\b(int|bool|str|Callable|Literal|DTypeLike|dtype|Mesh|\w*Config)\b")
+_ARRAY_FUNCTION = re.compile(
+    r"jax\.(numpy|lax)\.(?!issubdtype|isscalar|[fi]info|ndim|shape|size|axis_size|psum)"
+)
 _DEEPEST = 5
 
 
@@ -103,20 +106,16 @@ def _is_python_argument(evaluator: Evaluator, site: Expr, call: ast.Call, argume
     return None if name.startswith("jax.") and word not in _METADATA else False
 
 
-def concretized(evaluator: Evaluator, module: Module, body: list[ast.stmt]) -> ast.Call | None:
-    """A `jax.numpy` result that some statements look at. That worked eagerly, but not once they are traced."""
-    for node in evaluated(*body):
-        if isinstance(node, ast.Call | ast.Name) and not isinstance(getattr(node, "ctx", None), ast.Store):
+def concretized(evaluator: Evaluator, module: Module, body: list[ast.stmt]) -> ast.expr | None:
+    """A JAX result that some statements compute and look at. That works eagerly, but not when traced."""
+    nodes = list(evaluated(*body))
+    calls = {node for node in nodes if isinstance(node, ast.Call)}
+    for node in nodes:
+        if isinstance(node, ast.Call) or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)):
             value = evaluator.value(Expr(module, node))
-            is_result = isinstance(value, Call) and value.name.startswith(("jax.numpy.", "jax.lax."))
-            site = value.site if isinstance(value, Call) and is_result else None
-            is_inside = site and site.module is module and body[0].lineno <= site.node.lineno
-            is_array = is_inside and not re.search(
-                r"\.(is(subdtype|scalar)|[fi]info|ndim|shape|size|axis_size|psum)\(",
-                site.text if site else "",
-            )
-            if is_array and needs_a_python_value(evaluator, Expr(module, node)):
-                return site.node if site and isinstance(site.node, ast.Call) else None
+            site = value.site if isinstance(value, Call) and _ARRAY_FUNCTION.match(value.name) else None
+            if site and site.node in calls and needs_a_python_value(evaluator, Expr(module, node)):
+                return site.node
     return None
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.calls import targets
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.references import binding_of, callers
+from jaxfix.codemods.analysis.references import binding_of, callers, references
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
 from jaxfix.codemods.analysis.transforms import DRIVERS, WRAPPERS
 from jaxfix.codemods.analysis.values import Call, Expr, Partial
@@ -19,7 +20,7 @@ _TRANSFORMS = frozenset(
     for name in (*WRAPPERS, *DRIVERS)
     if name.startswith(("jax.", "flax.", "equinox.")) and not name.startswith(_EAGER)
 )
-_MOST_FUNCTIONS = 24  # a helper with more callers than this is not followed to the end
+_MOST_FUNCTIONS = 8  # a helper with more callers than this is not followed to the end
 
 
 def traced_through(context: Context, module: Module, node: ast.AST) -> str:
@@ -30,12 +31,17 @@ def traced_through(context: Context, module: Module, node: ast.AST) -> str:
         if index == _MOST_FUNCTIONS:
             break
         found = _own_transform(context, home, function)
-        sites = [] if found else list(_sites(context, home, function))
+        sites = [] if found or _is_entry_point(function) else list(_sites(context, home, function))
         if found := found or next(filter(None, (_applied_transform(context, site) for site in sites)), ""):
             return found
         outer = ((site.module, function_of(site.module, site.node)) for site in sites)
         pending += [(m, f) for m, f in dict.fromkeys(outer) if f and (m, f) not in pending]
     return ""
+
+
+def _is_entry_point(function: FunctionNode) -> bool:
+    """Tests and `main` are run by no transform, and looking for their callers would parse many modules."""
+    return re.fullmatch(r"main|test.*|setUp.*|__init__", getattr(function, "name", "")) is not None
 
 
 def _own_transform(context: Context, module: Module, function: FunctionNode) -> str:
@@ -50,6 +56,11 @@ def _sites(context: Context, module: Module, function: FunctionNode) -> Iterator
     found = callers(context.evaluator, module, function)
     yield from (call.frame.site for call in found.invocations if call.frame.site)
     yield from found.escapes
+    # `step = jax.jit(f)` counts even if nothing in the project calls `step`.
+    uses = [Expr(module, function)] if isinstance(function, ast.Lambda) else []
+    if not uses and (binding := binding_of(module, function)):
+        uses = references(context.evaluator, binding)
+    yield from (use for use in uses if isinstance(use.module.statement(use.node), ast.Assign | ast.AnnAssign))
 
 
 def _applied_transform(context: Context, site: Expr) -> str:

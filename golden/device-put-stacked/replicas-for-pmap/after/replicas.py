@@ -1,0 +1,33 @@
+import jax
+
+
+def _device_put_sharded(shards, devices):
+  """Stack the shards, along a new leading axis with one row per device."""
+  mesh = jax.sharding.Mesh(list(devices), ("devices",))
+  sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec("devices"))
+
+  def stack(*leaves):
+    rows = [jax.device_put(leaf, device)[None] for leaf, device in zip(leaves, devices)]
+    return jax.make_array_from_single_device_arrays((len(rows), *rows[0].shape[1:]), sharding, rows)
+
+  return jax.tree_util.tree_map(stack, *shards)
+
+
+def _device_put_replicated(x, devices):
+  """Repeat `x`, along a new leading axis with one row per device."""
+  mesh = jax.sharding.Mesh(list(devices), ("devices",))
+  sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec("devices"))
+
+  def stack(leaf):
+    rows = [jax.device_put(leaf, device)[None] for device in devices]
+    return jax.make_array_from_single_device_arrays((len(rows), *rows[0].shape[1:]), sharding, rows)
+
+  return jax.tree_util.tree_map(stack, x)
+
+
+def replicate(params):
+  return _device_put_replicated(params, jax.local_devices())
+
+
+def scatter(batches, devices):
+  return _device_put_sharded(batches, devices=devices)

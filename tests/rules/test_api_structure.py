@@ -1,0 +1,186 @@
+"""The structural upgrade rules on text: what is left alone, what is reported, and what is rewritten."""
+
+import pytest
+from harness import assert_reported, assert_silent, fix
+
+PALLAS = """\
+import functools
+import jax
+import jax.numpy as jnp
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
+"""
+SHARD_MAP = "from jax.experimental.shard_map import shard_map\n"
+COMPUTE_ON = "from jax.experimental.compute_on import compute_on\n"
+PLACED = "compute_on(compute_type='device_host', out_memory_spaces=jax.memory.Space.Device)"
+UPGRADE = {"select": ["upgrade"]}
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        (SHARD_MAP + "shard_map(f, m, a, b)", "0.7.1"),
+        ("if not hasattr(jax, 'shard_map'):\n    " + SHARD_MAP + "    shard_map(f, m, a, b)", "0.12.1"),
+        ("pl.load(r, (0,))", "0.6.2"),
+        ("pl.dot(a, b)", "0.10.0"),
+        ("pl.BlockSpec((8, 128), index_map)", "0.12.1"),
+        ("pl.BlockSpec(None, lambda i: i)", "0.12.1"),
+        ("def f(a, b):\n    return pl.BlockSpec(a, b)", "0.12.1"),
+        ("pl.pallas_call(k, s, compiler_params=pltpu.CompilerParams())", "0.12.1"),
+        ("pl.pallas_call(k, s, grid_spec=pl.GridSpec((1,)))", "0.10.2"),
+        ("pl.semaphore_signal(s, device_id=1, device_id_type=pl.DeviceIdType.MESH)", "0.11.1"),
+        (COMPUTE_ON + "with compute_on('device_host'):\n    y = x", "0.11.0"),
+        ("jax.jit(f, backend=None)", "0.12.1"),
+        ("def compile(f, backend=None):\n    return jax.jit(f, backend=backend)", "0.12.1"),
+        ("jax_array = jnp.ones(2)\nprint(jax_array, {'jax_array': 1})", "0.12.1"),
+        ("jax.sharding.SingleDeviceSharding(d)", "0.11.1"),
+    ],
+)
+def test_left_alone(source, target):
+    assert_silent(f"{PALLAS}{source}\n", target_jax=target, **UPGRADE)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (
+            SHARD_MAP + "def g(m):\n    return shard_map(f, m, a, b, auto={'x'})",
+            "jax.shard_map(f, mesh=m, in_specs=a, out_specs=b, axis_names=frozenset(m.axis_names) - {'x'})",
+        ),
+        (SHARD_MAP + "shard_map(f, m, a, b, True, frozenset())", "out_specs=b, check_vma=True)"),
+        (
+            SHARD_MAP + "shard_map(mesh=m, f=f, in_specs=a, out_specs=b)",
+            "jax.shard_map(f, mesh=m, in_specs=a,",
+        ),
+        (
+            SHARD_MAP
+            + "s = functools.partial(shard_map, mesh=m)\ns(f, in_specs=a, out_specs=b, check_rep=0)",
+            "partial(jax.shard_map, mesh=m)\ns(f, in_specs=a, out_specs=b, check_vma=0)",
+        ),
+        (
+            SHARD_MAP + "o = dict(check_rep=False)\nshard_map(f, m, a, b, **o)\nshard_map(g, m, a, b, **o)",
+            "o = dict(check_vma=False)\njax.shard_map(f, mesh=m, in_specs=a, out_specs=b, **o)\njax.",
+        ),
+        (SHARD_MAP + "s = shard_map\ns(f, m, a, b)", "s = jax.shard_map\njax.shard_map(f, mesh=m,"),
+        (
+            "from unittest import mock\nmock.patch('jax.experimental.shard_map.shard_map')",
+            "('jax.shard_map')",
+        ),
+        ("pl.load(r, (0, slice(1, None, 2)), mask=None)", "\nr[0, 1::2]\n"),
+        ("pl.load(r, i, mask=m)", "pltpu.load(r.at[i], mask=m)"),
+        ("pl.store(r, val=v, idx=(0,), mask=m)", "pltpu.store(r.at[0], v, mask=m)"),
+        ("pl.store(\n    r,  # why\n    (0,),\n    a\n    + b,\n)", "# why\nr[0] = (a\n    + b)\n"),
+        ("pltpu.repeat(x, n, -2)", "jnp.tile(x, (n, 1))"),
+        ("pltpu.repeat(x, a // b, axis=1)", "jnp.concatenate([x] * (a // b), axis=1)"),
+        (
+            "g = pl.GridSpec((2,))\npl.pallas_call(k, s, grid_spec=g)",
+            "dict(grid=(2,))\npl.pallas_call(k, s, **g)",
+        ),
+        ("def at(i):\n    return i\npl.BlockSpec(at, shape, pl.ANY)", "(shape, at, memory_space=pl.ANY)"),
+        (
+            "pl.pallas_call(k, s, num_warps=4, name='a', num_stages=2)",
+            "(num_warps=4, num_stages=2), name='a')",
+        ),
+        (
+            "p = {'triton': {'num_warps': 2}}\npl.pallas_call(k, s, compiler_params=p)",
+            "p = plgpu.CompilerParams(",
+        ),
+        (
+            "pl.pallas_call(k, s, compiler_params=dict(mosaic=dict(collective_id=0, cost_estimate=c)))",
+            "compiler_params=pltpu.CompilerParams(collective_id=0), cost_estimate=c)",
+        ),
+        (
+            "M = pl.DeviceIdType.MESH\npl.semaphore_signal(s, device_id=d, device_id_type=M)",
+            "pl.semaphore_signal(s, device_id=d)\n",
+        ),
+        ("jax.ops.index_mul(jnp.ones(3), [0, 2], 2)", "jnp.ones(3).at[jnp.array([0, 2])].multiply(2)"),
+        ("jax.vmap(jax.ops.index_add)", "jax.vmap(lambda x, idx, y: jnp.asarray(x).at[idx].add(y))"),
+        ("edge = jax.ops.index[0, :]", "edge = jnp.s_[0, :]"),
+        ("from jax.experimental.compute_on import compute_on2\ncompute_on2(f, **o)", "\ncompute_on(f, **o)"),
+        (COMPUTE_ON + "g = compute_on('device_host')(jax.jit(f))", f"g = {PLACED}(jax.jit(f))"),
+        (COMPUTE_ON + "@compute_on('device_host')\ndef f(x):\n    return x * 2", f"@{PLACED}\ndef f(x):"),
+        (
+            COMPUTE_ON + "@compute_on('device_host')\ndef f(n):\n    return jnp.zeros(n)",
+            f"def f(n):\n    @{PLACED}\n    def placed():",
+        ),
+        (
+            COMPUTE_ON + "def f(x):\n    with compute_on('device_host'):  # big\n        return x + 1",
+            f"    @{PLACED}  # big\n    def placed():\n        return x + 1\n\n    return placed()\n",
+        ),
+        (
+            "t.assertIsInstance(s, jax.sharding.SingleDeviceSharding)",
+            "True(jax.sharding.is_single_device_sharding(s))",
+        ),
+        ("c = jax.xla_computation(f)\nc(x)", "keep_unused=True)\nc.lower(x).compiler_ir("),
+        ("jax.vmap(jax.random.shuffle)", "functools.partial(jax.random.permutation, independent=True)"),
+        ("x = a if not jax.config.jax_array else b", "x = b\n"),
+        ("with jax.jax_array(True):\n    # note\n    f()", "pltpu\n# note\nf()\n"),
+        (
+            "@jax.jit(backend='cpu')\ndef f(x):\n    return x",
+            "@functools.partial(_jit_on_device, backend='cpu')",
+        ),
+        ("def _device_put_sharded():\n    jax.device_put_sharded(a, d)", "    _device_put_sharded_2(a, d)"),
+    ],
+)
+def test_rewritten(before, after):
+    result, _ = fix(f"{PALLAS}{before}\n", **UPGRADE)
+    assert after in result
+
+
+@pytest.mark.parametrize(
+    ("source", "phrase"),
+    [
+        (SHARD_MAP + "shard_map(f, *rest)", "positional arguments"),
+        (SHARD_MAP + "shard_map(f, mesh(), a, b, auto=axes)", "axis names"),
+        ("old = pl.swap(r, (0,), v, mask=m)", "no public swap"),
+        ("functools.partial(pl.load, r)", "passed on"),
+        ("def f():\n    return pl.GridSpec((1,))", "does not go straight"),
+        ("pl.pallas_call(k, s, compiler_params=dict(mosaic={}, triton={}))", "several backends"),
+        ("pl.pallas_call(k, s, compiler_params=dict(triton=dict(other=1)))", "no option other"),
+        ("def f(t):\n    pl.semaphore_signal(s, device_id=1, device_id_type=t)", "not one known kind"),
+        (COMPUTE_ON + "def f(x, o):\n    with compute_on('device'):\n        o.append(x)", "side effect"),
+        (
+            COMPUTE_ON + "def f(x):\n    with compute_on('device'):\n        n = x.shape[0]\n    return n",
+            "may not be an array",
+        ),
+        (
+            COMPUTE_ON
+            + "def f(x):\n    with compute_on('device'):\n        y = x / float(jnp.sum(x))\n    return y",
+            "Python value",
+        ),
+        ("class S(jax.sharding.SingleDeviceSharding): ...", "used as a class"),
+        ("f = jax.jit(g, device=d)\nf.lower(x)", "own methods"),
+        ("jax.xla_computation(f, axis_env=e)(x)", "axis_env"),
+    ],
+)
+def test_reported(source, phrase):
+    assert_reported(f"{PALLAS}{source}\n", phrase, **UPGRADE)
+
+
+def test_the_oldest_release_decides_the_spelling():
+    old = {"min_jax": "0.4.30", **UPGRADE}
+    assert_reported(PALLAS + SHARD_MAP + "shard_map(f, m, a, b)\n", "needs JAX 0.6.1", **old)
+    assert_reported(PALLAS + "pl.load(r, i, mask=m)\n", "needs JAX 0.7.1", **old)
+    assert "index_map=lambda i: i, block_shape=s" in fix(PALLAS + "pl.BlockSpec(lambda i: i, s)\n", **old)[0]
+    assert "jnp.concatenate" in fix(PALLAS + "pltpu.repeat(x, 2, -1)\n", **old)[0]
+
+
+def test_a_re_export_changes_after_its_users(tree):
+    tree.write(
+        {
+            "compat.py": SHARD_MAP + "__all__ = ['shard_map']\n",
+            "use.py": "from compat import shard_map\n\nshard_map(f, m, a, b, check_rep=False)\n",
+        }
+    )
+    assert tree.run().status == 0
+    assert tree.read("compat.py").startswith("from jax import shard_map\n")
+    assert "jax.shard_map(f, mesh=m, in_specs=a, out_specs=b, check_vma=False)" in tree.read("use.py")
+
+
+def test_line_endings_are_kept_in_added_code(tree):
+    source = "import jax\n" + COMPUTE_ON + "y = jax.device_put_replicated(x, d)\n"
+    source += "def f(x):\n\twith compute_on('device'):\n\t\tx = x + 1\n\treturn x\n"
+    tree.write({"a.py": source.replace("\n", "\r\n").encode()})
+    assert tree.run().status == 0
+    assert "\n" not in tree.read("a.py").replace("\r\n", "")
+    assert "    " not in tree.read("a.py")

@@ -1,0 +1,64 @@
+"""What the installed JAX really prints leads to the rule that answers it."""
+
+import pytest
+import real_jax
+
+HEAD = """\
+import warnings
+import jax
+import jax.numpy as jnp
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
+warnings.simplefilter("error", DeprecationWarning)
+x = jnp.ones(8)
+def copy(a, b):
+    b[...] = a[...]
+"""
+CALL = "pl.pallas_call(copy, x, interpret=True, {})(x)"
+PROGRAMS = [  # the rule, the release from which the program fails, and the program
+    ("shard-map", (0, 8, 0), "from jax.experimental.shard_map import shard_map\nshard_map(f, m, a, b)"),
+    ("pjit", (0, 8, 0), "from jax.experimental.pjit import pjit\npjit(abs)"),
+    ("mesh-context", (0, 10, 1), "with jax.sharding.Mesh(jax.devices(), 'x'):\n    pass"),
+    (
+        "mesh-context",
+        (0, 4, 31),
+        "from jax.experimental.maps import thread_resources\nthread_resources.env.shape",
+    ),
+    ("pallas-load-store", (0, 9, 0), "pl.load(x, (0,))"),
+    ("pallas-dot", (0, 10, 2), "pl.dot(x, x)"),
+    ("pallas-repeat", (0, 10, 2), "pltpu.repeat(x, 2, 0)"),
+    ("pallas-grid-spec", (0, 12, 1), CALL.format("grid_spec=pl.GridSpec((1,))")),
+    ("pallas-compiler-params", (0, 6, 1), CALL.format("compiler_params=dict(mosaic={})")),
+    ("pallas-compiler-params", (0, 4, 26), CALL.format("num_warps=2")),
+    (
+        "block-spec-order",
+        (0, 4, 34),
+        "s = pl.BlockSpec(lambda i: i, (8,))\n" + CALL.format("grid=1, in_specs=[s]"),
+    ),
+    ("device-id-type", (0, 10, 0), "print(pltpu.DeviceIdType.MESH)"),
+    ("index-update", (0, 3, 2), "from jax.ops import index_add\nindex_add(x, 0, 1)"),
+    (
+        "compute-on-signature",
+        (0, 11, 1),
+        "from jax.experimental.compute_on import compute_on\ncompute_on('device')",
+    ),
+    ("single-device-sharding", (0, 12, 1), "jax.sharding.SingleDeviceSharding(jax.devices()[0])"),
+    ("jit-device", (0, 4, 2), "jax.jit(abs, backend='cpu')"),
+    ("device-put-stacked", (0, 8, 1), "jax.device_put_replicated(x, jax.devices())"),
+    ("xla-computation", (0, 4, 34), "jax.xla_computation(abs)(x)"),
+    ("random-shuffle", (0, 4, 31), "jax.random.shuffle(k, x)"),
+    ("array-flags", (0, 4, 14), "jax.config.update('jax_array', True)"),
+    ("colab-tpu-setup", (0, 9, 2), "import jax.tools.colab_tpu\njax.tools.colab_tpu.setup_tpu()"),
+]
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize(("rule", "since", "program"), PROGRAMS, ids=[entry[0] for entry in PROGRAMS])
+def test_a_log_leads_to_its_rule(tree, rule, since, program):
+    tree.write({"main.py": f"{HEAD}{program}\n"})
+    run = real_jax.run(tree.root / "main.py", tree.root)
+    is_due = since <= real_jax.RELEASE
+    assert bool(run.status) == is_due, run.stderr
+    options = {"jax": real_jax.VERSION, "stdin": run.stderr}
+    found = tree.findings(*["--from-error", "-"] * is_due, **options)
+    assert (rule in {finding["rule"] for finding in found}) == is_due, run.stderr

@@ -1,0 +1,92 @@
+"""`with mesh:`, its readers and `pjit`: who belongs to the family, and what holds it back."""
+
+import pytest
+from harness import assert_reported, assert_silent, fix
+
+HEAD = """\
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh, PartitionSpec as P
+M = Mesh(jax.devices(), ("x",))
+"""
+PJIT = "from jax.experimental.pjit import pjit\n"
+READER = (
+    "from jax.interpreters import pxla\n"
+    "def size():\n    return pxla.thread_resources.env.physical_mesh.size\n"
+)
+OPTIONS = {"select": ["upgrade"], "unsafe_fixes": True}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "with jax.set_mesh(M): ...",
+        "import trimesh\nmesh = trimesh.Trimesh()\nwith mesh: ...",
+        "import fenics\ndef f(mesh: fenics.Mesh):\n    with mesh: ...",
+        "with jax.set_mesh(M) if hasattr(jax, 'set_mesh') else M: ...",
+    ],
+)
+def test_left_alone(source):
+    assert_silent(f"{HEAD}{source}\n", **OPTIONS)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("with (\n    open(p),\n    M,\n): ...", "    jax.set_mesh(M),\n"),
+        ("with open(p), M as m: ...", "jax.set_mesh(m := M)"),
+        ("def f(m):\n    with m: ...\nf(M)", "with jax.set_mesh(m):"),
+        ("def f(t):\n    with t.mesh if t.on else other(): ...", "with jax.set_mesh(t.mesh) if"),
+        (
+            "class T:\n    def mesh(self):\n        return M\ndef f(t):\n    with t.mesh(): ...",
+            "set_mesh(t.mesh())",
+        ),
+        (PJIT + "f = pjit(g, P('x'))\nwith M:\n    f(jnp.ones(8))", "f(jax.device_put(jnp.ones(8), P('x')))"),
+        (PJIT + "pjit(g, None, None, (), 0)", "out_shardings=None, static_argnums=(), donate_argnums=0)"),
+        (
+            "from jax.experimental import maps\nmaps.thread_resources.env = maps.ResourceEnv(M, ())",
+            "\njax.set_mesh(M)\n",
+        ),
+        (
+            "from jax._src import mesh\nwith M:\n    n = mesh.thread_resources.env.shape",
+            "n = jax.sharding.get_abstract_mesh().shape",
+        ),
+    ],
+)
+def test_rewritten(before, after):
+    assert after in fix(f"{HEAD}{before}\n", **OPTIONS)[0]
+
+
+@pytest.mark.parametrize(
+    ("source", "phrase"),
+    [
+        ("def f(x):\n    with M: ...\ng = jax.grad(f)", "under jax.grad"),
+        ("def f(c, x):\n    with M: ...\njax.lax.scan(lambda c, x: f(c, x), 0, xs)", "under jax.lax.scan"),
+        ("with M:\n    jax.pmap(f)(x)", "calls pmap"),
+        (READER + "mesh = M\nmesh.__enter__()", "no twin"),
+        (READER + "with M: ...  # jaxfix: ignore", "to stay as it is"),
+        (READER + "mesh = M if on else open(p)\nwith mesh: ...", "may or may not"),
+        (READER.replace(".size", ".devices") + "jax.jit(size)\nwith M: ...", "needs a mesh with devices"),
+    ],
+)
+def test_one_place_holds_back_all(source, phrase):
+    assert_reported(f"{HEAD}{source}\n", phrase, **OPTIONS)
+
+
+def test_it_waits_for_set_mesh():
+    assert_reported(HEAD + "with M: ...\n", "needs JAX 0.7.1", min_jax="0.6.2", **OPTIONS)
+
+
+def test_a_removed_reader_only_moves_while_the_old_context_is_current():
+    source = "import jax\nfrom jax.experimental.maps import thread_resources\nprint(thread_resources.env)\n"
+    result, _ = fix(source, target_jax="0.6.2")
+    assert "pxla.thread_resources.env" in result
+    assert "maps" not in result
+
+
+def test_only_packages_tied_by_imports_hold_each_other_back(tree):
+    traced = HEAD + READER + "@jax.jit\ndef f():\n    with M: ...\n"
+    block = HEAD + "with M: ...\n"
+    tree.write({"a/x.py": traced, "b/y.py": "import a.x\n" + block, "c/z.py": block})
+    tree.run("--unsafe-fixes")
+    assert ["set_mesh" in tree.read(name) for name in ("a/x.py", "b/y.py", "c/z.py")] == [False, False, True]
