@@ -9,6 +9,7 @@ from harness import Tree
 
 RULE = "nested-compute-on"
 ORACLE = Path(__file__).with_name("nested_compute_on_oracle.py")
+_BATCH = 20  # programs per process, which has a time limit
 _IMPORTS = """\
 import contextlib
 import dataclasses
@@ -74,4 +75,8 @@ class Program:
 
 def failures(root):
     """What the oracle says of each program under a folder that falls short."""
-    return json.loads(real_jax.assert_passes(ORACLE, root).stdout.splitlines()[-1])
+    names, found = sorted(folder.name for folder in root.iterdir()), {}
+    for start in range(0, len(names), _BATCH):
+        result = real_jax.assert_passes(ORACLE, root, *names[start : start + _BATCH])
+        found |= json.loads(result.stdout.splitlines()[-1])
+    return found

@@ -1,8 +1,9 @@
 """Run under real JAX: compare rewritten programs with what their originals set out to compute.
 
-Each folder in the working folder has `before/`, `after/` and `expected.json`. A program is a module `app` with
-`main(x)`, and perhaps `other(x)`, which does not nest. The reference runs `before/` with a stand-in for `compute_on`
-that converts arguments and results as the real one does, but places nothing. Prints the failures as JSON.
+Each folder named on the command line has `before/`, `after/` and `expected.json`. A program is a module
+`app` with `main(x)`, and perhaps `other(x)`, which does not nest. The reference runs `before/` with a
+stand-in for `compute_on` that converts arguments and results as the real one does, but places nothing.
+Prints the failures as JSON.
 """
 
 import contextlib
@@ -125,7 +126,7 @@ def check(folder):
 
 
 def failures():
-    for folder in sorted(filter(Path.is_dir, Path.cwd().iterdir())):
+    for folder in (Path(name).resolve() for name in sys.argv[1:]):
         try:
             check(folder)
         except Exception:

@@ -1,4 +1,4 @@
-"""Releases, options, spellings, layout and crash logs. The forms of nesting are in the programs beside this."""
+"""Releases, options, spellings, layout and crash logs of nested-compute-on."""
 
 import ast
 
@@ -6,6 +6,10 @@ import pytest
 import real_jax
 from harness import assert_reported, assert_silent, code, fix
 from nested_compute_on_bench import RULE, prelude
+
+from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.inspection import Task, inspect
+from jaxfix.codemods.rules.settings import Settings
 
 NEW, OLD = prelude("new", (0, 12, 1)), prelude("old")
 FIRST = "@on_device\ndef main(x):\n    return jnp.cos(inner(x))\n"
@@ -50,11 +54,16 @@ def test_the_two_forms_may_be_mixed():
     assert_silent(source + FIRST.replace("on_device", 'tag("device")'), target_jax="0.10.2", select=[RULE])
 
 
-def test_the_other_way_is_the_alternative():
-    (hoisting,), (inlining,) = fixed(NEW + FIRST)[1], fixed(NEW + FIRST, compute_on="inline")[1]
+def test_the_other_way_is_the_alternative(tree):
+    def finding(source, mode=None):
+        path = str(tree.write({"app.py": source}).root / "app.py")
+        settings = Settings((0, 12, 1), (0, 12, 1), frozenset({RULE}), compute_on=mode)
+        return inspect(Project([str(tree.root)]), Task(path, settings)).findings[0]
+
+    hoisting, inlining = finding(NEW + FIRST), finding(NEW + FIRST, "inline")
     assert (hoisting.alternative.label, hoisting.alternative.fix) == ("inline", inlining.fix)
     assert (inlining.alternative.label, inlining.alternative.fix) == ("hoist", hoisting.fix)
-    assert fixed(NEW + LOOP)[1][0].alternative is None
+    assert finding(NEW + LOOP).alternative is None
 
 
 def test_forced_hoisting_reports_what_it_cannot_move():
@@ -188,11 +197,8 @@ def test_a_crash_is_answered_in_one_pass_and_for_its_region_only(tree):
     "ending", ["Current stack: ['device', 'device_host']", "Current compute_on type: device"]
 )
 def test_an_old_log_shows_that_unknown_types_differ(ending, tree):
-    source = OLD + "import os\n" + OLD_FIRST.replace('"device"', 'os.environ["WHERE"]')
-    source = source.replace(
-        '@compute_on(os.environ["WHERE"])\ndef main(x):\n', "def main(x):\n  with compute_on(KIND):\n"
-    )
-    source = source.replace("import os\n", 'import os\nKIND = os.environ["WHERE"]\n')
+    source = OLD + 'import os\nKIND = os.environ["WHERE"]\n'
+    source += "def main(x):\n  with compute_on(KIND):\n    return jnp.cos(inner(x))\n"
     log = f"""
         Traceback (most recent call last):
           File "/srv/job/app.py", line {source.count(chr(10))}, in main

@@ -7,6 +7,7 @@ RULES = (
         "nested-compute-on",
         "core",
         "nested_compute_on.check:check",
+        words=("compute_on(",),  # a pasted fragment may lack its import
         names=("jax.experimental.compute_on", "jax._src.compute_on", "jax.compute_on"),
         crosses_modules=True,
         errors=r"Nesting `?compute_on`? with different compute types",

@@ -10,7 +10,7 @@ from jaxfix.codemods.analysis.calls import invocations, targets
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import callers
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, parameters_of, scope_for, uses_of
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_for, uses_of
 from jaxfix.codemods.analysis.values import Call, Entries, Expr, External, Frame, Items, Lazy, Unknown
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.nested_compute_on.dead_code import ARRAY_METHODS, METADATA
@@ -21,9 +21,9 @@ Spaces = str | tuple["Spaces", ...] | list["Spaces"] | dict[object, "Spaces"] | 
 
 _OPERATIONS = ("jax.numpy.", "jax.lax.", "jax.nn.", "jax.random.", "jax.scipy.", "jax.image.", "jax.ops.")
 _NOT_ARRAYS = frozenset(
-    """shape ndim size dtype finfo iinfo result_type promote_types issubdtype isdtype isscalar iterable can_cast
-    iscomplexobj isrealobj broadcast_shapes einsum_path vectorize frompyfunc array_repr array_str axis_size
-    padtype_to_pads conv_dimension_numbers key_impl stop_gradient""".split()  # noqa: SIM905
+    """shape ndim size dtype finfo iinfo result_type promote_types issubdtype isdtype isscalar iterable
+    can_cast iscomplexobj isrealobj broadcast_shapes einsum_path vectorize frompyfunc array_repr array_str
+    axis_size padtype_to_pads conv_dimension_numbers key_impl stop_gradient""".split()  # noqa: SIM905
 )
 _ARRAY_ATTRIBUTES = frozenset({"T", "mT", "real", "imag", "at"})
 _HOST = re.compile(rb"\.Host\b|pinned_host")
@@ -66,6 +66,8 @@ class Arrays:
                 | ast.Starred(part)
             ):
                 return self.holds(expr.at(part))
+            case ast.Compare(left, [ast.Eq() | ast.NotEq()], [ast.Constant(int() | float())]):
+                return self.holds(expr.at(left))
             case ast.Attribute(base, name):
                 return name in _ARRAY_ATTRIBUTES and self.holds(expr.at(base))
             case ast.Tuple(parts) | ast.List(parts) | ast.Dict(_, parts):
@@ -80,10 +82,13 @@ class Arrays:
 
     def binds(self, binding: Binding, frame: Frame | None) -> bool:
         if binding.kind == "parameter":
-            if isinstance(binding.statement, FunctionNode) and binding.statement in self.graph.traced:
-                return binding.name not in defaulted(binding.statement)
             while frame and frame.function.node is not binding.statement:
                 frame = frame.function.closure
+            is_traced = binding.statement in self.graph.traced and not (
+                frame and binding.name in frame.arguments
+            )
+            if is_traced and isinstance(binding.statement, FunctionNode):
+                return binding.name not in defaulted(binding.statement)
             calls = self.graph.merged.get(frame, [frame]) if frame else []
             given = [call.arguments.get(binding.name) for call in calls]
             return bool(given) and all(argument is not None and self.holds(argument) for argument in given)
@@ -110,7 +115,8 @@ class Arrays:
         call = self.evaluator.call(expr)
         if call.name.startswith(_OPERATIONS):
             counts_devices = call.name == "jax.lax.psum" and not all(map(self.holds, call.args[:1]))
-            is_array = call.name.rpartition(".")[2] not in _NOT_ARRAYS and ".initializers." not in call.name
+            word = call.name.rpartition(".")[2]
+            is_array = word.islower() and word not in _NOT_ARRAYS and ".initializers." not in call.name
             return (is_array and not counts_devices) or (
                 call.name.endswith("gradient") and self.holds(call.args[0])
             )
@@ -255,7 +261,3 @@ def _sources_of(context: Context, binding: Binding) -> Iterator[Expr]:
                 site.node, ast.Call
             ):  # a loop's operands, or `*args`
                 yield from (Expr(site.module, argument) for argument in site.node.args)
-
-
-def parameter_names(function: FunctionNode) -> list[str]:
-    return [parameter.arg for parameter in parameters_of(function)]

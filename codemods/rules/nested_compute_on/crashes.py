@@ -97,7 +97,7 @@ class Evidence:
     @cached_property
     def _suspects(self) -> set[ast.AST | None]:
         """The placed functions with nesting that the most telling frame leads to."""
-        per_frame = [
+        per_frame: list[set[ast.AST | None]] = [
             {e.callee.node if e.callee else None for e in edges if self._holds_nesting(e)}
             for edges in self._reached
         ]

@@ -14,13 +14,18 @@ from jaxfix.codemods.analysis.values import Expr
 
 METADATA = frozenset({"shape", "dtype", "ndim", "size", "itemsize", "nbytes", "weak_type", "aval"})
 ARRAY_METHODS = frozenset(
-    """add all any argmax argmin argsort astype clip conj copy cumprod cumsum diagonal dot flatten get max mean min
-    multiply prod ravel repeat reshape round set sort squeeze std sum swapaxes take trace transpose var""".split()  # noqa: SIM905
+    """add all any argmax argmin argsort astype clip conj copy cumprod cumsum diagonal dot flatten get max
+    mean min multiply prod ravel repeat reshape round set sort squeeze std sum swapaxes take trace transpose
+    var""".split()  # noqa: SIM905
 )
 _ONLY_TRACING = frozenset({"jax.eval_shape", "jax.make_jaxpr", ".lower", ".trace", ".eval_shape"})
 _READS_METADATA = frozenset(
     {"builtins.len", "builtins.isinstance", "builtins.print", "jax.typeof", "jax.eval_shape"}
-    | {f"jax.numpy.{name}" for name in ("shape", "ndim", "size", "result_type")}
+    | {
+        f"{numpy}.{name}"
+        for numpy in ("numpy", "jax.numpy")
+        for name in ("shape", "ndim", "size", "result_type")
+    }
     | {f"jax.numpy.{name}_like" for name in ("zeros", "ones", "empty", "full")}
 )
 _PURE = ("jax.numpy.", "jax.nn.")

@@ -115,7 +115,7 @@ def contains(module: Module, outer: ast.AST, node: ast.AST) -> bool:
 
 
 def shifted(text: str, old: str, new: str) -> str:
-    """Whole lines with one leading indentation exchanged for another. Lines inside strings stay as they are."""
+    """Whole lines with one indentation exchanged for another, except inside strings."""
     code = text.encode()
     strings = [(token.start, token.end) for token in tokens(code) if token.kind == "string"]
     lines, start = [], 0

@@ -40,7 +40,8 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
 _MOST_VARIANTS = 12  # of one function, by the functions and constants that it is given
 _RULE_METHODS = ("defvjp", "defjvp", "defjvps")
 _DIFFERENTIATING = frozenset(
-    "grad value_and_grad jacfwd jacrev jacobian hessian jvp vjp linearize filter_grad filter_value_and_grad".split()  # noqa: SIM905
+    {"grad", "value_and_grad", "filter_grad", "filter_value_and_grad"}
+    | {"jacfwd", "jacrev", "jacobian", "hessian", "jvp", "vjp", "linearize"}
 )
 
 
@@ -180,14 +181,17 @@ class Graph:
             for earlier in block if len(block) < 200 else ():
                 if earlier is node:
                     break
-                if isinstance(earlier, ast.If) and isinstance(earlier.body[-1], ast.Return | ast.Raise):
-                    if folding.truth(self.evaluator.value(site.at(earlier.test))):
-                        return False
+                match earlier:
+                    case ast.If(test, [*_, ast.Return() | ast.Raise()]):
+                        if folding.truth(self.evaluator.value(site.at(test))):
+                            return False
         return True
 
     def _rule_edges(self, function: Function, frame: Frame | None) -> Iterator[Edge]:
         closure = frame.function.closure if frame else None
-        for registration in rule_registrations(self.context, function):
+        has_rules = any(method.encode() in function.module.code for method in _RULE_METHODS)
+        names = _names_of(self.context, function) if has_rules else ()
+        for registration in (found for name in names for found in rule_registrations(name)):
             if isinstance(registration, ast.FunctionDef):
                 site = Expr(function.module, registration.decorator_list[0], closure)
                 rule: Value = Function(function.module, registration, closure)
@@ -207,18 +211,15 @@ class Graph:
         return found
 
 
-def rule_registrations(context: Context, function: Function) -> Iterator[ast.Call | ast.FunctionDef]:
+def rule_registrations(binding: Binding) -> Iterator[ast.Call | ast.FunctionDef]:
     """Each `f.defvjp(...)` call, and each definition under `@f.defjvp`."""
-    module = function.module
-    if not any(method.encode() in module.code for method in _RULE_METHODS):
-        return
-    for binding in _names_of(context, function):
-        for use in uses_of(binding):
-            method = module.parent(use)
-            if isinstance(method, ast.Attribute) and method.attr in _RULE_METHODS:
-                registration = module.parent(method)
-                if isinstance(registration, ast.Call | ast.FunctionDef):
-                    yield registration
+    module = binding.module
+    for use in uses_of(binding):
+        method = module.parent(use)
+        if isinstance(method, ast.Attribute) and method.attr in _RULE_METHODS:
+            registration = module.parent(method)
+            if isinstance(registration, ast.Call | ast.FunctionDef):
+                yield registration
 
 
 def _names_of(context: Context, function: Function) -> Iterator[Binding]:
@@ -271,7 +272,7 @@ class Search:
         return self.graph.search(self.outer, differentiated=True) if differentiates(edge.through) else self
 
     def _solve(self, root: Body) -> None:
-        """Explore what is new below a body, then spread the answer upwards: linear, and safe with recursion."""
+        """Explore what is new below a body, then spread the answer upwards, in linear time."""
         bodies, found = [root], []
         callers: dict[Body, list[tuple[Body, Edge]]] = {root: []}
         for body in bodies:

@@ -75,8 +75,6 @@ def _steps(
     lifter = Lifter(draft, [site for site in sites if not _is_manager(site)], indent)
     for statement in statements:
         calls = lifter.calls_in(statement)
-        if calls and isinstance(statement, ast.With):
-            raise Declined("it is inside another block")
         is_whole = bool(calls) and is_whole_value(statement, calls[-1].node)
         for call in calls:
             yield from lifter.arguments(call, lambda argument: is_plain(draft.context, argument))

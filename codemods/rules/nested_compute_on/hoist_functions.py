@@ -1,4 +1,4 @@
-"""Hoisting in the new form: the outer function becomes plain, and calls placed parts round the inner calls."""
+"""Hoisting in the new form: the outer function becomes plain, and calls placed parts in turn."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ast
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.module import last_word
-from jaxfix.codemods.analysis.scopes import FunctionNode, reaching, uses_of
+from jaxfix.codemods.analysis.scopes import FunctionNode, parameters_of, reaching, uses_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.nested_compute_on.arrays import (
@@ -14,7 +14,6 @@ from jaxfix.codemods.rules.nested_compute_on.arrays import (
     defaulted,
     is_only_an_operand,
     may_be_in_host_memory,
-    parameter_names,
     spaces_of,
 )
 from jaxfix.codemods.rules.nested_compute_on.drafts import Draft, call_line, contains, means_the_same, shifted
@@ -171,7 +170,7 @@ class _Hoister:
 
     def parts(self, steps: list[Step]) -> list[_Part]:
         grouped = runs(steps)
-        known = [set(parameter_names(self.function))]
+        known = [{parameter.arg for parameter in parameters_of(self.function)}]
         for run in grouped:
             known.append(known[-1] | set(self.variables.written(run)))
         parts: list[_Part] = []
@@ -206,7 +205,7 @@ class _Hoister:
                 ):
                     raise Declined(f"{binding.name} would have to cross it, and may be no array")
                 values.append(self.site.at(binding.value))
-        parameters = (self.variables.scope.table[name][0] for name in parameter_names(self.function))
+        parameters = (self.variables.scope.table[given.arg][0] for given in parameters_of(self.function))
         reads = [self.site.at(use) for parameter in parameters for use in uses_of(parameter)[:1]]
         if part.outputs and may_be_in_host_memory(self.context, *values, *reads):
             raise Declined("a host array would be forced into device memory")

@@ -9,18 +9,17 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from jaxfix.codemods.analysis.calls import invocations, layer_of, targets
+from jaxfix.codemods.analysis.calls import invocations, targets
 from jaxfix.codemods.analysis.evaluator import frame_for
-from jaxfix.codemods.analysis.flow import body_of, calls_in, returns_of
+from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.references import binding_of, references
+from jaxfix.codemods.analysis.references import references
 from jaxfix.codemods.analysis.scopes import Binding, uses_of
 from jaxfix.codemods.analysis.values import Call, Entries, Expr, Function, Instance, Items, possibilities
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.nested_compute_on import naming, twins
-from jaxfix.codemods.rules.nested_compute_on.arrays import defaulted
 from jaxfix.codemods.rules.nested_compute_on.bare_calls import BareCalls
-from jaxfix.codemods.rules.nested_compute_on.drafts import Draft, contains, decorator_lines, name_span
+from jaxfix.codemods.rules.nested_compute_on.drafts import Draft, contains, decorator_lines
 from jaxfix.codemods.rules.nested_compute_on.graph import Body, Edge, Graph, rule_registrations
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting, block_of
 from jaxfix.codemods.rules.nested_compute_on.placements import (
@@ -29,7 +28,6 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
     application,
     conflicts,
     decorations,
-    statements_of,
 )
 
 _DEEPEST = 60
@@ -195,7 +193,7 @@ class _Inliner:
         found = naming.definitions(self.context, use, function)
         if not found and not isinstance(function, Function):
             return  # someone else's function, such as `jnp.sin`
-        is_local = bool(found) and all(self._is_editable(Expr(b.module, b.node)) for b in found)  # type: ignore[arg-type]
+        is_local = bool(found) and all(map(self._is_editable, found))
         for binding in found if is_local else [self._single(found, use)]:
             if naming.is_member(binding):
                 naming.check_member(self.context, use, binding)
@@ -235,7 +233,7 @@ class _Inliner:
         bodies = list(self._bodies_of(node, edge, is_placed=bool(placing)))
         nests = any(self.search.witness(body) for body in bodies)
         is_shared = binding.scope.parent is None or naming.is_member(binding) or len(uses_of(binding)) > 1
-        if placing and is_shared and not nests and self._can_split(binding, node, layers):
+        if placing and is_shared and not nests and twins.can_split(self.evaluator, module, node, layers):
             self._use_twin(use, binding, self._split(use, binding, node, placing[0]))
         elif placing or nests:
             self._claim(use, binding, must_copy=bool(placing) and is_shared)
@@ -261,24 +259,6 @@ class _Inliner:
                     pending += [] if inner.callee in pending else [inner.callee]
                 elif self.search.nests(inner) and not (is_placed and inner.target is None):
                     raise Declined(f"it is entered by a decorator of {node.name}")
-
-    def _can_split(self, binding: Binding, node: ast.FunctionDef, layers: list[Decoration]) -> bool:
-        """Whether the placed name can hand its arguments on, and the region can do without what is above it."""
-        index = next(i for i, layer in enumerate(layers) if layer.placement)
-        module, statements = binding.module, statements_of(node)
-        above = [self.evaluator.name(Expr(module, layer.decorator)) for layer in layers[index + 1 :]]
-        beneath = [layer_of(self.evaluator, layer.beneath) for layer in layers[1 : index + 1]]
-        has_options = defaulted(node) or node.args.kwonlyargs
-        return (
-            above in ([], ["jax.jit"] * self.outer.is_new)
-            and all(
-                layer and layer.name.startswith("jax.") and "custom" not in layer.name for layer in beneath
-            )
-            and not (beneath and has_options)
-            and bool(statements)
-            and module.owns_its_lines(statements[0])
-            and returns_of(node) is not None
-        )
 
     def _split(self, use: Expr, binding: Binding, node: ast.FunctionDef, placing: Decoration) -> str:
         if node not in self.twins:
@@ -316,7 +296,7 @@ class _Inliner:
             raise Declined(
                 f"it is reached through {binding.name}, a table of functions that other code can use"
             )
-        if not self._is_repeatable(value):
+        if not twins.is_repeatable(self.evaluator, value):
             raise Declined(f"making a second {binding.name} would run its set-up code again")
         self._claim(use, binding)
         self._unplace(value, edge)
@@ -339,27 +319,18 @@ class _Inliner:
             else len(binding.scope.table.get(name, ())) == 1
         )
         if name.isidentifier() and name != binding.name and is_beside:
+            if (
+                not self.outer.is_new
+            ):  # `f` may hold a region of our type, and be dissolved by its own hoisting
+                self.draft.builder.claim(module, statement)
             return name
         if target not in self.twins:
             self.twins[target] = naming.twin_name(self.draft, use, binding, "body")
             twins.split_assignment(self.draft, module, statement, function, receiver + self.twins[target])
         return self.twins[target]
 
-    def _is_repeatable(self, value: Expr) -> bool:
-        """Whether evaluating an expression a second time only builds functions again."""
-        pending = [value.at(call) for call in calls_in(value.node)]
-        for call in pending:
-            if len(pending) > _DEEPEST:
-                return False
-            func = self.evaluator.call(call).func
-            if isinstance(func, Function):
-                pending += [Expr(func.module, inner) for inner in calls_in(*body_of(func.node))]
-            elif not getattr(func, "name", "").startswith(("jax.", "functools.")):
-                return False
-        return True
-
-    def _is_editable(self, expr: Expr) -> bool:
-        return _is_within(expr, self.owned) or _is_within(expr, self.copied)
+    def _is_editable(self, expr: Expr | Binding) -> bool:
+        return _is_within(expr, self.owned + self.copied)
 
     def _has_no_other_user(self, binding: Binding) -> bool:
         own = [(binding.module, statement) for statement in self._statements_of(binding)]
@@ -380,15 +351,7 @@ class _Inliner:
 
     def _statements_of(self, binding: Binding) -> list[ast.AST]:
         """A definition with the statements that register its derivative rules."""
-        module, node = binding.module, binding.node
-        rules = (
-            rule_registrations(self.context, Function(module, node))
-            if isinstance(node, ast.FunctionDef)
-            else ()
-        )
-        statements = [module.statement(rule) for rule in rules]
-        if statements and binding.kind == "def" and not getattr(node, "decorator_list", ()):
-            raise Declined(f"{binding.name} has derivative rules that other code may share")
+        statements = [binding.module.statement(rule) for rule in rule_registrations(binding)]
         return [binding.value if binding.kind == "loop" and binding.value else binding.statement, *statements]
 
     def _claim(self, use: Expr, binding: Binding, *, must_copy: bool = False) -> None:
@@ -415,28 +378,13 @@ class _Inliner:
         ):
             self._use_twin(use, binding, name)
             if self._is_first(binding.node, "copied"):
-                self._copy(binding, statements, name)
-
-    def _copy(self, binding: Binding, statements: list[ast.stmt], name: str) -> None:
-        module, node = binding.module, binding.node
-        end = name_span(module, node)[1] if isinstance(node, ast.FunctionDef) else module.span(node)[1]
-        self.draft.replace(module, (end - len(binding.name.encode()), end), name)
-        for rule in statements[1:]:
-            for read in uses_of(binding):
-                if contains(module, rule, read) and isinstance(module.parent(read), ast.Attribute):
-                    self.draft.replace(module, module.span(read), name)
-            if isinstance(rule, ast.FunctionDef) and (own := binding_of(module, rule)):
-                self.draft.replace(
-                    module, name_span(module, rule), self.draft.name(module, f"{name}_{own.name}")
-                )
-        for statement in statements:
-            twins.add_copy(self.draft, module, statement, before=binding.kind == "assign")
+                twins.copy_binding(self.draft, binding, statements, name)
 
     def _use_twin(self, use: Expr, binding: Binding, name: str) -> None:
         if self._is_first(use.node, "redirected"):
             naming.redirect(self.draft, use, binding, name)
 
 
-def _is_within(expr: Expr, places: list[Place]) -> bool:
+def _is_within(expr: Expr | Binding, places: list[Place]) -> bool:
     above = {expr.node, *expr.module.ancestors(expr.node)}
     return any(node in above for _, node in places)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import textwrap
 
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
@@ -16,7 +17,8 @@ def problem(context: Context, nesting: Nesting) -> str:
     outer, inner = nesting.region.placement, nesting.inner
     raises = f'JAX raises "{_AT_LOWERING if outer.is_new else _ON_ENTRY}"'
     if nesting.is_from_log:
-        return f"The log shows a region entered inside {_outer(nesting)}, and `{_callee(nesting, 0)}` may be what enters it. {raises}."
+        suspect = f"`{_callee(nesting, 0)}` may be what enters it"
+        return f"The log shows a region entered inside {_outer(nesting)}, and {suspect}. {raises}."
     way = f", by way of `{_callee(nesting, 0)}`," if len(nesting.path) > 1 else ""
     same = ", even for equal types" if outer.is_new and outer.kind == inner.kind and outer.kind else ""
     return f"{_inner(nesting)} runs{way} inside {_outer(nesting)}. {raises}{same}."
@@ -47,12 +49,14 @@ def inlined(context: Context, nesting: Nesting, unhoistable: str) -> str:
     lost = _kind(inner, "inner") + " placement" + " and its compiler_options" * (inner.options is not None)
     why = f"It cannot be hoisted ({unhoistable}), so the" if unhoistable else "The"
     others = "; other callers keep theirs" * bool(nesting.body and nesting.path[-1].target)
-    return f"{why} fix inlines its body: here it runs under the outer placement and loses the {lost}{others}."
+    cost = f"here it runs under the outer placement and loses the {lost}{others}"
+    return f"{why} fix inlines its body: {cost}."
 
 
 def not_fixed(unhoistable: str, uninlinable: str) -> str:
     if not uninlinable:
-        return f"It cannot be hoisted: {unhoistable}. `--compute-on inline` runs its body under the outer placement."
+        hint = "`--compute-on inline` runs its body under the outer placement"
+        return f"It cannot be hoisted: {unhoistable}. {hint}."
     hoisting = f"it cannot be hoisted ({unhoistable}) or" if unhoistable else "it cannot be"
     return (
         f"No fix: {hoisting} inlined ({uninlinable}). "
@@ -77,12 +81,9 @@ def _inner(nesting: Nesting) -> str:
 
 
 def _callee(nesting: Nesting, index: int) -> str:
+    """The function that an edge runs: as the call spells it, or by its own name if a transform runs it."""
     edge = nesting.path[index]
     node = edge.site.node.func if isinstance(edge.site.node, ast.Call) else edge.site.node
-    name = getattr(edge.callee.node, "name", "") if edge.callee else ""
-    if (name and not isinstance(node, ast.Name | ast.Attribute)) or (
-        name and any(d.call.site == edge.site for d in edge.through)
-    ):
-        return name
-    text = ast.unparse(node)
-    return text if len(text) < 50 else f"{text[:47]}..."
+    is_handed_on = isinstance(node, ast.Call) or any(layer.call.site == edge.site for layer in edge.through)
+    name = getattr(edge.callee.node, "name", "") if edge.callee and is_handed_on else ""
+    return name or textwrap.shorten(ast.unparse(node), 60, placeholder="...")

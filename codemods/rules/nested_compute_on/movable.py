@@ -6,8 +6,7 @@ import ast
 
 from jaxfix.codemods.analysis.calls import targets
 from jaxfix.codemods.analysis.flow import calls_in, evaluated
-from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.scopes import Comprehension, FunctionNode
+from jaxfix.codemods.analysis.scopes import Comprehension
 from jaxfix.codemods.analysis.values import Expr, Frame, Function
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.context import Context
@@ -32,12 +31,12 @@ def check_movable(context: Context, nesting: Nesting) -> None:
     body, site = nesting.body, nesting.edge.site
     if body is None:
         raise Declined("both placements are on one function")
-    if not nesting.is_general:
+    if not nesting.is_general and nesting.region.placement.is_new:
         raise Declined("only some callers make it a placed function")
     is_block = nesting.edge.target is None and not nesting.is_from_log
     if nesting.edge.is_rule:
         raise Declined("it runs in a derivative rule")
-    _check_runs_once(context, site, body.node, is_block=is_block)
+    _check_runs_once(context, site, body.node, is_block=is_block, is_new=nesting.region.placement.is_new)
     if is_block:
         if nesting.region.placement.is_new:
             raise Declined("a block cannot leave a traced function")
@@ -45,11 +44,13 @@ def check_movable(context: Context, nesting: Nesting) -> None:
             raise Declined("the inner `with` has other items")
         return
     if not nesting.is_from_log:
-        _check_moves_whole(context, site, _DEEPEST_FORWARDER)
+        _check_moves_whole(
+            context, site if nesting.is_general else site._replace(frame=None), _DEEPEST_FORWARDER
+        )
     _check_order(context, site)
 
 
-def _check_runs_once(context: Context, site: Expr, owner: ast.AST, *, is_block: bool) -> None:
+def _check_runs_once(context: Context, site: Expr, owner: ast.AST, *, is_block: bool, is_new: bool) -> None:
     child: ast.AST = site.node
     for parent in site.module.ancestors(site.node):
         if parent is owner:
@@ -66,13 +67,13 @@ def _check_runs_once(context: Context, site: Expr, owner: ast.AST, *, is_block: 
         if isinstance(parent, Comprehension | ast.For | ast.While):
             raise Declined("it is in a loop")
         is_own_block = is_block and isinstance(child, ast.withitem)
-        if isinstance(parent, ast.stmt) and not (isinstance(parent, _SIMPLE) or is_own_block):
-            if not isinstance(owner, FunctionNode) or not _is_label(context, site, parent):
-                raise Declined("it is inside another block")
+        is_block_round_it = isinstance(parent, ast.stmt) and not (isinstance(parent, _SIMPLE) or is_own_block)
+        if is_block_round_it and not (is_new and _is_label(context, site, parent)):
+            raise Declined("it is inside another block")
         child = parent
 
 
-def _is_label(context: Context, site: Expr, block: ast.stmt) -> bool:
+def _is_label(context: Context, site: Expr, block: ast.AST) -> bool:
     managers = [item.context_expr for item in block.items] if isinstance(block, ast.With) else []
     calls = (manager.func if isinstance(manager, ast.Call) else manager for manager in managers)
     return {context.evaluator.name(site.at(call)) for call in calls} == {"jax.named_scope"}
@@ -162,8 +163,3 @@ def _check_order(context: Context, site: Expr) -> None:
 def arguments_of(call: ast.Call) -> list[ast.expr]:
     given = (*call.args, *(keyword.value for keyword in call.keywords))
     return [argument.value if isinstance(argument, ast.Starred) else argument for argument in given]
-
-
-def top_statement(module: Module, node: ast.AST, owner: ast.AST) -> ast.AST:
-    """The child of a region's body that holds a node."""
-    return next(above for above in (node, *module.ancestors(node)) if module.parent(above) is owner)

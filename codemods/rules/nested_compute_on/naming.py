@@ -53,7 +53,7 @@ def is_member(binding: Binding) -> bool:
 
 
 def check_member(context: Context, use: Expr, binding: Binding) -> None:
-    """A twin beside a method is wrong if a subclass overrides the method, or if the class polices its members."""
+    """A twin is wrong if a subclass overrides the method, or if the class polices its members."""
     module, evaluator = binding.module, context.evaluator
     owner = module.enclosing(binding.node, ast.ClassDef)
     if owner is None:
@@ -65,6 +65,8 @@ def check_member(context: Context, use: Expr, binding: Binding) -> None:
         raise Declined(f"{owner.name} may not take another attribute")
     if any("compact" in ast.unparse(decorator) for decorator in getattr(binding.node, "decorator_list", ())):
         raise Declined("a Flax module may have only one compact method")
+    if any(evaluator.name(Expr(module, base)).startswith("haiku.") for base in owner.bases):
+        raise Declined("Haiku names parameters after the method that makes them")
     receiver = evaluator.value(use.at(use.node.value) if isinstance(use.node, ast.Attribute) else use)
     if isinstance(receiver, Instance) and is_overridden(context, receiver.cls, binding.name):
         raise Declined(f"a subclass of {owner.name} overrides {binding.name}")

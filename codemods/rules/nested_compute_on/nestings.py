@@ -76,13 +76,21 @@ def _nestings(graph: Graph, region: Region, call: Frame | None = None) -> Iterat
 
 
 def _in_body(search: Search, region: Region, body: Body, entry: Edge | None) -> Iterator[Nesting]:
-    edges = search.nesting_edges(body)
+    edges = _own_edges(search, body, entry)
     blocks = [block_of(edge) for edge in edges if edge.target is None]
     for edge in edges:
         others = (block for block in blocks if edge.target or block is not block_of(edge))
         if not any(contains(body.module, block, edge.site.node) for block in others):
             path = search.path(edge)
             yield Nesting(region, path, search.clashes(path[-1])[0], body, entry)
+
+
+def _own_edges(search: Search, body: Body, entry: Edge | None) -> list[Edge]:
+    """The rules of a `custom_vjp` that wraps the placed function run outside its region."""
+    has_rules_inside = entry is not None and any(
+        layer.name.startswith("jax.custom_") for layer in entry.through
+    )
+    return [edge for edge in search.nesting_edges(body) if has_rules_inside or not edge.is_rule]
 
 
 def block_of(edge: Edge) -> ast.With:
@@ -126,7 +134,7 @@ def _entries(
 
 
 def _entered(graph: Graph, region: Region, frame: Frame) -> Body:
-    """The new form traces what it is passed, so only a default can steer its function. None may be replaced."""
+    """The new form traces what it is passed, so only a default other than None can steer it."""
     function = frame.function
     if not region.placement.is_new:
         return graph.body(frame)
@@ -142,7 +150,7 @@ def _entered(graph: Graph, region: Region, frame: Frame) -> Body:
 def _needs_rules(graph: Graph, region: Region, body: Body, entry: Edge | None) -> bool:
     """Whether derivative rules hold further nestings, and the region is differentiated."""
     plain, full = (graph.search(region.placement, differentiated=mode) for mode in (False, True))
-    if len(full.nesting_edges(body)) == len(plain.nesting_edges(body)):
+    if len(_own_edges(full, body, entry)) == len(plain.nesting_edges(body)):
         return False
     if entry and differentiates(entry.through):
         return True

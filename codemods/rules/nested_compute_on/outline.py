@@ -73,11 +73,11 @@ class Outline:
             argument.node is function
             or [b.node for b in self.context.evaluator.bindings(argument)] == [function]
         )
-        if not is_itself or getattr(function, "decorator_list", ()):
+        if not is_itself or (isinstance(function, ast.FunctionDef) and function.decorator_list):
             raise Declined("the outer function is wrapped before it is placed")
         scope = scope_of(module, function)
         if scope is not scope_of(module, statement) and scope.parent is None:
-            statement = next(n for n in module.ancestors(statement) if n in module.tree.body)  # type: ignore[assignment]
+            statement = next(n for n in module.ancestors(statement) if n in module.tree.body)
             names = (n for n in ast.walk(marker.node) if isinstance(n, ast.Name) and n is not argument.node)  # type: ignore[union-attr]
             bindings = [binding for name in names for binding in bindings_of(module, name.id, name)]
             if any(b.scope.parent or module.start(b.statement) > module.start(statement) for b in bindings):
@@ -232,6 +232,6 @@ class Outline:
 
 def fresh_manager(draft: Draft, region: Region) -> str:
     placement, quote = region.placement, region.module.quote
-    if placement.kind is None:
+    if placement.kind is None or region.marker.frame:
         raise Declined("the outer placement cannot be entered a second time")
     return f"{draft.spell(region.marker, placement.call.name)}({quote}{placement.kind}{quote})"

@@ -45,6 +45,7 @@ class Decoration(NamedTuple):
     decorator: ast.expr
     beneath: Value
     placement: Placement | None
+    is_identity: bool  # it returns the function as it is
 
 
 def placement_of(context: Context, call: Value, *, is_block: bool = False) -> Placement | None:
@@ -154,7 +155,7 @@ def decorations(
     for decorator in reversed(node.decorator_list):
         site = Expr(module, decorator, frame)
         beneath, value = value, evaluator.result(Call(evaluator.value(site), (value,), site=site))
-        yield Decoration(decorator, beneath, placed(context, value, beneath))
+        yield Decoration(decorator, beneath, placed(context, value, beneath), value == beneath)
 
 
 def conflicts(context: Context, outer: Placement, inner: Placement) -> bool:

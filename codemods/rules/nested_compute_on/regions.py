@@ -81,6 +81,8 @@ def _shorthands(context: Context, use: Expr, region: Region | None) -> list[ast.
     module, statement = use.module, use.module.statement(use.node)
     functions: list[ast.AST] = [f for f in module.ancestors(use.node) if isinstance(f, ast.FunctionDef)]
     if region is None or isinstance(module.enclosing(use.node, ast.Lambda, ast.Assign), ast.Lambda):
+        if getattr(statement, "value", None) is use.node and context.evaluator.name(use):
+            return []  # a plain alias, which is found as the name itself is
         if isinstance(statement, ast.Assign):
             return [*statement.targets]
         if isinstance(statement, ast.AnnAssign):
@@ -104,7 +106,7 @@ def _uses(context: Context, module: Module, shorthand: ast.AST) -> list[Expr]:
 
 
 def uses_anywhere(context: Context, binding: Binding) -> list[Expr]:
-    """A private module-level name is looked for in its own module only, which spares a scan of the project."""
+    """A private name is looked for in its own module only, which spares a scan of the project."""
     if binding.name.startswith("_") and binding.scope.parent is None:
         return [Expr(binding.module, use) for use in uses_of(binding)]
     return references(context.evaluator, binding)

@@ -52,7 +52,7 @@ def findings_for(graph: Graph, nestings: list[Nesting]) -> Iterator[Finding]:
 
 
 def _hoistings(graph: Graph, nestings: list[Nesting], wanted: list[bool]) -> list[_Attempt]:
-    """As many of the wanted calls as possible leave in one fix, since each rewrites the whole outer function."""
+    """As many calls as possible leave in one fix, since each fix rewrites the whole outer function."""
     results: dict[int, _Attempt] = {}
     for index, nesting in enumerate(nestings):
         try:

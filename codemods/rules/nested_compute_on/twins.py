@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import ast
 
+from jaxfix.codemods.analysis.calls import layer_of
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.flow import body_of, calls_in, evaluated, returns_of
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.scopes import Binding, uses_of
+from jaxfix.codemods.analysis.values import Call, Expr, External, Function, Partial, Value
 from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules.nested_compute_on.arrays import defaulted
+from jaxfix.codemods.rules.nested_compute_on.dead_code import is_effect
 from jaxfix.codemods.rules.nested_compute_on.drafts import (
     Draft,
     attached_start,
     call_line,
+    contains,
     decorator_lines,
     ended,
     gap,
@@ -19,7 +27,18 @@ from jaxfix.codemods.rules.nested_compute_on.drafts import (
     shifted,
     trimmed,
 )
-from jaxfix.codemods.rules.nested_compute_on.placements import forwarded_arguments, statements_of
+from jaxfix.codemods.rules.nested_compute_on.placements import (
+    Decoration,
+    decorations,
+    forwarded_arguments,
+    statements_of,
+)
+
+_MOST_CALLS = 60
+_BUILDERS = (
+    *("jax.", "functools.partial", "functools.wraps", "builtins.staticmethod", "builtins.classmethod"),
+    *("equinox.filter_", "flax.", "chex.", "jaxtyping.", "typeguard.", "beartype.", "typing."),
+)
 
 
 def _handing_on(module: Module, function: ast.FunctionDef) -> tuple[str, list[str]]:
@@ -42,6 +61,55 @@ def forwarded_to(module: Module, function: ast.FunctionDef) -> str | None:
                 if is_called and ast.dump(sibling.args) == ast.dump(function.args):
                     return sibling.name
     return None
+
+
+def can_split(evaluator: Evaluator, module: Module, node: ast.FunctionDef, layers: list[Decoration]) -> bool:
+    """Whether the placed name can hand its arguments on, and the region can do without what is above it."""
+    index, placement = next((i, layer.placement) for i, layer in enumerate(layers) if layer.placement)
+    statements = statements_of(node)
+    above = [evaluator.name(Expr(module, layer.decorator)) for layer in layers[index + 1 :]]
+    beneath = [layer_of(evaluator, layer.beneath) for layer in layers[1 : index + 1]]
+    return (
+        above in ([], ["jax.jit"] * placement.is_new)
+        and all(layer and layer.name.startswith("jax.") and "custom" not in layer.name for layer in beneath)
+        and not (beneath and (defaulted(node) or node.args.kwonlyargs))
+        and bool(statements)
+        and module.owns_its_lines(statements[0])
+        and returns_of(node) is not None
+    )
+
+
+def _prune_decorators(draft: Draft, module: Module, function: ast.FunctionDef) -> None:
+    """A copy must not take its original's place in a registry."""
+    evaluator = draft.context.evaluator
+    for layer in decorations(draft.context, module, function, None):
+        marker = Expr(module, layer.decorator)
+        if layer.is_identity:
+            draft.replace(module, decorator_lines(module, layer.decorator), "")
+        elif not layer.placement and not (
+            _only_builds(evaluator, evaluator.value(marker)) and is_repeatable(evaluator, marker)
+        ):
+            raise Declined(f"a copy of {function.name} would run the decorator {marker.text} again")
+
+
+def is_repeatable(evaluator: Evaluator, value: Expr) -> bool:
+    """Whether evaluating an expression a second time only builds functions again."""
+    return all(_only_builds(evaluator, evaluator.call(value.at(call)).func) for call in calls_in(value.node))
+
+
+def _only_builds(evaluator: Evaluator, callee: Value) -> bool:
+    pending = [callee]
+    for func in pending:
+        if isinstance(func, Partial | Call):
+            pending.append(func.call.func if isinstance(func, Partial) else func.func)
+        elif isinstance(func, Function) and len(pending) < _MOST_CALLS:
+            nodes = list(evaluated(*body_of(func.node)))
+            if any(is_effect(evaluator, func.module, node) for node in nodes):
+                return False
+            pending += [evaluator.call(Expr(func.module, n)).func for n in nodes if isinstance(n, ast.Call)]
+        elif not (isinstance(func, External) and func.name.startswith(_BUILDERS)):
+            return False
+    return True
 
 
 def split_function(
@@ -82,7 +150,24 @@ def split_assignment(
     draft.change(module, (attached_start(module, statement), _own_lines(module, statement)[1]), body.__add__)
 
 
-def add_copy(draft: Draft, module: Module, statement: ast.stmt, *, before: bool = False) -> None:
+def copy_binding(draft: Draft, binding: Binding, statements: list[ast.stmt], name: str) -> None:
+    """Copy a definition, and the statements that register its derivative rules, under a new name."""
+    module, node = binding.module, binding.node
+    end = name_span(module, node)[1] if isinstance(node, ast.FunctionDef) else module.span(node)[1]
+    draft.replace(module, (end - len(binding.name.encode()), end), name)
+    if isinstance(node, ast.FunctionDef):
+        _prune_decorators(draft, module, node)
+    for rule in statements[1:]:
+        for read in uses_of(binding):
+            if contains(module, rule, read) and isinstance(module.parent(read), ast.Attribute):
+                draft.replace(module, module.span(read), name)
+        if isinstance(rule, ast.FunctionDef):
+            draft.replace(module, name_span(module, rule), draft.name(module, f"{name}_rule"))
+    for statement in statements:
+        _add_copy(draft, module, statement, before=binding.kind == "assign")
+
+
+def _add_copy(draft: Draft, module: Module, statement: ast.stmt, *, before: bool) -> None:
     """Leave a statement as it was, and put what the draft makes of it beside it."""
     span = _own_lines(module, statement)
     original = module.code[span[0] : span[1]].decode()
