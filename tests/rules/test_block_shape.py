@@ -86,6 +86,7 @@ def test_an_old_compiler_takes_one_size_for_a_short_array():
         (call(128, dtype=""), {}),
         ("class C:\n    b = None\n" + call("C.b"), {}),
         ("class C:\n    b = 100\nC.b = 128\n" + call("C.b"), {}),
+        (call(128) + "def one(x):\n    return jax.vmap(run)(x[None])\n", {}),
         (call(64), {"tpu": None}),
         (call(3072), {"tpu": None}),
         ("from jax.experimental.pallas import triton\n" + call(), {"tpu": None}),
@@ -111,6 +112,10 @@ def test_silent(source, options):
         (call(grid="10"), "length is not known"),
         (call(kernel="KERNELS[x.ndim]"), "cannot be resolved"),
         (call(128) + "batched = jax.vmap(run)\ny = batched(jnp.ones((4, 1000)))\n", "`vmap`"),
+        (call() + "batched = jax.jit(jax.vmap(run))\n", "`vmap`"),
+        (call() + "batched = jax.vmap(lambda row: run(row))\n", "`vmap`"),
+        ("@functools.partial(jax.vmap, in_axes=1)\n" + call(), "`vmap`"),
+        (call(grid="10") + "jax.shard_map(run, out_specs=P('x'))(jnp.ones(4000))\n", "length is not known"),
         (call().replace("[spec]", "[spec, *more]"), "cannot all be resolved"),
     ],
 )
@@ -146,6 +151,19 @@ def test_a_literal_grid_names_the_length_when_only_a_caller_knows_it():
         "spec = pl.BlockSpec((256,), lambda i: (i,))",
         "steps = pl.cdiv(x.shape[0], 256)",
     ]
+
+
+@pytest.mark.parametrize(
+    "cast",
+    [
+        "x = jnp.bfloat16(x)",
+        "x = jnp.pad(jnp.asarray(x, 'float16'), (0, 1)).ravel()",
+        "x = x.astype(jnp.int16)\n    if x.ndim:\n        x = -x",
+        "x = 2.0 * jnp.zeros_like(x, dtype=jnp.bfloat16)",
+    ],
+)
+def test_the_dtype_is_inferred(cast):
+    assert "(256,)" in changed(call(dtype="").replace("x = +x", cast))[0]
 
 
 def test_an_assertion_gives_the_length_and_dtype():
@@ -259,9 +277,11 @@ def test_an_unknown_dtype_names_the_flag_that_changes_the_size():
     ],
 )
 def test_a_lone_spec_gets_an_unsafe_fix(fragment):
-    assert_reported(fragment, "`--dtype float32` gives 128")
-    assert fix(fragment, unsafe_fixes=True)[0] == fragment.replace("100", "1024")
-    assert fix(fragment, unsafe_fixes=True, dtype="float32")[0] == fragment.replace("100", "128")
+    assert_reported(fragment, "`--dtype float32` gives 128", select=["core"])
+    for dtype, size in ((None, "1024"), ("float32", "128")):
+        assert fix(fragment, unsafe_fixes=True, dtype=dtype, select=["core"])[0] == fragment.replace(
+            "100", size
+        )
 
 
 def test_a_lone_spec_of_rank_two():

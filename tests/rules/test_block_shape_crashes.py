@@ -1,5 +1,7 @@
 """From a real traceback to a program that runs, where the source alone does not settle the case."""
 
+import json
+
 import pytest
 import real_jax
 
@@ -43,66 +45,51 @@ OPS = """
         return pl.pallas_call(_total, out, grid=(len(x) // size,), in_specs=[spec], out_specs=scalar)(x)
 """
 MAIN = """
-    import json, sys
+    import json, sys, traceback
+    from argparse import Namespace
     import jax.numpy as jnp
     import numpy as np
     import ops, tpu
-    from argparse import Namespace
 
-    name, dtype, runs = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
-    for shape, size in runs:
+    for name, dtype, shape, size in json.loads(sys.argv[1]):
         x = np.random.default_rng(0).integers(-9, 9, shape).astype(getattr(jnp, dtype))
         extra = {"rows": [Namespace(rows=size)], "narrow": []}.get(name, [size])
-        tpu.check(lambda x: getattr(ops, name)(x, *extra), [x], 2 * x)
+        try:
+            tpu.check(lambda x: getattr(ops, name)(x, *extra), [x], 2 * x)
+        except ValueError:
+            traceback.print_exc()
 """
+LOGGED = [
+    ("parameter", "float32", 1000, 100),
+    ("rows", "float32", (30, 128), 10),
+    ("narrow", "bfloat16", 1280, None),
+]
+OTHER_RUNS = [
+    ("parameter", "int32", 3300, 1100),
+    ("rows", "float32", (60, 128), 20),
+    ("narrow", "bfloat16", 1900, None),
+]
 
 
-def crash(tree, *arguments):
-    tree.write({"ops.py": OPS, "main.py": MAIN})
-    assert tree.findings("--select", "core") == [], "the source alone decides nothing"
-    failed = real_jax.run("main.py", tree.root, *arguments)
-    assert "The Pallas TPU lowering currently requires" in failed.stderr, failed.stderr
-    return failed.stderr
+def errors_of(tree, runs):
+    stderr = real_jax.assert_passes("main.py", tree.root, json.dumps(runs)).stderr
+    return stderr if "ValueError" in stderr else ""
 
 
 @pytest.mark.jax
-@pytest.mark.parametrize(
-    ("name", "dtype", "logged", "others", "written"),
-    [
-        (
-            "parameter",
-            "float32",
-            "[[1000, 100]]",
-            "[[1000, 100], [3300, 1100]]",
-            "size = pl.cdiv(size, 1024) * 1024",
-        ),
-        (
-            "rows",
-            "float32",
-            "[[[30, 128], 10]]",
-            "[[[30, 128], 10], [[60, 128], 20]]",
-            "pl.cdiv(config.rows, 8) * 8",
-        ),
-        ("narrow", "bfloat16", "[[1280, 0]]", "[[1280, 0], [1900, 0]]", "grid=(pl.cdiv(x.shape[0], 256),)"),
-    ],
-)
-def test_the_fix_holds_for_other_runs(tree, name, dtype, logged, others, written):
-    log = crash(tree, name, dtype, logged)
+def test_a_log_settles_what_the_source_leaves_open(tree):
+    assert tree.write({"ops.py": OPS, "main.py": MAIN}).findings("--select", "core") == []
+    log = errors_of(tree, [*LOGGED, ("total", "float32", 9216, 1152)])
     run = tree.run("--from-error", "-", stdin=log, jax=real_jax.VERSION)
     fixed = tree.read("ops.py")
-    assert written in fixed, run.stdout
-    assert fixed.count("cdiv") <= 3, "only the logged call changes"
-    real_jax.assert_passes("main.py", tree.root, name, dtype, others)
+    assert "size = pl.cdiv(size, 1024) * 1024" in fixed, run.stdout
+    assert "pl.cdiv(config.rows, 8) * 8" in fixed, run.stdout
+    assert "grid=(pl.cdiv(x.shape[0], 256),)" in fixed, run.stdout
+    assert "`size` was 1152" in run.stdout and "3072 also divides" in run.stdout
+    assert "cdiv" not in fixed.partition("def total")[2]
+    assert errors_of(tree, LOGGED + OTHER_RUNS) == ""
     tree.run("--from-error", "-", stdin=log, jax=real_jax.VERSION)
     assert tree.read("ops.py") == fixed
-
-
-@pytest.mark.jax
-def test_an_accumulator_gets_the_setting_and_a_value_that_would_work(tree):
-    log = crash(tree, "total", "float32", "[[9216, 1152]]")
-    (finding,) = tree.findings("--from-error", "-", stdin=log, jax=real_jax.VERSION)
-    assert finding["fix"] is None
-    assert "`size` was 1152" in finding["message"] and "3072 also divides" in finding["message"]
 
 
 @pytest.mark.parametrize(

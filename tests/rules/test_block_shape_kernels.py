@@ -71,6 +71,7 @@ RESIZABLE = [
     ("map", "def f(v, k):\n    return v * k, v + k\na, b = f(x[...], k=s[1])\no[...] = a - b"),
     ("map", "o[...] = x[...]\n@pl.when(s[0] > 0)\ndef _():\n    o[...] += 1"),
     ("map", "assert x.shape == (B,)\no[pl.ds(0, B)] = x[:B].clip(0, 1)"),
+    ("map", "o[...] = sum(x[...] ** k for k in range(1, 3))"),
     ("map", "t[0] = s[0] * 2\no[...] = x[...] * t[0]"),
     ("fixed", ZERO + "o[0] += jnp.sum(x[...] * x[...]) / N"),
     ("fixed", START.format("jnp.inf") + "o[0] = jnp.minimum(o[0], x[...].min())"),
@@ -80,6 +81,11 @@ RESIZABLE = [
         "p = jnp.sum(x[...])\n"
         + START.format("p")
         + "@pl.when(pl.program_id(0) > 0)\ndef _():\n    o[0] += p",
+    ),
+    (
+        "fixed",
+        "@pl.when(pl.program_id(0) == 0)\ndef _():\n    t[0], t[1] = jnp.inf, -jnp.inf\n"
+        "t[0] = jnp.minimum(t[0], x[...].min())\nt[1] = jnp.maximum(t[1], x[...].max())\no[0] = t[1] - t[0]",
     ),
     ("fixed", CLEAR + "t[...] += x[...]\n" + LAST.format("N // B - 1", "jnp.sum(t[...])")),
     ("open", ZERO + "o[0] += jnp.sum(jnp.where(position() < s[1], x[...], 0.0))"),

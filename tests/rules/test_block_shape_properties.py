@@ -49,23 +49,24 @@ GRIDS = ["{steps}", "N // {b}", "pl.cdiv(len(x), {b})", "(N + {b} - 1) // {b}", 
 DTYPES = ["float32", "int32", "bfloat16", "int16", "int8"]
 
 JUDGE = """
-import importlib, json, sys
+import importlib, json, pathlib, sys
 import numpy as np
 import tpu
 
-chip, length, is_flat, is_found, is_fixed = json.loads(sys.argv[1])
-x = np.random.default_rng(0).integers(-9, 9, length * (1 if is_flat else 128)).astype(np.float32)
-before = importlib.import_module("before").run
-try:
-    tpu.lower(before, x, chip=chip)
-except ValueError as error:
-    assert "The Pallas TPU lowering currently requires" in str(error) and is_found, error
-except NotImplementedError:
-    assert not is_found, "the block shape passed, yet it was reported"
-else:
-    assert not is_found, "it lowers, yet it was reported"
-if is_fixed:
-    tpu.check(importlib.import_module("after").run, [x], tpu.interpret(before, x), chip=chip)
+for number, facts in enumerate(json.loads(pathlib.Path("facts.json").read_text())):
+    chip, length, is_flat, is_found, is_fixed = facts
+    print(chip, pathlib.Path(f"before{number}.py").read_text(), file=sys.stderr)
+    x = np.random.default_rng(0).integers(-9, 9, length * (1 if is_flat else 128)).astype(np.float32)
+    before, after = (importlib.import_module(f"{side}{number}").run for side in ("before", "after"))
+    try:
+        tpu.lower(before, x, chip=chip)
+    except ValueError as error:
+        assert "The Pallas TPU lowering currently requires" in str(error) and is_found, error
+    else:
+        assert not is_found, "it lowers, yet it was reported"
+    if is_fixed:
+        tpu.lower(after, x, chip=chip)
+        np.testing.assert_array_equal(tpu.interpret(after, x, high=True), tpu.interpret(before, x))
 """
 
 
@@ -104,16 +105,19 @@ KNOWN_CHIPS = [chip for chip in CHIPS if not chip.startswith("8") or real_jax.RE
 
 
 @pytest.mark.jax
-@given(programs(), st.sampled_from(KNOWN_CHIPS))
-def test_findings_and_rewrites_agree_with_jax(tmp_path_factory, program, chip):
-    result, findings = fix(program.source, tpu=chip, target_jax=real_jax.VERSION)
-    is_fixed = result != program.source
-    assert is_fixed == (bool(findings) and program.is_resizable), findings
-    folder = tmp_path_factory.mktemp("program")
-    for name, text in {"before": program.source, "after": result, "judge": JUDGE}.items():
-        (folder / f"{name}.py").write_text(text)
-    facts = [chip, program.length, program.is_flat, bool(findings), is_fixed]
-    real_jax.assert_passes("judge.py", folder, json.dumps(facts))
+def test_findings_and_rewrites_agree_with_jax(tree):
+    facts = []
+
+    @given(programs(), st.sampled_from(KNOWN_CHIPS))
+    def rewrite(program, chip):
+        result, findings = fix(program.source, tpu=chip, target_jax=real_jax.VERSION, select=["core"])
+        is_fixed = result != program.source
+        assert is_fixed == (bool(findings) and program.is_resizable), [each.message for each in findings]
+        tree.write({f"before{len(facts)}.py": program.source, f"after{len(facts)}.py": result})
+        facts.append([chip, program.length, program.is_flat, bool(findings), is_fixed])
+
+    rewrite()  # one JAX process then judges them all, which is several times faster
+    real_jax.assert_passes("judge.py", tree.write({"judge.py": JUDGE, "facts.json": json.dumps(facts)}).root)
 
 
 @given(st.integers(-500, 500), st.integers(1, 40), st.integers(-3, 3), st.integers(-90, 90))

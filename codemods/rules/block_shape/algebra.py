@@ -167,7 +167,7 @@ class Algebra:
     def _collapsed(self, merge: str, fold: Fold, shape: Shape) -> Tensor:
         """The closing reduction of a scratch buffer that has one accumulator for each position."""
         ref = fold.total[0] if fold.total and not fold.merge else None
-        start = ref.start.constant if ref and ref.start else None
+        start = ref.starts[""].constant if ref and "" in ref.starts else None
         if not ref or set(ref.merged_by.values()) != {merge} or start is None or (merge == "add" and start):
             raise Declined(PER_BLOCK)
         return Tensor(shape, is_total=True)
@@ -216,7 +216,8 @@ class Algebra:
             merge = later.fold.merge if later.fold else ""
             is_start = start.fold == Fold(merge, padding=start.fold.padding) if start.fold else not merge
             if later.fold and later.fold.total and is_start and not start.lane and not start.is_total:
-                later.fold.total[0].start = replace(start, fold=None)
+                ref, slot = later.fold.total
+                ref.starts[slot] = replace(start, fold=None)
                 return later
         raise Declined(_STEP_AS_DATA)
 

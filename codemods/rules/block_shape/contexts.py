@@ -6,14 +6,17 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.calls import invocations
+from jaxfix.codemods.analysis.calls import Invocation, invocations, targets
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.objects import receiver_of
 from jaxfix.codemods.analysis.references import Callers, binding_of, callers, references
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, parameters_of, scope_of
 from jaxfix.codemods.analysis.transforms import WRAPPERS
-from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function, Instance, Value
+from jaxfix.codemods.analysis.values import Call, Const, Expr, Frame, Function, Instance, Partial, Value
+from jaxfix.codemods.rules.block_shape.shapes import Shapes
+from jaxfix.codemods.rules.block_shape.sizes import ONE
+from jaxfix.codemods.rules.block_shape.tracing import Traced
 
 DEEPEST_CALLER = 4
 _MOST_CONTEXTS, _MOST_USES = 32, 64
@@ -25,8 +28,8 @@ class Context(NamedTuple):
 
 
 class Contexts:
-    def __init__(self, evaluator: Evaluator) -> None:
-        self.evaluator = evaluator
+    def __init__(self, shapes: Shapes) -> None:
+        self.shapes, self.evaluator = shapes, shapes.evaluator
         self._callers: dict[FunctionNode, Callers] = {}
         self._contexts: dict[tuple[FunctionNode, int], list[Context]] = {}
 
@@ -51,15 +54,46 @@ class Contexts:
             for outer in self.of(site.module, site.node, depth - 1):
                 for call in invocations(self.evaluator, site._replace(frame=outer.frame)):
                     if call.function.node is function:
-                        is_vmapped = any(is_vmap(layer.name) for layer in call.through)
-                        yield Context(call.frame, outer.is_vmapped or is_vmapped)
+                        yield self._entered(call, outer)
         if not sites:
+            is_vmapped = self._is_wrapped_in_vmap(module, function)
             for outer in self.of(module, function, depth):
                 callee = Function(module, function, outer.frame)
                 for receiver in self._receivers(module, function):
-                    yield Context(self.evaluator.frame(callee, Call(callee, receiver)), outer.is_vmapped)
+                    frame = self.evaluator.frame(callee, Call(callee, receiver))
+                    yield Context(frame, outer.is_vmapped or is_vmapped)
         elif known.escapes:
             yield Context()
+
+    def _entered(self, call: Invocation, outer: Context) -> Context:
+        """Under `vmap` or `shard_map` a function sees other shapes than those that were passed."""
+        frame = call.frame
+        if not any(slices_arrays(layer.name) for layer in call.through):
+            return Context(frame, outer.is_vmapped)
+        static = {
+            name: lazy
+            for name, lazy in frame.arguments.items()
+            if isinstance(self.evaluator.value(lazy), Const | Function | Partial | Instance)
+        }
+        arrays = [
+            Traced(lazy)
+            for name, lazy in frame.arguments.items()
+            if name not in static and isinstance(lazy, Expr)
+        ]
+        is_single = bool(arrays) and all(self.shapes.array(each).extent(0) == ONE for each in arrays)
+        is_vmapped = any(is_vmap(layer.name) for layer in call.through) and not is_single
+        return Context(Frame(frame.function, static, frame.site), outer.is_vmapped or is_vmapped)
+
+    def _is_wrapped_in_vmap(self, module: Module, function: FunctionNode) -> bool:
+        if isinstance(function, ast.Lambda):
+            return is_inside_vmap(self.evaluator, Expr(module, function))
+        binding = binding_of(module, function)
+        if binding is None:
+            return False
+        decorated_as = targets(self.evaluator, Call(self.evaluator.bound_value(binding), open=True))
+        return any(is_vmap(layer.name) for target in decorated_as for layer in target.through) or any(
+            is_inside_vmap(self.evaluator, use) for use in references(self.evaluator, binding)
+        )
 
     def _receivers(self, module: Module, function: FunctionNode) -> list[tuple[Value, ...]]:
         """For a method that nothing calls: each object that the project makes, or one with the defaults."""
@@ -79,29 +113,38 @@ class Contexts:
 
 class Application(NamedTuple):
     expr: Expr
-    is_vmapped: bool
+    wrappers: frozenset[str] = frozenset()
 
 
 def is_vmap(name: str) -> bool:
     return name.endswith("vmap")
 
 
+def slices_arrays(name: str) -> bool:
+    return name.endswith(("map", "apply_along_axis"))
+
+
+def is_inside_vmap(evaluator: Evaluator, expr: Expr) -> bool:
+    calls = (node for node in expr.module.ancestors(expr.node) if isinstance(node, ast.Call))
+    return any(is_vmap(evaluator.call(expr.at(call)).name) for call in calls)
+
+
 def applications(evaluator: Evaluator, function: Expr) -> list[Application]:
     """The calls of the function that an expression evaluates to. A decorator counts as a call."""
     found = []
-    pending = [Application(function, False)]
-    for expr, is_vmapped in pending:
+    pending = [Application(function)]
+    for expr, wrappers in pending:
         parent = expr.module.parent(expr.node)
         following = onward(evaluator, expr)
         if isinstance(parent, ast.Call) and parent.func is expr.node:
-            found.append(Application(expr.at(parent), is_vmapped))
+            found.append(Application(expr.at(parent), wrappers))
         elif decorated(expr):
-            found.append(Application(expr, is_vmapped))
+            found.append(Application(expr, wrappers))
         elif isinstance(parent, ast.Call) and parent.args[:1] == [expr.node]:
             name = evaluator.call(expr.at(parent)).name
             if name in WRAPPERS or name == "functools.partial":
-                following, is_vmapped = [expr.at(parent)], is_vmapped or is_vmap(name)
-        fresh = (Application(each, is_vmapped) for each in following)
+                following, wrappers = [expr.at(parent)], wrappers | {name}
+        fresh = (Application(each, wrappers) for each in following)
         pending += [each for each in fresh if each not in pending and len(pending) < _MOST_USES]
     return found
 

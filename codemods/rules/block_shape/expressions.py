@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 from jaxfix.codemods.analysis import folding
 from jaxfix.codemods.analysis.scopes import FunctionNode, scope_of
-from jaxfix.codemods.analysis.values import Expr, Frame
+from jaxfix.codemods.analysis.values import Expr, Frame, Items
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.algebra import Algebra
 from jaxfix.codemods.rules.block_shape.memory import Memory, Subscript
@@ -140,7 +141,7 @@ class Expressions(ABC):
             case ast.Slice(None, None, None) | ast.Call(ast.Name("slice"), [ast.Constant(None)]):
                 return [slice(None)]
             case ast.Slice(lower, upper, step):
-                ends = [end and self.value(part.at(end)) for end in (lower, upper, step)]
+                ends = [self.value(part.at(end)) if end else None for end in (lower, upper, step)]
                 return [self.primitives.sliced(*ends)]
         value = self.value(part)
         if isinstance(value, Traced):
@@ -250,7 +251,9 @@ class Expressions(ABC):
     def _member(self, group: Group, index: Expr) -> Thing:
         node = index.node
         ends = (node.lower, node.upper, node.step) if isinstance(node, ast.Slice) else (node,)
-        numbers = [end and self.evaluator.constant(index.at(end), "unknown") for end in ends]
+        numbers: list[Any] = [
+            self.evaluator.constant(index.at(end), "unknown") if end else None for end in ends
+        ]
         try:
             return Group(group.members[slice(*numbers)]) if len(ends) > 1 else group.members[numbers[0]]
         except (IndexError, TypeError, ValueError):
@@ -273,8 +276,8 @@ class Expressions(ABC):
             members.append(self.value(expr.at(item)))
         self.variables[expr.frame] = outer
         if elements is None and isinstance(members[0], Dynamic):
-            count = self.evaluator.constant(expr.at(loop.iter))
-            if not isinstance(count, tuple):
+            source = self.evaluator.value(expr.at(loop.iter))
+            if not isinstance(source, Items) or source.open:
                 raise not_understood(expr, expr.node)
-            members *= len(count)
+            members *= len(source.items)
         return Group(members) if any(isinstance(member, Dynamic) for member in members) else None

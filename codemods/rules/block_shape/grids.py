@@ -46,8 +46,8 @@ def grid_changes(shapes: Shapes, ownership: Ownership, axes: Sequence[Axis]) -> 
             changes.append(GridChange(axis, point, "follows", sites, stale))
         else:
             is_floor = isinstance(point.node, ast.BinOp) and isinstance(point.node.op, ast.FloorDiv)
-            action = "round up" if is_floor and steps == axis.extent // BLOCK else "rewrite"
-            changes.append(GridChange(axis, point, action, sites, stale))
+            rounds_up = is_floor and steps == axis.extent // BLOCK
+            changes.append(GridChange(axis, point, "round up" if rounds_up else "rewrite", sites, stale))
     return changes
 
 

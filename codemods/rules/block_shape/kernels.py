@@ -24,7 +24,7 @@ from jaxfix.codemods.analysis.values import (
 )
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.expressions import Expressions, not_understood
-from jaxfix.codemods.rules.block_shape.operations import array_function
+from jaxfix.codemods.rules.block_shape.operations import WITHOUT_EFFECT, array_function
 from jaxfix.codemods.rules.block_shape.primitives import Invoked
 from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ZERO
 from jaxfix.codemods.rules.block_shape.tensors import Dynamic, Group, Index, Ref, Tensor, Thing
@@ -33,17 +33,6 @@ from jaxfix.codemods.rules.block_shape.tracing import Step, Traced
 _DEEPEST_CALL = 12
 _HARMLESS_WRAPPERS = ("jit", "named_call", "named_scope", "checkpoint", "remat", "custom_jvp", "custom_vjp")
 _PURE_MODULES = ("builtins", "math", "numpy", "functools", "operator")
-_WITHOUT_EFFECT = (
-    "debug_print",
-    "print",
-    "finfo",
-    "iinfo",
-    "dtype",
-    "issubdtype",
-    "result_type",
-    "isinstance",
-)
-_WITHOUT_EFFECT += ("partial", "named_scope", "promote_types")
 
 
 @dataclass(eq=False)
@@ -131,7 +120,7 @@ class Interpreter(Expressions):
         """None for a call whose result is known while tracing."""
         is_static = all(isinstance(thing, Traced) for thing in (*args, *named.values()))
         name, root = array_function(dotted), dotted.partition(".")[0]
-        if dotted.rpartition(".")[2] in _WITHOUT_EFFECT or (is_static and root in _PURE_MODULES):
+        if dotted.rpartition(".")[2] in WITHOUT_EFFECT or (is_static and root in _PURE_MODULES):
             return None
         if is_static and name == "cdiv":
             return None
@@ -161,6 +150,12 @@ class Interpreter(Expressions):
                 return shape.members[0] if isinstance(shape, Group) and shape.members else Tensor()
             case "tuple" | "list", Group():
                 return first
+            case "sum", Group(members):
+                return reduce(
+                    lambda a, b: self.algebra.apply("add", [a, b]), [*members, *call.args[1:]] or [Tensor()]
+                )
+            case "enumerate", Group(members):
+                return Group([Group([Tensor(), member]) for member in members])
             case "range", _:
                 self.algebra.combine("", call.args)
                 return Group([Tensor(), Tensor()])

@@ -9,7 +9,14 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis import folding
 from jaxfix.codemods.analysis.values import Call, Const, Entries, Expr, Function, Lazy, Value, possibilities
-from jaxfix.codemods.rules.block_shape.contexts import applications, decorated, readers
+from jaxfix.codemods.rules.block_shape.contexts import (
+    applications,
+    decorated,
+    is_inside_vmap,
+    is_vmap,
+    readers,
+    slices_arrays,
+)
 from jaxfix.codemods.rules.block_shape.shapes import ArrayType, Shapes
 from jaxfix.codemods.rules.block_shape.sizes import Size
 from jaxfix.codemods.rules.block_shape.specs import Dimension, Spec, read_spec
@@ -188,9 +195,10 @@ def read_launches(shapes: Shapes, site: Expr, is_vmapped: bool) -> Iterator[Laun
     holders = readers(shapes.evaluator, site, function) if function else [site]
     applied = [each for holder in holders for each in applications(shapes.evaluator, holder)]
     for application in applied:
-        yield read_launch(arguments, application.expr, is_vmapped or application.is_vmapped)
+        expr = None if any(map(slices_arrays, application.wrappers)) else application.expr
+        yield read_launch(arguments, expr, is_vmapped or any(map(is_vmap, application.wrappers)))
     if not applied:
-        yield read_launch(arguments, None, is_vmapped)
+        yield read_launch(arguments, None, is_vmapped or is_inside_vmap(shapes.evaluator, site))
 
 
 def read_launch(arguments: Arguments, application: Expr | None, is_vmapped: bool) -> Launch:
@@ -251,6 +259,6 @@ def _operands(
         label = f"outputs[{index}]" if is_output else f"args[{first + index}]"
         array = arguments.shapes.array(value) if value else ArrayType(label, f"{label}.dtype")
         if spec and spec.dimensions and array.shape is not None and len(array.shape) != len(spec.dimensions):
-            array = ArrayType(label, array.dtype)  # `shard_map` or `vmap` came between
+            array = ArrayType(label, array.dtype)  # some transform came between
         operands.append(Operand(label, spec, value, array, is_output))
     return operands

@@ -140,9 +140,9 @@ class Memory:
         if value.fold and value.fold.merge and ref.role in ("result", "scratch") and not ref.is_written:
             self._accumulate(ref, self._slot(subscripts), value.fold)
         else:
-            self._overwrite(ref, self.algebra.plain(value))
+            self._overwrite(ref, self._slot(subscripts), self.algebra.plain(value))
 
-    def _overwrite(self, ref: Ref, value: Tensor) -> None:
+    def _overwrite(self, ref: Ref, slot: str, value: Tensor) -> None:
         is_per_block = ref.role == "block" or LANE in (ref.shape or ())
         if (ref.role == "input" and not value.lane) or (
             value.is_total and (is_per_block or ref.role != "result")
@@ -153,12 +153,12 @@ class Memory:
             and ref.role in ("result", "scratch")
             and not (value.lane or value.is_total)
         ):
-            if ref.merged_by or ref.is_written:
+            if _merges(ref, slot) or ref.is_written:
                 raise Declined(_CARRIES)
-            ref.start = value
+            ref.starts[slot] = value
         elif self._phase != "every" and (is_per_block or self._phase != "last"):
             raise Declined(_BY_STEP)
-        elif (ref.role == "scratch" and (ref.start or ref.merged_by)) or (
+        elif (ref.role == "scratch" and (ref.starts or ref.merged_by)) or (
             ref.role == "result" and self._phase == "every" and ref.merged_by
         ):
             raise Declined(_CARRIES)
@@ -168,20 +168,18 @@ class Memory:
             ref.is_written |= self._is_certain
 
     def _accumulate(self, ref: Ref, slot: str, fold: Fold) -> None:
-        start = ref.start
+        start = ref.starts.get(slot) or ref.starts.get("")
         if self._position:
             raise Declined(MIXES)
-        if self._phase == "first" and fold.total is None and not ref.merged_by:
-            ref.start = Tensor(fold=fold)
+        if self._phase == "first" and fold.total is None and not _merges(ref, slot):
+            ref.starts[slot] = Tensor(fold=fold)
         elif fold.total != (ref, slot):
             raise Declined(PER_BLOCK)
         elif start is None:
             raise Declined("the kernel's accumulator is not set at step 0")
         elif self._phase != ("later" if start.fold else "every") or ref.is_finished:
             raise Declined(_BY_STEP)
-        elif {*(op for key, op in ref.merged_by.items() if "" in (key, slot) or key == slot)} - {
-            fold.merge
-        } or (start.fold and start.fold.merge != fold.merge):
+        elif _merges(ref, slot) - {fold.merge} or (start.fold and start.fold.merge != fold.merge):
             raise Declined(_CARRIES)
         else:
             ref.merged_by[slot] = fold.merge
@@ -200,6 +198,11 @@ class Memory:
                 subscript.size if isinstance(subscript, Index) else self.algebra.extent(subscript).size
             )
         return str(id(subscript)) if isinstance(subscript, Thing) else str(subscript)
+
+
+def _merges(ref: Ref, slot: str) -> set[str]:
+    """The operations that have accumulated into a slot so far."""
+    return {merge for key, merge in ref.merged_by.items() if key == slot or "" in (key, slot)}
 
 
 def _is_neutral(fold: Fold, start: float | None) -> bool:

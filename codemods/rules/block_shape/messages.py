@@ -96,7 +96,11 @@ def by_hand(target: Target, launch: Launch, found: Fault) -> str:
     divisor = length and hardware.dividing_size(safest, found.size, length, hardware.BLOCK_BUDGET_BYTES // 4)
     setting = block.dimension.site.expr.text
     seen = f"`{setting}` was {found.size} in the logged run. " if block.dimension.size.value is None else ""
-    dividing = f", and {divisor} also divides the length {length}" if divisor and divisor != size else ""
+    dividing = (
+        f", and {divisor} also divides the length {length}"
+        if divisor and divisor not in (size, length)
+        else ""
+    )
     advice = f"A size of {size} would lower{dividing}; make the kernel and the grid right for it by hand."
     return seen + advice + unknown_dtype(size, for_float32)
 

@@ -118,7 +118,7 @@ class Planner:
             return point.node not in foreign and (not is_rounding or self._is_roundable(point, axes[0]))
 
         def with_grids(grids: list[GridChange]) -> Plan:
-            sites = [site for each in (*axes, *grids) for site in each.sites]
+            sites = [site for axis in axes for site in axis.sites] + [s for grid in grids for s in grid.sites]
             points = self._ownership.points(sites, is_free)
             doubts = [axis.doubt for axis in axes] + list(self._doubts(axes, grids, launches, size))
             return Plan(axes, size, is_rounding, points, grids, next(filter(None, doubts), ""))
@@ -130,7 +130,7 @@ class Planner:
     def _is_roundable(self, point: Traced, axis: Axis) -> bool:
         """A size that varies is rounded in the function that uses it, and after any conversion."""
         site = axis.launch.site
-        scopes = [site.module.tree] if function_of(site.module, site.node) is None else []
+        scopes: list[ast.AST] = [site.module.tree] if function_of(site.module, site.node) is None else []
         scopes += [node for node in site.module.ancestors(site.node) if isinstance(node, ast.FunctionDef)]
         is_inside = point.node in (site.node, *(block.dimension.site.node for block in axis.blocks)) or any(
             ancestor in scopes for ancestor in point.module.ancestors(point.node)

@@ -13,7 +13,7 @@ from jaxfix.codemods.analysis.values import Call, Value
 from jaxfix.codemods.rules.block_shape.hardware import DTYPES
 from jaxfix.codemods.rules.block_shape.operations import ELEMENTWISE, PREDICATES, array_function
 from jaxfix.codemods.rules.block_shape.sizes import ONE, Size
-from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Traced, Tracer
+from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Traced, Tracer, assigned
 
 KEY = "key"  # the dtype of an array of PRNG keys
 
@@ -58,7 +58,7 @@ class ArrayType(NamedTuple):
     sources: tuple[Traced, ...] = ()  # the expressions that set the shape
 
     @property
-    def count(self) -> Size:
+    def elements(self) -> Size:
         return Size.unknown(f"{self.name}.size") if self.shape is None else math.prod(self.shape, start=ONE)
 
     def extent(self, index: int) -> Size:
@@ -69,7 +69,7 @@ class ArrayType(NamedTuple):
     def lengths(self, index: int, rank: int) -> list[Size]:
         """Each way in which the source may ask for one dimension of this array, given its rank."""
         return list(
-            dict.fromkeys([self.extent(index), self.extent(index - rank), *[self.count] * (rank == 1)])
+            dict.fromkeys([self.extent(index), self.extent(index - rank), *[self.elements] * (rank == 1)])
         )
 
 
@@ -127,7 +127,7 @@ class Shapes:
             return given.size
         if (measured := self.measured(origin)) and not isinstance(self.evaluator.constant(origin.expr), int):
             array, is_size = self.array(measured), getattr(node, "attr", "") == "size"
-            return array.count if is_size else array.extent(origin.path[0] if origin.path else 0)
+            return array.elements if is_size else array.extent(origin.path[0] if origin.path else 0)
         match None if origin.path else node:
             case ast.BinOp(left, kind, right) if type(kind) in ARITHMETIC:
                 return ARITHMETIC[type(kind)](self.size(origin.at(left)), self.size(origin.at(right)))
@@ -140,7 +140,9 @@ class Shapes:
                 return -self.size(origin.at(operand))
             case ast.Call() if computed := self._computed(origin):
                 return computed
-        number = None if origin.path else self.evaluator.constant(origin.expr)
+        if origin.path or isinstance(node, ast.Attribute):  # the tracer has seen why it may not be constant
+            return None
+        number = self.evaluator.constant(origin.expr)
         return Size.of(number) if type(number) is int else None
 
     def _computed(self, origin: Traced) -> Size | None:
@@ -157,7 +159,7 @@ class Shapes:
             if len(numbers) == len(arguments):
                 return Size.of(min(numbers) if call.name == "builtins.min" else max(numbers))
         if call.name in ("math.prod", "numpy.prod") and arguments:
-            return self._shaped(arguments[0], "").count
+            return self._shaped(arguments[0], "").elements
         return None
 
     def dtype(self, traced: Traced) -> str:
@@ -195,6 +197,12 @@ class Shapes:
 
     def _array(self, origin: Traced, unknown: ArrayType) -> ArrayType | None:
         match origin.node:
+            case ast.Name():
+                found = self.evaluator.bindings(origin.expr)
+                values = [assigned(origin, binding) for binding in found]
+                return self._one_of(values, unknown) if len(values) > 1 else None
+            case ast.IfExp(_, body, orelse):
+                return self._one_of([origin.at(body), origin.at(orelse)], unknown)
             case ast.Call(ast.Attribute(base, method), args) if not self.evaluator.call(origin.expr).name:
                 arguments = [origin.at(node) for node in args] or [
                     origin.at(k.value) for k in origin.node.keywords
@@ -216,6 +224,11 @@ class Shapes:
                 return unknown._replace(dtype=array.dtype, shape=array.shape and array.shape[::-1])
         return None
 
+    def _one_of(self, values: list[Traced | None], unknown: ArrayType) -> ArrayType | None:
+        """The dtype that several possible values agree on."""
+        dtypes = {self.array(value._replace(route=())).dtype if value else unknown.dtype for value in values}
+        return unknown._replace(dtype=dtypes.pop()) if len(dtypes) == 1 else None
+
     def _transformed(
         self, method: str, array: ArrayType, rest: list[Traced], unknown: ArrayType
     ) -> ArrayType | None:
@@ -232,11 +245,11 @@ class Shapes:
         if method in ("copy", "block_until_ready"):
             return array
         if method in ("ravel", "flatten"):
-            return array._replace(shape=(array.count,))
+            return array._replace(shape=(array.elements,))
         if method == "reshape" and rest:
             shaped = self._shaped(rest[0], array.dtype) if len(rest) == 1 else self._of(rest, unknown)
             known = [size for size in shaped.shape or () if size != -ONE]
-            missing = array.count // math.prod(known, start=ONE)
+            missing = array.elements // math.prod(known, start=ONE)
             shape = shaped.shape and tuple(missing if size == -ONE else size for size in shaped.shape)
             return shaped._replace(dtype=array.dtype, shape=shape)
         if method == "pad" and rest:
@@ -260,6 +273,8 @@ class Shapes:
             return unknown._replace(dtype=KEY)
         if call.name in _SAME_ARRAY or call.name == "jax.ShapeDtypeStruct.like":
             return self.array(arguments[0])
+        if function in DTYPES:
+            return self.array(arguments[0])._replace(dtype=function)
         if function == "arange":
             made = self._of(arguments, unknown) if len(arguments) == 1 else unknown
             return made._replace(dtype=self.dtype(dtype) if dtype else "int32")
@@ -268,7 +283,7 @@ class Shapes:
             return combined._replace(dtype="bool") if function in PREDICATES else combined
         named = origin.beside(call.argument(None, "dtype", "shape", "pad_width", "new_dtype"))
         return self._transformed(
-            function, self.array(arguments[0]), arguments[1:] or [named] * bool(named), unknown
+            function, self.array(arguments[0]), arguments[1:] or ([named] if named else []), unknown
         )
 
     def _shaped(self, shape: Traced, dtype: str) -> ArrayType:
@@ -344,6 +359,8 @@ def is_converted(traced: Traced) -> bool:
 def _equalities(parameter: Binding) -> Iterator[tuple[str, ast.expr]]:
     """The equations that a function asserts, or raises an error without."""
     body = getattr(parameter.statement, "body", None)
+    joint: type[ast.boolop]
+    relation: type[ast.cmpop]
     for statement in body if isinstance(body, list) else ():
         match statement:
             case ast.Assert(test):
@@ -361,6 +378,8 @@ def _equalities(parameter: Binding) -> Iterator[tuple[str, ast.expr]]:
 def _with_new_axes(array: ArrayType, index: ast.expr) -> tuple[Size, ...] | None:
     """The shape of `x[None, :]` and the like, taking each dimension of `x` to be named by a colon."""
     parts = [ast.unparse(part) for part in (index.elts if isinstance(index, ast.Tuple) else [index])]
+    if parts in (["None"], ["None", "..."]):
+        parts = ["None", *":" * (1 if array.shape is None else len(array.shape))]
     if set(parts) != {":", "None"} or (array.shape is not None and len(array.shape) != parts.count(":")):
         return None
     return tuple(

@@ -78,7 +78,7 @@ class Size:
         return (self + divisor - ONE) // divisor
 
     def __str__(self) -> str:
-        return "+".join("*".join((str(factor), *monomial)) for monomial, factor in self.terms)
+        return "+".join("*".join((str(factor), *monomial)) for monomial, factor in self.terms) or "0"
 
     def _split(self, divisor: Size) -> tuple[Size, Size]:
         """`(whole, rest)` such that `self == whole * divisor + rest`."""

@@ -14,8 +14,9 @@ from jaxfix.codemods.rules.block_shape.tracing import Tracer
 
 class Survey:
     def __init__(self, evaluator: Evaluator) -> None:
-        self.evaluator, self.tracer, self._contexts = evaluator, Tracer(evaluator), Contexts(evaluator)
+        self.evaluator, self.tracer = evaluator, Tracer(evaluator)
         self.shapes = Shapes(self.tracer)
+        self._contexts = Contexts(self.shapes)
         self._launches: dict[Expr, list[Launch]] = {}
 
     def sites(self, module: Module) -> list[Expr]:

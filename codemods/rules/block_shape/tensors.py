@@ -42,7 +42,7 @@ class Ref(Dynamic):
     shape: Shape | None
     role: Literal["input", "block", "result", "scratch"]  # a result is an output that the axis does not move
     is_written: bool = False  # in this step, so that nothing comes from the step before
-    start: Tensor | None = None  # what step 0 put there
+    starts: dict[str, Tensor] = field(default_factory=dict)  # what step 0 put in each slot
     merged_by: dict[str, str] = field(default_factory=dict)  # for each accumulated slot, the operation
     is_finished: bool = False
 

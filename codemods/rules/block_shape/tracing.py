@@ -169,8 +169,7 @@ class Tracer:
         found = self.evaluator.bindings(origin.expr)
         if len(found) != 1 or found[0].value is None or found[0].path:
             return None
-        binding, module = found[0], found[0].module
-        start = _through(origin, binding, binding.value)
+        binding, module, start = found[0], found[0].module, _through(origin, found[0], found[0].value)
         parts = [self.items(start)]
         if binding.kind == "augment" and isinstance(binding.node, ast.Name):
             parts.insert(0, self.items(start.at(binding.node)))
@@ -242,9 +241,7 @@ class Tracer:
         binding = found[0]
         if binding.kind == "assign" and binding.value:
             is_changed = isinstance(binding.value, ast.List | ast.Dict) and is_mutated(binding)
-            return (
-                None if is_changed else _through(traced, binding, binding.value)._replace(path=binding.path)
-            )
+            return None if is_changed else assigned(traced, binding)
         argument = _argument(binding, traced.expr.frame)
         if not isinstance(argument, Expr):
             return None
@@ -359,6 +356,13 @@ def _is_set_elsewhere(module: Module, attribute: str) -> bool:
     return False
 
 
+def assigned(use: Traced, binding: Binding) -> Traced | None:
+    """What an assignment gives a variable."""
+    if binding.kind != "assign" or binding.value is None:
+        return None
+    return _through(use, binding, binding.value)._replace(path=binding.path)
+
+
 def _through(traced: Traced, binding: Binding, node: ast.expr) -> Traced:
     expr = Expr(binding.module, node, frame_for(binding, traced.expr.frame))
     return Traced(expr, (*traced.route, Step(traced.expr, binding)))
@@ -375,7 +379,7 @@ def _nth(items: Sequence[ItemT], index: int) -> ItemT | None:
 
 
 def _joined(parts: Iterator[list[Traced] | None]) -> list[Traced] | None:
-    joined = []
+    joined: list[Traced] = []
     for part in parts:
         if part is None or len(joined) > _MOST_ITEMS:
             return None

@@ -47,7 +47,8 @@ class Triage:
         return any(self._has_bad_size(each.elts, index_map) for each in tuples)
 
     def _has_bad_size(self, sizes: list[ast.expr], index_map: ast.expr | None) -> bool:
-        maps = self._indices(index_map) if index_map else [[ast.Constant(0)] * len(sizes)]
+        zeros: list[ast.expr] = [ast.Constant(0)] * len(sizes)
+        maps = self._indices(index_map) if index_map else [zeros]
         maps = [each for each in maps if len(each) == len(sizes)]
         for from_end, unit in ((-1, LANES), (-2, SUBLANES))[: len(sizes)]:
             moves = any(not isinstance(each[from_end], ast.Constant) for each in maps)

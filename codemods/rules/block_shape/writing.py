@@ -152,7 +152,7 @@ class Writer:
                     if axis.extent in array.lengths(block.at, block.rank) and means_the_same(
                         name.expr, place
                     ):
-                        is_flat = array.extent(block.at) != axis.extent and array.count == axis.extent
+                        is_flat = array.extent(block.at) != axis.extent and array.elements == axis.extent
                         yield name.expr.text + (".size" if is_flat else f".shape[{block.at}]")
 
     def _sizes(self, plan: Plan, grid: GridChange) -> Iterator[str]:
