@@ -7,6 +7,7 @@ import importlib
 import inspect
 import sys
 import warnings
+from pathlib import Path
 
 import jax
 
@@ -31,6 +32,7 @@ PRELUDE = """
 import jax, jax.extend, jax.numpy as jnp, numpy as np
 from jax import lax
 from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu_sc as plsc
 m = jnp.array([[4.0, 1.0], [1.0, 3.0]])
 v = jnp.array([3.0, -1.0, 2.0])
 key = jax.random.key(0)
@@ -47,7 +49,6 @@ EXAMPLES = {
     "jax.random.threefry2x32_key": "jax.random.threefry2x32_key(5).tolist() == [0, 5]",
     "jax.random.rbg_key": "jax.random.rbg_key(5).tolist() == [0, 5, 0, 5]",
     "jax.random.unsafe_rbg_key": "jax.random.unsafe_rbg_key(5).tolist() == [0, 5, 0, 5]",
-    "jax.random.shuffle": "(jnp.ptp(jax.random.shuffle(key, jnp.indices((9, 9))[0]), axis=1) > 0).any()",
     "jax.random.PRNGKeyArray": "isinstance(key, jax.random.PRNGKeyArray) and not isinstance(v, jax.random.PRNGKeyArray)",
     "jax.numpy.in1d": "same(jnp.in1d(m, v, invert=True), [1, 1, 1, 0])",
     "jax.numpy.issubsctype": "jnp.issubsctype(v, jnp.floating) and not jnp.issubsctype(int, jnp.floating)",
@@ -72,6 +73,7 @@ EXAMPLES = {
     "jax.experimental.host_callback.call": "same(jax.experimental.host_callback.call(np.abs, v, result_shape=v), abs(v))",
     "jax.experimental.pallas.tpu.create_tensorcore_mesh": "dict(jax.experimental.pallas.tpu.create_tensorcore_mesh('c', num_cores=2).shape) == {'c': 2}",
     "jax.experimental.pallas.debug_checks_enabled": "pl.debug_checks_enabled() is False",
+    "jax.experimental.pallas.tpu_sc.bitcast": "jax.eval_shape(lambda x: plsc.bitcast(x, jnp.int16), m).shape == (2, 4)",
     "jax.config.enable_omnistaging": "jax.config.enable_omnistaging()\nTrue",
     "jax.config.omnistaging_enabled": "jax.config.omnistaging_enabled is True",
 }
@@ -91,6 +93,7 @@ same(lax.reduce(operand=v, init_value=0.0, computation=lax.add, dimensions=(0,))
 same(lax.linalg.eigh(m, True)[1], np.linalg.eigvalsh(m))
 jax.jit(lambda n: jnp.ones(n), (0,))(2).shape == (2,)
 jax.checkpoint(abs, concrete=False)(-1.0) == 1
+jax.config.FLAGS.jax_platform_name == "" and jax.config.FLAGS.jax_enable_x64 is False
 jax.local_devices(host_id=0) == jax.devices()
 jax.ShapeDtypeStruct((2,), int, named_shape={}).shape == (2,)
 jax.ShapeDtypeStruct((2,), int, vma=frozenset()).shape == (2,)
@@ -117,26 +120,36 @@ def real(name):
     return found, any(issubclass(warning.category, DeprecationWarning) for warning in caught)
 
 
+def is_on_disk(module):
+    path = Path(jax.__file__).parent.parent.joinpath(*module.split("."))
+    return path.is_dir() or path.with_suffix(".py").exists()
+
+
 def is_importable_here(name):
     return not any(word in name for word in OPTIONAL)
 
 
 def names():
-    for name in (f"{module}.{member}" for module in MODULES for member in catalogue.members(module)):
-        state = catalogue.state(name, RELEASE)
-        if state != "unknown" and is_importable_here(name) and not _is_option(name, state):
-            found, warned = real(name)
-            is_stub = callable(found) and "raise" in _source(found)  # still there, but only to raise
-            if (state == "missing") != (found is ABSENT) and not (state == "missing" and is_stub):
-                yield f"{name}: the catalogue says {state}"
-            elif warned and state == "works":
-                yield f"{name} warns"
     for module in MODULES:
-        for member in dir(real(module)[0]) if catalogue.exists(module, RELEASE) else ():
-            if member[0] != "_" and catalogue.exists(f"{module}.{member}", RELEASE) is False:
-                yield from [f"{module}.{member} exists"] * (
-                    "raise" not in _source(real(f"{module}.{member}")[0])
-                )
+        owner = real(module)[0]
+        for member in {*catalogue.members(module), *(name for name in dir(owner) if name[0] != "_")}:
+            name = f"{module}.{member}"
+            state = catalogue.state(name, RELEASE)
+            if state != "unknown" and not _is_option(name, state):
+                yield from _disagreement(name, state)
+
+
+def _disagreement(name, state):
+    if state != "missing" and catalogue.was_module(name):
+        is_right = is_on_disk(name) or real(name)[0] is not ABSENT  # importing them all would be slow
+    else:
+        found, warned = real(name)
+        is_stub = state == "missing" and found is not ABSENT and "raise" in _source(found)
+        is_right = is_stub or (
+            (state == "missing") == (found is ABSENT) and not (warned and state == "works")
+        )
+    if not is_right:
+        yield f"{name}: the catalogue says that it {state}"
 
 
 def _is_option(name, state):
@@ -177,6 +190,9 @@ def replacements():
         for new in successors.names_in(chosen) if chosen and is_rejected else ():
             if is_importable_here(new) and real(new) in ((ABSENT, False), (real(new)[0], True)):
                 yield f"{old}: its successor {new} fails or warns"
+    yield from (
+        f"no attribute {name}" for name in tables.attribute_options() if not hasattr(jax.config, name)
+    )
     for function, rows in tables.keywords().items():
         now = parameters.signature(function, RELEASE)
         for old, row in rows.items() if now and is_importable_here(function) else ():

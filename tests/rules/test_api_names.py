@@ -15,7 +15,7 @@ from harness import assert_becomes, assert_reported, assert_silent, code, fix
         "import jax\nf = getattr(jax, 'tree_map', None)\n",
         "import jax\nNAMES = ['jax.tree_map']\n",
         "import jax\nf = jax.tree_map if hasattr(jax, 'tree_map') else jax.tree.map\n",
-        "try:\n    from jax.extend import linear_util\nexcept ImportError:\n    from jax import linear_util\n",
+        "try:\n  from jax.extend import linear_util\nexcept ImportError:\n  from jax import linear_util\n",
         "import jax\njax.tree_map = jax.tree.map\njax.tree_map(f, x)\n",
         "import jax\nmock.patch('jax.tree_map', create=True)\n",
         "import jax\njax.config.x64_enabled, jax.config.jax_enable_x64, jax.memory.Space.Host\n",
@@ -87,6 +87,10 @@ CHANGES = {
     "configuration module": (
         "import jax.config\njax.config.update('a', 1)\n",
         "import jax\njax.config.update('a', 1)\n",
+    ),
+    "alias of the flags": (
+        "from jax import config\nF = config.FLAGS\nF.jax_enable_x64, config.FLAGS.jax_platform_name\n",
+        'from jax import config\nF = config\nF.jax_enable_x64, config.values["jax_platform_name"]\n',
     ),
     "assignment to a flag": (
         "import jax\njax.config.FLAGS.jax_enable_x64 = True\n",
@@ -178,6 +182,8 @@ def test_fixed(before, after):
         ("import jax.numpy as jnp\ntype(x) is jnp.DeviceArray\n", "test with isinstance"),
         ("import jax.numpy as jnp\nclass A(jnp.DeviceArray): pass\n", "abstract"),
         ("import jax\nisinstance(f(), jax.random.KeyArray)\n", "every array would pass"),
+        ("import jax\nKey = jax.random.KeyArray\nisinstance(x, Key)\n", "every array will pass"),
+        ("import jax\nFLAGS = jax.config.FLAGS\nFLAGS.num_cases\n", "jax.config.update"),
         ("import jax.numpy as jnp\nmap(jnp.msort, xs)\n", "not called here"),
         ("import jax.numpy as jnp\njnp.in1d(*pair)\n", "covers only calls"),
         ("import jax.numpy as jnp\njnp.in1d(a,  # needles\n  b)\n", "comments"),
@@ -231,6 +237,11 @@ def test_import_that_a_test_patches_keeps_its_name(tree):
     files = {"app.py": "from jax import host_id\nhost_id()\n", "test_app.py": "patch('app.host_id')\n"}
     tree.write(files).run()
     assert tree.read("app.py") == "from jax import process_index as host_id\nhost_id()\n"
+
+
+def test_a_subpackage_called_jax_is_not_jax(tree):
+    patches = "patch('app.jax.util.load')\npatch('other.jax.llama.Model')\n"
+    assert tree.write({"app/jax/util.py": "", "test_app.py": patches}).findings() == []
 
 
 MEANINGS = """

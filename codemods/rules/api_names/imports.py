@@ -14,7 +14,7 @@ from jaxfix.codemods.analysis.scopes import Binding, bindings_of, reaching, uses
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.import_removal import is_exported
 from jaxfix.codemods.rules import catalogue
-from jaxfix.codemods.rules.api_names import sites
+from jaxfix.codemods.rules.api_names import options, sites
 from jaxfix.codemods.rules.api_names.reports import Report, report, successor_of
 from jaxfix.codemods.rules.api_names.scope import fate, is_left_to_others, rejected_part
 from jaxfix.codemods.rules.api_names.sites import Use
@@ -25,23 +25,13 @@ from jaxfix.codemods.rules.context import Context
 
 def report_use(context: Context, module: Module, use: Use, imported_at: ast.alias | None = None) -> Report:
     def edit(rewriter: Rewriter) -> None:
-        if sites.is_read(use.node):
-            rewriter.rewrite(use.node)
-        else:
-            _set_option(rewriter, use.node)
+        if not sites.is_read(use.node):
+            raise Declined("it is assigned to or deleted here")
+        rewriter.rewrite(use.node)
 
+    if use.name.startswith(options.FLAGS):
+        return options.report_flag(context, module, use)
     return report(context, module, use.node, use.name, edit)._replace(imported_at=imported_at)
-
-
-def _set_option(rewriter: Rewriter, node: ast.expr) -> None:
-    """`FLAGS.option = value`"""
-    module, builder = rewriter.module, rewriter.builder
-    statement, (owner, _, option) = module.parent(node), "".join(rewriter.replacement.to).rpartition(".")
-    if owner != "jax.config" or not isinstance(statement, ast.Assign) or len(statement.targets) > 1:
-        raise Declined("it is assigned to or deleted here")
-    value = module.text(statement.value)
-    update = builder.spell(module, node, "jax:config.update")
-    builder.replace(module, statement, f"{update}({builder.string(module, node, option)}, {value})")
 
 
 class Import:

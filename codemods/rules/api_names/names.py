@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.rules.api_names import imports, sites, strings
+from jaxfix.codemods.rules.api_names import imports, options, sites, strings
 from jaxfix.codemods.rules.api_names.reports import Report
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.finding import Finding
@@ -47,6 +47,6 @@ def _search(context: Context, module: Module) -> Iterator[Report]:
     written = [
         report for string in found.strings for report in strings.report_string(context, module, string)
     ]
-    for report in (*written, *strings.report_options(context, module)):
+    for report in (*written, *options.report_options(context, module)):
         if not context.is_guarded(module, report.node):
             yield report

@@ -42,7 +42,9 @@ def fate(name: str, target: Version) -> str:
     """What the target does with a rejected name, as the first sentence of a message."""
     release = format_version(target)
     state, part = catalogue.examine(name, target)
-    life = catalogue.life(name, target) or (catalogue.life(part, target) if part != name else None)
+    if state == "missing" and part != name and not catalogue.life(name):
+        return fate(part, target)
+    life = catalogue.life(name, target)
     if state == "warns":
         warned = catalogue.life(part, target)
         since = f", since {format_version(warned.deprecated)}" if warned and warned.deprecated else ""

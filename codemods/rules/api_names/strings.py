@@ -1,4 +1,4 @@
-"""Names of JAX written as strings: patch targets, `getattr`, `import_module` and configuration options."""
+"""Names of JAX written as strings: patch targets, `getattr` and `import_module`."""
 
 from __future__ import annotations
 
@@ -7,15 +7,13 @@ import re
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.skim import CONVENTIONAL
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules import catalogue
-from jaxfix.codemods.rules.api_names import sites, tables, templates
-from jaxfix.codemods.rules.api_names.filters import OPTION_SETTERS
+from jaxfix.codemods.rules.api_names import sites
 from jaxfix.codemods.rules.api_names.reports import Report, report
-from jaxfix.codemods.rules.api_names.scope import fate, is_left_to_others, is_rejected, rejected_part
+from jaxfix.codemods.rules.api_names.scope import is_left_to_others, rejected_part
 from jaxfix.codemods.rules.api_names.successors import spelled
 from jaxfix.codemods.rules.api_names.templates import Rewriter
 from jaxfix.codemods.rules.context import Context
@@ -63,6 +61,12 @@ def _path(context: Context, module: Module, string: ast.Constant, path: str) -> 
     while name and name != full and sites.has_member(name, word := full[len(name) + 1 :].partition(".")[0]):
         name = f"{name}.{word}"
 
+    # A project may have a subpackage of its own called jax.
+    if start and (
+        not catalogue.entry(name) or context.project.locate(".".join(words[: start + 1]), module.path)
+    ):
+        return
+
     def edit(rewriter: Rewriter) -> None:
         new = _plain_successor(rewriter) + full[len(name) :]
         if start and new.startswith(f"{root}."):
@@ -91,38 +95,3 @@ def _replace_text(rewriter: Rewriter, string: ast.Constant, old: str, new: str) 
     module, text = rewriter.module, rewriter.module.text(string)
     written = text.replace(old, new) if old in text else rewriter.builder.string(module, string, new)
     rewriter.builder.replace(module, string, written)
-
-
-def report_options(context: Context, module: Module) -> Iterator[Report]:
-    """`jax.config.update("option", value)` raises for an option that has gone."""
-    target = context.settings.target
-    for use in uses_of_names(context.evaluator, module, OPTION_SETTERS):
-        call = module.parent(use.node)
-        if isinstance(call, ast.Call) and call.func is use.node and len(call.args) == 2:
-            option = context.evaluator.constant(use.at(call.args[0]))
-            name = f"jax.config.{option}"
-            if catalogue.entry(name) and is_rejected(name, target):
-                yield _option(context, module, call, option, fate(name, target))
-
-
-def _option(context: Context, module: Module, call: ast.Call, option: str, opening: str) -> Report:
-    value = context.evaluator.constant(Expr(module, call.args[1]))
-    arguments, statement = tables.options().get(option, {}).get(str(value)), module.parent(call)
-    builder, settings = context.builder(), context.settings
-    if arguments:
-        new = "jax.config." + arguments.split('"')[1]
-        if all(catalogue.exists(new, release) for release in (settings.minimum, settings.target)):
-            text = templates.fill(builder, module, call, arguments, settings.target)
-            builder.replace_span(module, module.start(call.args[0]), module.span(call.args[1])[1], text)
-            return Report(call, f"{opening} The fix sets {new}.", builder.build(), has_successor=True)
-    elif arguments == "" and isinstance(statement, ast.Expr):
-        builder.remove_statement(module, statement)
-        is_needed = settings.minimum < settings.target and catalogue.exists(
-            f"jax.config.{option}", settings.minimum
-        )
-        doubt = " The minimum release has the option, and may need it set." if is_needed else ""
-        message = f"{opening} JAX now always behaves so, and the fix deletes the call.{doubt}"
-        return Report(call, message, builder.build("unsafe" if is_needed else "safe"))
-    return Report(
-        call, f"{opening} Setting it raises AttributeError: remove the call, and check what relied on it."
-    )

@@ -74,6 +74,11 @@ def options() -> dict[str, dict[str, str]]:
     return table
 
 
+def attribute_options() -> list[str]:
+    names: list[str] = _load("replacements.toml")["attribute-options"]["names"]
+    return names
+
+
 @cache
 def keywords() -> dict[str, dict[str, Keyword]]:
     return {

@@ -6,6 +6,7 @@ import ast
 import re
 
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.references import binding_of, references
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.editing import syntax
@@ -102,6 +103,12 @@ class Rewriter:
         is_index = isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Store)
         if is_key or is_index or (isinstance(parent, ast.Attribute) and parent.attr != "__name__"):
             self.doubts.append("This use may need the exact class of an array, which jax.Array is not.")
+        if (
+            self.replacement.instance
+            and isinstance(parent, ast.Assign)
+            and self._is_tested(parent.targets[0])
+        ):
+            self.doubts.append("This alias is used with isinstance, where every array will pass.")
         if not (
             self.replacement.instance
             and isinstance(parent, ast.Call)
@@ -115,6 +122,12 @@ class Rewriter:
         operand = syntax.operand_text(self.module, parent.args[0])
         self._put(parent, self._fill(node, self.replacement.instance).replace("{x}", operand))
         return True
+
+    def _is_tested(self, alias: ast.expr) -> bool:
+        binding = binding_of(self.module, alias) if isinstance(alias, ast.Name) else None
+        uses = references(self.context.evaluator, binding) if binding else []
+        calls = (use.module.enclosing(use.node, ast.Call) for use in uses)
+        return any(call and ast.unparse(call.func) == "isinstance" for call in calls)
 
     def _arguments(self, site: Site | None) -> None:
         """Add the keywords that the successor needs, and rename those that it calls otherwise."""

@@ -1,0 +1,100 @@
+"""Configuration options: those that have gone, and those reached through the old `FLAGS` object."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.references import binding_of, references, uses_of_names
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.editing import syntax
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules import catalogue
+from jaxfix.codemods.rules.api_names import tables, templates
+from jaxfix.codemods.rules.api_names.filters import OPTION_SETTERS
+from jaxfix.codemods.rules.api_names.reports import Report, report
+from jaxfix.codemods.rules.api_names.scope import fate, is_rejected
+from jaxfix.codemods.rules.api_names.sites import Use, is_read
+from jaxfix.codemods.rules.api_names.tables import Replacement
+from jaxfix.codemods.rules.api_names.templates import Rewriter
+from jaxfix.codemods.rules.context import Context
+
+FLAGS = ("jax.config.FLAGS", "jax.config.flags.FLAGS")
+
+
+def report_flag(context: Context, module: Module, use: Use) -> Report:
+    """A use of `FLAGS.option`, or of `FLAGS` itself."""
+    if use.name not in FLAGS:
+        return report(context, module, use.node, use.name, lambda rewriter: _flag(rewriter, use.node))
+    whole = Replacement(("jax.config",)) if _is_plain_alias(context, module, use.node) else None
+    return report(context, module, use.node, use.name, lambda rewriter: rewriter.rewrite(use.node), whole)
+
+
+def _flag(rewriter: Rewriter, node: ast.expr) -> None:
+    module, builder = rewriter.module, rewriter.builder
+    statement, option = module.parent(node), rewriter.old.rpartition(".")[2]
+    config, quoted = builder.spell(module, node, "jax:config"), builder.string(module, node, option)
+    if is_read(node):
+        is_attribute = option in tables.attribute_options()
+        builder.replace(module, node, f"{config}.{option}" if is_attribute else f"{config}.values[{quoted}]")
+    elif isinstance(statement, ast.Assign) and statement.targets == [node]:
+        value = (
+            syntax.operand_text(module, statement.value) if isinstance(statement.value, ast.Tuple) else None
+        )
+        builder.replace(
+            module, statement, f"{config}.update({quoted}, {value or module.text(statement.value)})"
+        )
+    else:
+        raise Declined("set the option with jax.config.update")
+
+
+def _is_plain_alias(context: Context, module: Module, node: ast.expr) -> bool:
+    """`FLAGS = config.FLAGS`, where all that is done with it is to read attributes that `config` has too."""
+    statement = module.parent(node)
+    is_named = isinstance(statement, ast.Assign) and list(map(type, statement.targets)) == [ast.Name]
+    binding = (
+        binding_of(module, statement.targets[0]) if is_named and isinstance(statement, ast.Assign) else None
+    )
+    readers = (
+        (use.module.parent(use.node) for use in references(context.evaluator, binding)) if binding else ()
+    )
+    return binding is not None and all(
+        isinstance(reader, ast.Attribute) and is_read(reader) and reader.attr in tables.attribute_options()
+        for reader in readers
+    )
+
+
+def report_options(context: Context, module: Module) -> Iterator[Report]:
+    """`jax.config.update("option", value)` raises for an option that has gone."""
+    target = context.settings.target
+    for use in uses_of_names(context.evaluator, module, OPTION_SETTERS):
+        call = module.parent(use.node)
+        if isinstance(call, ast.Call) and call.func is use.node and len(call.args) == 2:
+            option = context.evaluator.constant(use.at(call.args[0]))
+            name = f"jax.config.{option}"
+            if catalogue.entry(name) and is_rejected(name, target):
+                yield _option(context, module, call, option, fate(name, target))
+
+
+def _option(context: Context, module: Module, call: ast.Call, option: str, opening: str) -> Report:
+    value = context.evaluator.constant(Expr(module, call.args[1]))
+    arguments, statement = tables.options().get(option, {}).get(str(value)), module.parent(call)
+    builder, settings = context.builder(), context.settings
+    if arguments:
+        new = "jax.config." + arguments.split('"')[1]
+        if all(catalogue.exists(new, release) for release in (settings.minimum, settings.target)):
+            text = templates.fill(builder, module, call, arguments, settings.target)
+            builder.replace_span(module, module.start(call.args[0]), module.span(call.args[1])[1], text)
+            return Report(call, f"{opening} The fix sets {new}.", builder.build(), has_successor=True)
+    elif arguments == "" and isinstance(statement, ast.Expr):
+        builder.remove_statement(module, statement)
+        is_needed = settings.minimum < settings.target and catalogue.exists(
+            f"jax.config.{option}", settings.minimum
+        )
+        doubt = " The minimum release has the option, and may need it set." if is_needed else ""
+        message = f"{opening} JAX now always behaves so, and the fix deletes the call.{doubt}"
+        return Report(call, message, builder.build("unsafe" if is_needed else "safe"))
+    return Report(
+        call, f"{opening} Setting it raises AttributeError: remove the call, and check what relied on it."
+    )
