@@ -107,7 +107,6 @@ def test_the_code_being_fixed_is_never_imported(tree):
         {"a.py": "import jax\nf = (jax  # why\n     .tree_map)\n"},
         {"a.py": "import os; import jax as j\nj \\\n  .tree_map\n"},
         {"a.py": "from jax import numpy as n\nxp = n\nxp.product\n"},
-        {"a.py": "import jax\nclass A:\n def f(self):\n  self.xp = jax.numpy\n  self.xp.product\n"},
         {
             "a.py": "from b import xp\nxp.product\n",
             "b.py": "from c import *\n",

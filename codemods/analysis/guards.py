@@ -77,7 +77,11 @@ class Guards:
         return any(
             (isinstance(node, ast.ImportFrom) and is_jax(node.module or ""))
             or (isinstance(node, ast.alias) and is_jax(node.name))
-            or (isinstance(node, ast.Name) and is_jax(self.evaluator.name(Expr(module, node))))
+            or (
+                isinstance(node, ast.Name)
+                and _is_read(node)
+                and is_jax(self.evaluator.name(Expr(module, node)))
+            )
             for statement in statements
             for node in ast.walk(statement)
         )
@@ -152,6 +156,10 @@ def _parts(test: Expr) -> Iterator[Expr]:
     return (
         test.at(node) for node in ast.walk(test.node) if isinstance(node, ast.Call | ast.Name | ast.Attribute)
     )
+
+
+def _is_read(node: ast.Name) -> bool:
+    return isinstance(node.ctx, ast.Load)
 
 
 def _caught(handler: ast.ExceptHandler) -> set[str]:

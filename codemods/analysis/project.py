@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +18,7 @@ from jaxfix.codemods.sources.errors import SourceError
 if TYPE_CHECKING:
     from jaxfix.codemods.analysis.module import Module
 
-_KEPT_CODE = 1_500_000  # bytes of source whose trees stay in memory between files
+_KEPT_CODE = 1_200_000  # bytes of source whose trees stay in memory between files
 _KEPT_SKIMS = 3_000
 _ROOT_DEPTH = 5
 
@@ -41,6 +42,7 @@ class Project:
         self._refused: dict[str, SourceError] = {}
         self._listings: dict[str, frozenset[str]] = {}
         self._locations: dict[tuple[str, str], str | None] = {}
+        self._forgotten = 0
         self._bases: dict[str, str] = {}
         self._search_paths: dict[str, list[str]] = {}
 
@@ -95,8 +97,12 @@ class Project:
         size = sum(len(module.code) for module in self._modules.values())
         while size > _KEPT_CODE:
             module = self._modules.pop(next(iter(self._modules)))
-            module.scopes.clear()  # the only cycle, so the tree is freed at once
+            module.scopes.clear()  # a cycle, which would keep the tree
             size -= len(module.code)
+            self._forgotten += len(module.code)
+        if self._forgotten > _KEPT_CODE:  # the command turns the collector off, and rules do leave cycles
+            self._forgotten = 0
+            gc.collect()
         if len(self.skims) > _KEPT_SKIMS:
             self.skims.clear()
             self._locations.clear()
@@ -161,7 +167,9 @@ class Project:
     def _outside_packages(self, folder: str) -> str:
         """All the folders of one package look up absolute names alike, and so share their answers."""
         if folder not in self._bases:
-            is_inner = "__init__.py" in self._listing(folder) and folder not in self.roots and folder != os.sep
+            is_inner = (
+                "__init__.py" in self._listing(folder) and folder not in self.roots and folder != os.sep
+            )
             self._bases[folder] = self._outside_packages(os.path.dirname(folder)) if is_inner else folder
         return self._bases[folder]
 

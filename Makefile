@@ -1,0 +1,52 @@
+PYTHON ?= python3
+VENVS ?= .venvs
+DEV = $(VENVS)/$(notdir $(PYTHON))
+
+DEMO = golden/nested-compute-on/first-call-hoisted/before \
+       golden/error-context-mesh/two-blocks-in-a-row/before \
+       golden/typed-collective/imported-unreduced-psum/before \
+       golden/rank1-block-shape/literal-block-and-grid/before
+
+.PHONY: demo test test-long test-jax lint docs benchmark tpu-compile
+
+# jaxfix exits with 1 when it finds something, which is the point here.
+demo: $(VENVS)/run/.ready
+	@$(VENVS)/run/bin/jaxfix --dry-run --target-jax 0.12.1 --tpu v5e $(DEMO); test $$? -eq 1
+
+test: $(DEV)/.ready
+	$(DEV)/bin/pytest -q -n auto $(PYTEST_ARGS)
+
+test-long: $(DEV)/.ready
+	HYPOTHESIS_PROFILE=long $(DEV)/bin/pytest -q -n auto -m hypothesis
+
+# The golden cases that hold for one release: make test-jax JAX=0.6.2
+test-jax: $(VENVS)/jax-$(JAX)/.ready
+	$(VENVS)/jax-$(JAX)/bin/pytest -q -n auto -m jax tests/test_golden.py
+
+lint: $(DEV)/.ready
+	$(DEV)/bin/ruff check .
+	$(DEV)/bin/ruff format --check .
+	$(DEV)/bin/mypy
+
+docs: $(VENVS)/run/.ready
+	$(VENVS)/run/bin/python tools/build_docs.py
+
+benchmark: $(VENVS)/benchmark/.ready
+	$(VENVS)/benchmark/bin/pip install -q --force-reinstall --no-deps .
+	$(VENVS)/benchmark/bin/python benchmarks/run.py
+
+tpu-compile: $(VENVS)/tpu/.ready
+	$(VENVS)/tpu/bin/python tools/compile_for_tpu.py
+
+$(VENVS)/run/.ready: INSTALL = -e .
+$(DEV)/.ready: INSTALL = -e ".[test,lint]"
+$(VENVS)/jax-$(JAX)/.ready: INSTALL = -e ".[test]" jax==$(JAX) jaxlib==$(JAX)
+$(VENVS)/benchmark/.ready: INSTALL = ".[benchmark]"
+$(VENVS)/tpu/.ready: INSTALL = -e . "jax[tpu]" absl-py
+
+$(VENVS)/%/.ready: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "jaxfix needs Python 3.11 or later: set PYTHON")'
+	@echo "Setting up $(@D)" >&2
+	@$(PYTHON) -m venv $(@D)
+	@$(@D)/bin/pip install -q $(INSTALL) >&2
+	@touch $@
