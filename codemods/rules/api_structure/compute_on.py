@@ -65,9 +65,17 @@ def _rewrite(context: Context, use: Expr, call: ast.Call, builder: FixBuilder) -
             raise Declined(
                 f'{option.value!r} is no compute type ("device_host" is the CPU, "device" the default)'
             )
+    region = module.statement(call)
+    if isinstance(parent, ast.withitem) and isinstance(region, ast.With):
+        inner = next((s for s in region.body if _is_placed_block(context, module, s)), None)
+        if isinstance(inner, ast.With) and placed_functions.split_round(
+            context, builder, module, region, inner
+        ):
+            return Remedy(
+                "Regions cannot nest, so the fix first splits this block round the inner one.", _CHANGED
+            )
     space = builder.spell(module, call, "jax:memory.Space.Device")
     placement = f"{use.text}(compute_type={kind.text}, out_memory_spaces={space})"
-    region = module.statement(call)
     if isinstance(parent, ast.withitem) and isinstance(region, ast.With):
         placed_functions.extract_block(context, builder, module, region, parent, placement)
         how = "moves the block into a placed function, which is traced on each call"
@@ -84,6 +92,13 @@ def _rewrite(context: Context, use: Expr, call: ast.Call, builder: FixBuilder) -
     if any(word in module.text(region) for word in ("pinned_host", "Space.Host")):
         return Remedy(f"{text} Check whether some should be in Space.Host.", _CHANGED, "unsafe")
     return Remedy(text, _CHANGED)
+
+
+def _is_placed_block(context: Context, module: Module, statement: ast.stmt) -> bool:
+    match statement:
+        case ast.With([ast.withitem(ast.Call(func))]):
+            return context.evaluator.name(Expr(module, func)) == _NAME
+    return False
 
 
 def _require_traceable(context: Context, decorator: Expr) -> None:

@@ -18,7 +18,11 @@ _WITH = re.compile(rb"with(?<!\wwith)[ (]((?:[^\r\n()\\#:]++|\\\r?\n|%b|\[[^\]]*
 _WITH_BRACKETS = re.compile(rb"with(?<!\wwith) ?\(([^:]*)\):")
 _CALL = re.compile(rb"([\w.]+)\s*%b" % _BRACKETS)
 _MODERN = re.compile(rb"(?:set|use|use_abstract)_mesh$")
-_ENTERED = re.compile(rb"(?i)enter_?context\(\s*[\w.]*mesh(?<!set_mesh)|mesh\.__enter__|@[\w.]*mesh\s")
+_OTHER_WAYS_IN = (
+    re.compile(rb"nter_?[cC]ontext\(\s*[\w.]*(?i:mesh)(?<!set_mesh)"),
+    re.compile(rb"\.__enter__\("),
+    re.compile(rb"@[\w.]*(?i:mesh)\s"),
+)
 _BARE = re.compile(rb"(?:^|,)\s*[\w.]++(?<![lL]ock)(?<!LOCK)\s*(?:,|$|as )")
 _RETURNED = re.compile(rb"return [\w.]*[mM]esh\b")
 _JIT = re.compile(rb"jit(?:\s*%b|\s*,(?:[^()]++|%b)*+)" % (_BRACKETS, _BRACKETS))
@@ -34,14 +38,21 @@ def may_enter_a_mesh(code: bytes) -> bool:
     if b"esh" not in code and b"ESH" not in code:
         return False
     returns_one = bool(_RETURNED.search(code))
-    for header in [*_WITH.findall(code), *_WITH_BRACKETS.findall(code)]:
+    for header in _headers(code):
         callees = [name for name in _CALL.findall(header) if not _MODERN.search(name)]
         rest = _CALL.sub(b"()", header)
         if b"mesh" in b" ".join([*callees, rest]).lower() or _BARE.search(rest):
             return True
         if returns_one and any(b"def %b(" % name.rpartition(b".")[2] in code for name in callees):
             return True
-    return (b"nter" in code or b"@" in code) and bool(_ENTERED.search(code))
+    return any(pattern.search(code) for pattern in _OTHER_WAYS_IN)
+
+
+def _headers(code: bytes) -> list[bytes]:
+    """What follows each `with` that starts a line. The others are prose."""
+    found = [*_WITH.finditer(code), *_WITH_BRACKETS.finditer(code)]
+    leads = (code[max(0, match.start() - 200) : match.start()].rstrip(b" \t") for match in found)
+    return [match[1] for match, lead in zip(found, leads, strict=True) if lead[-1:] in (b"", b"\n", b"\r")]
 
 
 def may_hold_a_mesh(skim: Skim, settings: Settings) -> bool:

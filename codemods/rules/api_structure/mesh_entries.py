@@ -68,8 +68,13 @@ def _entered(module: Module) -> Iterator[Expr]:
     for node in nodes:
         if isinstance(node, ast.IfExp):
             nodes += [node.body, node.orelse]
-        else:
+        elif not isinstance(node, ast.Call) or _may_make_a_mesh(module, last_word(node.func)):
             yield Expr(module, node)
+
+
+def _may_make_a_mesh(module: Module, callee: str) -> bool:
+    """Following every context manager would parse much of the project."""
+    return "mesh" in callee.lower() or f"def {callee}(".encode() in module.code
 
 
 def _kinds(context: Context, site: Expr, lazy: Lazy, depth: int) -> frozenset[Kind]:
@@ -116,7 +121,8 @@ def _kinds_of_parameter(context: Context, site: Expr, parameter: Binding, depth:
         ):
             return frozenset({"mesh" if _JAX_MESH.fullmatch(getattr(named, "name", "")) else "other"})
     by_name = _kinds_by_name(context, site, parameter.name)
-    is_worth_asking = depth and b"esh" in module.code and isinstance(parameter.statement, FunctionNode)
+    is_settled = by_name == {"mesh"} and "jax.sharding" in skim_of(context.project, module.path).prefixes
+    is_worth_asking = depth and not is_settled and isinstance(parameter.statement, FunctionNode)
     calls = callers(evaluator, module, parameter.statement).invocations if is_worth_asking else []  # type: ignore[arg-type]
     given = [call.frame.arguments[parameter.name] for call in calls if parameter.name in call.frame.arguments]
     sites = [(value if isinstance(value, Expr) else site, value) for value in given]

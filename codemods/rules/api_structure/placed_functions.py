@@ -39,7 +39,7 @@ def extract_block(
     results = [] if returns else _results(context, module, block, written)
     if not returns and not results:
         raise Declined("nothing that the block computes is used")
-    name, names = fresh_name(module, "placed" if scope.parent else "_placed"), ", ".join(results)
+    name, names = _name_for(module, block), ", ".join(results)
     indent, inner = module.indentation(block), module.indentation(body[0])
     final = f"return {name}()" if returns else f"{names} = {name}()"
     if others := [module.text(other.context_expr) for other in block.items if other is not item]:
@@ -47,10 +47,33 @@ def extract_block(
     (start, end), below = module.lines_span(block), start_with_comments(module, body[0])
     comments = re.findall(r"[ \t]*#[^\r\n]*", module.code[module.span(item.context_expr)[1] : below].decode())
     defaults = _defaults(_carried_in(module, body, written, results))
-    head = f"{indent}@{placement}{''.join(comments)}\n{indent}def {name}({defaults}):\n"
+    is_set_off = block is module.block_of(block)[0] or start_with_comments(module, block) < start
+    head = (
+        "\n" * (not is_set_off)
+        + f"{indent}@{placement}{''.join(comments)}\n{indent}def {name}({defaults}):\n"
+    )
     lines = module.code[below:end].decode().rstrip("\r\n") + "\n"
     tail = ("" if returns else f"{inner}return {names}\n") + f"\n{indent}{final}\n"
     builder.replace_span(module, start, end, head + lines + tail)
+
+
+def split_round(
+    context: Context, builder: FixBuilder, module: Module, outer: ast.With, inner: ast.With
+) -> bool:
+    """Close a block before one nested in it and reopen it after, if only arrays would cross."""
+    evaluator, index = context.evaluator, outer.body.index(inner)
+    _require_movable(context, module, outer.body)
+    is_plain = all(isinstance(s, ast.Assign | ast.AugAssign) for s in outer.body[:index])
+    values = (evaluator.bound_value(binding) for binding in _written(module, outer.body))
+    if not is_plain or len(outer.items) > 1 or any(static_values.is_static(evaluator, v) for v in values):
+        return False
+    (start, _), below = module.lines_span(outer), start_with_comments(module, outer.body[0])
+    first, last = start_with_comments(module, inner), module.lines_span(inner)[1]
+    text = syntax.reindented(module, first, last, module.indentation(inner), module.indentation(outer))
+    reopening = module.code[start:below].decode() if inner is not outer.body[-1] else ""
+    kept = module.code[start:first].decode() if index else ""
+    builder.replace_span(module, start, last, kept + text + reopening)
+    return True
 
 
 def close_over_parameters(
@@ -77,6 +100,16 @@ def close_over_parameters(
     builder.replace_span(
         module, module.line_starts[decorator.lineno - 1], module.line_starts[decorator.end_lineno or 0], ""
     )
+
+
+def _name_for(module: Module, block: ast.With) -> str:
+    """The blocks of one scope are rewritten in the same pass, and must not all choose the same name."""
+    scope, names = scope_of(module, block), list[str]()
+    for other in module.statements_with("with", ast.With):
+        is_earlier = other.lineno <= block.lineno and scope_of(module, other) is scope
+        if other is block or (is_earlier and "compute_on" in module.text(other.items[0].context_expr)):
+            names.append(fresh_name(module, "placed" if scope.parent else "_placed", names))
+    return names[-1]
 
 
 def _defaults(names: list[str]) -> str:

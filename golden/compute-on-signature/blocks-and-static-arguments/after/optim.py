@@ -6,6 +6,7 @@ from jax.experimental.compute_on import compute_on
 @jax.jit
 def update(weight, grad, second):
     grad = jnp.tanh(grad)
+
     @compute_on(compute_type="device_host", out_memory_spaces=jax.memory.Space.Device)
     def placed(second=second):
         # The state is large.
@@ -16,6 +17,29 @@ def update(weight, grad, second):
 
     second, direction = placed()
     return weight - direction, second
+
+
+@jax.jit
+def squash(x):
+    @compute_on(compute_type="device_host", out_memory_spaces=jax.memory.Space.Device)
+    def placed_2():
+        y = jnp.exp(x)
+        return y
+
+    y = placed_2()
+
+    @compute_on(compute_type="device", out_memory_spaces=jax.memory.Space.Device)
+    def placed_3(y=y):
+        y = jnp.tanh(y)
+        return y
+
+    y = placed_3()
+
+    @compute_on(compute_type="device_host", out_memory_spaces=jax.memory.Space.Device)
+    def placed_4():
+        return jnp.sqrt(y)
+
+    return placed_4()
 
 
 class Scaler:

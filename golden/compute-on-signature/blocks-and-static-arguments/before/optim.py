@@ -14,6 +14,15 @@ def update(weight, grad, second):
     return weight - direction, second
 
 
+@jax.jit
+def squash(x):
+    with compute_on("device_host"):
+        y = jnp.exp(x)
+        with compute_on("device"):
+            y = jnp.tanh(y)
+        return jnp.sqrt(y)
+
+
 class Scaler:
     def __init__(self, floor):
         self.floor = floor
