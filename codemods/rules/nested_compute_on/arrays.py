@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from jaxfix.codemods.analysis.calls import invocations, targets
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.references import callers
+from jaxfix.codemods.analysis.references import callers, uses_of_names
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_for, uses_of
 from jaxfix.codemods.analysis.values import Call, Entries, Expr, External, Frame, Items, Lazy, Unknown
 from jaxfix.codemods.rules.context import Context
@@ -197,6 +197,14 @@ def is_all_device(spaces: Spaces) -> bool:
 
 def mentions_host(module: Module) -> bool:
     return bool(_HOST.search(module.code))
+
+
+def parks_arrays(context: Context, module: Module) -> bool:
+    """Whether a module moves arrays to host memory, which its users may then pass back to it."""
+    uses = uses_of_names(context.evaluator, module, ["jax.device_put"]) if mentions_host(module) else []
+    calls = (module.parent(use.node) for use in uses)
+    places = [place for call in calls if isinstance(call, ast.Call) for place in call.args[1:]]
+    return may_be_in_host_memory(context, *(Expr(module, place) for place in places))
 
 
 def may_be_in_host_memory(context: Context, *sources: Expr) -> bool:

@@ -14,6 +14,7 @@ from jaxfix.codemods.rules.nested_compute_on.arrays import (
     defaulted,
     is_only_an_operand,
     may_be_in_host_memory,
+    parks_arrays,
     spaces_of,
 )
 from jaxfix.codemods.rules.nested_compute_on.drafts import Draft, call_line, contains, means_the_same, shifted
@@ -209,6 +210,13 @@ class _Hoister:
         reads = [self.site.at(use) for parameter in parameters for use in uses_of(parameter)[:1]]
         if part.outputs and may_be_in_host_memory(self.context, *values, *reads):
             raise Declined("a host array would be forced into device memory")
+        meets_a_parameter = any(
+            given.arg in live - set(part.outputs) for given in parameters_of(self.function)
+        )
+        if part.outputs and meets_a_parameter and parks_arrays(self.context, self.module):
+            raise Declined(
+                "its parameters may be host arrays, which would meet others forced into device memory"
+            )
 
     @property
     def _static(self) -> set[str]:

@@ -6,10 +6,10 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.calls import Invocation
+from jaxfix.codemods.analysis.calls import Invocation, invocations
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import binding_of, callers, references
-from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
+from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, uses_of
 from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function, Lazy
 from jaxfix.codemods.rules.nested_compute_on.arrays import defaulted
 from jaxfix.codemods.rules.nested_compute_on.drafts import contains
@@ -27,7 +27,7 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
     conflicts,
     decorations,
 )
-from jaxfix.codemods.rules.nested_compute_on.regions import Region, under
+from jaxfix.codemods.rules.nested_compute_on.regions import Region, is_private, under
 
 _MOST_CALLERS = 40
 
@@ -201,10 +201,16 @@ def _calls_round(graph: Graph, region: Region) -> list[Invocation]:
     functions = [function_of(region.module, region.marker.node)]
     if isinstance(region.node, ast.FunctionDef) and not region.placement.is_new:
         functions.append(region.node)
-    found = (
-        callers(graph.evaluator, region.module, function).invocations for function in functions if function
-    )
-    return [run for runs in found for run in runs[:_MOST_CALLERS]]
+    return [run for f in functions if f for run in _calls_of(graph, region.module, f)[:_MOST_CALLERS]]
+
+
+def _calls_of(graph: Graph, module: Module, function: FunctionNode) -> list[Invocation]:
+    binding = binding_of(module, function)
+    if binding is None or not is_private(binding):
+        return callers(graph.evaluator, module, function).invocations
+    calls = (node for use in uses_of(binding) for node in module.ancestors(use) if isinstance(node, ast.Call))
+    runs = (run for call in calls for run in invocations(graph.evaluator, Expr(module, call)))
+    return [run for run in runs if run.function.node is function]
 
 
 def _in_call(graph: Graph, region: Region, frame: Frame) -> Iterator[Nesting]:

@@ -51,6 +51,8 @@ def regions_from(context: Context, module: Module) -> Iterator[Region]:
     pending = uses_of_names(context.evaluator, module, NAMES)
     seen: set[ast.AST] = set()
     for use in pending:
+        if isinstance(use.module.parent(use.node), ast.Attribute):
+            continue  # the module of that name
         region = next(filter(None, (region_at(context, use.at(node)) for node in _outwards(use))), None)
         if region and region.marker.node not in seen:
             seen.add(region.marker.node)
@@ -102,11 +104,11 @@ def _uses(context: Context, module: Module, shorthand: ast.AST) -> list[Expr]:
             Expr(module, n) for n in found if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Load)
         ]
     binding = binding_of(module, shorthand)
-    return uses_anywhere(context, binding) if binding else []
+    if binding and is_private(binding):
+        return [Expr(module, use) for use in uses_of(binding)]
+    return references(context.evaluator, binding) if binding else []
 
 
-def uses_anywhere(context: Context, binding: Binding) -> list[Expr]:
-    """A private name is looked for in its own module only, which spares a scan of the project."""
-    if binding.name.startswith("_") and binding.scope.parent is None:
-        return [Expr(binding.module, use) for use in uses_of(binding)]
-    return references(context.evaluator, binding)
+def is_private(binding: Binding) -> bool:
+    """Such a name is followed in its own module only, which spares a scan of the project."""
+    return binding.name.startswith("_") and binding.scope.parent is None
