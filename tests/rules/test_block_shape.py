@@ -171,6 +171,11 @@ def test_an_assertion_gives_the_length_and_dtype():
     assert changed(source) == ["spec = pl.BlockSpec((512,), lambda i: (i,))", "steps = 2"]
 
 
+def test_a_grid_from_divmod():
+    source = call(grid="divmod(len(x), 100)").replace("steps =", "steps, rest =")
+    assert "grid=(pl.cdiv(x.shape[0], 128),)" in changed(source)[-1]
+
+
 def test_a_count_of_steps_with_another_use_stays():
     source = call(grid="x.size // 100").replace("return ", "return steps, ")
     assert "grid=(pl.cdiv(x.size, 128),)" in changed(source)[-1]
@@ -204,6 +209,7 @@ def test_a_size_with_no_other_use_is_edited_where_it_is_set(definition, size, ne
     [
         "assert LENGTH % B == 0",
         "LENGTH = 10 * B",
+        call("B", extra=", backend='triton'").replace("run", "other"),
         call("B", kernel="center").replace("run", "other"),
         call("B", grid="1", index="(0,)").replace("run", "other"),
     ],
@@ -214,6 +220,11 @@ def test_a_constant_with_another_use_stays(other):
         "spec = pl.BlockSpec((TPU_B,), lambda i: (i,))",
         "steps = pl.cdiv(x.size, TPU_B)",
     ]
+
+
+def test_a_default_is_mended_even_if_every_caller_in_sight_overrides_it():
+    source = call("block").replace("run(x)", "run(x, block=100)") + "run(x, 300)\nrun(x, block=256)\n"
+    assert changed(source) == ["def run(x, block=128):", "run(x, 512)"]
 
 
 def test_an_attribute_that_unknown_objects_may_have_stays():

@@ -87,6 +87,11 @@ RESIZABLE = [
         "@pl.when(pl.program_id(0) == 0)\ndef _():\n    t[0], t[1] = jnp.inf, -jnp.inf\n"
         "t[0] = jnp.minimum(t[0], x[...].min())\nt[1] = jnp.maximum(t[1], x[...].max())\no[0] = t[1] - t[0]",
     ),
+    (
+        "fixed",
+        "@pl.when(pl.program_id(0) == 0)\ndef _():\n    for j in range(2):\n        t[j] = 0.0\n"
+        "for k in range(2):\n    t[k] += jnp.sum(x[...] * k)\no[0] = t[1]",
+    ),
     ("fixed", CLEAR + "t[...] += x[...]\n" + LAST.format("N // B - 1", "jnp.sum(t[...])")),
     ("open", ZERO + "o[0] += jnp.sum(jnp.where(position() < s[1], x[...], 0.0))"),
     ("open", ZERO + "o[0] += jnp.sum(((position() < s[1]) & (x[...] > 0)).astype(jnp.float32))"),

@@ -44,6 +44,8 @@ def blocks_on(launch: Launch, index: int) -> list[Block]:
 def read_axis(shapes: Shapes, launch: Launch, index: int) -> Axis:
     if not launch.is_complete or launch.grid is None or launch.scratch is None or index >= len(launch.grid):
         raise Declined("the call's grid, specs or scratch shapes cannot all be resolved")
+    if Arguments(shapes, launch.site).is_for_gpu():
+        raise Declined("a GPU kernel cannot take a ragged block")
     blocks, steps = blocks_on(launch, index), launch.grid[index]
     size = _common_size(blocks)
     lengths = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from jaxfix.codemods.rules.block_shape.tracing import Traced
 
 DEEPEST_CALLER = 4
 _MOST_CONTEXTS, _MOST_USES = 32, 64
+_SIZE_WORDS = re.compile(r"(?i)block|blk|tile|chunk")
 
 
 class Context(NamedTuple):
@@ -40,6 +42,7 @@ class Contexts:
             return [Context()]
         if (function, depth) not in self._contexts:
             found = list(dict.fromkeys(self._chains(module, function, depth)))
+            found += self._with_unused_defaults(function, found)
             self._contexts[function, depth] = found[:_MOST_CONTEXTS] + [Context()] * (
                 len(found) > _MOST_CONTEXTS
             )
@@ -64,6 +67,22 @@ class Contexts:
                     yield Context(frame, outer.is_vmapped or is_vmapped)
         elif known.escapes:
             yield Context()
+
+    def _with_unused_defaults(self, function: FunctionNode, found: list[Context]) -> list[Context]:
+        """Outside code may rely on a public function's default block size, though no caller in sight does."""
+        frames = [context.frame for context in found if context.frame and context.frame.site]
+        if not frames or getattr(function, "name", "_").startswith("_"):
+            return []
+        defaults = self.evaluator.frame(frames[0].function, Call(frames[0].function)).arguments
+        unused = {
+            name: default
+            for name, default in defaults.items()
+            if _SIZE_WORDS.search(name)
+            and type(self.evaluator.constant(default)) is int
+            and all(frame.arguments.get(name) != default for frame in frames)
+        }
+        frame = Frame(frames[0].function, {**frames[0].arguments, **unused}, frames[0].site)
+        return [found[0]._replace(frame=frame)] if unused else []
 
     def _entered(self, call: Invocation, outer: Context) -> Context:
         """Under `vmap` or `shard_map` a function sees other shapes than those that were passed."""

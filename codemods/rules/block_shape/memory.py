@@ -169,6 +169,8 @@ class Memory:
 
     def _accumulate(self, ref: Ref, slot: str, fold: Fold) -> None:
         start = ref.starts.get(slot) or ref.starts.get("")
+        if start is None and any(not each.fold for each in ref.starts.values()):
+            start = Tensor()  # set by a loop, whose counter cannot be matched with this one
         if self._position:
             raise Declined(MIXES)
         if self._phase == "first" and fold.total is None and not _merges(ref, slot):

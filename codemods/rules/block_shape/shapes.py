@@ -128,6 +128,10 @@ class Shapes:
         if (measured := self.measured(origin)) and not isinstance(self.evaluator.constant(origin.expr), int):
             array, is_size = self.array(measured), getattr(node, "attr", "") == "size"
             return array.elements if is_size else array.extent(origin.path[0] if origin.path else 0)
+        match node, origin.path:
+            case ast.Call(ast.Name("divmod"), [left, right]), (int(index),):
+                pair = self.size(origin.at(left)), self.size(origin.at(right))
+                return ARITHMETIC[ast.Mod if index else ast.FloorDiv](*pair)
         match None if origin.path else node:
             case ast.BinOp(left, kind, right) if type(kind) in ARITHMETIC:
                 return ARITHMETIC[type(kind)](self.size(origin.at(left)), self.size(origin.at(right)))
