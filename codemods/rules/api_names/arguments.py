@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import ast
+import re
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.values import Expr
 
 PARTIALS = frozenset(
     {"functools.partial", "jax.tree_util.Partial", "jax.partial", "jax.util.partial", "jax._src.util.partial"}
+)
+_PURE = re.compile(
+    r"jax\.numpy\.(?!save|load)\w+|math\.\w+|numpy\.(array|asarray|finfo)|builtins\.(float|int|len)"
 )
 
 
@@ -36,12 +41,19 @@ def call_of(evaluator: Evaluator, function: Expr) -> Site | None:
     return Site(parent, is_partial=True) if is_partial else None
 
 
-def is_inert(node: ast.expr) -> bool:
+def is_inert(evaluator: Evaluator, module: Module, node: ast.expr) -> bool:
     """Whether an argument can be left out, or evaluated at another time, without any effect."""
-    effects = ast.Call | ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom
-    return not any(isinstance(inner, effects) for inner in ast.walk(node))
+    for inner in ast.walk(node):
+        if isinstance(inner, ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom):
+            return False
+        if isinstance(inner, ast.Call) and not _PURE.fullmatch(evaluator.name(Expr(module, inner.func))):
+            return False
+    return True
 
 
-def keeps_effects(before: list[ast.expr], after: list[ast.expr]) -> bool:
+def keeps_effects(
+    evaluator: Evaluator, module: Module, before: list[ast.expr], after: list[ast.expr]
+) -> bool:
     """Whether arguments that may have effects are still evaluated, once each and in the same order."""
-    return [node for node in before if not is_inert(node)] == [node for node in after if not is_inert(node)]
+    active = [node for node in before if not is_inert(evaluator, module, node)]
+    return active == [node for node in after if node in active]

@@ -10,7 +10,7 @@ from jaxfix.codemods.analysis.skim import Skim
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules import catalogue
 from jaxfix.codemods.rules.api_names import scanning, tables
-from jaxfix.codemods.rules.api_names.scope import is_left_to_others, is_rejected, rejected_part
+from jaxfix.codemods.rules.api_names.scope import is_rejected, rejected_part
 from jaxfix.codemods.rules.api_structure import HANDLED
 from jaxfix.codemods.rules.catalogue import parameters as signatures
 from jaxfix.codemods.rules.settings import Settings
@@ -106,7 +106,7 @@ def _is_key(code: bytes, keyword: str) -> bool:
 @cache
 def losses(name: str, target: Version) -> Losses | None:
     now = signatures.signature(name, target)
-    if now is None or catalogue.state(name, target) != "works" or is_left_to_others(name):
+    if now is None or catalogue.state(name, target) != "works" or name in HANDLED:
         return None
     history = signatures.history(name)
     others = [signature for _, signature in history if signature]

@@ -151,7 +151,7 @@ class Rebinding:
             raise Declined(f"{argument.parameter} has no successor for this value. {row.advice}".rstrip(". "))
         if text is row.otherwise and row.unsafe:
             self.doubts.append(row.advice)
-        if "{}" not in text and not is_inert(argument.value):
+        if "{}" not in text and not is_inert(self.context.evaluator, self.module, argument.value):
             self.doubts.append(f"The value of {argument.parameter} is no longer evaluated.")
         self.steps.append(
             f"replaces {argument.parameter}" if text else f"drops {argument.parameter}, which has no effect"
@@ -226,7 +226,9 @@ class Rebinding:
         ):
             raise Declined("the arguments must change places, which would part them from their comments")
         moved = [argument for argument in order if isinstance(argument, Argument)]
-        if not keeps_effects([a.value for a in arguments], [a.value for a in moved]):
+        if not keeps_effects(
+            self.context.evaluator, self.module, [a.value for a in arguments], [a.value for a in moved]
+        ):
             self.doubts.append("The arguments are evaluated in another order.")
         texts = [argument if isinstance(argument, str) else self._spell(argument) for argument in order]
         texts[len(arguments) - 1 :] = [", ".join(texts[len(arguments) - 1 :])]

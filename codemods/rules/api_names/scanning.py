@@ -15,7 +15,7 @@ _STRING = (
     rb'"(?:[^"\\\n]++|\\.)*+"|'
     rb"'(?:[^'\\\n]++|\\.)*+'"
 )
-_PROSE = re.compile(rb"""^(?:\"\"\"|''')|://|\w \w+ \w""")
+_PROSE = rb"""^(?:\"\"\"|''')|://|\w \w+ \w"""
 _ALIAS_AFTER = re.compile(rb"\s+as\s+(\w+)")
 _ALIAS_BEFORE = re.compile(rb"(\w+)(?:[ \t]*:[^=\r\n]*)?[ \t]*=[ \t(]*[\w.]*$")
 _LOOK_BACK = 120
@@ -45,7 +45,7 @@ def without_prose(code: bytes) -> bytes:
         text, prefix = match[0], code[max(0, match.start() - 2) : match.start()].lower()
         if text.startswith(b"#"):
             return b""
-        return text if b"f" in prefix or b"t" in prefix or not _PROSE.search(text) else b'""'
+        return text if b"f" in prefix or b"t" in prefix or not re.search(_PROSE, text) else b'""'
 
     return _comments_and_strings().sub(kept, code)
 

@@ -115,7 +115,7 @@ class Rewriter:
             and ast.unparse(parent.func) == "isinstance"
         ):
             return False
-        if holder is not parent or not is_inert(parent.args[0]):
+        if holder is not parent or not is_inert(self.context.evaluator, self.module, parent.args[0]):
             raise Declined(
                 "every array would pass; test jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key) too"
             )
@@ -182,7 +182,9 @@ class Rewriter:
 
         text = _ARGUMENT_FIELD.sub(field, self._fill(call.func, template))
         self._put(call, text, is_bracketed=bool(_ARGUMENT_FIELD.fullmatch(template)))
-        if not keeps_effects(list(map(_value, syntax.arguments_of(call))), written):
+        if not keeps_effects(
+            self.context.evaluator, self.module, list(map(_value, syntax.arguments_of(call))), written
+        ):
             self.doubts.append("An argument that may have an effect is evaluated later, or not at all.")
 
     def _delete(self, call: ast.Call) -> None:

@@ -1,9 +1,10 @@
 """Which names each JAX release has. The data is generated: docs/catalogue.md gives its format.
 
-Nothing is parsed up front. A look-up searches the text for one section, and then for one line.
+Nothing is parsed up front. A look-up bisects the text for one section, and searches that for one line.
 """
 
 import os
+from bisect import bisect_left
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -134,13 +135,21 @@ def _timeline(text: str) -> Timeline:
 @cache
 def _section(namespace: str) -> _Section | None:
     data = _data("private.txt" if is_private(namespace) else "public.txt")
-    start = data.find(f"\n[{namespace}]".encode())
-    if start < 0:
+    wanted = namespace.encode()
+    place = bisect_left(range(len(data)), wanted, key=lambda offset: _header_after(data, offset)[1])
+    start, found = _header_after(data, place)
+    if found != wanted:
         return None
     body = data.index(b"\n", start + 1)
     end = data.find(b"\n[", body)
     importable, complete = f"{data[start:body].decode()}\t\t".split("\t")[1:3]
     return _Section(_timeline(importable), _timeline(complete), data[body : end + 1 or None])
+
+
+def _header_after(data: bytes, offset: int) -> tuple[int, bytes]:
+    """Where the next section starts, and its name. Past the last one, a name that sorts after any other."""
+    start = data.find(b"\n[", offset)
+    return (start, data[start + 2 : data.index(b"]", start)]) if start >= 0 else (start, b"~")
 
 
 @cache

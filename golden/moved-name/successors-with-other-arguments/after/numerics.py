@@ -1,5 +1,5 @@
 import jax.numpy as jnp
-from jax.scipy.special import sph_harm
+from jax.scipy.special import sph_harm_y
 
 
 def is_stop_word(tokens, stop_words):
@@ -11,4 +11,4 @@ def column_medians(table):
 
 
 def dipole(azimuth, polar):
-    return sph_harm(jnp.array([0]), jnp.array([1]), azimuth, polar, n_max=1).real
+    return sph_harm_y(jnp.array([1]), jnp.array([0]), polar, azimuth, n_max=1).real
