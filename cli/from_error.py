@@ -10,7 +10,6 @@ from jaxfix.cli.errors import UsageError
 from jaxfix.codemods.analysis.crash import Crash
 from jaxfix.codemods.analysis.crash_log import read_crashes
 from jaxfix.codemods.analysis.crash_places import FrameMatcher
-from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.inspection import Task
 from jaxfix.codemods.pipeline import Migration, Plan
@@ -24,7 +23,7 @@ _KEY_LENGTH, _QUOTED_LENGTH = 240, 120
 class Log:
     def __init__(self, name: str, plan: Plan) -> None:
         self._plan = plan
-        self._project = Project(plan.roots, plan.given, plan.size_limit)
+        self._project = plan.project()
         self._matcher = FrameMatcher(self._project, plan.selection)
         self._is_cut = False
         self._tasks = {crash: list(self._tasks_for(crash)) for crash in self._recognised(name)}

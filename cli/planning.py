@@ -6,7 +6,6 @@ import os
 from collections.abc import Mapping, Sequence
 
 from jaxfix.cli.configuration import Configuration
-from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.inspection import Task
 from jaxfix.codemods.pipeline import Plan
@@ -44,7 +43,7 @@ def plan_paths(
 
 def _tasks_beyond(plan: Plan) -> list[Task]:
     """A fault in a selected file may be found only from a module that it imports."""
-    project = Project(plan.roots, plan.given, plan.size_limit)
+    project = plan.project()
     crossing = frozenset(name for name, rule in RULES.items() if rule.crosses_modules)
     tasks: dict[Task, None] = {}
     for path, settings in plan.selection.items():

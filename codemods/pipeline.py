@@ -58,6 +58,9 @@ class Plan(NamedTuple):
     jobs: int = 1
     size_limit: int = DEFAULT_SIZE_LIMIT
 
+    def project(self) -> Project:
+        return Project(self.roots, self.given, self.size_limit, [task.path for task in self.tasks])
+
 
 class Change(NamedTuple):
     before: Document
@@ -84,7 +87,7 @@ class Migration:
         self._first_inspections = dict(self._inspections)
 
     def _start(self, inspections: dict[Task, Inspection]) -> None:
-        self.project = Project(self.plan.roots, self.plan.given, self.plan.size_limit)
+        self.project = self.plan.project()
         self.changes: dict[str, Change] = {}
         self.choices: dict[Identity, Choice] = {}
         self.fixed: list[Finding] = []  # each with the fix that was applied, placed in the original files

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -34,9 +34,11 @@ class Project:
         roots: Sequence[str],
         overlay: Mapping[str, Document] | None = None,
         size_limit: int = DEFAULT_SIZE_LIMIT,
+        selected: Collection[str] = (),
     ) -> None:
         self.roots, self.size_limit = tuple(roots), size_limit
         self.overlay = overlay or {}  # contents that differ from what is on disk
+        self._selected = selected  # part of the project even where a search would skip them
         self.skims: dict[str, object] = {}
         self._modules: dict[str, Module] = {}
         self._refused: dict[str, SourceError] = {}
@@ -48,7 +50,7 @@ class Project:
 
     def with_overlay(self, overlay: Mapping[str, Document]) -> Project:
         """The project after some files have changed in memory."""
-        project = Project(self.roots, overlay, self.size_limit)
+        project = Project(self.roots, overlay, self.size_limit, self._selected)
         project._listings = self._listings
         return project
 
@@ -134,7 +136,9 @@ class Project:
 
     @cached_property
     def files(self) -> list[str]:
-        return sorted({path for root in self.roots for path in discovery.walk(root)} | self.overlay.keys())
+        return sorted(
+            {path for root in self.roots for path in discovery.walk(root)} | {*self.overlay, *self._selected}
+        )
 
     def importers(self, path: str, word: str = "") -> list[str]:
         """The files that import a module, or bind a package above it, and that contain a word."""

@@ -1,0 +1,95 @@
+"""What the README and docs/ show is what the product does."""
+
+import os
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness import Tree
+from samples import calls
+
+from jaxfix.cli.main import main
+from jaxfix.cli.options import KEYS
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language, pages=PAGES):
+    return [
+        block for page in pages for block in re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())
+    ]
+
+
+COMMANDS = sorted({re.sub(r" +#.*", "", line) for block in blocks("sh") for line in block.splitlines()})
+
+
+@pytest.mark.parametrize("line", [line for line in COMMANDS if re.search(r"(^|\| )jaxfix\b", line)])
+def test_commands_of_jaxfix_run(tree, line):
+    arguments = shlex.split(line.rpartition("| ")[2].partition(" > ")[0])[1:]
+    if "--verify" in arguments:
+        arguments[arguments.index("--verify") + 1] = "true"
+    run = tree.write({"src/a.py": calls(1), "job.log": ""}).run(*arguments, jax=None)
+    assert run.status in (0, 1), run.stderr
+
+
+@pytest.mark.parametrize("line", [line for line in COMMANDS if line.startswith("make ")])
+def test_make_targets_exist(line):
+    assert subprocess.run([*shlex.split(line), "--dry-run"], cwd=ROOT, capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize("table", [block for block in blocks("toml") if "[tool.jaxfix]" in block])
+def test_settings_are_accepted(tree, table):
+    assert tree.write({"pyproject.toml": table, "a.py": ""}).run(jax=None).status == 0
+
+
+def test_the_api_example_runs(tree, monkeypatch):
+    monkeypatch.chdir(tree.write({"a.py": calls(1)}).root)
+    (example,) = blocks("python", [ROOT / "docs" / "api.md"])
+    namespace = {}
+    exec(example, namespace)
+    assert "jax.lax.psum" in namespace["report"].diff
+
+
+def test_the_installed_package_prints_the_readmes_diff(tmp_path):
+    """`pip install .`, and then what `make demo` runs, outside the checkout."""
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(ROOT, source, symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, source], check=True
+    )
+    assert {path.name.partition("-")[0] for path in site.iterdir()} == {"bin", "jaxfix"}
+    for folder in ("cli", "codemods"):
+        assert Tree(site / "jaxfix" / folder).files() == Tree(ROOT / folder).files()
+    recipe = subprocess.check_output(["make", "-s", "--dry-run", "demo"], cwd=source, text=True)
+    arguments = re.search(r"bin/jaxfix (.*);", recipe)[1].split()
+    environment = os.environ | {"PYTHONPATH": str(site)}
+    demo = subprocess.run(
+        [site / "bin/jaxfix", *arguments], cwd=source, env=environment, capture_output=True, text=True
+    )
+    assert demo.returncode == 1 and demo.stdout.count("+++ b/") == 4, demo.stderr
+    shown = blocks("diff", [ROOT / "README.md"])
+    assert shown and all(re.sub(r"(?m)^$(?=\n)", " ", diff) in demo.stdout for diff in shown)
+
+
+def test_rule_pages_are_up_to_date():
+    pages = runpy.run_path(str(ROOT / "tools" / "build_docs.py"))["pages"]()
+    assert Tree(ROOT / "docs" / "rules").files() == {name: text.encode() for name, text in pages.items()}
+
+
+def test_every_option_is_documented():
+    manual = (ROOT / "docs" / "command.md").read_text()
+    names = {parameter.opts[-1].lstrip("-") for parameter in main.params if parameter.opts[-1][0] == "-"}
+    assert set(KEYS) <= names
+    assert [name for name in names if not re.search(rf"`(--)?{name}[` ]", manual)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
