@@ -115,11 +115,16 @@ def test_a_choice_of_collective_is_no_error(finish):
             '# rows\np = (abs(x).max()  # per device\n    / 127)\nreturn lax.pmax(p, "a")',
         ),
         (
+            "m = 0.0\nfor row in x:\n    m = jnp.maximum(m, row.max())\nreturn everywhere(owed(m))",
+            "m = 0.0\nfor row in x:\n    m = jnp.maximum(m, row.max())\nreturn everywhere(m)",
+        ),
+        (
             'return everywhere(lax.pcast(x.max(), "a", to="unreduced"))',
             "return everywhere(x.max())",
         ),
         (
-            'lo, hi = x.min(), x.max()\nlo, hi = owed(lo), owed(hi)\nreturn lax.pmin(lo, "a"), everywhere(hi)',
+            "lo, hi = x.min(), x.max()\nlo, hi = owed(lo), owed(hi)\n"
+            'return lax.pmin(lo, "a"), everywhere(hi)',
             'lo, hi = x.min(), x.max()\nlo, hi = lo, hi\nreturn lax.pmin(lo, "a"), everywhere(hi)',
         ),
     ],

@@ -234,3 +234,23 @@ def test_a_re_export_stays_while_an_importer_misuses_it(tree, selected):
     ).files()
     assert tree.run(selected).status == 1
     assert tree.files() == before
+
+
+def test_check_vma_set_by_a_decorator_of_the_project():
+    source = PRIVATE + code("""
+        def spmd(function):
+            def wrapper(*args):
+                return jax.shard_map(function, in_specs=jax.P("a"), out_specs=jax.P(), check_vma=False)(*args)
+            return wrapper
+
+        @spmd
+        def total(x):
+            return lax.psum(parallel.vary_unreduced_cast(x, "a"), "a")
+        """)
+    assert_reported(source, "check_vma=False", **ONLY)
+
+
+def test_a_star_import_goes_with_its_uses():
+    star = f"{HEAD}from jax._src.lax.parallel import *\n"
+    assert_becomes(f"{star}y = unreduced_psum(1, 'a')\n", f"{HEAD}y = lax.psum(1, 'a')\n", **ONLY)
+    assert "import *" in fix(f"{star}y = unreduced_psum(axis_index('a'), 'a')\n", **ONLY)[0]

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.project import is_jax
 from jaxfix.codemods.analysis.references import outside_uses, references
-from jaxfix.codemods.analysis.scopes import Binding, uses_of
+from jaxfix.codemods.analysis.scopes import Binding, bindings_of, top_scope, uses_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.import_removal import is_exported
-from jaxfix.codemods.rules.typed_collective.uses import Use, use_at
+from jaxfix.codemods.rules.typed_collective.uses import Use, imports_behind, use_at
 
 _LONGEST_RE_EXPORT = 8
 
@@ -39,7 +39,21 @@ def carriers_of(evaluator: Evaluator, uses: list[Use]) -> list[Carrier]:
         found = [_use_through(evaluator, reference) for reference in references(evaluator, binding)]
         if all(found) and _is_removable(evaluator, binding):
             carriers.append(Carrier(binding, tuple(filter(None, found))))
-    return carriers
+    return carriers + _star_import(evaluator, uses)
+
+
+def _star_import(evaluator: Evaluator, uses: list[Use]) -> list[Carrier]:
+    """`from jax._src.lax.parallel import *`, if nothing else is taken from it, here or by importers."""
+    starred = tuple(use for use in uses if not imports_behind(evaluator, use.callee))
+    module = starred[0].callee.module if starred else None
+    stars = top_scope(module).table.get("*", []) if module else []
+    if not module or [star.imported for star in stars] != [f"{starred[0].spelling.home}.*"]:
+        return []
+    names = (n for n in ast.walk(module.tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load))
+    unbound = (Expr(module, name) for name in names if not bindings_of(module, name.id, name))
+    taken = [name for name in unbound if not evaluator.name(name).startswith("builtins.")]
+    is_spent = len(taken) == len(starred) and not evaluator.project.importers(module.path)
+    return [Carrier(stars[0], starred)] if is_spent else []
 
 
 def _binding_behind(evaluator: Evaluator, callee: Expr) -> Binding | None:

@@ -65,7 +65,7 @@ def _assigned(evaluator: Evaluator, expr: Expr) -> tuple[Expr, bool] | None:
 
 def _returned(evaluator: Evaluator, expr: Expr) -> tuple[Expr, bool] | None:
     match invocations(evaluator, expr):
-        case [only] if not only.through and len(returns := returns_of(only.function.node) or ()) == 1:
+        case [only] if not only.through and len(returns := returns_of(only.function.node) or []) == 1:
             binding = binding_of(only.function.module, only.function.node)
             is_shared = binding is None or len(references(evaluator, binding)) > 1
             return Expr(only.function.module, returns[0], only.frame), is_shared

@@ -64,7 +64,8 @@ def agreed(options: Sequence[Typed]) -> Typed:
     """What holds whichever of some types a value has."""
     if len(options) == 1:
         return options[0]
-    extreme = _only(option.extreme for option in options)
+    # A running maximum starts as a constant.
+    extreme = _only(option.extreme for option in options if option != LITERAL)
     return _merged(options, {axis: _only(states) for axis, states in _columns(options)}, extreme)
 
 

@@ -182,6 +182,8 @@ class _Tracer:
             if self._map_uncalled(layer, visit.body):
                 return True
             value = self.evaluator.value(layer.function)
+        if isinstance(value, Function) and value.node is not function and function in self.units:
+            self._enter(Call(value, open=True), visit.body)  # the wrapper of a project's own decorator
         return False
 
     def _map_uncalled(self, layer: Layer | None, body: Body | None) -> bool:
@@ -219,7 +221,9 @@ class _Tracer:
 
     def _leads_on(self, call: Call) -> bool:
         """Whether it calls, or hands on, one of the functions that lead to the seeds."""
-        values = map(self.evaluator.value, (call.func, *call.args, *call.keywords.values()))
+        closure = call.func.closure if isinstance(call.func, Function) else None
+        captured = closure.arguments.values() if closure else ()  # what a decorator's wrapper wraps
+        values = map(self.evaluator.value, (call.func, *call.args, *call.keywords.values(), *captured))
         return any(f.node in self.units for value in values for f in wrapped_functions(self.evaluator, value))
 
     def _enter(self, call: Call, body: Body | None) -> None:
