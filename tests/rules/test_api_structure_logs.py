@@ -2,6 +2,7 @@
 
 import pytest
 import real_jax
+from harness import Tree, scratch_tree
 
 HEAD = """\
 import warnings
@@ -52,13 +53,33 @@ PROGRAMS = [  # the rule, the release from which the program fails, and the prog
 ]
 
 
+DRIVER = """\
+import pathlib, runpy, traceback
+for path in sorted(pathlib.Path(__file__).parent.glob("*/main.py")):
+    log = ""
+    try:
+        runpy.run_path(str(path))
+    except Exception:
+        log = traceback.format_exc()
+    path.with_name("log").write_text(log)
+"""
+
+
+@pytest.fixture(scope="module")
+def logged():
+    """Every program, run in one process, each in a folder with its log."""
+    files = {f"{index}/main.py": f"{HEAD}{entry[2]}\n" for index, entry in enumerate(PROGRAMS)}
+    with scratch_tree({**files, "driver.py": DRIVER}) as tree:
+        run = real_jax.run(tree.root / "driver.py", tree.root)
+        assert run.status == 0, run.stderr
+        yield tree
+
+
 @pytest.mark.jax
-@pytest.mark.parametrize(("rule", "since", "program"), PROGRAMS, ids=[entry[0] for entry in PROGRAMS])
-def test_a_log_leads_to_its_rule(tree, rule, since, program):
-    tree.write({"main.py": f"{HEAD}{program}\n"})
-    run = real_jax.run(tree.root / "main.py", tree.root)
-    is_due = since <= real_jax.RELEASE
-    assert bool(run.status) == is_due, run.stderr
-    options = {"jax": real_jax.VERSION, "stdin": run.stderr}
-    found = tree.findings(*["--from-error", "-"] * is_due, **options)
-    assert (rule in {finding["rule"] for finding in found}) == is_due, run.stderr
+@pytest.mark.parametrize("index", range(len(PROGRAMS)), ids=[entry[0] for entry in PROGRAMS])
+def test_a_log_leads_to_its_rule(logged, index):
+    (rule, since, _), tree = PROGRAMS[index], Tree(logged.root / str(index))
+    log, is_due = tree.read("log"), since <= real_jax.RELEASE
+    assert bool(log) == is_due, log
+    found = tree.findings(*["--from-error", "-"] * is_due, jax=real_jax.VERSION, stdin=log)
+    assert (rule in {finding["rule"] for finding in found}) == is_due, log

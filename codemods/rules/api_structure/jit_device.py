@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -65,6 +66,9 @@ def _is_unfilled(context: Context, value: Value) -> bool:
         return False
     owner = Function(parameter.module, function)
     default = evaluator.frame(owner, Call(owner)).arguments.get(parameter.name)
+    annotation = getattr(parameter.node, "annotation", None)
+    if default is None and annotation and re.search("None|Optional", parameter.module.text(annotation)):
+        default = Const(None)
     if default is None or evaluator.value(default) != Const(None):
         return False
     calls = callers(evaluator, parameter.module, function).invocations

@@ -160,10 +160,9 @@ def _rewrite_all(context: Context, builder: FixBuilder, members: _Members) -> Re
         pjit_calls.rewrite_pjit(
             context, builder, use, is_under_a_mesh=is_inside or (has_specs and bool(members.entries))
         )
-    counts = zip(
-        members, ("`with mesh:` to jax.set_mesh", "thread_resources", "pjit to jax.jit"), strict=True
-    )
-    changes = ", ".join(f"{label} ({len(sites)})" for sites, label in counts if sites)
+    labels = ("`with mesh:` to jax.set_mesh", "thread_resources", "pjit to jax.jit")
+    counts = (len(members.entries), len(members.readers), len(members.pjits))
+    changes = ", ".join(f"{label} ({count})" for label, count in zip(labels, counts, strict=True) if count)
     outside = "" if members.entries else " Callers must then enter the mesh with jax.set_mesh."
     return Remedy(f"The fix changes together: {changes}.{outside} {_CAUTION}", max(needs), "unsafe")
 

@@ -78,7 +78,9 @@ def sharding_kinds(context: Context, use: Expr) -> set[str]:
         return {"spec"}
     if not stages and use.node not in getattr(use.module.parent(use.node), "decorator_list", ()):
         return {"spec"}
-    sides = ([given for stage in stages if (given := _shardings(stage, side))] for side in ("in", "out"))
+    sides: list[list[Lazy]] = [
+        [given for stage in stages if (given := _shardings(stage, side))] for side in ("in", "out")
+    ]
     return {kind for side in sides for given in side or [Const(None)] for kind in _kinds(context, given)}
 
 
