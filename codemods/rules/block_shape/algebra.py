@@ -70,9 +70,10 @@ class Algebra:
         value = self.tensor(thing)
         if value.fold is None:
             return value
-        if value.fold.merge or not value.fold.total or not value.fold.total[0].merged_by or value.lane:
+        if value.fold.merge or not value.fold.total or not value.is_total or value.lane:
             raise Declined(PER_BLOCK)
-        return replace(value, fold=None, is_total=True)
+        value.fold.total[0].is_finished = True
+        return replace(value, fold=None)
 
     def extent(self, thing: Thing) -> Extent:
         if isinstance(thing, Traced):
@@ -158,6 +159,8 @@ class Algebra:
         if value.lane not in axes:
             padding = value.padding if merge and (merge != "add" or value.padding == 0) else None
             return replace(self.plain(value), shape=shape, constant=None, padding=padding)
+        if value.fold and not value.is_total:
+            raise Declined(PER_BLOCK)
         if value.fold:
             return self._collapsed(merge, value.fold, shape)
         if not merge:

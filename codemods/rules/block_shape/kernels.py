@@ -78,7 +78,7 @@ class Interpreter(Expressions):
         else:
             self._block(place, function.node.body, returned)
         self._calls -= 1
-        return reduce(self.either, returned) if returned else Tensor()
+        return reduce(self.either, returned) if returned else _NOTHING
 
     def _thing(self, lazy: Lazy) -> Thing:
         if isinstance(lazy, Expr):
@@ -138,10 +138,8 @@ class Interpreter(Expressions):
                 results = [
                     self._branch(call.need(0), way, *self._function(arm), call.args[3:]) for way, arm in arms
                 ]
-                is_silent = all(
-                    isinstance(each, Tensor) and each.shape == () and not each.fold for each in results
-                )
-                return Tensor() if is_silent else self.algebra.apply("where", [call.need(0), *results])
+                is_silent = any(each is _NOTHING for each in results)
+                return _NOTHING if is_silent else self.algebra.apply("where", [call.need(0), *results])
             case "fori_loop", _:
                 ends, body = (call.need(0, "lower"), call.need(1, "upper")), call.need(2, "body_fun")
                 return self._loop(*ends, *self._function(body), [call.need(3, "init_val")])
@@ -308,6 +306,7 @@ class Interpreter(Expressions):
             self.algebra.broadcast(*(tuple(map(self.algebra.extent, side)) for side in (left, right)))
 
 
+_NOTHING = Tensor()  # the result of a function without `return`
 _OPAQUE = Dynamic()  # any use of it declines
 
 

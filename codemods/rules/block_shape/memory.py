@@ -124,7 +124,8 @@ class Memory:
         if ref.role in ("input", "block") or ref.is_written:
             return Tensor(shape)
         ref.is_finished |= self._phase == "last"
-        return Tensor(shape, fold=Fold(total=(ref, self._slot(subscripts))))
+        # What is read before this step's share has been added lacks the last block at the last step.
+        return Tensor(shape, fold=Fold(total=(ref, self._slot(subscripts))), is_total=bool(ref.merged_by))
 
     def store(self, ref: Ref, subscripts: Sequence[Subscript], thing: Thing) -> None:
         value = self.algebra.tensor(thing)
