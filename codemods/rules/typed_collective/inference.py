@@ -56,7 +56,7 @@ _EXTREMES = {
     **dict.fromkeys(("max", "amax", "nanmax", "reduce_max"), "max"),
     **dict.fromkeys(("min", "amin", "nanmin", "reduce_min"), "min"),
 }
-_REARRANGING = _words(
+REARRANGING = _words(
     "array asarray astype atleast_1d broadcast_to convert_element_type copy expand_dims flatten float32 "
     "moveaxis ravel reshape squeeze stop_gradient swapaxes transpose"
 )
@@ -156,7 +156,7 @@ class Inference:
         match call.func:
             case Attribute(base, "values" | "items"):
                 return self.leaves(base)
-            case Attribute(base, name) if name in _METHODS | _REARRANGING or name in _EXTREMES:
+            case Attribute(base, name) if name in _METHODS | REARRANGING or name in _EXTREMES:
                 return [self._of_function(name, [base, *arguments], call)]
             case External("builtins.tuple" | "builtins.list" | "builtins.dict" | "jax.tree.leaves"):
                 return self._of_all(arguments)
@@ -175,7 +175,7 @@ class Inference:
         extreme = _EXTREMES.get(name, "")
         if call.name in ("jax.lax.max", "jax.lax.min") or name in ("maximum", "minimum"):
             extreme = name[:3] if any(operand.extreme == name[:3] for operand in operands) else ""
-        elif name in _REARRANGING and operands:
+        elif name in REARRANGING and operands:
             extreme = operands[0].extreme
         return combined(operands, extreme)
 

@@ -21,4 +21,4 @@ def wanted(skim: Skim, settings: Settings) -> bool:
         return True
     if settings.target >= KINDS_SINCE and _ABOUT_KINDS.search(names):
         return True
-    return skim.contains("psum") and (skim.contains('"reduced"') or skim.contains("'reduced'"))
+    return skim.contains("psum(") and (skim.contains('"reduced"') or skim.contains("'reduced'"))
