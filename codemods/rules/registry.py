@@ -1,23 +1,24 @@
 """Every rule there is."""
 
-import importlib
-import os
-
-from jaxfix.codemods.rules.rule import Rule
-
-_PACKAGES = (
-    "nested_compute_on",
-    "error_context_mesh",
-    "typed_collective",
-    "block_shape",
-    "api_names",
-    "api_structure",
+from jaxfix.codemods.rules import (
+    api_names,
+    api_structure,
+    block_shape,
+    error_context_mesh,
+    nested_compute_on,
+    typed_collective,
 )
+from jaxfix.codemods.rules.rule import Rule
 
 RULES: dict[str, Rule] = {
     rule.name: rule
-    for package in _PACKAGES
-    if os.path.exists(os.path.join(os.path.dirname(__file__), package, "__init__.py"))
-    for rule in getattr(importlib.import_module(f"{__package__}.{package}"), "RULES", ())
+    for rule in (
+        *nested_compute_on.RULES,
+        *error_context_mesh.RULES,
+        *typed_collective.RULES,
+        *block_shape.RULES,
+        *api_names.RULES,
+        *api_structure.RULES,
+    )
 }
 GROUPS = ("core", "upgrade")

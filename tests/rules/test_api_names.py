@@ -142,6 +142,10 @@ CHANGES = {
         "import jax.numpy as jnp\n~jnp.in1d(a, ar2=b, invert=True)\n",
         "import jax.numpy as jnp\n~jnp.isin(a, b, invert=True).ravel()\n",
     ),
+    "one call inside another": (
+        "import jax.numpy as jnp\nfrom jax.numpy import in1d\nin1d(in1d(a, b), c)\n",
+        "import jax.numpy as jnp\njnp.isin(jnp.isin(a, b).ravel(), c).ravel()\n",
+    ),
     "argument that stands alone": (
         "from jax import lax\nlax.neg(2 * lax.tie_in(x, a + b))\n",
         "from jax import lax\nlax.neg(2 * (a + b))\n",

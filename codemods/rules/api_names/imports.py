@@ -7,8 +7,10 @@ import builtins
 import os
 import re
 from collections.abc import Callable, Iterator
+from weakref import WeakKeyDictionary
 
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import Binding, bindings_of, reaching, uses_of
 from jaxfix.codemods.editing.fix import Declined
@@ -21,6 +23,8 @@ from jaxfix.codemods.rules.api_names.sites import Use
 from jaxfix.codemods.rules.api_names.tables import Replacement
 from jaxfix.codemods.rules.api_names.templates import Rewriter
 from jaxfix.codemods.rules.context import Context
+
+_searches: WeakKeyDictionary[Project, dict[bytes, list[str]]] = WeakKeyDictionary()
 
 
 def report_use(context: Context, module: Module, use: Use, imported_at: ast.alias | None = None) -> Report:
@@ -80,10 +84,11 @@ class Import:
         return Report(self.alias, message, builder.build(), has_successor=self.whole is not None)
 
     def _bound(self, binding: Binding) -> Iterator[Report]:
-        reads = uses_of(binding)
-        uses = [sites.widen(self.module, Use(read, self.name)) for read in reads]
-        members = [use for use in uses if use.node not in reads and not is_left_to_others(use.name)]
-        bare = [use.node for use in uses if use.node in reads]
+        uses = [sites.widen(self.module, Use(read, self.name)) for read in uses_of(binding)]
+        members = [use for use in uses if use.name != self.name and not is_left_to_others(use.name)]
+        bare = [use.node for use in uses if use.name == self.name]
+        if self.whole and not self.whole.to:  # an expression: each use is rewritten on its own
+            members, bare = uses, []
         apart = [use for use in members if not self._follows(use)]
         for use in apart:
             if not self.context.is_guarded(self.module, use.node):
@@ -158,4 +163,11 @@ class Import:
             return True
         project, word = self.context.project, binding.name.encode()
         patched = re.compile(rb"%b(?:\.|,\s*['\"])%b['\".]" % (re.escape(stem.encode()), word))
-        return any(patched.search(code) for path in project.files if word in (code := project.code(path)))
+        return any(patched.search(project.code(path)) for path in _files_with(project, word))
+
+
+def _files_with(project: Project, word: bytes) -> list[str]:
+    found = _searches.setdefault(project, {})
+    if word not in found:
+        found[word] = [path for path in project.files if word in project.code(path)]
+    return found[word]

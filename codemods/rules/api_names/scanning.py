@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.module import word_offsets
+from jaxfix.codemods.analysis.lexical import word_offsets
 
 _STRING = (
     rb'"""(?:[^"\\]++|\\.|"(?!""))*+"""|'
