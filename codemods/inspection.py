@@ -15,7 +15,7 @@ from jaxfix.codemods.rules.rule import Rule
 from jaxfix.codemods.rules.settings import Settings
 from jaxfix.codemods.sources.document import is_notebook
 from jaxfix.codemods.sources.errors import SourceError
-from jaxfix.codemods.sources.parsing import parse
+from jaxfix.codemods.sources.parsing import validate
 
 if TYPE_CHECKING:
     from jaxfix.codemods.analysis.evaluator import Evaluator
@@ -50,8 +50,11 @@ def inspect(project: Project, task: Task) -> Inspection:
                 if os.environ.get("JAXFIX_DEBUG"):
                     raise
                 problem = f"not analysed by {rule.name}: internal error {error!r} (see JAXFIX_DEBUG)"
-        if task.is_named and run.evaluator is None:
-            parse(run.skim.code, notebook=is_notebook(task.path))
+        outline = project.load(task.path).outline if run.evaluator else None
+        if outline and (task.is_named or findings or problem or outline.is_broken):
+            outline.validate()
+        elif task.is_named:
+            validate(run.skim.code, notebook=is_notebook(task.path))
     except SourceError as error:
         return Inspection(error=str(error))
     return Inspection(tuple(_not_silenced(project, findings)), problem)

@@ -11,6 +11,7 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.sources.document import decode
 from jaxfix.codemods.sources.errors import SourceError
 from jaxfix.codemods.sources.masking import mask_magics, mask_new_syntax
+from jaxfix.codemods.sources.parsing import parse
 
 # Each has the name `mark` exactly where Python would evaluate it.
 SNIPPETS = [
@@ -93,3 +94,9 @@ def test_a_bad_file_is_named_with_its_cause(tree, content, cause):
     assert run.status == 2
     assert "bad.py" in run.stderr and cause in run.stderr
     assert tree.files() == {"bad.py": content}
+
+
+@pytest.mark.parametrize("source", [b'x = f"{y["', b'x = f"{y\n', b"x = f'{y!r:{", b'x = t"""{a\n}'])
+def test_a_file_cut_off_inside_an_f_string_is_a_syntax_error(source):
+    with pytest.raises(SourceError, match="syntax error"):
+        parse(source)

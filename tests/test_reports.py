@@ -18,7 +18,8 @@ def test_text_is_one_line_a_finding(tree):
 
 
 def test_json_separates_what_is_fixed_from_what_is_left(tree):
-    tree.write({"a.py": calls(1), "b.py": "from jax.experimental.maps import xmap\n", "c.py": calls(1) + "("})
+    lost = "from jax.experimental.maps import xmap\nxmap(f)\n"
+    tree.write({"a.py": calls(1), "b.py": lost, "c.py": calls(1) + "("})
     report = json.loads(tree.run("--format", "json").raw)
     assert [(f["path"], f["line"], f["column"], f["fix"]) for f in report["fixed"]] == [
         ("a.py", 2, 6, "safe")

@@ -74,6 +74,10 @@ def word_offsets(code: bytes, word: str) -> Iterator[int]:
         start = code.find(needle, end)
 
 
+def has_word(code: bytes, word: str) -> bool:
+    return next(word_offsets(code, word), None) is not None
+
+
 def _tails(code: bytes, root: str) -> list[bytes]:
     """A pattern of its own takes a millisecond to compile, which pays only where the letters are common."""
     word = root.encode()

@@ -9,13 +9,15 @@ import ast
 import re
 import sys
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from jaxfix.codemods.analysis.lexical import word_offsets
+from jaxfix.codemods.analysis.lexical import has_word, word_offsets
+from jaxfix.codemods.sources.deferring import Outline, unread_body_line
 from jaxfix.codemods.sources.document import Document
-from jaxfix.codemods.sources.parsing import Span, line_starts, parse, parse_expression
+from jaxfix.codemods.sources.parsing import Parsed, Span, line_starts, parse, parse_expression
 
 if TYPE_CHECKING:
     from jaxfix.codemods.analysis.scopes import Scope
@@ -24,9 +26,8 @@ NodeT = TypeVar("NodeT", bound=ast.AST)
 
 BLOCK_FIELDS = ("body", "handlers", "orelse", "finalbody", "cases")
 _BLOCK_MEMBERS = (ast.stmt, ast.ExceptHandler, ast.match_case)
+_ONE_BLOCK = (ast.FunctionDef, ast.ClassDef, ast.Module)
 _WORD_FIELDS: dict[type, tuple[str, ...]] = {
-    ast.Name: ("id",),
-    ast.Attribute: ("attr",),
     ast.keyword: ("arg",),
     ast.alias: ("name", "asname"),
     ast.ImportFrom: ("module",),
@@ -37,19 +38,30 @@ _GENERICS = frozenset(
 
 
 class Module:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, *, lazily: bool = False) -> None:
+        """`lazily` leaves each function's body unparsed, and so unchecked, until it is read."""
         self.document = document
         self.path, self.code = document.path, document.code
-        self.tree, self.hidden, self._bounds = parse(self.code, notebook=document.is_notebook)
+        self.outline = Outline(self.code)
+        outlined = self.outline.tree() if lazily and not document.is_notebook else None
+        parsed = Parsed(outlined) if outlined else parse(self.code, notebook=document.is_notebook)
+        self.tree, self.hidden = parsed.tree, parsed.hidden
+        self._bounds = self.outline.bounds if outlined else parsed.bounds
         self.scopes: dict[ast.AST, Scope] = {}
         self._parents: dict[ast.AST, ast.AST] = {}
         self._indexed: set[ast.AST] = set()
-        self._words: dict[str, list[ast.AST]] = {}
-        self._found: dict[str, list[ast.AST]] = {}
+        self._words: defaultdict[str, list[ast.AST]] = defaultdict(list)
+        self._found: dict[str | tuple[ast.stmt, str], list[ast.AST]] = {}
         self._walruses: list[ast.NamedExpr] = []
 
     def __repr__(self) -> str:
         return f"Module({self.path!r})"
+
+    def forget_scopes(self) -> None:
+        """Scopes, their bindings and the module form cycles, which would keep the tree in memory."""
+        for scope in self.scopes.values():
+            scope.forget()
+        self.scopes.clear()
 
     @cached_property
     def line_starts(self) -> list[int]:
@@ -141,7 +153,7 @@ class Module:
         return covering[-1] if covering else None
 
     def mentions(self, word: str) -> bool:
-        return any(True for _ in word_offsets(self.code, word))
+        return has_word(self.code, word)
 
     def occurrences(self, word: str) -> list[ast.AST]:
         """In source order: each Name, Attribute, keyword, import alias and ImportFrom that spells the word,
@@ -152,9 +164,24 @@ class Module:
             self._found[word] = sorted(dict.fromkeys(self._words.get(word, ())), key=self.span)
         return self._found[word]
 
+    def occurrences_in(self, statement: ast.stmt, word: str) -> list[ast.AST]:
+        """Those within one statement, without parsing the other functions that spell the word."""
+        if (statement, word) not in self._found:
+            start, end = self.lines_span(statement)
+            for offset in word_offsets(self.code[start:end], word):
+                self._index_line(self.line_of(start + offset))
+            inside = (node for node in self._words.get(word, ()) if start <= self.start(node) < end)
+            self._found[statement, word] = sorted(dict.fromkeys(inside), key=self.span)
+        return self._found[statement, word]
+
     def statements_with(self, keyword: str, kind: type[NodeT]) -> list[NodeT]:
         """The statements of a kind, found through a word on their first line: `("with", ast.With)`."""
-        lines = sorted({self.line_of(offset) for offset in word_offsets(self.code, keyword)})
+        offsets = list(word_offsets(self.code, keyword))
+        if keyword == kind.__name__.lower():  # it opens the statement, so prose need not be parsed
+            offsets = [
+                at for at in offsets if self.code[max(0, at - 200) : at].rstrip(b" \t\f")[-1:] in b"\r\n;:"
+            ]
+        lines = sorted(set(map(self.line_of, offsets)))
         found = (node for line in lines for node in self._index_line(line) if isinstance(node, kind))
         return list(dict.fromkeys(found))
 
@@ -167,7 +194,7 @@ class Module:
     def _index_line(self, line: int) -> list[ast.AST]:
         covering: list[ast.AST] = [self.tree]
         for node in covering:
-            for block in blocks_of(node):
+            for block in blocks_of(node) if line >= unread_body_line(node) else ():
                 for member in _members_on(block, line):
                     self._index(member, node)
                     covering.append(member)
@@ -192,25 +219,35 @@ class Module:
         pending = [statement]
         while pending:
             node = pending.pop()
-            for child in self._note(node):
-                if not isinstance(child, _BLOCK_MEMBERS):
-                    parents[child] = node
-                    pending.append(child)
+            children = self._note(node)
+            for child in children:
+                parents[child] = node
+            pending += children
 
     def _note(self, node: ast.AST) -> list[ast.AST]:
-        """File a node under its words, and return its children."""
+        """File a node under its words, and return its children other than statements."""
+        if type(node) is ast.Name:
+            self._words[node.id].append(node)
+            return []
+        if type(node) is ast.Attribute:
+            self._words[node.attr].append(node)
+            return [node.value]
+        if type(node) is ast.Constant:
+            return self._note_string(node, node.value) if isinstance(node.value, str) else []
         for field in _WORD_FIELDS.get(type(node), ()):
             for word in (getattr(node, field) or "").split("."):
-                self._words.setdefault(word, []).append(node)
-        if isinstance(node, ast.Name):
-            return []
-        if isinstance(node, ast.Constant):
-            return self._note_string(node, node.value) if isinstance(node.value, str) else []
-        if isinstance(node, ast.NamedExpr):
+                self._words[word].append(node)
+        if type(node) is ast.NamedExpr:
             self._walruses.append(node)
-        elif isinstance(node, ast.JoinedStr) and sys.version_info < (3, 12):
+        elif type(node) is ast.JoinedStr and sys.version_info < (3, 12):
             self._mend_fields(node)
-        children = list(ast.iter_child_nodes(node))
+        children: list[ast.AST] = []
+        for value in vars(node).values():
+            if type(value) is list:
+                if value and not isinstance(value[0], _BLOCK_MEMBERS):
+                    children += [item for item in value if isinstance(item, ast.AST)]
+            elif isinstance(value, ast.AST) and not isinstance(value, ast.expr_context):
+                children.append(value)
         if self._bounds and isinstance(
             node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Assign
         ):
@@ -229,7 +266,7 @@ class Module:
             return [quoted] if quoted else []
         if len(value) < 200 and value.replace(".", "_").isidentifier():
             for word in value.split("."):
-                self._words.setdefault(word, []).append(node)
+                self._words[word].append(node)
         return []
 
     def _is_annotation(self, node: ast.AST) -> bool:
@@ -285,6 +322,8 @@ def last_word(node: ast.AST) -> str:
 
 def blocks_of(node: ast.AST) -> list[list[Any]]:
     """The lists of statements, handlers or cases directly under a statement."""
+    if isinstance(node, _ONE_BLOCK):
+        return [node.body] if node.body else []
     fields = node.__dict__
     if "body" not in fields and "cases" not in fields:
         return []

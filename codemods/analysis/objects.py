@@ -77,7 +77,7 @@ def stores_to(evaluator: Evaluator, cls: Class, name: str) -> list[Expr]:
     return [
         Expr(current.module, node)
         for current in lineage(evaluator, cls)
-        for node in current.module.occurrences(name)
+        for node in current.module.occurrences_in(current.node, name)
         if isinstance(node, ast.Attribute) and _is_store_on_self(current.module, node, current.node)
     ]
 

@@ -9,8 +9,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
-from jaxfix.codemods.analysis.lexical import imports_in
+from jaxfix.codemods.analysis.lexical import Import, imports_in
 from jaxfix.codemods.sources import discovery
 from jaxfix.codemods.sources.document import DEFAULT_SIZE_LIMIT, Document, decode, read_bytes
 from jaxfix.codemods.sources.errors import SourceError
@@ -18,7 +19,8 @@ from jaxfix.codemods.sources.errors import SourceError
 if TYPE_CHECKING:
     from jaxfix.codemods.analysis.module import Module
 
-_KEPT_CODE = 1_200_000  # bytes of source whose trees stay in memory between files
+_KEPT_CODE = 2_000_000  # bytes of source whose trees stay in memory between files
+_KEPT_BYTES = 64_000_000
 _KEPT_SKIMS = 3_000
 _ROOT_DEPTH = 5
 
@@ -40,11 +42,17 @@ class Project:
         self.overlay = overlay or {}  # contents that differ from what is on disk
         self._selected = selected  # part of the project even where a search would skip them
         self.skims: dict[str, object] = {}
+        self.origins: dict[tuple[str, str, str], list[tuple[str, str]]] = {}  # of the skims' imports
         self._modules: dict[str, Module] = {}
         self._refused: dict[str, SourceError] = {}
         self._listings: dict[str, frozenset[str]] = {}
         self._locations: dict[tuple[str, str], str | None] = {}
-        self._forgotten = 0
+        self._documents: dict[str, Document] = {}
+        self._read = 0
+        self._imports: dict[str, list[Import]] = {}
+        self._drafted: set[str] = set()
+        self._has_loaded = False
+        self._lingering: WeakSet[Module] = WeakSet()
         self._bases: dict[str, str] = {}
         self._search_paths: dict[str, list[str]] = {}
 
@@ -55,7 +63,14 @@ class Project:
         return project
 
     def document(self, path: str) -> Document:
-        return self.overlay.get(path) or decode(path, read_bytes(path, self.size_limit))
+        document = self.overlay.get(path) or self._documents.get(path)
+        if document is None:
+            document = decode(path, read_bytes(path, self.size_limit))
+            if self._read > _KEPT_BYTES:
+                self._documents, self._read = {}, 0
+            self._documents[path] = document
+            self._read += len(document.raw)
+        return document
 
     def code(self, path: str) -> bytes:
         """A file's code without parsing it; nothing if it cannot be read."""
@@ -64,15 +79,22 @@ class Project:
         except SourceError:
             return b""
 
+    def imports(self, path: str) -> list[Import]:
+        if path in self._drafted:
+            return imports_in(self.code(path))
+        if path not in self._imports:
+            self._imports[path] = imports_in(self.code(path))
+        return self._imports[path]
+
     def load(self, path: str) -> Module:
         from jaxfix.codemods.analysis.module import Module
 
+        self._has_loaded = True
         if path in self._refused:
             raise self._refused[path]
         try:
-            self._modules[path] = (
-                self._modules.pop(path) if path in self._modules else Module(self.document(path))
-            )
+            known = self._modules.pop(path, None)
+            self._modules[path] = known or Module(self.document(path), lazily=True)
         except SourceError as error:
             self._refused[path] = error
             raise
@@ -87,32 +109,42 @@ class Project:
     @contextmanager
     def showing(self, drafts: Sequence[Module]) -> Iterator[None]:
         """Let rewritten modules stand in for their files within a block."""
-        kept = self._modules, self.skims
-        self._modules, self.skims = self._modules | {module.path: module for module in drafts}, {}
+        kept = self._modules, self.skims, self.origins, self._drafted
+        self._drafted = self._drafted | {module.path for module in drafts}
+        self._modules = self._modules | {module.path: module for module in drafts}
+        self.skims, self.origins = {}, {}
         try:
             yield
         finally:
-            self._modules, self.skims = kept
+            self._modules, self.skims, self.origins, self._drafted = kept
 
     def trim(self) -> None:
         """Forget the least recently used trees. Nodes from before and after this call must not be mixed."""
+        if len(self.skims) > _KEPT_SKIMS:
+            self.skims.clear()
+            self.origins.clear()
+            self._locations.clear()
+        if not self._has_loaded:
+            return
+        self._has_loaded = False
+        # Whether a file counts as broken must not depend on which files a worker had before it.
+        for path in [path for path, module in self._modules.items() if module.outline.is_broken]:
+            del self._modules[path]
         size = sum(len(module.code) for module in self._modules.values())
         while size > _KEPT_CODE:
             module = self._modules.pop(next(iter(self._modules)))
-            module.scopes.clear()  # a cycle, which would keep the tree
+            module.forget_scopes()
             size -= len(module.code)
-            self._forgotten += len(module.code)
-        if self._forgotten > _KEPT_CODE:  # the command turns the collector off, and rules do leave cycles
-            self._forgotten = 0
+            self._lingering.add(module)
+        # The command turns the collector off. It is slow, so it runs only when cycles hold many trees.
+        if self._lingering and sum(len(module.code) for module in self._lingering) > _KEPT_CODE:
             gc.collect()
-        if len(self.skims) > _KEPT_SKIMS:
-            self.skims.clear()
-            self._locations.clear()
+            self._lingering.clear()
 
     def locate(self, dotted: str, importer: str) -> str | None:
         """The file or namespace folder that a module name means in a file. Leading dots are relative."""
         folder = importer.rpartition(os.sep)[0]
-        key = dotted, folder if dotted.startswith(".") else self._outside_packages(folder)
+        key = dotted, folder if dotted.startswith(".") else self.outside_packages(folder)
         if key not in self._locations:
             self._locations[key] = None if is_jax(dotted) or not self.roots else self._locate(*key)
         return self._locations[key]
@@ -155,26 +187,26 @@ class Project:
     def _import_index(self) -> dict[str, dict[tuple[str, bool], list[str]]]:
         """By a module's last name: each way it is spelled, whether that binds it, and the files that do."""
         index: dict[str, dict[tuple[str, bool], list[str]]] = {}
+        importers: dict[Import, list[str]] = {}
         for path in self.files:
-            for entry in imports_in(self.code(path)):
-                if is_jax(entry.module):
-                    continue
-                for dotted, binds in {
-                    (entry.module, not entry.name),
-                    (entry.target, True),
-                    (entry.value, True),
-                }:
-                    last = dotted.rpartition(".")[2] or os.path.basename(_relative_base(dotted, path))
-                    index.setdefault(last, {}).setdefault((dotted, binds), []).append(path)
+            for entry in self.imports(path):
+                importers.setdefault(entry, []).append(path)
+        for entry, paths in importers.items():
+            spellings = {(entry.module, not entry.name), (entry.target, True), (entry.value, True)}
+            for dotted, binds in () if is_jax(entry.module) else spellings:
+                last = dotted.rpartition(".")[2]
+                for files in [paths] if last else ([path] for path in paths):
+                    name = last or os.path.basename(_relative_base(dotted, files[0]))
+                    index.setdefault(name, {}).setdefault((dotted, binds), []).extend(files)
         return index
 
-    def _outside_packages(self, folder: str) -> str:
+    def outside_packages(self, folder: str) -> str:
         """All the folders of one package look up absolute names alike, and so share their answers."""
         if folder not in self._bases:
             is_inner = (
                 "__init__.py" in self._listing(folder) and folder not in self.roots and folder != os.sep
             )
-            self._bases[folder] = self._outside_packages(os.path.dirname(folder)) if is_inner else folder
+            self._bases[folder] = self.outside_packages(os.path.dirname(folder)) if is_inner else folder
         return self._bases[folder]
 
     def _packages_above(self, location: str) -> Iterator[str]:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import Invocation, invocations, wrapped_functions
 from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.lexical import has_word
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_of, uses_of
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.analysis.values import Expr
+
+Worth = Callable[[bytes], bool]  # whether another file is worth parsing, told from its code
 
 
 class Callers(NamedTuple):
@@ -29,25 +32,29 @@ def binding_of(module: Module, node: ast.AST) -> Binding | None:
     return next((binding for binding in owner.table[name] if binding.node is node), None) if owner else None
 
 
-def references(evaluator: Evaluator, binding: Binding) -> list[Expr]:
+def references(evaluator: Evaluator, binding: Binding, is_worth: Worth = bool) -> list[Expr]:
     """Every expression in the project that names a binding, under whatever name it was imported."""
     found: list[Expr] = []
     pending = [binding]
     for current in pending:
         found += [Expr(current.module, node) for node in uses_of(current)]
-        elsewhere, imports = outside_uses(evaluator, current)
+        elsewhere, imports = outside_uses(
+            evaluator, current, is_worth if current.name == binding.name else bool
+        )
         found += elsewhere
         pending += [imported for imported in imports if imported not in pending]
     return list(dict.fromkeys(found))
 
 
-def outside_uses(evaluator: Evaluator, binding: Binding) -> tuple[list[Expr], list[Binding]]:
+def outside_uses(
+    evaluator: Evaluator, binding: Binding, is_worth: Worth = bool
+) -> tuple[list[Expr], list[Binding]]:
     """Uses of a binding as `owner.name` or through `import *`, and the imports of it."""
     in_class = isinstance(binding.scope.node, ast.ClassDef)
     if binding.scope.parent and not in_class:
         return [], []
     uses, imports = [], []
-    for module in _readers(evaluator, binding, in_class):
+    for module in _readers(evaluator, binding, in_class, is_worth):
         for node in module.occurrences(binding.name):
             if isinstance(node, ast.alias):
                 imported = binding_of(module, node)
@@ -60,26 +67,28 @@ def outside_uses(evaluator: Evaluator, binding: Binding) -> tuple[list[Expr], li
     return uses, imports
 
 
-def _readers(evaluator: Evaluator, binding: Binding, in_class: bool) -> Iterator[Module]:
+def _readers(evaluator: Evaluator, binding: Binding, in_class: bool, is_worth: Worth) -> Iterator[Module]:
     """The modules that may spell a binding's name: its importers, and theirs if they may pass it on."""
-    project, word = evaluator.project, binding.name.encode()
+    project = evaluator.project
     if in_class:
         yield binding.module
     pending = [binding.module.path]
     for path in pending:
         for importer in (found for found in project.importers(path) if found not in pending):
-            skim = skim_of(project, importer)
-            if importer.endswith("__init__.py") or any(entry.name == "*" for entry in skim.imports):
+            code, imported = project.code(importer), {entry.name for entry in project.imports(importer)}
+            if importer.endswith("__init__.py") or "*" in imported:
                 pending.append(importer)
-            if word in skim.code and (module := project.module(importer)):
+            passes_on = importer.endswith("__init__.py") and binding.name in imported
+            is_wanted = passes_on or (has_word(code, binding.name) and is_worth(code))
+            if is_wanted and (module := project.module(importer)):
                 yield module
 
 
-def callers(evaluator: Evaluator, module: Module, function: FunctionNode) -> Callers:
+def callers(evaluator: Evaluator, module: Module, function: FunctionNode, is_worth: Worth = bool) -> Callers:
     """The calls that run a function, directly or through transforms, aliases and `partial`."""
     binding = None if isinstance(function, ast.Lambda) else binding_of(module, function)
     pending = [Expr(module, function)] if isinstance(function, ast.Lambda) else []
-    pending += references(evaluator, binding) if binding else []
+    pending += references(evaluator, binding, is_worth) if binding else []
     if binding and binding.name in ("__init__", "__call__") and isinstance(binding.scope.node, ast.ClassDef):
         owner = binding_of(module, binding.scope.node)
         pending += references(evaluator, owner) if owner else []

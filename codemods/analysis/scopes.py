@@ -66,6 +66,10 @@ class Scope:
         every = (binding for bindings in self.table.values() for binding in bindings)
         return [binding for binding in every if binding.kind == "import" and binding.name != "*"]
 
+    def forget(self) -> None:
+        self._table, self._ordered = None, {}
+        vars(self).pop("imports", None)
+
     def ordered(self, name: str) -> tuple[list[Binding], list[int]]:
         """The scope's own bindings of a name in source order, and the offset from which each holds."""
         if name not in self._ordered:
@@ -266,7 +270,12 @@ def final_bindings(scope: Scope, name: str) -> list[Binding]:
 def uses_of(binding: Binding) -> list[ast.Name]:
     """The reads in its own module that a binding may reach."""
     module = binding.module
-    names = (node for node in module.occurrences(binding.name) if isinstance(node, ast.Name))
+    owner = binding.scope.owner(binding.name)
+    if owner and isinstance(owner.node, ast.FunctionDef):
+        spelled = module.occurrences_in(owner.node, binding.name)
+    else:
+        spelled = module.occurrences(binding.name)
+    names = (node for node in spelled if isinstance(node, ast.Name))
     reads = (
         n for n in names if not isinstance(n.ctx, ast.Store) or isinstance(module.parent(n), ast.AugAssign)
     )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from jaxfix.codemods.analysis.lexical import (
     Import,
@@ -30,16 +31,23 @@ Origin = tuple[str, str]  # a file, and a name in it or none for the module itse
 
 
 class Skim:
-    def __init__(self, project: Project, path: str, code: bytes) -> None:
-        self.project, self.path, self.code = project, path, code
+    def __init__(self, project: Project, path: str, excerpt: bytes | None = None) -> None:
+        """With an excerpt, only that part of the file is looked at."""
+        self.project, self.path, self._is_excerpt = project, path, excerpt is not None
+        self.code = project.code(path) if excerpt is None else excerpt
+        self._folder = path.rpartition(os.sep)[0]
+        self._base = project.outside_packages(self._folder)
+        self._contained: dict[str, bool] = {}
         self._traced: dict[str, list[Origin]] = {}
 
     def contains(self, text: str) -> bool:
-        return text.encode() in self.code
+        if text not in self._contained:
+            self._contained[text] = text.encode() in self.code
+        return self._contained[text]
 
     @cached_property
     def imports(self) -> list[Import]:
-        return imports_in(self.code)
+        return imports_in(self.code) if self._is_excerpt else self.project.imports(self.path)
 
     @cached_property
     def names(self) -> set[str]:
@@ -49,12 +57,7 @@ class Skim:
     @cached_property
     def prefixes(self) -> set[str]:
         """`names` and all their leading parts."""
-        found: set[str] = set()
-        for name in self.names:
-            while name and name not in found:
-                found.add(name)
-                name = name.rpartition(".")[0]
-        return found
+        return set[str]().union(*map(_prefixes_of, self.names))
 
     def imported_files(self) -> list[str]:
         """The project files that it imports, and those that they pass its imports on from."""
@@ -90,8 +93,14 @@ class Skim:
                     yield from ((entry.bound, value) for value in source._values_of(name))
                 else:
                     for word in self._attributes_of(entry.bound):
+                        if word not in source._passed_words and "*" not in source._passed_words:
+                            continue
                         passed = (skim_of(self.project, p)._values_of(n) for p, n in source._origins(word))
                         yield from ((word, value) for values in passed for value in values)
+
+    @cached_property
+    def _passed_words(self) -> set[str]:
+        return {*self._by_bound, *self._own[1]}
 
     def _values_of(self, name: str) -> Collection[str]:
         """What a name that this very file imports or assigns may stand for."""
@@ -108,8 +117,12 @@ class Skim:
         return found
 
     def _sources(self, entry: Import) -> list[Origin]:
-        origin = self._origin(entry)
-        return [] if origin is None else skim_of(self.project, origin[0])._origins(origin[1])
+        key = entry.module, entry.name, self._folder if entry.module[0] == "." else self._base
+        if key not in self.project.origins:
+            origin = self._origin(entry)
+            found = skim_of(self.project, origin[0])._origins(origin[1]) if origin else []
+            self.project.origins[key] = found
+        return self.project.origins[key]
 
     def _origin(self, entry: Import) -> Origin | None:
         if is_jax(entry.module):
@@ -137,8 +150,13 @@ class Skim:
 def skim_of(project: Project, path: str) -> Skim:
     skim = project.skims.get(path)
     if not isinstance(skim, Skim):
-        skim = project.skims[path] = Skim(project, path, project.code(path))
+        skim = project.skims[path] = Skim(project, path)
     return skim
+
+
+@lru_cache(maxsize=20_000)
+def _prefixes_of(name: str) -> tuple[str, ...]:
+    return (name, *_prefixes_of(name.rpartition(".")[0])) if name else ()
 
 
 def _expand(code: bytes, aliases: list[Alias]) -> tuple[set[str], dict[str, set[str]]]:

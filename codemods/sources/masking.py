@@ -7,9 +7,11 @@ t-strings and `except A, B` (3.14), and IPython's own lines.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
+
+from jaxfix.codemods.sources.patterns import STRING
 
 Span = tuple[int, int]
 
@@ -18,6 +20,7 @@ _TOKEN = re.compile(
     rb"|(?P<blank>[ \t\f]+|\\(?:\r\n?|\n)|\#[^\r\n]*)|(?P<newline>\r\n?|\n)|(?P<mark>!=|.)",
     re.DOTALL,
 )
+_PLAIN_STRING = re.compile(STRING, re.DOTALL)
 _MAGIC = re.compile(
     rb"[ \t]*(?P<line>[%!?]|[\w.*]+\?\??[ \t]*\r?$|(?:pip|conda|cd|ls|pwd|mkdir|cat)[ \t]+[\w/~-][^=(\n]*$)"
     rb"|[ \t]*[\w.,() \t]+=[ \t]*(?P<value>[%!])",
@@ -49,8 +52,13 @@ def _token_at(code: bytes, position: int) -> Token:
         return Token(match.lastgroup or "", match[0], position, match.end())
     prefix = match[0].rstrip(b"'\"").lower()
     fields: list[Span] | None = [] if b"f" in prefix or b"t" in prefix else None
-    end = _string_end(code, match.end(), match[0][len(prefix) :], fields, b"r" in prefix)
-    return Token("string", match[0], position, end, None if fields is None else tuple(fields))
+    quote = match[0][len(prefix) :]
+    plain = _PLAIN_STRING.match(code, position + len(prefix)) if fields is None else None
+    end = plain.end() if plain else _string_end(code, match.end(), quote, fields, b"r" in prefix)
+    is_closed = code.endswith(quote, match.end(), end)  # if not, it stays for the parser to refuse
+    return Token(
+        "string", match[0], position, end, tuple(fields) if fields is not None and is_closed else None
+    )
 
 
 def _string_end(code: bytes, position: int, quote: bytes, fields: list[Span] | None, raw: bool) -> int:
@@ -100,9 +108,11 @@ def _blank(out: bytearray, start: int, end: int) -> None:
 
 def mask_new_syntax(code: bytes) -> Masked:
     out, strings, bounds = bytearray(code), set[int](), list[Span]()
-    _mask_strings(code, out, 0, len(code), strings)
     stream = [*tokens(code), *[Token("end", b"", 0, 0)] * 3]
-    for index, token in enumerate(stream[:-3]):
+    _mask_strings(code, out, stream, strings)
+    for index, token in enumerate(stream):
+        if token.text not in (b"type", b"def", b"class", b"except"):
+            continue
         starts_statement = index == 0 or stream[index - 1].text[:1] in b"\r\n;:"
         is_alias = token.text == b"type" and starts_statement and stream[index + 1].kind == "word"
         if (is_alias or token.text in (b"def", b"class")) and stream[index + 2].text == b"[":
@@ -117,23 +127,23 @@ def mask_new_syntax(code: bytes) -> Masked:
     return Masked(bytes(out), frozenset(strings), tuple(bounds))
 
 
-def _mask_strings(code: bytes, out: bytearray, start: int, end: int, strings: set[int]) -> None:
+def _mask_strings(code: bytes, out: bytearray, stream: Iterable[Token], strings: set[int]) -> None:
     """Turn each run of adjacent literals that has an f-string in it into a list of its expressions."""
     run: list[Token] = []
-    for token in [*tokens(code, start, end), Token("end", b"", end, end)]:
+    for token in [*stream, Token("end", b"", 0, 0)]:
         if token.kind == "string":
             run.append(token)
             continue
-        if any(literal.fields is not None for literal in run):
+        if run and any(literal.fields is not None for literal in run):
             _blank(out, run[0].start, run[-1].end)
             out[run[0].start], out[run[-1].end - 1] = b"[]"
             strings.add(run[0].start)
             for first, last in (field for literal in run for field in literal.fields or ()):
                 out[first : last + 1] = (code[first:last] + b",")[: len(out) - first]
-                _mask_strings(code, out, first, last, strings)
-                if code[last : last + 1] in b"\r\n":  # the line break stays, so the comma moves on
-                    out[last] = code[last]
-                    out[out.index(b" ", last)] = ord(",")
+                _mask_strings(code, out, tokens(code, first, last), strings)
+                # The line break stays, so the comma moves on.
+                if code[last : last + 1] in (b"\r", b"\n") and (gap := out.find(b" ", last)) >= 0:
+                    out[last], out[gap] = code[last], ord(",")
         run = []
 
 

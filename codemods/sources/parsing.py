@@ -6,6 +6,7 @@ import ast
 import warnings
 from bisect import bisect_right
 from itertools import accumulate
+from symtable import symtable
 from typing import NamedTuple
 
 from jaxfix.codemods.sources.errors import SourceError
@@ -44,6 +45,16 @@ def parse(code: bytes, *, notebook: bool = False) -> Parsed:
         raise SourceError("cannot be parsed: it is nested too deeply for Python's parser") from None
     except ValueError as error:
         raise SourceError(f"cannot be parsed: {error}") from None
+
+
+def validate(code: bytes, *, notebook: bool = False) -> None:
+    """Raise what `parse` would. A symbol table takes half the time of a tree, but is stricter."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            symtable(code.decode(), "", "exec")
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        parse(code, notebook=notebook)
 
 
 def parse_expression(code: bytes, start: int, end: int, starts: list[int]) -> ast.expr | None:

@@ -3,7 +3,7 @@
 import pytest
 from harness import assert_becomes, assert_reported, assert_silent
 
-from jaxfix.codemods.rules.api_names import scanning
+from jaxfix.codemods.analysis import scanning
 
 HEAD = "from functools import partial\nimport jax\nimport jax.numpy as jnp\nfrom jax import lax\n"
 

@@ -6,10 +6,11 @@ import re
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis import scanning
 from jaxfix.codemods.analysis.skim import Skim
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules import catalogue
-from jaxfix.codemods.rules.api_names import scanning, tables
+from jaxfix.codemods.rules.api_names import tables
 from jaxfix.codemods.rules.api_names.scope import is_rejected, rejected_part
 from jaxfix.codemods.rules.api_structure import HANDLED
 from jaxfix.codemods.rules.catalogue import parameters as signatures
@@ -48,10 +49,18 @@ def rejected_names(skim: Skim, target: Version) -> set[str]:
         rejected = {
             name for name in rejected if name.rpartition(".")[0] not in starred or catalogue.entry(name)
         }
+    rejected = {name for name in rejected if not _is_in_a_subpackage(name, skim.code, target)}
     if not rejected:
         return rejected
     # Most of what is left is documentation that mentions a name.
     return rejected & Skim(skim.project, skim.path, scanning.without_prose(skim.code)).names
+
+
+def _is_in_a_subpackage(name: str, code: bytes, target: Version) -> bool:
+    """`models.jax.layers` is the project's own, since JAX never had a `jax.layers`."""
+    part = rejected_part(name, target)
+    spelled = part.encode()
+    return not catalogue.entry(part) and code.count(b"." + spelled) == code.count(spelled) > 0
 
 
 def lost_modules(skim: Skim, target: Version) -> set[str]:
@@ -82,7 +91,7 @@ def suspect_functions(skim: Skim, target: Version) -> list[str]:
 
 def _may_hit(skim: Skim, name: str, lost: Losses) -> bool:
     code = skim.code
-    keywords = {keyword for keyword in lost.keywords if keyword.encode() in code}
+    keywords = {keyword for keyword in lost.keywords if skim.contains(keyword)}
     if not keywords and lost.most_positional is None:
         return False
     for word in {

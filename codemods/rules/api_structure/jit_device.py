@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+import math
 import re
 from collections.abc import Iterator
 from functools import partial
 
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import binding_of, callers, references
+from jaxfix.codemods.analysis.scanning import call_shapes
 from jaxfix.codemods.analysis.scopes import FunctionNode
 from jaxfix.codemods.analysis.values import Call, Const, Expr, Function, Unknown, Value, possibilities
 from jaxfix.codemods.editing.builder import FixBuilder
@@ -71,9 +73,18 @@ def _is_unfilled(context: Context, value: Value) -> bool:
         default = Const(None)
     if default is None or evaluator.value(default) != Const(None):
         return False
-    calls = callers(evaluator, parameter.module, function).invocations
+    calls = callers(
+        evaluator, parameter.module, function, partial(_may_fill, function, parameter.name)
+    ).invocations
     given = (evaluator.value(call.frame.arguments.get(parameter.name, default)) for call in calls)
     return all(one == Const(None) or isinstance(one, Unknown) for one in given)
+
+
+def _may_fill(function: FunctionNode, name: str, code: bytes) -> bool:
+    positional = [parameter.arg for parameter in (*function.args.posonlyargs, *function.args.args)]
+    fewest = positional.index(name) if name in positional else math.inf  # `self` is not written
+    shapes = call_shapes(code, getattr(function, "name", ""))
+    return any(shape.positional >= fewest or name in shape.keywords for shape in shapes)
 
 
 def _rewrite(context: Context, use: Expr, stages: list[Stage], builder: FixBuilder) -> Remedy:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -44,7 +45,7 @@ class Verdict(NamedTuple):
 
 
 class _Members(NamedTuple):
-    entries: list[Entry]
+    entries: list[Entry]  # filled as they are found: the first that cannot change ends the search
     readers: list[Expr]
     pjits: list[Expr]
 
@@ -57,8 +58,9 @@ class _Survey:
         self.dependent: set[str] = set()  # those with a reader or a pjit
         for path in project.files:
             code = project.code(path)
-            is_named = b"thread_resources" in code or b"pjit" in code
-            depends = is_named and not skim_of(project, path).prefixes.isdisjoint((PJIT, *ALL_READERS))
+            depends = _may_depend(code) and not skim_of(project, path).prefixes.isdisjoint(
+                (PJIT, *ALL_READERS)
+            )
             if depends or may_enter_a_mesh(code):
                 unit = _unit(project, path)
                 self.files.setdefault(unit, []).append(path)
@@ -78,7 +80,7 @@ def verdict_for(context: Context, module: Module) -> Verdict:
     if (unit, target, minimum) not in survey.verdicts:
         units = _linked_units(project, survey, unit)
         paths = sorted({module.path, *(path for one in units for path in survey.files.get(one, ()))})
-        verdict = _judge(context, _members(context, [m for path in paths if (m := project.module(path))]))
+        verdict = _judge(context, paths)
         survey.verdicts.update(((one, target, minimum), verdict) for one in units)
     return survey.verdicts[unit, target, minimum]
 
@@ -124,12 +126,13 @@ def _reach(project: Project, survey: _Survey, unit: str) -> set[str]:
     return survey.reach[unit]
 
 
-def _members(context: Context, modules: list[Module]) -> _Members:
-    return _Members(
-        [entry for module in modules for entry in entries_in(context, module)],
-        [reader for module in modules for reader in readers_in(context, module)],
-        [use for module in modules for use in _dependent_pjits(context, module)],
-    )
+def _may_depend(code: bytes) -> bool:
+    return b"thread_resources" in code or b"pjit" in code
+
+
+def _entries(context: Context, paths: list[str]) -> Iterator[Entry]:
+    for module in filter(None, map(context.project.module, paths)):
+        yield from entries_in(context, module)
 
 
 def _dependent_pjits(context: Context, module: Module) -> Iterator[Expr]:
@@ -138,21 +141,33 @@ def _dependent_pjits(context: Context, module: Module) -> Iterator[Expr]:
             yield use
 
 
-def _judge(context: Context, members: _Members) -> Verdict:
-    meshes = [entry for entry in members.entries if entry.is_mesh]
-    if not (members.readers or members.pjits or any(_transform_round(context, entry) for entry in meshes)):
-        return Verdict(has_entries=bool(meshes))
-    text, fix = attempt(context, lambda builder: _rewrite_all(context, builder, members), ADVICE)
-    return Verdict(text, fix, bool(members.entries or members.readers), is_joint=True)
+def _judge(context: Context, paths: list[str]) -> Verdict:
+    project = context.project
+    modules = [m for path in paths if _may_depend(project.code(path)) and (m := project.module(path))]
+    readers = [reader for module in modules for reader in readers_in(context, module)]
+    pjits = [use for module in modules for use in _dependent_pjits(context, module)]
+    if not readers and not pjits:
+        meshes = [entry for entry in _entries(context, paths) if entry.is_mesh]
+        if not any(_transform_round(context, entry) for entry in meshes):
+            return Verdict(has_entries=bool(meshes))
+    members = _Members([], readers, pjits)
+    text, fix = attempt(context, partial(_rewrite_all, context, paths, members), ADVICE)
+    return Verdict(text, fix, bool(members.entries or readers), is_joint=True)
 
 
-def _rewrite_all(context: Context, builder: FixBuilder, members: _Members) -> Remedy:
-    for site in [*(entry.mesh for entry in members.entries), *members.readers, *members.pjits]:
-        start, end = site.module.line_starts[site.node.lineno - 1 : site.node.lineno + 1]
-        if b"jaxfix: ignore" in site.module.code[start:end]:
-            raise Declined(f"{context.where(site.module, site.node)} is to stay as it is")
-    for entry in members.entries:
+def _require_changeable(context: Context, site: Expr) -> None:
+    start, end = site.module.line_starts[site.node.lineno - 1 : site.node.lineno + 1]
+    if b"jaxfix: ignore" in site.module.code[start:end]:
+        raise Declined(f"{context.where(site.module, site.node)} is to stay as it is")
+
+
+def _rewrite_all(context: Context, paths: list[str], members: _Members, builder: FixBuilder) -> Remedy:
+    for entry in _entries(context, paths):
+        members.entries.append(entry)
+        _require_changeable(context, entry.mesh)
         _rewrite_entry(context, builder, entry)
+    for site in (*members.readers, *members.pjits):
+        _require_changeable(context, site)
     needs = [SET_MESH, *(rewrite_reader(context, builder, reader) for reader in members.readers)]
     for use in members.pjits:
         has_specs = "spec" in pjit_calls.sharding_kinds(context, use)
