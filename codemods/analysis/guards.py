@@ -5,19 +5,23 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.folding import compare
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.project import is_jax
 from jaxfix.codemods.analysis.values import Expr
-from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.analysis.versions import Version, parse_version
 
 Exists = Callable[[str], bool | None]
 
 _NARROW_ERRORS = frozenset({"ImportError", "ModuleNotFoundError", "AttributeError", "TypeError"})
 _PROBED_ERRORS = _NARROW_ERRORS | {"Exception", "BaseException", ""}
 _VERSION_WORD = re.compile(r"(?i)jax(lib)?_?(extension_)?version|version.*['\"]jax(lib)?['\"]")
+_ABSENCE = frozenset({"ImportError", "ModuleNotFoundError", "AttributeError", "DeprecationWarning"})
+_EXPECTS_ERRORS = re.compile(r"raises|warns|assert(Raises|Warns)(Regex)?")
+_SKIPS_IF = {"skipIf": True, "skipif": True, "skipUnless": False}
 _DEEPEST_TEST = 4
 
 
@@ -49,20 +53,58 @@ class Guards:
                 return self._is_probe(Expr(module, parent))
             case ast.Try() if self._is_shim_arm(module, parent, child):
                 return True
+            case ast.With(_, body) if child in body and _expects_absence(parent):
+                if not self._makes_jax_optional(module, body):
+                    return True
+            case ast.FunctionDef() | ast.ClassDef() if self._is_skipped(module, parent):
+                return True
         return isinstance(child, ast.stmt) and self._follows_an_exit(module, child)
 
     def _is_shim_arm(self, module: Module, attempt: ast.Try, child: ast.AST) -> bool:
         """`try: import jax / except ImportError: jax = None` only makes JAX optional, so it is none."""
         handlers = [handler for handler in attempt.handlers if _caught(handler) & _PROBED_ERRORS]
         if isinstance(child, ast.ExceptHandler):
-            return child in handlers and self._uses_jax(module, attempt.body) and _is_probing(child, attempt)
+            is_fallback = child in handlers and self._uses_jax(module, attempt.body)
+            is_broken = self._fails(module, child.body) and self._fails(module, attempt.body)
+            return is_fallback and _is_probing(child, attempt) and not is_broken
+        if child in attempt.orelse:
+            return self._is_shim_arm(module, attempt, attempt.body[0]) and self._fails(module, attempt.body)
         if child not in attempt.body:
             return False
         if any(isinstance(node, ast.Call) for node in ast.walk(child)):  # real work fails in many ways
             handlers = [handler for handler in handlers if _caught(handler) & _NARROW_ERRORS]
         return any(
-            _is_probing(handler, attempt) and self._offers_another(module, handler) for handler in handlers
+            _is_probing(handler, attempt)
+            and (self._offers_another(module, handler) or self._does_without(module, attempt, handler))
+            for handler in handlers
         )
+
+    def _does_without(self, module: Module, attempt: ast.Try, handler: ast.ExceptHandler) -> bool:
+        """The file needs JAX anyway, and carries on if one import from it fails."""
+        is_import = all(isinstance(statement, ast.Import | ast.ImportFrom) for statement in attempt.body[:1])
+        is_survived = not isinstance(handler.body[-1], ast.Raise) and self._fails(module, attempt.body[:1])
+        return is_import and is_survived and not self._makes_jax_optional(module, attempt.body)
+
+    def _makes_jax_optional(self, module: Module, block: list[ast.stmt]) -> bool:
+        imports = [name for statement in block for name in _imported(statement) if is_jax(name)]
+        is_needed = any(is_jax(name) for statement in module.tree.body for name in _imported(statement))
+        return "jax" in imports or (bool(imports) and not is_needed)
+
+    def _fails(self, module: Module, block: list[ast.stmt]) -> bool:
+        """Whether a block imports, or simply reads, a name that the target lacks."""
+        names = [name for statement in block for name in _imported(statement)]
+        values = (statement.value for statement in block if isinstance(statement, ast.Assign | ast.Expr))
+        names += [self.evaluator.name(Expr(module, v)) for v in values if isinstance(v, ast.Attribute)]
+        return any(self.exists(name) is False for name in names)
+
+    def _is_skipped(self, module: Module, test: ast.FunctionDef | ast.ClassDef) -> bool:
+        for decorator in test.decorator_list:
+            match decorator:
+                case ast.Call(function, [condition, *_]) if last_word(function) in _SKIPS_IF:
+                    asked = Expr(module, condition)
+                    if self._is_probe(asked) and self._holds(asked) is _SKIPS_IF[last_word(function)]:
+                        return True
+        return False
 
     def _offers_another(self, module: Module, handler: ast.ExceptHandler) -> bool:
         if "AttributeError" in _caught(handler) or self._uses_jax(module, handler.body):
@@ -93,12 +135,15 @@ class Guards:
         for earlier in module.block_of(statement):
             if earlier is statement:
                 break
-            if isinstance(earlier, ast.If | ast.Try) and isinstance(earlier.body[-1], ast.Return):
-                if isinstance(earlier, ast.Try):
-                    caught = {name for handler in earlier.handlers for name in _caught(handler)}
-                    if caught & {"ImportError", "AttributeError"} and self._uses_jax(module, earlier.body):
-                        return True
-                elif self._is_probe(test := Expr(module, earlier.test)) and self._holds(test) is not False:
+            if isinstance(earlier, ast.Try) and isinstance(earlier.body[-1], ast.Return):
+                caught = {name for handler in earlier.handlers for name in _caught(handler)}
+                if caught & {"ImportError", "AttributeError"} and self._uses_jax(module, earlier.body):
+                    return True
+            elif isinstance(earlier, ast.If) and _leaves(earlier.body[-1]):
+                test = Expr(module, earlier.test)
+                # Mostly a `raise` turns old releases away, and what follows is for the target.
+                least = (True, None) if isinstance(earlier.body[-1], ast.Return) else (True,)
+                if self._is_probe(test) and self._holds(test) in least:
                     return True
         return False
 
@@ -111,7 +156,7 @@ class Guards:
             function = last_word(node.func)
             if function in ("hasattr", "getattr", "dir", "signature", "getfullargspec") and node.args:
                 return is_jax(name_of(expr.at(node.args[0])))
-            return "version" in function.lower() and "jax" in expr.text.lower()
+            return bool(re.search("(?i)version|find_spec", function)) and "jax" in expr.text.lower()
         word = last_word(node)
         if "version" in word.lower() and (_VERSION_WORD.search(word) or is_jax(name_of(expr))):
             return True
@@ -142,6 +187,13 @@ class Guards:
                 return None if holds is None else not holds
             case ast.Call(ast.Name("hasattr"), [owner, ast.Constant(str(attribute))]):
                 return self.exists(f"{self.evaluator.name(test.at(owner))}.{attribute}")
+            case ast.Compare(ast.Call(parser, [left]), [operator], [ast.Call(same, [right])]) if (
+                last_word(parser) == last_word(same) != "tuple"
+                and self.evaluator.name(test.at(left)) == "jax.__version__"
+            ):
+                with suppress(ValueError):
+                    release = parse_version(str(self.evaluator.constant(test.at(right))))
+                    return compare(type(operator), self.target, release)
             case ast.Compare(left, [operator], [right]):
                 release = self.evaluator.constant(test.at(right))
                 is_version = self.evaluator.name(test.at(left)) in (
@@ -156,6 +208,30 @@ def _parts(test: Expr) -> Iterator[Expr]:
     return (
         test.at(node) for node in ast.walk(test.node) if isinstance(node, ast.Call | ast.Name | ast.Attribute)
     )
+
+
+def _imported(statement: ast.stmt) -> list[str]:
+    if isinstance(statement, ast.ImportFrom) and not statement.level:
+        return [f"{statement.module}.{alias.name}".removesuffix(".*") for alias in statement.names]
+    return [alias.name for alias in statement.names] if isinstance(statement, ast.Import) else []
+
+
+def _expects_absence(block: ast.With) -> bool:
+    """`suppress(ImportError)`, or a test that a name fails or warns. One that calls something tests that."""
+    for item in block.items:
+        match item.context_expr:
+            case ast.Call(function, kinds) if not _ABSENCE.isdisjoint(map(last_word, kinds)):
+                calls = any(isinstance(n, ast.Call) for statement in block.body for n in ast.walk(statement))
+                word = last_word(function)
+                return word == "suppress" or (bool(_EXPECTS_ERRORS.fullmatch(word)) and not calls)
+    return False
+
+
+def _leaves(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Expr(ast.Call(function)):
+            return last_word(function) in ("skip", "skipTest")
+    return isinstance(statement, ast.Return | ast.Raise)
 
 
 def _is_read(node: ast.Name) -> bool:

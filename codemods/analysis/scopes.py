@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
@@ -14,6 +15,8 @@ FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Loop = ast.For | ast.AsyncFor | ast.While
 Kind = Literal["import", "def", "class", "parameter", "assign", "augment", "loop", "with", "other"]
+
+_JAX_MODULE = re.compile(r"jax(\.(numpy|lax|random|tree_util|experimental\.pallas(\.tpu)?))?")
 
 
 class Binding(NamedTuple):
@@ -48,6 +51,7 @@ class Scope:
         self.parent = None if node is module.tree else scope_of(module, node)
         self._table: dict[str, list[Binding]] | None = None
         self._ordered: dict[str, tuple[list[Binding], list[int]]] = {}
+        self.reads: dict[str, dict[Binding, list[ast.Name]]] = {}
         self._declared: dict[str, ast.Global | ast.Nonlocal] = {}
 
     @property
@@ -67,7 +71,7 @@ class Scope:
         return [binding for binding in every if binding.kind == "import" and binding.name != "*"]
 
     def forget(self) -> None:
-        self._table, self._ordered = None, {}
+        self._table, self._ordered, self.reads = None, {}, {}
         vars(self).pop("imports", None)
 
     def ordered(self, name: str) -> tuple[list[Binding], list[int]]:
@@ -209,6 +213,12 @@ def top_scope(module: Module) -> Scope:
 
 def scope_of(module: Module, node: ast.AST) -> Scope:
     """The scope in which a node is evaluated. Decorators, defaults and bases belong to the outer one."""
+    if node not in module.node_scopes:
+        module.node_scopes[node] = _scope_round(module, node)
+    return module.node_scopes[node]
+
+
+def _scope_round(module: Module, node: ast.AST) -> Scope:
     child, below = node, node
     for parent in module.ancestors(node):
         if isinstance(parent, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
@@ -254,7 +264,17 @@ def reaching(module: Module, name: str, at: ast.AST) -> list[Binding]:
     while scope is not owner and scope.parent:
         deferred = deferred or isinstance(scope.node, FunctionNode | ast.GeneratorExp)
         scope = scope.parent
-    return _live(name, owner, at, deferred) or bindings
+    return _without_placeholder(_live(name, owner, at, deferred) or bindings)
+
+
+def _without_placeholder(bindings: list[Binding]) -> list[Binding]:
+    """`except ImportError: jnp = None` is for machines without JAX, where no code that uses it runs."""
+    match bindings:
+        case [first, Binding(value=ast.Constant(None)) as second] if _JAX_MODULE.fullmatch(first.imported):
+            handler, attempt = (b.module.parent(b.statement) for b in (second, first))
+            if handler in getattr(attempt, "handlers", ()):
+                return [first]
+    return bindings
 
 
 def final_bindings(scope: Scope, name: str) -> list[Binding]:
@@ -264,22 +284,26 @@ def final_bindings(scope: Scope, name: str) -> list[Binding]:
         return bindings
     certain = [b for b in bindings if b.scope is scope and scope.module.parent(b.statement) is scope.node]
     last = max((bound_at(binding) for binding in certain if binding.kind != "loop"), default=0)
-    return [binding for binding in bindings if binding.scope is not scope or bound_at(binding) >= last]
+    return _without_placeholder([b for b in bindings if b.scope is not scope or bound_at(b) >= last])
 
 
 def uses_of(binding: Binding) -> list[ast.Name]:
     """The reads in its own module that a binding may reach."""
-    module = binding.module
-    owner = binding.scope.owner(binding.name)
-    if owner and isinstance(owner.node, ast.FunctionDef):
-        spelled = module.occurrences_in(owner.node, binding.name)
-    else:
-        spelled = module.occurrences(binding.name)
-    names = (node for node in spelled if isinstance(node, ast.Name))
-    reads = (
-        n for n in names if not isinstance(n.ctx, ast.Store) or isinstance(module.parent(n), ast.AugAssign)
-    )
-    return [node for node in reads if binding in reaching(module, binding.name, node)]
+    name = binding.name
+    owner = binding.scope.owner(name) or binding.scope
+    if name not in owner.reads:
+        owner.reads[name] = _reads_by_binding(owner, name)
+    return list(owner.reads[name].get(binding, ()))
+
+
+def _reads_by_binding(owner: Scope, name: str) -> dict[Binding, list[ast.Name]]:
+    module, found = owner.module, dict[Binding, list[ast.Name]]()
+    spelled = module.occurrences_in(owner.node, name) if isinstance(owner.node, ast.FunctionDef) else module.occurrences(name)
+    for node in (node for node in spelled if isinstance(node, ast.Name)):
+        if not isinstance(node.ctx, ast.Store) or isinstance(module.parent(node), ast.AugAssign):
+            for binding in dict.fromkeys(reaching(module, name, node)):
+                found.setdefault(binding, []).append(node)
+    return found
 
 
 def bound_at(binding: Binding) -> int:

@@ -70,7 +70,14 @@ def _visible_imports(module: Module, at: ast.AST) -> Iterator[Binding]:
 
 def _is_usable(binding: Binding, at: ast.AST) -> bool:
     others = reaching(binding.module, binding.name, at)
-    return all(other.imported == binding.imported for other in others) and dominates(binding, at)
+    is_made = dominates(binding, at) or getattr(_root(at), "id", None) == binding.name
+    return all(other.imported == binding.imported for other in others) and is_made
+
+
+def _root(node: ast.AST) -> ast.AST:
+    while isinstance(node, ast.Attribute | ast.Call | ast.Subscript):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node
 
 
 def _is_loaded(source: str, prefix: str, usable: list[Binding]) -> bool:
@@ -87,9 +94,7 @@ def _anchor(module: Module, at: ast.AST, source: str, usable: list[Binding]) -> 
     siblings = [binding for binding in usable if _from_module(binding) == source]
     if siblings or not is_jax(source):
         return siblings[0] if siblings else None
-    root = at
-    while isinstance(root, ast.Attribute | ast.Call | ast.Subscript):
-        root = root.func if isinstance(root, ast.Call) else root.value
+    root = _root(at)
     old = reaching(module, root.id, root) if isinstance(root, ast.Name) else []
     if len(old) == 1 and is_jax(old[0].imported):
         return old[0]
