@@ -41,7 +41,7 @@ def test_keys(tree, keys, a, b):
     assert (rewritten(tree, "a.py"), rewritten(tree, "b.py"), run.status) == (a, b, 1)
 
 
-@pytest.mark.parametrize("keys", map("".join, itertools.product("yn", repeat=3)))
+@pytest.mark.parametrize("keys", ["".join(keys) for keys in itertools.product("yn", repeat=3)])
 def test_any_subset_leaves_the_imports_that_it_needs(tree, keys):
     answering(tree.write({"a.py": calls(1, 2, 3)}), keys)
     assert (IMPORT in tree.read("a.py"), "import jax\n" in tree.read("a.py")) == ("n" in keys, "y" in keys)

@@ -44,6 +44,8 @@ class Evaluator:
         self.project = project
         self._values: dict[object, Value] = {}
         self._frames: dict[object, Frame] = {}
+        self._calls: dict[Expr, Call] = {}
+        self.callers: dict[object, Any] = {}  # what `references.callers` has found
         self._depth = 0
         self._running: list[FunctionNode] = []
         self._followed = 0
@@ -77,6 +79,13 @@ class Evaluator:
 
     def call(self, expr: Expr) -> Call:
         """A call expression as callee and arguments, with `partial` and known `*` and `**` merged in."""
+        if self._depth:  # in the middle of a cycle, its parts may stand as unknown
+            return self._call(expr)
+        if expr not in self._calls:
+            self._calls[expr] = self._call(expr)
+        return self._calls[expr]
+
+    def _call(self, expr: Expr) -> Call:
         node = expr.node
         if not isinstance(node, ast.Call):
             raise TypeError("not a call")
@@ -343,10 +352,7 @@ class Evaluator:
             case ast.Tuple(items) | ast.List(items) | ast.Set(items):
                 return self._display(expr, items)
             case ast.Dict(keys, values):
-                folded = [part(key) if key else None for key in keys]
-                pairs = zip(folded, values, strict=True)
-                entries = {key.value: expr.at(value) for key, value in pairs if isinstance(key, Const)}
-                return Entries(entries, open=not all(isinstance(key, Const) for key in folded))
+                return self._table(expr, keys, values)
             case ast.Subscript(base, ast.Slice(lower, upper, step)):
                 bounds = [self.constant(expr.at(end), "?") if end else None for end in (lower, upper, step)]
                 is_known = all(isinstance(bound, int | None) for bound in bounds)
@@ -375,6 +381,19 @@ class Evaluator:
                 if isinstance(repeated, Items) and not repeated.open:
                     return Items([expr.at(item)] * len(repeated.items), "list")
         return Unknown(expr)
+
+    def _table(self, expr: Expr, keys: list[ast.expr | None], values: list[ast.expr]) -> Entries:
+        entries: dict[object, Lazy] = {}
+        is_open = False
+        for key, node in zip(keys, values, strict=True):
+            folded = self.value(expr.at(key or node))
+            if key and isinstance(folded, Const):
+                entries[folded.value] = expr.at(node)
+            elif not key and isinstance(folded, Entries) and not folded.open:
+                entries.update(folded.entries)
+            else:
+                is_open = True
+        return Entries(entries, is_open)
 
     def _display(self, expr: Expr, nodes: list[ast.expr]) -> Items:
         items: list[Lazy] = []

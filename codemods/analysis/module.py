@@ -48,6 +48,7 @@ class Module:
         self.tree, self.hidden = parsed.tree, parsed.hidden
         self._bounds = self.outline.bounds if outlined else parsed.bounds
         self.scopes: dict[ast.AST, Scope] = {}
+        self.node_scopes: dict[ast.AST, Scope] = {}
         self._parents: dict[ast.AST, ast.AST] = {}
         self._indexed: set[ast.AST] = set()
         self._words: defaultdict[str, list[ast.AST]] = defaultdict(list)
@@ -62,6 +63,7 @@ class Module:
         for scope in self.scopes.values():
             scope.forget()
         self.scopes.clear()
+        self.node_scopes.clear()
 
     @cached_property
     def line_starts(self) -> list[int]:

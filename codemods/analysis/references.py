@@ -86,6 +86,14 @@ def _readers(evaluator: Evaluator, binding: Binding, in_class: bool, is_worth: W
 
 def callers(evaluator: Evaluator, module: Module, function: FunctionNode, is_worth: Worth = bool) -> Callers:
     """The calls that run a function, directly or through transforms, aliases and `partial`."""
+    known = evaluator.callers
+    if (function, is_worth) not in known:
+        known[function, is_worth] = _callers(evaluator, module, function, is_worth)
+    found: Callers = known[function, is_worth]
+    return Callers(list(found.invocations), list(found.escapes))
+
+
+def _callers(evaluator: Evaluator, module: Module, function: FunctionNode, is_worth: Worth) -> Callers:
     binding = None if isinstance(function, ast.Lambda) else binding_of(module, function)
     pending = [Expr(module, function)] if isinstance(function, ast.Lambda) else []
     pending += references(evaluator, binding, is_worth) if binding else []

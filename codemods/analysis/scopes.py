@@ -298,7 +298,11 @@ def uses_of(binding: Binding) -> list[ast.Name]:
 
 def _reads_by_binding(owner: Scope, name: str) -> dict[Binding, list[ast.Name]]:
     module, found = owner.module, dict[Binding, list[ast.Name]]()
-    spelled = module.occurrences_in(owner.node, name) if isinstance(owner.node, ast.FunctionDef) else module.occurrences(name)
+    spelled = (
+        module.occurrences_in(owner.node, name)
+        if isinstance(owner.node, ast.FunctionDef)
+        else module.occurrences(name)
+    )
     for node in (node for node in spelled if isinstance(node, ast.Name)):
         if not isinstance(node.ctx, ast.Store) or isinstance(module.parent(node), ast.AugAssign):
             for binding in dict.fromkeys(reaching(module, name, node)):
