@@ -10,7 +10,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import Tree
+import real_jax
+from harness import COMMAND, Tree
 from samples import calls
 
 from jaxfix.cli.main import main
@@ -75,6 +76,20 @@ def test_the_installed_package_prints_the_readmes_diff(tmp_path):
     assert demo.returncode == 1 and demo.stdout.count("+++ b/") == 4, demo.stderr
     shown = blocks("diff", [ROOT / "README.md"])
     assert shown and all(re.sub(r"(?m)^$(?=\n)", " ", diff) in demo.stdout for diff in shown)
+
+
+def test_the_guide_adds_a_working_rule(tree, tmp_path_factory):
+    site = tmp_path_factory.mktemp("site")
+    package = shutil.copytree(ROOT / "src" / "jaxfix", site / "jaxfix")
+    guide = (ROOT / "docs" / "adding-a-rule.md").read_text()
+    Tree(package).write(dict(re.findall(r"(?ms)^`(codemods/\S+)`:\n\n```\w+\n(.*?)^```", guide)))
+    registry = package / "codemods" / "rules" / "registry.py"
+    registry.write_text(re.sub(r"(.*)api_names(.*\n)", r"\g<0>\1list_argument\2", registry.read_text()))
+    tree.write({"a.py": "from jax import numpy as np\n\nprint(np.sum([1, 2]))\n"})
+    assert "requires ndarray or scalar arguments" in real_jax.run("a.py", tree.root).stderr
+    subprocess.run(COMMAND, cwd=tree.root, env=os.environ | {"PYTHONPATH": str(site)}, check=True)
+    assert tree.read("a.py").endswith("print(np.sum(np.array([1, 2])))\n")
+    assert real_jax.assert_passes("a.py", tree.root).stdout == "3\n"
 
 
 def test_rule_pages_are_up_to_date():
