@@ -108,6 +108,8 @@ def _steps(evaluator: Evaluator, call: Call) -> Iterator[tuple[Call, tuple[Layer
             for function in value.items if isinstance(value, Items) else (given,):
                 callee = evaluator.value(function)
                 passed = operands if driver.operands is not None else _unknown_operands(callee)
+                if call.name == "functools.reduce" and len(call.args) > 1:  # perhaps over functions
+                    passed = [Unknown(), evaluator.element(evaluator.value(call.args[1]))]
                 yield (
                     Call(callee, passed, site=call.site, open=call.open),
                     (Layer(call.name, call, function),),

@@ -24,6 +24,7 @@ WRAPPERS = frozenset(
     | _under("jax.experimental", "pjit.pjit shard_map.shard_map checkify.checkify pallas.when")
     | _under("jax.experimental.compute_on", "compute_on compute_on2")
     | _under("jax.sharding", "auto_axes explicit_axes")
+    | _under("jax.numpy", "vectorize")
     | _under("jax.profiler", "annotate_function")
     | _under("flax.linen", "compact jit remat nowrap")
     | _under("flax.nnx", "jit grad value_and_grad vmap remat shard_map")
