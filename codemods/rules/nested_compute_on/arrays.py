@@ -13,7 +13,7 @@ from jaxfix.codemods.analysis.references import callers, uses_of_names
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_for, uses_of
 from jaxfix.codemods.analysis.values import Call, Entries, Expr, External, Frame, Items, Lazy, Unknown
 from jaxfix.codemods.rules.context import Context
-from jaxfix.codemods.rules.nested_compute_on.dead_code import ARRAY_METHODS, METADATA
+from jaxfix.codemods.rules.nested_compute_on.dead_code import ARRAY_METHODS, METADATA, is_evaluated_early
 from jaxfix.codemods.rules.nested_compute_on.graph import Graph
 from jaxfix.codemods.rules.nested_compute_on.placements import Placement, layer_placement
 
@@ -58,7 +58,11 @@ class Arrays:
                 left, [ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE()], [right]
             ):
                 sides = [expr.at(side) for side in (left, right)]
-                is_sequence = any(isinstance(self.evaluator.value(side), Items) for side in sides)
+                values = map(self.evaluator.value, sides)
+                is_sequence = any(
+                    isinstance(value, Items) or isinstance(self.evaluator.constant(value), str)
+                    for value in values
+                )
                 return (all if is_sequence else any)(map(self.holds, sides))
             case (
                 ast.UnaryOp(ast.USub() | ast.UAdd() | ast.Invert(), part)
@@ -97,6 +101,8 @@ class Arrays:
         if isinstance(binding.value, ast.List | ast.Dict) and is_mutated(binding):
             return False
         value = Expr(binding.module, binding.value, frame)
+        if is_evaluated_early(self.evaluator, value) or _may_be_a_key(binding):
+            return False
         if (
             binding.kind == "augment"
             and isinstance(binding.node, ast.Name)
@@ -133,6 +139,14 @@ class Arrays:
             nodes and all(self.holds(Expr(frame.function.module, node, frame)) for node in nodes)
             for frame, nodes in returned
         )
+
+
+def _may_be_a_key(binding: Binding) -> bool:
+    """Looping over a dict of arrays, or unpacking one, gives its keys."""
+    if not isinstance(binding.value, ast.Name) or not (binding.path or binding.kind == "loop"):
+        return False
+    parents = ((use, binding.module.parent(use)) for use in uses_of(binding))
+    return any(isinstance(parent, ast.Subscript) and parent.slice is use for use, parent in parents)
 
 
 def defaulted(function: FunctionNode) -> dict[str, ast.expr]:

@@ -1,10 +1,16 @@
-"""What the new form did at the edge of a region, and a call of the bare body must do itself."""
+"""What the new form did at the edge of a region, and a call of the bare body must do itself.
+
+It makes arrays of numbers, copies containers, and sets the result's memory space. `jnp.asarray` does the
+first for one argument, `jax.jit` does the first two for anything, and `jax.device_put` does the last.
+"""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
 
+from jaxfix.codemods.analysis.flow import body_of, returns_of
+from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -12,6 +18,7 @@ from jaxfix.codemods.analysis.values import (
     Expr,
     Function,
     Item,
+    Partial,
     Unknown,
     possibilities,
 )
@@ -26,44 +33,89 @@ from jaxfix.codemods.rules.nested_compute_on.arrays import (
 )
 from jaxfix.codemods.rules.nested_compute_on.drafts import Draft
 from jaxfix.codemods.rules.nested_compute_on.graph import Edge, Graph, differentiates
-from jaxfix.codemods.rules.nested_compute_on.placements import Placement
+from jaxfix.codemods.rules.nested_compute_on.movable import arguments_of
+from jaxfix.codemods.rules.nested_compute_on.placements import Decoration, Placement
 from jaxfix.codemods.rules.nested_compute_on.regions import Region
+from jaxfix.codemods.rules.nested_compute_on.state import changes_state
 
 _PASSES_LEAVES_ON = ("jax.tree", "builtins.", "functools.")
 
 
-class _Adapter:
-    """What a lambda round a function that is passed as a value has to do."""
-
-    spaces = ""
-    converts = False
-    takes_keywords = False
+def _results(edge: Edge) -> list[Expr]:
+    body = edge.callee
+    if body is None or isinstance(body.node, ast.With):
+        return []
+    return [Expr(body.module, node, body.frame) for node in returns_of(body.node) or ()]
 
 
 class BareCalls:
     def __init__(self, graph: Graph, region: Region, draft: Draft) -> None:
         self.context, self.evaluator = graph.context, graph.evaluator
         self.region, self.draft, self.arrays = region, draft, Arrays(graph)
-        self._adapters: dict[ast.AST, _Adapter] = {}
         self._wrapped: set[tuple[ast.AST, str]] = set()
 
-    def adapt(self, function: Expr, edge: Edge, placement: Placement) -> None:
+    def stand_in(self, use: Expr, binding: Binding, layers: list[Decoration], placing: Decoration) -> str:
+        """`@jax.jit`, where the placed function is given something other than the call's arguments."""
+        above = [Expr(binding.module, layer.decorator) for layer in layers[layers.index(placing) + 1 :]]
+        names = set(map(self._transform, above))
+        is_filtered = not names <= {"jax.jit", "jax.vmap", "builtins.staticmethod"}
+        receiver = use.node
+        while isinstance(receiver, ast.Attribute):
+            receiver = receiver.value
+        is_method = isinstance(binding.scope.node, ast.ClassDef) and "builtins.staticmethod" not in names
+        assert placing.placement
+        if not placing.placement.is_new or not (
+            is_filtered or (is_method and not self.arrays.holds(use.at(receiver)))
+        ):
+            return ""
+        jit = self.draft.spell(Expr(binding.module, placing.decorator), "jax.jit")
+        return f"{binding.module.indentation(binding.module.statement(placing.decorator))}@{jit}\n"
+
+    def _transform(self, decorator: Expr) -> str:
+        """The name of a decorator, unless it makes arguments static."""
+        value = self.evaluator.value(decorator)
+        call = value.call if isinstance(value, Partial) else value
+        if not isinstance(call, Call):
+            return self.evaluator.name(value)
+        return "" if call.open or any("static" in keyword for keyword in call.keywords) else call.name
+
+    def adapt(self, function: Expr, edge: Edge, placement: Placement, *, is_jitted: bool) -> None:
         """`function` now names a bare body. Keep its arguments arrays and its result in its memory space."""
         if not placement.is_new or edge.target is None:
             return
         site = edge.site
         spaces = self.draft.spaces(function, placement) if self._needs_spaces(edge, placement) else ""
-        if not (isinstance(site.node, ast.Call) and site.node.func is function.node):
-            self._adapt_value(function, edge.target.call, spaces, any(self._operand_conversions(edge)))
-            return
-        if spaces and differentiates(edge.through):
+        is_behind_wrapper = placement not in edge.placements and not is_all_device(
+            spaces_of(self.context, placement)
+        )
+        is_called = isinstance(site.node, ast.Call) and site.node.func is function.node
+        if spaces and is_called and (differentiates(edge.through) or is_behind_wrapper):
             raise Declined("the inner result's memory space cannot be kept under its other decorators")
-        for argument in (*site.node.args, *(keyword.value for keyword in site.node.keywords)):
-            given = site.at(argument.value if isinstance(argument, ast.Starred) else argument)
-            if opening := self._conversion(given, edge):
-                self._wrap(given, opening, ")")
-        if spaces:
+        if is_called:
+            assert isinstance(site.node, ast.Call)
+            kinds = {node: self._kind_of(site.at(node), edge) for node in arguments_of(site.node)}
+            needs_jit = "tree" in kinds.values()
+        else:
+            kinds, needs_jit = {}, any(self._operand_conversions(edge))
+        if not is_jitted and (needs_jit or not self._is_self_contained(edge)):
+            self._wrap(function, self.draft.spell(function, "jax.jit") + "(", ")")
+        elif not is_jitted:
+            for node in (node for node, kind in kinds.items() if kind):
+                self._wrap(site.at(node), self.draft.spell(site, "jax.numpy.asarray") + "(", ")")
+        if spaces and is_called:
             self._wrap(site, self.draft.spell(site, "jax.device_put") + "(", f", {spaces})")
+        elif spaces:
+            self._put_result(function, spaces)
+
+    def _is_self_contained(self, edge: Edge) -> bool:
+        """Whether the body leaves its arguments as they are, and returns nothing but arrays."""
+        body = edge.callee
+        if body is None or isinstance(body.node, ast.With):
+            return True
+        is_changing = changes_state(
+            self.evaluator, Expr(body.module, edge.site.node, body.frame), *body_of(body.node)
+        )
+        return not is_changing and all(map(self.arrays.holds, _results(edge)))
 
     def _wrap(self, expr: Expr, before: str, after: str) -> None:
         if (expr.node, before) not in self._wrapped:
@@ -80,7 +132,9 @@ class BareCalls:
             edge.site.at(node) for node in ast.iter_child_nodes(edge.site.node) if isinstance(node, ast.expr)
         ]
         operands += [edge.site.at(keyword.value) for keyword in getattr(edge.site.node, "keywords", ())]
-        return any(map(mentions_host, modules)) or may_be_in_host_memory(self.context, *operands)
+        return any(map(mentions_host, modules)) or may_be_in_host_memory(
+            self.context, *operands, *_results(edge)
+        )
 
     def _operand_conversions(self, edge: Edge) -> Iterator[bool]:
         assert edge.target
@@ -90,16 +144,6 @@ class BareCalls:
             given += layer.call.args[1:] if layer.name.startswith(_PASSES_LEAVES_ON) else ()
         yield call.open
         yield from (bool(self._kind_of(argument, edge)) for argument in given if isinstance(argument, Expr))
-
-    def _conversion(self, argument: Expr, edge: Edge) -> str:
-        """The opening of the call that makes an argument what the placed function was given."""
-        kind = self._kind_of(argument, edge)
-        if not kind:
-            return ""
-        asarray = self.draft.spell(argument, "jax.numpy.asarray")
-        return (
-            f"{asarray}(" if kind == "leaf" else f"{self.draft.spell(argument, 'jax.tree.map')}({asarray}, "
-        )
 
     def _kind_of(self, argument: Expr, edge: Edge) -> str:
         """`leaf` for a number or NumPy array, `tree` for what may hold one, and nothing if it can stay."""
@@ -135,32 +179,19 @@ class BareCalls:
                 return bool(sources) and names == ["builtins.range"] * len(sources)
         return False
 
-    def _adapt_value(self, function: Expr, call: Call, spaces: str, converts: bool) -> None:
-        if not (spaces or converts):
+    def _put_result(self, function: Expr, spaces: str) -> None:
+        """Wrap a function that is passed as a value in a lambda that sets its result's memory space."""
+        if (function.node, "lambda") in self._wrapped:
             return
-        if function.node not in self._adapters:
-            self._adapters[function.node] = _Adapter()
-            span = function.module.span(function.node)
-            self.draft.change(function.module, span, lambda text: self._as_lambda(function, text))
-        adapter = self._adapters[function.node]
-        adapter.spaces = adapter.spaces or spaces
-        adapter.converts = adapter.converts or converts
-        adapter.takes_keywords = adapter.takes_keywords or call.open or bool(call.keywords)
-
-    def _as_lambda(self, function: Expr, text: str) -> str:
-        adapter, module = self._adapters[function.node], function.module
-        names = [name + "_" * (name in text) for name in ("args", "kwargs")[: 1 + adapter.takes_keywords]]
-        passed = names
-        if adapter.converts:
-            tree_map, asarray = (
-                self.draft.spell(function, name) for name in ("jax.tree.map", "jax.numpy.asarray")
-            )
-            passed = [f"{tree_map}({asarray}, {name})" for name in names]
-        parameters, arguments = (", ".join(map(str.__add__, ("*", "**"), items)) for items in (names, passed))
-        call = f"({text})({arguments})" if text.startswith("lambda") else f"{text}({arguments})"
-        if adapter.spaces:
-            call = f"{self.draft.spell(function, 'jax.device_put')}({call}, {adapter.spaces})"
-        parent = module.parent(function.node)
+        self._wrapped.add((function.node, "lambda"))
+        put, parent = self.draft.spell(function, "jax.device_put"), function.module.parent(function.node)
         is_free = isinstance(parent, ast.stmt | ast.keyword | ast.List | ast.Tuple | ast.Dict)
         is_argument = isinstance(parent, ast.Call) and parent.func is not function.node
-        return f"lambda {parameters}: {call}" if is_free or is_argument else f"(lambda {parameters}: {call})"
+
+        def as_lambda(text: str) -> str:
+            arguments = ", ".join(name + "_" * (name.strip("*") in text) for name in ("*args", "**kwargs"))
+            callee = f"({text})" if text.startswith("lambda") else text
+            wrapper = f"lambda {arguments}: {put}({callee}({arguments}), {spaces})"
+            return wrapper if is_free or is_argument else f"({wrapper})"
+
+        self.draft.change(function.module, function.module.span(function.node), as_lambda)

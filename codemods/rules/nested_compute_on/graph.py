@@ -6,7 +6,6 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis import folding
 from jaxfix.codemods.analysis.calls import Layer, Target, layer_of, targets
 from jaxfix.codemods.analysis.flow import body_of, evaluated
 from jaxfix.codemods.analysis.module import Module
@@ -29,7 +28,14 @@ from jaxfix.codemods.analysis.values import (
     Value,
 )
 from jaxfix.codemods.rules.context import Context
-from jaxfix.codemods.rules.nested_compute_on.dead_code import ARRAY_METHODS, is_dropped, is_effect
+from jaxfix.codemods.rules.nested_compute_on.branches import may_run
+from jaxfix.codemods.rules.nested_compute_on.dead_code import (
+    ARRAY_METHODS,
+    ignored_results,
+    is_dropped,
+    is_effect,
+    is_used,
+)
 from jaxfix.codemods.rules.nested_compute_on.placements import (
     Placement,
     block_placement,
@@ -159,7 +165,7 @@ class Graph:
         if isinstance(node, ast.withitem):
             site = Expr(body.module, node.context_expr, body.frame)
             placement = block_placement(self.context, site)
-            if placement and self._may_run(site):
+            if placement and may_run(self.evaluator, site, body.node):
                 body.edges.append(Edge(site, (placement,)))
         elif isinstance(node, ast.Call):
             site = Expr(body.module, node, body.frame)
@@ -167,25 +173,7 @@ class Graph:
             if any(edge.target and _is_opaque(edge.target.call.func) for edge in edges):
                 body.unresolved.append(site)
             edges = [edge for edge in edges if edge.placements or edge.callee]
-            body.edges += edges if edges and self._may_run(site) else []
-
-    def _may_run(self, site: Expr) -> bool:
-        """False in a Python branch that constants rule out, or after one that they make return."""
-        module = site.module
-        if self.evaluator.is_taken(module, site.node, site.frame) is False:
-            return False
-        for node in module.ancestors(site.node):
-            if isinstance(node, FunctionNode):
-                break
-            block = module.block_of(node) if isinstance(node, ast.stmt) else []
-            for earlier in block if len(block) < 200 else ():
-                if earlier is node:
-                    break
-                match earlier:
-                    case ast.If(test, [*_, ast.Return() | ast.Raise()]):
-                        if folding.truth(self.evaluator.value(site.at(test))):
-                            return False
-        return True
+            body.edges += edges if edges and may_run(self.evaluator, site, body.node) else []
 
     def _rule_edges(self, function: Function, frame: Frame | None) -> Iterator[Edge]:
         closure = frame.function.closure if frame else None
@@ -299,4 +287,18 @@ class Search:
         def has_effects() -> bool:
             return edge.callee is not None and any(b.has_effects for b in self.graph.reachable(edge.callee))
 
-        return not is_dropped(self.graph.evaluator, edge.site, edge.through, has_effects)
+        evaluator = self.graph.evaluator
+        if is_dropped(evaluator, edge.site, edge.through, has_effects):
+            return False
+        ignored = ignored_results(evaluator, edge.site) if edge.callee and not edge.through else []
+        if not ignored or edge.callee is None or has_effects():
+            return True
+        return any(
+            is_used(evaluator, inner.site, ignored)
+            for inner in edge.callee.edges
+            if inner.placements
+            or (
+                inner.callee
+                and any(e.placements for b in self.graph.reachable(inner.callee) for e in b.edges)
+            )
+        )

@@ -6,6 +6,7 @@ import ast
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.module import last_word
+from jaxfix.codemods.analysis.references import callers
 from jaxfix.codemods.analysis.scopes import FunctionNode, parameters_of, reaching, uses_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.fix import Declined
@@ -24,6 +25,7 @@ from jaxfix.codemods.rules.nested_compute_on.movable import arguments_of, is_pla
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
 from jaxfix.codemods.rules.nested_compute_on.outline import Outline
 from jaxfix.codemods.rules.nested_compute_on.placements import application
+from jaxfix.codemods.rules.nested_compute_on.state import changes_state
 from jaxfix.codemods.rules.nested_compute_on.steps import Lifter, Step, is_whole_value, runs, text_of
 
 
@@ -85,7 +87,11 @@ class _Hoister:
         front: list[Step] = []
         rest: list[Step] = []
         may_have_returned = False
-        for statement in self.outline.statements:
+        statements = self.outline.statements
+        last = max(index for index, statement in enumerate(statements) if self.lifter.calls_in(statement))
+        if changes_state(self.context.evaluator, self.site, *statements[:last]):
+            raise Declined("the code before it changes an object in place")
+        for statement in statements:
             calls = self.lifter.calls_in(statement)
             if calls and may_have_returned:
                 raise Declined("the outer function may return before it")
@@ -128,7 +134,7 @@ class _Hoister:
                 )
                 return is_there and name not in self.variables.mutated
             case ast.Attribute(base):
-                return self._is_given(expr.at(base))
+                return self._is_given(expr.at(base)) and not self._is_passed_a_number(base)
             case ast.Subscript(base, key):
                 is_fixed = all(not isinstance(node, ast.Name | ast.Call) for node in ast.walk(key))
                 return (is_fixed or self.context.evaluator.constant(expr.at(key)) is not None) and (
@@ -137,6 +143,15 @@ class _Hoister:
             case ast.Tuple(parts) | ast.List(parts):
                 return all(self._is_given(expr.at(part)) for part in parts)
         return is_plain(self.context, expr) and not any(self.variables.names_in(expr.node))
+
+    def _is_passed_a_number(self, node: ast.expr) -> bool:
+        """The outer placement made an array of it, with attributes that a number lacks."""
+        if not isinstance(node, ast.Name):
+            return False
+        evaluator = self.context.evaluator
+        runs = callers(evaluator, self.module, self.function).invocations
+        given = (evaluator.constant(run.frame.arguments.get(node.id)) for run in runs)
+        return any(isinstance(value, int | float | complex) for value in given)
 
     def _can_stay(self, argument: Expr) -> bool:
         return is_plain(self.context, argument) or (
@@ -167,7 +182,14 @@ class _Hoister:
         """Checks, and returning a variable, need no region."""
         if not run[0].is_placed or not all(not step.temporary and _is_idle(step.node) for step in run):
             return run
+        tests = (step.node.test for step in run if isinstance(step.node, ast.Assert | ast.If))
+        reads = (name for test in tests for name in self.variables.names_in(test))
+        if any(isinstance(name, ast.Name) and self._is_parameter(name) for name in reads):
+            return run  # outside, it may be a number where the check expects an array
         return [self._step(step.node, is_out=True) for step in run if isinstance(step.node, ast.stmt)]
+
+    def _is_parameter(self, name: ast.Name) -> bool:
+        return any(binding.kind == "parameter" for binding in reaching(self.module, name.id, name))
 
     def parts(self, steps: list[Step]) -> list[_Part]:
         grouped = runs(steps)

@@ -13,12 +13,13 @@ from jaxfix.codemods.analysis.calls import invocations, targets
 from jaxfix.codemods.analysis.evaluator import frame_for
 from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.references import references
-from jaxfix.codemods.analysis.scopes import Binding, uses_of
-from jaxfix.codemods.analysis.values import Call, Entries, Expr, Function, Instance, Items, possibilities
+from jaxfix.codemods.analysis.references import callers, references
+from jaxfix.codemods.analysis.scopes import Binding, function_of, uses_of
+from jaxfix.codemods.analysis.values import Call, Entries, Expr, Function, Items, possibilities
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.nested_compute_on import naming, twins
 from jaxfix.codemods.rules.nested_compute_on.bare_calls import BareCalls
+from jaxfix.codemods.rules.nested_compute_on.callees import held_by, instance_of
 from jaxfix.codemods.rules.nested_compute_on.drafts import Draft, contains, decorator_lines
 from jaxfix.codemods.rules.nested_compute_on.graph import Body, Edge, Graph, rule_registrations
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting, block_of
@@ -115,16 +116,7 @@ class _Inliner:
     def _carries(self, expr: Expr, edge: Edge, depth: int = 4) -> bool:
         """Whether an expression's value is, wraps or holds the function that an edge leads to."""
         for value in possibilities(self.evaluator.value(expr)):
-            held = (
-                value.items
-                if isinstance(value, Items)
-                else value.entries.values()
-                if isinstance(value, Entries)
-                else ()
-            )
-            if depth and any(
-                isinstance(item, Expr) and self._carries(item, edge, depth - 1) for item in held
-            ):
+            if depth and any(self._carries(item, edge, depth - 1) for item in held_by(value)):
                 return True
             found = targets(self.evaluator, Call(value, open=True))
             if edge.target and any(target.call.func == edge.target.call.func for target in found):
@@ -147,7 +139,7 @@ class _Inliner:
             return
         if isinstance(node, ast.Lambda):
             self.enter(edge.callee)
-        elif isinstance(node, ast.Name | ast.Attribute) or isinstance(self.evaluator.value(expr), Instance):
+        elif isinstance(node, ast.Name | ast.Attribute) or instance_of(self.evaluator.value(expr)):
             self._unplace_reference(expr, edge)
         elif (applied := application(self.context, expr)) and conflicts(self.context, self.outer, applied[0]):
             self._unplace(expr.at(applied[1]), edge)
@@ -170,10 +162,10 @@ class _Inliner:
             self.draft.replace(module, (start, first), "" if is_bare else "(")
             self.draft.replace(module, (last, end), "" if is_bare else ")")
 
-    def _note_removal(self, expr: Expr, edge: Edge, placement: Placement) -> None:
+    def _note_removal(self, expr: Expr, edge: Edge, placement: Placement, *, is_jitted: bool = False) -> None:
         self.removed.add(placement.call)
         if edge is not self.nesting.entry:  # the outer placement does the same to arguments and results
-            self.bare_calls.adapt(expr, edge, placement)
+            self.bare_calls.adapt(expr, edge, placement, is_jitted=is_jitted)
 
     def _unplace_factory(self, call: Expr, edge: Edge) -> None:
         """The call makes the function, so what its callee returns is followed."""
@@ -197,6 +189,7 @@ class _Inliner:
         for binding in found if is_local else [self._single(found, use)]:
             if naming.is_member(binding):
                 naming.check_member(self.context, use, binding)
+                naming.check_receivers(self.context, self._in_every_call(use), binding)
             if binding.kind == "parameter":
                 self._unplace_argument(use, binding, edge)
             elif isinstance(binding.node, ast.FunctionDef):
@@ -207,6 +200,18 @@ class _Inliner:
                 )
             else:
                 raise Declined(f"{use.text} cannot be redirected")
+
+    def _in_every_call(self, use: Expr) -> list[Expr]:
+        """A reference in each call that will see it changed. A copy is run by the calls that nest only."""
+        function = function_of(use.module, use.node)
+        if function is None or _is_within(use, self.copied):
+            return [use]
+        if not self.nesting.is_general and contains(use.module, function, self.nesting.edge.site.node):
+            frames = [run.frame for run in callers(self.evaluator, use.module, function).invocations]
+        else:
+            bodies = self.graph.reachable(self.nesting.body) if self.nesting.body else []
+            frames = [body.frame for body in bodies if body.node is function and body.frame]
+        return [use, *(use._replace(frame=frame) for frame in frames)]
 
     def _single(self, found: list[Binding], use: Expr) -> Binding:
         if len(found) != 1:
@@ -233,18 +238,21 @@ class _Inliner:
         bodies = list(self._bodies_of(node, edge, is_placed=bool(placing)))
         nests = any(self.search.witness(body) for body in bodies)
         is_shared = binding.scope.parent is None or naming.is_member(binding) or len(uses_of(binding)) > 1
-        if placing and is_shared and not nests and twins.can_split(self.evaluator, module, node, layers):
+        stand_in = self.bare_calls.stand_in(use, binding, layers, placing[-1]) if placing else ""
+        is_splittable = placing and not stand_in and twins.can_split(self.evaluator, module, node, layers)
+        if is_splittable and is_shared and not nests:
             self._use_twin(use, binding, self._split(use, binding, node, placing[0]))
         elif placing or nests:
             self._claim(use, binding, must_copy=bool(placing) and is_shared)
             for decoration in placing if self._is_first(node, "unplaced") else ():
-                self.draft.replace(module, decorator_lines(module, decoration.decorator), "")
+                lines = stand_in * (decoration is placing[-1])
+                self.draft.replace(module, decorator_lines(module, decoration.decorator), lines)
             for body in bodies:
                 self.enter(body)
             self._use_copy(use, binding)
         for decoration in placing[::-1]:
             assert decoration.placement
-            self._note_removal(use, edge, decoration.placement)
+            self._note_removal(use, edge, decoration.placement, is_jitted=bool(stand_in))
 
     def _bodies_of(self, node: ast.FunctionDef, edge: Edge, *, is_placed: bool) -> Iterator[Body]:
         """The definition's own body, which may lie behind the wrappers of the project's decorators."""
@@ -278,7 +286,10 @@ class _Inliner:
         is_confined = self._is_confined(binding) and not (applied and binding.scope.parent is None)
         if is_confined:
             self._claim(use, binding)
-            self._unplace(value, edge)
+            held = held_by(self.evaluator.bound_value(binding, use.frame))
+            added = [item for item in held if item not in held_by(self.evaluator.value(value))]
+            for part in [part for part in (value, *added) if added and self._carries(part, edge)] or [value]:
+                self._unplace(part, edge)
             return
         statement = binding.statement
         if (
@@ -383,6 +394,9 @@ class _Inliner:
     def _use_twin(self, use: Expr, binding: Binding, name: str) -> None:
         if self._is_first(use.node, "redirected"):
             naming.redirect(self.draft, use, binding, name)
+        elif (use.node, name) not in self.done:
+            raise Declined(f"{use.text} means different functions in different calls")
+        self.done.add((use.node, name))
 
 
 def _is_within(expr: Expr | Binding, places: list[Place]) -> bool:

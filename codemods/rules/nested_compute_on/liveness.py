@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_for, scope_of
+from jaxfix.codemods.rules.nested_compute_on.state import changed_name
 from jaxfix.codemods.rules.nested_compute_on.steps import Step
 
 
@@ -18,7 +19,7 @@ class Variables:
             for node in (binding.node, *module.ancestors(binding.node)):
                 if module.parent(node) is function:
                     self._bindings.setdefault(node, []).append(binding)
-        self.mutated = {root for node in ast.walk(function) if (root := _mutated_by(module, node))}
+        self.mutated = {name.id for node in ast.walk(function) if (name := changed_name(module, node))}
 
     def is_local(self, name: ast.Name) -> bool:
         return scope_of(self.module, name).owner(name.id) is self.scope
@@ -77,20 +78,3 @@ def _certain(statements: Sequence[ast.AST]) -> set[str]:
             case ast.With(_, body):
                 names |= _certain(body)
     return names
-
-
-def _mutated_by(module: Module, node: ast.AST) -> str:
-    """`a` for `a[k] = v`, `a.k = v`, `a.append(v)` and `v = a.pop(k)`."""
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-        if not isinstance(module.parent(node), ast.Expr) and node.func.attr not in (
-            "pop",
-            "popitem",
-            "setdefault",
-        ):
-            return ""
-        node = node.func
-    elif not isinstance(node, ast.Attribute | ast.Subscript) or isinstance(node.ctx, ast.Load):
-        return ""
-    while isinstance(node, ast.Attribute | ast.Subscript):
-        node = node.value
-    return node.id if isinstance(node, ast.Name) else ""

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 import textwrap
 
+from jaxfix.codemods.analysis.scopes import reaching
+from jaxfix.codemods.analysis.values import External, Function
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
 from jaxfix.codemods.rules.nested_compute_on.placements import Placement, is_same_place
@@ -81,9 +83,17 @@ def _inner(nesting: Nesting) -> str:
 
 
 def _callee(nesting: Nesting, index: int) -> str:
-    """The function that an edge runs: as the call spells it, or by its own name if a transform runs it."""
+    """The function that an edge runs: as the call spells it, or by its own name if it was handed on."""
     edge = nesting.path[index]
-    node = edge.site.node.func if isinstance(edge.site.node, ast.Call) else edge.site.node
-    is_handed_on = isinstance(node, ast.Call) or any(layer.call.site == edge.site for layer in edge.through)
-    name = getattr(edge.callee.node, "name", "") if edge.callee and is_handed_on else ""
-    return name or textwrap.shorten(ast.unparse(node), 60, placeholder="...")
+    site = edge.site
+    node = site.node.func if isinstance(site.node, ast.Call) else site.node
+    bindings = reaching(site.module, node.id, node) if isinstance(node, ast.Name) else []
+    is_handed_on = (
+        isinstance(node, ast.Call | ast.Subscript)
+        or any(binding.kind in ("parameter", "loop") for binding in bindings)
+        or any(layer.call.site == site for layer in edge.through)
+    )
+    function = edge.target.call.func if edge.target and is_handed_on else None
+    name = function.name if isinstance(function, Function | External) else ""
+    is_telling = name and not name.startswith(("<", "__"))
+    return name if is_telling else textwrap.shorten(ast.unparse(node), 60, placeholder="...")

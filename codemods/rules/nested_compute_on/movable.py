@@ -7,11 +7,13 @@ import ast
 from jaxfix.codemods.analysis.calls import targets
 from jaxfix.codemods.analysis.flow import calls_in, evaluated
 from jaxfix.codemods.analysis.scopes import Comprehension
-from jaxfix.codemods.analysis.values import Expr, Frame, Function
+from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.context import Context
-from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
+from jaxfix.codemods.rules.nested_compute_on.naming import overriding_class
+from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting, block_of
 from jaxfix.codemods.rules.nested_compute_on.placements import block_placement, layer_placement, statements_of
+from jaxfix.codemods.rules.nested_compute_on.state import changes_state
 
 # Transforms that add no operation of their own to a placed function.
 TRANSPARENT = (
@@ -40,8 +42,8 @@ def check_movable(context: Context, nesting: Nesting) -> None:
     if is_block:
         if nesting.region.placement.is_new:
             raise Declined("a block cannot leave a traced function")
-        if len(getattr(site.module.statement(site.node), "items", ())) != 1:
-            raise Declined("the inner `with` has other items")
+        if not only_sets_up(context, site, block_of(nesting.edge), but=site.node):
+            raise Declined("the inner `with` does more than place")
         return
     if not nesting.is_from_log:
         _check_moves_whole(
@@ -68,9 +70,26 @@ def _check_runs_once(context: Context, site: Expr, owner: ast.AST, *, is_block: 
             raise Declined("it is in a loop")
         is_own_block = is_block and isinstance(child, ast.withitem)
         is_block_round_it = isinstance(parent, ast.stmt) and not (isinstance(parent, _SIMPLE) or is_own_block)
-        if is_block_round_it and not (is_new and _is_label(context, site, parent)):
+        is_kept = (
+            isinstance(parent, ast.With) and child in parent.body and only_sets_up(context, site, parent)
+        )
+        if is_block_round_it and not (is_kept and (not is_new or _is_label(context, site, parent))):
             raise Declined("it is inside another block")
         child = parent
+
+
+def only_sets_up(context: Context, at: Expr, block: ast.With, but: ast.expr | None = None) -> bool:
+    """Whether a block's managers compute and place nothing, as `jax.named_scope("a")` or a mesh."""
+    for manager in (item.context_expr for item in block.items if item.context_expr is not but):
+        parts = arguments_of(manager) if isinstance(manager, ast.Call) else []
+        value = context.evaluator.value(at.at(manager))
+        if (
+            not (isinstance(value, Call) and value.name.startswith("jax."))
+            or block_placement(context, at.at(manager))
+            or calls_in(*parts)
+        ):
+            return False
+    return True
 
 
 def _is_label(context: Context, site: Expr, block: ast.AST) -> bool:
@@ -84,6 +103,8 @@ def _check_moves_whole(context: Context, site: Expr, depth: int) -> None:
     assert isinstance(site.node, ast.Call)
     if not is_plain(context, site.at(site.node.func), builds_functions=True):
         raise Declined("making the function takes operations of the outer region")
+    if reason := overriding_class(context, site.at(site.node.func)):
+        raise Declined(reason)
     for target in targets(evaluator, evaluator.call(site)):
         for layer in target.through:
             if layer_placement(context, layer):
@@ -156,7 +177,13 @@ def _check_order(context: Context, site: Expr) -> None:
         node for node in nodes[: nodes.index(site.node)] if isinstance(node, ast.Call) and node not in own
     ]
     shared = {ast.dump(call.func) for call in earlier if may_have_effects(call)}
-    if any(ast.dump(call.func) in shared for call in own[:-1]):  # `next(keys)` on both sides, say
+    before = nodes[: nodes.index(next(evaluated(site.node)))]
+    reads_state = any(isinstance(node, ast.Subscript) for node in before) or bool(shared)
+    if (
+        any(ast.dump(call.func) in shared for call in own[:-1])  # `next(keys)` on both sides, say
+        or changes_state(evaluator, site, *earlier, spares_own=False)
+        or (reads_state and changes_state(evaluator, site, site.node, spares_own=False))
+    ):
         raise Declined("the calls in its statement would run in another order")
 
 

@@ -6,11 +6,21 @@ import ast
 
 from jaxfix.codemods.analysis import objects
 from jaxfix.codemods.analysis.evaluator import split_import
-from jaxfix.codemods.analysis.references import binding_of, references
+from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import Binding, scope_for, scope_of
-from jaxfix.codemods.analysis.values import Class, Expr, Function, Instance, ProjectModule
+from jaxfix.codemods.analysis.values import (
+    Call,
+    Class,
+    Expr,
+    Function,
+    Instance,
+    ProjectModule,
+    Value,
+    possibilities,
+)
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.rules.nested_compute_on.callees import heirs, instance_of
 from jaxfix.codemods.rules.nested_compute_on.drafts import Draft
 
 _LONGEST_RE_EXPORT = 8
@@ -19,7 +29,7 @@ _LONGEST_RE_EXPORT = 8
 def definitions(context: Context, use: Expr, function: object) -> list[Binding]:
     """What a name, an attribute or a callable object stands for, past any imports."""
     evaluator, node = context.evaluator, use.node
-    if isinstance(value := evaluator.value(use), Instance):
+    if value := instance_of(evaluator.value(use)):
         return objects.class_bindings(evaluator, value.cls, "__call__")
     found = evaluator.bindings(use)
     for _ in range(_LONGEST_RE_EXPORT):
@@ -28,7 +38,7 @@ def definitions(context: Context, use: Expr, function: object) -> list[Binding]:
         ]
     if not isinstance(node, ast.Attribute):
         return found
-    if isinstance(owner := evaluator.value(use.at(node.value)), Instance):
+    if owner := instance_of(evaluator.value(use.at(node.value))):
         found += map(_stored, objects.stores_to(evaluator, owner.cls, node.attr))
     elif not found and isinstance(function, Function) and function.name == node.attr:  # by way of `super()`
         found += filter(None, [binding_of(function.module, function.node)])
@@ -62,27 +72,43 @@ def check_member(context: Context, use: Expr, binding: Binding) -> None:
         owner.bases
     )
     if binding.kind != "def" and is_framed:
-        raise Declined(f"{owner.name} may not take another attribute")
+        raise Declined(f"the function is a field of {owner.name}, which has no room for an unplaced one")
     if any("compact" in ast.unparse(decorator) for decorator in getattr(binding.node, "decorator_list", ())):
         raise Declined("a Flax module may have only one compact method")
     if any(evaluator.name(Expr(module, base)).startswith("haiku.") for base in owner.bases):
         raise Declined("Haiku names parameters after the method that makes them")
-    receiver = evaluator.value(use.at(use.node.value) if isinstance(use.node, ast.Attribute) else use)
-    if isinstance(receiver, Instance) and is_overridden(context, receiver.cls, binding.name):
-        raise Declined(f"a subclass of {owner.name} overrides {binding.name}")
+    if reason := overriding_class(context, use):
+        raise Declined(reason)
 
 
-def is_overridden(context: Context, cls: Class, name: str) -> bool:
-    pending = [(cls.module, cls.node)]
-    for module, node in pending:
-        binding = binding_of(module, node)
-        for use in references(context.evaluator, binding) if binding else ():
-            heir = use.module.parent(use.node)
-            if isinstance(heir, ast.ClassDef) and (use.module, heir) not in pending:
-                if name in scope_for(use.module, heir).table:
-                    return True
-                pending.append((use.module, heir))
-    return False
+def _receiver(context: Context, use: Expr) -> tuple[Value, str]:
+    """The object that a reference takes a member of, and the member's name."""
+    value = context.evaluator.value(use)
+    if isinstance(use.node, ast.Attribute) and not instance_of(value):
+        return context.evaluator.value(use.at(use.node.value)), use.node.attr
+    return value, "__call__"
+
+
+def overriding_class(context: Context, use: Expr) -> str:
+    """Says so if a reference may mean the method of a subclass."""
+    receiver, name = _receiver(context, use)
+    for option in possibilities(receiver):
+        for heir in heirs(context.evaluator, option.cls) if isinstance(option, Instance) else ():
+            if name in scope_for(heir.module, heir.node).table:
+                return f"the subclass {heir.node.name} overrides {name}"
+    return ""
+
+
+def check_receivers(context: Context, uses: list[Expr], binding: Binding) -> None:
+    """A twin is a member of one class only, so every object that a reference is made on must have that."""
+    owner = binding.module.enclosing(binding.node, ast.ClassDef)
+    for use in uses:
+        for option in possibilities(_receiver(context, use)[0]):
+            cls = option.cls if isinstance(option, Instance) else option
+            family = objects.lineage(context.evaluator, cls) if isinstance(cls, Class) else []
+            is_super = isinstance(option, Call) and option.name == "builtins.super"
+            if not is_super and not any(relative.node is owner for relative in family):
+                raise Declined(f"{use.text} may also belong to an object of another class")
 
 
 def twin_name(draft: Draft, use: Expr, binding: Binding, suffix: str) -> str:
@@ -95,7 +121,7 @@ def redirect(draft: Draft, use: Expr, binding: Binding, twin: str) -> None:
     """Make a reference to a binding name its twin, which is defined beside it."""
     module, node, evaluator = use.module, use.node, draft.context.evaluator
     start, end = module.span(node)
-    if isinstance(evaluator.value(use), Instance):
+    if instance_of(evaluator.value(use)):
         draft.change(module, (start, end), lambda text: f"{text}.{twin}")
     elif isinstance(node, ast.Attribute) and (
         is_member(binding) or evaluator.value(use.at(node.value)) == ProjectModule(binding.module.path)

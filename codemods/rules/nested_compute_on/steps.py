@@ -59,7 +59,7 @@ def _stem(call: ast.Call) -> str:
     func = call.func
     while isinstance(func, ast.Call | ast.Subscript):
         func = func.value if isinstance(func, ast.Subscript) else func.args[0] if func.args else func.func
-    return last_word(func).strip("_") or "inner"
+    return last_word(func).strip("_").lower() or "inner"
 
 
 def is_whole_value(statement: ast.stmt, call: ast.expr) -> bool:

@@ -1,0 +1,75 @@
+"""The calls that Python never reaches while a region is open."""
+
+from __future__ import annotations
+
+import ast
+
+from jaxfix.codemods.analysis import folding
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.references import binding_of
+from jaxfix.codemods.analysis.scopes import FunctionNode, uses_of
+from jaxfix.codemods.analysis.values import Const, Expr
+
+_LONGEST_BLOCK = 200
+
+
+def may_run(evaluator: Evaluator, site: Expr, owner: ast.AST) -> bool:
+    """False in a branch that constants rule out, after one that they make return, or after the block."""
+    module = site.module
+    if evaluator.is_taken(module, site.node, site.frame) is False:
+        return False
+    child: ast.AST = site.node
+    for node in module.ancestors(site.node):
+        if isinstance(node, FunctionNode):
+            break
+        if _is_skipped(evaluator, site, node, child) or _is_consumed_later(site, node, owner):
+            return False
+        block = module.block_of(node) if isinstance(node, ast.stmt) else []
+        for earlier in block if len(block) < _LONGEST_BLOCK else ():
+            if earlier is node:
+                break
+            if _leaves(evaluator, site, earlier):
+                return False
+        child = node
+    return True
+
+
+def _leaves(evaluator: Evaluator, at: Expr, statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.If):
+        holds = folding.truth(evaluator.value(at.at(statement.test)))
+        taken = [] if holds is None else statement.body if holds else statement.orelse
+        return bool(taken) and _leaves(evaluator, at, taken[-1])
+    return isinstance(statement, ast.Return | ast.Raise | ast.Continue | ast.Break)
+
+
+def _is_skipped(evaluator: Evaluator, at: Expr, node: ast.AST, child: ast.AST) -> bool:
+    match node:
+        case ast.BoolOp(operator, operands) if isinstance(child, ast.expr):
+            truths = (folding.truth(evaluator.value(at.at(o))) for o in operands[: operands.index(child)])
+            return isinstance(operator, ast.Or) in truths
+        case ast.Match(subject, cases) if isinstance(child, ast.match_case):
+            value = evaluator.value(at.at(subject))
+            *earlier, own = (_matches(case, value) for case in cases[: cases.index(child) + 1])
+            return own is False or any(earlier)
+    return False
+
+
+def _matches(case: ast.match_case, value: object) -> bool | None:
+    match case.pattern, value:
+        case ast.MatchValue(ast.Constant(wanted)) | ast.MatchSingleton(wanted), Const(found):
+            return None if case.guard and wanted == found else wanted == found
+    return None
+
+
+def _is_consumed_later(at: Expr, node: ast.AST, owner: ast.AST) -> bool:
+    """A generator that a `with` block only stores or returns runs once the block is closed."""
+    module = at.module
+    if not isinstance(node, ast.GeneratorExp) or not isinstance(owner, ast.With):
+        return False
+    if at.node in ast.walk(node.generators[0].iter):
+        return False
+    match module.parent(node):
+        case ast.Assign([ast.Name() as target]) if binding := binding_of(module, target):
+            return not any(owner in module.ancestors(use) for use in uses_of(binding))
+        case parent:
+            return isinstance(parent, ast.Return)

@@ -1,0 +1,212 @@
+"""An evaluator that looks further for what a region calls.
+
+It reads import shims, tables that are filled after they are made, and the class of an object that is
+handed in. The other rules ask for exact sizes and axes, which none of these would give.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from jaxfix.codemods.analysis import objects
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.module import last_word
+from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.references import binding_of, callers, references
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of, uses_of
+from jaxfix.codemods.analysis.values import (
+    Attribute,
+    Call,
+    Class,
+    Const,
+    Entries,
+    Expr,
+    External,
+    Frame,
+    Function,
+    Instance,
+    Items,
+    OneOf,
+    Unknown,
+    Value,
+    one_of,
+    possibilities,
+)
+from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.rules.nested_compute_on.dead_code import ARRAY_METHODS
+from jaxfix.codemods.rules.nested_compute_on.placements import NEW_FORM_ADDED, OLD_FORM_REMOVED, REAL_NAME
+
+_SPELLINGS = (External(REAL_NAME), External(f"{REAL_NAME}2"))
+
+
+class _Alike(Items):
+    """A comprehension's result: any number of items, all made by one expression."""
+
+
+class CalleeEvaluator(Evaluator):
+    def __init__(self, project: Project, target: Version) -> None:
+        super().__init__(project)
+        self._spelling = _SPELLINGS[NEW_FORM_ADDED <= target < OLD_FORM_REMOVED]
+
+    def _evaluate(self, expr: Expr) -> Value:
+        value = super()._evaluate(expr)
+        match expr.node, value:
+            case _, OneOf(options) if any(option in _SPELLINGS for option in options):
+                return self._past_shim(value)
+            case ast.Call(), Call(External("builtins.getattr"), (owner, name, *default)):
+                if isinstance(word := self.constant(name), str):
+                    found = self.attribute(self.value(owner), word)
+                    return self._past_shim(one_of([found, *map(self.value, default)]))
+            case ast.Call(), Call(Attribute(Entries() as table, "get"), (key, *default)):
+                found = self.item(table, self.value(key))
+                is_there = self.constant(key, ...) in table.entries
+                return found if is_there else one_of([found, *map(self.value, default)])
+            case ast.ListComp(item), Unknown():
+                return _Alike([expr.at(item)], "list", open=True)
+            case ast.Name(), Unknown(_, Binding() as parameter) if _is_called_on(expr):
+                return self._always_passed(parameter) or value
+        return value
+
+    def _past_shim(self, value: Value) -> Value:
+        """Of `compute_on2`, `compute_on` and a stand-in for neither, the one that the target takes."""
+        options = possibilities(value)
+        real = [option for option in options if option in _SPELLINGS]
+        if not real or not all(option in real or _is_stand_in(option) for option in options):
+            return value
+        return self._spelling if self._spelling in real else real[0]
+
+    def element(self, iterable: Value) -> Value:
+        return self.value(iterable.items[0]) if isinstance(iterable, _Alike) else super().element(iterable)
+
+    def item(self, base: Value, key: Value) -> Value:
+        match base, key:
+            case _Alike(), _:
+                return self.element(base)
+            case Entries(open=True) as table, Const(name) if name in table.entries:
+                return one_of([self.value(table.entries[name]), Unknown()])
+        return super().item(base, key)
+
+    def attribute(self, base: Value, name: str) -> Value:
+        value = super().attribute(base, name)
+        if isinstance(base, Instance) and all(map(_says_nothing, possibilities(value))):
+            for field in objects.class_bindings(self, base.cls, name):
+                return self._annotated(field, field.statement) or value
+        return value
+
+    def _bound_value(self, binding: Binding, frame: Frame | None) -> Value:
+        value = super()._bound_value(binding, frame)
+        if binding.kind == "parameter":
+            return (_says_nothing(value) and self._annotated(binding, binding.node)) or value
+        if binding.kind != "assign" or not isinstance(value, Items | Entries) or not value.open:
+            return value
+        stored = list(self._stored_in(binding, frame))
+        if isinstance(value, Entries):
+            # An entry under a key that is not known is found only by a key that is not known either.
+            later = {self.constant(key, key): item for key, item in stored}
+            return Entries({**value.entries, **later}, open=True)
+        if stored or not isinstance(value, _Alike):
+            return Items([*value.items, *(item for _, item in stored)], value.kind, open=True)
+        return value
+
+    def _annotated(self, binding: Binding, node: ast.AST) -> Instance | None:
+        """An object of the class that an annotation names, if no other class can stand in for that."""
+        annotation = getattr(node, "annotation", None)
+        cls = self.value(Expr(binding.module, annotation)) if annotation else None
+        if not isinstance(cls, Class) or "Protocol" in map(last_word, cls.node.bases):
+            return None
+        return None if heirs(self, cls) else Instance(cls)
+
+    def _always_passed(self, parameter: Binding) -> Instance | None:
+        """An object of the one class that every caller passes."""
+        if not isinstance(parameter.statement, FunctionNode):
+            return None
+        runs, escapes = callers(self, parameter.module, parameter.statement)
+        given = one_of(self.value(run.frame.arguments.get(parameter.name, Unknown())) for run in runs)
+        instance = None if escapes else instance_of(given)
+        return Instance(instance.cls) if instance else None
+
+    def _stored_in(self, table: Binding, frame: Frame | None) -> Iterator[tuple[Expr, Expr]]:
+        """The key and the value of each `table[key] = value` and `table.append(value)`."""
+        module = table.module
+        for use in uses_of(table):
+            match module.statement(use):
+                case ast.Assign([ast.Subscript(base, key)], item) if base is use:
+                    pass
+                case ast.Expr(ast.Call(ast.Attribute(base, "append"), [item]) as key) if base is use:
+                    pass
+                case _:
+                    continue
+            function = function_of(module, use)
+            is_elsewhere = isinstance(function, ast.FunctionDef) and function is not table.scope.node
+            frames = self._registrations(Function(module, function)) if function and is_elsewhere else [frame]
+            yield from ((Expr(module, key, call), Expr(module, item, call)) for call in frames)
+
+    def _registrations(self, storer: Function) -> Iterator[Frame]:
+        """The calls of a function, with those as `@register` and as what `@register(name)` returns."""
+        module = storer.module
+        yield from (run.frame for run in callers(self, module, storer.node).invocations)
+        binding = binding_of(module, function_of(module, storer.node) or storer.node)
+        for use in references(self, binding) if binding else ():
+            node = use.module.statement(use.node)
+            if not isinstance(node, ast.FunctionDef):
+                continue
+            beneath: Value = Function(use.module, node)
+            for decorator in reversed(node.decorator_list):
+                call = Call(self.value(use.at(decorator)), (beneath,), site=use.at(decorator))
+                if isinstance(call.func, Function) and call.func.node is storer.node:
+                    yield self.frame(call.func, call)
+                beneath = self.result(call)
+
+
+def instance_of(value: Value) -> Instance | None:
+    """One of a value's possibilities, if they are all objects of one class."""
+    first, *others = possibilities(value)
+    if not isinstance(first, Instance):
+        return None
+    return first if all(isinstance(other, Instance) and other.cls == first.cls for other in others) else None
+
+
+def held_by(table: Value) -> list[Expr]:
+    held = (
+        table.items
+        if isinstance(table, Items)
+        else table.entries.values()
+        if isinstance(table, Entries)
+        else ()
+    )
+    return [item for item in held if isinstance(item, Expr)]
+
+
+def heirs(evaluator: Evaluator, cls: Class) -> list[Class]:
+    """The project's classes that derive from a class."""
+    found = [Class(cls.module, cls.node)]
+    for current in found:
+        binding = binding_of(current.module, current.node)
+        for use in references(evaluator, binding) if binding else ():
+            node = use.module.parent(use.node)
+            if isinstance(node, ast.ClassDef) and Class(use.module, node) not in found:
+                found.append(Class(use.module, node))
+    return found[1:]
+
+
+def _says_nothing(value: Value) -> bool:
+    return isinstance(value, Unknown | Attribute)
+
+
+def _is_stand_in(value: Value) -> bool:
+    if isinstance(value, Function):
+        return value.module.enclosing(value.node, ast.ExceptHandler) is not None
+    return value == Const(None)
+
+
+def _is_called_on(name: Expr) -> bool:
+    """Whether a name is the `model` of `model(x)` or `model.encoder.apply(x)`."""
+    node: ast.AST = name.node
+    while isinstance(parent := name.module.parent(node), ast.Attribute):
+        node = parent
+    return (
+        isinstance(parent, ast.Call)
+        and parent.func is node
+        and getattr(node, "attr", "") not in ARRAY_METHODS
+    )
