@@ -6,6 +6,7 @@ import io
 import re
 from collections import deque
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import BinaryIO
 
 from jaxfix.codemods.analysis.crash import Crash, LoggedFrame
@@ -92,6 +93,7 @@ def _lines(log: BinaryIO) -> Iterator[str]:
         text.detach()
 
 
+@lru_cache(maxsize=512)  # a failing job repeats its traceback
 def _first_match(line: str) -> re.Match[str] | None:
     head = line[: _LONGEST_PREFIX * 3]
     found = [match for pattern in (_START, *_FRAMES, _ARROW) if (match := pattern.search(head))]
