@@ -282,7 +282,15 @@ class Evaluator:
 
     def _inherited(self, site: Expr, name: str) -> Value | None:
         owner = site.module.enclosing(site.node, ast.ClassDef)
-        return objects.member(self, Instance(Class(site.module, owner)), name, skip=1) if owner else None
+        if owner is None:
+            return None
+        given = site.frame.arguments.get("self") if site.frame else None
+        receiver = given and self.value(given)
+        if isinstance(receiver, Instance):
+            classes = [cls.node for cls in objects.lineage(self, receiver.cls)]
+            if owner in classes:
+                return objects.member(self, receiver, name, skip=classes.index(owner) + 1)
+        return objects.member(self, Instance(Class(site.module, owner)), name, skip=1)
 
     def _returned(self, function: Function, call: Call) -> Value:
         self._followed = self._followed + 1 if self._running else 0

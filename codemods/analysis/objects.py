@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from jaxfix.codemods.analysis.flow import body_of, calls_in
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.scopes import Binding, final_bindings, function_of, parameters_of, scope_for
 from jaxfix.codemods.analysis.values import (
@@ -13,6 +15,7 @@ from jaxfix.codemods.analysis.values import (
     Class,
     Const,
     Expr,
+    Frame,
     Function,
     Instance,
     Partial,
@@ -99,17 +102,32 @@ def _stored_value(evaluator: Evaluator, owner: Instance, target: Expr) -> Value:
     if not isinstance(statement, ast.Assign | ast.AnnAssign) or not statement.value or method is None:
         return Unknown(target)
     function = Function(module, method)
-    constructors = [binding.node for binding in class_bindings(evaluator, owner.cls, "__init__")]
     frame = None
-    if owner.call and constructors == [method]:
-        made = owner.call
-        frame = evaluator.frame(
-            function, Call(function, (owner, *made.args), made.keywords, made.site, made.open)
+    if owner.call:
+        made = next(
+            (frame for frame in _constructions(evaluator, owner) if frame.function.node is method), None
         )
-    elif owner.call:
-        frame = evaluator.frame(function, Call(function, (owner,), open=True))
+        frame = made or evaluator.frame(function, Call(function, (owner,), open=True))
     value = evaluator.value(Expr(module, statement.value, frame))
     return evaluator.item(value, Const(path[0])) if path else value
+
+
+def _constructions(evaluator: Evaluator, owner: Instance) -> Iterator[Frame]:
+    """The call of its `__init__`, and those that lead on from there by `super().__init__(...)`."""
+    found, made = class_bindings(evaluator, owner.cls, "__init__"), owner.call
+    if not made or len(found) != 1 or not isinstance(found[0].node, ast.FunctionDef):
+        return
+    call = Call(
+        Function(found[0].module, found[0].node), (owner, *made.args), made.keywords, made.site, made.open
+    )
+    for _ in lineage(evaluator, owner.cls):
+        if not isinstance(function := call.func, Function):
+            return
+        yield (frame := evaluator.frame(function, call))
+        onward = [node for node in calls_in(*body_of(function.node)) if last_word(node.func) == "__init__"]
+        if len(onward) != 1:
+            return
+        call = evaluator.call(Expr(function.module, onward[0], frame))
 
 
 def _bind(evaluator: Evaluator, owner: Class | Instance, binding: Binding) -> Value:
