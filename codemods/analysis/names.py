@@ -9,6 +9,11 @@ from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.scopes import Binding, final_bindings, top_scope
 from jaxfix.codemods.analysis.skim import CONVENTIONAL
 
+_LOW_LEVEL_COLLECTIVES = (
+    *("all_gather_reduced", "all_gather_invariant", "psum_invariant", "pvary", "preduced"),
+    *("unreduced_psum", "unreduced_psum_scatter", "unreduced_pmax", "unreduced_pmin", "vary_unreduced_cast"),
+    *("all_gather_reduced_p", "psum_invariant_p", "unreduced_psum_p"),
+)
 # People paste fragments without their imports. A name that nothing binds can mean only this.
 _FRAGMENT_NAMES = CONVENTIONAL | {
     "BlockSpec": "jax.experimental.pallas.BlockSpec",
@@ -17,8 +22,13 @@ _FRAGMENT_NAMES = CONVENTIONAL | {
     "error_checking_context": "jax._src.error_check.error_checking_context",
     "raise_if_error": "jax._src.error_check.raise_if_error",
     "set_error_if": "jax._src.error_check.set_error_if",
-    "all_gather_reduced": "jax._src.lax.parallel.all_gather_reduced",
-    "unreduced_psum": "jax._src.lax.parallel.unreduced_psum",
+    **{name: f"jax._src.lax.parallel.{name}" for name in _LOW_LEVEL_COLLECTIVES},
+    **{name: f"jax.lax.{name}" for name in ("psum", "pmean", "pmax", "pmin", "pcast", "all_gather")},
+    "reduced_vary_cast": "jax._src.core.reduced_vary_cast",
+    "shard_map": "jax.shard_map",
+    "P": "jax.sharding.PartitionSpec",
+    "PartitionSpec": "jax.sharding.PartitionSpec",
+    "UnreducedKind": "jax.sharding.UnreducedKind",
     "partial": "functools.partial",
     "functools": "functools",
 }

@@ -70,7 +70,7 @@ def test_each_leaf_has_its_own_kind():
     specs = '({"high": MAX, "total": SUM},)'
     assert_silent(program(specs, 'return lax.pmax(x["high"], "a"), lax.psum(x["total"], "a")'), **ONLY)
     mapped = program(specs, 'return jax.tree.map(lambda v: lax.psum(v, "a"), x)')
-    assert_reported(mapped, "other values that reach this call", unsafe_fixes=True, **ONLY)
+    assert_reported(mapped, "not all that this call reduces", unsafe_fixes=True, **ONLY)
 
 
 def test_specs_in_a_named_tuple():
@@ -176,8 +176,8 @@ def test_the_gather_moves_behind_pmax(before, after):
 @pytest.mark.parametrize(
     ("statements", "phrase"),
     [
-        ('g = lax.all_gather(x, "b")\nreturn lax.pmax(g, "a"), g', "not the only use"),
-        ('return lax.pmin(lax.all_gather(x, "b"), "a")', "not the only use"),
+        ('g = lax.all_gather(x, "b")\nreturn lax.pmax(g, "a"), g', "straight to pmax alone"),
+        ('return lax.pmin(lax.all_gather(x, "b"), "a")', "straight to pmax alone"),
         ('return lax.pmax(lax.all_gather(x, "b"), ("a", "b"))', "just the pending axes"),
         ('g = lax.all_gather(x, "b")\naxis = "a"\nreturn lax.pmax(g, axis)', "not yet defined"),
     ],
@@ -219,3 +219,122 @@ def test_long_chains_and_wide_call_graphs():
     diamonds = "".join(f"@jax.jit\ndef f{n}(v):\n    return f{n + 1}(v), f{n + 1}(v)\n" for n in range(40))
     source = program("MAX", "return f0(x)", f'{diamonds}def f40(v):\n    return lax.psum(v, "a")\n')
     assert_reported(source, "pending max", **ONLY)
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        'x["high"] = lax.pmax(x["high"], "a")\nreturn lax.psum(x["high"], "b")',
+        'x.high = lax.pmax(x.high, "a")\nreturn lax.psum(x, "b")',
+        'for key in x:\n    x[key] = lax.pmax(x[key], "a")\nreturn lax.psum(x["high"], "b")',
+        'x.update(high=lax.pmax(x["high"], "a"))\nreturn [lax.psum(v, "b") for v in x.values()]',
+        'return lax.psum(x | {"high": lax.pmax(x["high"], "a")}, "b")',
+        'return lax.psum(dict(x, high=lax.pmax(x["high"], "a")), "b")',
+    ],
+)
+def test_a_value_finished_inside_its_container(statements):
+    assert_silent(program("MAX", statements), **ONLY)
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        'x["high"] = lax.psum(x["high"], "a")',
+        'x["low"] = lax.pmax(x["low"], "a")\nreturn lax.psum(x["high"], "a")',
+        'out = {}\nout["high"] = x\nreturn lax.psum(out["high"], "a")',
+        'for _ in range(2):\n    x = lax.ppermute(x, "b", ring)',
+        'return lax.scan(lambda carry, row: (carry, lax.psum(row, "a")), 0, x)',
+        'return lax.fori_loop(0, 2, lambda i, carry: lax.psum(carry, "b"), x)',
+    ],
+)
+def test_the_kind_is_followed_through_stores_and_loops(statements):
+    assert_reported(program("MAX", statements), "UnreducedKind.max", **ONLY)
+
+
+def test_a_choice_for_each_leaf_is_no_error():
+    choice = 'lambda is_max, v: lax.pmax(v, "a") if is_max else lax.psum(v, "a")'
+    assert_silent(program("([MAX, SUM],)", f"return jax.tree.map({choice}, flags, x)"), **ONLY)
+
+
+WRAPPERS = """
+def owed(v):
+    return lax.pcast(v, "a", to="unreduced")
+def gathered(v):
+    return lax.all_gather(v, "b")
+def highest(v, axis):
+    "Across devices."
+    return lax.pmax(v, axis)
+"""
+
+
+@pytest.mark.parametrize(
+    ("spec", "before", "after"),
+    [
+        ("SPLIT", 'highest(owed(x.max()), "a"), owed(x)', 'highest(x.max(), "a"), owed(x)'),
+        (
+            "MAX",
+            'highest(gathered(x), "a"), lax.pmax(gathered(x.T), "a")',
+            'gathered(highest(x, "a")), gathered(lax.pmax(x.T, "a"))',
+        ),
+    ],
+)
+def test_a_helper_that_wraps_a_collective_is_mended_at_its_call(spec, before, after):
+    assert_becomes(*(program(spec, f"return {text}", WRAPPERS) for text in (before, after)), **ONLY)
+
+
+@pytest.mark.parametrize(
+    ("spec", "statement", "helpers"),
+    [
+        ("MAX", "f(x, lax.pmax), f(y, scan)", 'def f(v, g):\n    return g(lax.all_gather(v, "b"), "a")'),
+        ("MAX", 'f(x, "b"), f(y, "a")', 'def f(v, over):\n    return lax.pmax(lax.all_gather(v, over), "a")'),
+        (
+            "SPLIT",
+            "f(x, lax.pmax), f(x, keep)",
+            'def f(v, g):\n    return g(lax.pcast(v.max(), "a", to="unreduced"), "a")',
+        ),
+        (
+            "SPLIT",
+            'f(x, "a"), f(x, "b")',
+            'def f(v, over):\n    return lax.pmax(lax.pcast(v.max(), "a", to="unreduced"), over)',
+        ),
+        (
+            "SPLIT",
+            "Base().run(x)",
+            """
+            class Base:
+                prepare = staticmethod(functools.partial(lax.pcast, axis_name="a", to="unreduced"))
+                def run(self, v):
+                    return lax.pmax(self.prepare(v.max()), "a")
+            class Squared(Base):
+                prepare = staticmethod(jnp.square)
+            """,
+        ),
+    ],
+)
+def test_a_repair_must_suit_the_other_callers(spec, statement, helpers):
+    assert_reported(program(spec, f"return {statement}", helpers), "unreduced_kind", **ONLY)
+
+
+def test_kinds_as_write_ups_spell_them():
+    source = program('P(unreduced={"a"}, unreduced_kind="max")', 'return lax.pmax(x, "a")')
+    assert_becomes(source, source.replace('"max"', "UnreducedKind.max"), **ONLY)
+    assert_reported('y = lax.psum(x, "a", unreduced_kind="max")', "has never taken", **ONLY)
+
+
+@pytest.mark.parametrize(
+    ("fragment", "grade"),
+    [
+        ('y = all_gather_reduced(x, "i")', "safe"),
+        ('y = lax.pvary(x, "i")', "safe"),
+        ('y = psum_invariant_p.bind(x, axes=("i",))', "safe"),
+        ('y = all_gather_reduced(psum(x, "i"), "i")', "unsafe"),
+        ('y = lax.pmax(lax.pcast(x.max(), "i", to="unreduced"), "i")', "safe"),
+        (
+            'spec = P(unreduced={"i"}, unreduced_kind=UnreducedKind.max)\n'
+            'shard_map(lambda v: psum(v, "i"), in_specs=spec)',
+            "unsafe",
+        ),
+    ],
+)
+def test_a_fragment_without_imports(fragment, grade):
+    assert [finding.fix for finding in fix(fragment, **ONLY)[1]] == [grade]

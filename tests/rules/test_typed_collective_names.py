@@ -23,6 +23,7 @@ def in_body(statements, options="in_specs=jax.P('a')", head=PRIVATE):
         ("parallel.preduced(*args, **options)", 'lax.pcast(*args, **options, to="reduced")'),
         ("parallel.all_gather_reduced(x, 'a', is_async=False)", "lax.all_gather(x, 'a', to='reduced')"),
         ("parallel.unreduced_psum_scatter(x, 'a', is_async=False)", "lax.psum_scatter(x, 'a')"),
+        ("parallel.unreduced_psum(x, 'a', False)", "lax.psum(x, 'a')"),
         ("parallel.unreduced_psum_p.bind(x, axes=('a',))", "lax.psum(x, ('a',))"),
         (
             "functools.partial(parallel.psum_invariant_p.bind, axes=('a',))",
@@ -49,6 +50,10 @@ def test_rewritten(before, after):
         ("parallel.all_gather_reduced(x, 'a', **{'is_async': False})", "is_async"),
         ("parallel.psum_invariant_p.bind(x, z, axes=('a',), axis_index_groups=None)", "one operand"),
         ("parallel.psum_invariant_p.bind", "passed on as a value"),
+        ("parallel.unreduced_psum(x, 'a', True)", "by position"),
+        ("(total := parallel.unreduced_psum)(x, 'a', False)", "by position"),
+        ("parallel.unreduced_psum(x, 'a', unreduced_kind='sum')", "neither function takes"),
+        ("{f.__name__: f for f in (parallel.pvary, parallel.preduced)}", "compared or inspected"),
         ("op is parallel.pvary", "compared or inspected"),
         (
             "parallel.all_gather_reduced_p.bind("
@@ -118,6 +123,11 @@ def test_every_spelling_passes_the_filter_and_is_known_in_a_log(spelling):
         ("x = lax.psum(x, 'a')\nx /= 2\nreturn parallel.unreduced_psum_scatter(x, 'a')", "is invarying"),
         ("return [parallel.unreduced_psum(v, 'a') for v in lax.pmean(x, 'a')]", "is invarying"),
         ("return {k: parallel.unreduced_psum(v, 'a') for k, v in x.items()}", "is varying"),
+        (
+            "table = {'sum': parallel.unreduced_psum}\nreturn table['sum'](lax.psum(x, 'a'), 'a')",
+            "is invarying",
+        ),
+        ("return lax.map(lambda row: parallel.unreduced_psum(row, 'a'), lax.psum(x, 'a'))", "is invarying"),
         ("finish = parallel.unreduced_psum\nreturn finish(x[:, 0], 'a')", "is varying"),
         (
             "y, _ = jax.jit(lambda v: (lax.psum(v, 'a'), v))(x)\nreturn parallel.unreduced_psum(y, 'a')",

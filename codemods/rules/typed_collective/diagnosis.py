@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jaxfix.codemods.editing.fix import Declined, Fix
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.finding import Finding
-from jaxfix.codemods.rules.typed_collective import repairs
+from jaxfix.codemods.rules.typed_collective import repairs, routes
 from jaxfix.codemods.rules.typed_collective.collectives import FINISHES, Collective
 from jaxfix.codemods.rules.typed_collective.faults import Fault
 from jaxfix.codemods.rules.typed_collective.inference import Inference
@@ -76,7 +76,8 @@ def _problem(fault: Fault) -> str:
         )
     error = f'JAX raises "cannot accept args with unreduced_kind=UnreducedKind.{fault.state}"'
     if fault.cause == "other-kind":
-        return f"{name} over {axis_names(collective.axes)} is given a pending {fault.state}: {error}."
+        axes = axis_names(collective.axes, "")
+        return f"{name}{axes and f' over {axes}'} is given a pending {fault.state}: {error}."
     return f"{name} is given a value whose {fault.state} over another axis is still pending: {error}."
 
 
@@ -104,11 +105,11 @@ def _for_other_kind(context: Context, case: _Case) -> _Remedy:
     steps, faults, fault = case
     collective = fault.collective
     if all(found.typed.extreme == FINISHES[collective.name] and found.state == "sum" for found in faults):
-        return _drop_cast(context, faults)
+        return _drop_cast(context, case)
     if collective.name != _finisher(FINISHES[collective.name]):
         return _Remedy(_by_hand(fault))
     if not all(_owes(leaf, step, fault.state) for step in steps for leaf in step.leaves if leaf.axes):
-        raise Declined("other values that reach this call need another collective")
+        raise Declined(f"not all that this call reduces is a pending {fault.state}")
     builder, finish = context.builder(), _finisher(fault.state)
     repairs.call_instead(builder, context.evaluator, collective, finish)
     advice = (
@@ -121,20 +122,23 @@ def _owes(leaf: Typed, step: Step, kind: str) -> bool:
     return all(leaf.on(axis) in (kind, "") for axis in step.collective.axes)
 
 
-def _drop_cast(context: Context, faults: Sequence[Fault]) -> _Remedy:
-    evaluator, builder, finish = context.evaluator, context.builder(), faults[0].collective
+def _drop_cast(context: Context, case: _Case) -> _Remedy:
+    evaluator, builder, finish = context.evaluator, context.builder(), case.fault.collective
     advice = f'A cast to "unreduced" always makes a sum, and {finish.name} takes the local value as it is'
-    casts = []
-    for fault in faults:
-        producer = repairs.producer_of(evaluator, fault.collective)
+    found = {}
+    for fault in case.faults:
+        producer = routes.producer_of(evaluator, fault.collective)
         if producer is None or producer.collective.result != "sum":
             return _Remedy(f"{advice}: pass it the value from before the cast.")
         if producer.is_shared:
             return _Remedy(f"{advice}: pass it the value from before the cast, which has other uses.")
-        if not set(producer.collective.axes) <= set(fault.collective.axes):
+        found[producer.collective.site.node] = producer.collective
+    for step in case.steps:
+        producer = routes.producer_of(evaluator, step.collective)
+        cast = producer.collective if producer else None
+        if cast and cast.site.node in found and not set(cast.axes) <= set(step.collective.axes):
             return _Remedy(f"{advice}: cast only the axes that are to be summed.")
-        casts.append(producer.collective)
-    casts = list({cast.site.node: cast for cast in casts}.values())
+    casts = list(found.values())
     for cast in casts:
         repairs.remove_call(builder, cast)
     if finish.spelling:
@@ -147,31 +151,42 @@ def _for_other_axis(context: Context, case: _Case) -> _Remedy:
     if fault.collective.name != "all_gather":
         return _Remedy(_by_hand(fault))
     evaluator, builder = context.evaluator, context.builder()
-    routes = [_route_to_finish(context, found) for found in case.faults]
-    *gathers, finish = routes[0]
-    repairs.finish_first(builder, gathers[0], finish)
-    for gather in gathers:
+    found = [_route_to_finish(context, each) for each in case.faults]
+    by_start = {route[0].site.node: route for route in found}
+    for step in case.steps:
+        route = _route_from(context, step.collective)
+        if route[0].site.node in by_start and not _commutes(route):
+            raise Declined(f"for another caller, the gather and the {route[-1].name} share an axis")
+    for route in by_start.values():
+        repairs.finish_first(builder, route[0], route[-1])
+    for gather in (fault.collective, *(later for route in by_start.values() for later in route[1:-1])):
         repairs.make_public(builder, evaluator, gather)
-    advice = f"A gather only moves elements, so the fix runs {finish.name} before it, with the same result."
-    return _Remedy(advice, builder.build(), routes[0][1:])
+    finish = _finisher(fault.state)
+    advice = f"A gather only moves elements, so the fix runs {finish} before it, with the same result."
+    return _Remedy(advice, builder.build(), [later for route in by_start.values() for later in route[1:]])
+
+
+def _route_from(context: Context, gather: Collective) -> list[Collective]:
+    """A gather, any further gathers of its result, and the collective that alone takes the last."""
+    route = [routes.outermost(context.evaluator, gather)]
+    while route[-1].name == "all_gather":
+        following = routes.consumer_of(context.evaluator, route[-1])
+        if not following or following in route:
+            break
+        route.append(following)
+    return route
+
+
+def _commutes(route: list[Collective]) -> bool:
+    return all(set(gather.axes).isdisjoint(route[-1].axes) for gather in route[:-1])
 
 
 def _route_to_finish(context: Context, fault: Fault) -> list[Collective]:
-    """A gather, any further gathers of its result, and the `pmax` or `pmin` that finishes the value."""
-    route = [fault.collective]
-    while route[-1].name == "all_gather":
-        following = repairs.consumer_of(context.evaluator, route[-1])
-        if (
-            not following
-            or following in route
-            or following.name not in ("all_gather", _finisher(fault.state))
-        ):
-            raise Declined(f"{_finisher(fault.state)} is not the only use of the gathered value")
-        route.append(following)
-    *gathers, finish = route
-    is_apart = all(set(gather.axes).isdisjoint(finish.axes) for gather in gathers)
-    is_whole = finish.result == INVARYING and fault.typed.pending <= set(finish.axes)
-    if not (is_apart and is_whole):
+    route = _route_from(context, fault.collective)
+    finish = route[-1]
+    if finish.name != _finisher(fault.state):
+        raise Declined(f"the gathered value is not passed straight to {_finisher(fault.state)} alone")
+    if not (_commutes(route) and finish.result == INVARYING and fault.typed.pending <= set(finish.axes)):
         raise Declined(f"the {finish.written} that follows is not over just the pending axes")
     return route
 
@@ -180,7 +195,7 @@ def _for_state(context: Context, case: _Case) -> _Remedy:
     fault = case.fault
     gather, evaluator = fault.collective, context.evaluator
     producer = (
-        repairs.producer_of(evaluator, gather)
+        routes.producer_of(evaluator, gather)
         if gather.result == REDUCED and gather.name == "all_gather"
         else None
     )

@@ -16,6 +16,8 @@ from jaxfix.codemods.rules.typed_collective.states import INVARYING, REDUCED
 from jaxfix.codemods.rules.typed_collective.tracing import Place, unit_of
 from jaxfix.codemods.rules.typed_collective.wanted import KINDS_SINCE
 
+_KEEPS_A_SUM = REARRANGING | {"sum"}
+
 
 def doubtful_calls(evaluator: Evaluator, module: Module, target: Version) -> Iterator[Place]:
     """A gather of a total, and a `pmax` or `pmin` of what may be a pending sum.
@@ -40,7 +42,7 @@ def _round(use: Expr) -> Expr:
 
 
 def _is_passed_in(evaluator: Evaluator, operand: Lazy, depth: int = 6) -> bool:
-    """Whether a value is its function's argument, at most rearranged, gathered or added to another."""
+    """Whether a value is its function's argument, at most rearranged, gathered or summed."""
 
     def holds(part: Lazy) -> bool:
         return depth > 0 and _is_passed_in(evaluator, part, depth - 1)
@@ -55,9 +57,9 @@ def _is_passed_in(evaluator: Evaluator, operand: Lazy, depth: int = 6) -> bool:
         case Operation(operator, operands):
             return operator in (ast.Add, ast.Sub, ast.USub) and all(map(holds, operands))
         case Call(Attribute(base, name)):
-            return name in REARRANGING and holds(base)
+            return name in _KEEPS_A_SUM and holds(base)
         case Call(args=(first, *_)):
             collective = collective_of(evaluator, value)
             is_gather = collective is not None and collective.name == "all_gather"
-            return (is_gather or value.name.rpartition(".")[2] in REARRANGING) and holds(first)
+            return (is_gather or value.name.rpartition(".")[2] in _KEEPS_A_SUM) and holds(first)
     return False

@@ -36,12 +36,17 @@ class Fault(NamedTuple):
 
 def faults_in(steps: list[Step], target: Version) -> Iterator[Fault]:
     judged = [(step, fault_of(step, target)) for step in steps]
-    accepted = {(step.site.frame, step.leaves) for step, fault in judged if not fault and not step.is_certain}
+    accepted = {
+        (step.site.frame, leaf)
+        for step in steps
+        for leaf in step.leaves
+        if not step.is_certain and not fault_of(step._replace(leaves=(leaf,)), target)
+    }
     for step, fault in judged:
         # Among branches that each suit another type, the one that is taken is presumably the right one.
         is_dispatch = fault and not step.is_certain and fault.cause != "unchecked"
         if fault and not (
-            is_dispatch and ((step.site.frame, step.leaves) in accepted or step.asks_for_types)
+            is_dispatch and ((step.site.frame, fault.typed) in accepted or step.asks_for_types)
         ):
             yield fault
 

@@ -23,6 +23,8 @@ from jaxfix.codemods.rules.typed_collective.spellings import Spelling
 from jaxfix.codemods.rules.typed_collective.tracing import Step
 from jaxfix.codemods.rules.typed_collective.uses import PARTIALS, Export, Use, is_direct
 
+_KEYWORDS = {"x", "axis_name", "axis", "tiled", "scatter_dimension", "axis_index_groups", "is_async"}
+
 
 def is_due(spelling: Spelling, settings: Settings) -> bool:
     """A name that works on every release in the range is left until they all have its public spelling."""
@@ -127,6 +129,7 @@ class Renames:
                 site = fault.step.site
                 where = f"the {fault.collective.written} at {self.context.where(site.module, site.node)}"
                 raise Declined(f"it is tied to {where}, which has to be settled first")
+            _check_arguments(step, is_direct(self.context.evaluator, step.site))
             if flag := step.collective.call.keywords.get("is_async"):
                 self._drop_flag(builder, step, flag)
 
@@ -165,6 +168,16 @@ class Renames:
         if spelling.home.startswith("jax._src"):
             return f"{spelling.name} is private to JAX, and may go in any release."
         return f"{spelling.qualified} is not in every release that has to work."
+
+
+def _check_arguments(step: Step, is_written_out: bool) -> None:
+    call, spelling = step.collective.call, step.collective.spelling
+    if spelling is None or spelling.is_primitive:
+        return
+    if unknown := sorted(call.keywords.keys() - _KEYWORDS):
+        raise Declined(f"neither function takes `{unknown[0]}`")
+    if len(call.args) > 2 and not is_written_out:
+        raise Declined("the public function takes only the operand and the axis by position")
 
 
 def _export_remedy(spelling: Spelling, is_global: bool) -> str:

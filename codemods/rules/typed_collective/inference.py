@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from jaxfix.codemods.analysis.calls import Layer, layer_of
 from jaxfix.codemods.analysis.evaluator import Evaluator, frame_for, merged, redirected
+from jaxfix.codemods.analysis.scopes import bound_at, scope_of
 from jaxfix.codemods.analysis.transforms import DRIVERS
 from jaxfix.codemods.analysis.values import (
     Attribute,
@@ -88,6 +89,18 @@ class Inference:
     def typed(self, lazy: Lazy) -> Typed:
         return agreed(self.leaves(lazy))
 
+    def first_round(self, lazy: Lazy) -> Leaves:
+        """What a variable that a loop rebinds, as in `x = ppermute(x, ...)`, holds when the loop starts."""
+        if not (isinstance(lazy, Expr) and isinstance(lazy.node, ast.Name)):
+            return ()
+        module, start = lazy.module, lazy.module.start(lazy.node)
+        bindings = self.evaluator.bindings(lazy)
+        is_local = all(binding.scope is scope_of(module, lazy.node) for binding in bindings)
+        earlier = [binding for binding in bindings if bound_at(binding) <= start]
+        if not is_local or len(bindings) < 2 or len(earlier) != 1:
+            return ()
+        return self.leaves(self.evaluator.bound_value(earlier[0], lazy.frame))
+
     def _of_expr(self, expr: Expr) -> Iterable[Typed]:
         bindings = self.evaluator.bindings(expr) if isinstance(expr.node, ast.Name) else []
         value = self.evaluator.value(expr)
@@ -111,6 +124,8 @@ class Inference:
                 return self._of_all((*made.args, *made.keywords.values()))
             case OneOf(options):
                 return [agreed(self._of_all(options))]
+            case Operation(ast.BitOr, operands) if any(isinstance(part, Entries) for part in operands):
+                return [UNKNOWN]  # some entries replace others
             case Operation(operator, operands):
                 return [self._of_operation(operator, operands)]
             case Attribute(base, name):
@@ -158,6 +173,8 @@ class Inference:
                 return self.leaves(base)
             case Attribute(base, name) if name in _METHODS | REARRANGING or name in _EXTREMES:
                 return [self._of_function(name, [base, *arguments], call)]
+            case External("builtins.dict") if call.args and call.keywords:
+                return [UNKNOWN]
             case External("builtins.tuple" | "builtins.list" | "builtins.dict" | "jax.tree.leaves"):
                 return self._of_all(arguments)
             case External("jax.lax.axis_index") if arguments:

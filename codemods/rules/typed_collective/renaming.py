@@ -29,8 +29,13 @@ def rename_use(builder: FixBuilder, evaluator: Evaluator, use: Use) -> None:
         return
     builder.rename(module, node, f"jax.lax.{spelling.public}")
     call = use.callee.at(use.call)
-    unwanted = _rebind(builder, evaluator, use, use.call) if spelling.is_primitive else []
-    unwanted += synchronous_flags(evaluator, call, use.call)
+    unwanted: list[ast.keyword | ast.expr] = [*synchronous_flags(evaluator, call, use.call)]
+    if spelling.is_primitive:
+        unwanted += _rebind(builder, evaluator, use, use.call)
+    elif use.role == "call" and not any(isinstance(argument, ast.Starred) for argument in use.call.args):
+        unwanted += use.call.args[2:]  # only `unreduced_psum` had a third, which is `is_async`
+        if any(evaluator.constant(call.at(flag), True) is not False for flag in use.call.args[2:]):
+            raise Declined("the public function takes only the operand and the axis by position")
     added = [f"to={builder.string(module, use.call, spelling.to)}"] if spelling.to else []
     if unwanted or added:
         builder.edit_arguments(module, use.call, remove=unwanted, append=added)
@@ -61,7 +66,7 @@ def _rebind(builder: FixBuilder, evaluator: Evaluator, use: Use, call: ast.Call)
         isinstance(a, ast.Starred) for a in operands
     )
     if not is_single or given.keys() != parameters.keys():
-        raise Declined(f"it is not bound to one operand with just {', '.join(parameters)} as keywords")
+        raise Declined(f"`bind` should get one operand, and only these keywords: {', '.join(parameters)}")
     if "axis_size" in given and _is_other_size(evaluator, use.callee, given):
         raise Declined("`axis_size` is the size of another axis than `axis_name`")
     for name, public in parameters.items():

@@ -4,86 +4,20 @@ from __future__ import annotations
 
 import ast
 import re
-from typing import NamedTuple
 
-from jaxfix.codemods.analysis.calls import invocations
-from jaxfix.codemods.analysis.evaluator import Evaluator, frame_for
-from jaxfix.codemods.analysis.flow import returns_of
+from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.references import binding_of, references
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of, reaching, uses_of
+from jaxfix.codemods.analysis.references import binding_of
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, reaching, uses_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.typed_collective.collectives import Collective, collective_at
+from jaxfix.codemods.rules.typed_collective.collectives import Collective
 from jaxfix.codemods.rules.typed_collective.renaming import rename_use
 from jaxfix.codemods.rules.typed_collective.uses import use_called
 
-_LONGEST_ROUTE = 16
 _STRING_OR_COMMENT = re.compile(r"""'[^'\n]*'|"[^"\n]*"|(#[^\r\n]*)""")
-
-
-class Producer(NamedTuple):
-    """The collective whose result is the operand of another."""
-
-    collective: Collective
-    is_shared: bool  # its result has other uses too
-
-
-def producer_of(evaluator: Evaluator, consumer: Collective) -> Producer | None:
-    """Follow an operand back through variables, arguments and helpers that return one expression."""
-    expr, is_shared = consumer.operand, False
-    for _ in range(_LONGEST_ROUTE):
-        if not isinstance(expr, Expr):
-            break
-        if collective := collective_at(evaluator, expr):
-            return Producer(collective, is_shared)
-        hop = _returned(evaluator, expr) if isinstance(expr.node, ast.Call) else _assigned(evaluator, expr)
-        if hop is None:
-            break
-        expr, is_shared = hop[0], is_shared or hop[1]
-    return None
-
-
-def _assigned(evaluator: Evaluator, expr: Expr) -> tuple[Expr, bool] | None:
-    bindings = evaluator.bindings(expr) if isinstance(expr.node, ast.Name) else []
-    if len(bindings) != 1 or bindings[0].scope.parent is None:
-        return None
-    binding, frame = bindings[0], frame_for(bindings[0], expr.frame)
-    is_shared = len(uses_of(binding)) > 1 or len(reaching(expr.module, binding.name, expr.node)) > 1
-    if binding.kind == "parameter":
-        given = frame.arguments.get(binding.name) if frame else None
-        return (given, is_shared) if isinstance(given, Expr) else None
-    value = binding.value if binding.kind == "assign" else None
-    for index in binding.path:
-        is_display = isinstance(value, ast.Tuple) and not any(isinstance(e, ast.Starred) for e in value.elts)
-        value = value.elts[index] if is_display and isinstance(value, ast.Tuple) else None
-    is_single = len(getattr(binding.statement, "targets", ())) < 2 and isinstance(binding.statement, ast.stmt)
-    return (Expr(binding.module, value, frame), is_shared or not is_single) if value else None
-
-
-def _returned(evaluator: Evaluator, expr: Expr) -> tuple[Expr, bool] | None:
-    match invocations(evaluator, expr):
-        case [only] if not only.through and len(returns := returns_of(only.function.node) or []) == 1:
-            binding = binding_of(only.function.module, only.function.node)
-            is_shared = binding is None or len(references(evaluator, binding)) > 1
-            return Expr(only.function.module, returns[0], only.frame), is_shared
-    return None
-
-
-def consumer_of(evaluator: Evaluator, producer: Collective) -> Collective | None:
-    """The collective, in the same function, that is the only use of another's result."""
-    module, node = producer.site.module, producer.site.node
-    if (binding := _variable_of(module, node)) and len(uses := uses_of(binding)) == 1:
-        node = uses[0]
-    call = module.enclosing(node, ast.Call)
-    consumer = collective_at(evaluator, producer.site.at(call)) if call else None
-    found = producer_of(evaluator, consumer) if consumer else None
-    is_sole = found is not None and found.collective.site.node is producer.site.node and not found.is_shared
-    return (
-        consumer if is_sole and function_of(module, node) is function_of(module, producer.site.node) else None
-    )
 
 
 def _variable_of(module: Module, value: ast.AST) -> Binding | None:

@@ -12,8 +12,10 @@ from jaxfix.codemods.analysis.values import (
     Call,
     Const,
     Entries,
+    External,
     Function,
     Instance,
+    Item,
     Items,
     Lazy,
     OneOf,
@@ -96,6 +98,20 @@ def is_spec(call: Call) -> bool:
     return call.name in _SPECS + _SHARDINGS
 
 
+def kind_of(evaluator: Evaluator, given: Lazy) -> str:
+    """The kind that an `unreduced_kind=` gives, or "" if that is not known."""
+    match evaluator.value(given):
+        case Const(None):
+            return "sum"
+        case Const(str(kind)):  # JAX takes no string, but write-ups do
+            pass
+        case Item(External(enum), Const(str(kind))) if enum.endswith(".UnreducedKind"):
+            pass
+        case other:
+            kind = evaluator.name(other).rpartition(".UnreducedKind.")[2]
+    return kind if kind in KINDS else ""
+
+
 def _parameter_count(evaluator: Evaluator, layer: Layer) -> int:
     call = next(targets(evaluator, Call(evaluator.value(layer.function)))).call
     if not isinstance(call.func, Function):
@@ -153,8 +169,8 @@ def _typed(evaluator: Evaluator, spec: Call) -> Typed | None:
     has_hidden_keywords = spec.site and any(k.arg is None for k in getattr(spec.site.node, "keywords", ()))
     if spec.open and has_hidden_keywords:
         return None
-    kind = "sum" if given == Const(None) else evaluator.name(given).rpartition(".UnreducedKind.")[2]
+    kind = kind_of(evaluator, given)
     states = {axis: VARYING for part in spec.args for axis in axes_of(evaluator, part)}
     states |= dict.fromkeys(axes("reduced"), REDUCED)
-    states |= dict.fromkeys(axes("unreduced"), kind if kind in KINDS else "")
+    states |= dict.fromkeys(axes("unreduced"), kind)
     return Typed(frozenset(states.items()), is_complete=not spec.open)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from jaxfix.codemods.analysis.versions import Version, parse_version
 
-# Write-ups put any of the functions in any of these, though JAX may never have had it there.
+# Write-ups put any of the names in any of these, though JAX may never have had it there.
 _ASSUMED_HOMES = ("jax.lax", "jax.lax.parallel", "jax._src.lax.parallel")
 
 
@@ -49,7 +49,7 @@ class Spelling(NamedTuple):
 
 
 def _spellings(name: str, row: dict[str, Any]) -> Iterator[Spelling]:
-    mistaken: dict[str, list[str]] = {} if "parameters" in row else {home: [] for home in _ASSUMED_HOMES}
+    mistaken: dict[str, list[str]] = {home: [] for home in _ASSUMED_HOMES}
     for home, releases in (mistaken | row["homes"]).items():
         added, removed, *_ = (*map(parse_version, releases), None, None)
         yield Spelling(

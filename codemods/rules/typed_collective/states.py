@@ -100,7 +100,7 @@ def describe(state: str) -> str:
     return f"a pending {state}" if state in KINDS else state
 
 
-def axis_names(axes: Iterable[Axis]) -> str:
+def axis_names(axes: Iterable[Axis], unknown: str = "its axis") -> str:
     """For a message."""
     names = sorted(repr(axis.value) if isinstance(axis, Const) else "" for axis in axes)
-    return " and ".join(names) if names and all(names) else "that axis"
+    return " and ".join(names) if names and all(names) else unknown

@@ -39,6 +39,12 @@ from jaxfix.codemods.rules.typed_collective.states import Leaves
 _MOST_VISITS = 64  # of one function, with different arguments
 _MOST_LAYERS = 24
 _READS_TYPES = re.compile(r"\b(typeof|get_aval|aval|vma)\b")
+# Where each loop takes its function, and what it passes to it.
+_LOOPS: dict[str, list[tuple[int | None, str]]] = {
+    "jax.lax.scan": [(0, "f"), (1, "init"), (2, "xs")],
+    "jax.lax.map": [(0, "f"), (1, "xs")],
+    "jax.lax.fori_loop": [(2, "body_fun"), (None, ""), (3, "init_val")],
+}
 
 Place = tuple[Module, ast.AST]
 
@@ -105,6 +111,13 @@ def _leading_to(evaluator: Evaluator, module: Module, unit: ast.AST) -> Iterator
         yield module, unit_of(module, unit)
     for binding in filter(None, (binding_of(module, node) for node in named)):
         yield from ((use.module, unit_of(use.module, use.node)) for use in references(evaluator, binding))
+
+
+def _loop_body(evaluator: Evaluator, call: Call) -> Call | None:
+    """The call that one of JAX's loops makes. A carry keeps its type, and a row has that of its array."""
+    places = _LOOPS.get(call.name, ())
+    given = [call.argument(*place) or Unknown() for place in places]
+    return merged(Call(evaluator.value(given[0]), given[1:], site=call.site)) if given else None
 
 
 class _Tracer:
@@ -206,10 +219,13 @@ class _Tracer:
                 self._follow(merged(redirected(call, option)), body, False, depth - 1)
         elif layer and layer.name in specs.SHARD_MAPS:
             self._follow(self._mapped(layer, call, body), specs.body_under(evaluator, layer), True, depth - 1)
-        elif inner := passed_on(evaluator, call, layer):
+        elif inner := passed_on(evaluator, call, layer) or (body and _loop_body(evaluator, call)):
             self._follow(inner, body, is_certain, depth - 1)
         elif collective := collective_of(evaluator, call):
-            self.steps.append(Step(collective, self.inference.leaves(collective.operand), body, is_certain))
+            first = self.inference.first_round(collective.operand) if is_certain else ()
+            self.steps.append(
+                Step(collective, first + self.inference.leaves(collective.operand), body, is_certain)
+            )
         elif isinstance(call.func, Function):
             if body or self.explores or self._leads_on(call):
                 self._enter(call, body)

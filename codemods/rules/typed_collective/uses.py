@@ -11,7 +11,7 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import is_jax
 from jaxfix.codemods.analysis.references import imports_of, uses_of_names
 from jaxfix.codemods.analysis.scopes import Binding, uses_of
-from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.analysis.values import Expr, possibilities
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.typed_collective.spellings import NAMES, SPELLINGS, Spelling
 
@@ -61,13 +61,23 @@ def use_at(evaluator: Evaluator, expr: Expr) -> Use | None:
             return Use(spelling, expr, "partial", parent)
     is_key = isinstance(parent, ast.Dict) and expr.node in parent.keys
     is_inspected = is_key or isinstance(parent, ast.Compare | ast.Attribute)
-    return Use(spelling, expr, "identity" if is_inspected else "value")
+    return Use(spelling, expr, "identity" if is_inspected or _is_known_by_name(evaluator, expr) else "value")
+
+
+def _is_known_by_name(evaluator: Evaluator, function: Expr) -> bool:
+    """As in `{f.__name__: f for f in functions}`."""
+    reads = (node for node in function.module.occurrences("__name__") if isinstance(node, ast.Attribute))
+    owners = (evaluator.value(function.at(read.value)) for read in reads)
+    return any(evaluator.value(function) in possibilities(owner) for owner in owners)
 
 
 def _comes_from_jax(evaluator: Evaluator, expr: Expr) -> bool:
     if isinstance(expr.node, ast.Attribute):
         return bool(evaluator.name(expr.at(expr.node.value)))
-    return all(b.module is expr.module and is_jax(b.imported) for b in evaluator.bindings(expr))
+    imports = evaluator.bindings(expr)
+    return isinstance(expr.node, ast.Name) and all(
+        b.module is expr.module and is_jax(b.imported) for b in imports
+    )
 
 
 def is_direct(evaluator: Evaluator, site: Expr) -> bool:
