@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import signal
-from collections import deque
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
 
-_LARGEST_SHARE = 32  # neighbouring files import the same modules, so they go to one worker
+_LARGEST_SHARE = 32
 
 
 def map_unordered(
@@ -29,29 +30,37 @@ def map_unordered(
     from multiprocessing.connection import wait
 
     size = max(1, min(_LARGEST_SHARE, len(items) // (jobs * 8)))
-    shares = deque(range(start, min(start + size, len(items))) for start in range(0, len(items), size))
+    shares = [range(start, min(start + size, len(items))) for start in range(0, len(items), size)]
     workers: dict[Any, _Worker[ResultT]] = {}
     try:
         while shares or workers:
             while shares and len(workers) < jobs:
                 worker = _Worker(lambda index: function(items[index]), list(workers))
                 workers[worker.connection] = worker
-                worker.give(shares.popleft())
+                worker.give(shares.pop(len(shares) * (len(workers) - 1) // jobs))
             for connection in wait(list(workers)):
                 worker = workers[connection]
                 share, results = worker.share, worker.receive()
                 if results is None:
                     fatal = worker.current
                     shares += filter(None, (range(share.start, fatal), range(fatal + 1, share.stop)))
+                    shares.sort(key=attrgetter("start"))
                     yield items[fatal], on_death(items[fatal])
                 if results is not None and shares:
-                    worker.give(shares.popleft())
+                    worker.give(shares.pop(_next_to(share, shares)))
                 else:
                     workers.pop(connection).stop()
                 yield from zip((items[index] for index in share), results or (), strict=False)
     finally:
         for worker in workers.values():
             worker.stop()
+
+
+def _next_to(done: range, shares: list[range]) -> int:
+    """Neighbouring files import the same modules, so a worker keeps to its part of the tree while it can."""
+    following = bisect_left(shares, done.stop, key=attrgetter("start"))
+    goes_on = following < len(shares) and shares[following].start == done.stop
+    return following if goes_on else following - 1
 
 
 class _Worker(Generic[ResultT]):

@@ -12,6 +12,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from jaxfix.codemods.analysis.lexical import has_word, word_offsets
@@ -26,6 +27,7 @@ NodeT = TypeVar("NodeT", bound=ast.AST)
 
 BLOCK_FIELDS = ("body", "handlers", "orelse", "finalbody", "cases")
 _BLOCK_MEMBERS = (ast.stmt, ast.ExceptHandler, ast.match_case)
+_END_LINE = attrgetter("end_lineno")
 _ONE_BLOCK = (ast.FunctionDef, ast.ClassDef, ast.Module)
 _WORD_FIELDS: dict[type, tuple[str, ...]] = {
     ast.keyword: ("arg",),
@@ -50,6 +52,7 @@ class Module:
         self.scopes: dict[ast.AST, Scope] = {}
         self.node_scopes: dict[ast.AST, Scope] = {}
         self._parents: dict[ast.AST, ast.AST] = {}
+        self._covering: dict[int, list[ast.AST]] = {}
         self._indexed: set[ast.AST] = set()
         self._words: defaultdict[str, list[ast.AST]] = defaultdict(list)
         self._found: dict[str | tuple[ast.stmt, str], list[ast.AST]] = {}
@@ -194,12 +197,15 @@ class Module:
         return self._walruses
 
     def _index_line(self, line: int) -> list[ast.AST]:
+        if line in self._covering:
+            return self._covering[line]
         covering: list[ast.AST] = [self.tree]
         for node in covering:
             for block in blocks_of(node) if line >= unread_body_line(node) else ():
                 for member in _members_on(block, line):
                     self._index(member, node)
                     covering.append(member)
+        self._covering[line] = covering
         return covering
 
     def _index_all(self) -> None:
@@ -344,7 +350,8 @@ def _last_line(node: Any) -> int:
 
 
 def _members_on(block: list[Any], line: int) -> list[Any]:
-    start = end = bisect_left(block, line, key=_last_line)
+    key = _last_line if type(block[0]) is ast.match_case else _END_LINE
+    start = end = bisect_left(block, line, key=key)
     while end < len(block) and first_line(block[end]) <= line:
         end += 1
     return block[start:end]
