@@ -81,6 +81,7 @@ def test_every_replacement_that_is_more_than_a_name_has_an_example():
     examples = set(re.findall(r'(?m)^    "([\w.]+)": "', ON_JAX.read_text()))
     rows = tables.replacements().items()
     assert {name for name, row in rows if row.value or row.add or row.call is not None} - examples == set()
+    assert {row.helper for _, row in rows if row.helper} <= {row.helper for n, row in rows if n in examples}
 
 
 @pytest.mark.jax

@@ -18,6 +18,7 @@ from harness import assert_becomes, assert_reported, assert_silent, code, fix
         "try:\n  from jax.extend import linear_util\nexcept ImportError:\n  from jax import linear_util\n",
         "import jax\njax.tree_map = jax.tree.map\njax.tree_map(f, x)\n",
         "import jax\nmock.patch('jax.tree_map', create=True)\n",
+        "import jax\njax.host_id = lambda: jax.process_index()\n",
         "import jax\njax.config.x64_enabled, jax.config.jax_enable_x64, jax.memory.Space.Host\n",
         "import jax\njax.config.update('my_own_option', 1)\n",
         "import jax\njax.numpy.float32.dtype, jax.numpy.add.reduce, jax.__version__\n",
@@ -159,6 +160,23 @@ CHANGES = {
         "import jax\n"
         "not (isinstance(k, jax.Array) and jax.dtypes.issubdtype(k.dtype, jax.dtypes.prng_key))\n",
     ),
+    "key test among others": (
+        "import jax\nt.assertIsInstance(k, int | jax.random.KeyArray)\n",
+        "import jax\nt.assertTrue(isinstance(k, int) or isinstance(k, jax.Array) "
+        "and jax.dtypes.issubdtype(k.dtype, jax.dtypes.prng_key))\n",
+    ),
+    "None in both trees": (
+        "import jax\njax.tree_map(f, [a, None], [b, None])\n",
+        "import jax\njax.tree_util.tree_map(f, [a, None], [b, None])\n",
+    ),
+    "alias of the flags that sets one": (
+        "from jax import config\nF = config.FLAGS\nF.jax_enable_x64 = True\n",
+        'from jax import config\nconfig.update("jax_enable_x64", True)\n',
+    ),
+    "patched member of a module that has gone": (
+        "import jax\nfrom jax.lib import xla_bridge\npatch.object(xla_bridge, 'host_id')\n",
+        "import jax\npatch.object(jax, 'process_index')\n",
+    ),
     "patched attribute": (
         "import jax\nmock.patch.object(jax, 'tree_map')\nmonkeypatch.setattr(jax, 'host_id', f)\n",
         "import jax\nmock.patch.object(jax.tree_util, 'tree_map')\n"
@@ -182,10 +200,23 @@ def test_fixed(before, after):
         ("import jax\njax.core.NamedShape(1)\n", "removed in 0.4.31. Shapes are plain tuples."),
         ("import jax\njax.numpy.arrange(3)\n", "The nearest name is jax.numpy.arange."),
         ("import jax\njax.scipy.special.lpmn(1, 1, z)\n", "is deprecated"),
-        ("import jax\njax.util.safe_zip(a, b)\n", "is private"),
+        ("import jax\njax.util.toposort(a)\n", "is private"),
         ("import jax.numpy as jnp\ntype(x) is jnp.DeviceArray\n", "test with isinstance"),
         ("import jax.numpy as jnp\nclass A(jnp.DeviceArray): pass\n", "abstract"),
-        ("import jax\nisinstance(f(), jax.random.KeyArray)\n", "every array would pass"),
+        ("import jax\nisinstance(f(), jax.random.KeyArray)\n", "computed twice"),
+        (
+            "import jax\nKINDS = int, jax.random.KeyArray\nt.assertIsInstance(x, KINDS)\n",
+            "every array will pass",
+        ),
+        (
+            "from jax.experimental import PartitionSpec as P\nisinstance(P(), tuple)\n",
+            "whether it is a tuple",
+        ),
+        ("import jax\nsetattr(jax, 'host_id', lambda: jax.process_index())\n", "call itself"),
+        (
+            "import jax.experimental.compilation_cache.compilation_cache as c\nc.initialize_cache(p, 1)\n",
+            "fewer",
+        ),
         ("import jax\nKey = jax.random.KeyArray\nisinstance(x, Key)\n", "every array will pass"),
         ("import jax\nFLAGS = jax.config.FLAGS\nFLAGS.num_cases\n", "jax.config.update"),
         ("import jax.numpy as jnp\nmap(jnp.msort, xs)\n", "not called here"),

@@ -71,7 +71,7 @@ def test_fixed(before, after):
         ("jnp.clip(x, a_min=0, min=1)", "keep one of the two"),
         ("jnp.where(c, y=f(), x=g())", "evaluated in another order"),
         ("jax.nn.softmax(x, initial=f())", "no longer evaluated"),
-        ("bounds = dict(a_min=0)\njnp.clip(x, **bounds)", "must be min"),
+        ("bounds = dict(a_min=0)\njnp.clip(x, **bounds), np.clip(x, **bounds)", "must be min"),
     ],
 )
 def test_reported(line, phrase):

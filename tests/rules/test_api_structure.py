@@ -31,6 +31,9 @@ UPGRADE = {"select": ["upgrade"]}
         ("pl.semaphore_signal(s, device_id=1, device_id_type=pl.DeviceIdType.MESH)", "0.11.1"),
         (COMPUTE_ON + "with compute_on('device_host'):\n    y = x", "0.11.0"),
         ("jax.jit(f, backend=None)", "0.12.1"),
+        ("import torch\ntorch.ones(1).device(), jnp.ones(1).device", "0.12.1"),
+        ("def f(x):\n    return x.device_buffer if hasattr(x, 'device_buffer') else x", "0.12.1"),
+        ("class A:\n    def device(self): ...\ndef f(a):\n    return a.device(), a.vma", "0.12.1"),
         ("def compile(f, backend=None):\n    return jax.jit(f, backend=backend)", "0.12.1"),
         ("jax_array = jnp.ones(2)\nprint(jax_array, {'jax_array': 1})", "0.12.1"),
         ("jax.sharding.SingleDeviceSharding(d)", "0.11.1"),
@@ -67,7 +70,21 @@ def test_left_alone(source, target):
             "('jax.shard_map')",
         ),
         ("pl.load(r, (0, slice(1, None, 2)), mask=None)", "\nr[0, 1::2]\n"),
+        (
+            SHARD_MAP + "def g(f, **o):\n    return shard_map(f, m, **o)\ng(f, check_rep=0)",
+            "g(f, check_vma=0)",
+        ),
         ("pl.load(r, i, mask=m)", "pltpu.load(r.at[i], mask=m)"),
+        ("old = pl.swap(r, (0,), v, mask=m)", "old = _pallas_swap(r, (0,), v, mask=m)"),
+        ("functools.partial(pl.load, r)", "functools.partial(_pallas_load, r)"),
+        ("def f(index_map, s):\n    return pl.BlockSpec(index_map, s)", "pl.BlockSpec(s, index_map)"),
+        ("pl.BlockSpec((n,), f, indexing_mode=pl.Unblocked(((1, 0),)))", "((pl.Element(n, (1, 0)),), f)"),
+        ("pl.pallas_call(k, s, backend='mosaic_tpu')", "(k, s, compiler_params=pltpu.CompilerParams())"),
+        ("pl.pallas_call(k, s, backend='triton', compiler_params=make())", "(k, s, compiler_params=make())"),
+        ("axes = jax.typeof(x).vma", "jax.typeof(x).manual_axis_type.varying"),
+        ("rows = [0, 2]\njax.ops.index_add(x, rows, 1)", ".at[jnp.array(rows)].add(1)"),
+        ("Where = jax.sharding.SingleDeviceSharding | None", "Where = jax.sharding.Sharding | None"),
+        ("jax.xla_computation(f, backend='cpu')(x)", "\n_xla_computation(f, backend='cpu')(x)"),
         ("pl.store(r, val=v, idx=(0,), mask=m)", "pltpu.store(r.at[0], v, mask=m)"),
         ("pl.store(\n    r,  # why\n    (0,),\n    a\n    + b,\n)", "# why\nr[0] = (a\n    + b)\n"),
         ("pltpu.repeat(x, n, -2)", "jnp.tile(x, (n, 1))"),
@@ -132,8 +149,10 @@ def test_rewritten(before, after):
     [
         (SHARD_MAP + "shard_map(f, *rest)", "positional arguments"),
         (SHARD_MAP + "shard_map(f, mesh(), a, b, auto=axes)", "axis names"),
-        ("old = pl.swap(r, (0,), v, mask=m)", "no public swap"),
-        ("functools.partial(pl.load, r)", "passed on"),
+        ("def spec(s):\n    return pl.BlockSpec(s, f, indexing_mode=pl.unblocked)", "not written out"),
+        ("mode = pl.Unblocked()", "pl.Element"),
+        ("def f(x):\n    return x.device()", "Check that the object is a JAX array"),
+        (SHARD_MAP + "def g(f, **o):\n    return shard_map(f, m, **o)\ng(f, auto=a)", "through a wrapper"),
         ("def f():\n    return pl.GridSpec((1,))", "does not go straight"),
         ("pl.pallas_call(k, s, compiler_params=dict(mosaic={}, triton={}))", "several backends"),
         ("pl.pallas_call(k, s, compiler_params=dict(triton=dict(other=1)))", "no option other"),
@@ -162,6 +181,7 @@ def test_the_oldest_release_decides_the_spelling():
     assert_reported(PALLAS + SHARD_MAP + "shard_map(f, m, a, b)\n", "needs JAX 0.6.1", **old)
     assert_reported(PALLAS + "pl.load(r, i, mask=m)\n", "needs JAX 0.7.1", **old)
     assert "index_map=lambda i: i, block_shape=s" in fix(PALLAS + "pl.BlockSpec(lambda i: i, s)\n", **old)[0]
+    assert "\n_pallas_dot(a, b, True)" in fix(PALLAS + "pl.dot(a, b, True)\n", **old)[0]
     assert "jnp.concatenate" in fix(PALLAS + "pltpu.repeat(x, 2, -1)\n", **old)[0]
 
 
@@ -175,6 +195,13 @@ def test_a_re_export_changes_after_its_users(tree):
     assert tree.run().status == 0
     assert tree.read("compat.py").startswith("from jax import shard_map\n")
     assert "jax.shard_map(f, mesh=m, in_specs=a, out_specs=b, check_vma=False)" in tree.read("use.py")
+
+
+def test_an_import_that_a_test_patches_keeps_its_name(tree):
+    tree.write(
+        {"app.py": SHARD_MAP + "shard_map(f, m, a, b)\n", "test_app.py": "patch('app.shard_map')\n"}
+    ).run()
+    assert tree.read("app.py") == "from jax import shard_map\nshard_map(f, mesh=m, in_specs=a, out_specs=b)\n"
 
 
 def test_line_endings_are_kept_in_added_code(tree):

@@ -48,6 +48,9 @@ PROGRAMS = [  # the rule, the release from which the program fails, and the prog
     ("device-put-stacked", (0, 8, 1), "jax.device_put_replicated(x, jax.devices())"),
     ("xla-computation", (0, 4, 34), "jax.xla_computation(abs)(x)"),
     ("random-shuffle", (0, 4, 31), "jax.random.shuffle(k, x)"),
+    ("removed-attribute", (0, 4, 27), "x.device()"),
+    ("removed-attribute", (0, 10, 0), "jax.typeof(x).vma"),
+    ("pallas-indexing-mode", (0, 6, 1), "pl.BlockSpec((8,), indexing_mode=pl.Unblocked())"),
     ("array-flags", (0, 4, 14), "jax.config.update('jax_array', True)"),
     ("colab-tpu-setup", (0, 9, 2), "import jax.tools.colab_tpu\njax.tools.colab_tpu.setup_tpu()"),
 ]

@@ -5,37 +5,46 @@ from __future__ import annotations
 import ast
 import builtins
 import os
-import re
 from collections.abc import Callable, Iterator
-from weakref import WeakKeyDictionary
 
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import Binding, bindings_of, reaching, uses_of
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.import_removal import is_exported
 from jaxfix.codemods.rules import catalogue
-from jaxfix.codemods.rules.api_names import options, sites
+from jaxfix.codemods.rules.api_names import options, sites, strings
 from jaxfix.codemods.rules.api_names.reports import Report, report, successor_of
 from jaxfix.codemods.rules.api_names.scope import fate, is_left_to_others, rejected_part
 from jaxfix.codemods.rules.api_names.sites import Use
 from jaxfix.codemods.rules.api_names.tables import Replacement
 from jaxfix.codemods.rules.api_names.templates import Rewriter
+from jaxfix.codemods.rules.api_structure.patches import patches_of
 from jaxfix.codemods.rules.context import Context
-
-_searches: WeakKeyDictionary[Project, dict[bytes, list[str]]] = WeakKeyDictionary()
 
 
 def report_use(context: Context, module: Module, use: Use, imported_at: ast.alias | None = None) -> Report:
     def edit(rewriter: Rewriter) -> None:
-        if not sites.is_read(use.node):
+        if not sites.is_read(use.node) and not sites.is_mocked(context, module, use):
             raise Declined("it is assigned to or deleted here")
         rewriter.rewrite(use.node)
+        if imported_at and rewriter.replacement.to and not sites.is_plain_import(module, imported_at):
+            _move_patches(rewriter, imported_at)
 
+    if not successor_of(context, use.name) and (patched := strings.report_owner(context, module, use.node)):
+        return patched
     if use.name.startswith(options.FLAGS):
         return options.report_flag(context, module, use)
     return report(context, module, use.node, use.name, edit)._replace(imported_at=imported_at)
+
+
+def _move_patches(rewriter: Rewriter, alias: ast.alias) -> None:
+    """`patch("app.xla_bridge.get_backend")` goes through an import that the fix leaves unused."""
+    project, binding = rewriter.context.project, binding_of(rewriter.module, alias)
+    for patch in patches_of(project, binding) if binding else ():
+        is_member = binding and patch.member and binding.imported + patch.member == rewriter.old
+        if is_member and (test := project.module(patch.path)) and b"," not in test.code[slice(*patch.span)]:
+            rewriter.builder.replace_span(test, *patch.span, rewriter.replacement.to[0])
 
 
 class Import:
@@ -89,6 +98,10 @@ class Import:
         bare = [use.node for use in uses if use.name == self.name]
         if self.whole and not self.whole.to:  # an expression: each use is rewritten on its own
             members, bare = uses, []
+        elif not self.whole:  # `patch.object(module, "name")` is a use of the member
+            owners = [node for node in bare if strings.report_owner(self.context, self.module, node)]
+            members += [Use(node, self.name) for node in owners]
+            bare = [node for node in bare if node not in owners]
         apart = [use for use in members if not self._follows(use)]
         for use in apart:
             if not self.context.is_guarded(self.module, use.node):
@@ -158,16 +171,6 @@ class Import:
         """Whether code elsewhere may reach the import by its name, if only to patch it."""
         if binding.scope.parent:
             return isinstance(binding.scope.node, ast.ClassDef)
-        stem = os.path.basename(self.module.path).partition(".")[0]
-        if stem == "__init__" or is_exported(self.context.evaluator, binding):
-            return True
-        project, word = self.context.project, binding.name.encode()
-        patched = re.compile(rb"%b(?:\.|,\s*['\"])%b['\".]" % (re.escape(stem.encode()), word))
-        return any(patched.search(project.code(path)) for path in _files_with(project, word))
-
-
-def _files_with(project: Project, word: bytes) -> list[str]:
-    found = _searches.setdefault(project, {})
-    if word not in found:
-        found[word] = [path for path in project.files if word in project.code(path)]
-    return found[word]
+        is_package = os.path.basename(self.module.path).startswith("__init__.")
+        is_patched = any(patches_of(self.context.project, binding))
+        return is_package or is_patched or is_exported(self.context.evaluator, binding)

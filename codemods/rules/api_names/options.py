@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.references import binding_of, references, uses_of_names
+from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.fix import Declined
@@ -18,6 +18,7 @@ from jaxfix.codemods.rules.api_names.scope import fate, is_rejected
 from jaxfix.codemods.rules.api_names.sites import Use, is_read
 from jaxfix.codemods.rules.api_names.tables import Replacement
 from jaxfix.codemods.rules.api_names.templates import Rewriter
+from jaxfix.codemods.rules.api_structure.arguments import assigned_uses
 from jaxfix.codemods.rules.context import Context
 
 FLAGS = ("jax.config.FLAGS", "jax.config.flags.FLAGS")
@@ -26,14 +27,26 @@ FLAGS = ("jax.config.FLAGS", "jax.config.flags.FLAGS")
 def report_flag(context: Context, module: Module, use: Use) -> Report:
     """A use of `FLAGS.option`, or of `FLAGS` itself."""
     if use.name not in FLAGS:
-        return report(context, module, use.node, use.name, lambda rewriter: _flag(rewriter, use.node))
-    whole = Replacement(("jax.config",)) if _is_plain_alias(context, module, use.node) else None
-    return report(context, module, use.node, use.name, lambda rewriter: rewriter.rewrite(use.node), whole)
+        return report(
+            context, module, use.node, use.name, lambda rewriter: _flag(rewriter, use.node, use.name)
+        )
+    readers = _readers_of_alias(context, module, use.node)
+
+    def edit(rewriter: Rewriter) -> None:
+        if all(is_read(node) and node.attr in tables.attribute_options() for node in readers or ()):
+            rewriter.rewrite(use.node)
+        else:
+            for node in readers or ():
+                _flag(rewriter, node, node.attr)
+            rewriter.builder.remove_statement(module, module.statement(use.node))
+
+    whole = None if readers is None else Replacement(("jax.config",))
+    return report(context, module, use.node, use.name, edit, whole)
 
 
-def _flag(rewriter: Rewriter, node: ast.expr) -> None:
+def _flag(rewriter: Rewriter, node: ast.expr, name: str) -> None:
     module, builder = rewriter.module, rewriter.builder
-    statement, option = module.parent(node), rewriter.old.rpartition(".")[2]
+    statement, option = module.parent(node), name.rpartition(".")[2]
     config, quoted = builder.spell(module, node, "jax:config"), builder.string(module, node, option)
     if is_read(node):
         is_attribute = option in tables.attribute_options()
@@ -49,20 +62,18 @@ def _flag(rewriter: Rewriter, node: ast.expr) -> None:
         raise Declined("set the option with jax.config.update")
 
 
-def _is_plain_alias(context: Context, module: Module, node: ast.expr) -> bool:
-    """`FLAGS = config.FLAGS`, where all that is done with it is to read attributes that `config` has too."""
-    statement = module.parent(node)
-    is_named = isinstance(statement, ast.Assign) and list(map(type, statement.targets)) == [ast.Name]
-    binding = (
-        binding_of(module, statement.targets[0]) if is_named and isinstance(statement, ast.Assign) else None
-    )
-    readers = (
-        (use.module.parent(use.node) for use in references(context.evaluator, binding)) if binding else ()
-    )
-    return binding is not None and all(
-        isinstance(reader, ast.Attribute) and is_read(reader) and reader.attr in tables.attribute_options()
-        for reader in readers
-    )
+def _readers_of_alias(context: Context, module: Module, node: ast.expr) -> list[ast.Attribute] | None:
+    """After `FLAGS = config.FLAGS`, this module's uses of options. None if any use of it cannot be mended."""
+    uses, found = assigned_uses(context.evaluator, Expr(module, node)), []
+    for use in uses or ():
+        reader = use.module.parent(use.node)
+        if not isinstance(reader, ast.Attribute):
+            return None
+        if not catalogue.exists(f"jax.config.{reader.attr}", context.settings.target):
+            return None
+        found.append(reader)
+    is_plain = all(is_read(reader) and reader.attr in tables.attribute_options() for reader in found)
+    return found if uses is not None and (is_plain or all(use.module is module for use in uses)) else None
 
 
 def report_options(context: Context, module: Module) -> Iterator[Report]:

@@ -15,6 +15,7 @@ from jaxfix.codemods.rules.api_names import filters, tables
 from jaxfix.codemods.rules.api_names.arguments import Site, call_of
 from jaxfix.codemods.rules.api_names.filters import Losses
 from jaxfix.codemods.rules.api_names.rebinding import Rebinding
+from jaxfix.codemods.rules.api_structure.arguments import assigned_uses, forwarded_keywords
 from jaxfix.codemods.rules.catalogue import parameters as signatures
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.finding import Finding
@@ -99,13 +100,33 @@ def _spread(context: Context, module: Module, name: str, site: Site, lost: Losse
     if all(keyword.arg for keyword in site.call.keywords):
         return
     target, written = context.settings.target, {keyword.arg for keyword in site.call.keywords}
-    for keyword, value in context.evaluator.call(Expr(module, site.call)).keywords.items():
+    evaluator = context.evaluator
+    spreads = [Expr(module, keyword.value) for keyword in site.call.keywords if not keyword.arg]
+    values = list(evaluator.call(Expr(module, site.call)).keywords.items())
+    forwarded = [found for spread in spreads for found in forwarded_keywords(evaluator, spread) or ()]
+    values += [(keyword.arg or "", Expr(home, keyword.value)) for home, keyword in forwarded]
+    for keyword, value in values:
         if keyword in lost.keywords - written and isinstance(value, Expr) and value.module is module:
             fault = _keyword_fault(name, keyword, target)
             message = f"JAX {format_version(target)} rejects or warns of this argument of {name}: {fault}."
-            yield _mapping_key(context, value, name, keyword, site)._replace(
-                message=message + _key_advice(name, keyword)
+            is_sole = (module, module.parent(value.node)) in forwarded or _has_one_reader(
+                context, value, name, site
             )
+            finding = _mapping_key(context, value, name, keyword, site, is_sole)
+            yield finding._replace(message=message + _key_advice(name, keyword))
+
+
+def _has_one_reader(context: Context, value: Expr, name: str, site: Site) -> bool:
+    """Whether the mapping that holds a value is only ever spread into this function."""
+    evaluator, table = context.evaluator, value.module.enclosing(value.node, ast.Dict, ast.Call)
+    if site.call in value.module.ancestors(value.node):
+        return True
+    users = assigned_uses(evaluator, value.at(table)) if table else None
+    for user in users or ():
+        keyword, call = user.module.parent(user.node), user.module.enclosing(user.node, ast.Call)
+        if getattr(keyword, "arg", "") is not None or not call or evaluator.name(user.at(call.func)) != name:
+            return False
+    return bool(users)
 
 
 def _key_advice(name: str, keyword: str) -> str:
@@ -117,7 +138,9 @@ def _key_advice(name: str, keyword: str) -> str:
     )
 
 
-def _mapping_key(context: Context, value: Expr, name: str, keyword: str, site: Site) -> Finding:
+def _mapping_key(
+    context: Context, value: Expr, name: str, keyword: str, site: Site, is_sole: bool
+) -> Finding:
     module, parent = value.module, value.module.parent(value.node)
     new = tables.keywords().get(name, {}).get(keyword, tables.Keyword()).to
     releases = (context.settings.minimum, context.settings.target)
@@ -131,6 +154,5 @@ def _mapping_key(context: Context, value: Expr, name: str, keyword: str, site: S
             builder.rename_keyword(module, parent, new)
         elif key:
             builder.replace(module, key, module.text(key).replace(keyword, new))
-        # A mapping written elsewhere may have other readers.
-        fix = builder.build("safe" if site.call in module.ancestors(value.node) else "unsafe")
+        fix = builder.build("safe" if is_sole else "unsafe")
     return context.finding(module, value.node, "", fix, related=[(module, site.call, "passed here")])

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.analysis.values import Call, Expr
 from jaxfix.codemods.analysis.versions import Version, format_version
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.fix import Declined, Fix
@@ -149,6 +149,9 @@ class Rebinding:
         text = dict(row.values).get(str(value), row.otherwise) if is_literal else row.otherwise
         if text is None:
             raise Declined(f"{argument.parameter} has no successor for this value. {row.advice}".rstrip(". "))
+        given = (k.value for k in self.site.call.keywords if row.gives_way and text.startswith(f"{k.arg}="))
+        if any(isinstance(self.context.evaluator.value(Expr(self.module, node)), Call) for node in given):
+            text = ""
         if text is row.otherwise and row.unsafe:
             self.doubts.append(row.advice)
         if "{}" not in text and not is_inert(self.context.evaluator, self.module, argument.value):

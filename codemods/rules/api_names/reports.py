@@ -69,6 +69,8 @@ def report(
 def _shown(replacement: Replacement) -> str:
     if replacement.to:
         return replacement.to[0] + "".join(f" with {name}={value}" for name, value in replacement.add)
+    if replacement.helper:
+        return "a helper of the module's own"
     return (replacement.value or replacement.call or "nothing").replace("{", "").replace("}", "")
 
 

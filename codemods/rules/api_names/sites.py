@@ -10,11 +10,12 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import bindings_of
 from jaxfix.codemods.analysis.skim import skim_of
-from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.analysis.values import Expr, Function
 from jaxfix.codemods.rules import catalogue
 from jaxfix.codemods.rules.api_names import tables
 from jaxfix.codemods.rules.api_names.filters import is_lost_module, lost_modules, rejected_names
 from jaxfix.codemods.rules.api_names.scope import is_left_to_others, rejected_part
+from jaxfix.codemods.rules.api_names.successors import successor
 from jaxfix.codemods.rules.context import Context
 
 
@@ -46,9 +47,22 @@ def find(context: Context, module: Module) -> Sites:
     ]
     uses = [use for node in nodes if isinstance(node, ast.expr) for use in _use_at(context, module, node)]
     # A file that assigns to a name of JAX has put it back for itself.
-    restored = {use.name for use in uses if not is_read(use.node) and not use.name.startswith("jax.config.")}
+    written = (use for use in uses if not is_read(use.node) and not use.name.startswith("jax.config."))
+    restored = {use.name for use in written if not is_mocked(context, module, use)}
     uses = [use for use in uses if use.name not in restored]
     return Sites(imports, uses, [node for node in nodes if isinstance(node, ast.Constant)])
+
+
+def is_mocked(context: Context, module: Module, use: Use) -> bool:
+    """`jax.host_count = lambda: 4` must follow the code under test. A shim would lead to the new name."""
+    target, statement = context.settings.target, module.parent(use.node)
+    found = successor(use.name, target, context.settings.minimum)
+    if not (found and found.to and isinstance(statement, ast.Assign)):
+        return False
+    value = context.evaluator.value(Expr(module, statement.value))
+    source = value.module.text(value.node) if isinstance(value, Function) else module.text(statement.value)
+    is_shim = context.evaluator.name(value) not in ("", use.name) or found.to[0].rpartition(".")[2] in source
+    return bool(catalogue.exists(use.name, target)) and not is_shim
 
 
 def is_read(node: ast.expr) -> bool:

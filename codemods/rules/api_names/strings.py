@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.skim import CONVENTIONAL
@@ -12,33 +13,61 @@ from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules import catalogue
 from jaxfix.codemods.rules.api_names import sites
-from jaxfix.codemods.rules.api_names.reports import Report, report
+from jaxfix.codemods.rules.api_names.reports import Report, report, successor_of
 from jaxfix.codemods.rules.api_names.scope import is_left_to_others, rejected_part
 from jaxfix.codemods.rules.api_names.successors import spelled
 from jaxfix.codemods.rules.api_names.templates import Rewriter
+from jaxfix.codemods.rules.api_structure import arguments
 from jaxfix.codemods.rules.context import Context
 
 _TAKES_PATH = re.compile(r"(^|\.)(patch|import_module)$|monkeypatch\.(setattr|delattr)$")
 _TAKES_OWNER = re.compile(
-    r"(^|\.)patch\.object$|monkeypatch\.(setattr|delattr)$|mocker\.spy$|^builtins\.getattr$"
+    r"(^|\.)patch\.object$|monkeypatch\.(setattr|delattr)$|mocker\.spy$|^builtins\.[gs]etattr$"
 )
 
 
 def report_string(context: Context, module: Module, string: ast.Constant) -> Iterator[Report]:
-    holder = module.parent(string)
-    call = module.parent(holder) if isinstance(holder, ast.keyword) else holder
-    if not isinstance(call, ast.Call) or not isinstance(string.value, str):
+    if not isinstance(string.value, str):
         return
-    if any(keyword.arg in ("create", "raising") for keyword in call.keywords):
-        return  # its author knows that the name may be missing
-    function = context.evaluator.name(Expr(module, call.func)) or ast.unparse(call.func)
-    keyword = getattr(holder, "arg", None)
-    if _TAKES_PATH.search(function) and (call.args[:1] == [string] or keyword == "target"):
-        yield from _path(context, module, string, string.value)
-    elif _TAKES_OWNER.search(function) and (call.args[1:2] == [string] or keyword == "attribute"):
+    is_path = "." in string.value
+    held = arguments.assigned_uses(context.evaluator, Expr(module, string)) if is_path else None
+    found = (_reports(context, module, string, use) for use in held or [Expr(module, string)])
+    yield from islice(chain.from_iterable(found), 1)
+
+
+def report_owner(context: Context, module: Module, owner: ast.expr) -> Report | None:
+    """The report on `"name"` in `patch.object(owner, "name")`, if that name has a successor."""
+    match module.parent(owner):
+        case ast.Call(_, [first, ast.Constant(str(word)) as string, *_]) if first is owner:
+            if successor_of(context, f"{context.evaluator.name(Expr(module, owner))}.{word}"):
+                return next(_reports(context, module, string, Expr(module, string), of_lost_owner=True), None)
+    return None
+
+
+def _reports(
+    context: Context, module: Module, string: ast.Constant, use: Expr, *, of_lost_owner: bool = False
+) -> Iterator[Report]:
+    """`use` is the string, or a variable that holds it."""
+    holder, text = use.module.parent(use.node), str(string.value)
+    call = use.module.parent(holder) if isinstance(holder, ast.keyword) else holder
+    if not isinstance(call, ast.Call):
+        return
+    function = context.evaluator.name(use.at(call.func)) or ast.unparse(call.func)
+    keyword, target = getattr(holder, "arg", None), context.settings.target
+    # With these, its author knows that the name may be missing.
+    is_optional = any(other.arg in ("create", "raising") for other in call.keywords)
+    if _TAKES_PATH.search(function) and (call.args[:1] == [use.node] or keyword == "target"):
+        if not is_optional or catalogue.exists(text, target):
+            yield from _path(context, module, string, text)
+    elif (
+        _TAKES_OWNER.search(function) and call.args and (call.args[1:2] == [string] or keyword == "attribute")
+    ):
+        name = f"{context.evaluator.name(use.at(call.args[0]))}.{text}"
         has_default = last_word(call.func) == "getattr" and len(call.args) > 2
-        for owner in () if has_default else call.args[:1]:
-            yield from _attribute(context, module, owner, string)
+        is_optional = is_optional or function == "builtins.setattr"
+        is_rejected = of_lost_owner or rejected_part(name, target) == name
+        if is_rejected and not has_default and (not is_optional or catalogue.exists(name, target)):
+            yield from _attribute(context, module, call.args[0], string)
 
 
 def _plain_successor(rewriter: Rewriter) -> str:
@@ -87,11 +116,14 @@ def _attribute(context: Context, module: Module, owner: ast.expr, string: ast.Co
             rewriter.builder.rename(module, owner, spelled(new_holder, context.settings.target))
         _replace_text(rewriter, string, attribute, new)
 
-    if holder and rejected_part(name, context.settings.target) == name and not is_left_to_others(name):
+    if holder and not is_left_to_others(name):
         yield report(context, module, string, name, edit)
 
 
 def _replace_text(rewriter: Rewriter, string: ast.Constant, old: str, new: str) -> None:
     module, text = rewriter.module, rewriter.module.text(string)
+    call, word = module.enclosing(string, ast.Call), new.rpartition(".")[2]
+    if call and word not in old and re.search(rf"\b{word}\(", module.text(call)):
+        raise Declined("the stand-in calls the successor, and would then call itself")
     written = text.replace(old, new) if old in text else rewriter.builder.string(module, string, new)
     rewriter.builder.replace(module, string, written)

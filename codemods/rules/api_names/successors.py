@@ -29,7 +29,8 @@ def successor(name: str, target: Version, minimum: Version) -> Replacement | Non
 
 def names_in(replacement: Replacement) -> list[str]:
     """The names that a replacement writes."""
-    return [*replacement.to, *NAME_FIELD.findall(f"{replacement.value} {replacement.call}")]
+    used = re.findall(r"\bjax(?:\.\w+)+", replacement.helper)
+    return [*replacement.to, *NAME_FIELD.findall(f"{replacement.value} {replacement.call}"), *used]
 
 
 def needs(replacement: Replacement, target: Version) -> Version | None:

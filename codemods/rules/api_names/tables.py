@@ -15,6 +15,7 @@ class Replacement(NamedTuple):
     value: str = ""  # an expression in the name's place
     call: str | None = None  # an expression in the place of a call whose arguments fit `takes`
     takes: str = ""
+    helper: str = ""  # the source of a function to add to the module, and to use instead
     instance: str = ""  # an expression in the place of `isinstance(x, name)`
     is_type: bool = False  # the successor is a wider, abstract class
     unless: str = ""  # a name whose use in the same file rules the fix out
@@ -27,6 +28,7 @@ class Keyword(NamedTuple):
     default: str = ""  # what to pass for it when a later argument must go by position
     values: tuple[tuple[str, str], ...] = ()  # for a constant value, the whole new argument; empty drops it
     otherwise: str | None = None  # the same for any other value, which stands at `{}`
+    gives_way: bool = False  # it is dropped if the call has the new keyword already
     unsafe: bool = False
     advice: str = ""
 
@@ -51,6 +53,8 @@ def replacements() -> dict[str, Replacement]:
     for group in (table["array-types"], table["key-types"]):
         shared = {"to": "jax.Array", "is_type": True} | {key: group[key] for key in group.keys() - {"names"}}
         rows |= dict.fromkeys(group["names"], shared)
+    for helper in _load("helpers.toml").values():
+        rows |= {name: {key: helper[key] for key in helper.keys() - {"names"}} for name in helper["names"]}
     return {name: _replacement(row) for name, row in (rows | table["renamed"] | table["changed"]).items()}
 
 

@@ -6,16 +6,18 @@ import ast
 import re
 
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.references import binding_of, references
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules import catalogue
-from jaxfix.codemods.rules.api_names.arguments import Site, call_of, is_inert, keeps_effects
+from jaxfix.codemods.rules.api_names import companions
+from jaxfix.codemods.rules.api_names.arguments import Site, call_of, keeps_effects
 from jaxfix.codemods.rules.api_names.successors import NAME_FIELD, spelled
 from jaxfix.codemods.rules.api_names.tables import Replacement
+from jaxfix.codemods.rules.api_structure.class_tests import class_test, is_tested_later, rewrite_class_test
+from jaxfix.codemods.rules.api_structure.drop_ins import add_drop_in
 from jaxfix.codemods.rules.catalogue import parameters as signatures
 from jaxfix.codemods.rules.context import Context
 
@@ -59,9 +61,15 @@ class Rewriter:
             self._call(site, replacement.call)
         elif replacement.value:
             self._put(node, self._fill(node, replacement.value))
+        elif replacement.helper:
+            self.builder.replace(
+                self.module, node, add_drop_in(self.builder, self.module, node, replacement.helper)
+            )
         elif not (replacement.is_type and self._type_use(node, site)):
             self._rename(node, name_text)
             self._arguments(site)
+            if mend := companions.MENDS.get(replacement.to[0]):
+                self.doubts += mend(self.context, self.builder, Expr(self.module, node))
 
     def _rename(self, node: ast.expr, text: str | None) -> None:
         new, module = self.replacement.to[0], self.module
@@ -85,8 +93,6 @@ class Rewriter:
             new, ast.UnaryOp
         )
         is_number = isinstance(new, ast.Constant) and not isinstance(parent, ast.Attribute)
-        if isinstance(new, ast.BoolOp) and isinstance(parent, ast.IfExp | ast.BoolOp):
-            is_operand = False  # `and` binds at least as tightly
         is_tight = syntax.binds_tightly(self.module, node) or is_operand
         needs_brackets = is_tight and not (isinstance(new, _ATOMS) or is_number or is_bracketed)
         self.builder.replace(self.module, node, f"({text})" if needs_brackets else text)
@@ -103,31 +109,13 @@ class Rewriter:
         is_index = isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Store)
         if is_key or is_index or (isinstance(parent, ast.Attribute) and parent.attr != "__name__"):
             self.doubts.append("This use may need the exact class of an array, which jax.Array is not.")
-        if (
-            self.replacement.instance
-            and isinstance(parent, ast.Assign)
-            and self._is_tested(parent.targets[0])
-        ):
+        use, test = Expr(self.module, node), self.replacement.instance
+        if test and (call := class_test(use)):
+            rewrite_class_test(self.builder, use, call, self._fill(node, test))
+            return True
+        if test and is_tested_later(self.context.evaluator, use):
             self.doubts.append("This alias is used with isinstance, where every array will pass.")
-        if not (
-            self.replacement.instance
-            and isinstance(parent, ast.Call)
-            and ast.unparse(parent.func) == "isinstance"
-        ):
-            return False
-        if holder is not parent or not is_inert(self.context.evaluator, self.module, parent.args[0]):
-            raise Declined(
-                "every array would pass; test jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key) too"
-            )
-        operand = syntax.operand_text(self.module, parent.args[0])
-        self._put(parent, self._fill(node, self.replacement.instance).replace("{x}", operand))
-        return True
-
-    def _is_tested(self, alias: ast.expr) -> bool:
-        binding = binding_of(self.module, alias) if isinstance(alias, ast.Name) else None
-        uses = references(self.context.evaluator, binding) if binding else []
-        calls = (use.module.enclosing(use.node, ast.Call) for use in uses)
-        return any(call and ast.unparse(call.func) == "isinstance" for call in calls)
+        return False
 
     def _arguments(self, site: Site | None) -> None:
         """Add the keywords that the successor needs, and rename those that it calls otherwise."""
@@ -136,6 +124,12 @@ class Rewriter:
                 raise Declined("it is not called here, and the successor needs a further argument")
             return
         old, new = (signatures.signature(name, self.target) for name in (self.old, self.replacement.to[0]))
+        if (
+            new
+            and not new.more_positional
+            and len(site.positional) > max(map(len, _positionals(self.replacement)))
+        ):
+            raise Declined("the successor takes fewer arguments")
         known = {
             name
             for _, found in signatures.history(self.replacement.to[0])
@@ -192,6 +186,10 @@ class Rewriter:
         if not isinstance(statement, ast.Expr):
             raise Declined("its result is used")
         self.builder.remove_statement(self.module, statement)
+
+
+def _positionals(replacement: Replacement) -> list[tuple[str, ...]]:
+    return [found.positional for _, found in signatures.history(replacement.to[0]) if found]
 
 
 def _value(node: ast.expr | ast.keyword) -> ast.expr:

@@ -22,6 +22,7 @@ MESH_READERS = (
     "jax.pxla.thread_resources",
 )
 RESOURCE_ENV = "jax.experimental.maps.ResourceEnv"
+UNBLOCKED = (f"{PALLAS}.Unblocked", f"{PALLAS}.unblocked")
 
 _COMPUTE_ON = "jax.experimental.compute_on"
 _INDEXING = tuple(f"jax.ops.index{suffix}" for suffix in ("", "_update", "_add", "_mul", "_min", "_max"))
@@ -130,6 +131,21 @@ RULES = (
         r"\bjax_array\b|jax_parallel_functions_output_gda",
         "may_use_array_flags",
     ),
+    Rule(
+        "pallas-indexing-mode",
+        "upgrade",
+        "api_structure.indexing_mode:check",
+        words=("indexing_mode",),
+        names=UNBLOCKED,
+        errors=r"\b[uU]nblocked\b|indexing_mode|Blocked.__init__",
+    ),
+    Rule(
+        "removed-attribute",
+        "upgrade",
+        "api_structure.removed_attributes:check",
+        words=(".device_buffer", ".device()", ".to_py()", ".unsafe_raw_array", ".vma"),
+        errors=r"device_buffer|Device' object is not callable|attribute '(device|to_py|unsafe_raw\w+|vma)'",
+    ),
 )
 
 # The names, and `name(keyword=)` pairs, that these rules answer for. A name covers its attributes too.
@@ -139,6 +155,8 @@ HANDLED: frozenset[str] = frozenset(
         *MESH_READERS,
         RESOURCE_ENV,
         *DEVICE_ID_TYPES,
+        *UNBLOCKED,
+        f"{PALLAS}.BlockSpec(indexing_mode=)",
         *(f"{name}(device_id_type=)" for name in REMOTE_OPERATIONS),
         *(f"{PALLAS_CALLS[0]}({keyword}=)" for keyword in ("num_warps", "num_stages", "mosaic_params")),
         f"{_COMPUTE_ON}.compute_on(compute_type=)",

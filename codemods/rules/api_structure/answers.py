@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.references import binding_of, imports_of, references, uses_of_names
-from jaxfix.codemods.analysis.scopes import Binding, reaching
+from jaxfix.codemods.analysis.scopes import Binding, reaching, uses_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import Version, format_version
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined, Fix, Grade
 from jaxfix.codemods.editing.import_removal import is_exported
 from jaxfix.codemods.rules import catalogue
+from jaxfix.codemods.rules.api_structure.patches import patches_of
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.finding import Finding
 
@@ -61,9 +64,11 @@ def since(name: str) -> Version | None:
     return life.first if life else None
 
 
-def attempt(context: Context, rewrite: Callable[[FixBuilder], Remedy], advice: str) -> tuple[str, Fix | None]:
+def attempt(
+    context: Context, rewrite: Callable[[FixBuilder], Remedy], advice: str, builder: FixBuilder | None = None
+) -> tuple[str, Fix | None]:
     """A fix and the sentences on it, or else why there is none."""
-    builder = context.builder()
+    builder = builder or context.builder()
     try:
         remedy = rewrite(builder)
         if remedy.needs and remedy.needs > context.settings.minimum:
@@ -127,9 +132,47 @@ def origin_of(use: Expr) -> list[Link]:
 
 def _use_finding(context: Context, use: Expr, retirement: Retirement) -> Finding:
     problem = retirement_of(context, context.evaluator.name(use))
-    text, fix = attempt(context, lambda builder: retirement.rewrite(context, builder, use), retirement.advice)
+    patched = _patched_import(context, use)
+    if patched and (successor := retirement.successor(context.evaluator.name(use))):
+        rewrite = partial(_rewrite_under_old_name, context, patched, retirement, successor)
+        text, fix = attempt(context, rewrite, retirement.advice, _NameKeeper(context.project, patched))
+    else:
+        text, fix = attempt(
+            context, lambda builder: retirement.rewrite(context, builder, use), retirement.advice
+        )
+        if patched and fix:
+            text, fix = f"{text} A test patches this import, and must follow.", fix._replace(grade="unsafe")
     related = origin_of(use) if context.crash else []
     return context.finding(use.module, use.node, f"{problem} {text}", fix, related=related)
+
+
+def _patched_import(context: Context, use: Expr) -> Binding | None:
+    match reaching(use.module, use.node.id, use.node) if isinstance(use.node, ast.Name) else []:
+        case [Binding(kind="import") as binding] if any(patches_of(context.project, binding)):
+            return binding
+    return None
+
+
+class _NameKeeper(FixBuilder):
+    """Leaves the uses of one import spelled as they are."""
+
+    def __init__(self, project: Project, binding: Binding) -> None:
+        super().__init__(project)
+        self.kept = uses_of(binding)
+
+    def rename(self, module: Module, node: ast.expr, dotted: str) -> None:
+        if node not in self.kept:
+            super().rename(module, node, dotted)
+
+
+def _rewrite_under_old_name(
+    context: Context, binding: Binding, retirement: Retirement, successor: str, builder: FixBuilder
+) -> Remedy:
+    remedies = [retirement.rewrite(context, builder, Expr(binding.module, use)) for use in uses_of(binding)]
+    assert isinstance(binding.node, ast.alias)
+    builder.move_import(binding.module, binding.node, *successor.rsplit(".", 1))
+    worst = max(remedies, key=lambda remedy: remedy.grade == "unsafe")
+    return worst._replace(text=f"{worst.text} The import keeps its name, which a test patches.")
 
 
 def check_leftovers(context: Context, module: Module, retirement: Retirement) -> Iterator[Finding]:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.module import Module, first_line
-from jaxfix.codemods.analysis.references import binding_of, references
-from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.analysis.references import binding_of, callers, references
+from jaxfix.codemods.analysis.scopes import Binding, uses_of
+from jaxfix.codemods.analysis.values import Entries, Expr, Unknown
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
@@ -70,6 +71,24 @@ def stages(evaluator: Evaluator, use: Expr) -> Iterator[Stage]:
             later = [current.at(parent), *(assigned_uses(evaluator, current.at(parent)) or ())]
             seen = {expr for expr, _ in pending}
             pending += [(expr, offset + len(parent.args) - 1) for expr in later if expr not in seen]
+
+
+def forwarded_keywords(evaluator: Evaluator, spread: Expr) -> list[tuple[Module, ast.keyword]] | None:
+    """What the callers put in a function's `**kwargs`, if it only passes them on and all are in sight."""
+    match evaluator.value(spread):
+        case Unknown(parameter=Binding(statement=ast.FunctionDef() as function) as parameter):
+            if parameter.node is not function.args.kwarg or uses_of(parameter) != [spread.node]:
+                return None
+        case _:
+            return None
+    calls = callers(evaluator, spread.module, function)
+    tables = [call.frame.arguments.get(parameter.name) for call in calls.invocations]
+    values = [value for table in tables if isinstance(table, Entries) for value in table.entries.values()]
+    places = [(value.module, value.module.parent(value.node)) for value in values if isinstance(value, Expr)]
+    keywords = [(module, node) for module, node in dict.fromkeys(places) if isinstance(node, ast.keyword)]
+    is_closed = all(isinstance(table, Entries) and not table.open for table in tables)
+    is_written = len(places) == len(values) and len(keywords) == len(set(places))
+    return keywords if tables and is_closed and is_written and not calls.escapes else None
 
 
 def bind(call: ast.Call, parameters: Sequence[str], required: int = 0) -> dict[str, ast.expr]:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
-from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.values import Const, Expr, Function, Items, Partial, possibilities
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
@@ -54,7 +54,8 @@ def _has_old_order(context: Context, stage: Stage) -> bool:
         case [first, *rest]:
             if stage.keyword("block_shape") or holds(first, Function, Partial):
                 return True
-            return bool(rest) and holds(rest[0], Items)
+            is_named_so = "index_map" in last_word(first) and not isinstance(first, ast.Call)
+            return bool(rest) and (is_named_so or holds(rest[0], Items))
     return False
 
 

@@ -6,11 +6,13 @@ import ast
 import re
 
 from jaxfix.codemods.analysis.module import Module, first_line
-from jaxfix.codemods.analysis.scopes import bindings_of
+from jaxfix.codemods.analysis.scopes import bindings_of, final_bindings, top_scope
 from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
 from jaxfix.codemods.editing.fix import Declined
 
 _Import = ast.Import | ast.ImportFrom
+# JAX's own style is to rebind these: `zip = safe_zip`.
+_BUILTIN = re.compile(r"(?<![\w.])(map|zip|list|tuple|range)(?=\()")
 
 
 def add_drop_in(builder: FixBuilder, module: Module, use: ast.AST, source: str) -> str:
@@ -24,7 +26,10 @@ def add_drop_in(builder: FixBuilder, module: Module, use: ast.AST, source: str) 
     source = source.replace(wanted, name, 1)
     top = next(node for node in [use, *module.ancestors(use)] if module.parent(node) is module.tree)
     anchor = _anchor(module, module.tree.body[: module.tree.body.index(top)])  # type: ignore[arg-type]
-    for package in ("functools", "jax"):
+    source = _BUILTIN.sub(
+        lambda word: "builtins." * bool(bindings_of(module, word[0], top)) + word[0], source
+    )
+    for package in ("builtins", "functools", "jax"):
         _import(builder, module, anchor or top, package if f"{package}." in source else "")
     text = re.sub(r"(?m)^(?:    )+", lambda lead: module.indent_unit * (len(lead[0]) // 4), source)
     if anchor:
@@ -39,12 +44,13 @@ def add_drop_in(builder: FixBuilder, module: Module, use: ast.AST, source: str) 
 
 def _anchor(module: Module, earlier: list[ast.stmt]) -> ast.stmt | None:
     """The last import above, so that the function neither splits the imports nor comes too late."""
-    imports = [s for s in earlier if isinstance(s, _Import) and module.owns_its_lines(s)]
+    firsts = ((s, s.body[0] if isinstance(s, ast.Try) else s) for s in earlier)
+    imports = [s for s, first in firsts if isinstance(first, _Import) and module.owns_its_lines(s)]
     return imports[-1] if imports else None
 
 
 def _import(builder: FixBuilder, module: Module, near: ast.AST, package: str) -> None:
-    found = bindings_of(module, package, module.tree.body[0]) if package else []
+    found = final_bindings(top_scope(module), package) if package else []
     if any(binding.imported != package for binding in found):
         raise Declined(f"{package} means something else in this module")
     if package and not found:

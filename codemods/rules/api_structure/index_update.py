@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.values import Call, Expr, possibilities
+from jaxfix.codemods.analysis.values import Call, Expr, Items, possibilities
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.syntax import operand_text
@@ -47,20 +47,32 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     call, method = arguments.call_of(use), _METHODS[name]
     if call is None:
         given = {k.arg for stage in arguments.stages(context.evaluator, use) for k in stage.call.keywords}
-        if not isinstance(module.parent(use.node), ast.Call | ast.keyword) or not given <= {"x", "idx", "y"}:
-            raise Declined("it is stored, or given options, where its calls are out of sight")
+        if not given <= {"x", "idx", "y"} or isinstance(module.parent(use.node), ast.Attribute):
+            raise Declined("it is given options, or used as an object, where its calls are out of sight")
         asarray = builder.spell(module, use.node, "jax.numpy.asarray")
-        builder.replace(module, use.node, f"lambda x, idx, y: {asarray}(x).at[idx].{method}(y)")
+        text = f"lambda x, idx, y: {asarray}(x).at[idx].{method}(y)"
+        is_item = isinstance(
+            module.parent(use.node), ast.Call | ast.keyword | ast.Dict | ast.List | ast.Tuple
+        )
+        builder.replace(module, use.node, text if is_item else f"({text})")
         return Remedy(f"The fix passes a lambda that calls .at[idx].{method}(y).")
     bound = arguments.bind(call, _PARAMETERS, required=3)
     array, index = _array_text(context, builder, use.at(bound["x"])), use.at(bound["idx"])
     key = subscript_text(context.evaluator, index)
-    if isinstance(index.node, ast.List) and all(isinstance(item, ast.Constant) for item in index.node.elts):
+    if _is_list_of_numbers(context, index):
         key = f"{builder.spell(module, use.node, 'jax.numpy.array')}({key})"  # a list is no index any more
     options = [f"{option}={module.text(bound[option])}" for option in _OPTIONS if option in bound]
     values = ", ".join([module.text(bound["y"]), *options])
     arguments.replace_keeping_comments(builder, module, call, f"{array}.at[{key}].{method}({values})")
     return Remedy(f"The fix uses .at[...].{method}(), after jnp.asarray where the array may be NumPy's.")
+
+
+def _is_list_of_numbers(context: Context, index: Expr) -> bool:
+    if isinstance(index.node, ast.Subscript) and context.evaluator.name(index.at(index.node.value)) == _INDEX:
+        index = index.at(index.node.slice)
+    value, numbers = context.evaluator.value(index), context.evaluator.constant(index) or ()
+    is_list = isinstance(value, Items) and value.kind == "list"
+    return is_list and bool(numbers) and all(isinstance(number, int) for number in numbers)
 
 
 def _rewrite_index(context: Context, builder: FixBuilder, use: Expr) -> Remedy:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.module import Module
@@ -14,6 +15,7 @@ from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.syntax import operand_text
 from jaxfix.codemods.rules.api_structure import PALLAS, TRITON, arguments
 from jaxfix.codemods.rules.api_structure.answers import Remedy, Retirement, check_retirement, since
+from jaxfix.codemods.rules.api_structure.drop_ins import add_drop_in
 from jaxfix.codemods.rules.api_structure.pallas_memory import backends_of
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.finding import Finding
@@ -23,6 +25,17 @@ _PARAMETERS = ("a", "b", "trans_a", "trans_b", "allow_tf32", "precision")
 _NARROW_FLOAT = re.compile(r"(jax\.)?numpy\.(b?float16|float32)")
 _FLOAT_FUNCTIONS = ("jax.numpy.exp", "jax.numpy.exp2", "jax.numpy.tanh", "jax.nn.softmax")
 _DEEPEST = 6
+_DROP_IN = '''\
+def _pallas_dot(a, b, trans_a=False, trans_b=False, allow_tf32=None, precision=None):
+    """A matrix product that accumulates in at least 32 bits."""
+    if allow_tf32 is not None:
+        precision = jax.lax.Precision.HIGH if allow_tf32 else jax.lax.Precision.HIGHEST
+    dtypes = a.dtype, b.dtype
+    is_integer = all(jax.numpy.issubdtype(dtype, jax.numpy.integer) for dtype in dtypes)
+    result = "int32" if is_integer else "float64" if "float64" in dtypes else "float32"
+    contracted = (0 if trans_a else 1,), (1 if trans_b else 0,)
+    return jax.lax.dot_general(a, b, (contracted, ((), ())), precision, jax.numpy.dtype(result))
+'''
 _ADVICE = (
     "Use jnp.dot with preferred_element_type (float32, or int32 for integers), and .T for trans_a or trans_b."
 )
@@ -38,20 +51,20 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     moved_in, call = since(_MOVED), arguments.call_of(use)
     can_move = moved_in is not None and moved_in <= context.settings.minimum
     is_float = call is not None and any(_is_float(context.evaluator, use.at(node)) for node in call.args[:2])
-    if not can_move or (is_float and TRITON not in backends_of(context, use.module)):
-        try:
+    if is_float and not (can_move and TRITON in backends_of(context, use.module)):
+        with suppress(Declined):
             _write_numpy_dot(context, builder, use)
-        except Declined:
-            if not can_move:
-                raise
-        else:
-            text = "The fix uses jnp.dot with a float32 result, and transposes where trans_a or trans_b did."
-            doubt = (
-                "Check that the operands are not integers or float64, which pl.dot does not widen to float32."
+            return Remedy(
+                "The fix uses jnp.dot with a float32 result, and transposes where trans_a or trans_b did."
             )
-            return Remedy(text) if is_float else Remedy(f"{text} {doubt}", grade="unsafe")
-    builder.rename(use.module, use.node, _MOVED)
-    return Remedy(f"The fix uses {_MOVED}, which is the same function, for any dtype and backend.", moved_in)
+    if can_move:
+        builder.rename(use.module, use.node, _MOVED)
+        return Remedy(
+            f"The fix uses {_MOVED}, which is the same function, for any dtype and backend.", moved_in
+        )
+    name = add_drop_in(builder, use.module, use.node, _DROP_IN)
+    builder.replace(use.module, use.node, name)
+    return Remedy(f"The oldest release lacks {_MOVED}, so the fix adds {name}, which does the same.")
 
 
 def _write_numpy_dot(context: Context, builder: FixBuilder, use: Expr) -> None:

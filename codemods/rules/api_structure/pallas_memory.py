@@ -9,10 +9,10 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.builder import FixBuilder
-from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.syntax import argument_spans, operand_text
 from jaxfix.codemods.rules.api_structure import ACCESSES, ATOMICS, PALLAS, TPU, TRITON, arguments
 from jaxfix.codemods.rules.api_structure.answers import Remedy, Retirement, check_retirement, since
+from jaxfix.codemods.rules.api_structure.drop_ins import add_drop_in
 from jaxfix.codemods.rules.api_structure.indices import subscript_text
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.finding import Finding
@@ -20,7 +20,23 @@ from jaxfix.codemods.rules.finding import Finding
 _REF = "x_ref_or_view"
 _LOAD = (_REF, "idx", "mask", "other", "cache_modifier", "eviction_policy", "volatile")
 _STORE = (_REF, "idx", "val", "mask", "eviction_policy")
+_ADAPTER = '''\
+def _pallas_{word}(x_ref_or_view, idx{parameters}, **options):
+    """A {word} at an index, with the mask and other options that Triton's functions take."""
+    from jax.experimental.pallas import triton
 
+    view = x_ref_or_view.at[... if idx is None else idx]
+    {body}
+'''
+_ADAPTERS = {
+    "load": ("", "return triton.load(view, **options)"),
+    "store": (", val", "triton.store(view, val, **options)"),
+    "swap": (
+        ", val, *, mask=None",
+        "old = triton.load(view, mask=mask)\n    triton.store(view, val, mask=mask, **options)\n"
+        "    return old if mask is None else jax.numpy.where(mask, old, val)",
+    ),
+}
 _ADVICE = "Index the reference; with a mask, call the backend's load or store on ref.at[idx]."
 
 
@@ -42,12 +58,14 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     if moved := _moved_atomic(name):
         builder.rename(module, use.node, moved)
         return Remedy(f"The fix uses {moved}, which takes the same arguments.", since(moved))
-    call, is_load = arguments.direct_call(use), name.endswith("load")
+    call, is_load = arguments.call_of(use), name.endswith("load")
+    if call is None or not all(keyword.arg for keyword in call.keywords):
+        return _adapt(builder, use, name.rpartition(".")[2])
     bound = arguments.bind(call, _LOAD, 2) if is_load else arguments.bind(call, _STORE, 3)
     options = {key for key in bound.keys() - {_REF, "idx", "val"} if not arguments.is_none(bound[key])}
     is_statement = isinstance(module.parent(call), ast.Expr)
     if name.endswith("swap") and not is_statement:
-        return _swap(builder, use.at(call), bound, options)
+        return _adapt(builder, use, "swap") if options else _swap(builder, use.at(call), bound)
     index = bound["idx"]
     is_whole = arguments.is_none(index) or (isinstance(index, ast.Tuple) and not index.elts)
     ref = operand_text(module, bound[_REF])
@@ -61,6 +79,15 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     else:
         arguments.replace_keeping_comments(builder, module, call, f"{ref}[{key}]{assigned}")
     return Remedy("It has no mask, so the fix indexes the reference.")
+
+
+def _adapt(builder: FixBuilder, use: Expr, word: str) -> Remedy:
+    """Triton's functions take every old option, and work on any backend."""
+    parameters, body = _ADAPTERS[word]
+    source = _ADAPTER.format(word=word, parameters=parameters, body=body)
+    name = add_drop_in(builder, use.module, use.node, source)
+    builder.replace(use.module, use.node, name)
+    return Remedy(f"The fix adds {name}, which takes the same arguments.", since(f"{TRITON}.load"))
 
 
 def _through_backend(
@@ -83,9 +110,7 @@ def _through_backend(
     return Remedy(f"The fix calls {function} on ref.at[...], which keeps any mask.", since(function))
 
 
-def _swap(builder: FixBuilder, call: Expr, bound: dict[str, ast.expr], options: set[str]) -> Remedy:
-    if options:
-        raise Declined("its result is used, and no public swap takes a mask or an eviction policy")
+def _swap(builder: FixBuilder, call: Expr, bound: dict[str, ast.expr]) -> Remedy:
     assert isinstance(call.node, ast.Call)
     operands = ", ".join(call.module.text(bound[name]) for name in _STORE[:3])
     function = builder.spell(call.module, call.node.func, "jax:ref.swap")

@@ -108,7 +108,7 @@ def _rewrite_options(context: Context, builder: FixBuilder, options: Expr) -> bo
     """Rename `check_rep` in a dict that is spread with `**`. Gives whether all its keys are known."""
     table = context.evaluator.value(options)
     if not isinstance(table, Entries):
-        return False
+        return _rewrite_callers(context, builder, options)
     if not {"auto", "f"}.isdisjoint(table.entries):
         raise Declined("auto= or f= comes from a dict")
     written = context.evaluator.definition(options)
@@ -127,6 +127,17 @@ def _rewrite_options(context: Context, builder: FixBuilder, options: Expr) -> bo
                 builder.rename(user.module, call.func, _NEW)
                 arguments.name_positionals(builder, Stage(user.module, call, call.args, 0), _POSITIONS)
     return not table.open
+
+
+def _rewrite_callers(context: Context, builder: FixBuilder, options: Expr) -> bool:
+    """A wrapper that passes its `**kwargs` on has its callers' keywords renamed."""
+    keywords = arguments.forwarded_keywords(context.evaluator, options)
+    for module, keyword in keywords or ():
+        if keyword.arg in ("auto", "f"):
+            raise Declined(f"{context.where(module, keyword)} passes {keyword.arg}= through a wrapper")
+        if keyword.arg == "check_rep":
+            builder.rename_keyword(module, keyword, "check_vma")
+    return keywords is not None
 
 
 def _is_spread_into_old(context: Context, user: Expr) -> bool:

@@ -1,0 +1,35 @@
+"""Tests that patch one of a module's imports, as in `patch("app.train.shard_map")`."""
+
+from __future__ import annotations
+
+import os
+import re
+import string
+from collections.abc import Iterator
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.scopes import Binding
+
+_ALPHANUMERIC = (string.ascii_letters + string.digits).encode()
+_searches: WeakKeyDictionary[Project, dict[bytes, list[str]]] = WeakKeyDictionary()
+
+
+class Patch(NamedTuple):
+    path: str
+    span: tuple[int, int]
+    member: str  # what follows the import's name: `.get_backend`
+
+
+def patches_of(project: Project, binding: Binding) -> Iterator[Patch]:
+    stem, word = os.path.basename(binding.module.path).partition(".")[0].encode(), binding.name.encode()
+    pattern = re.compile(rb"%b(?:\.|,\s*['\"])%b((?:\.\w+)*)(?=['\"])" % (re.escape(stem), word))
+    found = _searches.setdefault(project, {})
+    if word not in found and not binding.scope.parent:
+        found[word] = [path for path in project.files if word in project.code(path)]
+    for path in () if binding.scope.parent else found[word]:
+        code = project.code(path)
+        for match in pattern.finditer(code):
+            start = len(code[: match.start()].rstrip(b"._" + _ALPHANUMERIC))
+            yield Patch(path, (start, match.end()), match[1].decode())
