@@ -130,3 +130,45 @@ def test_two_calls_on_the_logged_line_are_only_reported(tree):
     error = "ValueError: unreduced_psum cannot accept args with unreduced_kind=UnreducedKind.max. Expected"
     findings = tree.findings("--from-error", "-", stdin=log(3, error))
     assert [finding["fix"] for finding in findings] == [None, None]
+
+
+@pytest.mark.jax
+def test_a_total_that_still_varies_on_another_axis(tree):
+    """JAX words the error in another way then."""
+    main = """
+        import jax
+        from collectives import put, use_mesh, values
+
+        use_mesh(i=2, j=2)
+        reduce = getattr(jax.lax, "psum")
+        gather = lambda v: jax.lax.all_gather(reduce(v, "i"), "i", to="reduced")
+        jax.shard_map(gather, out_specs=jax.P())(put(values(2, 2), "i", "j"))
+        """
+    assert tree.write({"main.py": main}).findings(jax=real_jax.VERSION) == []
+    run = through_the_log(tree)
+    assert "needs an operand that is varying on 'i'" in run.stdout + run.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "error", "result"),
+    [
+        (
+            "from jax.lax.parallel import unreduced_psum\ny = unreduced_psum(x, 'a')\n",
+            "ModuleNotFoundError: No module named 'jax.lax.parallel'",
+            "lax.psum(x, 'a')",
+        ),
+        (
+            "y = jax.lax.parallel.unreduced_psum(x, 'a')\n",
+            "AttributeError: module 'jax.lax' has no attribute 'parallel'",
+            "lax.psum(x, 'a')",
+        ),
+        (
+            "spec = jax.P(unreduced={'a'}, unreduced_kind='max')\n",
+            "TypeError: Expected unreduced_kind to be of type `jax.sharding.UnreducedKind` but got",
+            "UnreducedKind.max",
+        ),
+    ],
+)
+def test_a_logged_spelling_that_jax_never_had(tree, source, error, result):
+    tree.write({"m.py": f"import jax\n{source}"}).run("--from-error", "-", stdin=log(2, error))
+    assert result in tree.read("m.py")

@@ -23,7 +23,9 @@ RULES = (
         wanted="typed_collective.wanted:wanted",
         crosses_modules=True,
         errors=(
-            r"cannot accept args with unreduced_kind=|only accepts inputs that are (varying|unreduced)"
+            r"cannot accept args with unreduced_kind=|only accepts inputs that are (varying|(un)?reduced)"
+            r"| is a \w+ ?-> ?\w+ collective\.|^TypeError: .*\bunreduced_kind\b"
+            r"|No module named 'jax\.lax\.parallel'|'jax\.lax' has no attribute 'parallel'"
             rf"|^(ImportError|AttributeError|DeprecationWarning): .*\b({'|'.join(_FUNCTIONS)})\b"
         ),
         reads_crashes=True,

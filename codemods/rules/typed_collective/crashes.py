@@ -12,11 +12,12 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.rules.typed_collective.collectives import FINISHES
 from jaxfix.codemods.rules.typed_collective.faults import Cause, Fault
 from jaxfix.codemods.rules.typed_collective.spellings import NAMES
-from jaxfix.codemods.rules.typed_collective.states import KINDS, Typed
+from jaxfix.codemods.rules.typed_collective.states import KINDS, REDUCED, Typed
 from jaxfix.codemods.rules.typed_collective.tracing import Place, Step
 
 _KIND_ERROR = re.compile(r"(\w+) cannot accept args with unreduced_kind=(?:\w+\.)?(sum|max|min)\b")
-_STATE_ERROR = re.compile(r"(\w+) only accepts inputs that are ")
+_STATE_ERROR = re.compile(r"(\w+) (?:only accepts inputs that are |is a \w+ ?-> ?\w+ collective)")
+_MISTAKEN_HOME = re.compile(r"'jax\.lax(\.|' has no attribute ')parallel'$")
 _NAME = re.compile(rf"\b({'|'.join(NAMES)})\b")
 
 # The error names a primitive. These are the functions that bind it, where they have another name.
@@ -32,13 +33,16 @@ _BOUND_BY = {
     "ppermute": ("ppermute", "pshuffle", "pbroadcast"),
     "all_to_all": ("all_to_all", "pswapaxes"),
     "vary_unreduced_cast": ("pcast",),
+    "reduced_vary_cast": ("pcast",),
     "preduced": ("pcast",),
 }
 _IMPLICIT_CAST = "pvary"  # any collective binds it for an operand that is not yet varying
 
 
 def missing_name(crash: Crash) -> str:
-    """The low-level name that an ImportError, an AttributeError or a warning is about."""
+    """The low-level name, or the module of such names, that an import error or a warning is about."""
+    if _MISTAKEN_HOME.search(crash.message.partition(". Did you mean")[0]):
+        return "jax.lax.parallel"
     named = _NAME.search(crash.message) if crash.kind != "ValueError" else None
     return named[1] if named else ""
 
@@ -68,7 +72,7 @@ def logged_faults(crash: Crash, steps: list[Step], known: list[Fault]) -> Iterat
     cause: Cause = "other-kind" if primitive.startswith("unreduced_") else "other-axis"
     implied = defaultdict(list)
     for step in suspects:
-        if not kind and step.collective.spelling:
+        if not kind and (step.collective.spelling or step.collective.result == REDUCED):
             implied[step.site.node].append(Fault("state", step, step.leaves[0]))
         elif kind and (leaf := _undecided(step, cause, kind)) is not None:
             implied[step.site.node].append(Fault(cause, step, leaf, kind))

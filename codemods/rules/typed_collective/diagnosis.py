@@ -115,6 +115,9 @@ def _for_other_kind(context: Context, case: _Case) -> _Remedy:
     advice = (
         f"The fix calls {finish}, which computes something else: check that the producer is not the mistake."
     )
+    producer = routes.producer_of(context.evaluator, collective)
+    if producer and producer.collective.result == "sum":
+        advice += f" If {collective.name} is what you mean, drop the cast instead."
     return _Remedy(advice, builder.build("unsafe"))
 
 

@@ -41,6 +41,9 @@ class Spelling(NamedTuple):
         """The public spelling, as messages show it."""
         return f'lax.{self.public}(..., to="{self.to}")' if self.to else f"lax.{self.public}"
 
+    def is_called(self, missing: str) -> bool:
+        return missing in (self.name, self.home)
+
     def is_gone(self, release: Version) -> bool:
         return self.added is None or (self.removed is not None and release >= self.removed)
 
