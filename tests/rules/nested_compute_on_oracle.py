@@ -58,7 +58,7 @@ def load(folder, replacement=None):
     known = set(sys.modules)
     names = {
         "compute_on": replacement or api.compute_on,
-        "compute_on2": replacement or getattr(api, "compute_on2", 0),
+        "compute_on2": replacement or getattr(api, "compute_on2", api.compute_on),
     }
     with (
         mock.patch.multiple(api, create=True, **names),

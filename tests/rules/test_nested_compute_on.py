@@ -127,6 +127,23 @@ def test_invented_spellings_get_the_fix_and_the_real_name(release, tree):
     assert "fix hoists" in findings[2]["message"]
 
 
+def test_an_invented_spelling_under_partial_is_named():
+    source = WRITE_UP.replace("jax.compute_on(", "functools.partial(jax.compute_on, ")
+    assert ["JAX has no function" in finding.message for finding in fixed(source)[1]].count(True) == 2
+
+
+@pytest.mark.parametrize("release", ["0.10.2", "0.12.1"])
+def test_an_import_shim_means_the_new_form(release):
+    shim = """
+        try:
+            from jax.experimental.compute_on import compute_on2 as compute_on
+        except ImportError:
+            from jax.experimental.compute_on import compute_on
+    """
+    source = NEW.replace("from jax.experimental.compute_on import compute_on\n", code(shim)) + FIRST
+    assert "inner_out = inner(x)" in fixed(source, target_jax=release)[0]
+
+
 def test_invented_blocks_are_split():
     source = 'with jax.compute_on("gpu"):\n    a = f(1)\n    with jax.compute_on("cpu"):\n        b = f(a)\n'
     assert [type(node) for node in ast.parse(fixed(source)[0]).body] == [ast.With, ast.With]
@@ -161,10 +178,12 @@ UNDECIDED = {
         def main(x):
             return getattr(jax, "gr" + "ad".lower())(lambda y: loss(y))(x)
     """,
-    "a callee that is looked up by name": """
+    "a callee in a module that is imported by name": """
+        import importlib
+
         @on_device
         def step(x):
-            return jnp.cos(globals()["INNER".lower()](x))
+            return jnp.cos(importlib.import_module(__name__).inner(x))
 
         def main(x):
             return step(x)
@@ -193,20 +212,40 @@ def test_a_crash_is_answered_in_one_pass_and_for_its_region_only(tree):
     assert untouched in tree.read("app.py")
 
 
+@pytest.mark.jax
+def test_a_crash_that_no_call_explains_is_reported_at_its_region(tree):
+    source = """
+        class Wave:
+            def __mul__(self, x):
+                return inner(x)
+
+        @on_device
+        def main(x):
+            return Wave() * x
+    """
+    tree.write({"app.py": prelude("new") + code(source) + RUN})
+    tree.write({"crash.log": real_jax.run("app.py", tree.root).stderr})
+    (finding,) = tree.findings("--from-error", "crash.log", jax=real_jax.VERSION)
+    assert "overloaded operator" in finding["message"]
+    assert tree.read("app.py").splitlines()[finding["line"] - 1] == "@on_device"
+
+
 @pytest.mark.parametrize(
     "ending", ["Current stack: ['device', 'device_host']", "Current compute_on type: device"]
 )
 def test_an_old_log_shows_that_unknown_types_differ(ending, tree):
     source = OLD + 'import os\nKIND = os.environ["WHERE"]\n'
-    source += "def main(x):\n  with compute_on(KIND):\n    return jnp.cos(inner(x))\n"
+    source += "def main(x):\n  with compute_on(KIND):\n    x = jnp.cos(inner(x))\n    return inner(x)\n"
     log = f"""
         Traceback (most recent call last):
-          File "/srv/job/app.py", line {source.count(chr(10))}, in main
-            return jnp.cos(inner(x))
+          File "/srv/job/app.py", line {source.count(chr(10)) - 1}, in main
+            x = jnp.cos(inner(x))
           File "/usr/lib/python3.12/contextlib.py", line 80, in inner
             with self._recreate_cm():
         NotImplementedError: Nesting `compute_on` with different compute types is not supported yet. {ending}
     """
     assert tree.write({"app.py": source}).findings("--select", RULE, jax="0.8.2") == []
     tree.run("--from-error", "-", jax="0.8.2", stdin=code(log))
-    assert "  inner_out = inner(x)\n  with compute_on(KIND):\n" in tree.read("app.py")
+    assert tree.read("app.py").endswith(
+        "  inner_out = inner(x)\n  with compute_on(KIND):\n    x = jnp.cos(inner_out)\n  return inner(x)\n"
+    )

@@ -7,11 +7,12 @@ handed in. The other rules ask for exact sizes and axes, which none of these wou
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis import objects
 from jaxfix.codemods.analysis.evaluator import Evaluator
-from jaxfix.codemods.analysis.module import last_word
+from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.references import binding_of, callers, references
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of, uses_of
@@ -41,7 +42,7 @@ _SPELLINGS = (External(REAL_NAME), External(f"{REAL_NAME}2"))
 
 
 class _Alike(Items):
-    """A comprehension's result: any number of items, all made by one expression."""
+    """Any number of items of one sort, in no known order: a comprehension, or objects of one class."""
 
 
 class CalleeEvaluator(Evaluator):
@@ -62,8 +63,11 @@ class CalleeEvaluator(Evaluator):
                 found = self.item(table, self.value(key))
                 is_there = self.constant(key, ...) in table.entries
                 return found if is_there else one_of([found, *map(self.value, default)])
-            case ast.ListComp(item), Unknown():
+            case ast.ListComp(item) | ast.GeneratorExp(item), Unknown():
                 return _Alike([expr.at(item)], "list", open=True)
+            case ast.Subscript(part, ast.Slice()) | ast.Call(ast.Name("tuple" | "list"), [part]), _:
+                whole = self.value(expr.at(part))
+                return whole if isinstance(whole, _Alike) else value
             case ast.Name(), Unknown(_, Binding() as parameter) if _is_called_on(expr):
                 return self._always_passed(parameter) or value
         return value
@@ -77,22 +81,43 @@ class CalleeEvaluator(Evaluator):
         return self._spelling if self._spelling in real else real[0]
 
     def element(self, iterable: Value) -> Value:
-        return self.value(iterable.items[0]) if isinstance(iterable, _Alike) else super().element(iterable)
+        if isinstance(iterable, OneOf):
+            return one_of(map(self.element, iterable.values))
+        if isinstance(iterable, _Alike):
+            return one_of(map(self.value, iterable.items))
+        return super().element(iterable)
 
     def item(self, base: Value, key: Value) -> Value:
         match base, key:
             case _Alike(), _:
-                return self.element(base)
+                item = self.element(base)
+                return Unknown() if isinstance(item, OneOf) and not instance_of(item) else item
             case Entries(open=True) as table, Const(name) if name in table.entries:
                 return one_of([self.value(table.entries[name]), Unknown()])
         return super().item(base, key)
 
     def attribute(self, base: Value, name: str) -> Value:
+        if isinstance(base, Const) and name == "value":
+            return base  # a member of an enum
         value = super().attribute(base, name)
         if isinstance(base, Instance) and all(map(_says_nothing, possibilities(value))):
             for field in objects.class_bindings(self, base.cls, name):
                 return self._annotated(field, field.statement) or value
+        if isinstance(base, Instance) and isinstance(value, Items) and value.kind == "list":
+            return self._with_added(value, list(_appended_to(base.cls, name)), base.cls.module, name)
         return value
+
+    def _with_added(self, first: Items, added: list[Expr], module: Module, name: str) -> Items:
+        """A list with what is appended to it. It may hold anything if its name is changed in other ways."""
+        change = re.compile(rb"\b%b(\.(append|extend|insert)\(|\[.*\] *=[^=]| *\+=)" % name.encode())
+        paths = {module.path, *self.project.importers(module.path)}
+        changes = sum(len(change.findall(self.project.code(path))) for path in paths)
+        if not changes and not added:
+            return first
+        items = [*first.items, *added]
+        is_whole = changes == len({item.node for item in added})
+        is_alike = is_whole and instance_of(one_of(map(self.value, items)))
+        return (_Alike if is_alike else Items)(items, first.kind, open=True)
 
     def _bound_value(self, binding: Binding, frame: Frame | None) -> Value:
         value = super()._bound_value(binding, frame)
@@ -105,9 +130,7 @@ class CalleeEvaluator(Evaluator):
             # An entry under a key that is not known is found only by a key that is not known either.
             later = {self.constant(key, key): item for key, item in stored}
             return Entries({**value.entries, **later}, open=True)
-        if stored or not isinstance(value, _Alike):
-            return Items([*value.items, *(item for _, item in stored)], value.kind, open=True)
-        return value
+        return self._with_added(value, [item for _, item in stored], binding.module, binding.name)
 
     def _annotated(self, binding: Binding, node: ast.AST) -> Instance | None:
         """An object of the class that an annotation names, if no other class can stand in for that."""
@@ -188,6 +211,15 @@ def heirs(evaluator: Evaluator, cls: Class) -> list[Class]:
             if isinstance(node, ast.ClassDef) and Class(use.module, node) not in found:
                 found.append(Class(use.module, node))
     return found[1:]
+
+
+def _appended_to(cls: Class, name: str) -> Iterator[Expr]:
+    """Each `item` of `self.name.append(item)` in a class."""
+    module = cls.module
+    for node in module.occurrences(name):
+        match module.statement(node):
+            case ast.Expr(ast.Call(ast.Attribute(ast.Attribute(ast.Name("self")) as base, "append"), [item])):
+                yield from [Expr(module, item)] * (base is node and cls.node in module.ancestors(node))
 
 
 def _says_nothing(value: Value) -> bool:

@@ -33,13 +33,30 @@ class Evidence:
             else self._shown_on_entry(region, nestings)
         )
 
+    def accuses(self, region: Region) -> bool:
+        """Whether the log points at a region in which no call explains it."""
+        if region.placement.is_new == ("not supported" in self.crash.message):
+            return False
+        if region.placement.is_new:
+            last = next(filter(None, self._reached[::-1]), [])
+            is_only = {p.call.site for edge in last for p in edge.placements} == {region.placement.call.site}
+            return is_only and not self._suspects
+        return any(
+            self.context.is_logged(body.module, statement)
+            for body in bodies_of(self.graph, region)
+            if not isinstance(body.node, ast.Lambda)
+            for statement in ast.walk(body.node)
+            if isinstance(statement, ast.stmt) and statement is not body.node
+        )
+
     def _shown_on_entry(self, region: Region, nestings: list[Nesting]) -> list[Nesting]:
         logged = [
             n for n in nestings if self._is_logged(n.edge.site) or (not n.body and self._is_entered(region))
         ]
         if not logged:
             return [n for n in self._opaque(region) if self._is_logged(n.edge.site)][:1]
-        return [n for n in nestings if n in logged or (region.placement.kind and n.inner.kind)]
+        clashing = [n.inner.call for n in logged]
+        return [n for n in nestings if n.inner.call in clashing or (region.placement.kind and n.inner.kind)]
 
     def _shown_at_lowering(self, region: Region, nestings: list[Nesting]) -> list[Nesting]:
         if self._suspects:

@@ -54,6 +54,16 @@ class Draft:
     def code(self, module: Module, node: ast.AST) -> str:
         return self.text(module, module.span(node))
 
+    def lines(self, module: Module, statement: ast.stmt, indent: str) -> str:
+        """A statement with its comments, on lines of its own even if it shared one."""
+        if module.owns_its_lines(statement):
+            return ended(self.text(module, with_comments(module, statement)))
+        (first, last), end = module.lines_span(statement), module.span(statement)[1]
+        above = module.code[leading_start(module, statement) : first] * starts_its_line(module, statement)
+        rest = module.code[end:last].decode().rstrip().removeprefix(";")
+        comment = rest if rest.lstrip().startswith("#") else ""
+        return f"{above.decode()}{indent}{self.code(module, statement)}{comment}\n"
+
     def _settled(self, module: Module, span: Span) -> list[tuple[int, int, str]]:
         inside = [c for c in self._changes.get(module, ()) if span[0] <= c.start and c.end <= span[1]]
         done: list[tuple[int, int, str]] = []
@@ -168,6 +178,17 @@ def with_comments(module: Module, statement: ast.stmt) -> Span:
     if not module.owns_its_lines(statement):
         raise Declined("a statement shares its line with another")
     return leading_start(module, statement), module.lines_span(statement)[1]
+
+
+def starts_its_line(module: Module, statement: ast.stmt) -> bool:
+    return not module.code[module.line_starts[statement.lineno - 1] : module.start(statement)].strip()
+
+
+def header_text(module: Module, start: int, first: ast.stmt) -> str:
+    """Whole lines from an offset up to the first statement of a body, which may follow its colon."""
+    if starts_its_line(module, first):
+        return module.code[start : leading_start(module, first)].decode()
+    return module.code[start : module.start(first)].decode().rstrip() + "\n"
 
 
 def decorator_lines(module: Module, decorator: ast.expr) -> Span:

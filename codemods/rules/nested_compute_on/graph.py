@@ -84,7 +84,8 @@ def differentiates(layers: Sequence[Layer]) -> bool:
 
 def _is_opaque(callee: Value) -> bool:
     if isinstance(callee, Attribute):
-        return isinstance(callee.base, Unknown | Instance) and callee.name not in ARRAY_METHODS
+        is_known = not (isinstance(callee.base, Instance) or _is_opaque(callee.base))
+        return not is_known and callee.name not in ARRAY_METHODS
     return isinstance(callee, Unknown | Item) or (
         isinstance(callee, Call) and not callee.name.startswith("jax.")
     )

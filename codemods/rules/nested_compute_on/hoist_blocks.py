@@ -10,11 +10,10 @@ from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.nested_compute_on.drafts import (
     Draft,
     contains,
-    ended,
     leading_start,
     means_the_same,
     shifted,
-    with_comments,
+    starts_its_line,
 )
 from jaxfix.codemods.rules.nested_compute_on.movable import is_plain, only_sets_up
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
@@ -69,7 +68,10 @@ class _Splitter:
         self.blocks = {self.module.statement(site.node) for site in self.sites if _is_manager(site)}
 
     def statement_text(self, statement: ast.stmt) -> str:
-        return ended(self.draft.text(self.module, with_comments(self.module, statement)))
+        first = self.module.block_of(statement)[0]
+        if not starts_its_line(self.module, first):
+            raise Declined("the block is written on one line")
+        return self.draft.lines(self.module, statement, self.module.indentation(first))
 
     def in_place(self, statements: list[ast.stmt], indent: str, text: Callable[[ast.stmt], str]) -> str:
         """Some statements at their own depth, with a block round each run that stays placed."""

@@ -324,7 +324,13 @@ def _may_return(statement: ast.stmt) -> bool:
 
 def _is_idle(statement: ast.AST) -> bool:
     match statement:
-        case ast.If(_, [ast.Raise()], []) | ast.Assert() | ast.Pass() | ast.Return(ast.Name()):
+        case (
+            ast.If(_, [ast.Raise()], [])
+            | ast.Assert()
+            | ast.Pass()
+            | ast.Expr(ast.Constant())
+            | ast.Return(ast.Name())
+        ):
             return True
         case ast.Delete(targets):
             return all(isinstance(target, ast.Name) for target in targets)

@@ -12,16 +12,15 @@ from collections.abc import Iterator
 from jaxfix.codemods.analysis.calls import invocations, targets
 from jaxfix.codemods.analysis.evaluator import frame_for
 from jaxfix.codemods.analysis.flow import returns_of
-from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.references import callers, references
+from jaxfix.codemods.analysis.references import callers
 from jaxfix.codemods.analysis.scopes import Binding, function_of, uses_of
-from jaxfix.codemods.analysis.values import Call, Entries, Expr, Function, Items, possibilities
+from jaxfix.codemods.analysis.values import Call, Entries, Expr, Function, Instance, Items, possibilities
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.nested_compute_on import naming, twins
 from jaxfix.codemods.rules.nested_compute_on.bare_calls import BareCalls
 from jaxfix.codemods.rules.nested_compute_on.callees import held_by, instance_of
 from jaxfix.codemods.rules.nested_compute_on.drafts import Draft, contains, decorator_lines
-from jaxfix.codemods.rules.nested_compute_on.graph import Body, Edge, Graph, rule_registrations
+from jaxfix.codemods.rules.nested_compute_on.graph import Body, Edge, Graph
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting, block_of
 from jaxfix.codemods.rules.nested_compute_on.placements import (
     Decoration,
@@ -30,9 +29,9 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
     conflicts,
     decorations,
 )
+from jaxfix.codemods.rules.nested_compute_on.territory import Territory, is_within
 
 _DEEPEST = 60
-Place = tuple[Module, ast.AST]
 
 
 def inline(graph: Graph, nestings: list[Nesting], draft: Draft) -> None:
@@ -59,8 +58,7 @@ class _Inliner:
         self.graph, self.nesting, self.outer = graph, nesting, nesting.region.placement
         self.search = graph.search(self.outer, differentiated=True)
         self.bare_calls = BareCalls(graph, nesting.region, draft)
-        self.owned: list[Place] = [(nesting.region.module, nesting.region.node)]
-        self.copied: list[Place] = []
+        self.territory = Territory(self.evaluator, (nesting.region.module, nesting.region.node))
         self.twins: dict[ast.AST, str] = {}
         self.removed: set[Call] = set()
         self.done: set[object] = set()
@@ -106,7 +104,7 @@ class _Inliner:
 
     def _follow_rule(self, edge: Edge) -> None:
         module, rule = edge.site.module, edge.site.module.parent(edge.site.node)
-        if not self._is_editable(edge.site):
+        if not self.territory.is_editable(edge.site):
             raise Declined("it is reached through a derivative rule that other code shares")
         if isinstance(rule, ast.FunctionDef):
             self.enter(edge.callee)
@@ -133,7 +131,7 @@ class _Inliner:
 
     def _unplace(self, expr: Expr, edge: Edge) -> None:
         node = expr.node
-        if not self._is_editable(expr):
+        if not self.territory.is_editable(expr):
             raise Declined("the function is handed to the region from outside, where other code may share it")
         if not self._is_first(expr, edge.site, edge.callee, edge.placements):
             return
@@ -182,10 +180,17 @@ class _Inliner:
 
     def _unplace_reference(self, use: Expr, edge: Edge) -> None:
         function = edge.target.call.func if edge.target else None
+        if given := self._given_to_the_constructor(use):
+            self._unplace(given, edge)
+            return
         found = naming.definitions(self.context, use, function)
         if not found and not isinstance(function, Function):
             return  # someone else's function, such as `jnp.sin`
-        is_local = bool(found) and all(map(self._is_editable, found))
+        if len(found) > 1:
+            self.territory.own_together(found[0])
+        is_local = bool(found) and all(map(self.territory.is_editable, found))
+        if is_local and len(found) > 1:
+            found = [b for b in found if b.kind != "assign" or self._carries(self._assigned(b, use), edge)]
         for binding in found if is_local else [self._single(found, use)]:
             if naming.is_member(binding):
                 naming.check_member(self.context, use, binding)
@@ -195,16 +200,30 @@ class _Inliner:
             elif isinstance(binding.node, ast.FunctionDef):
                 self._unplace_definition(use, binding, binding.node, edge)
             elif binding.value and binding.kind in ("assign", "loop"):
-                self._unplace_variable(
-                    use, binding, Expr(binding.module, binding.value, frame_for(binding, use.frame)), edge
-                )
+                self._unplace_variable(use, binding, self._assigned(binding, use), edge)
             else:
                 raise Declined(f"{use.text} cannot be redirected")
+
+    def _given_to_the_constructor(self, use: Expr) -> Expr | None:
+        """The `f` of `Block(f)`, where that becomes the attribute used and the object is the region's own."""
+        owner = self.evaluator.value(use.at(use.node.value)) if isinstance(use.node, ast.Attribute) else None
+        made = owner.call if isinstance(owner, Instance) else None
+        arguments = (*made.args, *made.keywords.values()) if made else ()
+        same = [
+            a
+            for a in arguments
+            if isinstance(a, Expr) and self.evaluator.value(a) == self.evaluator.value(use)
+        ]
+        return same[0] if len(same) == 1 and self.territory.is_editable(same[0]) else None
+
+    def _assigned(self, binding: Binding, use: Expr) -> Expr:
+        assert binding.value
+        return Expr(binding.module, binding.value, frame_for(binding, use.frame))
 
     def _in_every_call(self, use: Expr) -> list[Expr]:
         """A reference in each call that will see it changed. A copy is run by the calls that nest only."""
         function = function_of(use.module, use.node)
-        if function is None or _is_within(use, self.copied):
+        if function is None or is_within(use, self.territory.copied):
             return [use]
         if not self.nesting.is_general and contains(use.module, function, self.nesting.edge.site.node):
             frames = [run.frame for run in callers(self.evaluator, use.module, function).invocations]
@@ -225,10 +244,12 @@ class _Inliner:
         arguments = [item for item in held if isinstance(item, Expr) and self._carries(item, edge)]
         if not arguments:
             raise Declined(f"{parameter.name} is handed in by callers that cannot be redirected")
-        is_confined = all(self._is_editable(Expr(parameter.module, read)) for read in uses_of(parameter))
+        is_confined = all(
+            self.territory.is_editable(Expr(parameter.module, read)) for read in uses_of(parameter)
+        )
         for argument in arguments:
-            if is_confined and not self._is_editable(argument) and not self.nesting.is_general:
-                self.owned.append((argument.module, argument.node))
+            if is_confined and not self.territory.is_editable(argument) and not self.nesting.is_general:
+                self.territory.owned.append((argument.module, argument.node))
             self._unplace(argument, edge)
 
     def _unplace_definition(self, use: Expr, binding: Binding, node: ast.FunctionDef, edge: Edge) -> None:
@@ -283,7 +304,7 @@ class _Inliner:
     def _unplace_variable(self, use: Expr, binding: Binding, value: Expr, edge: Edge) -> None:
         applied = application(self.context, value)
         applied = applied if applied and conflicts(self.context, self.outer, applied[0]) else None
-        is_confined = self._is_confined(binding) and not (applied and binding.scope.parent is None)
+        is_confined = self.territory.is_confined(binding) and not (applied and binding.scope.parent is None)
         if is_confined:
             self._claim(use, binding)
             held = held_by(self.evaluator.bound_value(binding, use.frame))
@@ -303,7 +324,7 @@ class _Inliner:
             self._note_removal(use, edge, applied[0])
             return
         is_table = isinstance(self.evaluator.value(value), Items | Entries)
-        if is_table and not (isinstance(value.node, ast.Tuple) and self._has_no_other_user(binding)):
+        if is_table and not (isinstance(value.node, ast.Tuple) and self.territory.has_no_other_user(binding)):
             raise Declined(
                 f"it is reached through {binding.name}, a table of functions that other code can use"
             )
@@ -340,50 +361,25 @@ class _Inliner:
             twins.split_assignment(self.draft, module, statement, function, receiver + self.twins[target])
         return self.twins[target]
 
-    def _is_editable(self, expr: Expr | Binding) -> bool:
-        return _is_within(expr, self.owned + self.copied)
-
-    def _has_no_other_user(self, binding: Binding) -> bool:
-        own = [(binding.module, statement) for statement in self._statements_of(binding)]
-        return all(_is_within(use, self.owned + own) for use in references(self.evaluator, binding))
-
-    def _is_confined(self, binding: Binding) -> bool:
-        """Whether nothing but the region can get at a binding."""
-        if naming.is_member(binding):
-            return False
-        if any(
-            module is binding.module and node in module.ancestors(binding.statement)
-            for module, node in self.copied
-        ):
-            return True
-        return (binding.scope.parent is not None or binding.name.startswith("_")) and self._has_no_other_user(
-            binding
-        )
-
-    def _statements_of(self, binding: Binding) -> list[ast.AST]:
-        """A definition with the statements that register its derivative rules."""
-        statements = [binding.module.statement(rule) for rule in rule_registrations(binding)]
-        return [binding.value if binding.kind == "loop" and binding.value else binding.statement, *statements]
-
     def _claim(self, use: Expr, binding: Binding, *, must_copy: bool = False) -> None:
         """From here on, changes within a binding's statements go to them or to their copy."""
         if not self._is_first(binding.node, "claimed"):
             return
-        places = [(binding.module, statement) for statement in self._statements_of(binding)]
-        if self._is_confined(binding) and not must_copy:
-            self.owned += [] if _is_within(use, self.copied) else places
+        places = [(binding.module, statement) for statement in self.territory.statements_of(binding)]
+        if self.territory.is_confined(binding) and not must_copy:
+            self.territory.owned += [] if is_within(use, self.territory.copied) else places
             return
-        if _is_within(self.nesting.region.marker, places):
+        if is_within(self.nesting.region.marker, places):
             raise Declined("the region calls the function that it is in")
         suffix = "unplaced" if self.outer.is_new else f"on_{(self.outer.kind or 'region').rpartition('_')[2]}"
         self.twins[binding.node] = naming.twin_name(self.draft, use, binding, suffix.replace(":", "_"))
-        self.copied += places
+        self.territory.copied += places
 
     def _use_copy(self, use: Expr, binding: Binding) -> None:
         """Point a reference at the copy of a definition, unless nothing in that has changed."""
         module, name = binding.module, self.twins.get(binding.node)
-        statements = [s for s in self._statements_of(binding) if isinstance(s, ast.stmt)]
-        is_recursive = _is_within(use, [(module, statement) for statement in statements])
+        statements = [s for s in self.territory.statements_of(binding) if isinstance(s, ast.stmt)]
+        is_recursive = is_within(use, [(module, statement) for statement in statements])
         if name and (
             is_recursive or any(self.draft.touches(module, module.lines_span(s)) for s in statements)
         ):
@@ -397,8 +393,3 @@ class _Inliner:
         elif (use.node, name) not in self.done:
             raise Declined(f"{use.text} means different functions in different calls")
         self.done.add((use.node, name))
-
-
-def _is_within(expr: Expr | Binding, places: list[Place]) -> bool:
-    above = {expr.node, *expr.module.ancestors(expr.node)}
-    return any(node in above for _, node in places)

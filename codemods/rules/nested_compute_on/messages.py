@@ -10,6 +10,7 @@ from jaxfix.codemods.analysis.values import External, Function
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
 from jaxfix.codemods.rules.nested_compute_on.placements import Placement, is_same_place
+from jaxfix.codemods.rules.nested_compute_on.regions import Region
 
 _AT_LOWERING = "ValueError: Nesting `compute_on` with different compute types is not allowed"
 _ON_ENTRY = "NotImplementedError: Nesting `compute_on` with different compute types is not supported yet"
@@ -24,6 +25,14 @@ def problem(context: Context, nesting: Nesting) -> str:
     way = f", by way of `{_callee(nesting, 0)}`," if len(nesting.path) > 1 else ""
     same = ", even for equal types" if outer.is_new and outer.kind == inner.kind and outer.kind else ""
     return f"{_inner(nesting)} runs{way} inside {_outer(nesting)}. {raises}{same}."
+
+
+def unexplained(region: Region) -> str:
+    return (
+        f"The log shows a region entered inside this {_kind(region.placement, 'compute_on')} region, "
+        "but not by any call written in it. Look for a property or an overloaded operator, "
+        "and run that outside the region."
+    )
 
 
 def hoisted(nesting: Nesting, *, is_retraced: bool) -> str:

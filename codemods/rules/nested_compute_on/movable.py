@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from contextlib import suppress
 
 from jaxfix.codemods.analysis.calls import targets
 from jaxfix.codemods.analysis.flow import calls_in, evaluated
@@ -132,8 +133,9 @@ def _check_forwards(context: Context, frame: Frame, depth: int) -> None:
                 if isinstance(value, ast.Call) and all(
                     is_plain(context, expr.at(a)) for a in arguments_of(value)
                 ):
-                    _check_moves_whole(context, expr, depth)
-                    continue
+                    with suppress(Declined):
+                        _check_moves_whole(context, expr, depth)
+                        continue
         raise Declined(f"{function.name} has operations of its own")
 
 

@@ -17,12 +17,12 @@ from jaxfix.codemods.rules.nested_compute_on.drafts import (
     attached_start,
     contains,
     decorator_lines,
-    ended,
     gap,
-    leading_start,
+    header_text,
     means_the_same,
     missing_gap,
     name_span,
+    starts_its_line,
     with_comments,
 )
 from jaxfix.codemods.rules.nested_compute_on.movable import TRANSPARENT
@@ -49,7 +49,14 @@ class Outline:
             self.body_indent = self.indent + self.module.indent_unit
         else:
             self.statements = statements_of(function)
-            self.body_indent = self.module.indentation(self.statements[0])
+            if self.statements[0] is not function.body[0]:
+                with_comments(self.module, function.body[0])  # the docstring stays behind
+            is_below = starts_its_line(self.module, function.body[0])
+            self.body_indent = (
+                self.module.indentation(function.body[0])
+                if is_below
+                else self.indent + self.module.indent_unit
+            )
         self.unit = self.body_indent.removeprefix(self.indent)
 
     def _decorated(self) -> ast.stmt:
@@ -106,7 +113,7 @@ class Outline:
         if isinstance(self.function, ast.Lambda):
             value = self.draft.code(self.module, self.function.body)
             return f"{self.body_indent}return {f'({value})' if len(value.splitlines()) > 1 else value}\n"
-        return ended(self.draft.text(self.module, with_comments(self.module, statement)))
+        return self.draft.lines(self.module, statement, self.body_indent)
 
     def placing(self) -> str:
         """The outer placement as a decorator."""
@@ -186,8 +193,8 @@ class Outline:
         )
         if anchor is self.function:
             skip, resume = decorator_lines(module, self.region.marker.node)
-            header = module.code[first:skip] + module.code[resume : leading_start(module, self.statements[0])]
-            draft.replace(module, (start, end), above + comment + header.decode() + body)
+            header = module.code[first:skip].decode() + header_text(module, resume, self.statements[0])
+            draft.replace(module, (start, end), above + comment + header + body)
             return
         if isinstance(self.function, ast.FunctionDef):  # the changes within it were for the new functions
             draft.replace(module, module.span(self.function), module.text(self.function))
@@ -210,8 +217,8 @@ class Outline:
         if isinstance(function, ast.Lambda):
             return f"{self.indent}def {name}({ast.unparse(function.args)}):\n"
         assert isinstance(function, ast.FunctionDef)
-        signature = module.code[name_span(module, function)[1] : leading_start(module, self.statements[0])]
-        return f"{self.indent}def {name}{signature.decode()}"
+        signature = header_text(module, name_span(module, function)[1], self.statements[0])
+        return f"{self.indent}def {name}{signature}"
 
     def _drop_original(self) -> bool:
         """Remove the unplaced definition if nothing else can call it. True if it stood right above."""

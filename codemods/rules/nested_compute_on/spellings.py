@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import uses_of_names
-from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.analysis.values import Expr, Partial
 from jaxfix.codemods.editing.fix import Declined, Fix
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.finding import Finding
@@ -25,10 +25,16 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
 def invented_spellings(context: Context, module: Module) -> Iterator[Finding]:
     for use in uses_of_names(context.evaluator, module, NAMES):
         call = module.parent(use.node)
-        if not isinstance(call, ast.Call) or call.func is not use.node:
+        if not isinstance(call, ast.Call):
             continue
+        value = context.evaluator.call(use.at(call))
+        if call.func is not use.node:
+            partial = context.evaluator.result(value)
+            if not isinstance(partial, Partial) or use.node not in call.args[:1]:
+                continue
+            value = partial.call
         is_block = isinstance(module.parent(call), ast.withitem)
-        placement = placement_of(context, context.evaluator.call(use.at(call)), is_block=is_block)
+        placement = placement_of(context, value, is_block=is_block)
         if placement and placement.is_invented and not context.is_guarded(module, call):
             message = _message(context, placement, is_block=is_block)
             try:
