@@ -29,7 +29,11 @@ def apply_fixes(project: Project, fixes: Sequence[Fix]) -> dict[str, Rewritten]:
         raise SourceError("not written: it was edited while jaxfix ran; run again")
     for path, draft in drafts.items():
         edits = sorted({edit for fix in fixes for edit in fix.edits if edit.path == path})
-        draft.released = words_in(b" ".join(draft.code[edit.start : edit.end] for edit in edits))
+        # An import that a fix has rewritten is meant to stay, though only other projects may use it.
+        deleted = (
+            draft.code[e.start : e.end] for e in edits if not e.text.startswith((b"from ", b"import "))
+        )
+        draft.released = words_in(b" ".join(deleted))
         draft.changes = sorted({change for fix in fixes for change in fix.imports if change.path == path})
         draft.edit(edits)
         draft.add_imports()
