@@ -177,6 +177,11 @@ CHANGES = {
         "import jax\nfrom jax.lib import xla_bridge\npatch.object(xla_bridge, 'host_id')\n",
         "import jax\npatch.object(jax, 'process_index')\n",
     ),
+    "function that is passed on": (
+        "import jax.numpy as jnp\nmap(jnp.in1d, a, b)\n",
+        "import jax.numpy as jnp\nmap(lambda ar1, ar2, assume_unique=False, invert=False: "
+        "jnp.isin(ar1, ar2, assume_unique=assume_unique, invert=invert).ravel(), a, b)\n",
+    ),
     "patched attribute": (
         "import jax\nmock.patch.object(jax, 'tree_map')\nmonkeypatch.setattr(jax, 'host_id', f)\n",
         "import jax\nmock.patch.object(jax.tree_util, 'tree_map')\n"
@@ -219,6 +224,7 @@ def test_fixed(before, after):
         ),
         ("import jax\nKey = jax.random.KeyArray\nisinstance(x, Key)\n", "every array will pass"),
         ("import jax\nFLAGS = jax.config.FLAGS\nFLAGS.num_cases\n", "jax.config.update"),
+        ("import jax\n@jax.jit\ndef f():\n    with jax.sharding.use_mesh(m): pass\n", "raises under jax.jit"),
         ("import jax.numpy as jnp\nmap(jnp.msort, xs)\n", "not called here"),
         ("import jax.numpy as jnp\njnp.in1d(*pair)\n", "covers only calls"),
         ("import jax.numpy as jnp\njnp.in1d(a,  # needles\n  b)\n", "comments"),
@@ -268,8 +274,14 @@ def test_name_reached_through_a_re_export(tree):
     assert tree.read("use.py").endswith("tree_multimap(xp.prod, compat.xp.round)\n")
 
 
-def test_import_that_a_test_patches_keeps_its_name(tree):
-    files = {"app.py": "from jax import host_id\nhost_id()\n", "test_app.py": "patch('app.host_id')\n"}
+def test_a_packages_own_export_stays(tree):
+    tree.write({"lib/__init__.py": "from jax import tree_map\n"}).run()
+    assert tree.read("lib/__init__.py") == "from jax.tree_util import tree_map\n"
+
+
+@pytest.mark.parametrize("test", ["patch('app.host_id')", "import app as a\npatch.object(a, 'host_id')"])
+def test_import_that_a_test_patches_keeps_its_name(tree, test):
+    files = {"app.py": "from jax import host_id\nhost_id()\n", "test_app.py": test}
     tree.write(files).run()
     assert tree.read("app.py") == "from jax import process_index as host_id\nhost_id()\n"
 

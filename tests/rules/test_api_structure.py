@@ -74,6 +74,15 @@ def test_left_alone(source, target):
             SHARD_MAP + "def g(f, **o):\n    return shard_map(f, m, **o)\ng(f, check_rep=0)",
             "g(f, check_vma=0)",
         ),
+        (
+            SHARD_MAP + "def g():\n    return functools.partial(shard_map, mesh=m)\ng()(f, check_rep=0)",
+            "(f, check_vma=0)",
+        ),
+        (SHARD_MAP + "o = {}\no['check_rep'] = 0\nshard_map(f, m, a, b, **o)", "o['check_vma'] = 0"),
+        (
+            "def p():\n    return dict(mosaic={})\npl.pallas_call(k, s, compiler_params=p())",
+            "return pltpu.Comp",
+        ),
         ("pl.load(r, i, mask=m)", "pltpu.load(r.at[i], mask=m)"),
         ("old = pl.swap(r, (0,), v, mask=m)", "old = _pallas_swap(r, (0,), v, mask=m)"),
         ("functools.partial(pl.load, r)", "functools.partial(_pallas_load, r)"),
@@ -151,6 +160,7 @@ def test_rewritten(before, after):
         (SHARD_MAP + "shard_map(f, mesh(), a, b, auto=axes)", "axis names"),
         ("def spec(s):\n    return pl.BlockSpec(s, f, indexing_mode=pl.unblocked)", "not written out"),
         ("mode = pl.Unblocked()", "pl.Element"),
+        (SHARD_MAP + "register(functools.partial(shard_map, mesh=m))", "out of sight"),
         ("def f(x):\n    return x.device()", "Check that the object is a JAX array"),
         (SHARD_MAP + "def g(f, **o):\n    return shard_map(f, m, **o)\ng(f, auto=a)", "through a wrapper"),
         ("def f():\n    return pl.GridSpec((1,))", "does not go straight"),
@@ -202,6 +212,11 @@ def test_an_import_that_a_test_patches_keeps_its_name(tree):
         {"app.py": SHARD_MAP + "shard_map(f, m, a, b)\n", "test_app.py": "patch('app.shard_map')\n"}
     ).run()
     assert tree.read("app.py") == "from jax import shard_map\nshard_map(f, mesh=m, in_specs=a, out_specs=b)\n"
+
+
+def test_an_added_function_imports_jax_as_late_as_the_module_does():
+    result, _ = fix("def f(x, d):\n    import jax\n    return jax.device_put_replicated(x, d)\n")
+    assert result.startswith("def _device_put_replicated") and '"""\n    import jax\n' in result
 
 
 def test_line_endings_are_kept_in_added_code(tree):

@@ -11,7 +11,9 @@ from jaxfix.codemods.analysis.references import callers
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_for, uses_of
 from jaxfix.codemods.analysis.values import Call, Const, Entries, Expr, Function, Items, Lazy, OneOf, Unknown
 from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.api_structure import arguments
+from jaxfix.codemods.rules.api_structure.tracing import traced_through
 from jaxfix.codemods.rules.context import Context
 
 _NONE_IS_NO_PREFIX, _SPEC_IS_NO_TUPLE = (0, 4, 34), (0, 6, 1)
@@ -109,4 +111,16 @@ def _specs(evaluator: Evaluator, use: Expr) -> list[Expr]:
     return []
 
 
-MENDS = {"jax.tree_util.tree_map": _skip_nones, "jax.sharding.PartitionSpec": _compare_as_tuples}
+def _refuse_under_transforms(context: Context, builder: FixBuilder, use: Expr) -> list[str]:
+    if transform := traced_through(context, use.module, use.node):
+        raise Declined(
+            f"it raises under {transform}; use jax.sharding.use_abstract_mesh(mesh.abstract_mesh) here"
+        )
+    return []
+
+
+MENDS = {
+    "jax.set_mesh": _refuse_under_transforms,
+    "jax.tree_util.tree_map": _skip_nones,
+    "jax.sharding.PartitionSpec": _compare_as_tuples,
+}

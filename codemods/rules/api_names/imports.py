@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import os
+import re
 from collections.abc import Callable, Iterator
 
 from jaxfix.codemods.analysis.module import Module
@@ -19,6 +20,7 @@ from jaxfix.codemods.rules.api_names.scope import fate, is_left_to_others, rejec
 from jaxfix.codemods.rules.api_names.sites import Use
 from jaxfix.codemods.rules.api_names.tables import Replacement
 from jaxfix.codemods.rules.api_names.templates import Rewriter
+from jaxfix.codemods.rules.api_structure.drop_ins import add_drop_in
 from jaxfix.codemods.rules.api_structure.patches import patches_of
 from jaxfix.codemods.rules.context import Context
 
@@ -43,7 +45,11 @@ def _move_patches(rewriter: Rewriter, alias: ast.alias) -> None:
     project, binding = rewriter.context.project, binding_of(rewriter.module, alias)
     for patch in patches_of(project, binding) if binding else ():
         is_member = binding and patch.member and binding.imported + patch.member == rewriter.old
-        if is_member and (test := project.module(patch.path)) and b"," not in test.code[slice(*patch.span)]:
+        if (
+            is_member
+            and (test := project.module(patch.path))
+            and re.fullmatch(rb"[\w.]+", test.code[slice(*patch.span)])
+        ):
             rewriter.builder.replace_span(test, *patch.span, rewriter.replacement.to[0])
 
 
@@ -96,6 +102,13 @@ class Import:
         uses = [sites.widen(self.module, Use(read, self.name)) for read in uses_of(binding)]
         members = [use for use in uses if use.name != self.name and not is_left_to_others(use.name)]
         bare = [use.node for use in uses if use.name == self.name]
+        if self.whole and self.whole.helper and self.module.parent(binding.statement) is self.module.tree:
+            yield (
+                self._report(lambda rewriter: self._define(rewriter, binding))
+                if uses or self._is_shared(binding)
+                else self._unused()
+            )
+            return
         if self.whole and not self.whole.to:  # an expression: each use is rewritten on its own
             members, bare = uses, []
         elif not self.whole:  # `patch.object(module, "name")` is a use of the member
@@ -114,6 +127,10 @@ class Import:
             yield self._report(self._rebind)
         elif not uses:
             yield self._unused()
+
+    def _define(self, rewriter: Rewriter, binding: Binding) -> None:
+        rewriter.builder.drop_import(self.module, self.alias)
+        add_drop_in(rewriter.builder, self.module, self.alias, rewriter.replacement.helper, binding.name)
 
     def _follows(self, use: Use) -> bool:
         """Whether a member is right once the import has moved."""

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.references import binding_of, references, uses_of_names
+from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import Version, format_version
@@ -15,7 +15,7 @@ from jaxfix.codemods.rules.api_names import filters, tables
 from jaxfix.codemods.rules.api_names.arguments import Site, call_of
 from jaxfix.codemods.rules.api_names.filters import Losses
 from jaxfix.codemods.rules.api_names.rebinding import Rebinding
-from jaxfix.codemods.rules.api_structure.arguments import assigned_uses, forwarded_keywords
+from jaxfix.codemods.rules.api_structure.arguments import assigned_uses, forwarded_keywords, stages
 from jaxfix.codemods.rules.catalogue import parameters as signatures
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.finding import Finding
@@ -30,17 +30,10 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
         if site and lost and not context.is_guarded(module, site.call):
             yield from _written(context, module, name, site, lost)
             yield from _spread(context, module, name, site, lost)
-            for later in _calls_of_partial(context, module, site):
-                yield from _written(context, module, name, later, lost, after_partial=True)
-
-
-def _calls_of_partial(context: Context, module: Module, site: Site) -> Iterator[Site]:
-    parent = module.parent(site.call)
-    is_held = site.is_partial and isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Name)
-    binding = binding_of(module, parent.targets[0]) if is_held and isinstance(parent, ast.Assign) else None
-    for use in references(context.evaluator, binding) if binding else ():
-        if use.module is module and (later := call_of(context.evaluator, use)):
-            yield later
+            for later in list(stages(evaluator, use))[1:]:
+                if later.module is module:
+                    site = Site(later.call, is_partial=later.positional is not later.call.args)
+                    yield from _written(context, module, name, site, lost, after_partial=True)
 
 
 def _written(

@@ -57,7 +57,9 @@ class Rewriter:
     def rewrite(self, node: ast.expr, name_text: str | None = None) -> None:
         """`name_text` is how the successor is written here, where the caller has seen to its import."""
         replacement, site = self.replacement, call_of(self.context.evaluator, Expr(self.module, node))
-        if replacement.call is not None:
+        if replacement.call and (site is None or site.is_partial):
+            self._lambda(node, replacement.call)
+        elif replacement.call is not None:
             self._call(site, replacement.call)
         elif replacement.value:
             self._put(node, self._fill(node, replacement.value))
@@ -148,6 +150,20 @@ class Rewriter:
                     raise Declined(f"the successor takes no {keyword.arg}=")
         if added := [f"{name}={self._fill(site.call, value)}" for name, value in self.replacement.add]:
             self.builder.edit_arguments(self.module, site.call, append=added)
+
+    def _lambda(self, node: ast.expr, template: str) -> None:
+        """For a function that is passed on, where the template covers every call that it took."""
+        takes, old = self.replacement.takes, signatures.signature(self.old, self.target)
+        names = [part.partition("=")[0] for part in takes.split(", ") if part not in ("", "*")]
+        if old is None or old.names != set(names) or isinstance(self.module.parent(node), ast.Attribute):
+            raise Declined("it is not called here, and the successor takes its arguments differently")
+        rest = ", ".join(f"{name}={name}" for name in names if f"{{{name}}}" not in template)
+        body = _ARGUMENT_FIELD.sub(
+            lambda match: match[1] or match[0].replace("{...}", rest), self._fill(node, template)
+        )
+        text = f"lambda{' ' * bool(takes)}{self._fill(node, takes)}: {body}"
+        is_item = isinstance(self.module.parent(node), ast.Call | ast.keyword | ast.Assign | ast.Dict)
+        self.builder.replace(self.module, node, text if is_item else f"({text})")
 
     def _call(self, site: Site | None, template: str) -> None:
         if site is None or site.is_partial:

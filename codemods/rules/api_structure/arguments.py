@@ -9,9 +9,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.evaluator import Evaluator
-from jaxfix.codemods.analysis.module import Module, first_line
+from jaxfix.codemods.analysis.module import Module, first_line, last_word
 from jaxfix.codemods.analysis.references import binding_of, callers, references
-from jaxfix.codemods.analysis.scopes import Binding, uses_of
+from jaxfix.codemods.analysis.scopes import Binding, function_of, uses_of
 from jaxfix.codemods.analysis.values import Entries, Expr, Unknown
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder
@@ -57,20 +57,52 @@ def assigned_uses(evaluator: Evaluator, value: Expr) -> list[Expr] | None:
     return None
 
 
+def onward_uses(evaluator: Evaluator, value: Expr) -> list[Expr] | None:
+    """Where a value turns up next, by way of a variable, an attribute of `self` or a `return`."""
+    module = value.module
+    match module.parent(value.node):
+        case ast.Assign([ast.Attribute(ast.Name("self"), name)]):
+            nodes = [node for node in module.occurrences(name) if isinstance(node, ast.Attribute)]
+            reads = [Expr(module, node) for node in nodes if isinstance(node.ctx, ast.Load)]
+            owners = {(last_word(node.value), module.enclosing(node, ast.ClassDef)) for node in nodes}
+            return reads if len(owners) == 1 and len(reads) == len(nodes) - 1 > 0 else None
+        case ast.Return() if function := function_of(module, value.node):
+            found = callers(evaluator, module, function)
+            sites = [Expr(*call.frame.site[:2]) for call in found.invocations if call.frame.site]
+            return sites if sites and not found.escapes else None
+    return assigned_uses(evaluator, value)
+
+
 def stages(evaluator: Evaluator, use: Expr) -> Iterator[Stage]:
     """The call of a function; or its `partial`, and the calls of that."""
+    return (step for step in _steps(evaluator, use) if step)
+
+
+def is_followed_to_the_end(evaluator: Evaluator, use: Expr) -> bool:
+    """Whether `stages` shows every argument that the function will be given."""
+    return None not in _steps(evaluator, use)
+
+
+def _steps(evaluator: Evaluator, use: Expr) -> Iterator[Stage | None]:
+    """None where the trail is lost."""
     pending = [(use, 0)]
     for current, offset in pending:
-        parent = current.module.parent(current.node)
-        if not isinstance(parent, ast.Call):
-            continue
-        if parent.func is current.node:
+        parent, later = current.module.parent(current.node), list[Expr]()
+        if isinstance(parent, ast.Call) and parent.func is current.node:
             yield Stage(current.module, parent, parent.args, offset)
-        elif parent.args[:1] == [current.node] and evaluator.name(current.at(parent.func)) in _PARTIALS:
+        elif (
+            isinstance(parent, ast.Call)
+            and parent.args[:1] == [current.node]
+            and evaluator.name(current.at(parent.func)) in _PARTIALS
+        ):
             yield Stage(current.module, parent, parent.args[1:], offset)
-            later = [current.at(parent), *(assigned_uses(evaluator, current.at(parent)) or ())]
-            seen = {expr for expr, _ in pending}
-            pending += [(expr, offset + len(parent.args) - 1) for expr in later if expr not in seen]
+            later, offset = [current.at(parent)], offset + len(parent.args) - 1
+        elif current is not use and (users := onward_uses(evaluator, current)) is not None:
+            later = users
+        elif current.node not in getattr(parent, "decorator_list", ()):
+            yield None
+        seen = {expr for expr, _ in pending}
+        pending += [(expr, offset) for expr in later if expr not in seen]
 
 
 def forwarded_keywords(evaluator: Evaluator, spread: Expr) -> list[tuple[Module, ast.keyword]] | None:

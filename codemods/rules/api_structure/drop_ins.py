@@ -4,33 +4,34 @@ from __future__ import annotations
 
 import ast
 import re
+from itertools import takewhile
 
 from jaxfix.codemods.analysis.module import Module, first_line
+from jaxfix.codemods.analysis.project import is_jax
 from jaxfix.codemods.analysis.scopes import bindings_of, final_bindings, top_scope
 from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
-from jaxfix.codemods.editing.fix import Declined
 
 _Import = ast.Import | ast.ImportFrom
 # JAX's own style is to rebind these: `zip = safe_zip`.
 _BUILTIN = re.compile(r"(?<![\w.])(map|zip|list|tuple|range)(?=\()")
 
 
-def add_drop_in(builder: FixBuilder, module: Module, use: ast.AST, source: str) -> str:
+def add_drop_in(builder: FixBuilder, module: Module, use: ast.AST, source: str, name: str = "") -> str:
     """Define a function below the imports, once, and give its name. It may use `jax` and `functools`."""
     wanted, purpose = source.removeprefix("def ").partition("(")[0], source.split('"""')[1]
-    for name in (wanted, f"{wanted}_2"):
-        existing = bindings_of(module, name, use)
+    for known in () if name else (wanted, f"{wanted}_2"):
+        existing = bindings_of(module, known, use)
         if len(existing) == 1 and purpose in module.text(existing[0].statement):
-            return name
-    name = fresh_name(module, wanted)
-    source = source.replace(wanted, name, 1)
+            return known
+    name = name or fresh_name(module, wanted)
+    body = module.tree.body
     top = next(node for node in [use, *module.ancestors(use)] if module.parent(node) is module.tree)
-    anchor = _anchor(module, module.tree.body[: module.tree.body.index(top)])  # type: ignore[arg-type]
+    index = body.index(top)  # type: ignore[arg-type]
+    anchor = _anchor(module, body[:index] + list(takewhile(lambda s: isinstance(s, _Import), body[index:])))
     source = _BUILTIN.sub(
         lambda word: "builtins." * bool(bindings_of(module, word[0], top)) + word[0], source
     )
-    for package in ("builtins", "functools", "jax"):
-        _import(builder, module, anchor or top, package if f"{package}." in source else "")
+    source = _with_imports(builder, module, top, source.replace(wanted, name, 1))
     text = re.sub(r"(?m)^(?:    )+", lambda lead: module.indent_unit * (len(lead[0]) // 4), source)
     if anchor:
         offset = module.lines_span(anchor)[1]
@@ -49,9 +50,15 @@ def _anchor(module: Module, earlier: list[ast.stmt]) -> ast.stmt | None:
     return imports[-1] if imports else None
 
 
-def _import(builder: FixBuilder, module: Module, near: ast.AST, package: str) -> None:
-    found = final_bindings(top_scope(module), package) if package else []
-    if any(binding.imported != package for binding in found):
-        raise Declined(f"{package} means something else in this module")
-    if package and not found:
-        builder.add_import(module, near if package == "jax" else module.tree.body[0], package)
+def _with_imports(builder: FixBuilder, module: Module, top: ast.AST, source: str) -> str:
+    """JAX is imported inside the function where the module puts that off, or calls something else `jax`."""
+    imports = [b for b in top_scope(module).imports if module.parent(b.statement) is module.tree]
+    earlier = [binding for binding in imports if module.start(binding.statement) <= module.start(top)]
+    for package in (word for word in ("builtins", "functools", "jax") if f"{word}." in source):
+        found = final_bindings(top_scope(module), package)
+        near = [b.statement for b in earlier if is_jax(b.imported)] if package == "jax" else module.tree.body
+        if near and not found:
+            builder.add_import(module, near[-1 if package == "jax" else 0], package)
+        elif not found or not all(binding in earlier and binding.imported == package for binding in found):
+            source = source.replace('"""\n', f'"""\n    import {package}\n\n', 1)
+    return source

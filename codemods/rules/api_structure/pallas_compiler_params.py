@@ -6,8 +6,9 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
+from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.values import Entries, Expr, possibilities
+from jaxfix.codemods.analysis.values import Entries, Expr, Function, possibilities
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules import catalogue
@@ -63,6 +64,10 @@ def _written_dicts(context: Context, given: Expr) -> Iterator[Expr]:
         written = context.evaluator.definition(expr)
         if isinstance(written.node, ast.IfExp):
             sources = [written.at(written.node.body), written.at(written.node.orelse)]
+        elif isinstance(written.node, ast.Call) and isinstance(
+            maker := context.evaluator.call(written).func, Function
+        ):
+            sources = [Expr(maker.module, node) for node in returns_of(maker.node) or ()]
         else:
             bindings = context.evaluator.bindings(written)
             sources = [
@@ -93,9 +98,12 @@ def _entries(node: ast.expr) -> Options | None:
 
 def _convert(context: Context, stage: Stage, table: Expr, builder: FixBuilder) -> Remedy:
     module, entries = table.module, _entries(table.node)
-    users = arguments.assigned_uses(context.evaluator, table) or []
-    if entries is None or any(
-        getattr(u.module.parent(u.node), "arg", "") != "compiler_params" for u in users
+    users = arguments.onward_uses(context.evaluator, table) or []
+    is_lost = not users and isinstance(module.parent(table.node), ast.Return)
+    if (
+        entries is None
+        or is_lost
+        or any(getattr(u.module.parent(u.node), "arg", "") != "compiler_params" for u in users)
     ):
         raise Declined("the dict is computed, or is also used in another way")
     if not entries:

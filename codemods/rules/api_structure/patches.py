@@ -24,12 +24,15 @@ class Patch(NamedTuple):
 
 def patches_of(project: Project, binding: Binding) -> Iterator[Patch]:
     stem, word = os.path.basename(binding.module.path).partition(".")[0].encode(), binding.name.encode()
-    pattern = re.compile(rb"%b(?:\.|,\s*['\"])%b((?:\.\w+)*)(?=['\"])" % (re.escape(stem), word))
     found = _searches.setdefault(project, {})
     if word not in found and not binding.scope.parent:
         found[word] = [path for path in project.files if word in project.code(path)]
     for path in () if binding.scope.parent else found[word]:
         code = project.code(path)
-        for match in pattern.finditer(code):
+        if stem not in code:
+            continue
+        # The module goes by its own name, by an alias, or by a field of an f-string.
+        owners = b"|".join(map(re.escape, [stem, b"}", *re.findall(rb"%b as (\w+)" % re.escape(stem), code)]))
+        for match in re.finditer(rb"(?:%b)(?:\.|,\s*['\"])%b((?:\.\w+)*)(?=['\"])" % (owners, word), code):
             start = len(code[: match.start()].rstrip(b"._" + _ALPHANUMERIC))
             yield Patch(path, (start, match.end()), match[1].decode())

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.meshes import meshes_of
 from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.values import Entries, Expr
+from jaxfix.codemods.analysis.values import Entries, Expr, Value
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.syntax import operand_text
@@ -34,7 +34,12 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     builder.rename(use.module, use.node, _NEW)
     is_visible = [_rewrite_stage(context, builder, stage, stages) for stage in stages]
     text = "The fix calls jax.shard_map, with its options as keywords."
-    if stages and all(is_visible):
+    is_complete = any(stage.keyword("in_specs") and stage.keyword("out_specs") for stage in stages)
+    if (
+        stages
+        and all(is_visible)
+        and (is_complete or arguments.is_followed_to_the_end(context.evaluator, use))
+    ):
         return Remedy(text, since(_NEW))
     doubt = (
         "Some arguments are out of sight: check that they are keywords, and that none is check_rep or auto."
@@ -112,21 +117,49 @@ def _rewrite_options(context: Context, builder: FixBuilder, options: Expr) -> bo
     if not {"auto", "f"}.isdisjoint(table.entries):
         raise Declined("auto= or f= comes from a dict")
     written = context.evaluator.definition(options)
-    if entry := table.entries.get("check_rep"):
-        users = arguments.assigned_uses(context.evaluator, written) or []
-        if not isinstance(entry, Expr) or not all(_is_spread_into_old(context, user) for user in users):
+    every = arguments.assigned_uses(context.evaluator, written) or []
+    keys = {user: key for user in every if (key := _key_set_through(user))}
+    users = [user for user in every if user not in keys]
+    if any(key.value in ("auto", "f") for key in keys.values()):
+        raise Declined("auto= or f= comes from a dict")
+    places: list[tuple[Module, ast.AST | None]] = [
+        (u.module, k) for u, k in keys.items() if k.value == "check_rep"
+    ]
+    entry, is_private = (
+        table.entries.get("check_rep"),
+        all(_is_spread_into_old(context, user) for user in users),
+    )
+    if isinstance(entry, Expr):
+        holder = entry.module.parent(entry.node)
+        places.append(
+            (
+                entry.module,
+                holder.keys[holder.values.index(entry.node)] if isinstance(holder, ast.Dict) else holder,
+            )
+        )
+    if entry or places:
+        if not is_private or isinstance(entry, Value):
             raise Declined("check_rep= comes from a dict that is also used elsewhere")
-        match entry.module.parent(entry.node):
-            case ast.keyword() as keyword:
-                builder.rename_keyword(entry.module, keyword, "check_vma")
-            case ast.Dict(keys, values) if key := keys[values.index(entry.node)]:
-                builder.replace(entry.module, key, builder.string(entry.module, key, "check_vma"))
+        for module, place in places:
+            if isinstance(place, ast.keyword):
+                builder.rename_keyword(module, place, "check_vma")
+            elif place:
+                builder.replace(module, place, builder.string(module, place, "check_vma"))
         for user in users:  # they share the dict, so they change together
             call = user.module.enclosing(user.node, ast.Call)
             if call and user != options:
                 builder.rename(user.module, call.func, _NEW)
                 arguments.name_positionals(builder, Stage(user.module, call, call.args, 0), _POSITIONS)
-    return not table.open
+    is_literal = isinstance(first := context.evaluator.value(written), Entries) and not first.open
+    return not table.open or (is_literal and is_private and bool(every))
+
+
+def _key_set_through(user: Expr) -> ast.Constant | None:
+    """The key of `options["name"] = value`."""
+    match user.module.parent(user.node):
+        case ast.Subscript(_, ast.Constant() as key, ast.Store()):
+            return key
+    return None
 
 
 def _rewrite_callers(context: Context, builder: FixBuilder, options: Expr) -> bool:

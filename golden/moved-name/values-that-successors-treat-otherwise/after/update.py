@@ -5,12 +5,12 @@ import jax
 from jax.sharding import PartitionSpec
 
 
-def _safe_zip(*args):
+def safe_zip(*args):
     """`zip` as a list, for arguments of one length."""
     return list(builtins.zip(*args, strict=True))
 
 
-zip = _safe_zip
+zip = safe_zip
 
 
 def apply(grads, params):
