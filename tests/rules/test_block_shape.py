@@ -1,6 +1,7 @@
 """When the block shape rules fire, which size they choose, and where they write it."""
 
 import re
+from textwrap import indent
 
 import pytest
 from harness import assert_reported, assert_silent, code, fix
@@ -40,7 +41,7 @@ def call(
 def changed(source, **options):
     """The lines that a fix writes."""
     before = HEAD + code(source)
-    after, findings = fix(before, **{"tpu": "v5e", **options})
+    after, findings = fix(before, **{"tpu": "v5e", "select": ["core"], **options})
     assert after != before, findings
     return [line.strip() for line in after.splitlines() if line and line not in before.splitlines()]
 
@@ -84,6 +85,17 @@ def test_an_old_compiler_takes_one_size_for_a_short_array():
         (call(extra=", backend='triton'"), {}),
         (call(extra=", compiler_params=dict(triton=dict(num_warps=2))"), {}),
         (call(128, dtype=""), {}),
+        (call(shape="(100,)"), {}),
+        (call().replace("x.astype(jnp.float32)", "x[:100]"), {}),
+        (call().replace("x = x.astype(jnp.float32)", "n = len(x)\n    assert n == 100"), {}),
+        (call().replace("    return", "    if len(x) == 100:\n        return"), {}),
+        (call() + "if jax.default_backend() == 'gpu':\n    run(x)\n", {}),
+        (
+            call().replace(
+                "    out =", "    if jax.devices()[0].platform == 'tpu':\n        return x\n    out ="
+            ),
+            {},
+        ),
         ("class C:\n    b = None\n" + call("C.b"), {}),
         ("class C:\n    b = 100\nC.b = 128\n" + call("C.b"), {}),
         (call(128) + "def one(x):\n    return jax.vmap(run)(x[None])\n", {}),
@@ -134,6 +146,9 @@ def test_reported(source, phrase):
         ("(x.size + 99) // 100", "pl.cdiv(x.size, 128)"),
         ("x.size // 100 + (x.size % 100 > 0)", "x.size // 128 + (x.size % 128 > 0)"),
         ("int(x.size / 100)", "int(pl.cdiv(x.size, 128))"),
+        ("x.size // 100 + bool(x.size % 100)", "x.size // 128 + bool(x.size % 128)"),
+        ("x.size // 100 + (1 if x.size % 100 else 0)", "x.size // 128 + (1 if x.size % 128 else 0)"),
+        ("max(1, x.size // 100)", "pl.cdiv(x.size, 128)"),
         ("COUNT // 100", "pl.cdiv(COUNT, 128)"),
     ],
 )
@@ -197,6 +212,14 @@ def test_a_count_of_steps_with_another_use_stays():
             "c.b",
             "def __init__(self, b=128):",
         ),
+        ("C = {'b': 100}", "C.get('b', 1)", "C = {'b': 128}"),
+        ("class C(NamedTuple):\n    a: int\n    b: int\n_, b = C(b=100, a=1)", "b", "_, b = C(b=128, a=1)"),
+        (
+            "class C:\n    def __init__(self):\n        self.a, self.b = 1, 100",
+            "C().b",
+            "self.a, self.b = 1, 128",
+        ),
+        ("class C:\n    def __post_init__(self):\n        self.b = 100", "C().b", "self.b = 128"),
         ("def b():\n    return 100", "b()", "return 128"),
     ],
 )
@@ -272,6 +295,88 @@ def test_a_rounded_down_grid_over_an_aliased_array_is_unsafe_unless_the_size_div
     source = call(grid="x.size // 100", extra=", input_output_aliases={0: 0}")
     assert_reported(HEAD + source, "aliasing")
     assert changed(source.replace("    spec", "    assert x.size % 100 == 0\n    spec"))
+
+
+def test_a_grid_that_may_cover_a_prefix_of_an_aliased_array_is_unsafe():
+    for grid in ("300 // 100", "pl.cdiv(COUNT, 100)"):
+        assert_reported(HEAD + call(grid=grid, extra=", input_output_aliases={0: 0}"), "covers all of them")
+
+
+def test_a_grid_that_adds_a_step_for_the_remainder():
+    source = call(grid="x.size // 100\n            if x.size % 100:\n                steps += 1")
+    assert "grid=(pl.cdiv(x.size, 128),)" in changed(source)[-1]
+
+
+def test_a_default_that_compiles_counts_though_every_caller_interprets():
+    source = call(extra=", interpret=interpret").replace("run(x)", "run(x, interpret=False)")
+    assert changed(source + "run(x, interpret=True)\n")
+
+
+@pytest.mark.parametrize(("default", "test"), [("False", "mode"), ("'plain'", "mode == 'centred'")])
+def test_every_mode_of_an_uncalled_function_must_take_the_change(default, test):
+    source = call(kernel=f"center if {test} else double").replace("run(x)", f"run(x, mode={default})")
+    assert_reported(HEAD + source, "Not fixed")
+
+
+def test_an_optional_operand_gets_the_new_size_too():
+    source = """
+        def kernel(x_ref, *rest):
+            rest[-1][...] = x_ref[...] + rest[0][...] if len(rest) == 2 else x_ref[...]
+
+        def run(x, bias=None):
+            arrays, specs = [x], [pl.BlockSpec((100,), lambda i: i)]
+            if bias is not None:
+                arrays.append(bias)
+                specs += [pl.BlockSpec((100,), lambda i: i)]
+            steps = pl.cdiv(x.size, 100)
+            out = pl.BlockSpec((100,), lambda i: i)
+            return pl.pallas_call(kernel, x, grid=steps, in_specs=specs, out_specs=out)(*arrays)
+    """
+    assert [line.count("1024") for line in changed(source)] == [1, 1, 1, 1]
+
+
+@pytest.mark.parametrize(("kernel", "is_fixed"), [("double", True), ("center", False)])
+def test_the_kernel_of_a_subclass_counts(kernel, is_fixed):
+    method = indent(call(kernel="self.kernel").replace("run(x)", "__call__(self, x)"), "    ")
+    source = f"{HEAD}class A:\n    kernel = staticmethod(double)\n{method}"
+    source += f"class B(A):\n    kernel = staticmethod({kernel})\nA()(x)\n"
+    assert (fix(source)[0] != source) == is_fixed
+
+
+def test_a_decorator_that_launches_the_function_it_wraps():
+    wrapper = indent(call(kernel="kernel"), "    ")
+    assert changed(f"def op(kernel):\n{wrapper}    return run\n@op\ndef copy(x, o):\n    o[...] = x[...]\n")
+
+
+def test_a_shape_with_another_use_stays():
+    source = "SHAPE = (100,)\nprint(SHAPE)\n" + call(grid="pl.cdiv(x.size, SHAPE[0])").replace(
+        "(100,)", "SHAPE"
+    )
+    assert changed(source) == [
+        "TPU_SHAPE = 128",
+        "spec = pl.BlockSpec((TPU_SHAPE,), lambda i: (i,))",
+        "steps = pl.cdiv(x.size, TPU_SHAPE)",
+    ]
+
+
+def test_a_size_written_in_a_kernel_ties_its_calls_together():
+    kernel = "def ramp(x, o):\n    o[...] = pl.program_id(0) * 100 + jnp.arange(100)\n"
+    narrow = call(kernel="ramp", dtype="jnp.int8").replace("run", "other")
+    assert set(re.findall(r"\d{3}", "".join(changed(kernel + call(kernel="ramp") + narrow)))) == {"512"}
+
+
+def test_a_parameter_of_rank_two_with_another_use_is_rounded_and_stays_in_use():
+    source = call("rows, 128", grid="len(x) // rows", index="(i, 0)").replace(
+        "run(x):", "run(x, rows=20):\n    assert len(x) % rows == 0"
+    )
+    assert changed(source)[0] == "tpu_rows = pl.cdiv(rows, 8) * 8"
+
+
+@pytest.mark.parametrize("name", ["pltpu.BlockSpec", "jax.pallas.BlockSpec"])
+def test_a_spelling_that_jax_never_had_is_named(name):
+    fragment = f"{name}((100,), lambda i: i)\n"
+    assert_reported(fragment, "it is `pl.BlockSpec`", select=["core"])
+    assert "1024" in fix(fragment, unsafe_fixes=True, select=["core"])[0]
 
 
 def test_an_unknown_dtype_names_the_flag_that_changes_the_size():

@@ -34,6 +34,11 @@ OPS = """
         return pl.pallas_call(_double, x, grid=(len(x) // config.rows,), in_specs=[spec], out_specs=spec)(x)
 
 
+    def shaped(x, shape):
+        spec = pl.BlockSpec(shape, lambda i: (i,))
+        return pl.pallas_call(_double, x, grid=(len(x) // shape[0],), in_specs=[spec], out_specs=spec)(x)
+
+
     def narrow(x):
         spec = pl.BlockSpec((128,), lambda i: (i,))
         return pl.pallas_call(_double, x, grid=(10,), in_specs=[spec], out_specs=spec)(x)
@@ -63,6 +68,7 @@ LOGGED = [
     ("parameter", "float32", 1000, 100),
     ("rows", "float32", (30, 128), 10),
     ("narrow", "bfloat16", 1280, None),
+    ("shaped", "float32", 1000, [100]),
 ]
 OTHER_RUNS = [
     ("parameter", "int32", 3300, 1100),
@@ -83,7 +89,8 @@ def test_a_log_settles_what_the_source_leaves_open(tree):
     run = tree.run("--from-error", "-", stdin=log, jax=real_jax.VERSION)
     fixed = tree.read("ops.py")
     assert "size = pl.cdiv(size, 1024) * 1024" in fixed, run.stdout
-    assert "pl.cdiv(config.rows, 8) * 8" in fixed, run.stdout
+    assert "tpu_rows = pl.cdiv(config.rows, 8) * 8" in fixed, run.stdout
+    assert "tpu_shape = pl.cdiv(shape[0], 1024) * 1024" in fixed, run.stdout
     assert "grid=(pl.cdiv(x.shape[0], 256),)" in fixed, run.stdout
     assert "`size` was 1152" in run.stdout and "3072 also divides" in run.stdout
     assert "cdiv" not in fixed.partition("def total")[2]
@@ -98,7 +105,7 @@ def test_a_log_settles_what_the_source_leaves_open(tree):
 )
 def test_the_wording_of_older_releases(tree, release, operand, block):
     log = (
-        'Traceback (most recent call last):\n  File "/srv/job/ops.py", line 31, in narrow\n'
+        'Traceback (most recent call last):\n  File "/srv/job/ops.py", line 36, in narrow\n'
         "ValueError: The Pallas TPU lowering currently requires that rank 1 block shapes, either 1) the "
         "first (and only) dimension of the block shape is equal to the first (and only) dimension of the "
         "array shape, or 2) the first (and only) dimension of the block shape is a multiple of the tiling "

@@ -73,6 +73,19 @@ RESIZABLE = [
     ("map", "assert x.shape == (B,)\no[pl.ds(0, B)] = x[:B].clip(0, 1)"),
     ("map", "o[...] = sum(x[...] ** k for k in range(1, 3))"),
     ("map", "t[0] = s[0] * 2\no[...] = x[...] * t[0]"),
+    ("map", "d = {'a': (y := x[...]), 'b': -y}\no[...] = jnp.stack([d['a'], d['b']]).max(0)"),
+    ("map", "o[...] = x[...] + (pl.program_id(0) * B + lax.broadcasted_iota(jnp.int32, (1, B), 1)[0])"),
+    ("map", "o[...] = functools.reduce(getattr(jnp, 'maximum'), [x[...], x[...] * x[...]]) / float(len(s))"),
+    (
+        "fixed",
+        CLEAR.replace("zeros_like(t)", "zeros((100,))")
+        + "t[...] += x[...]\n"
+        + LAST.format(5, "t[...].sum()"),
+    ),
+    (
+        "open",
+        START.format("-1.0") + "o[0] = jnp.maximum(o[0], jnp.where(position() < s[1], abs(x[...]), 0).max())",
+    ),
     ("fixed", ZERO + "o[0] += jnp.sum(x[...] * x[...]) / N"),
     ("fixed", START.format("jnp.inf") + "o[0] = jnp.minimum(o[0], x[...].min())"),
     ("fixed", "o[0] = jnp.where(pl.program_id(0) == 0, 0.0, o[0]) + jnp.sum(x[...])"),
@@ -129,6 +142,11 @@ TIED = [
     ("map", "c = 0.0\nfor j in range(B):\n    c = c + x[j]\n    o[j] = c"),
     ("map", "o[...] = x[...] + pltpu.prng_random_bits(x.shape)"),
     ("map", "o[...] = elsewhere(x[...])"),
+    ("map", "a = b = c = 0.0\nfor _ in range(4):\n    a, b, c = x[...], a, jnp.mean(b)\no[...] = x[...] - c"),
+    ("map", "o[...] = x[...] - jnp.array([x[...], x[...]]).sum(1)[0]"),
+    ("map", "o[...] = jnp.concatenate(jnp.split(x[...], 2)[::-1])"),
+    ("map", "o[...] = x[...] / float(len(x))"),
+    ("map", "o[...] = x[...] + (pl.program_id(0) * B + lax.iota(jnp.int8, B))"),
     ("map", "def make(v):\n    return lambda: v.sum()\no[...] = x[...] - make(x[...])()"),
     ("map", "o[...] = x[...] * lax.cond(pl.program_id(0) == 0, lambda: s[0], lambda: s[1])"),
     ("fixed", ZERO.replace("o[0]", "t[0]") + "old = t[0]\nt[0] = old + x[...].sum()\no[0] = old"),
@@ -194,6 +212,16 @@ def test_a_kernel_that_depends_on_them_is_reported(kind, body):
 def test_a_loop_over_the_elements_of_a_block_follows_the_size():
     source = program("for j in range(B):\n    o[j] = x[j] * 2", "map")
     assert "B = 128\n" in fix(source)[0]
+
+
+@pytest.mark.parametrize(("value", "is_fixed"), [("2.0", True), ("pl.program_id(0)", False)])
+def test_properties_and_records_are_followed(value, is_fixed):
+    classes = (
+        "class Pair(NamedTuple):\n    a: int\n    b: int\n"
+        f"class Gain:\n    @property\n    def now(self):\n        return {value}\nGAIN = Gain()\n"
+    )
+    source = program("p = Pair(x[...], b=GAIN.now)\no[...] = p.a * p.b", "map") + classes
+    assert (fix(source)[0] != source) == is_fixed
 
 
 @pytest.mark.jax

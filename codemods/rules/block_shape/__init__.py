@@ -3,6 +3,9 @@
 from jaxfix.codemods.rules.rule import Rule
 
 BLOCK_SPEC = "jax.experimental.pallas.BlockSpec"
+# Write-ups of the error use these, which JAX never had.
+MISSPELLED = ("jax.pallas.BlockSpec", "jax.experimental.pallas.tpu.BlockSpec", "jax.BlockSpec")
+SPELLINGS = (BLOCK_SPEC, "jax._src.pallas.core.BlockSpec", *MISSPELLED)
 
 RULES = (
     Rule(

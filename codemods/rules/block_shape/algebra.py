@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.block_shape.operations import KEEP_ZERO, PREDICATES
+from jaxfix.codemods.rules.block_shape.operations import KEEP_ZERO, MAGNITUDES, PREDICATES
 from jaxfix.codemods.rules.block_shape.shapes import ARITHMETIC, Shapes
 from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ONE, STEPS, ZERO, Size
 from jaxfix.codemods.rules.block_shape.tensors import (
@@ -108,7 +109,8 @@ class Algebra:
             self.follow(second)
             return LANE
         if first.sites and second.sites:
-            return Extent(first.size, tuple(dict.fromkeys(first.sites + second.sites)))
+            self.behaviour.links.append(tuple(dict.fromkeys(first.sites + second.sites)))
+            return Extent(first.size, self.behaviour.links[-1])
         self.fix(first, second)
         return Extent(first.size or second.size)
 
@@ -135,10 +137,17 @@ class Algebra:
         if result.is_total and result.lane:
             raise Declined("each block is computed from the blocks before it")
         result.padding = _padding(name, values)
+        is_start = name == "eq" and any(value.constant == 0 for value in values)
+        if not is_start and not (name == "logical_and" and all(value.steps for value in values)):
+            result.steps = frozenset()
         is_whole = all(
             value.is_integral or type(value.constant) is int for value in values[name == "where" :]
         )
         result.is_integral = name in PREDICATES or (is_whole and name in ("where", "add", "multiply", "abs"))
+        is_square = name == "multiply" and operands[0] is operands[-1]
+        result.is_magnitude = (name in MAGNITUDES or is_square) or (
+            name == "where" and all(each.is_magnitude or each.constant == 0 for each in values[1:])
+        )
         if name == "negative" and values[0].constant is not None:
             result.constant = -values[0].constant
         return result
@@ -165,7 +174,9 @@ class Algebra:
             return self._collapsed(merge, value.fold, shape)
         if not merge:
             raise Declined(PER_BLOCK)
-        return Tensor(shape, fold=Fold(merge, padding=value.padding), is_integral=value.is_integral)
+        is_least = merge == "maximum" and value.is_magnitude and value.padding == 0
+        fold = Fold(merge, padding=-math.inf if is_least else value.padding)
+        return Tensor(shape, fold=fold, is_integral=value.is_integral)
 
     def _collapsed(self, merge: str, fold: Fold, shape: Shape) -> Tensor:
         """The closing reduction of a scratch buffer that has one accumulator for each position."""
@@ -253,6 +264,9 @@ class Algebra:
 
     def _compared(self, name: str, left: Index, right: Index) -> Thing | None:
         difference, shape = left.size - right.size, self.broadcast(left.shape, right.shape) or ()
+        if difference.value is not None and not shape:
+            self.fix(Extent(None, (*left.sites, *right.sites)))
+            return Tensor(constant=getattr(operator, name)(difference.value, 0), is_integral=True)
         if not difference.mentions(STEP):
             return None
         # Either `excess < 0` or, for == and !=, `excess == 0`.
@@ -285,6 +299,7 @@ class Algebra:
         """Whether positions below a bound are inside the array. A bound from run time is trusted."""
         if _is_tied(bound):
             return False
+        self.behaviour.bounds.add(bound)
         margins = [margin for length in self.lengths if (margin := (length - bound).value) is not None]
         is_length_known = any(length.value is not None for length in self.lengths)
         return min(margins) >= 0 if margins else bound.value is None and not is_length_known
@@ -317,6 +332,11 @@ class Algebra:
             case ast.UnaryOp(ast.USub(), operand):
                 number = self._number(origin.at(operand))
                 return None if number is None else -number
+            case ast.BinOp(left, ast.Mult(), right):
+                factors = self._number(origin.at(left)), self._number(origin.at(right))
+                return factors[0] * factors[1] if factors[0] and factors[1] else None
+            case ast.Call(ast.Name("float" | "int"), [ast.Attribute() as inner]):
+                return self._number(origin.at(inner))
             case ast.Attribute(ast.Call(), "min" | "max" as end):  # of `finfo` or `iinfo`
                 return math.inf if end == "max" else -math.inf
             case ast.Call(ast.Name("float"), [ast.Constant("inf" | "-inf" as text)]):

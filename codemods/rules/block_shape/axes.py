@@ -7,17 +7,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from jaxfix.codemods.analysis.scopes import function_of
+from jaxfix.codemods.analysis.values import Const
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.algebra import Algebra
 from jaxfix.codemods.rules.block_shape.kernels import Interpreter
 from jaxfix.codemods.rules.block_shape.launches import Arguments, Block, Launch, Operand, read_launch
 from jaxfix.codemods.rules.block_shape.shapes import Shapes
 from jaxfix.codemods.rules.block_shape.sizes import Size
-from jaxfix.codemods.rules.block_shape.tensors import LANE, Behaviour, Extent, Ref
+from jaxfix.codemods.rules.block_shape.tensors import LANE, Behaviour, Extent, Ref, Thing
 from jaxfix.codemods.rules.block_shape.tracing import Traced
 
 _PARTIAL = "the grid covers only part of the array, and another block size would cover another part"
 _MOST_PARTS = 400
+_FORMULAS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.Call)
 
 
 @dataclass(eq=False)
@@ -64,6 +66,8 @@ def read_axis(shapes: Shapes, launch: Launch, index: int) -> Axis:
         axis.doubt = (
             f"the size suits the length in this project, {extent.value}; check that no caller has another"
         )
+    elif _may_mind_a_longer_grid(axis):
+        axis.doubt = "the grid is not computed from the arrays' length; check that it covers all of them"
     elif launch.is_aliased and extent.value is None and _may_leave_a_tail(shapes, axis):
         axis.doubt = "the grid now covers a last, partial block; check that aliasing was not meant to keep it"
     return axis
@@ -96,14 +100,17 @@ def _common_size(blocks: list[Block]) -> Size:
 def _run_kernel(algebra: Algebra, launch: Launch, index: int) -> Behaviour:
     if launch.kernel is None:
         raise Declined("the kernel cannot be resolved")
-    refs = [Ref(None, "input") for _ in range(launch.prefetched)]
-    refs += [_block_ref(operand, index) for operand in launch.operands]
+    refs: list[Thing] = [Ref(None, "input") for _ in range(launch.prefetched)]
+    for operand in launch.operands:
+        is_absent = operand.value and algebra.shapes.evaluator.value(operand.value.expr) == Const(None)
+        refs.append(operand.value if operand.value and is_absent else _block_ref(operand, index))
     refs += [_scratch_ref(algebra, scratch) for scratch in launch.scratch or ()]
     try:
         Interpreter(algebra, index).invoke(launch.kernel.function, refs, launch.kernel.route)
     except ArithmeticError:
         raise Declined("the kernel's index arithmetic cannot be followed") from None
     behaviour = algebra.behaviour
+    behaviour.follow_links()
     if any(site.node in behaviour.fixed for site in behaviour.sites):
         raise Declined("the kernel uses the block size as data")
     return behaviour
@@ -168,7 +175,7 @@ def _dividend(shapes: Shapes, grid: Traced, size: Size, lengths: list[Size]) -> 
     ]
     if not matches:
         raise Declined("the length is not known, so the grid for another size is not either")
-    return matches[-1]
+    return matches[0]
 
 
 def parts_of(shapes: Shapes, root: Traced, *stops: Size) -> Iterator[Traced]:
@@ -178,7 +185,7 @@ def parts_of(shapes: Shapes, root: Traced, *stops: Size) -> Iterator[Traced]:
         origin = shapes.tracer.origin(traced)
         if measured := shapes.measured(origin):
             parts = list(shapes.array(measured).sources)
-        elif isinstance(origin.node, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Call) and not origin.path:
+        elif isinstance(origin.node, _FORMULAS) and not origin.path:
             operands = (
                 origin.node.args if isinstance(origin.node, ast.Call) else ast.iter_child_nodes(origin.node)
             )
@@ -208,6 +215,15 @@ def _has_only_private_callers(launch: Launch) -> bool:
             return False
         frame, is_passed = frame.site.frame, True
     return is_passed
+
+
+def _may_mind_a_longer_grid(axis: Axis) -> bool:
+    """Whether the grid may stop short of the arrays' end on purpose. Larger blocks would go further."""
+    behaviour = axis.behaviour
+    if behaviour.sees_padding or any(axis.extent in block.lengths for block in axis.blocks):
+        return False
+    is_masked_beyond = any(bound in block.lengths for bound in behaviour.bounds for block in axis.blocks)
+    return axis.launch.is_aliased or (bool(behaviour.merges) and is_masked_beyond)
 
 
 def _may_leave_a_tail(shapes: Shapes, axis: Axis) -> bool:

@@ -5,23 +5,37 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import Invocation, invocations, targets
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.objects import receiver_of
+from jaxfix.codemods.analysis.objects import class_bindings, receiver_of
 from jaxfix.codemods.analysis.references import Callers, binding_of, callers, references
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, parameters_of, scope_of
 from jaxfix.codemods.analysis.transforms import WRAPPERS
-from jaxfix.codemods.analysis.values import Call, Const, Expr, Frame, Function, Instance, Partial, Value
+from jaxfix.codemods.analysis.values import (
+    Call,
+    Class,
+    Const,
+    Expr,
+    Frame,
+    Function,
+    Instance,
+    Items,
+    Partial,
+    Unknown,
+)
+from jaxfix.codemods.rules.block_shape.options import options_of
 from jaxfix.codemods.rules.block_shape.shapes import Shapes
 from jaxfix.codemods.rules.block_shape.sizes import ONE
 from jaxfix.codemods.rules.block_shape.tracing import Traced
 
 DEEPEST_CALLER = 4
 _MOST_CONTEXTS, _MOST_USES = 32, 64
-_SIZE_WORDS = re.compile(r"(?i)block|blk|tile|chunk")
+_TUNING_WORDS = re.compile(r"(?i)block|blk|tile|chunk|^interpret$")
+_ABSTRACT = re.compile("NotImplementedError|abstractmethod")
 
 
 class Context(NamedTuple):
@@ -53,23 +67,38 @@ class Contexts:
             self._callers[function] = callers(self.evaluator, module, function)
         known = self._callers[function]
         sites = {site._replace(frame=None): None for call in known.invocations if (site := call.frame.site)}
+        decorations = {
+            use: inner
+            for use in known.escapes
+            if (inner := decorated(use)) and use.node is inner.decorator_list[-1]
+        }
+        receivers = self._receivers(module, function)
+        uncalled: list[tuple[Instance, ...]] = [(each,) for each in receivers]
+        uncalled += [()] * (not receivers and not sites and not decorations)
         for site in sites:
             for outer in self.of(site.module, site.node, depth - 1):
                 for call in invocations(self.evaluator, site._replace(frame=outer.frame)):
                     if call.function.node is function:
                         yield self._entered(call, outer)
-        if not sites:
-            is_vmapped = self._is_wrapped_in_vmap(module, function)
-            for outer in self.of(module, function, depth):
-                callee = Function(module, function, outer.frame)
-                for receiver in self._receivers(module, function):
-                    frame = self.evaluator.frame(callee, Call(callee, receiver))
-                    yield Context(frame, outer.is_vmapped or is_vmapped)
-        elif known.escapes:
+                        given = map(self.evaluator.value, call.frame.arguments.values() if receivers else ())
+                        classes = [value.cls for value in given if isinstance(value, Instance)]
+                        uncalled = [each for each in uncalled if each[0].cls not in classes]
+        for use, inner in decorations.items():
+            callee = Function(module, function)
+            yield Context(self.evaluator.frame(callee, Call(callee, [Function(use.module, inner)], site=use)))
+        is_vmapped = bool(uncalled) and self._is_wrapped_in_vmap(module, function)
+        for outer in self.of(module, function, depth) if uncalled else ():
+            callee = Function(module, function, outer.frame)
+            for receiver, keywords in product(uncalled, options_of(module, function)):
+                frame = self.evaluator.frame(callee, Call(callee, receiver, keywords))
+                if rest := function.args.vararg:  # two stand for any number
+                    frame = Frame(callee, {**frame.arguments, rest.arg: Items([Unknown(), Unknown()])})
+                yield Context(frame, outer.is_vmapped or is_vmapped)
+        if (sites or decorations) and len(known.escapes) > len(decorations):
             yield Context()
 
     def _with_unused_defaults(self, function: FunctionNode, found: list[Context]) -> list[Context]:
-        """Outside code may rely on a public function's default block size, though no caller in sight does."""
+        """Outside code may rely on a public function's defaults, though no caller in sight does."""
         frames = [context.frame for context in found if context.frame and context.frame.site]
         if not frames or getattr(function, "name", "_").startswith("_"):
             return []
@@ -77,8 +106,8 @@ class Contexts:
         unused = {
             name: default
             for name, default in defaults.items()
-            if _SIZE_WORDS.search(name)
-            and type(self.evaluator.constant(default)) is int
+            if _TUNING_WORDS.search(name)
+            and isinstance(self.evaluator.constant(default), int)
             and all(frame.arguments.get(name) != default for frame in frames)
         }
         frame = Frame(frames[0].function, {**frames[0].arguments, **unused}, frames[0].site)
@@ -114,20 +143,33 @@ class Contexts:
             is_inside_vmap(self.evaluator, use) for use in references(self.evaluator, binding)
         )
 
-    def _receivers(self, module: Module, function: FunctionNode) -> list[tuple[Value, ...]]:
-        """For a method that nothing calls: each object that the project makes, or one with the defaults."""
+    def _receivers(self, module: Module, function: FunctionNode) -> list[Instance]:
+        """For each class that has a method: the objects that the project makes, or one with the defaults."""
         first = next(iter(parameters_of(function)), None)
         table = scope_of(module, function.body[0]).table if isinstance(function.body, list) else {}
         receiver = receiver_of(table[first.arg][0]) if first and first.arg in table else None
-        owner = binding_of(module, receiver.cls.node) if isinstance(receiver, Instance) else None
-        if not isinstance(receiver, Instance) or owner is None:
-            return [()]
-        made = [
-            self.evaluator.value(call.expr)
-            for use in references(self.evaluator, owner)
-            for call in applications(self.evaluator, use)
-        ]
-        return [(each,) for each in made or [Instance(receiver.cls, Call(receiver.cls))]]
+        family, found = [receiver.cls] if isinstance(receiver, Instance) else [], []
+        for cls in family:
+            owner = binding_of(cls.module, cls.node)
+            uses = references(self.evaluator, owner) if owner else []
+            heirs = [
+                Class(use.module, parent)
+                for use in uses
+                if isinstance(parent := use.module.parent(use.node), ast.ClassDef)
+                and use.node in parent.bases
+            ]
+            family += [heir for heir in heirs if heir not in family]
+            methods = class_bindings(self.evaluator, cls, getattr(function, "name", ""))
+            if any(method.node is function for method in methods):
+                made = [self.evaluator.value(c.expr) for u in uses for c in applications(self.evaluator, u)]
+                is_abstract = bool(heirs) and bool(_ABSTRACT.search(cls.module.text(cls.node)))
+                default = (
+                    []
+                    if is_abstract
+                    else [Instance(cls, Call(cls, (), o)) for o in options_of(cls.module, cls.node)]
+                )
+                found += [each for each in made if isinstance(each, Instance)] or default
+        return found
 
 
 class Application(NamedTuple):

@@ -65,6 +65,9 @@ class Expressions(ABC):
     @abstractmethod
     def call(self, expr: Expr, node: ast.Call) -> Thing: ...
 
+    @abstractmethod
+    def read_property(self, owner: Traced, name: str) -> Thing | None: ...
+
     def static(self, expr: Expr) -> Traced:
         return Traced(expr, self.routes.get(expr.frame, ()))
 
@@ -93,8 +96,10 @@ class Expressions(ABC):
         value = self.value(test)
         if isinstance(value, Traced):
             return folding.truth(self.evaluator.value(test))
-        self.algebra.plain(value)
-        return None
+        if isinstance(value, Group):
+            return bool(value.members)
+        constant = self.algebra.plain(value).constant
+        return None if constant is None else bool(constant)
 
     def either(self, first: Thing, second: Thing) -> Thing:
         """A value that may be one or the other."""
@@ -103,9 +108,9 @@ class Expressions(ABC):
         if (
             isinstance(first, Group)
             and isinstance(second, Group)
-            and len(first.members) == len(second.members)
+            and (len(first.members), first.names) == (len(second.members), second.names)
         ):
-            return Group(list(map(self.either, first.members, second.members)))
+            return Group(list(map(self.either, first.members, second.members)), first.names)
         return self.algebra.combine("", [first, second])
 
     def assign(self, place: Expr, target: ast.expr, value: Thing) -> None:
@@ -169,10 +174,16 @@ class Expressions(ABC):
             case ast.Tuple(nodes) | ast.List(nodes):
                 members = self.values(expr, nodes)
                 return Group(members) if any(isinstance(member, Dynamic) for member in members) else None
+            case ast.Dict(keys, nodes) if all(isinstance(getattr(key, "value", None), str) for key in keys):
+                members, names = self.values(expr, nodes), [getattr(key, "value", None) for key in keys]
+                return Group(members, names) if any(isinstance(each, Dynamic) for each in members) else None
             case ast.Compare(left, [ast.Is() | ast.IsNot()], [_]):
                 return Tensor() if isinstance(self.value(expr.at(left)), Dynamic) else None
             case ast.BinOp(left, kind, right) | ast.Compare(left, [kind], [right]) if type(kind) in OPERATORS:
                 return self.operate(kind, self.values(expr, [left, right]))
+            case ast.NamedExpr(target, inner) if isinstance(value := self.value(expr.at(inner)), Dynamic):
+                self.assign(expr, target, value)
+                return value
             case ast.UnaryOp(unary, operand):
                 return self.operate(unary, self.values(expr, [operand]))
             case ast.IfExp(test, body, orelse):
@@ -193,7 +204,8 @@ class Expressions(ABC):
             return None
         if any(isinstance(operand, Group) for operand in operands):
             left, right = (self.primitives.members(operand) for operand in (operands[0], operands[-1]))
-            if left is None or right is None or not isinstance(kind, ast.Add):
+            is_record = any(isinstance(operand, Group) and operand.names for operand in operands)
+            if left is None or right is None or is_record or not isinstance(kind, ast.Add):
                 raise Declined("the kernel computes with a shape")
             return Group(left + right)
         return self.primitives.call(Invoked(OPERATORS[type(kind)], operands, {}))
@@ -210,7 +222,11 @@ class Expressions(ABC):
         return None
 
     def _attribute(self, expr: Expr, base: Thing, name: str) -> Thing | None:
-        if isinstance(base, Traced) or name in ("dtype", "ndim"):
+        if isinstance(base, Traced):
+            return self.read_property(base, name)
+        if isinstance(base, Group) and name in base.names:
+            return base.members[base.names.index(name)]
+        if name in ("dtype", "ndim"):
             return None
         if name in ("shape", "size") and isinstance(base, Ref | Tensor | Index):
             return self.measure(base.shape, whole=name == "shape")
@@ -255,6 +271,8 @@ class Expressions(ABC):
             self.evaluator.constant(index.at(end), "unknown") if end else None for end in ends
         ]
         try:
+            if isinstance(numbers[0], str):
+                return group.members[group.names.index(numbers[0])]
             return Group(group.members[slice(*numbers)]) if len(ends) > 1 else group.members[numbers[0]]
         except (IndexError, TypeError, ValueError):
             raise not_understood(index, node) from None
@@ -262,7 +280,7 @@ class Expressions(ABC):
     def elements(self, iterable: Expr) -> list[Thing] | None:
         """What a loop goes through; None if those values are known while tracing."""
         source = self.value(iterable)
-        if isinstance(source, Group):
+        if isinstance(source, Group) and not source.names:
             return source.members
         if isinstance(source, Dynamic):
             raise not_understood(iterable, iterable.node)

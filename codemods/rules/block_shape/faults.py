@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from typing import NamedTuple
 
@@ -9,11 +10,12 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.rules.block_shape import hardware
+from jaxfix.codemods.rules.block_shape.assertions import tested_round
 from jaxfix.codemods.rules.block_shape.hardware import CHIPS, DTYPES, WIDEST_BITS, Demand
 from jaxfix.codemods.rules.block_shape.launches import GPU_WORDS, Block, Launch
 from jaxfix.codemods.rules.block_shape.shapes import KEY, Shapes
-from jaxfix.codemods.rules.block_shape.sizes import ONE
-from jaxfix.codemods.rules.block_shape.tracing import PALLAS
+from jaxfix.codemods.rules.block_shape.sizes import ONE, Size
+from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Traced
 from jaxfix.codemods.rules.settings import Settings
 
 _X64 = re.compile(rb"""(?i)enable_x64(?:["']\]?\s*[,=]\s*["']?(?:True|1)|\((?:True)?\))""")
@@ -34,11 +36,15 @@ class Target:
 
     def minds(self, module: Module, size: int) -> bool:
         """Whether a size that a TPU rejects is worth a finding in a module, which may never meet one."""
+        return self._is_for_tpu(module) or not (self.spares(module) or hardware.is_power_of_two(size))
+
+    def spares(self, module: Module) -> bool:
+        """Whether a module is written for a GPU alone."""
         prefixes = skim_of(self.project, module.path).prefixes
-        if self.settings.tpu or f"{PALLAS}.tpu" in prefixes:
-            return True
-        is_for_gpu = any(f"{PALLAS}.{word}" in prefixes for word in (*GPU_WORDS, "gpu"))
-        return not is_for_gpu and not hardware.is_power_of_two(size)
+        return not self._is_for_tpu(module) and any(f"{PALLAS}.{w}" in prefixes for w in (*GPU_WORDS, "gpu"))
+
+    def _is_for_tpu(self, module: Module) -> bool:
+        return bool(self.settings.tpu) or f"{PALLAS}.tpu" in skim_of(self.project, module.path).prefixes
 
     def bits(self, launch: Launch, dtype: str) -> int | None:
         if dtype in launch.observed_bits:
@@ -64,6 +70,8 @@ class Target:
             size, length = launch.number(block.dimension.size), launch.length(block)
             if size is None or size < 1 or block.dimension.size in block.lengths:
                 continue
+            if length is None and _is_whole(shapes, launch, block, size):
+                continue
             dtype = block.operand.array.dtype
             bits = self.bits(launch, dtype) or WIDEST_BITS
             if self.demand(block.rank, block.at, bits, length, of_every_chip=False).allows(size):
@@ -71,6 +79,28 @@ class Target:
             if (length or _moves(shapes, launch, block)) and not self.is_exempt(dtype):
                 found.append(Fault(block, size))
         return found
+
+
+def _is_whole(shapes: Shapes, launch: Launch, block: Block, size: int) -> bool:
+    """For an array of unknown length. Those that one grid axis cuts alike are taken to be equally long."""
+    own, site = block.dimension, Traced(launch.site)
+    alike = [b for b in launch.blocks if (b.dimension.motion, b.dimension.size) == (own.motion, own.size)]
+    tested = [{shapes.size(site.at(side)) for side in each} for each in tested_round(site.module, site.node)]
+    return any(
+        launch.length(other) == size
+        or _sliced_to(shapes, other) == own.size
+        or any({own.size, length} in tested for length in other.lengths)
+        for other in (alike if own.motion.is_identity else [block])
+    )
+
+
+def _sliced_to(shapes: Shapes, block: Block) -> Size | None:
+    """The `n` of `x[:n]`."""
+    array = shapes.tracer.origin(block.operand.value) if block.operand.value and block.at == 0 else None
+    match array and array.node:
+        case ast.Subscript(_, ast.Slice(None, ast.expr() as end, None)) if array:
+            return shapes.size(array.at(end))
+    return None
 
 
 def _moves(shapes: Shapes, launch: Launch, block: Block) -> bool:

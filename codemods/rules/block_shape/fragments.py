@@ -23,12 +23,17 @@ if TYPE_CHECKING:
     from jaxfix.codemods.editing.builder import FixBuilder
 
 
-class Stray(NamedTuple):
-    """`changes` are its bad dimensions, each with the size it needs, and the size that float32 would need."""
+class Change(NamedTuple):
+    at: int
+    dimension: Dimension
+    size: int
+    for_float32: int
 
+
+class Stray(NamedTuple):
     spec: Traced
     rank: int
-    changes: list[tuple[Dimension, int, int]]
+    changes: list[Change]
     is_in_a_call: bool
 
 
@@ -43,12 +48,10 @@ def stray(survey: Survey, target: Target, spec: Expr, users: Users) -> Stray | N
 
 
 def rounded(survey: Survey, builder: FixBuilder, stray: Stray) -> Fix:
-    if any(dimension.kind != "blocked" for dimension, _, _ in stray.changes):
+    if any(change.dimension.kind != "blocked" for change in stray.changes):
         raise Declined("the block is not placed by block number")
-    ownership, sizes = (
-        Ownership(survey.tracer),
-        {dimension.site: size for dimension, size, _ in stray.changes},
-    )
+    ownership = Ownership(survey.tracer)
+    sizes = {change.dimension.site: change.size for change in stray.changes}
     for size in set(sizes.values()):
         sites = [site for site in sizes if sizes[site] == size]
         for point in ownership.points(sites, lambda _: True).values():
@@ -56,9 +59,7 @@ def rounded(survey: Survey, builder: FixBuilder, stray: Stray) -> Fix:
     return builder.build("unsafe")
 
 
-def _changes(
-    target: Target, module: Module, dimensions: tuple[Dimension, ...]
-) -> Iterator[tuple[Dimension, int, int]]:
+def _changes(target: Target, module: Module, dimensions: tuple[Dimension, ...]) -> Iterator[Change]:
     rank, dtype = len(dimensions), target.settings.dtype
     bits = hardware.bits_of(dtype, target.settings.target) if dtype else None
     for at, dimension in enumerate(dimensions):
@@ -71,7 +72,7 @@ def _changes(
                 hardware.next_size([target.demand(rank, at, each, None, of_every_chip=True)], size) or size
                 for each in (bits or NARROWEST_ASSUMED_BITS, bits or WIDEST_BITS)
             )
-            yield dimension, needed, for_float32
+            yield Change(at, dimension, needed, for_float32)
 
 
 def _settles(survey: Survey, site: Expr, spec: Expr) -> bool:

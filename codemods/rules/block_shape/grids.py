@@ -6,6 +6,7 @@ import ast
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.axes import Axis, parts_of
 from jaxfix.codemods.rules.block_shape.contexts import onward
@@ -24,9 +25,27 @@ class GridChange(NamedTuple):
 
 
 def grid_changes(shapes: Shapes, ownership: Ownership, axes: Sequence[Axis]) -> list[GridChange]:
+    changes = _grid_changes(shapes, ownership, axes, set())
+    # A count that must be computed from the length is written where the arrays are in sight.
+    distant = {
+        point.node
+        for axis, _, action, _, _ in changes
+        for point in shapes.tracer.trail(axis.steps)
+        if action == "rewrite" and not axis.is_fixed_length and not _is_beside(point, axis.steps)
+    }
+    return _grid_changes(shapes, ownership, axes, distant) if distant else changes
+
+
+def _is_beside(point: Traced, other: Traced) -> bool:
+    return function_of(point.module, point.node) is function_of(other.module, other.node)
+
+
+def _grid_changes(
+    shapes: Shapes, ownership: Ownership, axes: Sequence[Axis], kept: set[ast.expr]
+) -> list[GridChange]:
     counts = {last: _count_in(shapes, last) for axis in axes for last in axis.behaviour.last_steps}
     points = ownership.points(
-        [*(axis.steps for axis in axes), *filter(None, counts.values())], lambda _: True
+        [*(axis.steps for axis in axes), *filter(None, counts.values())], lambda point: point.node not in kept
     )
     changes = []
     for axis in axes:

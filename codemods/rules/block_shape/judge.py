@@ -12,11 +12,12 @@ from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.module import Module, first_line
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.fix import Declined, Fix
-from jaxfix.codemods.rules.block_shape import messages
+from jaxfix.codemods.rules.block_shape import MISSPELLED, messages
 from jaxfix.codemods.rules.block_shape.crashes import observe, read_evidence
 from jaxfix.codemods.rules.block_shape.faults import Fault, Target
 from jaxfix.codemods.rules.block_shape.fragments import Stray, rounded, stray
 from jaxfix.codemods.rules.block_shape.launches import Arguments, Block, Launch
+from jaxfix.codemods.rules.block_shape.platforms import is_off_tpu
 from jaxfix.codemods.rules.block_shape.survey import Survey
 from jaxfix.codemods.rules.block_shape.users import users_of
 from jaxfix.codemods.rules.context import Context
@@ -38,7 +39,8 @@ class Judge:
 
     def from_source(self, suspects: list[Expr]) -> list[Finding]:
         users = {spec: users_of(self.survey, spec) for spec in suspects}
-        sites = dict.fromkeys(site for each in users.values() for site in each.sites)
+        reached = dict.fromkeys(site for each in users.values() for site in each.sites)
+        sites = [site for site in reached if not self.target.spares(site.module)]
         found = [
             each for site in sites for launch in self.survey.launches(site) for each in self._judge(launch)
         ]
@@ -50,7 +52,12 @@ class Judge:
                 and not self.context.is_guarded(spec.module, spec.node)
             ):
                 found.append(self._stray(lone))
-        return _distinct(found)
+        return _distinct(found) + (list(self._misspellings(suspects)) if found else [])
+
+    def _misspellings(self, specs: list[Expr]) -> Iterator[Finding]:
+        for spec in specs:
+            if (name := self.context.evaluator.call(spec).name) in MISSPELLED:
+                yield self.context.finding(spec.module, spec.node, messages.misspelled(name))
 
     def from_crash(self) -> list[Finding]:
         return _distinct([each for launch in self._logged_launches() for each in self._judge(launch)])
@@ -101,6 +108,7 @@ class Judge:
         return (
             any(self.target.minds(site.module, size) for size in sizes)
             and not (arguments.is_interpreted() or arguments.is_for_gpu())
+            and not is_off_tpu(self.survey.tracer, site)
             and not self.context.is_guarded(site.module, site.node)
         )
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
 from jaxfix.codemods.analysis.calls import layer_of
 from jaxfix.codemods.analysis.evaluator import merged, redirected
+from jaxfix.codemods.analysis.objects import class_bindings
 from jaxfix.codemods.analysis.values import (
     Call,
     Class,
@@ -23,14 +24,15 @@ from jaxfix.codemods.analysis.values import (
     Value,
 )
 from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules.block_shape.attributes import CONSTRUCTORS, field_names, getter_of
 from jaxfix.codemods.rules.block_shape.expressions import Expressions, not_understood
 from jaxfix.codemods.rules.block_shape.operations import WITHOUT_EFFECT, array_function
 from jaxfix.codemods.rules.block_shape.primitives import Invoked
-from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ZERO
-from jaxfix.codemods.rules.block_shape.tensors import Dynamic, Group, Index, Ref, Tensor, Thing
+from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ZERO, Size
+from jaxfix.codemods.rules.block_shape.tensors import Dynamic, Group, Index, Ref, Tensor, Thing, outline
 from jaxfix.codemods.rules.block_shape.tracing import Step, Traced
 
-_DEEPEST_CALL = 12
+_DEEPEST_CALL, _MOST_ROUNDS = 12, 12
 _HARMLESS_WRAPPERS = ("jit", "named_call", "named_scope", "checkpoint", "remat", "custom_jvp", "custom_vjp")
 _PURE_MODULES = ("builtins", "math", "numpy", "functools", "operator")
 
@@ -77,6 +79,8 @@ class Interpreter(Expressions):
             returned.append(self.value(place.at(function.node.body)))
         else:
             self._block(place, function.node.body, returned)
+            if not returned and isinstance(function.node.body[-1], ast.Raise):
+                raise Declined(f"`{function.name}` is left for a subclass, so it cannot be resolved")
         self._calls -= 1
         return reduce(self.either, returned) if returned else _NOTHING
 
@@ -98,6 +102,10 @@ class Interpreter(Expressions):
                 raise not_understood(expr, node)
             named = {name: self._thing(lazy) for name, lazy in call.pairs if name not in named} | named
         base = self.value(expr.at(node.func.value)) if isinstance(node.func, ast.Attribute) else None
+        if isinstance(node.func, ast.Attribute) and ast.unparse(node.func).endswith(".dtype.type"):
+            return self.algebra.combine("", args)
+        if isinstance(base, Group):
+            raise not_understood(expr, node)
         if isinstance(base, Dynamic) and isinstance(node.func, ast.Attribute):
             return self._operation(Invoked(node.func.attr, [base, *args], named))
         callee = None if base else self.value(expr.at(node.func))
@@ -109,12 +117,31 @@ class Interpreter(Expressions):
         function, route = self._function(self.static(expr.at(node.func)))
         if name := self.evaluator.name(function):
             return self._external(name, args, named) or self.static(expr)
+        if isinstance(function, Class):
+            return self._record(function, args, named)
         return self.invoke(function, args, route, **named)
+
+    def _record(self, cls: Class, args: list[Thing], named: dict[str, Thing]) -> Thing:
+        """An object of a named tuple or a dataclass."""
+        names = field_names(self.evaluator, cls)
+        fields = dict(zip(names, args, strict=False)) | named
+        if set(fields) != set(names) or any(class_bindings(self.evaluator, cls, n) for n in CONSTRUCTORS):
+            raise Declined(f"`{cls.node.name}` in the kernel cannot be resolved")
+        return Group([fields[name] for name in names], names)
 
     def _function(self, thing: Thing) -> tuple[Value, tuple[Step, ...]]:
         if not isinstance(thing, Traced):
             return Unknown(), ()
-        return self.evaluator.value(thing.expr), self.tracer.callee_route(thing)
+        function = self.evaluator.value(thing.expr)
+        if isinstance(function, Call) and function.name == "builtins.getattr" and len(function.args) == 2:
+            owner, name = self.evaluator.value(function.args[0]), self.evaluator.constant(function.args[1])
+            function = self.evaluator.attribute(owner, name) if isinstance(name, str) else function
+        return function, self.tracer.callee_route(thing)
+
+    def read_property(self, owner: Traced, name: str) -> Thing | None:
+        instance = self.evaluator.value(owner.expr)
+        getter = getter_of(self.evaluator, instance, name) if isinstance(instance, Instance) else None
+        return self.invoke(getter, [owner], owner.route) if getter else None
 
     def _external(self, dotted: str, args: list[Thing], named: dict[str, Thing]) -> Thing | None:
         """None for a call whose result is known while tracing."""
@@ -124,6 +151,8 @@ class Interpreter(Expressions):
             return None
         if is_static and name == "cdiv":
             return None
+        if root == "math" or dotted in ("builtins.float", "builtins.int"):  # of a shape
+            return self.algebra.combine("", args)
         return self._operation(Invoked(name or dotted, args, named))
 
     def _operation(self, call: Invoked) -> Thing:
@@ -143,8 +172,10 @@ class Interpreter(Expressions):
             case "fori_loop", _:
                 ends, body = (call.need(0, "lower"), call.need(1, "upper")), call.need(2, "body_fun")
                 return self._loop(*ends, *self._function(body), [call.need(3, "init_val")])
-            case "len", Ref() | Tensor() | Group():
-                shape = None if isinstance(first, Group) else self.measure(first.shape, whole=True)
+            case "len", Group(members):
+                return Index(Size.of(len(members)))
+            case "len", Ref() | Tensor():
+                shape = self.measure(first.shape, whole=True)
                 return shape.members[0] if isinstance(shape, Group) and shape.members else Tensor()
             case "tuple" | "list", Group():
                 return first
@@ -152,6 +183,18 @@ class Interpreter(Expressions):
                 return reduce(
                     lambda a, b: self.algebra.apply("add", [a, b]), [*members, *call.args[1:]] or [Tensor()]
                 )
+            case "functools.reduce", _ if isinstance(sequence := call.need(1), Group) and sequence.members:
+                function, route = self._function(call.need(0))
+                return reduce(
+                    lambda a, b: self.invoke(function, [a, b], route), [*call.args[2:], *sequence.members]
+                )
+            case "functools.reduce", _ if len(call.args) == 3 and isinstance(call.args[1], Traced):
+                function, route = self._function(call.need(0))
+                return self._settle(lambda a: self.invoke(function, [a, Tensor()], route), call.args[2])
+            case "switch", _ if branches := self.primitives.members(call.need(1, "branches")):
+                test = self.algebra.plain(call.need(0))
+                results = [self._branch(test, True, *self._function(b), call.args[2:]) for b in branches]
+                return reduce(self.either, results)
             case "enumerate", Group(members):
                 return Group([Group([Tensor(), member]) for member in members])
             case "range", _:
@@ -195,10 +238,17 @@ class Interpreter(Expressions):
                 self.invoke(body, [position, *[_OPAQUE] * len(carry)], route)
             return _OPAQUE
         self.algebra.combine("", [lower, upper])
-        for _ in range(2):  # the second round sees what the first has carried over
-            result = self.invoke(body, [Tensor(), *carry], route)
-            carry = [self.either(each, result) for each in carry]
-        return carry[0] if carry else Tensor()
+        return self._settle(
+            lambda value: self.invoke(body, [Tensor(), *[value] * len(carry)], route),
+            (carry or [_NOTHING])[0],
+        )
+
+    def _settle(self, step: Callable[[Thing], Thing], carried: Thing) -> Thing:
+        """What a loop of unknown length makes of the value that it carries."""
+        state = [carried]
+        for _ in _rounds(lambda: state):
+            state[0] = self.either(state[0], step(state[0]))
+        return state[0]
 
     def _visits_each_element(self, loop: ast.AST, counter: str, lower: Thing | None, upper: Thing) -> bool:
         """Whether a loop over a block writes `ref[counter]`, as a kernel on SMEM blocks must."""
@@ -235,6 +285,10 @@ class Interpreter(Expressions):
                 return self._conditional(place, statement, returned)
             case ast.For(orelse=[]):
                 self._repeat(place, statement, returned)
+            case ast.While(test, body, []):
+                for _ in _rounds(lambda: self.variables[place.frame].values()):
+                    self.truth(place.at(test))
+                    self._block(place, body, returned)
             case ast.With(items, body):
                 self.values(place, [item.context_expr for item in items])
                 return self._block(place, body, returned)
@@ -281,7 +335,8 @@ class Interpreter(Expressions):
                         self._block(place, loop.body, returned)
                     return self.variables[place.frame].update(carried)
         elements = self.elements(place.at(loop.iter))
-        for element in [self.static(place.at(loop.iter))] * 2 if elements is None else elements:
+        rounds = _rounds(lambda: self.variables[place.frame].values())
+        for element in (self.static(place.at(loop.iter)) for _ in rounds) if elements is None else elements:
             self.assign(place.at(loop.iter), loop.target, element)
             self._block(place, loop.body, returned)
         return None
@@ -297,6 +352,10 @@ class Interpreter(Expressions):
 
     def _assertion(self, test: Expr) -> None:
         """In `assert x_ref.shape == (size,)`, the size must follow the block's."""
+        if isinstance(test.node, ast.BoolOp) and isinstance(test.node.op, ast.And):
+            for part in test.node.values:
+                self._assertion(test.at(part))
+            return
         if not isinstance(test.node, ast.Compare) or [type(each) for each in test.node.ops] != [ast.Eq]:
             self.truth(test)
             return
@@ -308,6 +367,16 @@ class Interpreter(Expressions):
 
 _NOTHING = Tensor()  # the result of a function without `return`
 _OPAQUE = Dynamic()  # any use of it declines
+
+
+def _rounds(state: Callable[[], Iterable[Thing | None]]) -> Iterator[None]:
+    """Two rounds of a loop, and more until one leaves its variables as it found them."""
+    for count in range(_MOST_ROUNDS):
+        before = list(map(outline, state()))
+        yield
+        if count and before == list(map(outline, state())):
+            return
+    raise Declined("a loop in the kernel cannot be followed")
 
 
 def _lazy(thing: Thing) -> Lazy:

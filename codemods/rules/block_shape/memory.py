@@ -24,13 +24,15 @@ from jaxfix.codemods.rules.block_shape.tensors import (
     Thing,
     Window,
     iota,
+    is_row,
 )
+from jaxfix.codemods.rules.block_shape.tracing import Traced
 
 Subscript = Thing | slice | EllipsisType | None  # a `slice` is a bare colon
 
 _BY_STEP = "the kernel treats some steps differently from the others"
 _CARRIES = "the kernel carries something other than a sum, maximum or minimum from one block to the next"
-_HUGE = 1e30  # people write this for infinity
+_HUGE = 1e9  # people write this for infinity
 
 
 class Memory:
@@ -63,7 +65,9 @@ class Memory:
             if value.is_total or value.lane:
                 raise Declined(_CARRIES)
             # An inner axis starts afresh for each block of this one.
-            self._is_certain &= value.constant is not None or min(value.steps, default=-1) > self.axis
+            self._is_certain &= value.constant is not None or (
+                holds and min(value.steps, default=-1) > self.axis
+            )
         yield
         self._phase, self._is_certain = before
 
@@ -114,6 +118,14 @@ class Memory:
             return Index(thing.size + scale * (iota(-2) - iota(-1)), (*thing.shape, UNIT))
         if isinstance(thing, Index) and len(thing.shape) == 1 and list(subscripts) == [None, slice(None)]:
             return Index(thing.size, (UNIT, *thing.shape))
+        first, *rest = subscripts or [None]
+        if (
+            isinstance(thing, Index)
+            and is_row(thing)
+            and isinstance(first, Traced)
+            and rest in ([], [slice(None)])
+        ):
+            return Index(thing.size, thing.shape[1:])
         value = self.algebra.tensor(thing)
         is_reshaping = all(each is None or isinstance(each, slice | EllipsisType) for each in subscripts)
         value = value if is_reshaping or not (value.fold and value.fold.total) else self.algebra.plain(value)

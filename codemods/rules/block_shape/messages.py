@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING
 
 from jaxfix.codemods.rules.block_shape import hardware
 from jaxfix.codemods.rules.block_shape.faults import Fault, Target
-from jaxfix.codemods.rules.block_shape.hardware import DTYPES, NARROWEST_ASSUMED_BITS, WIDEST_BITS
+from jaxfix.codemods.rules.block_shape.hardware import (
+    DTYPES,
+    LANES,
+    NARROWEST_ASSUMED_BITS,
+    SUBLANES,
+    WIDEST_BITS,
+)
 from jaxfix.codemods.rules.block_shape.launches import Launch
 
 if TYPE_CHECKING:
@@ -27,9 +33,10 @@ VMAPPED = (
 )
 
 
-def rejected(target: Target, rank: int, size: int, bits: int | None = None, dtype: str = "") -> str:
+def rejected(target: Target, rank: int, at: int, size: int, bits: int | None, dtype: str) -> str:
     if rank > 1:
-        return f"{_HIGHER}: this block has {size} there, which is not the array's size either."
+        place, unit = ("last", LANES) if at == rank - 1 else ("second to last", SUBLANES)
+        return f"{_HIGHER}: the {place} is {size}, neither a multiple of {unit} nor the array's own size."
     demand = target.demand(1, 0, bits or WIDEST_BITS, None, of_every_chip=False)
     elements = f"{size} {dtype if dtype in DTYPES else 'element' + 's' * (size > 1)}"
     if demand.least_power:
@@ -43,18 +50,26 @@ def rejected(target: Target, rank: int, size: int, bits: int | None = None, dtyp
     )
 
 
+def misspelled(name: str) -> str:
+    return f"JAX has no `{name}`: it is `pl.BlockSpec`, after `from jax.experimental import pallas as pl`."
+
+
 def fault(target: Target, launch: Launch, found: Fault) -> str:
     dtype = found.block.operand.array.dtype
-    return rejected(target, found.block.rank, found.size, target.bits(launch, dtype), dtype)
+    return rejected(target, found.block.rank, found.block.at, found.size, target.bits(launch, dtype), dtype)
 
 
 def remedy(plans: Sequence[Plan], spared: Sequence[str]) -> str:
-    sentences = [_change(plan) for plan in plans]
+    plain = [plan for plan in plans if not plan.is_rounding and not _sees_padding(plan)]
+    changes = " and ".join(dict.fromkeys(f"{plan.axes[0].size.value} to {plan.size}" for plan in plain))
+    sentences = [f"The fix changes {changes}, which the kernel's result does not depend on."] * bool(plain)
+    sentences += [_change(plan) for plan in plans if plan not in plain]
     if any(grid.action != "follows" for plan in plans for grid in plan.grids):
         sentences.append("The grid changes with it.")
     others = {axis.launch.site.node for plan in plans for axis in plan.axes}
     if len(others) > 1:
-        sentences.append(f"All {len(others)} calls that share the size take the new one.")
+        count = "Both" if len(others) == 2 else f"All {len(others)}"
+        sentences.append(f"{count} calls that share the size take the new one.")
     if spared:
         sentences.append(f"`{spared[0]}` has other uses and stays.")
     if any("add" in axis.behaviour.merges for plan in plans for axis in plan.axes):
@@ -63,13 +78,15 @@ def remedy(plans: Sequence[Plan], spared: Sequence[str]) -> str:
     return " ".join(dict.fromkeys(sentences))
 
 
+def _sees_padding(plan: Plan) -> bool:
+    return any(axis.behaviour.sees_padding for axis in plan.axes)
+
+
 def _change(plan: Plan) -> str:
     axis = plan.axes[0]
     if plan.is_rounding:
         return f"The fix rounds `{axis.sites[0].expr.text}` up to a multiple of {plan.size} where it is used."
     change = f"The fix changes {axis.size.value} to {plan.size}"
-    if not any(each.behaviour.sees_padding for each in plan.axes):
-        return f"{change}, which the kernel's result does not depend on."
     if plan.size == axis.extent.value:
         return f"{change}, the whole array: the kernel accumulates, and no feasible size divides the length."
     return f"{change}, which divides the length, since the kernel accumulates."
@@ -106,9 +123,9 @@ def by_hand(target: Target, launch: Launch, found: Fault) -> str:
 
 
 def stray(target: Target, found: Stray, is_fixed: bool) -> str:
-    dimension, size, for_float32 = found.changes[0]
+    at, dimension, size, for_float32 = found.changes[0]
     dtype = target.settings.dtype or ""
-    error = rejected(target, found.rank, dimension.size.value or 1, DTYPES.get(dtype), dtype)
+    error = rejected(target, found.rank, at, dimension.size.value or 1, DTYPES.get(dtype), dtype)
     remedy = (
         f"The fix changes it to {size}. Its `pallas_call` was not found, so check that the grid becomes "
         f"`cdiv(length, {size})` and that the kernel does not depend on the size."

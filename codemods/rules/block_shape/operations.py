@@ -8,6 +8,7 @@ _TABLES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="
 ELEMENTWISE = frozenset(_TABLES["elementwise"].split())
 PREDICATES = frozenset(_TABLES["predicates"].split())
 KEEP_ZERO = frozenset(_TABLES["keep_zero"].split())
+MAGNITUDES = frozenset(_TABLES["magnitudes"].split())
 WITHOUT_EFFECT = frozenset(_TABLES["without_effect"].split())
 SYNONYMS: dict[str, str] = _TABLES["synonyms"]
 REDUCTIONS: dict[str, str] = _TABLES["reductions"]

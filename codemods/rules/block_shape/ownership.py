@@ -7,7 +7,7 @@ meant to change. Otherwise the edit is made nearer to those places.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.references import references
@@ -48,9 +48,15 @@ class Ownership:
                     )
         return found
 
-    def points(self, sites: Sequence[Traced], is_free: Callable[[Traced], bool]) -> dict[Traced, Traced]:
-        """For each site, the expression furthest along its trail that can be replaced."""
-        trails = {site: list(self.tracer.trail(site)) for site in sites}
+    def points(
+        self,
+        sites: Sequence[Traced],
+        is_free: Callable[[Traced], bool],
+        holders: Mapping[Traced, Traced] | None = None,
+    ) -> dict[Traced, Traced]:
+        """For each site, the expression furthest along its trail that can be replaced, or else its holder."""
+        holders = holders or {}
+        trails = {site: [*filter(None, [holders.get(site)]), *self.tracer.trail(site)] for site in sites}
         origins = {site: trail[-1].node for site, trail in trails.items()}
         is_settled = False
         while not is_settled:
@@ -63,7 +69,7 @@ class Ownership:
                 is_owned = all(
                     self._is_ours(use, origins[site], ours) for s in point.route for use in self.uses(s)
                 )
-                if point.path or not is_free(point) or not is_owned:
+                if (point.path and point != holders.get(site)) or not is_free(point) or not is_owned:
                     trail.pop()
                     is_settled = False
                 if not trail:

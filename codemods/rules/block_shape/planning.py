@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.calls import wrapped_functions
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape import hardware
@@ -61,9 +62,17 @@ class Planner:
                 if all(point.node is self.tracer.origin(site).node for site, point in joint.points.items()):
                     return joint
             with suppress(Declined):
-                return self._plan([axis], others)
+                own = self._plan([axis], others)
+                if all(block.rank > 1 for block in axis.blocks) and self._overrides_a_parameter(own):
+                    with suppress(Declined):  # the same size, and callers keep their say
+                        return self._plan([axis], others, is_rounding=True)
+                return own
         group = self._group(axis, others, whole_trails=False)
         return self._plan(group, others)
+
+    def _overrides_a_parameter(self, plan: Plan) -> bool:
+        bindings = (b for point in plan.points.values() for b in self.tracer.evaluator.bindings(point.expr))
+        return any(binding.kind == "parameter" for binding in bindings)
 
     def _neighbours(self, axis: Axis) -> list[Launch]:
         """The calls in every module that reads something on the way to this size."""
@@ -81,9 +90,9 @@ class Planner:
         if launch not in self._nodes:
             table = self._nodes[launch] = {}
             for block in launch.blocks:
-                for point in self.tracer.trail(block.dimension.site):
-                    if not point.path:
-                        table.setdefault(point.node, set()).add(block.dimension.motion.axes)
+                points = [point for point in self.tracer.trail(block.dimension.site) if not point.path]
+                for point in filter(None, [block.dimension.holder, *points]):
+                    table.setdefault(point.node, set()).add(block.dimension.motion.axes)
         return self._nodes[launch]
 
     def _group(self, axis: Axis, launches: list[Launch], whole_trails: bool) -> list[Axis]:
@@ -95,7 +104,14 @@ class Planner:
             seen |= nodes
             for launch in launches if nodes else ():
                 table = self._sized_by(launch)
-                for index in sorted({i for node in nodes for axes in table.get(node, ()) for i in axes}):
+                indices = {i for node in nodes for axes in table.get(node, ()) for i in axes}
+                if self._is_sized_inside(member) and self._kernel_of(launch) == self._kernel_of(
+                    member.launch
+                ):
+                    indices |= (
+                        {member.index} if blocks_on(launch, member.index) else set()
+                    )  # a size in the kernel ties its calls together
+                for index in sorted(indices):
                     with suppress(Declined):
                         other = self.axis(launch, index)
                         group += [other] * (
@@ -103,7 +119,15 @@ class Planner:
                         )
         return group
 
-    def _plan(self, axes: list[Axis], launches: list[Launch]) -> Plan:
+    def _is_sized_inside(self, axis: Axis) -> bool:
+        specified = {self.tracer.origin(block.dimension.site).node for block in axis.blocks}
+        return any(self.tracer.origin(site).node not in specified for site in axis.behaviour.sites)
+
+    def _kernel_of(self, launch: Launch) -> list[ast.AST]:
+        found = wrapped_functions(self.tracer.evaluator, launch.kernel.function) if launch.kernel else []
+        return [function.node for function in found]
+
+    def _plan(self, axes: list[Axis], launches: list[Launch], is_rounding: bool = False) -> Plan:
         members = {(axis.launch, frozenset([axis.index])) for axis in axes}
         foreign = {
             node
@@ -111,7 +135,7 @@ class Planner:
             for node, users in self._sized_by(launch).items()
             if any((launch, user) not in members for user in users)
         }
-        is_rounding = any(axis.size.value is None or axis.size != axes[0].size for axis in axes)
+        is_rounding |= any(axis.size.value is None or axis.size != axes[0].size for axis in axes)
         size = self._multiple(axes) if is_rounding else self.size_for(axes, NARROWEST_ASSUMED_BITS)
 
         def is_free(point: Traced) -> bool:
@@ -119,7 +143,9 @@ class Planner:
 
         def with_grids(grids: list[GridChange]) -> Plan:
             sites = [site for axis in axes for site in axis.sites] + [s for grid in grids for s in grid.sites]
-            points = self._ownership.points(sites, is_free)
+            dimensions = (block.dimension for axis in axes for block in axis.blocks)
+            holders = {each.site: each.holder for each in dimensions if each.holder}
+            points = self._ownership.points(sites, is_free, holders)
             doubts = [axis.doubt for axis in axes] + list(self._doubts(axes, grids, launches, size))
             return Plan(axes, size, is_rounding, points, grids, next(filter(None, doubts), ""))
 

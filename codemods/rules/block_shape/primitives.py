@@ -15,6 +15,7 @@ from jaxfix.codemods.rules.block_shape.tensors import (
     LANE,
     STEP,
     UNIT,
+    Dynamic,
     Extent,
     Fold,
     Group,
@@ -25,12 +26,14 @@ from jaxfix.codemods.rules.block_shape.tensors import (
     Thing,
     Window,
     iota,
+    is_row,
 )
 from jaxfix.codemods.rules.block_shape.tracing import Traced
 
 _OPTIONS = ("approximate", "approx", "decimals", "dtype", "accuracy")
 _FILLS = {"zeros": 0, "ones": 1, "empty": None, "full": None}
 _LETTERS = "abcdefgh"
+_MOST_PARTS = 64
 
 
 class Invoked(NamedTuple):
@@ -68,6 +71,9 @@ class Primitives:
             "transpose swapaxes": self._transposed,
             "dot matmul vdot inner dot_general einsum": self._contracted,
             "concatenate": self._concatenated,
+            "stack": self._stacked,
+            "split": self._split,
+            "broadcast": self._widened,
         }
         self._handlers = {name: handler for names, handler in handlers.items() for name in names.split()}
 
@@ -140,7 +146,11 @@ class Primitives:
         else:
             shape = self._shape(call.need(1, "shape", "size"))
             dimension = self.constant(call, call.get(2, "dimension"), 0)
-        if not shape or not isinstance(dimension, int):
+        dtype = call.keywords.get("dtype") or (None if call.name == "arange" else call.get(0))
+        is_narrow = (
+            isinstance(dtype, Traced) and DTYPES.get(self.shapes.dtype(dtype), 32) < 32
+        )  # may overflow
+        if not shape or not isinstance(dimension, int) or is_narrow:
             raise call.unknown()
         return Index(iota(dimension % len(shape) - len(shape)), shape)
 
@@ -170,6 +180,8 @@ class Primitives:
         if isinstance(thing, Index) and dtype in ("int32", "uint32", "float32", ""):
             return thing
         value = self.algebra.tensor(thing)
+        if isinstance(thing, Group):  # stacked along a new first dimension
+            return replace(value, shape=None if value.shape is None else (Extent(), *value.shape))
         rounds = dtype in DTYPES and "float" not in dtype
         if value.fold and value.fold.merge == "add" and rounds and not value.is_integral:
             return self.algebra.plain(value)
@@ -184,7 +196,12 @@ class Primitives:
         return self.window(call.need(0, "start"), size) if size else self.window(None, call.need(0))
 
     def _reshaped(self, call: Invoked) -> Thing:
-        value = self.algebra.tensor(call.need(0))
+        source = call.need(0)
+        if isinstance(source, Index) and is_row(source):
+            flat = self._reshaped(call._replace(args=[Tensor(source.shape), *call.args[1:]]))
+            if isinstance(flat, Tensor) and flat.shape and len(flat.shape) == 1:
+                return Index(source.size, flat.shape)  # a row of positions stays a formula
+        value = self.algebra.tensor(source)
         if value.shape is None:
             return value
         extents = [extent for extent in value.shape if extent.size != ONE]
@@ -254,6 +271,32 @@ class Primitives:
         )
         return replace(joined, shape=shape)
 
+    def _stacked(self, call: Invoked) -> Thing:
+        value = self.algebra.combine("", self.members(call.need(0)) or [Dynamic()])
+        axis = self.constant(call, call.get(1, "axis"), 0)
+        if value.shape is None or not isinstance(axis, int):
+            raise call.unknown()
+        at = axis % (len(value.shape) + 1)
+        return replace(value, shape=(*value.shape[:at], Extent(), *value.shape[at:]))
+
+    def _split(self, call: Invoked) -> Thing:
+        value, parts = self.algebra.plain(call.need(0)), self.constant(call, call.need(1))
+        places = self._axes(call, self.constant(call, call.get(2, "axis"), 0), value)
+        count = len(parts) + 1 if isinstance(parts, tuple) else parts
+        if value.shape is None or count not in range(1, _MOST_PARTS):
+            raise call.unknown()
+        self.algebra.fix(
+            *(extent for at, extent in enumerate(value.shape, -len(value.shape)) if at in places)
+        )
+        shape = tuple(Extent() if at in places else e for at, e in enumerate(value.shape, -len(value.shape)))
+        return Group([replace(value, shape=shape) for _ in range(count)])
+
+    def _widened(self, call: Invoked) -> Thing:
+        value, leading = self.algebra.plain(call.need(0)), self._shape(call.need(1, "sizes"))
+        if value.shape is None or leading is None:
+            raise call.unknown()
+        return replace(value, shape=checked(leading + value.shape))
+
     def _reduced(self, call: Invoked) -> Thing:
         value, merge = call.need(0), operations.REDUCTIONS[call.name]
         if len(call.args) > 2 or not set(call.keywords) <= {"axis", "keepdims", "dtype", "where", "ddof"}:
@@ -313,10 +356,11 @@ class Primitives:
         numbers: Any = ((left_rank - 1,), (max(right_rank - 2, 0),)), ((), ())
         if call.name == "dot_general":
             numbers = self.constant(call, call.need(2, "dimension_numbers"))
-        elif max(left_rank, right_rank) > (1 if call.name in ("vdot", "inner") else 2) or any(
-            keyword.startswith("trans") for keyword in call.keywords
-        ):
+        elif max(left_rank, right_rank) > (1 if call.name in ("vdot", "inner") else 2):
             raise call.unknown()
+        elif left_rank == right_rank == 2:  # `pl.dot` can transpose either side
+            flips = [self.constant(call, call.get(at, f"trans_{side}")) for at, side in enumerate("ab", 2)]
+            numbers = ((0 if flips[0] is True else 1,), (1 if flips[1] is True else 0,)), ((), ())
         try:
             summed, batched = ([(left[i], j) for i, j in zip(*pair, strict=True)] for pair in numbers)
             for label, at in summed + batched:

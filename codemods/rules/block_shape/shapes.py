@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import Call, Value
+from jaxfix.codemods.rules.block_shape.assertions import asserted_in, spelled_out
 from jaxfix.codemods.rules.block_shape.hardware import DTYPES
 from jaxfix.codemods.rules.block_shape.operations import ELEMENTWISE, PREDICATES, array_function
 from jaxfix.codemods.rules.block_shape.sizes import ONE, Size
@@ -56,6 +57,7 @@ class ArrayType(NamedTuple):
     dtype: str
     shape: tuple[Size, ...] | None = None
     sources: tuple[Traced, ...] = ()  # the expressions that set the shape
+    leading: Size | None = None  # the first extent, if that is all that is known of the shape
 
     @property
     def elements(self) -> Size:
@@ -64,7 +66,7 @@ class ArrayType(NamedTuple):
     def extent(self, index: int) -> Size:
         if self.shape is not None and -len(self.shape) <= index < len(self.shape):
             return self.shape[index]
-        return Size.unknown(f"{self.name}.shape[{index}]")
+        return (index == 0 and self.leading) or Size.unknown(f"{self.name}.shape[{index}]")
 
     def lengths(self, index: int, rank: int) -> list[Size]:
         """Each way in which the source may ask for one dimension of this array, given its rank."""
@@ -137,9 +139,12 @@ class Shapes:
                 return ARITHMETIC[type(kind)](self.size(origin.at(left)), self.size(origin.at(right)))
             case ast.BinOp(left, ast.Div(), right) if is_converted(origin):
                 return self.size(origin.at(left)) // self.size(origin.at(right))
-            case ast.Compare(ast.BinOp(left, ast.Mod(), right), [ast.Gt() | ast.NotEq()], [ast.Constant(0)]):
-                length, size = self.size(origin.at(left)), self.size(origin.at(right))
-                return length.cdiv(size) - length // size
+            case ast.Compare() | ast.Call(ast.Name("bool")) if holds := self._remainder_test(origin):
+                return holds
+            case ast.IfExp(test, body, orelse) if holds := self._remainder_test(origin.at(test)):
+                return _chosen(holds, self.size(origin.at(body)), self.size(origin.at(orelse)))
+            case ast.Name() if stepped := self._stepped(origin):
+                return stepped
             case ast.UnaryOp(ast.USub(), operand):
                 return -self.size(origin.at(operand))
             case ast.Call() if computed := self._computed(origin):
@@ -148,6 +153,33 @@ class Shapes:
             return None
         number = self.evaluator.constant(origin.expr)
         return Size.of(number) if type(number) is int else None
+
+    def _remainder_test(self, test: Traced) -> Size | None:
+        """A test of `length % size`, as 1 or 0."""
+        origin = self.tracer.origin(test)
+        match origin.node, origin.path:
+            case (ast.BinOp(left, ast.Mod(), right), ()) | (
+                ast.Call(ast.Name("divmod"), [left, right]),
+                (1,),
+            ):
+                length, size = self.size(origin.at(left)), self.size(origin.at(right))
+                return length.cdiv(size) - length // size
+            case ast.Call(ast.Name("bool"), [inner]), ():
+                return self._remainder_test(origin.at(inner))
+            case ast.Compare(inner, [ast.Gt() | ast.NotEq() | ast.Eq() as kind], [ast.Constant(0)]), ():
+                holds = self._remainder_test(origin.at(inner))
+                return ONE - holds if holds and isinstance(kind, ast.Eq) else holds
+        return None
+
+    def _stepped(self, origin: Traced) -> Size | None:
+        """`steps` after `if length % size: steps += 1`."""
+        found = self.evaluator.bindings(origin.expr)
+        before = assigned(origin, found[0]) if len(found) == 2 else None
+        match before and found[1].module.parent(found[1].statement):
+            case ast.If(test, [ast.AugAssign(_, ast.Add(), ast.Constant(1))], []) if before:
+                holds = self._remainder_test(before.at(test))
+                return holds and self.size(before) + holds
+        return None
 
     def _computed(self, origin: Traced) -> Size | None:
         call = self.evaluator.call(origin.expr)
@@ -159,9 +191,12 @@ class Shapes:
             if isinstance(node := quotient.node, ast.BinOp) and isinstance(node.op, ast.Div):
                 return self.size(quotient.at(node.left)).cdiv(self.size(quotient.at(node.right)))
         if call.name in ("builtins.min", "builtins.max") and len(arguments) > 1:
-            numbers = [size.value for size in map(self.size, arguments) if size.value is not None]
+            sizes = list(map(self.size, arguments))
+            numbers = [size.value for size in sizes if size.value is not None]
             if len(numbers) == len(arguments):
                 return Size.of(min(numbers) if call.name == "builtins.min" else max(numbers))
+            if call.name == "builtins.max" and numbers == [1] and len(sizes) == 2:  # a guard against no steps
+                return next(size for size in sizes if size != ONE)
         if call.name in ("math.prod", "numpy.prod") and arguments:
             return self._shaped(arguments[0], "").elements
         return None
@@ -216,6 +251,8 @@ class Shapes:
                 return self._made(origin, self.evaluator.call(origin.expr), unknown)
             case ast.BinOp(left, kind, right) if not isinstance(kind, ast.MatMult):
                 return self._combined([origin.at(left), origin.at(right)], unknown, isinstance(kind, ast.Div))
+            case ast.List([member]) if not isinstance(member, ast.Starred | ast.List | ast.Tuple):
+                return unknown._replace(shape=(ONE,))  # `jnp.array([scale])`
             case ast.UnaryOp(_, operand):
                 return self.array(origin.at(operand))
             case ast.Compare(left, _, [right]):
@@ -336,8 +373,8 @@ class Shapes:
 
     def _asserted(self, array: ArrayType, use: Traced, parameter: Binding) -> ArrayType:
         """What the function's own checks say of a parameter, as in `assert x.shape == (1000,)`."""
-        for left, right in _equalities(parameter):
-            claim = use.at(right)
+        for side, right in asserted_in(parameter.statement):
+            left, claim = spelled_out(parameter.module, side), use.at(right)
             is_fresh = not any(
                 isinstance(node, ast.Name) and node.id == parameter.name for node in ast.walk(right)
             )
@@ -351,32 +388,19 @@ class Shapes:
                 array = array._replace(shape=self._shaped(claim, array.dtype).shape or array.shape)
             elif left == f"{parameter.name}.size" and array.shape is None:
                 array = array._replace(shape=(self.size(claim),))
+            elif left == f"{parameter.name}.shape[0]":
+                array = array._replace(leading=self.size(claim))
         return array
+
+
+def _chosen(holds: Size, body: Size, orelse: Size) -> Size:
+    return orelse + holds * (body - orelse)
 
 
 def is_converted(traced: Traced) -> bool:
     """Whether an expression stands in `int(...)`."""
     parent = traced.module.parent(traced.node)
     return isinstance(parent, ast.Call) and isinstance(parent.func, ast.Name) and parent.func.id == "int"
-
-
-def _equalities(parameter: Binding) -> Iterator[tuple[str, ast.expr]]:
-    """The equations that a function asserts, or raises an error without."""
-    body = getattr(parameter.statement, "body", None)
-    joint: type[ast.boolop]
-    relation: type[ast.cmpop]
-    for statement in body if isinstance(body, list) else ():
-        match statement:
-            case ast.Assert(test):
-                joint, relation = ast.And, ast.Eq
-            case ast.If(test, [ast.Raise()], []):
-                joint, relation = ast.Or, ast.NotEq
-            case _:
-                continue
-        for part in test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, joint) else [test]:
-            if isinstance(part, ast.Compare) and all(isinstance(each, relation) for each in part.ops):
-                *sides, last = part.left, *part.comparators
-                yield from ((ast.unparse(side), last) for side in sides)
 
 
 def _with_new_axes(array: ArrayType, index: ast.expr) -> tuple[Size, ...] | None:

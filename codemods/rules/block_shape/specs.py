@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from jaxfix.codemods.analysis.evaluator import merged
 from jaxfix.codemods.analysis.values import Call, Const, Function, Partial, Unknown
-from jaxfix.codemods.rules.block_shape import BLOCK_SPEC
+from jaxfix.codemods.rules.block_shape import SPELLINGS
 from jaxfix.codemods.rules.block_shape.shapes import Given, Shapes
 from jaxfix.codemods.rules.block_shape.sizes import ONE, Size
 from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Traced, Tracer
@@ -32,6 +32,7 @@ class Dimension(NamedTuple):
     size: Size
     kind: Literal["blocked", "squeezed", "element"]
     motion: Motion
+    holder: Traced | None = None  # a rank-1 shape that the spec takes by name, as a last place to edit
 
 
 class Spec(NamedTuple):
@@ -46,7 +47,7 @@ def read_spec(shapes: Shapes, traced: Traced, grid_rank: int | None, prefetched:
     tracer, evaluator = shapes.tracer, shapes.evaluator
     origin = tracer.origin(traced)
     call = tracer.call(origin)
-    if call is None or call.name != BLOCK_SPEC or call.open:
+    if call is None or call.name not in SPELLINGS or call.open:
         is_absent = evaluator.value(origin.expr) == Const(None) or evaluator.name(origin.expr).endswith(
             "no_block_spec"
         )
@@ -58,14 +59,21 @@ def read_spec(shapes: Shapes, traced: Traced, grid_rank: int | None, prefetched:
     if written is None or evaluator.value(written.expr) == Const(None):
         return Spec(origin)
     sites = tracer.items(written)
-    if sites is None:
-        return Spec(origin) if getattr(tracer.origin(written).node, "attr", "") == "shape" else None
-    motions = _motions(shapes, origin.beside(index_map), len(sites), grid_rank, prefetched)
+    if sites is None and getattr(tracer.origin(written).node, "attr", "") == "shape":
+        return Spec(origin)
+    motions = _motions(
+        shapes, origin.beside(index_map), 1 if sites is None else len(sites), grid_rank, prefetched
+    )
+    is_named = len(motions) == 1 and isinstance(written.node, ast.Name | ast.Attribute | ast.Subscript)
+    holder = written._replace(path=(0,)) if is_named else None
+    if sites is None and not (holder and motions[0].is_identity):
+        return None
+    sites = [holder] if holder and not sites else sites or []  # the index map shows the rank
     is_unblocked = "indexing_mode" in call.keywords
     dimensions = (
         _dimension(shapes, site, motion, is_unblocked) for site, motion in zip(sites, motions, strict=True)
     )
-    return Spec(origin, tuple(dimensions))
+    return Spec(origin, tuple(dimension._replace(holder=holder) for dimension in dimensions))
 
 
 def _dimension(shapes: Shapes, site: Traced, motion: Motion, is_unblocked: bool) -> Dimension:

@@ -7,6 +7,7 @@ any operation that would break this raises `Declined`.
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -63,7 +64,8 @@ class Tensor(Dynamic):
     fold: Fold | None = None
     is_total: bool = False  # computed from an accumulator, so right at the last step only
     is_integral: bool = False
-    steps: frozenset[int] = frozenset()  # the other grid axes that it depends on
+    is_magnitude: bool = False  # never below zero
+    steps: frozenset[int] = frozenset()  # the other grid axes whose step it is, or tests for zero
 
     @property
     def lane(self) -> int | None:
@@ -97,6 +99,7 @@ class Window(Dynamic):
 @dataclass(eq=False)
 class Group(Dynamic):
     members: list[Thing]
+    names: Sequence[object] = ()  # the fields of a record, or the keys of a dict
 
 
 Thing = Dynamic | Traced  # what is not dynamic is left as the expression, to be traced on demand
@@ -107,11 +110,38 @@ class Behaviour:
     """What a kernel does along the axis, and what in it must follow the block size."""
 
     sites: list[Traced] = field(default_factory=list)
+    links: list[tuple[Traced, ...]] = field(default_factory=list)  # sizes that must stay equal
     last_steps: list[Traced] = field(default_factory=list)  # expressions that mean the last step's number
     fixed: set[ast.AST] = field(default_factory=set)  # sizes that must not change
     merges: set[str] = field(default_factory=set)
+    bounds: set[Size] = field(default_factory=set)  # what masks compare the global position with
     sees_padding: bool = False  # an accumulator would take in the padding of a ragged block
     doubt: str = ""
+
+    def follow_links(self) -> None:
+        """Two sizes may be lined up before either meets a block, as when a scratch buffer is cleared."""
+        links = set(self.links)
+        for site in self.sites:
+            reached = [link for link in self.links if link in links and site in link]
+            links.difference_update(reached)
+            self.sites += [other for link in reached for other in link if other not in self.sites]
+
+
+def outline(thing: Thing | None) -> object:
+    """What matters of a value to the next round of a loop."""
+    match thing:
+        case Group(members):
+            return list(map(outline, members))
+        case Tensor():
+            return thing.lane, thing.fold is None, thing.is_total, thing.padding, thing.is_magnitude
+        case Index(size):
+            return size.mentions(STEP), size.mentions(BLOCK)
+    return None
+
+
+def is_row(index: Index) -> bool:
+    """A TPU has long wanted iotas of two dimensions, so kernels make one of shape `(1, size)`."""
+    return [extent.size for extent in index.shape[:-1]] == [ONE] and not index.size.mentions(iota(-2))
 
 
 def iota(from_end: int) -> Size:

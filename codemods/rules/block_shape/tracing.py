@@ -10,11 +10,11 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from jaxfix.codemods.analysis import folding, objects
+from jaxfix.codemods.analysis import folding
 from jaxfix.codemods.analysis.evaluator import Evaluator, frame_for
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
 from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.scopes import Binding, dominates, function_of, reaching, scope_of, uses_of
+from jaxfix.codemods.analysis.scopes import Binding, dominates, reaching, scope_of, uses_of
 from jaxfix.codemods.analysis.values import (
     Call,
     Class,
@@ -27,6 +27,7 @@ from jaxfix.codemods.analysis.values import (
     Partial,
     Value,
 )
+from jaxfix.codemods.rules.block_shape.attributes import field_names, getter_of, is_set_elsewhere, source_of
 
 ItemT = TypeVar("ItemT")
 
@@ -160,16 +161,37 @@ class Tracer:
                 source = self.evaluator.value(origin.expr.at(loop.iter))
                 number = len(source.items) if isinstance(source, Items) and not source.open else count
                 return None if number is None else [origin.at(item)] * number
+            case ast.Subscript(base, ast.Slice(lower, upper, None)):
+                ends = [
+                    self.evaluator.constant(origin.expr.at(end), "") if end else None
+                    for end in (lower, upper)
+                ]
+                found = (
+                    self.items(origin.at(base)) if all(isinstance(end, int | None) for end in ends) else None
+                )
+                return found and found[slice(*ends)]
+            case ast.Call() if isinstance(made := self.evaluator.value(origin.expr), Instance):
+                return self._fields(origin, made)
             case ast.Name():
                 return self._grown(origin)
         return None
 
+    def _fields(self, origin: Traced, made: Instance) -> list[Traced] | None:
+        """The members of a named tuple that is given them all."""
+        if made.call is None or "NamedTuple" not in map(last_word, made.cls.node.bases):
+            return None
+        given = [
+            origin.beside(made.call.argument(*field))
+            for field in enumerate(field_names(self.evaluator, made.cls))
+        ]
+        return list(filter(None, given)) if all(given) else None
+
     def _grown(self, origin: Traced) -> list[Traced] | None:
         """A list that `+=`, `append` and `extend` have added to."""
-        found = self.evaluator.bindings(origin.expr)
-        if len(found) != 1 or found[0].value is None or found[0].path:
+        found = self._latest(self.evaluator.bindings(origin.expr), origin.expr)
+        if len(found) != 1 or (written := _written(found[0])) is None:
             return None
-        binding, module, start = found[0], found[0].module, _through(origin, found[0], found[0].value)
+        binding, module, start = found[0], found[0].module, _through(origin, found[0], written)
         parts = [self.items(start)]
         if binding.kind == "augment" and isinstance(binding.node, ast.Name):
             parts.insert(0, self.items(start.at(binding.node)))
@@ -216,6 +238,10 @@ class Tracer:
             case ast.BoolOp(ast.Or(), [first, second]):
                 holds = folding.truth(evaluator.value(expr.at(first)))
                 return None if holds is None else traced.at(first if holds else second)
+            case ast.Call(ast.Attribute(base, "get"), [ast.Constant(str(entry)), *_]) if found := self._entry(
+                self.origin(traced.at(base)), entry
+            ):
+                return found
             case ast.Call(func):
                 call = evaluator.call(expr)
                 if call.name in _TRANSPARENT and len(call.args) + len(call.keywords) == 1:
@@ -233,14 +259,12 @@ class Tracer:
         return found
 
     def _variable(self, traced: Traced) -> Traced | None:
-        found = self._bindings(traced.expr)
-        if len(found) == 2 and found[0].kind == "parameter":
-            found = self._after_default_test(found, traced.expr.frame)
+        found = self._latest(self._bindings(traced.expr), traced.expr)
         if len(found) != 1:
             return None
         binding = found[0]
         if binding.kind == "assign" and binding.value:
-            is_changed = isinstance(binding.value, ast.List | ast.Dict) and is_mutated(binding)
+            is_changed = isinstance(_written(binding), ast.List | ast.Dict) and is_mutated(binding)
             return None if is_changed else assigned(traced, binding)
         argument = _argument(binding, traced.expr.frame)
         if not isinstance(argument, Expr):
@@ -251,10 +275,12 @@ class Tracer:
         )
         return Traced(argument, (*route, Step(traced.expr, binding)))
 
-    def _after_default_test(self, found: list[Binding], frame: Frame | None) -> list[Binding]:
+    def _latest(self, found: list[Binding], use: Expr) -> list[Binding]:
         """After `if size is None: size = 100`, the assignment alone, when it is known to have run."""
-        later = found[1]
-        has_run = self.evaluator.is_taken(later.module, later.statement, frame_for(later, frame))
+        if len(found) < 2 or any(each.scope is not found[0].scope for each in found):
+            return found
+        later = found[-1]
+        has_run = self.evaluator.is_taken(later.module, later.statement, frame_for(later, use.frame))
         return [later] if has_run and isinstance(later.module.parent(later.statement), ast.If) else found
 
     def _attribute(self, traced: Traced, owner: Value, name: str) -> Traced | None:
@@ -264,58 +290,12 @@ class Tracer:
         if not isinstance(owner, Class | Instance):
             return self._variable(traced)
         cls = owner.cls if isinstance(owner, Instance) else owner
-        stores = objects.stores_to(self.evaluator, cls, name)
-        if any(_is_set_elsewhere(module, name) for module in {traced.module, cls.module}):
+        if any(is_set_elsewhere(module, name) for module in {traced.module, cls.module}):
             return None
-        if stores:
-            stored = self._stored(owner, stores[0]) if len(stores) == 1 else None
-            return Traced(stored, route) if stored else None
-        declared = objects.class_bindings(self.evaluator, cls, name)
-        if len(declared) != 1:
-            return None
-        field = declared[0]
-        made = owner.call if isinstance(owner, Instance) else None
-        if field.kind == "def":
-            return self._property(field, owner, route)
-        if made and isinstance(field.statement, ast.AnnAssign):
-            if made.open:
-                return None
-            if passed := made.argument(self._field_position(cls, name), name):
-                return Traced(traced.expr, route).beside(passed)
-        return (
-            Traced(Expr(field.module, field.value, cls.closure), route, field.path) if field.value else None
-        )
-
-    def _property(self, method: Binding, owner: Value, route: tuple[Step, ...]) -> Traced | None:
-        value = self.evaluator.bound_value(method)
-        is_property = isinstance(value, Call) and value.name.endswith("property") and value.args
-        function = self.evaluator.value(value.args[0]) if isinstance(value, Call) and is_property else None
-        return (
-            self.returned(function, Call(function, (owner,)), route)
-            if isinstance(function, Function)
-            else None
-        )
-
-    def _field_position(self, cls: Class, name: str) -> int | None:
-        if objects.class_bindings(self.evaluator, cls, "__init__"):
-            return None
-        bodies = (current.node.body for current in reversed(objects.lineage(self.evaluator, cls)))
-        targets = [member.target for body in bodies for member in body if isinstance(member, ast.AnnAssign)]
-        return list(dict.fromkeys(map(ast.unparse, targets))).index(name)
-
-    def _stored(self, owner: Class | Instance, target: Expr) -> Expr | None:
-        """The value of `self.name = value` in a constructor."""
-        statement, method = target.module.parent(target.node), function_of(target.module, target.node)
-        if not isinstance(statement, ast.Assign | ast.AnnAssign) or not statement.value:
-            return None
-        if not isinstance(owner, Instance) or method is None or getattr(method, "name", "") != "__init__":
-            return None
-        function = Function(target.module, method)
-        made = owner.call or Call(function, open=True)
-        frame = self.evaluator.frame(
-            function, Call(function, (owner, *made.args), made.keywords, open=made.open)
-        )
-        return Expr(target.module, statement.value, frame)
+        if getter := getter_of(self.evaluator, owner, name):
+            return self.returned(getter, Call(getter, (owner,)), route)
+        source = source_of(self.evaluator, owner, name)
+        return Traced(source[0], route, source[1]) if source else None
 
     def _entry(self, table: Traced, key: str) -> Traced | None:
         if isinstance(table.node, ast.Dict) and not table.path and all(table.node.keys):
@@ -341,26 +321,20 @@ def means_the_same(expr: Expr, place: Expr) -> bool:
     return True
 
 
-def _is_set_elsewhere(module: Module, attribute: str) -> bool:
-    """By `config.size = ...` or `setattr`, which may have replaced what the class gave it."""
-    for node in module.occurrences(attribute):
-        parent = module.parent(node)
-        if isinstance(parent, ast.Call) and last_word(parent.func) in ("setattr", "__setattr__"):
-            return True
-        if (
-            isinstance(node, ast.Attribute)
-            and isinstance(node.ctx, ast.Store)
-            and last_word(node.value) != "self"
-        ):
-            return True
-    return False
-
-
 def assigned(use: Traced, binding: Binding) -> Traced | None:
     """What an assignment gives a variable."""
     if binding.kind != "assign" or binding.value is None:
         return None
     return _through(use, binding, binding.value)._replace(path=binding.path)
+
+
+def _written(binding: Binding) -> ast.expr | None:
+    """A variable's own part of `a, b = [], []`."""
+    node = binding.value
+    for index in binding.path:
+        is_plain = isinstance(node, ast.Tuple) and not any(isinstance(e, ast.Starred) for e in node.elts)
+        node = _nth(node.elts, index) if isinstance(node, ast.Tuple) and is_plain else None
+    return node
 
 
 def _through(traced: Traced, binding: Binding, node: ast.expr) -> Traced:

@@ -14,7 +14,8 @@ from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, reaching
 from jaxfix.codemods.analysis.values import Expr
-from jaxfix.codemods.rules.block_shape import BLOCK_SPEC
+from jaxfix.codemods.rules.block_shape import SPELLINGS
+from jaxfix.codemods.rules.block_shape.filters import is_plainly_feasible, spec_arguments
 from jaxfix.codemods.rules.block_shape.hardware import LANES, SUBLANES
 
 _MOST_SOURCES = 200
@@ -27,15 +28,16 @@ class Triage:
 
     def suspects(self) -> list[Expr]:
         found = []
-        for use in uses_of_names(self.evaluator, self.module, [BLOCK_SPEC]):
+        for use in uses_of_names(self.evaluator, self.module, SPELLINGS):
             call = self.module.parent(use.node)
             if isinstance(call, ast.Call) and call.func is use.node and self._is_suspect(call):
                 found.append(use.at(call))
         return found
 
     def _is_suspect(self, call: ast.Call) -> bool:
-        given = dict(zip(("block_shape", "index_map"), call.args, strict=False))
-        given.update((keyword.arg or "**", keyword.value) for keyword in call.keywords)
+        if is_plainly_feasible(call):
+            return False
+        given = spec_arguments(call)
         shape, index_map = given.get("block_shape"), given.get("index_map")
         if isinstance(shape, ast.Lambda) or "**" in given:
             return True
@@ -53,12 +55,23 @@ class Triage:
         for from_end, unit in ((-1, LANES), (-2, SUBLANES))[: len(sizes)]:
             moves = any(not isinstance(each[from_end], ast.Constant) for each in maps)
             if len(sizes) == 1:
-                return moves or not maps or any(number > 1 for number in self._numbers(sizes[0]))
+                if moves or not maps:
+                    return not self._is_searched_for(sizes[0])
+                return any(number > 1 for number in self._numbers(sizes[0]))
             # A 1 is nearly always the array's own, so it counts only where it is seen to move.
             numbers = self._numbers(sizes[from_end]) if moves or not maps else ()
             if any(number % unit and (moves or number > 1) for number in numbers):
                 return True
         return False
+
+    def _is_searched_for(self, size: ast.expr) -> bool:
+        """Whether a helper finds a size with a `while` loop, whose result no caller would make known."""
+        found = reaching(self.module, size.id, size) if isinstance(size, ast.Name) else []
+        call = found[0].value if len(found) == 1 else size
+        if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
+            return False
+        bodies = [getattr(each.node, "body", ()) for each in reaching(self.module, call.func.id, call)]
+        return len(bodies) == 1 and any(isinstance(statement, ast.While) for statement in bodies[0])
 
     def _indices(self, index_map: ast.expr) -> list[list[ast.expr]]:
         """What an index map returns, in each way that is written out."""
@@ -123,9 +136,7 @@ class Triage:
         key = container, index
         if key not in self._steps:
             self._steps[key] = []  # what a cycle sees
-            tuples = [
-                each.elts for each in self._sources(container) if isinstance(each, ast.Tuple | ast.List)
-            ]
+            tuples = list(map(_written_members, self._sources(container)))
             self._steps[key] = [members[index] for members in tuples if -len(members) <= index < len(members)]
         return self._steps[key]
 
@@ -171,3 +182,9 @@ class Triage:
             assigned = [s.value for s in statements if isinstance(s, ast.Assign | ast.AnnAssign) and s.value]
             self._steps[attribute] = assigned + self._keywords(attribute)
         return self._steps[attribute]
+
+
+def _written_members(node: ast.expr) -> list[ast.expr]:
+    if isinstance(node, ast.Call) and last_word(node.func)[:1].isupper():  # perhaps a named tuple
+        return [*node.args, *(keyword.value for keyword in node.keywords)]
+    return node.elts if isinstance(node, ast.Tuple | ast.List) else []

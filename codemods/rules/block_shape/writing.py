@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.scopes import uses_of
+from jaxfix.codemods.analysis.scopes import function_of, reaching, uses_of
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
 from jaxfix.codemods.editing.fix import Declined
@@ -40,6 +40,7 @@ class Writer:
                 self.builder.replace(module, node, text)
 
     def _set(self, point: Traced, text: str) -> None:
+        text = f"({text},)" if point.path else text  # it stands for the whole shape
         if self._texts.setdefault(point.node, (point.module, text))[1] != text:
             raise Declined(f"`{point.expr.text}` would need two different values")
 
@@ -79,43 +80,56 @@ class Writer:
         imports = [s for s in above if isinstance(s, ast.Import | ast.ImportFrom)]
         if not namesakes and not imports:
             return None
-        name = fresh_name(module, f"TPU_{word.removeprefix('TPU_')}", self._names)
+        gap = "" if namesakes or self._names else "\n"
+        name = fresh_name(module, f"TPU_{word.removeprefix('TPU_').removesuffix('_SHAPE')}", self._names)
         self._names.append(name)
-        gap = "" if namesakes else "\n"
         self.builder.insert(
             module, module.lines_span((namesakes or imports)[-1])[1], f"{gap}{name} = {size}\n"
         )
         return name
 
     def _round(self, points: list[Traced], multiple: int) -> None:
-        rebound = self._round_parameter(points, multiple)
-        for point in points if not rebound else ():
-            text = f"{self._pallas(point, 'cdiv')}({point.expr.text}, {multiple}) * {multiple}"
-            self._set(point, f"({text})" if syntax.binds_tightly(point.module, point.node) else text)
-
-    def _round_parameter(self, points: list[Traced], multiple: int) -> bool:
-        """Round once at the top of the function, if every point is the same parameter."""
-        found = {binding for point in points for binding in self.tracer.evaluator.bindings(point.expr)}
-        if len(found) != 1 or not all(isinstance(point.node, ast.Name) for point in points):
-            return False
-        (parameter,) = found
-        function, module = parameter.statement, parameter.module
-        if parameter.kind != "parameter" or not isinstance(function, ast.FunctionDef):
-            return False
-        first_use = min(module.start(point.node) for point in points)
-        statement = next(each for each in function.body if module.span(each)[1] > first_use)
-        if not module.owns_its_lines(statement):
-            return False
-        name = parameter.name
-        if set(uses_of(parameter)) != {point.node for point in points}:
-            name = fresh_name(module, f"tpu_{name}", self._names)
-            self._names.append(name)
-        cdiv = self.builder.spell(module, statement, f"{PALLAS}.cdiv")
-        line = f"{module.indentation(statement)}{name} = {cdiv}({parameter.name}, {multiple}) * {multiple}\n"
-        self.builder.insert(module, _above_its_comments(module, statement), line)
+        name = self._round_once(points, multiple)
         for point in points:
-            self._set(point, name)
-        return True
+            text = name or f"{self._pallas(point, 'cdiv')}({_size_text(point)}, {multiple}) * {multiple}"
+            is_bare = name or point.path or not syntax.binds_tightly(point.module, point.node)
+            self._set(point, text if is_bare else f"({text})")
+
+    def _round_once(self, points: list[Traced], multiple: int) -> str | None:
+        """Give the rounded size a variable, if one function reads the same thing at every point."""
+        first = min(points, key=lambda point: point.module.start(point.node))
+        module, function = first.module, function_of(first.module, first.node)
+        word = last_word(first.node.value if isinstance(first.node, ast.Subscript) else first.node)
+        if (
+            not isinstance(function, ast.FunctionDef)
+            or not word
+            or (len(points) == 1 and word != first.expr.text)
+        ):
+            return None
+        statement = next(each for each in function.body if module.span(each)[1] > module.start(first.node))
+        is_alike = all(
+            _size_text(point) == _size_text(first)
+            and function in point.module.ancestors(point.node)
+            and means_the_same(point.expr, first.expr)
+            for point in points
+        )
+        names = (node for node in ast.walk(first.node) if isinstance(node, ast.Name))
+        found = [binding for node in names for binding in reaching(module, node.id, node)]
+        # In a branch or a loop, the size may not exist yet where the statement starts.
+        is_ready = module.statement(first.node) is statement
+        is_inner = any(statement in module.ancestors(binding.node) for binding in found)
+        if not is_alike or not is_ready or is_inner or not module.owns_its_lines(statement):
+            return None
+        reads = {use for binding in found for use in uses_of(binding)}
+        is_parameter = [(b.kind, b.statement) for b in found] == [("parameter", function)] and not first.path
+        name = word
+        if not is_parameter or reads != {point.node for point in points}:
+            name = fresh_name(module, f"tpu_{word.lower().strip('_').removesuffix('_shape')}", self._names)
+            self._names.append(name)
+        rounded = f"{self._pallas(first, 'cdiv')}({_size_text(first)}, {multiple}) * {multiple}"
+        line = f"{module.indentation(statement)}{name} = {rounded}\n"
+        self.builder.insert(module, _above_its_comments(module, statement), line)
+        return name
 
     def _regrid(self, plan: Plan, grid: GridChange) -> None:
         point, node = grid.point, grid.point.node
@@ -167,6 +181,10 @@ class Writer:
                     yield f"{self._pallas(grid.point, 'cdiv')}({site.expr.text}, {plan.size}) * {plan.size}"
         if not plan.is_rounding:
             yield str(plan.size)
+
+
+def _size_text(point: Traced) -> str:
+    return point.expr.text + "[0]" * bool(point.path)
 
 
 def _assigned_words(statement: ast.stmt) -> list[str]:
