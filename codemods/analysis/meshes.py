@@ -17,6 +17,7 @@ from jaxfix.codemods.analysis.values import (
     Item,
     Items,
     Lazy,
+    Operation,
     Unknown,
     Value,
     possibilities,
@@ -25,6 +26,7 @@ from jaxfix.codemods.analysis.versions import Version
 
 MAKE_MESH_IS_EXPLICIT = (0, 9, 0)
 ALL_DEVICES = -1  # the size of an axis that spans every device, of which there are taken to be several
+# A size of -k is a kth of them, as in `jax.device_count() // k`.
 
 _MAKERS = ("jax.make_mesh", "jax.sharding.make_mesh", "jax._src.sharding_impls.make_mesh")
 _CLASSES = (
@@ -121,6 +123,8 @@ def devices_differ(one: Mesh, other: Mesh) -> bool | None:
         return False
     if one.device_count and other.device_count and one.device_count != other.device_count:
         return True
+    if None not in (shares := {_share(one), _share(other)}) and len(shares) == 2:
+        return True
     a, b = one.devices, other.devices
     if a is None or b is None:
         return None
@@ -133,11 +137,19 @@ def devices_differ(one: Mesh, other: Mesh) -> bool | None:
     return None
 
 
+def _share(mesh: Mesh) -> float | None:
+    """The part of all devices that a mesh spans, if one of its sizes is given as a part."""
+    sizes = [size for size in mesh.sizes or () if size]
+    parts = [size for size in sizes if size < 0]
+    is_known = len(parts) == 1 and None not in (mesh.sizes or ())
+    return math.prod(size for size in sizes if size > 0) / -parts[0] if is_known else None
+
+
 def _sizes_differ(one: int | None, other: int | None) -> bool | None:
     if one is None or other is None:
         return None
-    if ALL_DEVICES in (one, other) and one != other:
-        return True if 1 in (one, other) else None
+    if (one < 0) != (other < 0):
+        return True if {one, other} == {ALL_DEVICES, 1} else None
     return one != other
 
 
@@ -149,6 +161,10 @@ def _mesh(evaluator: Evaluator, value: Value, release: Version) -> Mesh:
             Call(External("jax.NamedSharding" | "jax.sharding.NamedSharding")) as sharding, "mesh"
         ):
             value = evaluator.value(sharding.argument(0, "mesh") or value)
+        case Call(Attribute(original, "update"), (), (("axis_types", kinds),)) if is_mesh(original):
+            changed = _types(evaluator, kinds, None)
+            mesh = _mesh(evaluator, original, release)._replace(types=changed)
+            return mesh if changed and mesh.identity is None else mesh._replace(identity=value)
     if not isinstance(value, Call) or not is_mesh(value):
         return Mesh(identity=value)
     names = evaluator.constant(value.argument(1, "axis_names"))
@@ -203,6 +219,8 @@ def _size(evaluator: Evaluator, value: Value) -> int | None:
             return ALL_DEVICES
         case Call(External("builtins.len"), (devices,)) if _layout(evaluator, devices)[1] == Devices():
             return ALL_DEVICES
+        case Operation(ast.FloorDiv, (whole, Const(int(parts)))) if parts > 0:
+            return -parts if _size(evaluator, whole) == ALL_DEVICES else None
     return None
 
 
@@ -227,6 +245,11 @@ def _layout(
             return _sizes(evaluator, value.argument(0, "mesh_shape")), devices
         case Item(source, Call(External("builtins.slice"), bounds)):
             return _sliced(evaluator, source, list(map(evaluator.value, bounds)), depth)
+        case Item(
+            Call(External("numpy.split" | "numpy.array_split"), (source, _)) as split, Const(int(part))
+        ):
+            if part >= 0 and _layout(evaluator, source, depth - 1) == ((ALL_DEVICES,), Devices()):
+                return (None,), Devices(Item(split, Const(part)), Item(split, Const(part + 1)))
         case Item(source, Const(int(row))) if row >= 0:
             match _layout(evaluator, source, depth - 1):
                 case (_, int(length)), Devices(0, _, 1):
@@ -259,4 +282,5 @@ def _sliced(
     if isinstance(start, int) and isinstance(stop, int) and min(start, stop) >= 0:
         return (len(range(start, stop, step)) or None,), Devices(start, stop, step)
     is_whole = (start, stop, abs(step)) == (0, None, 1)
-    return (ALL_DEVICES if is_whole else None,), Devices(start, stop, step)
+    size = _size(evaluator, stop) if (start, step) == (0, 1) and isinstance(stop, Value) else None
+    return (ALL_DEVICES if is_whole else size,), Devices(start, stop, step)

@@ -19,6 +19,7 @@ _FRAGMENT_NAMES = CONVENTIONAL | {
     "BlockSpec": "jax.experimental.pallas.BlockSpec",
     "pallas_call": "jax.experimental.pallas.pallas_call",
     "compute_on": "jax.experimental.compute_on.compute_on",
+    "error_check": "jax._src.error_check",
     "error_checking_context": "jax._src.error_check.error_checking_context",
     "raise_if_error": "jax._src.error_check.raise_if_error",
     "set_error_if": "jax._src.error_check.set_error_if",

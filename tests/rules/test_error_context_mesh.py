@@ -3,59 +3,8 @@
 from textwrap import indent
 
 import pytest
-from harness import code, fix
-
-HEAD = """\
-import contextlib, enum, functools, os, threading
-import jax
-import jax.numpy as jnp
-import numpy as np
-from jax._src.error_check import error_checking_context, raise_if_error, set_error_if
-from jax._src.numpy.error import error_checking_behavior
-from jax.sharding import AxisType, Mesh
-A = jax.make_mesh((8,), ("a",))
-B = jax.make_mesh((8,), ("b",))
-def check(x):
-    set_error_if(x < 0, "negative")
-jitted = jax.jit(check)
-"""
-USE = """\
-def use(mesh, x):
-    with jax.set_mesh(mesh):
-        check(x)
-        raise_if_error()
-"""
-CLEAR = "jax.clear_caches()  # cached traces hold an old error state; recompiles"
-
-
-def analysed(body, **options):
-    """The rewritten body, and the findings."""
-    result, findings = fix(HEAD + code(body), select=["error-context-mesh"], **options)
-    assert result.startswith(HEAD)
-    return result.removeprefix(HEAD), findings
-
-
-def verdict(body, **options):
-    result, findings = analysed(body, **options)
-    if result != code(body):
-        return "safe"
-    if not findings:
-        return "silent"
-    return "unsafe" if analysed(body, unsafe_fixes=True, **options)[0] != result else "reported"
-
-
-def in_function(statements):
-    return f"{USE}def main(x, flag):\n{indent(code(statements), '    ')}\n"
-
-
-def after_a(statements):
-    """A function that uses mesh A rightly, and then runs some statements."""
-    return in_function("with jax.set_mesh(A):\n    jitted(x)\n    raise_if_error()\n" + code(statements))
-
-
-def under_b(*statements):
-    return after_a("with jax.set_mesh(B):\n" + indent("\n".join(statements), "    "))
-
+from error_context_mesh_texts import CLEAR, HEAD, USE, after_a, analysed, in_function, under_b, verdict
+from harness import fix
 
 EXPLICIT = "axis_types=(AxisType.Explicit,)"
 
@@ -86,6 +35,9 @@ EXPLICIT = "axis_types=(AxisType.Explicit,)"
         ("Mesh(jax.devices()[:flag], 'a')", "Mesh(jax.devices()[flag:], 'a')", "0.12.1", "safe"),
         ("Mesh(jax.devices()[:flag], 'a')", "Mesh(jax.devices()[:4], 'a')", "0.12.1", "silent"),
         ("jax.make_mesh((jax.device_count(), 1), 'ab')", "jax.make_mesh((1, flag), 'ab')", "0.12.1", "safe"),
+        ("A", "A.update(axis_types=(AxisType.Auto,))", "0.12.1", "safe"),
+        ("Mesh(jax.devices(), 'a')", "Mesh(jax.devices()[: jax.device_count() // 2], 'a')", "0.12.1", "safe"),
+        ("A", "jax.make_mesh((jax.device_count() // 2,), ('a',))", "0.12.1", "silent"),
         ("None", "A", "0.8.2", "safe"),
         ("None", "A", "0.7.1", "silent"),
         ("None", "jax.make_mesh((1,), ('a',))", "0.12.1", "silent"),
@@ -110,6 +62,22 @@ NO_COMMON_PATH = {
     "a thread": "use(A, x)\nthreading.Thread(target=use, args=(B, x)).start()",
     "a mesh with no check": "use(A, x)\nwith jax.set_mesh(B):\n    print(jnp.log(x))",
     "a bare with": "with A:\n    check(x)\nwith B:\n    check(x)\nraise_if_error()",
+    "is None, is not None": "if flag is None:\n    use(A, x)\nif flag is not None:\n    use(B, x)",
+    "opposite bounds": "if flag >= 8:\n    use(A, x)\nif flag < 8:\n    use(B, x)",
+    "disjoint sets": "if flag == 'a':\n    use(A, x)\nif flag in ('b', 'c'):\n    use(B, x)",
+    "a conjunction": "if flag:\n    use(A, x)\nif x.ndim and not flag:\n    use(B, x)",
+    "a filtered loop": "for n, m in ('a', A), ('b', B):\n    if n == flag:\n        use(m, x)",
+    "a filtered comprehension": "[use(m, x) for n, m in (('a', A), ('b', B)) if n == 'a']",
+    "the else of a loop": "for y in x:\n    if y:\n        use(A, y)\n        break\nelse:\n    use(B, x)",
+    "a context as optional as the check": (
+        "for m in A, B:\n"
+        "    with jax.set_mesh(m), (error_checking_context() if flag else contextlib.nullcontext()):\n"
+        "        if flag:\n            check(x)\n            raise_if_error()"
+    ),
+    "a subclass of the context": (
+        "class Own(error_checking_context): ...\n"
+        "for m in A, B:\n    with jax.set_mesh(m), Own():\n        check(x)\n        raise_if_error()"
+    ),
     "an array of unknown origin": "use(A, x)\ncheck(x)\nraise_if_error()",
 }
 ONE_PATH = {
@@ -129,6 +97,8 @@ ONE_PATH = {
         "@contextlib.contextmanager\ndef second():\n    yield B\n"
         "use(A, x)\nwith second() as m:\n    use(m, x)"
     ),
+    "overlapping sets": "if flag in ('a', 'b'):\n    use(A, x)\nif flag in ('b', 'c'):\n    use(B, x)",
+    "a disjunction": "if flag:\n    use(A, x)\nif x.ndim or not flag:\n    use(B, x)",
     "map": "list(map(use, (A, B), x))",
     "alternating": "for i, y in enumerate(x):\n    use(A if i % 2 else B, y)",
     "a counter": "n = 0\nwhile flag:\n    if n % 2: use(A, x)\n    else: use(B, x)\n    n += 1",
@@ -160,6 +130,11 @@ def test_fixed_on_a_path_through_two_meshes(statements):
         ("set_error_if((x < 0).any(), '')", "rank differs"),
         ("set_error_if(x.sum() > 9, '')", "rank differs"),
         ("set_error_if(jnp.ones((8, 2)) < 0, '')", "rank differs"),
+        ("check(jnp.ones(8).sum(axis=0))", "rank differs"),
+        ("check(jax.random.normal(x, (8, 4)))", "rank differs"),
+        ("check(jax.device_put(x, jax.P('b', None)))", "rank differs"),
+        ("loss, _ = jax.value_and_grad(jnp.sum)(x); check(loss)", "rank differs"),
+        ("check(np.random.default_rng(0).uniform(size=8))", "NumPy"),
         ("set_error_if(np.isnan(x), '')", "NumPy"),
         ("check(jax.device_put(x, jax.NamedSharding(A, jax.P('a'))))", "does not live on the mesh"),
         ("jax.vmap(check)(x)", "vmap"),
@@ -178,6 +153,7 @@ def test_what_fails_in_a_fresh_context_too_is_only_reported(statement, phrase):
     [
         "set_error_if(x.sum(axis=0) > 9, '')",
         "set_error_if(x > 3 * jnp.std(x), '')",
+        "check(jax.device_put(x, jax.P('b', None)).sum(axis=1))",
         "jitted(np.ones(8))",
         "jax.grad(check)(np.ones(8))",
         "jax.vmap(lambda a, b: check(b), in_axes=(0, None))(x, x)",
@@ -186,6 +162,12 @@ def test_what_fails_in_a_fresh_context_too_is_only_reported(statement, phrase):
 )
 def test_near_misses_of_those_are_fixed(statement):
     assert verdict(under_b(statement, "raise_if_error()")) == "safe"
+
+
+def test_an_array_of_the_previous_global_mesh_is_reported():
+    phase = "check(y)\nraise_if_error()\n"
+    body = f"jax.set_mesh(A)\ny = jax.device_put(x, jax.P('a'))\n{phase}jax.set_mesh(B)\n{phase}"
+    assert verdict(body) == "reported"
 
 
 def test_a_predicate_made_before_the_mesh_is_reported():
@@ -326,6 +308,13 @@ def test_the_context_ends_up_after_the_mesh(before, after, release):
     assert analysed(block.format(before), target_jax=release)[0] == block.format(after)
 
 
+def test_blank_lines_stay_blank_in_a_new_block():
+    phase = "jax.set_mesh({})\ncheck(x)\n\nraise_if_error()\n"
+    assert analysed(phase.format("A") + phase.format("B"))[0].endswith(
+        "    check(x)\n\n    raise_if_error()\n"
+    )
+
+
 def test_the_layout_is_kept():
     before = (
         "with (\n\tjax.set_mesh(B),  # why\n):\n\t# first\n\tjitted(x)\n\n# now\nraise_if_error()  # here"
@@ -345,6 +334,11 @@ def test_the_layout_is_kept():
             "from jax import error_check as ec\nec.raise_if_error()\n",
             "from jax._src import error_check as ec\n",
         ),
+        (
+            "from jax import set_error_if\nset_error_if(x, '')\n",
+            "from jax._src.error_check import set_error_if\n",
+        ),
+        ("import jax\njax.raise_if_error()\n", "from jax._src import error_check\n"),
         ("import jax.error_check as ec\nec.raise_if_error()\n", "import jax._src.error_check as ec\n"),
         (
             "from jax.experimental.error_check import set_error_if\n",
@@ -367,6 +361,8 @@ def test_an_invented_module_is_named_and_mended(before, after):
             "would discard its errors",
         ),
         ("@error_checking_context()\ndef f(x):\n    set_error_if(x < 0, 'negative')\n", "no decorator"),
+        ("with error_checking_context:\n    pass\n", "is a class"),
+        ("with error_check.error_checking_context(mesh):\n    pass\n", "takes no argument"),
         ("stack.enter_context(error_checking_context(mesh))\n", "takes no argument"),
         ("from jax.error_check import enable\n", "has no enable"),
     ],

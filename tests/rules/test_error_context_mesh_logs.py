@@ -112,6 +112,68 @@ def test_the_call_path_leads_through_a_call_that_the_source_hides(tree):
     real_jax.assert_passes("main.py", tree.root)
 
 
+LIBRARY = """
+import jax
+import jax.numpy as jnp
+from jax._src.error_check import raise_if_error
+from kernel import root
+
+
+def run(mesh, values, function=root):
+    with jax.set_mesh(mesh):
+        y = function(jax.device_put(values, jax.P(*mesh.axis_names)))
+        raise_if_error()
+    return jax.device_get(y)
+
+
+def plain(values):
+    y = root(jnp.asarray(values))
+    raise_if_error()
+    return jax.device_get(y)
+
+
+def rows(values):
+    with jax.set_mesh(jax.make_mesh((8,), ("rows",))):
+        y = root(jax.device_put(values, jax.P("rows")))
+        raise_if_error()
+    return jax.device_get(y)
+"""
+CALLER = """
+import jax
+import job
+from error_checks import verify_roots
+from jax._src.error_check import set_error_if
+
+low, high = (jax.sharding.Mesh(part, "d") for part in (jax.devices()[:4], jax.devices()[4:]))
+one, other = (jax.make_mesh((8,), (name,)) for name in "ab")
+own = jax.jit(lambda x: set_error_if(x < 0, "negative input") or x**0.5)
+verify_roots(lambda a, b: ({}))
+"""
+FROM_OUTSIDE = {
+    "a jitted call with no frame inside it": "job.run(low, a), job.run(high, b)",
+    "a check outside the project": "job.run(one, a, own), job.run(other, b, own)",
+    "a failure under no mesh": "job.rows(a), job.plain(b)",
+}
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize("calls", FROM_OUTSIDE.values(), ids=FROM_OUTSIDE)
+def test_a_library_is_mended_from_the_log_of_its_caller(tree, calls):
+    tree.write({"kernel.py": KERNEL, "job.py": LIBRARY, "unseen": CALLER.format(calls)})
+    assert not tree.findings(jax=real_jax.VERSION)
+    crash = real_jax.run("unseen", tree.root)
+    assert tree.run("--from-error", "-", stdin=crash.stderr, jax=real_jax.VERSION).status == 0
+    real_jax.assert_passes("unseen", tree.root)
+
+
+def test_a_failure_in_jax_numpy_shows_that_its_checks_were_on(tree):
+    stages = STAGES.replace("from kernel import root", "from jax.numpy import log as root")
+    tree.write({"stages.py": stages.replace("    return", "        root(y)\n    return", 1)})
+    log = traceback(tree, f"ValueError: {WORDINGS['0.12.1']}", ("stages.py", 8))
+    [finding] = tree.findings("--from-error", "-", stdin=log)
+    assert "would discard its errors" in finding["message"]
+
+
 WORDINGS = {
     "0.6.2": SAME.format(
         "AbstractMesh('a': 8, axis_types=(Explicit,))",

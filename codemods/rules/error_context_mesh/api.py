@@ -15,6 +15,8 @@ IMPLICIT_CHECKS_SINCE = (0, 6, 2)
 
 REAL_MODULE = "jax._src.error_check"
 INVENTED_MODULES = ("jax.error_check", "jax.experimental.error_check")
+# Real modules to which write-ups ascribe the functions.
+WRONG_HOMES = ("jax", "jax.debug", "jax.errors", "jax.experimental", "jax.experimental.checkify", "jax.lax")
 BEHAVIOR_MODULE = "jax._src.numpy.error"
 
 CHECK, RAISE, CONTEXT = "set_error_if", "raise_if_error", "error_checking_context"
@@ -31,7 +33,7 @@ SET_MESH = frozenset(
 EXIT_STACK = "contextlib.ExitStack"
 ROLES = {
     f"{module}.{word}": word for module in (REAL_MODULE, BEHAVIOR_MODULE, *INVENTED_MODULES) for word in WORDS
-}
+} | {f"{module}.{word}": word for module in WRONG_HOMES for word in (CHECK, RAISE, CONTEXT)}
 
 
 def mentions_checks(code: bytes) -> bool:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ast
 
-from jaxfix.codemods.analysis.calls import invocations
+from jaxfix.codemods.analysis.calls import invocations, layer_of
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh, meshes_of
 from jaxfix.codemods.analysis.scopes import FunctionNode
-from jaxfix.codemods.analysis.values import Call, Const, Expr, Items, Lazy, Value
+from jaxfix.codemods.analysis.values import Attribute, Call, Const, Expr, External, Item, Items, Lazy, Value
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh.steps import Array
@@ -28,6 +28,7 @@ _ELEMENTWISE = frozenset(
 _SCALARS = ("allclose", "array_equal", "vdot")
 _VECTORS = ("arange", "flatten", "linspace", "ravel")
 _FROM_SHAPE = ("empty", "full", "ones", "zeros")
+_SAMPLERS = ("normal", "random", "standard_normal", "uniform")
 _CREATORS = ("arange", "array", "asarray", "eye", "linspace", *_FROM_SHAPE)
 _METHODS = _REDUCTIONS | _ELEMENTWISE | {"reshape", *_VECTORS}
 _MOVES = ("jax.device_put", "jax.reshard", "jax.sharding.reshard", "jax.lax.with_sharding_constraint")
@@ -55,11 +56,13 @@ class Arrays:
                 return _NUMBER
             case ast.BinOp(left, operator, right) | ast.Compare(left, [operator], [right]):
                 result = self._computed(expr, [self.of(expr.at(side), depth) for side in (left, right)])
-                return result._replace(rank=None) if isinstance(operator, ast.MatMult) else result
+                return (
+                    result._replace(rank=None, least_rank=0) if isinstance(operator, ast.MatMult) else result
+                )
             case ast.UnaryOp(_, operand):
                 return self._computed(expr, [self.of(expr.at(operand), depth)])
             case ast.Subscript(base):
-                return self._computed(expr, [self.of(expr.at(base), depth)])._replace(rank=None)
+                return self._computed(expr, [self.of(expr.at(base), depth)])._replace(rank=None, least_rank=0)
             case ast.List([first, *_]):
                 rank = self.of(expr.at(first), depth).rank
                 return Array(rank=None if rank is None else rank + 1)
@@ -68,6 +71,11 @@ class Arrays:
         value = self.evaluator.value(expr)
         if isinstance(value, Call) and value.site and isinstance(value.site.node, ast.Call):  # unpacked
             return self.of(value.site, depth)
+        match value:
+            case Item(Call(func), Const(0)) if layer := layer_of(self.evaluator, func):
+                # The loss of `value_and_grad`, unless it comes in a pair with something else.
+                if layer.name == "jax.value_and_grad" and "has_aux" not in layer.call.keywords:
+                    return Array("jax", 0)
         is_number = isinstance(value, Const) and isinstance(value.value, int | float)
         return _NUMBER if is_number else self.of(value)
 
@@ -87,7 +95,8 @@ class Arrays:
         homes = [operand.home for operand in operands]
         home = next((home for home in homes if home and home is not NO_MESH), None) or self._mesh_at(expr)
         home = None if home is NO_MESH and None in homes else home
-        return Array("jax", rank, home, is_guess, any(operand.is_mapped for operand in operands))
+        is_mapped = any(operand.is_mapped for operand in operands)
+        return Array("jax", rank, home, is_guess, is_mapped, max((o.least_rank for o in operands), default=0))
 
     def _call(self, expr: Expr, depth: int) -> Array:
         call = self.evaluator.call(expr)
@@ -101,8 +110,19 @@ class Arrays:
             sharding = call.argument(1, "device", "out_shardings", "shardings")
             return first._replace(
                 kind="jax",
+                least_rank=max(first.least_rank, self._spec_length(sharding)),
                 home=self._placement(expr, sharding) if sharding else first.home or self._mesh_at(expr),
             )
+        match call.func:
+            case Attribute(Call(External("numpy.random.default_rng" | "numpy.random.RandomState")), method):
+                package, word = "numpy.random", method
+        if package == "numpy.random":
+            shape = (
+                Items(call.args, open=call.open) if word in ("rand", "randn") else call.argument(None, "size")
+            )
+            return Array("numpy", self._length(shape), NO_MESH)
+        if package == "jax.random" and word in _SAMPLERS:
+            return Array("jax", self._length(call.argument(1, "shape")))
         if package.startswith(("jax.numpy", "jax.nn", "jax.lax", "numpy")):
             kind = "numpy" if package.startswith("numpy") else "jax"
             return self._library_call(expr, word, call, kind, depth)
@@ -132,20 +152,39 @@ class Arrays:
             result = result._replace(home=self._placement(expr, sharding))
         if word in _ELEMENTWISE:
             return result
-        return result._replace(rank=self._rank(word, call), rank_is_guess=False)
+        return result._replace(rank=self._rank(word, call, result), rank_is_guess=False, least_rank=0)
 
-    def _rank(self, word: str, call: Call) -> int | None:
+    def _rank(self, word: str, call: Call, operand: Array) -> int | None:
         if call.open:
             return None
         if word in _REDUCTIONS:
-            return 0 if len(call.args) == 1 and not {"axis", "keepdims"} & call.keywords.keys() else None
+            if "keepdims" in call.keywords or len(call.args) > (1 if word == "norm" else 2):
+                return None
+            axis = self.evaluator.value(call.argument(1, "axis") or Const(None))
+            if (count := self._length(axis)) and operand.rank:
+                return max(operand.rank - count, 0)
+            return 0 if axis == Const(None) else None
         if word in _FROM_SHAPE or word == "reshape":
             shape = call.args[1:] if word == "reshape" else call.args[:1]
-            value = self.evaluator.value(shape[0]) if len(shape) == 1 else Items(shape, open=not shape)
-            if isinstance(value, Items):
-                return None if value.open else len(value.items)
-            return 1 if isinstance(value, Const) else None
+            return self._length(shape[0] if len(shape) == 1 else Items(shape, open=not shape))
         return 0 if word in _SCALARS else 1 if word in _VECTORS else None
+
+    def _length(self, numbers: Lazy | None) -> int | None:
+        """How many entries a shape or an `axis` has."""
+        match numbers and self.evaluator.value(numbers):
+            case Items(items, _, False):
+                return len(items)
+            case Const(int()):
+                return 1
+        return None
+
+    def _spec_length(self, sharding: Lazy | None) -> int:
+        match sharding and self.evaluator.value(sharding):
+            case Call(External(name)) as call if name.endswith(".NamedSharding"):
+                return self._spec_length(call.argument(1, "spec"))
+            case Call(External(name), entries) if name.endswith((".P", ".PartitionSpec")):
+                return len(entries)
+        return 0
 
     def _placement(self, expr: Expr, sharding: Lazy) -> Mesh | None:
         value = self.evaluator.value(sharding)
@@ -173,8 +212,24 @@ class Arrays:
                     is_given = api.ROLES.get(value.name) == api.CONTEXT and bool(value.args or value.keywords)
                     if value.name in api.SET_MESH or is_given:
                         return self._only_mesh(value.argument(0, "mesh"))
+            if given := self._set_before(expr):
+                return self._only_mesh(given)
             expr = expr.frame.site if expr.frame else None
         return NO_MESH
+
+    def _set_before(self, expr: Expr) -> Lazy | None:
+        """The mesh of the last global call, where one block holds the expression and all such calls."""
+        module, last = expr.module, None
+        statement = module.statement(expr.node)
+        for node in module.occurrences("set_mesh"):
+            match module.statement(node):
+                case ast.Expr(ast.Call(_, [mesh])) as call if call in module.block_of(statement):
+                    last = expr.at(mesh) if call.lineno < statement.lineno else last
+                case ast.ImportFrom() | ast.With():
+                    pass
+                case _:
+                    return None
+        return last
 
 
 def _broadcast(operands: list[Array]) -> tuple[int | None, bool]:

@@ -12,6 +12,7 @@ from jaxfix.codemods.analysis.scopes import FunctionNode
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
+    Class,
     Const,
     Expr,
     External,
@@ -41,13 +42,13 @@ _UNCACHED = frozenset(
 )
 _PLAIN = frozenset(
     "named_call named_scope annotate_function staticmethod cache lru_cache contextmanager tree_map "  # noqa: SIM905
-    "tree_map_with_path tree_reduce map_with_path reduce".split()
+    "tree_map_with_path tree_reduce map_with_path reduce beartype jaxtyped typechecked override".split()
 )
 _CACHED = How.TRANSFORMED | How.TRACED
 _PLAIN_MAPS = ("builtins.map", "jax.tree.map")
 _TRACES_ONLY = (".lower", ".trace", ".eval_shape", "jax.eval_shape", "jax.make_jaxpr")
 _THREADS = {"threading.Thread": (1, "target"), "threading.Timer": (1, "function")}
-_EXITS = ("sys.exit", "builtins.exit", "builtins.quit", "builtins.SystemExit")
+_EXITS = ("sys.exit", "builtins.exit", "builtins.quit", "builtins.SystemExit", "os._exit")
 
 
 class Calls:
@@ -77,12 +78,13 @@ class Calls:
                     source = source.func.base
                 body = self._targets(expr, Call(source, call.args, call.keywords, expr, call.open))
                 return (s.Call(body, How.COMPILED),) if body else ()
+            case Class():
+                return self._targets(expr, call) + self.tracer.hidden.method(expr, "__post_init__")
         return self._targets(expr, call)
 
-    def operation(self, expr: Expr) -> Steps:
+    def operation(self, expr: Expr, operator: ast.AST) -> Steps:
         """The check that an operator makes on a JAX array."""
-        kind = expr.node.op if isinstance(expr.node, ast.BinOp) else expr.node
-        categories = self.implicit.get(type(kind).__name__)
+        categories = self.implicit.get(type(operator).__name__)
         if not categories or (result := self.arrays.of(expr)).kind not in ("jax", None):
             return ()
         return (s.Check(Place(expr.module, expr.node), result._replace(rank=None), categories),)
@@ -109,6 +111,9 @@ class Calls:
 
     def _layered(self, expr: Expr, target: Target) -> Steps:
         body = self._innermost(expr, self._as_mapped(target))
+        body += tuple(
+            step for layer in target.through for step in self.tracer.hidden.derivatives(expr, layer)
+        )
         for layer in reversed(target.through) if body else ():
             entered = None if layer.is_known else self.tracer.entries.decorator(layer, body)
             body = entered or (s.Call(body, _how(layer, expr)),)
@@ -129,7 +134,7 @@ class Calls:
         if self.logged and (callee := self._logged_callee(expr, call.func)):
             # The log shows neither transforms nor what another run calls, so the call stays opaque as well.
             return s.Opaque(place), *self.body(callee, Call(callee, site=expr, open=True))
-        return (s.Opaque(place),) if _is_opaque(call.func) else self._handed_over(expr, call)
+        return (s.Opaque(place),) if _is_opaque(call.func) else self.tracer.hidden.handed_over(expr, call)
 
     def _logged_callee(self, expr: Expr, func: Value) -> Function | None:
         callee = self.logged.get(expr.module.statement(expr.node))
@@ -138,8 +143,9 @@ class Calls:
 
     def body(self, function: Function, call: Call) -> Steps:
         node = function.node
-        if node in self._running:
-            return ()
+        if node in self._running:  # this time it may be traced
+            is_checker = node in self.tracer.hidden.checkers
+            return (s.Opaque(Place(call.site.module, call.site.node)),) if is_checker and call.site else ()
         known = self._bodies.setdefault(node, {})
         frame = self.evaluator.frame(function, call)
         key: Hashable = frame
@@ -167,17 +173,6 @@ class Calls:
             or is_mesh(value)
             or layer_of(self.evaluator, value)
         }
-
-    def _handed_over(self, expr: Expr, call: Call) -> Steps:
-        """Outside code that is given a function with a check in it may run it, at any time."""
-        if call.name.startswith(("jax.", "functools.", "builtins.")) or call.name.endswith("jit"):
-            return ()
-        given = [self.evaluator.value(argument) for argument in call.args if _may_be_function(argument)]
-        found = (target.call for value in given for target in targets(self.evaluator, Call(value, open=True)))
-        followed, self.followed = self.followed, set()  # they remain programs of their own
-        has_check = any(self.body(inner.func, inner) for inner in found if isinstance(inner.func, Function))
-        self.followed = followed
-        return (s.Opaque(Place(expr.module, expr.node)),) if has_check else ()
 
     def _in_thread(self, expr: Expr, call: Call) -> Steps | None:
         function: Lazy | None
@@ -215,8 +210,10 @@ class Calls:
 
 def _how(layer: Layer, expr: Expr) -> How:
     word = layer.name.rpartition(".")[2]
-    if layer.name in _PLAIN_MAPS or word in _PLAIN or not layer.is_known:
+    if layer.name in _PLAIN_MAPS or word in _PLAIN:
         return How.DIRECTLY
+    if not layer.is_known:
+        return How.DECORATED
     if layer.name in _TRACES_ONLY:
         is_compiled = word in ("lower", "trace") and expr.module.mentions("compile")
         return _CACHED | How.NOT_RUN | (How.COMPILED if is_compiled else How.DIRECTLY)
@@ -230,10 +227,8 @@ def _is_opaque(callee: Value) -> bool:
     match callee:
         case Unknown() | Item() | Const(None):
             return True
+        case Call(Attribute(_, "get" | "pop") | External("builtins.getattr" | "builtins.next") | Function()):
+            return True
         case Attribute(Instance()) | Attribute(_, "apply" | "apply_fn"):
             return True
     return False
-
-
-def _may_be_function(argument: Lazy) -> bool:
-    return not isinstance(argument, Expr) or isinstance(argument.node, ast.Name | ast.Attribute | ast.Lambda)

@@ -91,6 +91,8 @@ def fault_of(predicate: Array, how: How, mesh: Mesh, state: Mesh, release: Versi
         return Fault.NUMPY
     if How.TRANSFORMED not in how and predicate.is_stranded:
         return Fault.OTHER_MESH
+    if mesh.rank and predicate.least_rank > mesh.rank:
+        return Fault.RANK
     if predicate.rank is not None and (predicate.rank == 0 or mesh.rank not in (None, predicate.rank)):
         return Fault.LIKELY_RANK if predicate.rank_is_guess else Fault.RANK
     return None

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import ast
+import re
 from typing import TYPE_CHECKING
 
-from jaxfix.codemods.analysis.calls import Layer, targets
+from jaxfix.codemods.analysis.calls import Layer, targets, wrapped_functions
+from jaxfix.codemods.analysis.flow import body_of, evaluated, returns_of
 from jaxfix.codemods.analysis.meshes import Mesh, meshes_of
 from jaxfix.codemods.analysis.module import last_word
+from jaxfix.codemods.analysis.objects import lineage
 from jaxfix.codemods.analysis.references import binding_of
-from jaxfix.codemods.analysis.scopes import bindings_of, uses_of
+from jaxfix.codemods.analysis.scopes import bindings_of, scope_of, uses_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -34,6 +37,8 @@ if TYPE_CHECKING:
 With = ast.With | ast.AsyncWith
 
 _DEEPEST_MANAGER = 6
+_JAX_IMPORT = re.compile(rb"^(import|from) jax\b", re.MULTILINE)
+_SWALLOWERS = ("suppress", "raises", "assertRaises", "assertRaisesRegex")
 
 
 class Entries:
@@ -44,9 +49,7 @@ class Entries:
     def statement(self, statement: With, here: Here) -> Steps:
         body = self.tracer.block(statement.body, here)
         values = [self.evaluator.value(here.expr(item.context_expr)) for item in statement.items]
-        block = here.module.block_of(statement)
-        following = block[block.index(statement) + 1 :][:1]
-        next_raise = next((after for after in following if self.tracer.is_lone_raise(after, here)), None)
+        next_raise = self._next_raise(statement, here)
         early = self._early_context(statement, values)
         for index, item in reversed(list(enumerate(statement.items))):
             expr, value = here.expr(item.context_expr), values[index]
@@ -58,6 +61,40 @@ class Entries:
                 continue
             body = self._arguments(expr, here) + self._entered(expr, value, site, body)
         return body
+
+    def _next_raise(self, statement: With, here: Here, is_outer: bool = False) -> ast.stmt | None:
+        """The raise that runs right after a block, or after a `with` round it, and can be moved in."""
+        values = [self.evaluator.value(here.expr(item.context_expr)) for item in statement.items]
+        is_plain = all(
+            _name(value) not in ("", *api.SET_MESH) and _role(value) != api.CONTEXT for value in values
+        )
+        if is_outer and not is_plain:
+            return None
+        block, parent = here.module.block_of(statement), here.module.parent(statement)
+        if statement is block[-1]:
+            found = self._next_raise(parent, here, True) if isinstance(parent, ast.With) else None
+        else:
+            after = block[block.index(statement) + 1]
+            found = after if self.tracer.is_lone_raise(after, here) else None
+        return None if found and any(map(self._may_swallow, values)) else found
+
+    def _may_swallow(self, manager: Value) -> bool:
+        """Whether a raise that is moved into this manager's block may be caught by it."""
+        match manager:
+            case Instance():
+                method = self.evaluator.attribute(manager, "__exit__")
+                results = (
+                    r for f in wrapped_functions(self.evaluator, method) for r in returns_of(f.node) or ()
+                )
+                return any(not isinstance(r, ast.Constant) or r.value for r in results)
+            case Call(External(name) | Attribute(_, name)) if name.rpartition(".")[2] in _SWALLOWERS:
+                return True
+            case Call(func):
+                nodes = (
+                    n for f in wrapped_functions(self.evaluator, func) for n in evaluated(*body_of(f.node))
+                )
+                return any(isinstance(node, ast.Try) and swallowed_by(node) for node in nodes)
+        return False
 
     def _early_context(self, statement: With, values: list[Value]) -> tuple[int, int] | None:
         """The positions of a context and of the mesh that is entered after it, with no context after that."""
@@ -94,6 +131,10 @@ class Entries:
     def _opening(self, expr: Expr, value: Value, lasting: bool = False) -> Steps:
         """What entering one of JAX's own managers does, or one of several."""
         arms = [self._opening_one(option, lasting) for option in possibilities(value)]
+        source = self.evaluator.definition(expr)
+        if isinstance(source.node, ast.IfExp) and len(arms) == 2:
+            question, is_negated = self.tracer.variation.question(source.at(source.node.test))
+            return self.tracer.choice(arms[::-1] if is_negated else arms, question)
         return self.tracer.choice(arms, None if self.tracer.variation.varies(expr) else s.Question(value))
 
     def _opening_one(self, value: Value, lasting: bool) -> Steps:
@@ -102,7 +143,7 @@ class Entries:
         if value.name in api.SET_MESH and (given := value.argument(0, "mesh")):
             meshes = self._options(given)
             is_free = len(meshes) == 1 or self.tracer.variation.varies(given)
-            arms = [(s.SetMesh(mesh, lasting),) for mesh in meshes]
+            arms = [(s.SetMesh(mesh, lasting, meshes),) for mesh in meshes]
             return self.tracer.choice(arms, None if is_free else s.Question(meshes))
         if _role(value) == api.CONTEXT:
             return (s.NewState(),)
@@ -118,23 +159,44 @@ class Entries:
         return tuple(sorted(meshes_of(self.evaluator, mesh, self.release), key=str))
 
     def assignment(self, target: Expr, value: Expr) -> Steps:
-        """Which of its meshes a variable or an attribute holds from here on."""
-        if "mesh" not in last_word(target.node).lower() or len(stored := self._options(value)) != 1:
+        """Which of its meshes a variable or an attribute holds from here on; or one of JAX's options."""
+        match target.node:
+            case ast.Subscript(table, key) if last_word(table) == "environ":
+                return self._from_environment(target, target.at(key), value)
+        if "mesh" not in last_word(target.node).lower():
             return ()
         held = self.evaluator.value(target)
         if isinstance(target.node, ast.Name):
             bindings = bindings_of(target.module, target.node.id, target.node)
-            held = one_of(self.evaluator.bound_value(binding, target.frame) for binding in bindings)
-        meshes = self._options(held)
-        if len(meshes) == 1 or stored[0] not in meshes:
+            scope, frame = scope_of(target.module, target.node), target.frame
+            if frame and scope.owner(target.node.id) is not scope:  # a global, as other functions see it
+                frame = frame.function.closure
+            held = one_of(self.evaluator.bound_value(binding, frame) for binding in bindings)
+        meshes, stored = self._options(held), self._options(value)
+        is_settled = len(meshes) == 1 and meshes[0].identity is None
+        if is_settled or meshes == stored or not any(mesh.names or mesh.sizes for mesh in meshes + stored):
             return ()
-        return (s.Answer(s.Question(meshes), meshes.index(stored[0])),)
+        return (s.Store(meshes, stored[0] if len(stored) == 1 else None),)
+
+    def _from_environment(self, expr: Expr, key: Lazy, behavior: Lazy) -> Steps:
+        """JAX reads its environment once, when it is imported."""
+        category = str(self.evaluator.constant(key)).removeprefix(api.OPTION_PREFIX.upper()).lower()
+        if category not in api.CATEGORIES or _JAX_IMPORT.search(
+            expr.module.code, 0, expr.module.start(expr.node)
+        ):
+            return ()
+        return (s.SetBehavior(((category, self._is_on(behavior)),), lasting=True),)
 
     def _is_on(self, behavior: Lazy) -> bool:
         return bool(self.evaluator.constant(behavior) != "ignore")
 
     def _class_manager(self, expr: Expr, manager: Instance, inside: Steps, body: Steps) -> Steps:
         enter, leave = (self._method(expr, manager, name) for name in ("__enter__", "__exit__"))
+        bases = (
+            Expr(cls.module, base) for cls in lineage(self.evaluator, manager.cls) for base in cls.node.bases
+        )
+        if any(api.ROLES.get(self.evaluator.name(base)) == api.CONTEXT for base in bases):
+            enter += (s.NewState(),)
         if not enter and not leave:
             return body
         held = self.tracer.contents.of(enter + leave)
@@ -186,6 +248,8 @@ class Entries:
                 return self._left_open(expr, self.evaluator.value(manager))
             case Call(Attribute(manager, "__enter__")):
                 return self._left_open(expr, manager)
+            case Call(External("os.environ.setdefault"), (key, behavior)):
+                return self._from_environment(expr, key, behavior)
             case Call(External("jax.config.update" | "jax._src.config.update"), (option, behavior)):
                 category = str(self.evaluator.constant(option)).removeprefix(api.OPTION_PREFIX)
                 is_ours = category in api.CATEGORIES
@@ -201,6 +265,13 @@ class Entries:
         has_context = Holds.CONTEXT in self.tracer.contents.of(steps)
         mesh = meshes if len(meshes) < 2 else [s.SetMesh(Mesh(identity=manager))]
         return (*mesh, *[s.NewState()] * has_context)
+
+
+def swallowed_by(statement: ast.Try | ast.TryStar) -> frozenset[str]:
+    """The exceptions that its handlers catch without ending in a `raise`."""
+    caught = [handler.type for handler in statement.handlers if not isinstance(handler.body[-1], ast.Raise)]
+    kinds = (kind for each in caught for kind in (each.elts if isinstance(each, ast.Tuple) else [each]))
+    return frozenset(last_word(kind) if kind else "BaseException" for kind in kinds)
 
 
 def _name(value: Value) -> str:

@@ -37,6 +37,7 @@ from jaxfix.codemods.analysis.values import (
     Value,
     one_of,
 )
+from jaxfix.codemods.rules.error_context_mesh import records
 
 _MOST_PASSES = 12
 _DEEPEST = 8
@@ -79,7 +80,15 @@ class PassEvaluator(Evaluator):
             case Call(Call(External(name))) | Call(Call(Call(External(name)))) if name in _MEMOIZERS:
                 layer = layer_of(self, value.func)
                 return self.result(redirected(value, self.value(layer.function))) if layer else value
-        return value
+            case Call(External("builtins.zip"), (), site=Expr(node=ast.Call(_, [ast.Starred(rows)])) as site):
+                match self.value(site.at(rows)):
+                    case Call(Attribute(Entries(pairs, False), "items")):
+                        return Items(
+                            (Items(Const(key) for key, _ in pairs), Items(item for _, item in pairs))
+                        )
+            case Entries(_, True) if isinstance(lazy, Expr) and isinstance(lazy.node, ast.Dict):
+                return records.merged_table(self, lazy, lazy.node) or value
+        return records.looked_up(self, value) or value
 
     def _unrolled(self, expr: Expr, node: ast.ListComp | ast.GeneratorExp | ast.DictComp) -> Value | None:
         source = expr.at(node.generators[0].iter)
@@ -97,11 +106,17 @@ class PassEvaluator(Evaluator):
         return None if None in keys else Entries(entries, is_open)
 
     def attribute(self, base: Value, name: str) -> Value:
-        if isinstance(base, Const) and name == "value":  # an enum's member stands for its value
+        if isinstance(base, Const | Items) and name == "value":  # an enum's member stands for its value
             return base
-        value = super().attribute(base, name)
-        is_automatic = isinstance(base, Class) and isinstance(value, Call) and value.name == "enum.auto"
-        return Const(name.lower()) if is_automatic else value
+        if isinstance(base, records.Member):
+            return records.attribute_of_member(self, base, name)
+        value = records.field_of(self, base, name) or super().attribute(base, name)
+        if assigned := list(records.set_from_outside(self, base, name)):
+            return one_of(assigned if value == Attribute(base, name) else [value, *assigned])
+        return records.as_member(self, base, name, value) if isinstance(base, Class) else value
+
+    def item(self, base: Value, key: Value) -> Value:
+        return super().item(records.as_tuple(self, base), key)
 
     def _entered(self, manager: Value) -> Value:
         """What `with manager as target` binds."""
@@ -123,15 +138,32 @@ class PassEvaluator(Evaluator):
         module = binding.module
         for use in (use for use in uses_of(binding) if scope_of(module, use) is binding.scope):
             match module.statement(use):
-                case ast.Expr(ast.Call(ast.Attribute(owner, "append"), [item])) as statement if owner is use:
-                    loop = module.parent(statement)
-                    if isinstance(loop, ast.For):
-                        source = Expr(module, loop.iter, frame)
-                        yield from (
-                            Expr(module, item, Pass(source, each)) for each in self.passes(source) or ()
-                        )
-                    elif loop is binding.scope.node:
-                        yield Expr(module, item, frame)
+                case ast.Expr(ast.Call(ast.Attribute(owner, "append"), [item])) if owner is use:
+                    yield from self._each_time(Expr(module, item, frame), binding.scope.node)
+
+    def _each_time(self, expr: Expr, scope: ast.AST) -> list[Expr]:
+        """An expression at the top level of a scope, or once for each pass of a loop there."""
+        loop = expr.module.parent(expr.module.statement(expr.node))
+        if isinstance(loop, ast.For):
+            source = expr.at(loop.iter)
+            return [expr._replace(frame=Pass(source, each)) for each in self.passes(source) or ()]
+        return [expr] if loop is scope else []
+
+    def _filled(self, binding: Binding, frame: Frame | None, table: Entries) -> Value:
+        """An empty dict whose only changes are `table[key] = item`, under known keys in its own scope."""
+        module, entries = binding.module, dict[object, Lazy]()
+        for use in uses_of(binding):
+            match module.parent(use), module.statement(use):
+                case ast.Subscript(_, key) as target, ast.Assign([first], item) if first is target:
+                    is_local = scope_of(module, use) is binding.scope
+                    times = self._each_time(Expr(module, item, frame), binding.scope.node) if is_local else []
+                    added = {self.constant(each.at(key)): each for each in times}
+                    if not added or None in added or added.keys() & entries.keys():
+                        return table
+                    entries |= added
+                case ast.Attribute(_, method), _ if method not in ("get", "items", "keys", "values"):
+                    return table
+        return Entries(entries) if entries else table
 
     def bound_value(self, binding: Binding, frame: Frame | None = None) -> Value:
         current = frame_for(binding, frame)
@@ -143,6 +175,13 @@ class PassEvaluator(Evaluator):
             if isinstance(value, Items) and value.open and isinstance(binding.value, ast.List):
                 items = chain(value.items, self._appended(binding, current))
                 return self._once(("appended", binding, current), lambda: Items(items, "list", open=True))
+            if (
+                isinstance(value, Entries)
+                and value.open
+                and isinstance(binding.value, ast.Dict)
+                and not binding.value.keys
+            ):
+                return self._once(("filled", binding, current), lambda: self._filled(binding, current, value))
             return value
         value = current.elements[binding.value]
         for index in binding.path:
@@ -151,7 +190,7 @@ class PassEvaluator(Evaluator):
 
     def passes(self, iterable: Lazy, depth: int = _DEEPEST) -> list[Value] | None:
         """What a loop's first passes visibly bind, in order."""
-        value = self.value(iterable) if depth else None
+        value = records.as_tuple(self, self.value(iterable)) if depth else None
         match value:
             case Items(items) if items:
                 return [self.value(item) for item in items[:_MOST_PASSES]]
@@ -173,13 +212,21 @@ class PassEvaluator(Evaluator):
                 count = (min if name == "builtins.zip" else max)(map(len, filter(None, columns)), default=0)
                 rows = (Items(c[i % len(c)] if c else Unknown() for c in columns) for i in range(count))
                 return list(rows) or None
-            case Class(module, node) if any(
-                self.name(Expr(module, b)).startswith("enum.") for b in node.bases
-            ):
+            case Class(module, node) if records.is_enum(self, value):
                 table = scope_for(module, node).table
                 return [
                     self.attribute(value, name) for name in table if table[name][0].kind == "assign"
                 ] or None
+            case Call(Function(module, node) as generator):
+                frame = self.frame(generator, value)
+                yields = (each.value for each in evaluated(*body_of(node)) if isinstance(each, ast.Yield))
+                made = (
+                    time
+                    for item in yields
+                    if item
+                    for time in self._each_time(Expr(module, item, frame), node)
+                )
+                return self.passes(Items(made), depth - 1)
             case Const(str(letters)):
                 return [Const(letter) for letter in letters[:_MOST_PASSES]] or None
         return None

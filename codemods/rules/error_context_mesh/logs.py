@@ -11,12 +11,14 @@ from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Function
 from jaxfix.codemods.rules.error_context_mesh import steps as s
 from jaxfix.codemods.rules.error_context_mesh.conflicts import OTHER_DEVICES, SAME_MESH, Fault
-from jaxfix.codemods.rules.error_context_mesh.simulation import Program, Witness, simulate
-from jaxfix.codemods.rules.error_context_mesh.steps import How, Place, Site
+from jaxfix.codemods.rules.error_context_mesh.simulation import simulate
+from jaxfix.codemods.rules.error_context_mesh.steps import CallPath, How, Place, Site
 from jaxfix.codemods.rules.error_context_mesh.survey import Run
+from jaxfix.codemods.rules.error_context_mesh.worlds import Program, Witness
 
 _MESH = re.compile(r"\bAbstractMesh\(([^=]{0,400}?),? ?axis_types=[({]([^)}]{0,400})")
 _AXIS = re.compile(r"'([^']*)': (\d{1,9})")
+_UNNAMED = "ARG_SHARDING"  # how JAX names what a jitted function closes over, such as the state
 _TYPE = re.compile(r"Auto|Explicit|Manual")
 
 
@@ -54,8 +56,7 @@ def _has_frame(crash: Crash, path: str, first: int, last: int) -> bool:
     return any(frame.path == path and first <= frame.line <= last for frame in crash.frames)
 
 
-def logged_calls(project: Project, crash: Crash) -> list[tuple[Place, Function]]:
-    """The call path: each statement of the project in the log, with the function that it led to."""
+def call_path(project: Project, crash: Crash) -> CallPath:
     found: list[tuple[Place, Function]] = []
     caller: Place | None = None
     for frame in crash.frames:
@@ -65,7 +66,8 @@ def logged_calls(project: Project, crash: Crash) -> list[tuple[Place, Function]]
             if caller and (function := function_of(module, statement)):
                 found.append((caller, Function(module, function)))
             caller = Place(module, statement)
-    return found
+    failed = caller if logged_meshes(crash.message) else None
+    return CallPath(tuple(found), failed, _UNNAMED not in crash.message)
 
 
 def with_evidence(runs: list[Run], crash: Crash) -> list[Run]:
@@ -75,15 +77,31 @@ def with_evidence(runs: list[Run], crash: Crash) -> list[Run]:
     # The `with` inside a context manager is in no frame, and neither is code under no mesh.
     on_the_path: set[Site | None] = {site for site, _ in failed if site and is_on_the_path(crash, site)}
     sites = frozenset(on_the_path or (site for site, _ in failed))
+    meshes = logged_meshes(crash.message)
+    if meshes and meshes[1] is NO_MESH and None in sites:
+        sites = frozenset([None])
     in_force = [mesh for site, usage in usages if site in sites for mesh in usage.meshes]
-    fault, meshes = _logged_fault(crash.message, in_force), logged_meshes(crash.message)
+    fault = _logged_fault(crash.message, in_force)
     if not failed or not (fault or meshes):
         return runs
     witness = Witness(frozenset(use for _, use in failed), sites, fault)
     replayed = [_replayed(run, run.program._replace(witness=witness)) for run in runs]
     if fault or not meshes or any(map(shows_clash, replayed)):
         return replayed
+    if sites == {None} and (maker := _maker_of(meshes[0], runs)):  # only its site can be given a context
+        return [
+            _replayed(run, run.program._replace(steps=maker.steps + run.program.steps)) for run in replayed
+        ]
     return [_replayed(run, _after_unseen_use(run.program, meshes[0], failed[0][1])) for run in replayed]
+
+
+def _maker_of(state: Mesh, runs: list[Run]) -> Program | None:
+    """A function that uses the state under the mesh which the log names as its owner."""
+    for run in runs:
+        meshes = (mesh for site in run.sites for mesh in run.outcome.usage[site].meshes)
+        if not run.program.is_script and any(axes_differ(mesh, state) is False for mesh in meshes):
+            return run.program
+    return None
 
 
 def _logged_fault(message: str, in_force: list[Mesh]) -> Fault | None:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh
+from jaxfix.codemods.analysis.meshes import NO_MESH
 from jaxfix.codemods.rules.error_context_mesh.conflicts import OTHER_DEVICES, error_text
-from jaxfix.codemods.rules.error_context_mesh.simulation import Clash
+from jaxfix.codemods.rules.error_context_mesh.logs import logged_meshes
 from jaxfix.codemods.rules.error_context_mesh.steps import Place, Site
 from jaxfix.codemods.rules.error_context_mesh.verdicts import Plan, Remark
+from jaxfix.codemods.rules.error_context_mesh.worlds import Clash
 
 Where = Callable[[Place], str]
 
 ARGUMENT = "`error_checking_context` takes no argument (TypeError): it makes a state for the mesh in force."
+NOT_CALLED = "`error_checking_context` is a class (TypeError). Write `with error_checking_context():`."
 DECORATOR = (
     "`error_checking_context` is no decorator (TypeError). Put `with error_checking_context():` round the "
     "function's checks and its `raise_if_error()`, after the mesh is entered."
@@ -26,9 +28,9 @@ def invented(name: str) -> str:
     )
 
 
-def clash(found: Clash, logged: tuple[Mesh, Mesh] | None, where: Where) -> str:
-    state, use = logged or (found.first.mesh, found.second.mesh)
-    owner, error = found.first.site, error_text(state, use)
+def clash(found: Clash, logged: str, where: Where) -> str:
+    state, use = logged_meshes(logged) or (found.first.mesh, found.second.mesh)
+    owner, error = found.first.site, OTHER_DEVICES if OTHER_DEVICES in logged else error_text(state, use)
     at = f" at {where(owner.place)}" if owner and owner != found.second.site else ""
     here = str(use)
     if NO_MESH not in (state, use) and here == str(state):

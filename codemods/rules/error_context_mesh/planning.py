@@ -5,13 +5,15 @@ from __future__ import annotations
 import ast
 
 from jaxfix.codemods.analysis.meshes import Mesh
+from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh.conflicts import agree
-from jaxfix.codemods.rules.error_context_mesh.simulation import Changes, Clash, Outcome, Usage, simulate
+from jaxfix.codemods.rules.error_context_mesh.simulation import simulate
 from jaxfix.codemods.rules.error_context_mesh.steps import How, Site
 from jaxfix.codemods.rules.error_context_mesh.survey import Run, Survey
 from jaxfix.codemods.rules.error_context_mesh.verdicts import Plan, judge_replay, judge_sites
+from jaxfix.codemods.rules.error_context_mesh.worlds import Changes, Clash, Outcome, Usage
 
 _MOST_KEEPERS = 6
 
@@ -129,7 +131,8 @@ class _Draft:
         """Only module-level code that runs once, with traces of its own, cannot meet an old trace."""
         usage = self._usage(site)
         is_repeated = How.LOOPED in usage.entered or function_of(site.module, site.statements[0]) is not None
-        return bool(usage.cached) and (is_repeated or is_shared)
+        is_cell = site.module.path.endswith(".ipynb")  # which is run again at will
+        return bool(usage.cached) and (is_repeated or is_shared or is_cell)
 
 
 def _clears_already(site: Site) -> bool:
@@ -137,4 +140,5 @@ def _clears_already(site: Site) -> bool:
     if site.kind == "context":  # its author has thought of it, somewhere
         return "clear_cache" in site.module.text(function_of(site.module, first) or first)
     opening = first.body[0] if site.item and isinstance(first, ast.With) else None
-    return isinstance(opening, ast.Expr) and "clear_caches(" in site.module.text(opening)
+    call = opening.value if isinstance(opening, ast.Expr) else None
+    return isinstance(call, ast.Call) and last_word(call.func) == "clear_caches"

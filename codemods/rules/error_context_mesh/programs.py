@@ -15,14 +15,14 @@ from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh import steps as s
 from jaxfix.codemods.rules.error_context_mesh.evaluation import PassEvaluator
-from jaxfix.codemods.rules.error_context_mesh.simulation import Program
-from jaxfix.codemods.rules.error_context_mesh.steps import Holds, Place, Steps
+from jaxfix.codemods.rules.error_context_mesh.steps import CallPath, Holds, Place, Steps
 from jaxfix.codemods.rules.error_context_mesh.tracing import Tracer
+from jaxfix.codemods.rules.error_context_mesh.worlds import Program
 
 Start = tuple[Module, FunctionNode | None]  # None is the module's own code
 
 _WORDS = tuple(word.encode() for word in api.WORDS)
-_ON_IMPORT = (*_WORDS, b"set_mesh")
+_ON_IMPORT = (*_WORDS, b"set_mesh", api.OPTION_PREFIX.upper().encode())
 
 
 def checking_modules(project: Project, also: Module) -> list[Module]:
@@ -31,17 +31,23 @@ def checking_modules(project: Project, also: Module) -> list[Module]:
 
 
 def find_programs(
-    evaluator: PassEvaluator, modules: list[Module], release: Version, logged: list[tuple[Place, Function]]
+    evaluator: PassEvaluator, modules: list[Module], release: Version, logged: CallPath
 ) -> list[Program]:
     """`logged` holds the calls that a log shows, which the source may not."""
-    has_behavior = any(api.BEHAVIOR.encode() in module.code for module in modules)
+    has_behavior = logged.failed or any(api.BEHAVIOR.encode() in module.code.lower() for module in modules)
     tracer = Tracer(evaluator, release)
     tracer.calls.implicit = (
         api.implicit_checks() if has_behavior and release >= api.IMPLICIT_CHECKS_SINCE else {}
     )
-    tracer.calls.logged = {caller.node: callee for caller, callee in logged}
+    tracer.calls.logged = {caller.node: callee for caller, callee in logged.calls}
+    tracer.hidden.logged = logged
     uses = [Place(*use[:2]) for module in modules for use in uses_of_names(evaluator, module, api.ROLES)]
-    starts = _users(evaluator, uses + [caller for caller, _ in logged])
+    starts = _users(
+        evaluator, uses + [caller for caller, _ in logged.calls] + list(filter(None, [logged.failed]))
+    )
+    for module, function in starts:
+        if function:
+            tracer.hidden.note(module, function)
     imports = _Imports(tracer, {module.path for module, function in starts if function is None})
     traced: dict[Start, list[Steps]] = {}
     called: set[FunctionNode] = set()
@@ -58,8 +64,9 @@ def find_programs(
             ]
         called |= tracer.calls.followed - {function}  # recursion does not make it a callee
         tracer.calls.followed.clear()
+    switch = s.SetBehavior(tuple((category, True) for category in tracer.hidden.switched_on), lasting=True)
     return [
-        Program(steps, release, is_script=start[1] is None)
+        Program((switch, *steps), release, is_script=start[1] is None)
         for start in sorted(traced, key=_position)
         for steps in traced[start]
         if start[1] not in called and tracer.contents.of(steps) != Holds.NOTHING

@@ -98,11 +98,17 @@ class Rewriter:
 
         from jaxfix.codemods.editing.cst import Slice
 
+        class KeepBlank(cst.CSTTransformer):
+            def leave_EmptyLine(
+                self, original_node: cst.EmptyLine, updated_node: cst.EmptyLine
+            ) -> cst.EmptyLine:
+                return updated_node if updated_node.comment else updated_node.with_changes(indent=False)
+
         module, first = site.module, site.statements[0]
         piece = Slice(module, first, site.statements[-1])
         clearing = [cst.parse_statement(self._clearing(module, first))] if site in self.plan.clearings else []
         entry = cst.WithItem(cst.parse_expression(f"{self._context_name(module, first)}()"))
-        block = cst.With([entry], piece.indented([*clearing, *piece.statements]))
+        block = cst.With([entry], piece.indented([*clearing, *piece.transformed(KeepBlank())]))
         self.builder.replace_span(module, piece.start, piece.end, piece.render([block]))
 
     def _clearing(self, module: Module, at: ast.AST) -> str:

@@ -3,125 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh, axes_differ
-from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.analysis.meshes import NO_MESH, axes_differ
 from jaxfix.codemods.rules.error_context_mesh import steps as s
 from jaxfix.codemods.rules.error_context_mesh.conflicts import Fault, conflict, fault_of
-from jaxfix.codemods.rules.error_context_mesh.steps import How, Place, Site, Steps
+from jaxfix.codemods.rules.error_context_mesh.steps import How, Place, Steps
+from jaxfix.codemods.rules.error_context_mesh.worlds import (
+    UNSEEN,
+    Changes,
+    Clash,
+    Outcome,
+    Program,
+    Restore,
+    State,
+    Usage,
+    Visit,
+    World,
+    answer_to,
+    restored,
+    resumed,
+    without_idle_answers,
+)
 
 _MOST_WORLDS = 48
 _FEW_WORLDS = 8
-UNSEEN = "unseen"  # stands for any cached check inside `jax.numpy` or an unknown callable
-
-
-class Visit(NamedTuple):
-    """A site under one mesh. Code under no mesh has no site."""
-
-    site: Site | None
-    mesh: Mesh
-
-
-class State(NamedTuple):
-    """One error state: who made it, and where the errors that wait in it come from."""
-
-    owner: Visit | None = None
-    pending: frozenset[Place] = frozenset()  # a site, or one check for all the code outside any
-    maybe_pending: Place | None = None
-
-
-class Restore(NamedTuple):
-    """What the innermost `with` puts back."""
-
-    visit: Visit | None = None
-    categories: frozenset[str] | None = None
-    depth: int | None = None
-
-
-class World(NamedTuple):
-    """Where one path through the program stands."""
-
-    mesh: Mesh = NO_MESH
-    site: Site | None = None
-    states: tuple[State, ...] = (State(),)
-    categories: frozenset[str] = frozenset()
-    answers: frozenset[tuple[s.Question, int]] = frozenset()
-    restore: Restore = Restore()
-    leaving: str = ""
-    leaving_later: str = ""  # how the block at a manager's `yield` was left
-    ended: frozenset[Visit] = frozenset()  # new contexts whose traces are still cached
-    is_inherited: bool = False  # a caller that is not visible may have set a mesh
-    lasting: bool = False  # whether a global call has set a mesh
-
-    def with_state(self, state: State) -> World:
-        return self._replace(states=(*self.states[:-1], state))
-
-
-class Clash(NamedTuple):
-    first: Visit
-    second: Visit
-
-
-@dataclass
-class Usage:
-    """Everything that was seen of one site."""
-
-    meshes: dict[Mesh, None] = field(default_factory=dict)
-    uses: dict[Place, None] = field(default_factory=dict)
-    cached: set[Hashable] = field(default_factory=set)  # the checks it reaches through a cached trace
-    entered: How = How.DIRECTLY
-    checked: How = How.DIRECTLY
-    outer: set[Site] = field(default_factory=set)  # the sites that it runs inside
-    is_on_default: bool = False
-
-    def absorb(self, other: Usage) -> None:
-        self.meshes |= other.meshes
-        self.uses |= other.uses
-        self.cached |= other.cached
-        self.entered |= other.entered
-        self.checked |= other.checked
-        self.outer |= other.outer
-        self.is_on_default |= other.is_on_default
-
-
-@dataclass
-class Outcome:
-    usage: dict[Site | None, Usage] = field(default_factory=dict)
-    clashes: dict[Clash, Place] = field(default_factory=dict)
-    doubts: dict[Clash, Place] = field(default_factory=dict)  # not known to differ, nor to agree
-    faults: dict[Place, tuple[Fault, Site | None]] = field(default_factory=dict)
-    discarding: dict[Site, None] = field(default_factory=dict)  # contexts that end with an error pending
-    maybe_discarding: dict[Site, Place] = field(default_factory=dict)
-    unraised: dict[Place, None] = field(default_factory=dict)
-    stale: dict[Place, None] = field(default_factory=dict)  # checks that write to a state which has ended
-    assumed: dict[Place, None] = field(default_factory=dict)  # checks that need a mesh from the caller
-    changes_mesh: set[Site] = field(default_factory=set)  # contexts given a mesh that is not in force
-    is_complete: bool = True
-
-
-class Witness(NamedTuple):
-    """From a log: these uses failed in these sites, whatever the source leaves open."""
-
-    places: frozenset[Place] = frozenset()
-    sites: frozenset[Site | None] = frozenset()
-    fault: Fault | None = None
-
-
-class Program(NamedTuple):
-    """One visible path through the project: a script, or a function that nothing visibly calls."""
-
-    steps: Steps
-    release: Version
-    is_script: bool = False
-    witness: Witness = Witness()
-
-
-class Changes(NamedTuple):
-    wrapped: dict[Site, None]  # these get a context,
-    moved: set[Site]  # these also the raise that follows them,
-    cleared: dict[Site, None] | None = None  # and these start with `jax.clear_caches()`, once that is chosen
+_CATCH_ALL = frozenset({"BaseException", "Exception"})
 
 
 def simulate(program: Program, changes: Changes | None = None) -> Outcome:
@@ -138,7 +44,7 @@ class _Player:
         self._played: dict[tuple[int, World, How], list[World]] = {}
 
     def finish(self, worlds: list[World]) -> None:
-        for world in worlds:
+        for world in (world for world in worlds if world.leaving != "raise"):
             self.outcome.unraised |= dict.fromkeys(sorted(world.states[0].pending, key=lambda p: p.order))
 
     def play(self, steps: Steps, worlds: list[World], how: How) -> list[World]:
@@ -150,7 +56,7 @@ class _Player:
     def _merged(self, worlds: Iterable[World]) -> list[World]:
         distinct = list(dict.fromkeys(worlds))
         if len(distinct) > _FEW_WORLDS:
-            distinct = _without_idle_answers(distinct)
+            distinct = without_idle_answers(distinct)
         if len(distinct) > _MOST_WORLDS:
             self.outcome.is_complete = False
         return distinct[:_MOST_WORLDS]
@@ -163,7 +69,8 @@ class _Player:
                 return [self._raise(step.place, world, how)]
             case s.Opaque():
                 return [self._opaque(step.place, world)]
-            case s.SetMesh(mesh, lasting):
+            case s.SetMesh(mesh, lasting, options):
+                mesh = dict(world.stored).get(options) or mesh
                 if not lasting and world.restore.visit is None:
                     world = world._replace(
                         restore=world.restore._replace(visit=Visit(world.site, world.mesh))
@@ -180,30 +87,40 @@ class _Player:
                 depth = world.restore.depth or len(world.states)
                 states = (*world.states[:depth], State(Visit(None, world.mesh)))
                 return [world._replace(states=states, restore=world.restore._replace(depth=depth))]
-            case s.Exit(kind):
-                return [] if kind == "raise" else [world._replace(leaving=kind)]
+            case s.Exit(kind, exception):
+                is_fatal = kind == "raise" and How.GUARDED not in how
+                return [] if is_fatal else [world._replace(leaving=kind, exception=exception)]
+            case s.Catch():
+                return self._catch(step, world, how)
             case s.Manager(body):
                 inside = self.play(body, [world._replace(leaving_later="")], how)
                 return [
-                    w._replace(leaving=w.leaving_later, leaving_later=world.leaving_later) for w in inside
+                    w._replace(
+                        leaving="raise" if w.leaving == "raise" else w.leaving_later,
+                        leaving_later=world.leaving_later,
+                    )
+                    for w in inside
                 ]
             case s.Yield(body):
                 return [
-                    w._replace(leaving="", leaving_later=w.leaving) for w in self.play(body, [world], how)
+                    w if w.leaving == "raise" else w._replace(leaving="", leaving_later=w.leaving)
+                    for w in self.play(body, [world], how)
                 ]
             case s.Scope(body):
                 inside = self.play(body, [world._replace(restore=Restore())], how)
-                return [_restored(each)._replace(restore=world.restore) for each in inside]
+                return [restored(each)._replace(restore=world.restore) for each in inside]
             case s.Region():
                 return self._region(step, world, how)
             case s.Call():
                 return self._call(step, world, how | step.how)
-            case s.Answer(question, arm):
-                return [world._replace(answers=frozenset((dict(world.answers) | {question: arm}).items()))]
+            case s.Store(options, held):
+                return [world._replace(stored=frozenset((dict(world.stored) | {options: held}).items()))]
             case s.Choice():
                 return self._choice(step, world, how)
             case s.Loop():
-                return self._loop(step, world, how | How.LOOPED)
+                passed = self._loop(step, world, how | How.LOOPED)
+                broken = resumed([each for each in passed if each.leaving], "break")
+                return self.play(step.orelse, [each for each in passed if not each.leaving], how) + broken
             case s.Finally(body, final):
                 return [
                     last._replace(leaving=last.leaving or left.leaving)
@@ -211,13 +128,23 @@ class _Player:
                     for last in self.play(final, [left._replace(leaving="")], how)
                 ]
 
+    def _catch(self, catch: s.Catch, world: World, how: How) -> list[World]:
+        worlds = []
+        for each in self.play(catch.body, [world], how | How.GUARDED):
+            if each.leaving == "raise" and catch.exceptions & {each.exception, *_CATCH_ALL}:
+                if each.interrupted:
+                    self.outcome.interrupted[each.interrupted] = None
+            elif each.leaving != "raise" or How.GUARDED in how:
+                worlds.append(each)
+        return worlds
+
     def _check(self, check: s.Check, world: World, how: How) -> World:
         place, predicate, state = check.place, check.predicate, world.states[-1]
         is_array = predicate.kind == "jax" or How.TRACED in how
         if check.categories and not (check.categories & world.categories and is_array):
             return world
         self._usage(world, place).checked |= how
-        if check.categories or How.TRACED in how:
+        if check.categories or how & (How.TRACED | How.DECORATED):
             self._cache(world, UNSEEN if check.categories else place, place)
         owner = state.owner or Visit(world.site, world.mesh)
         if world.is_inherited and predicate.home and predicate.home is not NO_MESH:
@@ -285,7 +212,7 @@ class _Player:
             record.setdefault(Clash(first, second), place)
 
     def _region(self, region: s.Region, world: World, how: How) -> list[World]:
-        site = region.site
+        site, how = region.site, how & ~How.DECORATED
         if region.mesh and region.mesh != world.mesh:
             self.outcome.changes_mesh.add(site)
             return self._step(s.Scope((s.SetMesh(region.mesh), region)), world, how)
@@ -308,7 +235,9 @@ class _Player:
 
     def _leave_context(self, visit: Visit, world: World, depth: int) -> World:
         site, state = visit.site, world.states[depth] if depth < len(world.states) else State()
-        if site and (world.leaving or site.next_raise not in self.moved_raises):
+        if world.leaving == "raise":
+            world = world._replace(interrupted=site) if state.pending else world
+        elif site and (world.leaving or site.next_raise not in self.moved_raises):
             if state.pending:
                 self.outcome.discarding[site] = None
             if state.maybe_pending:
@@ -330,11 +259,11 @@ class _Player:
     def _once(self, body: Steps, world: World, how: How, ends_at: str) -> list[World]:
         key = id(body), world, how
         if key not in self._played:
-            self._played[key] = _resumed(self.play(body, [world], how), ends_at)
+            self._played[key] = resumed(self.play(body, [world], how), ends_at)
         return self._played[key]
 
     def _choice(self, choice: s.Choice, world: World, how: How) -> list[World]:
-        answer = _answer(choice.question, dict(world.answers)) if choice.question else None
+        answer = answer_to(choice.question, dict(world.answers)) if choice.question else None
         if answer is not None:
             return self.play(choice.arms[answer], [world], how)
         worlds = []
@@ -347,41 +276,12 @@ class _Player:
         if not loop.repeats:
             worlds = [world]
             for body in loop.passes:
-                worlds = _resumed(self.play(body, worlds, how), "continue")
-            return _resumed(worlds, "break")
+                worlds = resumed(self.play(body, worlds, how), "continue")
+            return worlds
         seen, pending = {world: None}, [world]
         while pending and len(seen) <= _MOST_WORLDS:
             start = pending.pop()
             fresh = [each for each in self._once(loop.passes[0], start, how, "continue") if each not in seen]
             seen |= dict.fromkeys(fresh)
             pending += [each for each in fresh if not each.leaving]
-        return _resumed(list(seen), "break")
-
-
-def _resumed(worlds: list[World], after: str) -> list[World]:
-    return list(dict.fromkeys(w._replace(leaving="") if w.leaving == after else w for w in worlds))
-
-
-def _restored(world: World) -> World:
-    visit, categories, depth = world.restore
-    if visit:
-        world = world._replace(site=visit.site, mesh=visit.mesh)
-    if categories is not None:
-        world = world._replace(categories=categories)
-    return world._replace(states=world.states[:depth])
-
-
-def _answer(question: s.Question, answers: dict[s.Question, int]) -> int | None:
-    if question in answers or question.equals is None:
-        return answers.get(question)
-    others = (asked for asked, arm in answers.items() if arm == 0 and asked.equals is not None)
-    return 1 if any(asked.subject == question.subject for asked in others) else None
-
-
-def _without_idle_answers(worlds: list[World]) -> list[World]:
-    """Join the paths that differ only in their answers, keeping the answers they agree on."""
-    joined: dict[World, frozenset[tuple[s.Question, int]]] = {}
-    for world in worlds:
-        bare = world._replace(answers=frozenset())
-        joined[bare] = joined.get(bare, world.answers) & world.answers
-    return [world._replace(answers=answers) for world, answers in joined.items()]
+        return list(seen)

@@ -14,13 +14,13 @@ from jaxfix.codemods.rules.error_context_mesh import api
 
 _PACKAGE, _, _WORD = api.REAL_MODULE.rpartition(".")
 _MEMBERS = (api.CHECK, api.RAISE, api.CONTEXT, "JaxValueError", "wrap_for_export", "unwrap_from_import", "*")
+_INVENTED = {*api.INVENTED_MODULES, *(f"{home}.{word}" for home in api.WRONG_HOMES for word in _MEMBERS[:4])}
 
 
 def invented_spellings(evaluator: Evaluator, module: Module) -> list[ast.AST]:
-    """The imports and attributes that name such a module."""
-    return [
-        node for node in module.occurrences(_WORD) if spelled(evaluator, module, node) in api.INVENTED_MODULES
-    ]
+    """The imports and attributes that name such a module, or look for its functions in another."""
+    nodes = (node for word in (_WORD, *_MEMBERS[:4]) for node in module.occurrences(word))
+    return [node for node in dict.fromkeys(nodes) if spelled(evaluator, module, node) in _INVENTED]
 
 
 def spelled(evaluator: Evaluator, module: Module, node: ast.AST) -> str:
@@ -39,6 +39,10 @@ def spelled(evaluator: Evaluator, module: Module, node: ast.AST) -> str:
 
 def mend(builder: FixBuilder, module: Module, node: ast.AST) -> None:
     parent = module.parent(node)
+    if isinstance(node, ast.Attribute) and node.attr != _WORD:
+        return builder.rename(module, node, f"{api.REAL_MODULE}.{node.attr}")
+    if isinstance(node, ast.alias) and node.name in _MEMBERS:
+        return builder.move_import(module, node, api.REAL_MODULE, node.name)
     members = [alias.name for alias in node.names] if isinstance(node, ast.ImportFrom) else []
     members += [parent.attr] if isinstance(parent, ast.Attribute) else []
     if missing := [member for member in members if member not in _MEMBERS]:

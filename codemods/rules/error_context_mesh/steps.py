@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from jaxfix.codemods.analysis.meshes import Mesh
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.values import Function
 
 SiteKind = Literal["mesh", "context", "context with argument"]
 
@@ -27,6 +28,16 @@ class Place(NamedTuple):
         return self.module.path, self.module.start(self.node)
 
 
+class CallPath(NamedTuple):
+    """What the frames of a log show."""
+
+    calls: tuple[
+        tuple[Place, Function], ...
+    ] = ()  # each statement of the project, and the function it led to
+    failed: Place | None = None  # the last one
+    is_certain: bool = False  # whether the message can only be about the error state
+
+
 class How(Flag):
     """The way in which a piece of code comes to run."""
 
@@ -37,6 +48,8 @@ class How(Flag):
     NOT_RUN = auto()  # traced only: `lower`, `eval_shape`
     COMPILED = auto()  # ahead of time
     SHARD_MAPPED = auto()
+    DECORATED = auto()  # by outside code, which may cache a trace
+    GUARDED = auto()  # inside a `try` that may swallow an exception
 
 
 @dataclass(frozen=True)
@@ -63,6 +76,7 @@ class Array(NamedTuple):
     home: Mesh | None = None
     rank_is_guess: bool = False
     is_mapped: bool = False
+    least_rank: int = 0  # a partition spec has no more entries than its array has dimensions
     is_stranded: bool = False  # made under no mesh, and checked inside a `with` that enters one
 
 
@@ -93,6 +107,15 @@ class SetMesh:
 
     mesh: Mesh
     lasting: bool = False
+    options: tuple[Mesh, ...] = ()  # all that its argument may be, which a `Store` may have settled
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """From here on, the variable that may hold these options holds this mesh; None if that is not known."""
+
+    options: tuple[Mesh, ...]
+    mesh: Mesh | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +134,7 @@ class NewState:
 @dataclass(frozen=True, eq=False)
 class Exit:
     kind: Literal["return", "break", "continue", "raise"]
+    exception: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,23 +173,15 @@ class Call:
 
 
 class Question(NamedTuple):
-    """With `equals`, whether the subject is that constant: the first arm is yes and the second no."""
+    """With `among`, whether the subject is one of those constants: the first arm is yes and the second no."""
 
     subject: Hashable
-    equals: Hashable = None
-
-
-@dataclass(frozen=True, eq=False)
-class Answer:
-    """From here on, choices with this question take this arm."""
-
-    question: Question
-    arm: int
+    among: frozenset[Hashable] | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """One of several arms. Choices with the same `question` get the same answer, until an `Answer`."""
+    """One of several arms. Choices with the same `question` get the same answer."""
 
     arms: tuple[Steps, ...]
     question: Question | None = None
@@ -177,6 +193,15 @@ class Loop:
 
     passes: tuple[Steps, ...]
     repeats: bool
+    orelse: Steps = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Catch:
+    """The body of a `try` whose handlers swallow these exceptions."""
+
+    body: Steps
+    exceptions: frozenset[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,17 +214,19 @@ class Finally:
 
 Step = (
     Check | Raise | Opaque | SetMesh | SetBehavior | NewState | Exit
-    | Scope | Region | Manager | Yield | Call | Answer | Choice | Loop | Finally
+    | Scope | Region | Manager | Yield | Call | Store | Choice | Loop | Catch | Finally
 )  # fmt: skip
 Steps = tuple[Step, ...]
 
 
 def parts(step: Step) -> tuple[Steps, ...]:
     match step:
-        case Scope(body) | Region(_, body) | Manager(body) | Yield(body) | Call(body):
+        case Scope(body) | Region(_, body) | Manager(body) | Yield(body) | Call(body) | Catch(body):
             return (body,)
-        case Choice(bodies) | Loop(bodies):
+        case Choice(bodies):
             return bodies
+        case Loop(bodies, _, orelse):
+            return *bodies, orelse
         case Finally(body, final):
             return body, final
     return ()
@@ -210,6 +237,7 @@ class Holds(Flag):
 
     NOTHING = 0
     USE = auto()  # a check or a raise under the mesh that is in force at their start
+    CHECK = auto()
     RAISE = auto()
     MESH = auto()
     SWITCH = auto()  # a mesh that is still in force at their end
@@ -218,10 +246,10 @@ class Holds(Flag):
 
 
 _HELD = {
-    Check: Holds.USE,
+    Check: Holds.USE | Holds.CHECK,
     Raise: Holds.USE | Holds.RAISE,
     SetMesh: Holds.MESH | Holds.SWITCH,
-    **dict.fromkeys((Opaque, SetBehavior, Region, Yield, Answer), Holds.OTHER),
+    **dict.fromkeys((Opaque, SetBehavior, Region, Yield, Store), Holds.OTHER),
     NewState: Holds.CONTEXT,
 }
 

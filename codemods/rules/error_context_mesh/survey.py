@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.meshes import Mesh, axes_differ
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.rules.error_context_mesh.simulation import UNSEEN, Outcome, Program, Usage
 from jaxfix.codemods.rules.error_context_mesh.steps import Site
+from jaxfix.codemods.rules.error_context_mesh.worlds import UNSEEN, Outcome, Program, Usage
 
 
 class Run(NamedTuple):

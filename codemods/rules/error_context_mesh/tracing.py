@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.calls import invocations
+from jaxfix.codemods.analysis.flow import body_of, calls_in
 from jaxfix.codemods.analysis.folding import truth
-from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.scopes import Comprehension, FunctionNode
 from jaxfix.codemods.analysis.values import Const, Expr, Frame, Items, Value
 from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh import steps as s
 from jaxfix.codemods.rules.error_context_mesh.calling import Calls
-from jaxfix.codemods.rules.error_context_mesh.entering import Entries
+from jaxfix.codemods.rules.error_context_mesh.entering import Entries, swallowed_by
 from jaxfix.codemods.rules.error_context_mesh.evaluation import Pass, PassEvaluator
+from jaxfix.codemods.rules.error_context_mesh.hidden import HiddenCalls
 from jaxfix.codemods.rules.error_context_mesh.steps import Holds, Place, Site, Steps
 from jaxfix.codemods.rules.error_context_mesh.variation import Variation
 
 _MOST_UNROLLED = 40  # times that one loop is unrolled, so that nested loops stay cheap
 _DEEPEST = 240  # blocks, expressions and calls inside one another
+_INDIFFERENT = (api.RAISE, "block_until_ready", "effects_barrier", "print", "debug", "info", "warning")
 
 
 class Here(NamedTuple):
@@ -39,6 +45,7 @@ class Tracer:
         self.variation = Variation(evaluator)
         self.contents = s.Contents()
         self.calls = Calls(self, release)
+        self.hidden = HiddenCalls(self)
         self.entries = Entries(self, release)
         self._unrolled: dict[ast.AST, int] = {}
         self._depth = 0
@@ -55,19 +62,32 @@ class Tracer:
 
     def block(self, statements: Sequence[ast.stmt], here: Here) -> Steps:
         traced = [self._guarded(self._statement, statement, here) for statement in statements]
+        traced = [self.hidden.shown_by_log(*pair) + pair[1] for pair in zip(statements, traced, strict=True)]
         for index, (earlier, statement) in enumerate(pairwise(statements), 1):
             if isinstance(earlier, ast.With) and self.is_lone_raise(statement, here):
                 traced[index] = (s.Raise(Place(here.module, statement)),)
         return self._with_regions(here.module, statements, traced)
 
     def is_lone_raise(self, statement: ast.stmt, here: Here) -> bool:
-        """`raise_if_error()`, or a call of a helper that has nothing else to do with errors or meshes."""
+        """`raise_if_error()`, or a call of a helper that does nothing else which a mesh could affect."""
         if not isinstance(statement, ast.Expr) or not isinstance(statement.value, ast.Call):
             return False
         steps = self.expression(statement.value, here)
         while len(steps) == 1 and isinstance(steps[0], s.Call) and not steps[0].how:
             steps = tuple(step for step in steps[0].body if not isinstance(step, s.Exit))
-        return len(steps) == 1 and isinstance(steps[0], s.Raise)
+        return len(steps) == 1 and isinstance(steps[0], s.Raise) and self._is_idle(here.expr(statement.value))
+
+    def _is_idle(self, call: Expr, depth: int = 4) -> bool:
+        found = invocations(self.evaluator, call) if depth else []
+        inner = (
+            Expr(each.function.module, node, each.frame)
+            for each in found
+            for node in calls_in(*body_of(each.function.node))
+        )
+        if found:
+            return all(self._is_idle(each, depth - 1) for each in inner)
+        callee = self.evaluator.call(call)
+        return (getattr(callee.func, "name", "")).rpartition(".")[2] in _INDIFFERENT
 
     def _with_regions(self, module: Module, statements: Sequence[ast.stmt], traced: list[Steps]) -> Steps:
         """Make a site of what follows a global `set_mesh`, from its first use to the last before the next."""
@@ -98,27 +118,30 @@ class Tracer:
                     test, here, lambda: self.block(body, here), lambda: self.block(orelse, here)
                 )
             case ast.For(_, iterable, body, orelse) | ast.AsyncFor(_, iterable, body, orelse):
-                loop = self._loop(iterable, here, lambda inner: self.block(body, inner))
-                return loop + self.block(orelse, here)
+                return self._loop(
+                    iterable, here, lambda inner: self.block(body, inner), self.block(orelse, here)
+                )
             case ast.While(test, body, orelse):
                 steps = self.expression(test, here) + self.block(body, here)
                 is_endless = truth(self.evaluator.value(here.expr(test))) is True
-                return self._repeated(steps, is_certain=is_endless) + self.block(orelse, here)
+                return _repeated(steps, is_endless, self.block(orelse, here))
             case ast.Try() | ast.TryStar():
                 return self._attempt(statement, here)
             case ast.Match(subject):
                 return self.expression(subject, here) + self._cases(statement, here)
             case ast.Return(value):
                 return (*(self.expression(value, here) if value else ()), s.Exit("return"))
-            case ast.Raise():
-                return (s.Exit("raise"),)
+            case ast.Raise(error):
+                return (s.Exit("raise", last_word(getattr(error, "func", error)) if error else ""),)
             case ast.Break() | ast.Continue():
                 return (s.Exit("break" if isinstance(statement, ast.Break) else "continue"),)
             case ast.Assign([target, *_], value) | ast.AnnAssign(target, _, ast.expr() as value):
                 return self.expression(value, here) + self.entries.assignment(
                     here.expr(target), here.expr(value)
                 )
-            case ast.Expr(value) | ast.AugAssign(_, _, value) | ast.Assert(value):
+            case ast.AugAssign(target, operator, value):
+                return self.expression(value, here) + self.calls.operation(here.expr(target), operator)
+            case ast.Expr(value) | ast.Assert(value):
                 return self.expression(value, here)
         return ()
 
@@ -145,7 +168,8 @@ class Tracer:
         return value == wanted if isinstance(value, Const) and isinstance(wanted, Const) else None
 
     def _attempt(self, statement: ast.Try | ast.TryStar, here: Here) -> Steps:
-        body = self.block(statement.body, here)
+        body, swallowed = self.block(statement.body, here), swallowed_by(statement)
+        body = (s.Catch(body, swallowed),) if swallowed and self.contents.of(body) else body
         handlers = [self.block(handler.body, here) for handler in statement.handlers]
         # A handler runs after some of the body; all of it is the path that shows the most.
         arms = [
@@ -157,6 +181,11 @@ class Tracer:
         return (s.Finally(steps, final),) if final else steps
 
     def _branch(self, test: ast.expr, here: Here, yes: Callable[[], Steps], no: Callable[[], Steps]) -> Steps:
+        match test:
+            case ast.UnaryOp(ast.Not(), operand):
+                return self._branch(operand, here, no, yes)
+            case ast.BoolOp(operator, operands):
+                return self._all_or_any(operands, isinstance(operator, ast.And), here, cache(yes), cache(no))
         first = self.expression(test, here)
         if isinstance(test, ast.Compare) and isinstance(test.left, ast.Name) and test.left.id == "__name__":
             return yes() if here.is_script == isinstance(test.ops[0], ast.Eq) else no()
@@ -169,28 +198,42 @@ class Tracer:
         question, is_negated = self.variation.question(here.expr(test))
         return first + self.choice(arms[::-1] if is_negated else arms, question)
 
+    def _all_or_any(
+        self,
+        tests: Sequence[ast.expr],
+        is_all: bool,
+        here: Here,
+        yes: Callable[[], Steps],
+        no: Callable[[], Steps],
+    ) -> Steps:
+        def rest() -> Steps:
+            return self._all_or_any(tests[1:], is_all, here, yes, no)
+
+        if not tests:
+            return yes() if is_all else no()
+        return self._branch(tests[0], here, *((rest, no) if is_all else (yes, rest)))
+
     def choice(self, arms: Sequence[Steps], question: s.Question | None) -> Steps:
         if len(arms) == 1:
             return arms[0]
         return (s.Choice(tuple(arms), question),) if any(arms) else ()
 
-    def _loop(self, iterable: ast.expr, here: Here, trace: Callable[[Here], Steps]) -> Steps:
-        first, body = self.expression(iterable, here), trace(here)
-        if not self.contents.of(body):
-            return first + self._repeated(body, is_certain=False)
+    def _loop(
+        self, iterable: ast.expr, here: Here, trace: Callable[[Here], Steps], orelse: Steps = ()
+    ) -> Steps:
         source = here.expr(iterable)
+        first = self.expression(iterable, here)
+        first += self.hidden.method(source, "__iter__")
+        body = self.hidden.method(source, "__next__") + trace(here)
+        if not self.contents.of(body):
+            return first + _repeated(body, False, orelse)
         elements = self.evaluator.passes(source)
         count = self._unrolled[iterable] = self._unrolled.get(iterable, 0) + 1
         if not elements or count > _MOST_UNROLLED or Holds.MESH not in self.contents.of(body):
             value = self.evaluator.value(source)
-            return first + self._repeated(body, is_certain=isinstance(value, Items) and bool(value.items))
+            return first + _repeated(body, isinstance(value, Items) and bool(value.items), orelse)
         passes = (trace(here._replace(frame=Pass(source, element))) for element in elements)
-        return (*first, s.Loop(tuple(passes), repeats=False))
-
-    def _repeated(self, body: Steps, is_certain: bool) -> Steps:
-        if not body:
-            return ()
-        return (s.Loop((body,) * (2 if is_certain else 1), repeats=not is_certain),)
+        return (*first, s.Loop(tuple(passes), False, orelse))
 
     def expression(self, node: ast.expr, here: Here) -> Steps:
         if isinstance(node, ast.Name | ast.Constant | FunctionNode):
@@ -213,15 +256,31 @@ class Tracer:
         if isinstance(node, ast.Call):
             return steps + self.calls.call(here.expr(node))
         if isinstance(node, ast.Yield):
+            if (
+                here.frame
+                and not here.yielded
+                and not getattr(here.frame.function.node, "decorator_list", ())
+            ):
+                return (*steps, s.Choice(((), (s.Exit("return"),))))  # its consumer may stop here
             return steps + here.yielded
-        return steps + self.calls.operation(here.expr(node))
+        if isinstance(node, ast.Attribute):
+            return steps + self.hidden.method(here.expr(node.value), node.attr)
+        if isinstance(node, ast.Subscript):
+            steps += self.hidden.method(here.expr(node.value), "__getitem__")
+        return steps + self.calls.operation(here.expr(node), node.op if isinstance(node, ast.BinOp) else node)
 
     def _comprehension(self, node: Comprehension, loops: list[ast.comprehension], here: Here) -> Steps:
         if loops:
             return self._loop(loops[0].iter, here, lambda inner: self._comprehension(node, loops[1:], inner))
         made = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
         tests = [test for loop in node.generators for test in loop.ifs]
-        return _joined([self.expression(part, here) for part in tests + made])
+        return self._all_or_any(
+            tests, True, here, lambda: _joined([self.expression(part, here) for part in made]), tuple
+        )
+
+
+def _repeated(body: Steps, is_certain: bool, orelse: Steps) -> Steps:
+    return (s.Loop((body,) * (2 if is_certain else 1), not is_certain, orelse),) if body else orelse
 
 
 def _joined(pieces: Sequence[Steps]) -> Steps:

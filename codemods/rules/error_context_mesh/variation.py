@@ -12,6 +12,7 @@ from jaxfix.codemods.analysis.values import (
     Const,
     Expr,
     Item,
+    Items,
     Lazy,
     OneOf,
     Operation,
@@ -20,6 +21,9 @@ from jaxfix.codemods.analysis.values import (
 from jaxfix.codemods.rules.error_context_mesh.steps import Question
 
 _DEEPEST = 8
+_OPPOSITES: dict[type[ast.AST], type[ast.AST]] = {
+    ast.NotEq: ast.Eq, ast.IsNot: ast.Is, ast.NotIn: ast.In, ast.GtE: ast.Lt, ast.LtE: ast.Gt
+}  # fmt: skip
 
 
 class Variation:
@@ -33,9 +37,17 @@ class Variation:
             value, is_negated = value.operands[0], not is_negated
         if self.varies(test):
             return None, False
-        match value:
-            case Operation(ast.Eq | ast.NotEq as operator, (subject, Const() as constant)):
-                return Question(subject, constant), is_negated != (operator is ast.NotEq)
+        if not isinstance(value, Operation):
+            return Question(value), is_negated
+        if value.operator in _OPPOSITES:
+            value, is_negated = Operation(_OPPOSITES[value.operator], value.operands), not is_negated
+        match value.operator, value.operands:
+            case (ast.Eq | ast.Is, (subject, Const() as one) | (Const() as one, subject)):
+                return Question(subject, frozenset([one])), is_negated
+            case ast.In, (subject, Items(items, _, False)):
+                among = frozenset(map(self.evaluator.value, items))
+                if all(isinstance(option, Const) for option in among):
+                    return Question(subject, among), is_negated
         return Question(value), is_negated
 
     def varies(self, lazy: Lazy, depth: int = _DEEPEST) -> bool:

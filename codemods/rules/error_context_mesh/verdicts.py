@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.meshes import Mesh, axes_differ
 from jaxfix.codemods.rules.error_context_mesh.conflicts import Fault
-from jaxfix.codemods.rules.error_context_mesh.simulation import Changes, Outcome, Usage
 from jaxfix.codemods.rules.error_context_mesh.steps import How, Place, Site
 from jaxfix.codemods.rules.error_context_mesh.survey import Survey
+from jaxfix.codemods.rules.error_context_mesh.worlds import Changes, Outcome, Usage
 
 _DISCARDS = (
     "the block at {} can end before `raise_if_error()` is called, and a context would discard its errors. "
@@ -33,6 +33,10 @@ _TRACED = (
 _COMPILED = (
     "the block at {} makes or runs an executable from `.lower().compile()`, which keeps the state it was "
     "lowered with. Lower, compile and run it inside one `error_checking_context()`"
+)
+_INTERRUPTED = (
+    "an exception that is caught further out can leave the block at {} before `raise_if_error()`, and the "
+    "context then discards its errors"
 )
 _LOOPED = "a loop enters the block at {} again, so everything recompiles on every pass"
 
@@ -80,6 +84,7 @@ def judge_replay(plan: Plan, before: Outcome, after: Outcome, is_troubled: bool)
     risks += [
         Remark("the call at {} may set an error after the last raise", place) for place in unknown_calls
     ]
+    risks += [Remark(_INTERRUPTED, site.place) for site in after.interrupted if site in wrapped]
     if wrapped and not after.is_complete:
         risks.append(Remark("there are too many paths to {} to follow them all", next(iter(wrapped)).place))
 
