@@ -179,6 +179,10 @@ def test_the_gather_moves_behind_pmax(before, after):
         ('g = lax.all_gather(x, "b")\nreturn lax.pmax(g, "a"), g', "straight to pmax alone"),
         ('return lax.pmin(lax.all_gather(x, "b"), "a")', "straight to pmax alone"),
         ('return lax.pmax(lax.all_gather(x, "b"), ("a", "b"))', "just the pending axes"),
+        (
+            'finish = lambda v: lax.pmax(v, axis)\ng = lax.all_gather(x, "b")\naxis = "a"\nreturn finish(g)',
+            "not yet defined",
+        ),
         ('g = lax.all_gather(x, "b")\naxis = "a"\nreturn lax.pmax(g, axis)', "not yet defined"),
     ],
 )
@@ -228,6 +232,7 @@ def test_long_chains_and_wide_call_graphs():
         'x.high = lax.pmax(x.high, "a")\nreturn lax.psum(x, "b")',
         'for key in x:\n    x[key] = lax.pmax(x[key], "a")\nreturn lax.psum(x["high"], "b")',
         'x.update(high=lax.pmax(x["high"], "a"))\nreturn [lax.psum(v, "b") for v in x.values()]',
+        'def finish(m):\n    m["high"] = lax.pmax(m["high"], "a")\nfinish(x)\nlax.psum(x["high"], "b")',
         'return lax.psum(x | {"high": lax.pmax(x["high"], "a")}, "b")',
         'return lax.psum(dict(x, high=lax.pmax(x["high"], "a")), "b")',
     ],
@@ -286,6 +291,11 @@ def test_a_helper_that_wraps_a_collective_is_mended_at_its_call(spec, before, af
     ("spec", "statement", "helpers"),
     [
         ("MAX", "f(x, lax.pmax), f(y, scan)", 'def f(v, g):\n    return g(lax.all_gather(v, "b"), "a")'),
+        (
+            "MAX",
+            "f(x, lax.pmax), f(y, scan)",
+            'def on(v, g):\n    return g(v, "a")\ndef f(v, g):\n    return on(lax.all_gather(v, "b"), g)',
+        ),
         ("MAX", 'f(x, "b"), f(y, "a")', 'def f(v, over):\n    return lax.pmax(lax.all_gather(v, over), "a")'),
         (
             "SPLIT",

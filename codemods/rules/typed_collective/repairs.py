@@ -117,7 +117,12 @@ def finish_first(builder: FixBuilder, gather: Collective, finish: Collective) ->
     module, call = finish.site.module, _call_of(finish)
     operand, gathered = _operand_of(gather), _operand_of(finish)
     options = [a for a in syntax.arguments_of(call) if gathered not in (a, getattr(a, "value", None))]
-    if not all(_means_the_same(module, node, operand) for node in (call.func, *options)):
+    # A local helper may close over a variable that is set after the gather.
+    inner = finish.call.site
+    names = ast.walk(inner.node) if inner and inner.node is not call and inner.module is module else ()
+    read = (b for n in names if isinstance(n, ast.Name) for b in reaching(module, n.id, n))
+    is_early = any(_is_between(binding, operand, call) for binding in read)
+    if is_early or not all(_means_the_same(module, node, operand) for node in (call.func, *options)):
         raise Declined(f"the arguments of {finish.written} are not yet defined at the gather")
     callee = (
         builder.spell(module, operand, f"jax.lax.{finish.name}")

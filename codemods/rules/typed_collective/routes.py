@@ -81,7 +81,8 @@ def _wrapper(evaluator: Evaluator, expr: Expr) -> Collective | None:
             operand = inner.operand if inner else None
             hop = _assigned(evaluator, operand) if isinstance(operand, Expr) else None
             if inner and hop and not hop[1] and hop[0].node is expr.node.args[0]:
-                return inner._replace(site=expr, operand=hop[0], spelling=None)
+                outer = inner._replace(site=expr, operand=hop[0], spelling=None)
+                return outer if _has_one_callee(evaluator, inner.site) else None
     return None
 
 

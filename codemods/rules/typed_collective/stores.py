@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.calls import invocations
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
@@ -45,7 +46,9 @@ class StoreAware(Evaluator):
         if function is None or not isinstance(root, ast.Name):
             return read
         if function not in self._stores:
-            self._stores[function] = sorted(_stores_in(function), key=lambda s: module.start(s.statement))
+            self._stores[function] = own = list(_stores_in(function))
+            own += list(self._stores_by_helpers(module, function))
+            own.sort(key=lambda store: module.start(store.statement))
         is_whole = root.id != "self" and _is_taken_whole(module, read.node)
         found = [
             store
@@ -63,6 +66,18 @@ class StoreAware(Evaluator):
             node in above for node in module.block_of(last.statement)
         )
         return read.at(last.value) if last.value and is_exact and is_passed else Unknown()
+
+    def _stores_by_helpers(self, module: Module, function: FunctionNode) -> Iterator[_Store]:
+        """A statement such as `finish(stats)` or `self.finish()`, whose helper assigns to its argument."""
+        for statement in ast.walk(function):
+            if not (isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call)):
+                continue
+            given = [*call.args, *(keyword.value for keyword in call.keywords), call.func]
+            for invocation in invocations(self, Expr(module, call)):
+                for store in _stores_in(invocation.function.node):
+                    if store.root.id in invocation.frame.arguments:
+                        roots = (root for root, _ in map(_path, given) if isinstance(root, ast.Name))
+                        yield from (_Store(root, store.keys, statement, None) for root in roots)
 
 
 def _path(node: ast.AST) -> tuple[ast.AST, tuple[object, ...]]:
