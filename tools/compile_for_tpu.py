@@ -46,7 +46,7 @@ def compile_on(chip, function, arguments):
 
 
 def run_check(case, tree):
-    """Run a case's check on a tree, and return how many programs it compiled."""
+    """Run a case's check on a tree, and return the chip of each program that it compiled."""
     import tpu
 
     lower, compiled = tpu.lower, []
@@ -54,8 +54,8 @@ def run_check(case, tree):
     def lower_and_compile(function, *arguments, chip="v5e", **options):
         calls = lower(function, *arguments, chip=chip, **options)
         # libtpu has no topology for the other chips. A size that suits one of them suits v5e too.
-        compile_on(chip if chip in TOPOLOGIES else "v5e", function, arguments)
-        compiled.append(function)
+        compiled.append(chip if chip in TOPOLOGIES else "v5e")
+        compile_on(compiled[-1], function, arguments)
         return calls
 
     tpu.lower = lower_and_compile
@@ -68,7 +68,7 @@ def run_check(case, tree):
         for name in {path.relative_to(tree).parts[0].removesuffix(".py") for path in tree.rglob("*.py")}:
             for loaded in [module for module in sys.modules if module.partition(".")[0] == name]:
                 del sys.modules[loaded]
-    return len(compiled)
+    return compiled
 
 
 def rewritten_cases(folders):
@@ -89,19 +89,22 @@ def main():
     cases = list(
         rewritten_cases([Path(name).resolve() for name in sys.argv[1:]] or [GOLDEN / r for r in RULES])
     )
-    programs = failures = 0
+    chips, failures = [], 0
     for case, arguments in cases:
         with tempfile.TemporaryDirectory() as scratch:
             tree = Path(shutil.copytree(case / "before", Path(scratch) / "tree"))
             command = [sys.executable, "-m", "jaxfix", "--target-jax", version("jax"), *arguments, "."]
             subprocess.run(command, cwd=tree, capture_output=True, check=False)
             try:
-                programs += run_check(case, tree)
+                chips += run_check(case, tree)
             except Exception as error:
                 failures += 1
                 print(f"{case.parent.name}/{case.name}: {type(error).__name__}: {str(error)[:300]}")
-    print(f"{len(cases) - failures}/{len(cases)} cases, {programs} programs compiled (JAX {version('jax')})")
-    return int(failures > 0 or not programs)
+    print(
+        f"{len(cases) - failures}/{len(cases)} cases, {len(chips)} programs compiled "
+        f"for {', '.join(sorted(set(chips)))} (JAX {version('jax')})"
+    )
+    return int(failures > 0 or not chips)
 
 
 if __name__ == "__main__":

@@ -86,6 +86,7 @@ def test_an_old_compiler_takes_one_size_for_a_short_array():
         (call(extra=", compiler_params=dict(triton=dict(num_warps=2))"), {}),
         (call(128, dtype=""), {}),
         (call(shape="(100,)"), {}),
+        (call() + "with pytest.raises(ValueError):\n    run(x)\n", {}),
         (call().replace("x.astype(jnp.float32)", "x[:100]"), {}),
         (call().replace("x = x.astype(jnp.float32)", "n = len(x)\n    assert n == 100"), {}),
         (call().replace("    return", "    if len(x) == 100:\n        return"), {}),
@@ -220,6 +221,14 @@ def test_a_count_of_steps_with_another_use_stays():
             "self.a, self.b = 1, 128",
         ),
         ("class C:\n    def __post_init__(self):\n        self.b = 100", "C().b", "self.b = 128"),
+        ("class C:\n    b = 100", "type(C()).b", "b = 128"),
+        ("class C(Module):\n    b: int = field(default=100)", "C().b", "b: int = field(default=128)"),
+        (
+            "class A:\n    def __init__(self, b):\n        self.b = b\n"
+            "class C(A):\n    def __init__(self, n):\n        super().__init__(100)",
+            "C(300).b",
+            "super().__init__(128)",
+        ),
         ("def b():\n    return 100", "b()", "return 128"),
     ],
 )
@@ -346,6 +355,30 @@ def test_the_kernel_of_a_subclass_counts(kernel, is_fixed):
 def test_a_decorator_that_launches_the_function_it_wraps():
     wrapper = indent(call(kernel="kernel"), "    ")
     assert changed(f"def op(kernel):\n{wrapper}    return run\n@op\ndef copy(x, o):\n    o[...] = x[...]\n")
+
+
+def test_a_partial_that_nothing_calls_sets_a_size():
+    source = call("b").replace("run(x)", "run(x, b)") + "small = jax.jit(functools.partial(run, b=100))\n"
+    assert changed(source) == ["small = jax.jit(functools.partial(run, b=128))"]
+
+
+def test_an_annotation_names_the_class_that_holds_the_size():
+    source = "class Config:\n    b = 100\n" + call("config.b").replace("run(x)", "run(x, config: Config)")
+    assert changed(source) == ["b = 128"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("pl.BlockSpec((100,), ", "functools.partial(pl.BlockSpec, (100,))("),
+        ("[spec]", "jax.tree.map(lambda _: spec, [x])"),
+        ("x.size, 100", "x.size, spec.block_shape[0]"),
+        ("    return ", "    specs = []\n    for _ in [x]:\n        specs.append(spec)\n    return "),
+    ],
+)
+def test_other_ways_to_make_and_read_specs(old, new):
+    source = call().replace(old, new).replace("[spec]", "specs" if "specs" in new else "[spec]")
+    assert fix(HEAD + source)[0] == HEAD + source.replace("100", "128")
 
 
 def test_a_shape_with_another_use_stays():

@@ -60,6 +60,11 @@ def program(body, kind):
 RESIZABLE = [
     ("map", "o[:] = jax.nn.sigmoid(x[:]) * s[0] + 100"),
     ("map", "o[...] = x[...] / B"),
+    (
+        "map",
+        "def f(v):\n    v[...] = x[...]\n    o[...] = -v[...]\npl.run_scoped(f, pltpu.VMEM((B,), x.dtype))",
+    ),
+    ("map", "o[...] = (jnp.tile(x[...][:, None], (1, 128)) * jax.nn.one_hot(position(), 128)).sum(1)"),
     ("map", "o[...] = jnp.where(position() % 3 == 0, x[...], 0)"),
     (
         "map",
@@ -146,6 +151,7 @@ TIED = [
     ("map", "o[...] = x[...] - jnp.array([x[...], x[...]]).sum(1)[0]"),
     ("map", "o[...] = jnp.concatenate(jnp.split(x[...], 2)[::-1])"),
     ("map", "o[...] = x[...] / float(len(x))"),
+    ("map", "o[...] = jnp.tile(x[...], 2)[:B]"),
     ("map", "o[...] = x[...] + (pl.program_id(0) * B + lax.iota(jnp.int8, B))"),
     ("map", "def make(v):\n    return lambda: v.sum()\no[...] = x[...] - make(x[...])()"),
     ("map", "o[...] = x[...] * lax.cond(pl.program_id(0) == 0, lambda: s[0], lambda: s[1])"),

@@ -271,6 +271,8 @@ class Algebra:
             return None
         # Either `excess < 0` or, for == and !=, `excess == 0`.
         excess = {"le": difference - ONE, "gt": -difference, "ge": -difference - ONE}.get(name, difference)
+        if not shape and name not in ("eq", "ne") and STEP * BLOCK - excess in self.lengths:
+            return Tensor(constant=1, is_integral=True)  # every block starts inside the array
         if not shape:
             return self._step_test(name, excess, (*left.sites, *right.sites))
         value = replace(self._settled(Index(difference, shape)), is_integral=True)

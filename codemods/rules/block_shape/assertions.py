@@ -22,9 +22,11 @@ def asserted_in(function: ast.AST) -> Iterator[Equation]:
                 yield from _implied(test, holds=False)
 
 
-def tested_round(module: Module, node: ast.AST) -> Iterator[Equation]:
-    """Those of the branches that a node is in."""
+def holding_at(module: Module, node: ast.AST) -> Iterator[Equation]:
+    """Those of the branches and functions that a node is in."""
     for parent in module.ancestors(node):
+        if isinstance(parent, ast.FunctionDef):
+            yield from asserted_in(parent)
         if isinstance(parent, ast.If) and node is not parent.test:
             yield from _implied(parent.test, holds=node in parent.body)
         node = parent

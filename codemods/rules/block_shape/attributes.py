@@ -8,11 +8,20 @@ from jaxfix.codemods.analysis import objects
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.scopes import function_of
-from jaxfix.codemods.analysis.values import Call, Class, Expr, Function, Instance
+from jaxfix.codemods.analysis.values import Call, Class, Expr, Frame, Function, Instance, Value
 
 CONSTRUCTORS = ("__init__", "__post_init__", "setup")
 
 Source = tuple[Expr, tuple[int, ...]]  # with the indices that unpacking takes from it
+
+
+def owner_of(evaluator: Evaluator, base: Expr) -> Value:
+    """What stands before the dot. `type(self)` is a class too."""
+    match base.node:
+        case ast.Call(ast.Name("type"), [inner]) | ast.Attribute(inner, "__class__"):
+            if isinstance(instance := evaluator.value(base.at(inner)), Instance):
+                return instance.cls
+    return evaluator.value(base)
 
 
 def source_of(evaluator: Evaluator, owner: Class | Instance, name: str) -> Source | None:
@@ -29,7 +38,10 @@ def source_of(evaluator: Evaluator, owner: Class | Instance, name: str) -> Sourc
         is_generated = not objects.class_bindings(evaluator, cls, "__init__")
         if passed := made.argument(field_names(evaluator, cls).index(name) if is_generated else None, name):
             return (passed, ()) if isinstance(passed, Expr) else None
-    return (Expr(field.module, field.value, cls.closure), field.path) if field.value else None
+    default = field.value
+    if isinstance(default, ast.Call) and last_word(default.func) == "field":
+        default = next((each.value for each in default.keywords if each.arg == "default"), None)
+    return (Expr(field.module, default, cls.closure), field.path) if default else None
 
 
 def getter_of(evaluator: Evaluator, owner: Class | Instance, name: str) -> Function | None:
@@ -72,6 +84,24 @@ def _stored(evaluator: Evaluator, owner: Class | Instance, target: Expr) -> Sour
     if not isinstance(owner, Instance) or method is None or name not in CONSTRUCTORS:
         return None
     function = Function(target.module, method)
-    made = (name == "__init__" and owner.call) or Call(function, open=True)
-    frame = evaluator.frame(function, Call(function, (owner, *made.args), made.keywords, open=made.open))
+    frame = _constructor_frame(evaluator, owner, method) if name == "__init__" else None
+    frame = frame or evaluator.frame(function, Call(function, (owner,), open=True))
     return Expr(target.module, statement.value, frame), path
+
+
+def _constructor_frame(evaluator: Evaluator, owner: Instance, method: ast.AST) -> Frame | None:
+    """The call of an `__init__` that made an object, by way of `super().__init__`."""
+    made = owner.call
+    for cls in objects.lineage(evaluator, owner.cls):
+        own = next((each for each in cls.node.body if getattr(each, "name", "") == "__init__"), None)
+        if made is None or not isinstance(own, ast.FunctionDef):
+            continue
+        function = Function(cls.module, own)
+        frame = evaluator.frame(function, Call(function, (owner, *made.args), made.keywords, open=made.open))
+        if own is method:
+            return frame
+        calls = (node for node in ast.walk(own) if isinstance(node, ast.Call))
+        onward = [call for call in calls if ast.unparse(call.func) == "super().__init__"]
+        made = evaluator.call(Expr(cls.module, onward[0], frame)) if len(onward) == 1 else None
+        made = made and Call(made.func, made.args[1:], made.keywords, open=made.open)  # without `self`
+    return None

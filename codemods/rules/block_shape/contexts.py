@@ -26,8 +26,9 @@ from jaxfix.codemods.analysis.values import (
     Items,
     Partial,
     Unknown,
+    Value,
 )
-from jaxfix.codemods.rules.block_shape.options import options_of
+from jaxfix.codemods.rules.block_shape.options import options_of, parameters_in
 from jaxfix.codemods.rules.block_shape.shapes import Shapes
 from jaxfix.codemods.rules.block_shape.sizes import ONE
 from jaxfix.codemods.rules.block_shape.tracing import Traced
@@ -86,16 +87,41 @@ class Contexts:
         for use, inner in decorations.items():
             callee = Function(module, function)
             yield Context(self.evaluator.frame(callee, Call(callee, [Function(use.module, inner)], site=use)))
+        yield from self._presets(module, function, {site.node for site in sites}, depth)
         is_vmapped = bool(uncalled) and self._is_wrapped_in_vmap(module, function)
         for outer in self.of(module, function, depth) if uncalled else ():
             callee = Function(module, function, outer.frame)
-            for receiver, keywords in product(uncalled, options_of(module, function)):
+            for receiver, keywords in product(uncalled, self._keywords(module, function)):
                 frame = self.evaluator.frame(callee, Call(callee, receiver, keywords))
-                if rest := function.args.vararg:  # two stand for any number
+                if (rest := function.args.vararg) and "pallas_call" in module.text(function):
+                    # Two arrays stand for any number.
                     frame = Frame(callee, {**frame.arguments, rest.arg: Items([Unknown(), Unknown()])})
                 yield Context(frame, outer.is_vmapped or is_vmapped)
         if (sites or decorations) and len(known.escapes) > len(decorations):
             yield Context()
+
+    def _presets(
+        self, module: Module, function: FunctionNode, sites: set[ast.expr], depth: int
+    ) -> Iterator[Context]:
+        """A `partial` that the project makes and does not call is there for someone else to call."""
+        binding = None if isinstance(function, ast.Lambda) else binding_of(module, function)
+        for use in references(self.evaluator, binding) if binding else ():
+            parent = use.module.parent(use.node)
+            if not isinstance(parent, ast.Call) or parent.args[:1] != [use.node]:
+                continue
+            made = use.at(parent)
+            if not isinstance(self.evaluator.value(made), Partial) or applications(self.evaluator, made):
+                continue
+            holders = [made, *onward(self.evaluator, made)]
+            if any(not sites.isdisjoint(each.module.ancestors(each.node)) for each in holders):
+                continue  # something such as `scan` calls it
+            for outer in self.of(use.module, parent, depth - 1):
+                preset = self.evaluator.value(made._replace(frame=outer.frame))
+                for call, through, is_certain in targets(self.evaluator, Call(preset)):
+                    if isinstance(call.func, Function) and call.func.node is function:
+                        frame = self.evaluator.frame(call.func, call)
+                        is_vmapped = outer.is_vmapped or is_inside_vmap(self.evaluator, made)
+                        yield self._entered(Invocation(frame, through, is_certain), Context(None, is_vmapped))
 
     def _with_unused_defaults(self, function: FunctionNode, found: list[Context]) -> list[Context]:
         """Outside code may rely on a public function's defaults, though no caller in sight does."""
@@ -161,15 +187,29 @@ class Contexts:
             family += [heir for heir in heirs if heir not in family]
             methods = class_bindings(self.evaluator, cls, getattr(function, "name", ""))
             if any(method.node is function for method in methods):
-                made = [self.evaluator.value(c.expr) for u in uses for c in applications(self.evaluator, u)]
                 is_abstract = bool(heirs) and bool(_ABSTRACT.search(cls.module.text(cls.node)))
-                default = (
-                    []
-                    if is_abstract
-                    else [Instance(cls, Call(cls, (), o)) for o in options_of(cls.module, cls.node)]
-                )
-                found += [each for each in made if isinstance(each, Instance)] or default
+                found += self._made(cls) or ([] if is_abstract else self._default_objects(cls))
         return found
+
+    def _made(self, cls: Class) -> list[Instance]:
+        owner = binding_of(cls.module, cls.node)
+        uses = references(self.evaluator, owner) if owner else []
+        made = (self.evaluator.value(call.expr) for use in uses for call in applications(self.evaluator, use))
+        return [each for each in made if isinstance(each, Instance)]
+
+    def _default_objects(self, cls: Class) -> list[Instance]:
+        return [Instance(cls, Call(cls, (), keywords)) for keywords in self._keywords(cls.module, cls.node)]
+
+    def _keywords(self, module: Module, definition: FunctionNode | ast.ClassDef) -> list[dict[str, Value]]:
+        """What an outside caller may pass. A parameter annotated with a class takes that class's objects."""
+        typed: dict[str, list[Instance]] = {}
+        for name, annotation, default in parameters_in(definition):
+            cls = self.evaluator.value(Expr(module, annotation)) if annotation and not default else None
+            if isinstance(cls, Class):
+                typed[name] = self._made(cls) or [Instance(cls, Call(cls))]
+        first: dict[str, Value] = {name: objects[0] for name, objects in typed.items()}
+        others: list[dict[str, Value]] = [{name: each} for name in typed for each in typed[name][1:]]
+        return [first | keywords for keywords in options_of(module, definition) + others]
 
 
 class Application(NamedTuple):

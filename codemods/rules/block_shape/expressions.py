@@ -12,8 +12,9 @@ from jaxfix.codemods.analysis.scopes import FunctionNode, scope_of
 from jaxfix.codemods.analysis.values import Expr, Frame, Items
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.algebra import Algebra
+from jaxfix.codemods.rules.block_shape.invoked import Invoked
 from jaxfix.codemods.rules.block_shape.memory import Memory, Subscript
-from jaxfix.codemods.rules.block_shape.primitives import Invoked, Primitives
+from jaxfix.codemods.rules.block_shape.primitives import Primitives
 from jaxfix.codemods.rules.block_shape.sizes import Size
 from jaxfix.codemods.rules.block_shape.tensors import Dynamic, Group, Index, Ref, Shape, Tensor, Thing
 from jaxfix.codemods.rules.block_shape.tracing import Step, Traced

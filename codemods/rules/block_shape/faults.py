@@ -10,7 +10,7 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.rules.block_shape import hardware
-from jaxfix.codemods.rules.block_shape.assertions import tested_round
+from jaxfix.codemods.rules.block_shape.assertions import holding_at
 from jaxfix.codemods.rules.block_shape.hardware import CHIPS, DTYPES, WIDEST_BITS, Demand
 from jaxfix.codemods.rules.block_shape.launches import GPU_WORDS, Block, Launch
 from jaxfix.codemods.rules.block_shape.shapes import KEY, Shapes
@@ -85,7 +85,7 @@ def _is_whole(shapes: Shapes, launch: Launch, block: Block, size: int) -> bool:
     """For an array of unknown length. Those that one grid axis cuts alike are taken to be equally long."""
     own, site = block.dimension, Traced(launch.site)
     alike = [b for b in launch.blocks if (b.dimension.motion, b.dimension.size) == (own.motion, own.size)]
-    tested = [{shapes.size(site.at(side)) for side in each} for each in tested_round(site.module, site.node)]
+    tested = [{shapes.size(site.at(side)) for side in each} for each in holding_at(site.module, site.node)]
     return any(
         launch.length(other) == size
         or _sliced_to(shapes, other) == own.size

@@ -26,8 +26,8 @@ from jaxfix.codemods.analysis.values import (
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.attributes import CONSTRUCTORS, field_names, getter_of
 from jaxfix.codemods.rules.block_shape.expressions import Expressions, not_understood
+from jaxfix.codemods.rules.block_shape.invoked import Invoked
 from jaxfix.codemods.rules.block_shape.operations import WITHOUT_EFFECT, array_function
-from jaxfix.codemods.rules.block_shape.primitives import Invoked
 from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ZERO, Size
 from jaxfix.codemods.rules.block_shape.tensors import Dynamic, Group, Index, Ref, Tensor, Thing, outline
 from jaxfix.codemods.rules.block_shape.tracing import Step, Traced
@@ -48,6 +48,8 @@ class Interpreter(Expressions):
     _calls = 0
 
     def invoke(self, callee: Value, args: Sequence[Thing], route: tuple[Step, ...], **named: Thing) -> Thing:
+        if isinstance(callee, Instance):
+            callee = self.evaluator.attribute(callee, "__call__")
         call = merged(Call(callee, map(_lazy, args), {name: _lazy(thing) for name, thing in named.items()}))
         while (layer := layer_of(self.evaluator, call.func)) and layer.name.endswith(_HARMLESS_WRAPPERS):
             call = merged(redirected(call, self.evaluator.value(layer.function)))
@@ -172,6 +174,9 @@ class Interpreter(Expressions):
             case "fori_loop", _:
                 ends, body = (call.need(0, "lower"), call.need(1, "upper")), call.need(2, "body_fun")
                 return self._loop(*ends, *self._function(body), [call.need(3, "init_val")])
+            case "run_scoped", _ if not call.keywords:
+                function, route = self._function(call.need(0))
+                return self.invoke(function, call.args[1:], route)
             case "len", Group(members):
                 return Index(Size.of(len(members)))
             case "len", Ref() | Tensor():

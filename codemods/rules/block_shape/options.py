@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.scopes import FunctionNode
@@ -17,7 +18,7 @@ _AN_ARRAY = External("argument")  # all that is known of it is that it is not No
 def options_of(module: Module, definition: FunctionNode | ast.ClassDef) -> list[dict[str, Value]]:
     """No keywords; then each switch thrown, each mode left open, and each optional operand given."""
     found: list[dict[str, Value]] = [{}]
-    for name, default in _defaults(definition):
+    for name, _, default in parameters_in(definition):
         value = default.value if isinstance(default, ast.Constant) else ...
         if isinstance(value, bool) and name != "interpret":
             found.append({name: Const(not value)})
@@ -28,18 +29,21 @@ def options_of(module: Module, definition: FunctionNode | ast.ClassDef) -> list[
     return found[: _MOST_OPTIONS + 1]
 
 
-def _defaults(definition: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:
+def parameters_in(definition: ast.AST) -> Iterator[tuple[str, ast.expr | None, ast.expr | None]]:
+    """The name, annotation and default of each parameter of a function, or of a class's constructor."""
     match definition:
         case ast.ClassDef(body=members):
             for member in members:
                 if isinstance(member, ast.AnnAssign) or getattr(member, "name", "") == "__init__":
-                    yield from _defaults(member)
-        case ast.AnnAssign(ast.Name(name), _, default):
-            yield name, default
+                    yield from parameters_in(member)
+        case ast.AnnAssign(ast.Name(name), annotation, default):
+            yield name, annotation, default
         case ast.FunctionDef(args=signature):
-            positional = [each.arg for each in signature.posonlyargs + signature.args]
-            yield from zip(positional[::-1], signature.defaults[::-1], strict=False)
-            yield from zip((each.arg for each in signature.kwonlyargs), signature.kw_defaults, strict=True)
+            pairs = [
+                *zip_longest((signature.posonlyargs + signature.args)[::-1], signature.defaults[::-1]),
+                *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
+            ]
+            yield from ((each.arg, each.annotation, default) for each, default in pairs)
 
 
 def _adds_an_operand(definition: ast.AST, name: str) -> bool:

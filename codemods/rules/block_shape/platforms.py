@@ -10,16 +10,21 @@ from jaxfix.codemods.rules.block_shape.tracing import Traced, Tracer
 
 _PLATFORMS = {"cpu", "cuda", "gpu", "rocm", "tpu"}
 _ASKS_THE_PLATFORM = re.compile(r"(?:default_backend\(\)|\.platform)$")
+_EXPECTS_AN_ERROR = re.compile(r"^[\w.]*(?:raises|assertRaises\w*)\(")
 
 
 def is_off_tpu(tracer: Tracer, site: Expr) -> bool:
-    """Whether a call, or one of the calls that lead to it, is in a branch for other platforms."""
+    """Whether a call, or one of the calls that lead to it, is for other platforms, or is meant to fail."""
     node: ast.AST = site.node
     for parent in site.module.ancestors(node):
         if isinstance(parent, ast.If | ast.IfExp) and node is not parent.test:
             in_body = node is parent.body or (isinstance(parent.body, list) and node in parent.body)
             if _on_a_tpu(tracer, Traced(site.at(parent.test))) is (not in_body):
                 return True
+        if isinstance(parent, ast.With) and any(
+            _EXPECTS_AN_ERROR.search(site.module.text(i.context_expr)) for i in parent.items
+        ):
+            return True
         block = site.module.block_of(node) if isinstance(node, ast.stmt) else []
         for earlier in block[: block.index(node)] if isinstance(node, ast.stmt) and block else ():
             match earlier:

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
 
-from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape import operations
-from jaxfix.codemods.rules.block_shape.algebra import MIXES, Algebra, checked
+from jaxfix.codemods.rules.block_shape.algebra import Algebra, checked
 from jaxfix.codemods.rules.block_shape.hardware import DTYPES
+from jaxfix.codemods.rules.block_shape.invoked import Invoked
+from jaxfix.codemods.rules.block_shape.products import contracted
 from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ONE, STEPS, ZERO
 from jaxfix.codemods.rules.block_shape.tensors import (
-    LANE,
     STEP,
     UNIT,
     Dynamic,
     Extent,
-    Fold,
     Group,
     Index,
     Ref,
@@ -32,28 +30,7 @@ from jaxfix.codemods.rules.block_shape.tracing import Traced
 
 _OPTIONS = ("approximate", "approx", "decimals", "dtype", "accuracy")
 _FILLS = {"zeros": 0, "ones": 1, "empty": None, "full": None}
-_LETTERS = "abcdefgh"
 _MOST_PARTS = 64
-
-
-class Invoked(NamedTuple):
-    name: str
-    args: Sequence[Thing]
-    keywords: Mapping[str, Thing]
-
-    def get(self, position: int, *names: str) -> Thing | None:
-        if position < len(self.args):
-            return self.args[position]
-        return next((self.keywords[name] for name in names if name in self.keywords), None)
-
-    def need(self, position: int, *names: str) -> Thing:
-        found = self.get(position, *names)
-        if found is None:
-            raise self.unknown()
-        return found
-
-    def unknown(self) -> Declined:
-        return Declined(f"it is not known what `{self.name}` does with the positions in a block")
 
 
 class Primitives:
@@ -69,11 +46,14 @@ class Primitives:
             "reshape ravel flatten squeeze expand_dims": self._reshaped,
             "broadcast_to": self._broadcast,
             "transpose swapaxes": self._transposed,
-            "dot matmul vdot inner dot_general einsum": self._contracted,
+            "dot matmul vdot inner dot_general einsum": lambda call: contracted(algebra, call),
             "concatenate": self._concatenated,
             "stack": self._stacked,
             "split": self._split,
             "broadcast": self._widened,
+            "tile repeat": self._repeated,
+            "one_hot": self._one_hot,
+            "VMEM SMEM": lambda call: Ref(self._shape(call.need(0, "shape")), "scratch"),
         }
         self._handlers = {name: handler for names, handler in handlers.items() for name in names.split()}
 
@@ -97,14 +77,6 @@ class Primitives:
             found = self.shapes.tracer.items(thing)
             return None if found is None else list(found)
         return thing.members if isinstance(thing, Group) else None
-
-    def constant(self, call: Invoked, thing: Thing | None, default: object = None) -> Any:
-        if thing is None:
-            return default
-        value = self.shapes.evaluator.constant(thing.expr, ...) if isinstance(thing, Traced) else ...
-        if value is ...:
-            raise call.unknown()
-        return value
 
     def sliced(self, lower: Thing | None, upper: Thing | None, step: Thing | None) -> Window:
         if upper and not step and (lower is None or self.algebra.extent(lower).size == ZERO):
@@ -131,7 +103,7 @@ class Primitives:
         return {number if number < 0 else number - len(value.shape or ()) for number in numbers}
 
     def _grid(self, call: Invoked) -> Thing:
-        axis = self.constant(call, call.need(0, "axis"))
+        axis = call.constant(self.shapes, call.need(0, "axis"))
         if not isinstance(axis, int):
             raise call.unknown()
         if axis == self.axis:
@@ -145,7 +117,7 @@ class Primitives:
             shape, dimension = self._shape(call.need(max(len(call.args) - 1, 0), "stop")), 0
         else:
             shape = self._shape(call.need(1, "shape", "size"))
-            dimension = self.constant(call, call.get(2, "dimension"), 0)
+            dimension = call.constant(self.shapes, call.get(2, "dimension"), 0)
         dtype = call.keywords.get("dtype") or (None if call.name == "arange" else call.get(0))
         is_narrow = (
             isinstance(dtype, Traced) and DTYPES.get(self.shapes.dtype(dtype), 32) < 32
@@ -207,7 +179,7 @@ class Primitives:
         extents = [extent for extent in value.shape if extent.size != ONE]
         if call.name in ("squeeze", "expand_dims") and (axes := call.get(1, "axis", "dimensions")):
             grown = Tensor((*value.shape, UNIT)) if call.name == "expand_dims" else value
-            places = self._axes(call, self.constant(call, axes), grown)
+            places = self._axes(call, call.constant(self.shapes, axes), grown)
             if len(places) != 1:
                 raise call.unknown()
             at = places.pop() + len(grown.shape or ())
@@ -245,7 +217,7 @@ class Primitives:
         if value.shape is None:
             return value
         order = list(range(len(value.shape)))
-        given = [self.constant(call, each) for each in (*call.args[1:], *call.keywords.values())]
+        given = [call.constant(self.shapes, each) for each in (*call.args[1:], *call.keywords.values())]
         numbers = given[0] if len(given) == 1 and isinstance(given[0], tuple) else given
         if not all(isinstance(number, int) and -len(order) <= number < len(order) for number in numbers):
             raise call.unknown()
@@ -257,7 +229,7 @@ class Primitives:
 
     def _concatenated(self, call: Invoked) -> Thing:
         values = [self.algebra.plain(each) for each in self.members(call.need(0)) or ()]
-        axis = self.constant(call, call.get(1, "axis", "dimension"), 0)
+        axis = call.constant(self.shapes, call.get(1, "axis", "dimension"), 0)
         if not values:
             raise call.unknown()
         parts = [
@@ -273,29 +245,48 @@ class Primitives:
 
     def _stacked(self, call: Invoked) -> Thing:
         value = self.algebra.combine("", self.members(call.need(0)) or [Dynamic()])
-        axis = self.constant(call, call.get(1, "axis"), 0)
+        axis = call.constant(self.shapes, call.get(1, "axis"), 0)
         if value.shape is None or not isinstance(axis, int):
             raise call.unknown()
         at = axis % (len(value.shape) + 1)
         return replace(value, shape=(*value.shape[:at], Extent(), *value.shape[at:]))
 
     def _split(self, call: Invoked) -> Thing:
-        value, parts = self.algebra.plain(call.need(0)), self.constant(call, call.need(1))
-        places = self._axes(call, self.constant(call, call.get(2, "axis"), 0), value)
+        value, parts = self.algebra.plain(call.need(0)), call.constant(self.shapes, call.need(1))
+        places = self._axes(call, call.constant(self.shapes, call.get(2, "axis"), 0), value)
         count = len(parts) + 1 if isinstance(parts, tuple) else parts
         if value.shape is None or count not in range(1, _MOST_PARTS):
             raise call.unknown()
-        self.algebra.fix(
-            *(extent for at, extent in enumerate(value.shape, -len(value.shape)) if at in places)
-        )
-        shape = tuple(Extent() if at in places else e for at, e in enumerate(value.shape, -len(value.shape)))
-        return Group([replace(value, shape=shape) for _ in range(count)])
+        return Group([self._refilled(value, places) for _ in range(count)])
 
     def _widened(self, call: Invoked) -> Thing:
         value, leading = self.algebra.plain(call.need(0)), self._shape(call.need(1, "sizes"))
         if value.shape is None or leading is None:
             raise call.unknown()
         return replace(value, shape=checked(leading + value.shape))
+
+    def _repeated(self, call: Invoked) -> Thing:
+        value, counts = self.algebra.plain(call.need(0)), call.need(1, "reps", "repeats")
+        each = self.members(counts) or [counts]
+        self.algebra.combine("", each)
+        places = {at for at, count in enumerate(each, -len(each)) if self.algebra.extent(count).size != ONE}
+        if call.name == "repeat":
+            places = self._axes(call, call.constant(self.shapes, call.need(2, "axis")), value)
+        if len(each) > len(value.shape or ()):
+            raise call.unknown()
+        return self._refilled(value, places)
+
+    def _refilled(self, value: Tensor, places: set[int]) -> Tensor:
+        """A value with other contents and lengths along some dimensions, counted from the end."""
+        extents = list(enumerate(value.shape or (), -len(value.shape or ())))
+        self.algebra.fix(*(extent for at, extent in extents if at in places))
+        return replace(value, shape=tuple(Extent() if at in places else extent for at, extent in extents))
+
+    def _one_hot(self, call: Invoked) -> Thing:
+        value = self.algebra.combine("", [call.need(0), call.need(1, "num_classes")])
+        if value.shape is None or "axis" in call.keywords:
+            raise call.unknown()
+        return replace(value, shape=(*value.shape, Extent()))
 
     def _reduced(self, call: Invoked) -> Thing:
         value, merge = call.need(0), operations.REDUCTIONS[call.name]
@@ -306,8 +297,8 @@ class Primitives:
             value = replace(counted, padding=0 if counted.padding == 0 else None, is_integral=True)
         if "where" in call.keywords:
             value = self.algebra.apply("where", [call.keywords["where"], value, Tensor(constant=0)])
-        tensor, axes = self.algebra.tensor(value), self.constant(call, call.get(1, "axis"))
-        keeps = bool(self.constant(call, call.keywords.get("keepdims")))
+        tensor, axes = self.algebra.tensor(value), call.constant(self.shapes, call.get(1, "axis"))
+        keeps = bool(call.constant(self.shapes, call.keywords.get("keepdims")))
         return self.algebra.reduce(
             merge, tensor, None if axes is None else self._axes(call, axes, tensor), keeps
         )
@@ -316,56 +307,10 @@ class Primitives:
         position, is_last_by_default = operations.ALONG_AN_AXIS[call.name]
         others = [thing for name, thing in call.keywords.items() if name != "axis"]
         value = self.algebra.combine("", [*call.args[:position], *others])
-        axes = self.constant(call, call.get(position, "axis"), -1 if is_last_by_default else None)
+        axes = call.constant(self.shapes, call.get(position, "axis"), -1 if is_last_by_default else None)
         places = None if axes is None else self._axes(call, axes, value)
         rank = len(value.shape or ())
         self.algebra.fix(
             *(e for at, e in enumerate(value.shape or (), -rank) if places is None or at in places)
         )
         return value
-
-    def _contracted(self, call: Invoked) -> Thing:
-        first = int(call.name == "einsum")
-        if len(call.args) < first + 2 or (first and len(call.args) > 3):
-            raise call.unknown()
-        values = [self.algebra.plain(thing) for thing in call.args[first : first + 2]]
-        shapes = [(Extent(), Extent()) if value.shape is None else value.shape for value in values]
-        *sides, result = self._labels(call, *map(len, shapes))
-        if [len(set(side)) for side in sides] != list(map(len, shapes)):
-            raise call.unknown()
-        extents: dict[str, Extent] = {}
-        for side, shape in zip(sides, shapes, strict=True):
-            for label, extent in zip(side, shape, strict=True):
-                extents[label] = self.algebra.meet(extents.get(label, UNIT), extent)
-        lanes = [label for label, extent in extents.items() if extent == LANE or extent.size == BLOCK]
-        if len(lanes) > 1 or not set(result) <= set(extents) or any(value.is_total for value in values):
-            raise Declined(MIXES)
-        self.algebra.fix(*(extent for label, extent in extents.items() if label not in (*result, *lanes)))
-        is_masked = all(value.padding == 0 for value in values)
-        fold = Fold("add", padding=0 if is_masked else None) if lanes and lanes[0] not in result else None
-        return Tensor(tuple(extents[label] for label in result), fold=fold)
-
-    def _labels(self, call: Invoked, left_rank: int, right_rank: int) -> list[str]:
-        """A product in the notation of `einsum`: its two operands, then its result."""
-        if call.name == "einsum":
-            labels = str(self.constant(call, call.args[0])).replace(" ", "").replace("->", ",").split(",")
-            if len(labels) != 3:
-                raise call.unknown()
-            return labels
-        left, right = _LETTERS[:left_rank], list(_LETTERS.upper()[:right_rank])
-        numbers: Any = ((left_rank - 1,), (max(right_rank - 2, 0),)), ((), ())
-        if call.name == "dot_general":
-            numbers = self.constant(call, call.need(2, "dimension_numbers"))
-        elif max(left_rank, right_rank) > (1 if call.name in ("vdot", "inner") else 2):
-            raise call.unknown()
-        elif left_rank == right_rank == 2:  # `pl.dot` can transpose either side
-            flips = [self.constant(call, call.get(at, f"trans_{side}")) for at, side in enumerate("ab", 2)]
-            numbers = ((0 if flips[0] is True else 1,), (1 if flips[1] is True else 0,)), ((), ())
-        try:
-            summed, batched = ([(left[i], j) for i, j in zip(*pair, strict=True)] for pair in numbers)
-            for label, at in summed + batched:
-                right[at] = label
-        except (IndexError, TypeError, ValueError):
-            raise call.unknown() from None
-        free = [label for label in (*left, *right) if (label in left) != (label in right)]
-        return [left, "".join(right), "".join([*(label for label, _ in batched), *free])]

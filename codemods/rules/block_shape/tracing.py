@@ -27,13 +27,20 @@ from jaxfix.codemods.analysis.values import (
     Partial,
     Value,
 )
-from jaxfix.codemods.rules.block_shape.attributes import field_names, getter_of, is_set_elsewhere, source_of
+from jaxfix.codemods.rules.block_shape.attributes import (
+    field_names,
+    getter_of,
+    is_set_elsewhere,
+    owner_of,
+    source_of,
+)
 
 ItemT = TypeVar("ItemT")
 
 PALLAS = "jax.experimental.pallas"
 
 _LONGEST_TRAIL, _DEEPEST_NESTING, _MOST_ITEMS = 48, 24, 256
+_TREE_MAPS = ("jax.tree.map", "jax.tree_util.tree_map")
 _TRANSPARENT = ("builtins.int", "builtins.tuple", "builtins.list", f"{PALLAS}.Blocked")
 
 
@@ -172,8 +179,10 @@ class Tracer:
                 return found and found[slice(*ends)]
             case ast.Call() if isinstance(made := self.evaluator.value(origin.expr), Instance):
                 return self._fields(origin, made)
+            case ast.Call(_, [_, tree]) if self.evaluator.call(origin.expr).name in _TREE_MAPS:
+                return self._mapped(origin, self.items(origin.at(tree)))
             case ast.Name():
-                return self._grown(origin)
+                return self._grown(origin, count)
         return None
 
     def _fields(self, origin: Traced, made: Instance) -> list[Traced] | None:
@@ -186,7 +195,14 @@ class Tracer:
         ]
         return list(filter(None, given)) if all(given) else None
 
-    def _grown(self, origin: Traced) -> list[Traced] | None:
+    def _mapped(self, origin: Traced, leaves: list[Traced] | None) -> list[Traced] | None:
+        function = self.evaluator.value(self.evaluator.call(origin.expr).args[0])
+        if leaves is None or not isinstance(function, Function) or any(leaf.path for leaf in leaves):
+            return None
+        results = [self.returned(function, Call(function, [leaf.expr]), origin.route) for leaf in leaves]
+        return list(filter(None, results)) if all(results) else None
+
+    def _grown(self, origin: Traced, count: int | None) -> list[Traced] | None:
         """A list that `+=`, `append` and `extend` have added to."""
         found = self._latest(self.evaluator.bindings(origin.expr), origin.expr)
         if len(found) != 1 or (written := _written(found[0])) is None:
@@ -204,8 +220,10 @@ class Tracer:
                 return None
             if not isinstance(method, ast.Attribute) or not isinstance(call, ast.Call):
                 continue
-            taken = self.evaluator.is_taken(module, call, start.expr.frame)
+            taken: int | None = self.evaluator.is_taken(module, call, start.expr.frame)
             is_before = module is origin.module and module.start(use) < module.start(origin.node)
+            if isinstance(module.parent(module.statement(call)), ast.For) and parts == [[]]:
+                taken = count if method.attr == "append" else None  # one for each array
             if taken is None or not is_before or method.attr not in ("append", "extend") or not call.args:
                 return None
             added = start.at(call.args[0])
@@ -225,8 +243,12 @@ class Tracer:
         match traced.node:
             case ast.Name():
                 return self._variable(traced)
+            case ast.Attribute(base, "block_shape") if _is_a_spec(evaluator.value(expr.at(base))):
+                spec = self.origin(traced.at(base))
+                made = self.call(spec)
+                return spec.beside(made and made.argument(0, "block_shape"))
             case ast.Attribute(base, name):
-                return self._attribute(traced, evaluator.value(expr.at(base)), name)
+                return self._attribute(traced, owner_of(evaluator, expr.at(base)), name)
             case ast.Subscript(base, key):
                 index = evaluator.constant(expr.at(key))
                 if isinstance(index, str):
@@ -326,6 +348,10 @@ def assigned(use: Traced, binding: Binding) -> Traced | None:
     if binding.kind != "assign" or binding.value is None:
         return None
     return _through(use, binding, binding.value)._replace(path=binding.path)
+
+
+def _is_a_spec(value: Value) -> bool:
+    return isinstance(value, Call) and value.name == f"{PALLAS}.BlockSpec"
 
 
 def _written(binding: Binding) -> ast.expr | None:

@@ -32,6 +32,10 @@ class Triage:
             call = self.module.parent(use.node)
             if isinstance(call, ast.Call) and call.func is use.node and self._is_suspect(call):
                 found.append(use.at(call))
+            elif isinstance(call, ast.Call) and last_word(call.func) == "partial":
+                from jaxfix.codemods.rules.block_shape.contexts import applications
+
+                found += [each.expr for each in applications(self.evaluator, use)]
         return found
 
     def _is_suspect(self, call: ast.Call) -> bool:
@@ -39,7 +43,7 @@ class Triage:
             return False
         given = spec_arguments(call)
         shape, index_map = given.get("block_shape"), given.get("index_map")
-        if isinstance(shape, ast.Lambda) or "**" in given:
+        if isinstance(shape, ast.Lambda | ast.Starred) or "**" in given:
             return True
         if shape is None:
             return False

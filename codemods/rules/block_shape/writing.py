@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.scopes import function_of, reaching, uses_of
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
@@ -57,6 +58,9 @@ class Writer:
         return code.decode()
 
     def _pallas(self, place: Traced, name: str) -> str:
+        for use in uses_of_names(self.tracer.evaluator, place.module, [PALLAS]):
+            if isinstance(use.node, ast.Name) and means_the_same(use, place.expr):  # it may be a re-export
+                return f"{use.text}.{name}"
         return self.builder.spell(place.module, place.node, f"{PALLAS}.{name}")
 
     def _resize(self, points: list[Traced], size: int) -> None:
