@@ -17,8 +17,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-Imports = dict[str, tuple[str, int]]  # by local name: the dotted name, and the line of the import
-
 
 @functools.cache
 def is_missing(name: str) -> bool:
@@ -49,11 +47,12 @@ def imported(node: ast.AST) -> Iterator[tuple[str, str, str, int]]:
 
 def uses(tree: ast.AST) -> Iterator[tuple[str, int, int]]:
     """Each name of JAX, with its line and that of its import. Scopes are ignored."""
-    imports: Imports = {}
+    imports: dict[str, tuple[str, int]] = {}
     for node in ast.walk(tree):
         for name, local, value, line in imported(node):
             if name.partition(".")[0] in ("jax", "jaxlib"):
-                imports[local] = value, line
+                if local not in imports or is_missing(imports[local][0]):  # of alternatives, one that works
+                    imports[local] = value, line
                 yield name, line, line
     inner = {node.value for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
     for node in ast.walk(tree):

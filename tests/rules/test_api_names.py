@@ -182,6 +182,11 @@ CHANGES = {
         "import jax.numpy as jnp\nmap(lambda ar1, ar2, assume_unique=False, invert=False: "
         "jnp.isin(ar1, ar2, assume_unique=assume_unique, invert=invert).ravel(), a, b)\n",
     ),
+    "patched by keyword": (
+        "import jax\npatch.multiple(jax, host_id=f)\npatch.object(target=jax, attribute='host_count')\n",
+        "import jax\npatch.multiple(jax, process_index=f)\n"
+        "patch.object(target=jax, attribute='process_count')\n",
+    ),
     "patched attribute": (
         "import jax\nmock.patch.object(jax, 'tree_map')\nmonkeypatch.setattr(jax, 'host_id', f)\n",
         "import jax\nmock.patch.object(jax.tree_util, 'tree_map')\n"

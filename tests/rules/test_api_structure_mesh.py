@@ -42,6 +42,10 @@ def test_left_alone(source):
             "set_mesh(t.mesh())",
         ),
         (PJIT + "f = pjit(g, P('x'))\nwith M:\n    f(jnp.ones(8))", "f(jax.device_put(jnp.ones(8), P('x')))"),
+        (
+            READER.replace(".size", ".devices.shape != ()") + "jax.jit(size)()",
+            "get_abstract_mesh().axis_sizes != ()",
+        ),
         (PJIT + "pjit(g, None, None, (), 0)", "out_shardings=None, static_argnums=(), donate_argnums=0)"),
         (
             "from jax.experimental import maps\nmaps.thread_resources.env = maps.ResourceEnv(M, ())",

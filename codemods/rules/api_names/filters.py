@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis import scanning
+from jaxfix.codemods.analysis.lexical import words_in
 from jaxfix.codemods.analysis.skim import Skim
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules import catalogue
@@ -17,6 +18,7 @@ from jaxfix.codemods.rules.catalogue import parameters as signatures
 from jaxfix.codemods.rules.settings import Settings
 
 OPTION_SETTERS = frozenset({"jax.config.update", "jax.config.config.update", "jax._src.config.update"})
+_PATCHED_BY_KEYWORD = re.compile(rb"patch\.(?:multiple|object)\(\s*(?:target=)?['\"]?jax['\"]?,\s*\w+=")
 
 
 class Losses(NamedTuple):
@@ -50,10 +52,12 @@ def rejected_names(skim: Skim, target: Version) -> set[str]:
             name for name in rejected if name.rpartition(".")[0] not in starred or catalogue.entry(name)
         }
     rejected = {name for name in rejected if not _is_in_a_subpackage(name, skim.code, target)}
-    if not rejected:
-        return rejected
-    # Most of what is left is documentation that mentions a name.
-    return rejected & Skim(skim.project, skim.path, scanning.without_prose(skim.code)).names
+    if rejected:  # most of what is left is documentation that mentions a name
+        rejected &= Skim(skim.project, skim.path, scanning.without_prose(skim.code)).names
+    if skim.names and _PATCHED_BY_KEYWORD.search(skim.code):
+        words = {f"jax.{word}" for word in words_in(skim.code)}
+        rejected |= {name for name in words if catalogue.entry(name) and is_rejected(name, target)}
+    return rejected
 
 
 def _is_in_a_subpackage(name: str, code: bytes, target: Version) -> bool:

@@ -27,7 +27,7 @@ class Use(NamedTuple):
 class Sites(NamedTuple):
     imports: list[ast.alias]  # those that fail or warn, whatever is done with what they bind
     uses: list[Use]  # expressions that start from something sound and reach a rejected name
-    strings: list[ast.Constant]
+    strings: list[ast.Constant | ast.keyword]  # the keywords are for `patch.multiple`
 
 
 def find(context: Context, module: Module) -> Sites:
@@ -50,7 +50,7 @@ def find(context: Context, module: Module) -> Sites:
     written = (use for use in uses if not is_read(use.node) and not use.name.startswith("jax.config."))
     restored = {use.name for use in written if not is_mocked(context, module, use)}
     uses = [use for use in uses if use.name not in restored]
-    return Sites(imports, uses, [node for node in nodes if isinstance(node, ast.Constant)])
+    return Sites(imports, uses, [node for node in nodes if isinstance(node, ast.Constant | ast.keyword)])
 
 
 def is_mocked(context: Context, module: Module, use: Use) -> bool:

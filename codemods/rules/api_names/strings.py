@@ -26,7 +26,10 @@ _TAKES_OWNER = re.compile(
 )
 
 
-def report_string(context: Context, module: Module, string: ast.Constant) -> Iterator[Report]:
+def report_string(context: Context, module: Module, string: ast.Constant | ast.keyword) -> Iterator[Report]:
+    if isinstance(string, ast.keyword):
+        yield from _keyword(context, module, string)
+        return
     if not isinstance(string.value, str):
         return
     is_path = "." in string.value
@@ -59,15 +62,38 @@ def _reports(
     if _TAKES_PATH.search(function) and (call.args[:1] == [use.node] or keyword == "target"):
         if not is_optional or catalogue.exists(text, target):
             yield from _path(context, module, string, text)
-    elif (
-        _TAKES_OWNER.search(function) and call.args and (call.args[1:2] == [string] or keyword == "attribute")
-    ):
-        name = f"{context.evaluator.name(use.at(call.args[0]))}.{text}"
+    elif _TAKES_OWNER.search(function) and (call.args[1:2] == [string] or keyword == "attribute"):
+        owner = _owner(call)
+        name = f"{context.evaluator.name(use.at(owner))}.{text}"
         has_default = last_word(call.func) == "getattr" and len(call.args) > 2
         is_optional = is_optional or function == "builtins.setattr"
         is_rejected = of_lost_owner or rejected_part(name, target) == name
         if is_rejected and not has_default and (not is_optional or catalogue.exists(name, target)):
-            yield from _attribute(context, module, call.args[0], string)
+            yield from _attribute(context, module, owner, string)
+
+
+def _owner(call: ast.Call) -> ast.expr:
+    named = arguments.keyword_of(call, "target")
+    return named.value if named else [*call.args, call.func][0]
+
+
+def _keyword(context: Context, module: Module, keyword: ast.keyword) -> Iterator[Report]:
+    """`patch.multiple(jax, host_id=...)`."""
+    call = module.parent(keyword)
+    if not isinstance(call, ast.Call) or not ast.unparse(call.func).endswith("patch.multiple"):
+        return
+    owner = Expr(module, _owner(call))
+    holder = context.evaluator.name(owner) or context.evaluator.constant(owner, "")
+    name = f"{holder}.{keyword.arg}"
+
+    def edit(rewriter: Rewriter) -> None:
+        new_holder, _, new = _plain_successor(rewriter).rpartition(".")
+        if new_holder != holder or arguments.keyword_of(call, new):
+            raise Declined("it needs a patch of its own, or has one already")
+        rewriter.builder.rename_keyword(module, keyword, new)
+
+    if rejected_part(name, context.settings.target) == name and not is_left_to_others(name):
+        yield report(context, module, keyword, name, edit)
 
 
 def _plain_successor(rewriter: Rewriter) -> str:

@@ -97,7 +97,7 @@ def check_retirement(context: Context, module: Module, retirement: Retirement) -
     names = [name for name in retirement.names if is_stale(context, name)]
     for use in live_uses(context, module, names):
         if not alias_made_by(use):
-            yield _use_finding(context, use, retirement)
+            yield use_finding(context, use, retirement)
     yield from check_leftovers(context, module, retirement._replace(names=names))
 
 
@@ -130,7 +130,7 @@ def origin_of(use: Expr) -> list[Link]:
     return [] if is_plain or found[0].kind != "import" else [(use.module, found[0].node, "imported here")]
 
 
-def _use_finding(context: Context, use: Expr, retirement: Retirement) -> Finding:
+def use_finding(context: Context, use: Expr, retirement: Retirement) -> Finding:
     problem = retirement_of(context, context.evaluator.name(use))
     patched = _patched_import(context, use)
     if patched and (successor := retirement.successor(context.evaluator.name(use))):

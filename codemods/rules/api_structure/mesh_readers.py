@@ -77,7 +77,7 @@ def _rewrite_env(context: Context, builder: FixBuilder, env: Expr) -> Version:
     if not isinstance(member, ast.Attribute) or member.attr not in ("physical_mesh", "shape", "empty"):
         raise _out_of_reach(context, env)
     mesh = env.at(member) if member.attr == "physical_mesh" else env
-    concrete = _concrete_use(context, mesh)
+    trail, concrete = _follow(context, mesh)
     if concrete and (transform := traced_through(context, module, mesh.node)):
         raise Declined(
             f"{context.where(concrete.module, concrete.node)} needs a mesh with devices under {transform}, "
@@ -87,18 +87,30 @@ def _rewrite_env(context: Context, builder: FixBuilder, env: Expr) -> Version:
         module, mesh.node, f"jax.sharding.{'get_mesh' if concrete else 'get_abstract_mesh'}"
     )
     builder.replace(module, mesh.node, f"{getter}()")
+    for use in () if concrete else trail:
+        if shape := _shape_of_devices(use):
+            end = use.module.span(shape)[1]
+            builder.replace_span(use.module, end - len("devices.shape"), end, "axis_sizes")
     return _GET_MESH if concrete else SET_MESH
 
 
-def _concrete_use(context: Context, mesh: Expr) -> Expr | None:
-    """The first use of a mesh, through variables, calls and returns, that an abstract mesh may not serve."""
+def _shape_of_devices(mesh: Expr) -> ast.AST | None:
+    """`mesh.devices.shape`, which is how older code asks whether there is a mesh."""
+    devices = mesh.module.parent(mesh.node)
+    shape = mesh.module.parent(devices) if isinstance(devices, ast.Attribute) else None
+    is_shape = isinstance(shape, ast.Attribute) and mesh.module.text(shape).endswith(".devices.shape")
+    return shape if is_shape else None
+
+
+def _follow(context: Context, mesh: Expr) -> tuple[list[Expr], Expr | None]:
+    """A mesh's uses, through variables, calls and returns, and the first that may need its devices."""
     pending = [mesh]
     for use in pending:
         onward = _onward(context, use) if len(pending) < _MOST_USES else None
         if onward is None:
-            return use
+            return pending, use
         pending += [following for following in onward if following not in pending]
-    return None
+    return pending, None
 
 
 def _onward(context: Context, use: Expr) -> list[Expr] | None:
@@ -106,7 +118,7 @@ def _onward(context: Context, use: Expr) -> list[Expr] | None:
     module, node, evaluator = use.module, use.node, context.evaluator
     match module.parent(node):
         case ast.Attribute(_, name):
-            return [] if name in _ABSTRACT_ATTRIBUTES else None
+            return [] if name in _ABSTRACT_ATTRIBUTES or _shape_of_devices(use) else None
         case (
             ast.Compare(_, [ast.Is() | ast.IsNot()])
             | ast.If()

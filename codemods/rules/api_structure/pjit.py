@@ -44,9 +44,7 @@ def _check_use(context: Context, use: Expr) -> Finding:
     related = answers.origin_of(use) if context.crash else []
     kinds = pjit_calls.sharding_kinds(context, use)
     if kinds == {"named"} or ("spec" not in kinds and not verdict_for(context, module).has_entries):
-        return answer(
-            context, module, use.node, problem, partial(_rewrite, context, use=use), ADVICE, related
-        )
+        return answers.use_finding(context, use, Retirement([PJIT], _rewrite, ADVICE))
     verdict = verdict_for(context, module)
     return context.finding(module, use.node, f"{problem} {verdict.text}", verdict.fix, related=related)
 
