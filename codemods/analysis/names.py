@@ -17,6 +17,7 @@ _LOW_LEVEL_COLLECTIVES = (
 # People paste fragments without their imports. A name that nothing binds can mean only this.
 _FRAGMENT_NAMES = CONVENTIONAL | {
     "BlockSpec": "jax.experimental.pallas.BlockSpec",
+    "pallas": "jax.experimental.pallas",
     "pallas_call": "jax.experimental.pallas.pallas_call",
     "compute_on": "jax.experimental.compute_on.compute_on",
     "error_check": "jax._src.error_check",

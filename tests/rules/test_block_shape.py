@@ -422,6 +422,7 @@ def test_an_unknown_dtype_names_the_flag_that_changes_the_size():
     [
         "BlockSpec(block_shape=(100,), index_map=lambda i: i)\n",
         "spec = pl.BlockSpec(lambda i: (i,), (100,))\n",
+        "spec = pallas.BlockSpec((100,), lambda i: (i,))\n",
         "size = 100\nspec = pl.BlockSpec((size,), lambda i: (i,))\n",
     ],
 )
