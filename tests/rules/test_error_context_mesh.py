@@ -181,6 +181,7 @@ def test_a_predicate_made_before_the_mesh_is_reported():
     "statements",
     [
         ("set_error_if(jnp.sum(x) > flag, '')", "raise_if_error()"),
+        ("check(np.arange(8) + flag)", "raise_if_error()"),
         ("check(x)", "raise_if_error()", "flag(x)"),
         ("check(x)",),
         ("check(x)", "if flag:", "    raise_if_error()"),

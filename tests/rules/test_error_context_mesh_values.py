@@ -46,6 +46,11 @@ HOLDERS = {
     "get": ("", "make({'k': ('b',)}.get('k'))"),
     "merged tables": ("base = {'k': None}", "make(({**base, 'k': ('b',)} | {'j': 0})['k'])"),
     "a filled table": ("table = {}\ntable['k'] = ('b',)", "make(table['k'])"),
+    "a table filled in a branch": (
+        "def new(on):\n    k = dict(devices=None)\n    if on:\n        k['axis_names'] = ('b',)\n"
+        "    return jax.make_mesh((8,), **k)",
+        "new(True)",
+    ),
     "zip": ("names, sizes = zip(*{'b': 8}.items())", "make(names)"),
     "text": ("", "make(tuple(('%s' % '{}'.format('b')).split(',')))"),
     "an enum's method": (ENUM.format("b"), "Kind.ONE.mesh()"),

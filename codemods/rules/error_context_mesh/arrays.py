@@ -90,13 +90,22 @@ class Arrays:
         rank, is_guess = _broadcast(operands)
         if kind == "numpy" or (kind is None and "jax" not in kinds):
             if kind is None and None in kinds:
-                return Array(None, rank, None, is_guess)
+                first = operands[0]
+                is_host = first.is_likely_numpy or (first.kind == "numpy" and bool(first.rank))
+                return Array(None, rank, None, is_guess, is_likely_numpy=is_host)
             return Array("number" if kinds == {"number"} and not kind else "numpy", rank, NO_MESH, is_guess)
         homes = [operand.home for operand in operands]
         home = next((home for home in homes if home and home is not NO_MESH), None) or self._mesh_at(expr)
         home = None if home is NO_MESH and None in homes else home
         is_mapped = any(operand.is_mapped for operand in operands)
-        return Array("jax", rank, home, is_guess, is_mapped, max((o.least_rank for o in operands), default=0))
+        return Array(
+            "jax",
+            rank,
+            home,
+            is_guess,
+            is_mapped=is_mapped,
+            least_rank=max((o.least_rank for o in operands), default=0),
+        )
 
     def _call(self, expr: Expr, depth: int) -> Array:
         call = self.evaluator.call(expr)

@@ -24,6 +24,7 @@ class Fault(Enum):
         "each mesh axis: `set_error_if` reduces it itself."
     )
     LIKELY_RANK = "the predicate looks like a scalar, which an explicit mesh rejects in any context"
+    LIKELY_NUMPY = "the predicate looks like a NumPy value, which an explicit mesh rejects in any context"
     SHARD_MAP = (
         f'A check inside `shard_map` fails ("{SAME_MESH}"), even with one mesh and a context. Return the '
         "predicate from the mapped function and call `set_error_if` on it outside."
@@ -43,6 +44,10 @@ class Fault(Enum):
     TRACED_RAISE = (
         "`raise_if_error()` raises a ValueError when it is traced. Call it after the traced function returns."
     )
+
+
+# The faults that rest on a guess, and what each is once a log confirms it.
+GUESSES = {Fault.LIKELY_RANK: Fault.RANK, Fault.LIKELY_NUMPY: Fault.NUMPY}
 
 
 def conflict(state: Mesh, use: Mesh, release: Version) -> bool | None:
@@ -95,4 +100,4 @@ def fault_of(predicate: Array, how: How, mesh: Mesh, state: Mesh, release: Versi
         return Fault.RANK
     if predicate.rank is not None and (predicate.rank == 0 or mesh.rank not in (None, predicate.rank)):
         return Fault.LIKELY_RANK if predicate.rank_is_guess else Fault.RANK
-    return None
+    return Fault.LIKELY_NUMPY if predicate.is_likely_numpy and How.TRANSFORMED not in how else None

@@ -142,20 +142,22 @@ class PassEvaluator(Evaluator):
                     yield from self._each_time(Expr(module, item, frame), binding.scope.node)
 
     def _each_time(self, expr: Expr, scope: ast.AST) -> list[Expr]:
-        """An expression at the top level of a scope, or once for each pass of a loop there."""
+        """An expression that its scope is sure to run, or once for each pass of a loop there."""
         loop = expr.module.parent(expr.module.statement(expr.node))
         if isinstance(loop, ast.For):
             source = expr.at(loop.iter)
             return [expr._replace(frame=Pass(source, each)) for each in self.passes(source) or ()]
-        return [expr] if loop is scope else []
+        return [expr] if loop is scope or (isinstance(loop, ast.If) and self.is_taken(*expr)) else []
 
     def _filled(self, binding: Binding, frame: Frame | None, table: Entries) -> Value:
-        """An empty dict whose only changes are `table[key] = item`, under known keys in its own scope."""
-        module, entries = binding.module, dict[object, Lazy]()
+        """A dict whose only changes are `table[key] = item`, under new and known keys in its own scope."""
+        module, entries = binding.module, dict(table.entries)
         for use in uses_of(binding):
             match module.parent(use), module.statement(use):
                 case ast.Subscript(_, key) as target, ast.Assign([first], item) if first is target:
                     is_local = scope_of(module, use) is binding.scope
+                    if is_local and self.is_taken(module, use, frame) is False:
+                        continue
                     times = self._each_time(Expr(module, item, frame), binding.scope.node) if is_local else []
                     added = {self.constant(each.at(key)): each for each in times}
                     if not added or None in added or added.keys() & entries.keys():
@@ -163,7 +165,9 @@ class PassEvaluator(Evaluator):
                     entries |= added
                 case ast.Attribute(_, method), _ if method not in ("get", "items", "keys", "values"):
                     return table
-        return Entries(entries) if entries else table
+                case ast.Subscript(ctx=ast.Store() | ast.Del()), _:
+                    return table
+        return Entries(entries)
 
     def bound_value(self, binding: Binding, frame: Frame | None = None) -> Value:
         current = frame_for(binding, frame)
@@ -175,13 +179,16 @@ class PassEvaluator(Evaluator):
             if isinstance(value, Items) and value.open and isinstance(binding.value, ast.List):
                 items = chain(value.items, self._appended(binding, current))
                 return self._once(("appended", binding, current), lambda: Items(items, "list", open=True))
-            if (
-                isinstance(value, Entries)
-                and value.open
-                and isinstance(binding.value, ast.Dict)
-                and not binding.value.keys
-            ):
-                return self._once(("filled", binding, current), lambda: self._filled(binding, current, value))
+            if isinstance(value, Entries) and value.open and binding.kind == "assign" and binding.value:
+                made = self.value(Expr(binding.module, binding.value, current))
+                if (
+                    isinstance(binding.value, ast.Dict | ast.Call)
+                    and isinstance(made, Entries)
+                    and not made.open
+                ):
+                    return self._once(
+                        ("filled", binding, current), lambda: self._filled(binding, current, value)
+                    )
             return value
         value = current.elements[binding.value]
         for index in binding.path:

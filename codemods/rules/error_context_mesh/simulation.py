@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 
 from jaxfix.codemods.analysis.meshes import NO_MESH, axes_differ
 from jaxfix.codemods.rules.error_context_mesh import steps as s
-from jaxfix.codemods.rules.error_context_mesh.conflicts import Fault, conflict, fault_of
+from jaxfix.codemods.rules.error_context_mesh.conflicts import GUESSES, Fault, conflict, fault_of
 from jaxfix.codemods.rules.error_context_mesh.steps import How, Place, Steps
 from jaxfix.codemods.rules.error_context_mesh.worlds import (
     UNSEEN,
@@ -154,7 +154,7 @@ class _Player:
             predicate = predicate._replace(home=None, is_stranded=False)  # no `with` shows where it was made
         fault = fault_of(predicate, how, world.mesh, owner.mesh, self.release)
         if self.witness.fault and place in self.witness.places and world.site in self.witness.sites:
-            fault = self.witness.fault if fault in (None, Fault.LIKELY_RANK) else fault
+            fault = self.witness.fault if fault in (None, *GUESSES) else fault
         if fault and (predicate.kind or not check.categories):
             self.outcome.faults.setdefault(place, (fault, world.site))
         # Under no mesh it is the array that decides.

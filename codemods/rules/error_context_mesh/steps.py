@@ -75,6 +75,7 @@ class Array(NamedTuple):
     rank: int | None = None
     home: Mesh | None = None
     rank_is_guess: bool = False
+    is_likely_numpy: bool = False  # as `np.arange(n) + offset` is
     is_mapped: bool = False
     least_rank: int = 0  # a partition spec has no more entries than its array has dimensions
     is_stranded: bool = False  # made under no mesh, and checked inside a `with` that enters one

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.meshes import Mesh, axes_differ
-from jaxfix.codemods.rules.error_context_mesh.conflicts import Fault
+from jaxfix.codemods.rules.error_context_mesh.conflicts import GUESSES
 from jaxfix.codemods.rules.error_context_mesh.steps import How, Place, Site
 from jaxfix.codemods.rules.error_context_mesh.survey import Survey
 from jaxfix.codemods.rules.error_context_mesh.worlds import Changes, Outcome, Usage
@@ -63,7 +63,7 @@ def judge_replay(plan: Plan, before: Outcome, after: Outcome, is_troubled: bool)
     wrapped, obstacles, risks = plan.changes.wrapped, plan.obstacles, plan.risks
     plan.needs_mesh |= after.changes_mesh
     for place, (fault, site) in after.faults.items():
-        if fault is Fault.LIKELY_RANK:
+        if fault in GUESSES:
             risks.append(Remark(f"at {{}} {fault.value}", place))
         elif is_troubled or site in wrapped or place not in before.faults:
             obstacles.append(Remark("the use at {} fails in a fresh context too", place))
