@@ -401,6 +401,11 @@ def test_a_file_that_only_enters_meshes_is_checked_when_named_alone(tree):
     assert [finding["path"] for finding in tree.findings("job.py")] == ["job.py"]
 
 
+def test_a_long_chain_of_compound_tests_ends():
+    chain = "".join(f"elif x[{n}] and flag[{n}]:\n    use(A, x)\n" for n in range(40))
+    assert verdict(in_function(chain.removeprefix("el") + "use(B, x)")) in ("safe", "unsafe")
+
+
 def test_many_paths_and_long_chains_end():
     doubling = "".join(f"def f{n + 1}(m, x):\n    f{n}(m, x)\n    f{n}(m, x)\n" for n in range(25))
     branches = "".join(f"    if x[{n}]:\n        use(A, x)\n" for n in range(60))

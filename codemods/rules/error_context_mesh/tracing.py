@@ -25,6 +25,7 @@ from jaxfix.codemods.rules.error_context_mesh.steps import Holds, Place, Site, S
 from jaxfix.codemods.rules.error_context_mesh.variation import Variation
 
 _MOST_UNROLLED = 40  # times that one loop is unrolled, so that nested loops stay cheap
+_MOST_WAYS = 8  # into one block, through the `and` and `or` of the tests round it
 _DEEPEST = 240  # blocks, expressions and calls inside one another
 _INDIFFERENT = (api.RAISE, "block_until_ready", "effects_barrier", "print", "debug", "info", "warning")
 
@@ -49,6 +50,7 @@ class Tracer:
         self.entries = Entries(self, release)
         self._unrolled: dict[ast.AST, int] = {}
         self._depth = 0
+        self._ways = 1
 
     def module(self, module: Module, is_script: bool) -> Steps:
         return self.block(module.tree.body, Here(module, is_script=is_script))
@@ -184,8 +186,14 @@ class Tracer:
         match test:
             case ast.UnaryOp(ast.Not(), operand):
                 return self._branch(operand, here, no, yes)
-            case ast.BoolOp(operator, operands):
-                return self._all_or_any(operands, isinstance(operator, ast.And), here, cache(yes), cache(no))
+            case ast.BoolOp(operator, operands) if self._ways * len(operands) <= _MOST_WAYS:
+                self._ways *= len(operands)
+                try:
+                    return self._all_or_any(
+                        operands, isinstance(operator, ast.And), here, cache(yes), cache(no)
+                    )
+                finally:
+                    self._ways //= len(operands)
         first = self.expression(test, here)
         if isinstance(test, ast.Compare) and isinstance(test.left, ast.Name) and test.left.id == "__name__":
             return yes() if here.is_script == isinstance(test.ops[0], ast.Eq) else no()
