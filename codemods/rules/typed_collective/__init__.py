@@ -7,14 +7,12 @@ _FUNCTIONS = (
     *("unreduced_psum", "unreduced_psum_scatter", "unreduced_pmax", "unreduced_pmin"),
     *("preduced", "pvary", "vary_unreduced_cast", "reduced_vary_cast"),
 )
-WORDS = ("reduced", "pvary", "_invariant")  # for fragments, which have no imports
-
 RULES = (
     Rule(
         "typed-collective",
         "core",
         "typed_collective.check:check",
-        words=WORDS,
+        words=("reduced", "pvary", "_invariant"),  # for fragments, which have no imports
         names=(
             *("jax._src.lax.parallel", "jax._src.core.pvary", "jax._src.core.reduced_vary_cast"),
             *(f"jax.lax.{name}" for name in (*_FUNCTIONS, "parallel", "all_gather", "pmax", "pmin")),

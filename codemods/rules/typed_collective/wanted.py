@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from jaxfix.codemods.rules.typed_collective import WORDS
-
 if TYPE_CHECKING:
     from jaxfix.codemods.analysis.skim import Skim
     from jaxfix.codemods.rules.settings import Settings
 
 KINDS_SINCE = (0, 11, 1)
 _LOW_LEVEL = re.compile(r"pvary|reduced|_invariant")
+_STEMS = ("unreduced", "preduced", "gather_reduced", "reduced_vary", "pvary", "_invariant")
 _BARE_CALL = re.compile(
     rb"(?<![\w.])(?<!def )(?:lax\.)?"
     rb"(?:pvary|preduced|unreduced_p\w+|(?:vary_un)?reduced_\w*cast|(?:all_gather|psum)_(?:reduced|invariant))"
@@ -26,7 +25,7 @@ def wanted(skim: Skim, settings: Settings) -> bool:
     names = " ".join(skim.names)
     if _LOW_LEVEL.search(names.replace("UnreducedKind", "")):
         return True
-    if any(map(skim.contains, WORDS)) and _BARE_CALL.search(skim.code):
+    if any(map(skim.contains, _STEMS)) and _BARE_CALL.search(skim.code):
         return True
     if settings.target >= KINDS_SINCE and (_ABOUT_KINDS.search(names) or _spells_a_kind(skim)):
         return True
