@@ -151,6 +151,8 @@ TIED = [
     ("map", "o[...] = x[...] - jnp.array([x[...], x[...]]).sum(1)[0]"),
     ("map", "o[...] = jnp.concatenate(jnp.split(x[...], 2)[::-1])"),
     ("map", "o[...] = x[...] / float(len(x))"),
+    ("map", "o[...] = x[...] / int(f'{len(x)}')"),
+    ("fixed", ZERO + "o[0] += jnp.sum(x[...] > 0, dtype=jnp.int8)"),
     ("map", "o[...] = jnp.tile(x[...], 2)[:B]"),
     ("map", "o[...] = x[...] + (pl.program_id(0) * B + lax.iota(jnp.int8, B))"),
     ("map", "def make(v):\n    return lambda: v.sum()\no[...] = x[...] - make(x[...])()"),
@@ -228,6 +230,11 @@ def test_properties_and_records_are_followed(value, is_fixed):
     )
     source = program("p = Pair(x[...], b=GAIN.now)\no[...] = p.a * p.b", "map") + classes
     assert (fix(source)[0] != source) == is_fixed
+
+
+def test_what_is_read_from_smem_is_a_scalar():
+    source = program("o[...] = x[...] * s[0]", "map").replace(", s)\n", ", s[None])\n")
+    assert "B = 128\n" in fix(source)[0]
 
 
 @pytest.mark.jax

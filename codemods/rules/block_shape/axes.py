@@ -119,7 +119,8 @@ def _run_kernel(algebra: Algebra, launch: Launch, index: int) -> Behaviour:
 def _block_ref(operand: Operand, index: int) -> Ref:
     dimensions = operand.spec and operand.spec.dimensions
     if dimensions is None:
-        whole = operand.array.shape
+        is_scalar = bool(operand.spec and operand.spec.holds_scalars) and not operand.is_output
+        whole = None if is_scalar else operand.array.shape
         return Ref(
             None if whole is None else tuple(map(Extent, whole)), "result" if operand.is_output else "input"
         )

@@ -162,8 +162,13 @@ class Expressions(ABC):
 
     def _value(self, expr: Expr) -> Thing | None:
         match expr.node:
-            case ast.Constant() | ast.Lambda() | ast.JoinedStr():
+            case ast.Constant() | ast.Lambda():
                 return None
+            case ast.JoinedStr(pieces):
+                fields = self.values(
+                    expr, [each.value for each in pieces if isinstance(each, ast.FormattedValue)]
+                )
+                return Dynamic() if any(isinstance(each, Dynamic) for each in fields) else None
             case ast.Name(name):
                 return self._variable(expr, name)
             case ast.Call() as node:

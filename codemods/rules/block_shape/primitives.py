@@ -118,13 +118,16 @@ class Primitives:
         else:
             shape = self._shape(call.need(1, "shape", "size"))
             dimension = call.constant(self.shapes, call.get(2, "dimension"), 0)
-        dtype = call.keywords.get("dtype") or (None if call.name == "arange" else call.get(0))
-        is_narrow = (
-            isinstance(dtype, Traced) and DTYPES.get(self.shapes.dtype(dtype), 32) < 32
-        )  # may overflow
+        is_narrow = self._may_overflow(
+            call.keywords.get("dtype") or (None if call.name == "arange" else call.get(0))
+        )
         if not shape or not isinstance(dimension, int) or is_narrow:
             raise call.unknown()
         return Index(iota(dimension % len(shape) - len(shape)), shape)
+
+    def _may_overflow(self, dtype: Thing | None) -> bool:
+        """A count within a larger block might not fit such a type."""
+        return isinstance(dtype, Traced) and DTYPES.get(self.shapes.dtype(dtype), 32) < 32
 
     def _filled(self, call: Invoked) -> Thing:
         kind, _, like = call.name.partition("_")
@@ -292,6 +295,8 @@ class Primitives:
         value, merge = call.need(0), operations.REDUCTIONS[call.name]
         if len(call.args) > 2 or not set(call.keywords) <= {"axis", "keepdims", "dtype", "where", "ddof"}:
             raise call.unknown()
+        if self._may_overflow(call.keywords.get("dtype")):
+            merge = ""
         if call.name == "count_nonzero":
             counted = self.algebra.plain(value)
             value = replace(counted, padding=0 if counted.padding == 0 else None, is_integral=True)

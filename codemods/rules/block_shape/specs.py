@@ -40,6 +40,7 @@ class Spec(NamedTuple):
 
     origin: Traced | None = None
     dimensions: tuple[Dimension, ...] | None = None
+    holds_scalars: bool = False  # in SMEM, which a kernel reads one element at a time
 
 
 def read_spec(shapes: Shapes, traced: Traced, grid_rank: int | None, prefetched: int = 0) -> Spec | None:
@@ -57,7 +58,8 @@ def read_spec(shapes: Shapes, traced: Traced, grid_rank: int | None, prefetched:
         shape, index_map = call.argument(1, "block_shape"), shape
     written = origin.beside(shape)
     if written is None or evaluator.value(written.expr) == Const(None):
-        return Spec(origin)
+        space = call.keywords.get("memory_space")
+        return Spec(origin, holds_scalars=space is not None and evaluator.name(space).endswith(".SMEM"))
     sites = tracer.items(written)
     if sites is None and getattr(tracer.origin(written).node, "attr", "") == "shape":
         return Spec(origin)

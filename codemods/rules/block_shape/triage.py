@@ -25,6 +25,7 @@ class Triage:
     def __init__(self, evaluator: Evaluator, module: Module) -> None:
         self.evaluator, self.module = evaluator, module
         self._steps: dict[object, list[ast.expr]] = {}
+        self._bindings: dict[ast.Name, list[Binding]] = {}
 
     def suspects(self) -> list[Expr]:
         found = []
@@ -70,11 +71,11 @@ class Triage:
 
     def _is_searched_for(self, size: ast.expr) -> bool:
         """Whether a helper finds a size with a `while` loop, whose result no caller would make known."""
-        found = reaching(self.module, size.id, size) if isinstance(size, ast.Name) else []
+        found = self._reaching(size) if isinstance(size, ast.Name) else []
         call = found[0].value if len(found) == 1 else size
         if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
             return False
-        bodies = [getattr(each.node, "body", ()) for each in reaching(self.module, call.func.id, call)]
+        bodies = [getattr(each.node, "body", ()) for each in self._reaching(call.func)]
         return len(bodies) == 1 and any(isinstance(statement, ast.While) for statement in bodies[0])
 
     def _indices(self, index_map: ast.expr) -> list[list[ast.expr]]:
@@ -84,7 +85,7 @@ class Triage:
             if isinstance(node, ast.Lambda):
                 results.append(node.body)
             elif isinstance(node, ast.Name):
-                bodies = (getattr(each.node, "body", ()) for each in reaching(self.module, node.id, node))
+                bodies = (getattr(each.node, "body", ()) for each in self._reaching(node))
                 results += [s.value for body in bodies for s in body if isinstance(s, ast.Return) and s.value]
         written = (result for result in results if isinstance(result, ast.Tuple | ast.Name | ast.Constant))
         return [result.elts if isinstance(result, ast.Tuple) else [result] for result in written]
@@ -106,8 +107,13 @@ class Triage:
     def _may_fold(self, node: ast.expr) -> bool:
         """Whether every name in an expression is the module's own, so that evaluating it stays cheap."""
         names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
-        found = [binding for name in names for binding in reaching(self.module, name.id, name)]
+        found = (binding for name in names for binding in self._reaching(name))
         return all(each.scope.parent is None or isinstance(each.value, ast.Constant) for each in found)
+
+    def _reaching(self, name: ast.Name) -> list[Binding]:
+        if name not in self._bindings:
+            self._bindings[name] = reaching(self.module, name.id, name)
+        return self._bindings[name]
 
     def _sources(self, node: ast.expr) -> list[ast.expr]:
         """The expressions in the module whose value a node may have, whatever the order of events."""
@@ -120,10 +126,8 @@ class Triage:
 
     def _earlier(self, node: ast.expr) -> list[ast.expr]:
         match node:
-            case ast.Name(name):
-                return [
-                    value for binding in reaching(self.module, name, node) for value in self._bound(binding)
-                ]
+            case ast.Name():
+                return [value for binding in self._reaching(node) for value in self._bound(binding)]
             case ast.Attribute(_, name) if name not in ("shape", "size"):
                 return self._set_as(name)
             case ast.Subscript(base, ast.Constant(int(index))):
