@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import invocations
 from jaxfix.codemods.analysis.evaluator import Evaluator
-from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.module import Module, blocks_of
 from jaxfix.codemods.analysis.project import Project
-from jaxfix.codemods.analysis.scopes import FunctionNode, Loop, function_of, reaching
+from jaxfix.codemods.analysis.scopes import FunctionNode, Loop, bindings_of, function_of, reaching
 from jaxfix.codemods.analysis.values import Expr, Lazy, Unknown, Value
 
 _MUTATORS = ("update", "append", "extend", "insert")
@@ -29,7 +29,7 @@ class StoreAware(Evaluator):
 
     def __init__(self, project: Project) -> None:
         super().__init__(project)
-        self._stores: dict[ast.AST, list[_Store]] = {}
+        self._stores: dict[tuple[ast.AST, str], list[_Store]] = {}
         self._current: dict[Expr, Lazy] = {}
 
     def value(self, lazy: Lazy) -> Value:
@@ -42,19 +42,18 @@ class StoreAware(Evaluator):
 
     def _after_stores(self, read: Expr) -> Lazy:
         module, (root, keys) = read.module, _path(read.node)
-        function = function_of(module, read.node)
-        if function is None or not isinstance(root, ast.Name):
+        if not isinstance(root, ast.Name) or (function := function_of(module, root)) is None:
             return read
-        if function not in self._stores:
-            self._stores[function] = own = list(_stores_in(function))
-            own += list(self._stores_by_helpers(module, function))
-            own.sort(key=lambda store: module.start(store.statement))
+        if all(binding.scope.parent is None for binding in bindings_of(module, root.id, root)):
+            return read  # a module or a global
+        if (function, root.id) not in self._stores:
+            own = self._stores[function, root.id] = []
+            own += list(self._stores_to(module, function, root.id))
         is_whole = root.id != "self" and _is_taken_whole(module, read.node)
         found = [
             store
-            for store in self._stores[function]
-            if store.root.id == root.id
-            and (len(store.keys) == len(keys) or (is_whole and len(store.keys) > len(keys)))
+            for store in self._stores[function, root.id]
+            if (len(store.keys) == len(keys) or (is_whole and len(store.keys) > len(keys)))
             and all(_ANY in pair or pair[0] == pair[1] for pair in zip(store.keys, keys, strict=False))
             and _may_precede(module, store, root)
         ]
@@ -67,17 +66,18 @@ class StoreAware(Evaluator):
         )
         return read.at(last.value) if last.value and is_exact and is_passed else Unknown()
 
-    def _stores_by_helpers(self, module: Module, function: FunctionNode) -> Iterator[_Store]:
-        """A statement such as `finish(stats)` or `self.finish()`, whose helper assigns to its argument."""
-        for statement in ast.walk(function):
+    def _stores_to(self, module: Module, function: FunctionNode, name: str) -> Iterator[_Store]:
+        """In source order. `finish(stats)` counts too, if that helper assigns to its argument."""
+        for statement in _statements_in(function):
+            yield from (store for store in _stores_by(statement) if store.root.id == name)
             if not (isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call)):
                 continue
             given = [*call.args, *(keyword.value for keyword in call.keywords), call.func]
-            for invocation in invocations(self, Expr(module, call)):
-                for store in _stores_in(invocation.function.node):
-                    if store.root.id in invocation.frame.arguments:
-                        roots = (root for root, _ in map(_path, given) if isinstance(root, ast.Name))
-                        yield from (_Store(root, store.keys, statement, None) for root in roots)
+            roots = [root for root, _ in map(_path, given) if isinstance(root, ast.Name) and root.id == name]
+            for frame, *_ in invocations(self, Expr(module, call)) if roots else ():
+                for inner in _statements_in(frame.function.node):
+                    made = (store for store in _stores_by(inner) if store.root.id in frame.arguments)
+                    yield from (_Store(roots[0], store.keys, statement, None) for store in made)
 
 
 def _path(node: ast.AST) -> tuple[ast.AST, tuple[object, ...]]:
@@ -91,19 +91,25 @@ def _path(node: ast.AST) -> tuple[ast.AST, tuple[object, ...]]:
     return node, tuple(reversed(keys))
 
 
-def _stores_in(function: FunctionNode) -> Iterator[_Store]:
-    for statement in ast.walk(function):
-        match statement:
-            case ast.Expr(ast.Call(ast.Attribute(base, name))) if name in _MUTATORS:
-                root, keys = _path(base)
-                if isinstance(root, ast.Name):
-                    yield _Store(root, (*keys, _ANY), statement, None)
-            case ast.Assign(targets, value):
-                for target in targets:
-                    is_unpacked = isinstance(target, ast.Tuple | ast.List)
-                    for root, keys in map(_path, getattr(target, "elts", [target])):
-                        if keys and isinstance(root, ast.Name):
-                            yield _Store(root, keys, statement, None if is_unpacked else value)
+def _statements_in(node: ast.AST) -> Iterator[ast.stmt]:
+    for block in () if isinstance(node, ast.Lambda) else blocks_of(node):
+        for statement in block:
+            yield statement
+            yield from _statements_in(statement)
+
+
+def _stores_by(statement: ast.stmt) -> Iterator[_Store]:
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(base, name))) if name in _MUTATORS:
+            root, keys = _path(base)
+            if isinstance(root, ast.Name):
+                yield _Store(root, (*keys, _ANY), statement, None)
+        case ast.Assign(targets, value):
+            for target in targets:
+                is_unpacked = isinstance(target, ast.Tuple | ast.List)
+                for root, keys in map(_path, getattr(target, "elts", [target])):
+                    if keys and isinstance(root, ast.Name):
+                        yield _Store(root, keys, statement, None if is_unpacked else value)
 
 
 def _is_taken_whole(module: Module, node: ast.AST) -> bool:
