@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from jaxfix.codemods.analysis import objects
 from jaxfix.codemods.analysis.evaluator import Evaluator
@@ -48,6 +49,7 @@ class _Alike(Items):
 class CalleeEvaluator(Evaluator):
     def __init__(self, project: Project, target: Version) -> None:
         super().__init__(project)
+        self._has_heirs: dict[Class, bool] = {}
         self._spelling = _SPELLINGS[NEW_FORM_ADDED <= target < OLD_FORM_REMOVED]
 
     def _evaluate(self, expr: Expr) -> Value:
@@ -109,15 +111,16 @@ class CalleeEvaluator(Evaluator):
 
     def _with_added(self, first: Items, added: list[Expr], module: Module, name: str) -> Items:
         """A list with what is appended to it. It may hold anything if its name is changed in other ways."""
+        items = [*first.items, *added]
+        if not (items and instance_of(one_of(map(self.value, items)))):
+            return Items(items, first.kind, open=True) if added else first
         change = re.compile(rb"\b%b(\.(append|extend|insert)\(|\[.*\] *=[^=]| *\+=)" % name.encode())
-        paths = {module.path, *self.project.importers(module.path)}
-        changes = sum(len(change.findall(self.project.code(path))) for path in paths)
+        codes = map(self.project.code, {module.path, *self.project.importers(module.path)})
+        changes = sum(len(change.findall(code)) for code in codes if name.encode() in code)
         if not changes and not added:
             return first
-        items = [*first.items, *added]
         is_whole = changes == len({item.node for item in added})
-        is_alike = is_whole and instance_of(one_of(map(self.value, items)))
-        return (_Alike if is_alike else Items)(items, first.kind, open=True)
+        return (_Alike if is_whole else Items)(items, first.kind, open=True)
 
     def _bound_value(self, binding: Binding, frame: Frame | None) -> Value:
         value = super()._bound_value(binding, frame)
@@ -138,7 +141,10 @@ class CalleeEvaluator(Evaluator):
         cls = self.value(Expr(binding.module, annotation)) if annotation else None
         if not isinstance(cls, Class) or "Protocol" in map(last_word, cls.node.bases):
             return None
-        return None if heirs(self, cls) else Instance(cls)
+        if cls not in self._has_heirs:
+            codes = map(self.project.code, self.project.files)
+            self._has_heirs[cls] = any(_may_derive(cls.node.name, code) for code in codes)
+        return None if self._has_heirs[cls] else Instance(cls)
 
     def _always_passed(self, parameter: Binding) -> Instance | None:
         """An object of the one class that every caller passes."""
@@ -201,16 +207,23 @@ def held_by(table: Value) -> list[Expr]:
     return [item for item in held if isinstance(item, Expr)]
 
 
-def heirs(evaluator: Evaluator, cls: Class) -> list[Class]:
+def heirs(evaluator: Evaluator, cls: Class) -> Iterator[Class]:
     """The project's classes that derive from a class."""
     found = [Class(cls.module, cls.node)]
     for current in found:
         binding = binding_of(current.module, current.node)
-        for use in references(evaluator, binding) if binding else ():
+        for use in references(evaluator, binding, partial(_may_derive, current.node.name)) if binding else ():
             node = use.module.parent(use.node)
             if isinstance(node, ast.ClassDef) and Class(use.module, node) not in found:
                 found.append(Class(use.module, node))
-    return found[1:]
+                yield found[-1]
+
+
+def _may_derive(name: str, code: bytes) -> bool:
+    """Whether a file may subclass a class or rename it. Many more only name it in annotations."""
+    word = name.encode()
+    pattern = rb"class \w+[(\[][^:]*\b%b\b|\b%b as (?!%b\b)" % (word, word, word)
+    return word in code and bool(re.search(pattern, code))
 
 
 def _appended_to(cls: Class, name: str) -> Iterator[Expr]:
