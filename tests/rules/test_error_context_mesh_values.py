@@ -127,6 +127,13 @@ def test_what_runs_no_check_does_not(statement):
     assert verdict(body) == "safe" and CLEAR not in analysed(body)[0]
 
 
+def test_a_jaxpr_keeps_its_state():
+    body = twice(
+        "kept = flag or jax.make_jaxpr(check)(x)", "jax.core.eval_jaxpr(kept, x)", "raise_if_error()"
+    )
+    assert verdict(body) == "reported"
+
+
 def test_a_notebook_cell_may_run_again(tree):
     site = "with jax.set_mesh({}):\n    jitted(x)\n    raise_if_error()\n"
     texts = (HEAD, site.format("A"), site.format("B"))
@@ -153,6 +160,7 @@ def test_an_exception_that_skips_the_raise_and_is_swallowed(handler, expected):
     "statements",
     [
         ("check(x)", "[raise_if_error() for y in (1, 2) if y > flag]"),
+        ("check(x)", "jax.tree.map(lambda _: raise_if_error(), flag)"),
         ("check(x)", "yield x", "raise_if_error()"),
     ],
 )

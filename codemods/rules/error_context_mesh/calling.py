@@ -30,7 +30,7 @@ from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh import steps as s
 from jaxfix.codemods.rules.error_context_mesh.arrays import Arrays, Mapped
-from jaxfix.codemods.rules.error_context_mesh.steps import How, Place, Steps
+from jaxfix.codemods.rules.error_context_mesh.steps import Holds, How, Place, Steps
 
 if TYPE_CHECKING:
     from jaxfix.codemods.rules.error_context_mesh.tracing import Tracer
@@ -47,6 +47,7 @@ _PLAIN = frozenset(
 _CACHED = How.TRANSFORMED | How.TRACED
 _PLAIN_MAPS = ("builtins.map", "jax.tree.map")
 _TRACES_ONLY = (".lower", ".trace", ".eval_shape", "jax.eval_shape", "jax.make_jaxpr")
+_RUN_LATER = {"lower": ("compile",), "trace": ("compile",), "make_jaxpr": ("eval_jaxpr", "jaxpr_as_fun")}
 _THREADS = {"threading.Thread": (1, "target"), "threading.Timer": (1, "function")}
 _EXITS = ("sys.exit", "builtins.exit", "builtins.quit", "builtins.SystemExit", "os._exit")
 
@@ -117,6 +118,8 @@ class Calls:
         for layer in reversed(target.through) if body else ():
             entered = None if layer.is_known else self.tracer.entries.decorator(layer, body)
             body = entered or (s.Call(body, _how(layer, expr)),)
+            if layer.name.endswith(("tree.map", "tree_map")) and _only_raises(self.tracer.contents.of(body)):
+                body = self.tracer.choice([body, ()], None)  # the tree may be empty
         return body
 
     def _innermost(self, expr: Expr, call: Call) -> Steps:
@@ -215,11 +218,15 @@ def _how(layer: Layer, expr: Expr) -> How:
     if not layer.is_known:
         return How.DECORATED
     if layer.name in _TRACES_ONLY:
-        is_compiled = word in ("lower", "trace") and expr.module.mentions("compile")
+        is_compiled = any(map(expr.module.mentions, _RUN_LATER.get(word, ())))
         return _CACHED | How.NOT_RUN | (How.COMPILED if is_compiled else How.DIRECTLY)
     if word == "shard_map":
         return _CACHED | How.SHARD_MAPPED
     return How.TRANSFORMED if word in _UNCACHED else _CACHED
+
+
+def _only_raises(held: Holds) -> bool:
+    return Holds.RAISE in held and Holds.CHECK not in held
 
 
 def _is_opaque(callee: Value) -> bool:

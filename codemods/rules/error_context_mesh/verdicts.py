@@ -31,8 +31,8 @@ _TRACED = (
     "the block at {} is traced, and a context belongs in Python-level code. Enter the mesh round the call"
 )
 _COMPILED = (
-    "the block at {} makes or runs an executable from `.lower().compile()`, which keeps the state it was "
-    "lowered with. Lower, compile and run it inside one `error_checking_context()`"
+    "the block at {} makes or runs an executable from `.lower().compile()` or a jaxpr, which keeps the state "
+    "it was traced with. Make it and run it inside one `error_checking_context()`"
 )
 _INTERRUPTED = (
     "an exception that is caught further out can leave the block at {} before `raise_if_error()`, and the "
