@@ -55,6 +55,7 @@ class Module:
         self._covering: dict[int, list[ast.AST]] = {}
         self._indexed: set[ast.AST] = set()
         self._words: defaultdict[str, list[ast.AST]] = defaultdict(list)
+        self._lines: dict[str, tuple[int, dict[int, list[ast.AST]]]] = {}  # how many of `_words`, by line
         self._found: dict[str | tuple[ast.stmt, str], list[ast.AST]] = {}
         self._walruses: list[ast.NamedExpr] = []
 
@@ -175,9 +176,19 @@ class Module:
             start, end = self.lines_span(statement)
             for offset in word_offsets(self.code[start:end], word):
                 self._index_line(self.line_of(start + offset))
-            inside = (node for node in self._words.get(word, ()) if start <= self.start(node) < end)
+            lines = range(first_line(statement), _last_line(statement) + 1)
+            by_line = self._by_line(word)
+            inside = (node for line in lines for node in by_line.get(line, ()))
             self._found[statement, word] = sorted(dict.fromkeys(inside), key=self.span)
         return self._found[statement, word]
+
+    def _by_line(self, word: str) -> dict[int, list[ast.AST]]:
+        sorted_in, by_line = self._lines.get(word, (0, {}))
+        nodes: list[Any] = self._words[word]
+        for node in nodes[sorted_in:]:
+            by_line.setdefault(node.lineno, []).append(node)
+        self._lines[word] = len(nodes), by_line
+        return by_line
 
     def statements_with(self, keyword: str, kind: type[NodeT]) -> list[NodeT]:
         """The statements of a kind, found through a word on their first line: `("with", ast.With)`."""

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 from jaxfix.codemods.analysis.calls import invocations, targets
+from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import callers, uses_of_names
@@ -26,8 +27,8 @@ _NOT_ARRAYS = frozenset(
     axis_size padtype_to_pads conv_dimension_numbers key_impl stop_gradient""".split()  # noqa: SIM905
 )
 _ARRAY_ATTRIBUTES = frozenset({"T", "mT", "real", "imag", "at"})
-_HOST = re.compile(rb"\.Host\b|pinned_host")
 _MOST_STEPS = 2_000
+_IN_HOST_MEMORY: WeakKeyDictionary[Evaluator, dict[Expr, bool]] = WeakKeyDictionary()
 
 
 class Arrays:
@@ -35,19 +36,31 @@ class Arrays:
 
     def __init__(self, graph: Graph) -> None:
         self.context, self.evaluator, self.graph = graph.context, graph.evaluator, graph
-        self._known: dict[object, bool] = {}
+        self._known: dict[Expr, bool] = {}
+        self._assumed: dict[Expr, bool] = {}
+        self._steps = 0
 
     def holds(self, lazy: Lazy) -> bool:
         if isinstance(lazy, Items):
             return not lazy.open and all(map(self.holds, lazy.items))
         if not isinstance(lazy, Expr):
             return isinstance(lazy, Unknown) and not lazy.expr and not lazy.parameter  # a loop's operand
-        if lazy not in self._known:
-            self._known[lazy] = (
-                len(self._known) < _MOST_STEPS
-            )  # a loop is as good as the values that enter it
-            self._known[lazy] = self._known[lazy] and self._holds(lazy)
-        return self._known[lazy]
+        if lazy in self._known:
+            return self._known[lazy]
+        if lazy in self._assumed:
+            return True  # a loop is as good as the values that enter it
+        is_outermost, earlier = not self._assumed, len(self._assumed)
+        self._steps = 0 if is_outermost else self._steps + 1
+        self._assumed[lazy] = True
+        holds = self._steps < _MOST_STEPS and self._holds(lazy)
+        if not holds:
+            self._known[lazy] = False
+            while len(self._assumed) > earlier:  # these may rest on it
+                self._assumed.popitem()
+        if is_outermost:
+            self._known |= self._assumed
+            self._assumed = {}
+        return holds
 
     def _holds(self, expr: Expr) -> bool:
         match expr.node:
@@ -210,7 +223,7 @@ def is_all_device(spaces: Spaces) -> bool:
 
 
 def mentions_host(module: Module) -> bool:
-    return bool(_HOST.search(module.code))
+    return b".Host" in module.code or b"pinned_host" in module.code
 
 
 def parks_arrays(context: Context, module: Module) -> bool:
@@ -223,15 +236,19 @@ def parks_arrays(context: Context, module: Module) -> bool:
 
 def may_be_in_host_memory(context: Context, *sources: Expr) -> bool:
     """Whether a host array visibly flows into some expressions, through variables, results and callers."""
+    known = _IN_HOST_MEMORY.setdefault(context.evaluator, {})
     pending = list(sources)
     seen = {source.node for source in sources}
     for expr in pending:
-        if _is_host_source(context, expr) or len(seen) > _MOST_STEPS:
+        if len(seen) > _MOST_STEPS:
+            known.update(dict.fromkeys(pending, True))
+        if known.get(expr) or _is_host_source(context, expr):
             return True
-        for earlier in _inputs(context, expr):
+        for earlier in () if expr in known else _inputs(context, expr):
             if earlier.node not in seen:
                 seen.add(earlier.node)
                 pending.append(earlier)
+    known.update(dict.fromkeys(pending, False))
     return False
 
 

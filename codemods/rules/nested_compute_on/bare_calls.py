@@ -32,7 +32,7 @@ from jaxfix.codemods.rules.nested_compute_on.arrays import (
     spaces_of,
 )
 from jaxfix.codemods.rules.nested_compute_on.drafts import Draft
-from jaxfix.codemods.rules.nested_compute_on.graph import Edge, Graph, differentiates
+from jaxfix.codemods.rules.nested_compute_on.graph import Edge, differentiates
 from jaxfix.codemods.rules.nested_compute_on.movable import arguments_of
 from jaxfix.codemods.rules.nested_compute_on.placements import Decoration, Placement
 from jaxfix.codemods.rules.nested_compute_on.regions import Region
@@ -49,9 +49,9 @@ def _results(edge: Edge) -> list[Expr]:
 
 
 class BareCalls:
-    def __init__(self, graph: Graph, region: Region, draft: Draft) -> None:
-        self.context, self.evaluator = graph.context, graph.evaluator
-        self.region, self.draft, self.arrays = region, draft, Arrays(graph)
+    def __init__(self, arrays: Arrays, region: Region, draft: Draft) -> None:
+        self.context, self.evaluator = arrays.context, arrays.evaluator
+        self.region, self.draft, self.arrays = region, draft, arrays
         self._wrapped: set[tuple[ast.AST, str]] = set()
 
     def stand_in(self, use: Expr, binding: Binding, layers: list[Decoration], placing: Decoration) -> str:

@@ -97,13 +97,14 @@ def ignored_results(evaluator: Evaluator, site: Expr) -> list[ast.expr]:
 
 def is_used(evaluator: Evaluator, site: Expr, ignored: Sequence[ast.expr] = ()) -> bool:
     """Whether the value of a call, rather than its shape, may get out of its function."""
-    pending = [site]
+    pending, seen = [site], {site}
     exits: dict[Frame | None, Expr] = {}  # for each helper that the value is handed to, its call
     for expr in pending:
         following = [] if expr.node in ignored else _consumers(evaluator, expr, exits)
         if following is None or len(pending) > _MOST_NODES:
             return True
-        pending += [consumer for consumer in following if consumer not in pending]
+        pending += [consumer for consumer in following if consumer not in seen]
+        seen.update(following)
     return False
 
 

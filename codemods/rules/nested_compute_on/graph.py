@@ -229,6 +229,7 @@ class Search:
     def __init__(self, graph: Graph, outer: Placement, differentiated: bool) -> None:
         self.graph, self.outer, self.differentiated = graph, outer, differentiated
         self._witness: dict[Body, Edge | None] = {}
+        self._nesting: dict[Body, list[Edge]] = {}
 
     def clashes(self, edge: Edge) -> list[Placement]:
         return [inner for inner in edge.placements if conflicts(self.graph.context, self.outer, inner)]
@@ -238,7 +239,9 @@ class Search:
         return bool(self.clashes(edge) or leads_on) and self._counts(edge)
 
     def nesting_edges(self, body: Body) -> list[Edge]:
-        return [edge for edge in self.graph.explore(body).edges if self.nests(edge)]
+        if body not in self._nesting:
+            self._nesting[body] = [edge for edge in self.graph.explore(body).edges if self.nests(edge)]
+        return self._nesting[body]
 
     def path(self, edge: Edge) -> list[Edge]:
         """The edges from one that nests to the inner region."""

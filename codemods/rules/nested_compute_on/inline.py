@@ -17,10 +17,11 @@ from jaxfix.codemods.analysis.scopes import Binding, function_of, uses_of
 from jaxfix.codemods.analysis.values import Call, Entries, Expr, Function, Instance, Items, possibilities
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.nested_compute_on import naming, twins
+from jaxfix.codemods.rules.nested_compute_on.arrays import Arrays
 from jaxfix.codemods.rules.nested_compute_on.bare_calls import BareCalls
 from jaxfix.codemods.rules.nested_compute_on.callees import held_by, instance_of
 from jaxfix.codemods.rules.nested_compute_on.drafts import Draft, contains, decorator_lines
-from jaxfix.codemods.rules.nested_compute_on.graph import Body, Edge, Graph
+from jaxfix.codemods.rules.nested_compute_on.graph import Body, Edge
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting, block_of
 from jaxfix.codemods.rules.nested_compute_on.placements import (
     Decoration,
@@ -34,16 +35,16 @@ from jaxfix.codemods.rules.nested_compute_on.territory import Territory, is_with
 _DEEPEST = 60
 
 
-def inline(graph: Graph, nestings: list[Nesting], draft: Draft) -> None:
+def inline(arrays: Arrays, nestings: list[Nesting], draft: Draft) -> None:
     """Inline some calls in one body of a region."""
     nesting = nestings[0]
     region, site = nesting.region, nesting.edge.site
     if nesting.is_from_log:
         raise Declined("the source does not show which function is called")
     if nesting.entry:
-        _Inliner(graph, nestings, draft).follow(nesting.entry, [nesting.entry.site])
+        _Inliner(arrays, nestings, draft).follow(nesting.entry, [nesting.entry.site])
     elif nesting.body:
-        _Inliner(graph, nestings, draft).enter(nesting.body)
+        _Inliner(arrays, nestings, draft).enter(nesting.body)
     elif isinstance(region.node, ast.With):
         twins.unwrap_block(draft, site.module, region.node, site.node)
     else:
@@ -51,13 +52,13 @@ def inline(graph: Graph, nestings: list[Nesting], draft: Draft) -> None:
 
 
 class _Inliner:
-    def __init__(self, graph: Graph, nestings: list[Nesting], draft: Draft) -> None:
-        nesting = nestings[0]
+    def __init__(self, arrays: Arrays, nestings: list[Nesting], draft: Draft) -> None:
+        graph, nesting = arrays.graph, nestings[0]
         self.asked = [n.edge.site.node if n.edge.target else block_of(n.edge) for n in nestings]
         self.context, self.evaluator, self.draft = graph.context, graph.evaluator, draft
         self.graph, self.nesting, self.outer = graph, nesting, nesting.region.placement
         self.search = graph.search(self.outer, differentiated=True)
-        self.bare_calls = BareCalls(graph, nesting.region, draft)
+        self.bare_calls = BareCalls(arrays, nesting.region, draft)
         self.territory = Territory(self.evaluator, (nesting.region.module, nesting.region.node))
         self.twins: dict[ast.AST, str] = {}
         self.removed: set[Call] = set()

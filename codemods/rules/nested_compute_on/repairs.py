@@ -9,6 +9,7 @@ from typing import NamedTuple
 from jaxfix.codemods.editing.fix import Declined, Fix
 from jaxfix.codemods.rules.finding import Alternative, Finding
 from jaxfix.codemods.rules.nested_compute_on import messages
+from jaxfix.codemods.rules.nested_compute_on.arrays import Arrays
 from jaxfix.codemods.rules.nested_compute_on.drafts import Draft
 from jaxfix.codemods.rules.nested_compute_on.graph import Graph
 from jaxfix.codemods.rules.nested_compute_on.hoist_blocks import hoist_from_blocks
@@ -30,20 +31,21 @@ class _Attempt(NamedTuple):
 def findings_for(graph: Graph, nestings: list[Nesting]) -> Iterator[Finding]:
     """The findings for one region."""
     context, mode = graph.context, graph.context.settings.compute_on
-    inlinings = [_attempt(graph, [], [nesting]) for nesting in nestings]
+    arrays = Arrays(graph)  # shared, since the calls of one region have most of their values in common
+    inlinings = [_attempt(arrays, [], [nesting]) for nesting in nestings]
     prefers_hoisting = [
         mode == "hoist"
         or (mode is None and not (way.fix and is_same_place(context, n.region.placement, n.inner)))
         for n, way in zip(nestings, inlinings, strict=True)
     ]
-    hoistings = _hoistings(graph, nestings, prefers_hoisting)
+    hoistings = _hoistings(arrays, nestings, prefers_hoisting)
     moved = [
         n for n, way, wanted in zip(nestings, hoistings, prefers_hoisting, strict=True) if way.fix and wanted
     ]
     together = None
     if context.crash and moved and mode is None and not isinstance(nestings[0].region.node, ast.Call):
         rest = [n for n, way in zip(nestings, inlinings, strict=True) if way.fix and n not in moved]
-        together = _attempt(graph, moved, rest).fix  # a log is answered in one pass
+        together = _attempt(arrays, moved, rest).fix  # a log is answered in one pass
     for nesting, hoisting, inlining, wanted in zip(
         nestings, hoistings, inlinings, prefers_hoisting, strict=True
     ):
@@ -51,41 +53,41 @@ def findings_for(graph: Graph, nestings: list[Nesting]) -> Iterator[Finding]:
         yield finding._replace(fix=together) if together and finding.fix else finding
 
 
-def _hoistings(graph: Graph, nestings: list[Nesting], wanted: list[bool]) -> list[_Attempt]:
+def _hoistings(arrays: Arrays, nestings: list[Nesting], wanted: list[bool]) -> list[_Attempt]:
     """As many calls as possible leave in one fix, since each fix rewrites the whole outer function."""
     results: dict[int, _Attempt] = {}
     for index, nesting in enumerate(nestings):
         try:
-            check_movable(graph.context, nesting)
+            check_movable(arrays.context, nesting)
         except Declined as reason:
             results[index] = _Attempt(None, str(reason))
     movable = [index for index in range(len(nestings)) if index not in results]
     group = [
         index for index in movable if wanted[index] and nestings[index].body is nestings[movable[0]].body
     ]
-    shared = _attempt(graph, [nestings[index] for index in group], []) if group else _Attempt(None)
+    shared = _attempt(arrays, [nestings[index] for index in group], []) if group else _Attempt(None)
     if group and shared.fix is None:
         candidates, group = group, []
         for index in candidates[:_MOST_RETRIES]:
-            attempt = results[index] = _attempt(graph, [nestings[i] for i in (*group, index)], [])
+            attempt = results[index] = _attempt(arrays, [nestings[i] for i in (*group, index)], [])
             if attempt.fix:
                 group, shared = [*group, index], attempt
     results.update(dict.fromkeys(group, shared))
     others = [index for index in movable if index not in results]
-    results.update((index, _attempt(graph, [nestings[index]], [])) for index in others[:_MOST_RETRIES])
+    results.update((index, _attempt(arrays, [nestings[index]], [])) for index in others[:_MOST_RETRIES])
     return [
         results.get(index, _Attempt(None, "the region holds too many such calls"))
         for index in range(len(nestings))
     ]
 
 
-def _attempt(graph: Graph, hoisted: list[Nesting], inlined: list[Nesting]) -> _Attempt:
-    draft, is_retraced = Draft(graph.context), False
+def _attempt(arrays: Arrays, hoisted: list[Nesting], inlined: list[Nesting]) -> _Attempt:
+    draft, is_retraced = Draft(arrays.context), False
     try:
         if inlined:
-            inline(graph, inlined, draft)
+            inline(arrays, inlined, draft)
         if hoisted and hoisted[0].region.placement.is_new:
-            is_retraced = hoist_from_function(graph, hoisted, draft)
+            is_retraced = hoist_from_function(arrays.graph, hoisted, draft)
         elif hoisted:
             hoist_from_blocks(hoisted, draft)
         return _Attempt(

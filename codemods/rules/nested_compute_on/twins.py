@@ -7,7 +7,7 @@ import ast
 from jaxfix.codemods.analysis.calls import layer_of
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.flow import body_of, calls_in, evaluated, returns_of
-from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.scopes import Binding, uses_of
 from jaxfix.codemods.analysis.values import Call, Expr, External, Function, Partial, Value
 from jaxfix.codemods.editing.fix import Declined
@@ -54,7 +54,9 @@ def forwarded_to(module: Module, function: ast.FunctionDef) -> str | None:
     match statements_of(function):
         case [ast.Return(ast.Call() as call)]:
             siblings = (
-                s for s in module.block_of(function) if isinstance(s, ast.FunctionDef) and s is not function
+                s
+                for s in module.block_of(function)
+                if isinstance(s, ast.FunctionDef) and s.name == last_word(call.func) and s is not function
             )
             for sibling in siblings:
                 is_called = ast.unparse(call) == f"{receiver}{sibling.name}({', '.join(arguments)})"
