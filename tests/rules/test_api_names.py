@@ -230,6 +230,10 @@ def test_fixed(before, after):
         ("import jax\nKey = jax.random.KeyArray\nisinstance(x, Key)\n", "every array will pass"),
         ("import jax\nFLAGS = jax.config.FLAGS\nFLAGS.num_cases\n", "jax.config.update"),
         ("import jax\n@jax.jit\ndef f():\n    with jax.sharding.use_mesh(m): pass\n", "raises under jax.jit"),
+        (
+            "import jax\nisinstance(x, jax.Array) and not isinstance(x, jax.pxla.ShardedDeviceArray)\n",
+            "tells sharded arrays from others",
+        ),
         ("import jax.numpy as jnp\nmap(jnp.msort, xs)\n", "not called here"),
         ("import jax.numpy as jnp\njnp.in1d(*pair)\n", "covers only calls"),
         ("import jax.numpy as jnp\njnp.in1d(a,  # needles\n  b)\n", "comments"),

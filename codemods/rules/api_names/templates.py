@@ -6,6 +6,7 @@ import ast
 import re
 
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.editing import syntax
@@ -115,9 +116,21 @@ class Rewriter:
         if test and (call := class_test(use)):
             rewrite_class_test(self.builder, use, call, self._fill(node, test))
             return True
+        if "Sharded" in self.old and class_test(use) and self._tests_for_plain_arrays(node):
+            self.doubts.append(
+                "This code tells sharded arrays from others: test len(x.devices()) > 1 instead."
+            )
         if test and is_tested_later(self.context.evaluator, use):
             self.doubts.append("This alias is used with isinstance, where every array will pass.")
         return False
+
+    def _tests_for_plain_arrays(self, node: ast.expr) -> bool:
+        """In a test of its own, in the same function."""
+        module, own = self.module, class_test(Expr(self.module, node))
+        others = (other for word in ("DeviceArray", "Array") for other in module.occurrences(word))
+        near = (other for other in others if function_of(module, other) is function_of(module, node))
+        tests = (class_test(Expr(module, other)) for other in near if isinstance(other, ast.expr))
+        return any(test not in (None, own) for test in tests)
 
     def _arguments(self, site: Site | None) -> None:
         """Add the keywords that the successor needs, and rename those that it calls otherwise."""
