@@ -139,12 +139,12 @@ RULES = (
         names=UNBLOCKED,
         errors=r"\b[uU]nblocked\b|indexing_mode|Blocked.__init__",
     ),
-    Rule(
+    _rule(
         "removed-attribute",
-        "upgrade",
-        "api_structure.removed_attributes:check",
-        words=(".device_buffer", ".device()", ".to_py()", ".unsafe_raw_array", ".vma"),
-        errors=r"device_buffer|Device' object is not callable|attribute '(device|to_py|unsafe_raw\w+|vma)'",
+        "removed_attributes",
+        (),
+        r"device_buffer|Device' object is not callable|attribute '(device|split|to_py|unsafe_raw\w+|vma)'",
+        "may_use_a_lost_attribute",
     ),
 )
 

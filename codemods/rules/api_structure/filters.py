@@ -28,6 +28,9 @@ _RETURNED = re.compile(rb"return [\w.]*[mM]esh\b")
 _JIT = re.compile(rb"jit(?:\s*%b|\s*,(?:[^()]++|%b)*+)" % (_BRACKETS, _BRACKETS))
 _PLACED = re.compile(rb"\b(?:device|backend)\s*=")
 _OLD_BLOCK_SPEC = re.compile(rb"BlockSpec\b(?!\s*\(\s*(?:[(\[)]|\w+\s*=)|\s*[\]|])")
+_ARRAY_SPLIT = re.compile(
+    rb"\.split\((?<!np\.split\()(?:[^(),\[]++|%b|\[[^\]]*+\])++,\s*axis\s*=" % _BRACKETS
+)
 _OLD_PARAMS = re.compile(
     rb"compiler_params\s*=(?!\s*[\w.]*CompilerParams\()|num_(?:warps|stages)\s*=|mosaic_params"
 )
@@ -80,6 +83,13 @@ def may_place_a_jit(skim: Skim, settings: Settings) -> bool:
     is_staged = bool(re.search(rb"= *[\w.]*(?:partial\([\w.]*jit\b|\.jit\s*$)", skim.code, re.MULTILINE))
     places = [skim.code] if is_renamed or is_staged else _JIT.findall(skim.code)
     return any(map(_PLACED.search, places))
+
+
+def may_use_a_lost_attribute(skim: Skim, settings: Settings) -> bool:
+    if not skim.names:
+        return False
+    words = (".device_buffer", ".device()", ".to_py()", ".unsafe_raw_array", ".vma")
+    return any(map(skim.contains, words)) or bool(_ARRAY_SPLIT.search(skim.code))
 
 
 def may_use_array_flags(skim: Skim, settings: Settings) -> bool:

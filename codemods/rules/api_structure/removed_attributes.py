@@ -14,7 +14,7 @@ from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.analysis.values import Attribute, Call, Expr, Item, OneOf, Operation, Unknown, Value
 from jaxfix.codemods.analysis.versions import Version, format_version
 from jaxfix.codemods.editing.builder import FixBuilder
-from jaxfix.codemods.editing.syntax import operand_text
+from jaxfix.codemods.editing.syntax import arguments_of, operand_text
 from jaxfix.codemods.rules.api_structure import arguments
 from jaxfix.codemods.rules.api_structure.answers import Remedy, answer
 from jaxfix.codemods.rules.context import Context
@@ -31,6 +31,7 @@ class _Loss(NamedTuple):
 
 _LOSSES = {
     "to_py": _Loss((0, 4, 9), "numpy.asarray"),
+    "split": _Loss((0, 4, 14), "jax.numpy.split"),
     "unsafe_raw_array": _Loss((0, 4, 24), "jax.random.key_data", (0, 3, 18), is_telling=True),
     "device": _Loss((0, 4, 27), "next(iter({}.devices()))", (0, 4, 1)),
     "device_buffer": _Loss((0, 4, 27), "{}.addressable_data(0)", (0, 4, 1), False, True),
@@ -66,7 +67,11 @@ def _uses(module: Module, word: str, loss: _Loss) -> Iterator[ast.Attribute]:
     for node in nodes:
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
             call = arguments.call_of(Expr(module, node))
-            yield from [node] * (not loss.is_method or bool(call and not call.args and not call.keywords))
+            given = (len(call.args), [keyword.arg for keyword in call.keywords]) if call else None
+            # Only `axis=` tells the split of an array from that of a string.
+            yield from [node] * (
+                not loss.is_method or given == ((1, ["axis"]) if word == "split" else (0, []))
+            )
 
 
 def _is_array(context: Context, value: Value, depth: int) -> bool | None:
@@ -104,7 +109,8 @@ def _rewrite(module: Module, node: ast.Attribute, loss: _Loss, is_sure: bool, bu
     if "{}" in loss.new:
         text = loss.new.format(operand_text(module, node.value))
     else:
-        text = f"{builder.spell(module, node, loss.new)}({module.text(node.value)})"
+        given = [node.value, *arguments_of(whole)] if isinstance(whole, ast.Call) else []
+        text = f"{builder.spell(module, node, loss.new)}({', '.join(map(module.text, given))})"
     arguments.replace_keeping_comments(builder, module, whole, text)
     said = f"The fix uses {loss.new.format('x')}."
     if node.attr == "device_buffers":
