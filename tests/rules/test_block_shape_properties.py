@@ -47,14 +47,14 @@ TOTALS = {
 }
 GRIDS = ["{steps}", "N // {b}", "pl.cdiv(len(x), {b})", "(N + {b} - 1) // {b}", "-(-x.shape[0] // {b})"]
 DTYPES = ["float32", "int32", "bfloat16", "int16", "int8"]
+BATCH = 50  # programs for one JAX process: faster than one each, and well within its time limit
 
 JUDGE = """
 import importlib, json, pathlib, sys
 import numpy as np
 import tpu
 
-for number, facts in enumerate(json.loads(pathlib.Path("facts.json").read_text())):
-    chip, length, is_flat, is_found, is_fixed = facts
+for number, chip, length, is_flat, is_found, is_fixed in json.loads(sys.argv[1]):
     print(chip, pathlib.Path(f"before{number}.py").read_text(), file=sys.stderr)
     x = np.random.default_rng(0).integers(-9, 9, length * (1 if is_flat else 128)).astype(np.float32)
     before, after = (importlib.import_module(f"{side}{number}").run for side in ("before", "after"))
@@ -114,10 +114,12 @@ def test_findings_and_rewrites_agree_with_jax(tree):
         is_fixed = result != program.source
         assert is_fixed == (bool(findings) and program.is_resizable), [each.message for each in findings]
         tree.write({f"before{len(facts)}.py": program.source, f"after{len(facts)}.py": result})
-        facts.append([chip, program.length, program.is_flat, bool(findings), is_fixed])
+        facts.append([len(facts), chip, program.length, program.is_flat, bool(findings), is_fixed])
 
-    rewrite()  # one JAX process then judges them all, which is several times faster
-    real_jax.assert_passes("judge.py", tree.write({"judge.py": JUDGE, "facts.json": json.dumps(facts)}).root)
+    rewrite()
+    tree.write({"judge.py": JUDGE})
+    for start in range(0, len(facts), BATCH):
+        real_jax.assert_passes("judge.py", tree.root, json.dumps(facts[start : start + BATCH]))
 
 
 @given(st.integers(-500, 500), st.integers(1, 40), st.integers(-3, 3), st.integers(-90, 90))
