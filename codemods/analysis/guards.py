@@ -26,10 +26,15 @@ _DEEPEST_TEST = 4
 
 
 class Guards:
-    """`exists` says whether the target release has a dotted name, or None if that is not known."""
+    """`exists` says whether the target release has a dotted name, or None if that is not known.
 
-    def __init__(self, evaluator: Evaluator, target: Version, exists: Exists) -> None:
-        self.evaluator, self.target, self.exists = evaluator, target, exists
+    A `try` can be a guard only if it catches one of `errors`.
+    """
+
+    def __init__(
+        self, evaluator: Evaluator, target: Version, exists: Exists, errors: frozenset[str] = _PROBED_ERRORS
+    ) -> None:
+        self.evaluator, self.target, self.exists, self.errors = evaluator, target, exists, errors
 
     def spares(self, module: Module, node: ast.AST) -> bool:
         """Whether a node stands where the author has dealt with releases, and may not run on the target."""
@@ -62,7 +67,7 @@ class Guards:
 
     def _is_shim_arm(self, module: Module, attempt: ast.Try, child: ast.AST) -> bool:
         """`try: import jax / except ImportError: jax = None` only makes JAX optional, so it is none."""
-        handlers = [handler for handler in attempt.handlers if _caught(handler) & _PROBED_ERRORS]
+        handlers = [handler for handler in attempt.handlers if _caught(handler) & self.errors]
         if isinstance(child, ast.ExceptHandler):
             is_fallback = child in handlers and self._uses_jax(module, attempt.body)
             is_broken = self._fails(module, child.body) and self._fails(module, attempt.body)
@@ -136,7 +141,7 @@ class Guards:
             if earlier is statement:
                 break
             if isinstance(earlier, ast.Try) and isinstance(earlier.body[-1], ast.Return):
-                caught = {name for handler in earlier.handlers for name in _caught(handler)}
+                caught = {name for handler in earlier.handlers for name in _caught(handler)} & self.errors
                 if caught & {"ImportError", "AttributeError"} and self._uses_jax(module, earlier.body):
                     return True
             elif isinstance(earlier, ast.If) and _leaves(earlier.body[-1]):

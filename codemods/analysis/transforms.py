@@ -58,6 +58,10 @@ DRIVERS = {
     "jax.tree_util.tree_map_with_path": Driver(((0, "f"),)),
     "jax.tree_util.tree_reduce": Driver(((0, "function"),)),
     "jax.numpy.apply_along_axis": Driver(((0, "func1d"),)),
+    "jax.numpy.piecewise": Driver(((2, "funclist"),)),
+    "jax.experimental.ode.odeint": Driver(((0, "func"),)),
+    "jax.scipy.optimize.minimize": Driver(((0, "fun"),)),
+    **dict.fromkeys(_under("jax.scipy.sparse.linalg", "cg gmres bicgstab"), Driver(((0, "A"),))),
     "builtins.map": Driver(((0, ""),)),
     "functools.reduce": Driver(((0, ""),)),
 }
