@@ -9,6 +9,7 @@ RULES = (
         "nested_compute_on.check:check",
         words=("compute_on(",),  # a pasted fragment may lack its import
         names=("jax.experimental.compute_on", "jax._src.compute_on", "jax.compute_on"),
+        stems=("compute_on",),
         crosses_modules=True,
         errors=r"Nesting `?compute_on`? with different compute types",
         reads_crashes=True,

@@ -26,7 +26,7 @@ _NOT_ARRAYS = frozenset(
     can_cast iscomplexobj isrealobj broadcast_shapes einsum_path vectorize frompyfunc array_repr array_str
     axis_size padtype_to_pads conv_dimension_numbers key_impl stop_gradient""".split()  # noqa: SIM905
 )
-_ARRAY_ATTRIBUTES = frozenset({"T", "mT", "real", "imag", "at"})
+_ARRAY_ATTRIBUTES = frozenset({"T", "mT", "real", "imag"})
 _MOST_STEPS = 2_000
 _IN_HOST_MEMORY: WeakKeyDictionary[Evaluator, dict[Expr, bool]] = WeakKeyDictionary()
 
@@ -91,6 +91,8 @@ class Arrays:
                 return all(self.holds(expr.at(part)) for part in parts)
             case ast.IfExp(_, body, orelse):
                 return self.holds(expr.at(body)) and self.holds(expr.at(orelse))
+            case ast.Call(ast.Attribute(ast.Subscript(ast.Attribute(base, "at")))):
+                return self.holds(expr.at(base))  # without its method, `x.at[i]` is no array
             case ast.Call(ast.Attribute(base, name)) if name in ARRAY_METHODS and self.holds(expr.at(base)):
                 return not (name == "get" and expr.node.args)  # a dict's default may be anything
             case ast.Call():

@@ -6,11 +6,35 @@ import ast
 
 from jaxfix.codemods.analysis import folding
 from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.guards import Guards
+from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import FunctionNode, uses_of
 from jaxfix.codemods.analysis.values import Const, Expr
+from jaxfix.codemods.rules.catalogue import exists
+from jaxfix.codemods.rules.context import Context
 
 _LONGEST_BLOCK = 200
+_IMPORT_ERRORS = frozenset({"ImportError", "ModuleNotFoundError"})
+
+
+def release_guards(context: Context) -> Guards:
+    """Nesting raises no TypeError or AttributeError, so a `try` that catches those spares nothing."""
+    target = context.settings.target
+    return Guards(context.evaluator, target, lambda name: exists(name, target), _IMPORT_ERRORS)
+
+
+def is_caught(site: Expr) -> bool:
+    """Whether a `try` in its function carries on after the old form has refused to nest."""
+    child: ast.AST = site.node
+    for node in site.module.ancestors(site.node):
+        if isinstance(node, FunctionNode):
+            break
+        for handler in node.handlers if isinstance(node, ast.Try) and child in node.body else ():
+            if handler.type and "NotImplementedError" in map(last_word, ast.walk(handler.type)):
+                return not isinstance(handler.body[-1], ast.Raise)
+        child = node
+    return False
 
 
 def may_run(evaluator: Evaluator, site: Expr, owner: ast.AST) -> bool:

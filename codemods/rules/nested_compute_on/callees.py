@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from jaxfix.codemods.analysis import objects
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.calls import layer_of
+from jaxfix.codemods.analysis.evaluator import Evaluator, redirected
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.references import binding_of, callers, references
@@ -73,6 +74,11 @@ class CalleeEvaluator(Evaluator):
             case ast.Name(), Unknown(_, Binding() as parameter) if _is_called_on(expr):
                 return self._always_passed(parameter) or value
         return value
+
+    def result(self, call: Call) -> Value:
+        layer = layer_of(self, call.func)
+        is_cached = layer and layer.name in ("functools.cache", "functools.lru_cache")
+        return super().result(redirected(call, self.value(layer.function)) if layer and is_cached else call)
 
     def _past_shim(self, value: Value) -> Value:
         """Of `compute_on2`, `compute_on` and a stand-in for neither, the one that the target takes."""
@@ -194,6 +200,18 @@ def instance_of(value: Value) -> Instance | None:
     if not isinstance(first, Instance):
         return None
     return first if all(isinstance(other, Instance) and other.cls == first.cls for other in others) else None
+
+
+def property_call(evaluator: Evaluator, read: Expr) -> Call | None:
+    """The call of the getter, if `owner.name` reads a property of one of the project's classes."""
+    assert isinstance(read.node, ast.Attribute)
+    owner = evaluator.value(read.at(read.node.value))
+    if isinstance(owner, Instance):
+        for binding in objects.class_bindings(evaluator, owner.cls, read.node.attr):
+            match evaluator.bound_value(binding, owner.cls.closure):
+                case Call(External("builtins.property"), (getter, *_)):
+                    return Call(evaluator.value(getter), (owner,), site=read)
+    return None
 
 
 def held_by(table: Value) -> list[Expr]:

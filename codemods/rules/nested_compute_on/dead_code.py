@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
-from itertools import compress
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
-from jaxfix.codemods.analysis.calls import Layer, Target, invocations, targets
+from jaxfix.codemods.analysis.calls import Layer, Target, targets
 from jaxfix.codemods.analysis.evaluator import Evaluator, merged
-from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, scope_for, scope_of, uses_of
 from jaxfix.codemods.analysis.transforms import DRIVERS
-from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function
+from jaxfix.codemods.analysis.values import Attribute, Call, Const, Expr, Frame, Function
 
 METADATA = frozenset({"shape", "dtype", "ndim", "size", "itemsize", "nbytes", "weak_type", "aval"})
 ARRAY_METHODS = frozenset(
@@ -23,7 +22,7 @@ ARRAY_METHODS = frozenset(
 )
 _ONLY_TRACING = frozenset({"jax.eval_shape", "jax.make_jaxpr", ".lower", ".trace", ".eval_shape"})
 _READS_METADATA = frozenset(
-    {"builtins.len", "builtins.isinstance", "builtins.print", "jax.typeof", "jax.eval_shape"}
+    {"builtins.len", "builtins.isinstance", "jax.typeof", "jax.eval_shape", "jax.numpy.finfo"}
     | {
         f"{numpy}.{name}"
         for numpy in ("numpy", "jax.numpy")
@@ -31,7 +30,8 @@ _READS_METADATA = frozenset(
     }
     | {f"jax.numpy.{name}_like" for name in ("zeros", "ones", "empty", "full")}
 )
-_PURE = ("jax.numpy.", "jax.nn.", "jax.lax.", "jax.scipy.", "jax.device_put")
+_PURE = ("jax.numpy.", "jax.nn.", "jax.lax.", "jax.scipy.", "jax.device_put", "builtins.sum", "builtins.abs")
+_PRINTS = ("builtins.print", "logging.", "absl.logging.")  # they show a tracer, which has no value yet
 _TREE_MAPS = ("jax.tree.map", "jax.tree_util.tree_map")
 _MOST_NODES = 400
 _EFFECTS = ("jax.debug.", "jax.experimental.io_callback", "jax.experimental.checkify.", "jax.ref.")
@@ -44,9 +44,27 @@ _PASSES_ON = (
     ast.Tuple,
     ast.List,
     ast.Dict,
+    ast.IfExp,
+    ast.ListComp,
+    ast.DictComp,
+    ast.GeneratorExp,
     ast.FormattedValue,
     ast.JoinedStr,
 )
+# JAX prunes the unused results of these one by one.
+_PRUNED = frozenset(
+    {"jax.jit", "jax.vmap", "jax.checkpoint", "jax.remat", "jax.lax.cond", "jax.lax.switch", "jax.lax.map"}
+)
+
+Path = tuple[object, ...]  # the keys that lead to a value within tuples and dicts
+ANYWHERE: Path = ()
+
+
+class _Flow(NamedTuple):
+    """An expression that holds the value being followed."""
+
+    expr: Expr
+    path: Path = ANYWHERE
 
 
 def is_dropped(
@@ -84,59 +102,91 @@ def is_evaluated_early(evaluator: Evaluator, site: Expr) -> bool:
     return False
 
 
-def ignored_results(evaluator: Evaluator, site: Expr) -> list[ast.expr]:
-    """The `b` of a callee's `return a, b`, when it is called as `y, _ = f(x)`."""
-    match site.module.parent(site.node):
-        case ast.Assign([ast.Tuple(names)]) if len(runs := invocations(evaluator, site)) == 1:
-            is_flat = not any(isinstance(name, ast.Starred) for name in names)
-            unread = [is_flat and _reads_of(site.module, [name]) == [] for name in names]
-            tuples = [r.elts for r in returns_of(runs[0].function.node) or () if isinstance(r, ast.Tuple)]
-            return [p for parts in tuples if len(parts) == len(names) for p in compress(parts, unread)]
-    return []
+def seen_through(layers: Sequence[Layer], path: Path) -> Path:
+    """Where a part of a function's result is found in the result of its transforms."""
+    for layer in reversed(layers):
+        is_second = path[:1] == (1,)  # the auxiliary data of a loss, or the stacked output of a scan
+        if is_second and layer.name == "jax.value_and_grad":
+            path = (0, *path)
+        elif not (layer.name in _PRUNED or (is_second and layer.name in ("jax.grad", "jax.lax.scan"))):
+            return ANYWHERE
+    return path
 
 
-def is_used(evaluator: Evaluator, site: Expr, ignored: Sequence[ast.expr] = ()) -> bool:
-    """Whether the value of a call, rather than its shape, may get out of its function."""
-    pending, seen = [site], {site}
-    exits: dict[Frame | None, Expr] = {}  # for each helper that the value is handed to, its call
-    for expr in pending:
-        following = [] if expr.node in ignored else _consumers(evaluator, expr, exits)
+def is_used(evaluator: Evaluator, site: Expr, path: Path = ANYWHERE) -> bool:
+    """Whether a part of a call's value, rather than its shape, may get out of its function."""
+    return next(_exits(evaluator, _Flow(site, path)), None) is not None
+
+
+def exits(evaluator: Evaluator, site: Expr, path: Path) -> set[Path]:
+    """Where in the result of its function a part of a call's value may end up."""
+    return set(_exits(evaluator, _Flow(site, path)))
+
+
+def _exits(evaluator: Evaluator, start: _Flow) -> Iterator[Path]:
+    pending, seen = [start], {start}
+    owner = function_of(start.expr.module, start.expr.node)
+    calls: dict[Frame | None, Expr] = {}  # for each helper that the value is handed to, its call
+    for flow in pending:
+        if owner and _returned_by(flow.expr) is owner and flow.expr.frame not in calls:
+            yield flow.path
+            continue
+        following = _consumers(evaluator, flow, calls)
         if following is None or len(pending) > _MOST_NODES:
-            return True
+            yield ANYWHERE
+            return
         pending += [consumer for consumer in following if consumer not in seen]
         seen.update(following)
-    return False
 
 
-def _consumers(evaluator: Evaluator, expr: Expr, exits: dict[Frame | None, Expr]) -> list[Expr] | None:
+def _returned_by(expr: Expr) -> FunctionNode | None:
+    parent = expr.module.parent(expr.node)
+    if isinstance(parent, ast.Return):
+        return function_of(expr.module, parent)
+    return parent if isinstance(parent, ast.Lambda) else None
+
+
+def _consumers(evaluator: Evaluator, flow: _Flow, calls: dict[Frame | None, Expr]) -> list[_Flow] | None:
     """The expressions that a value flows into; None if it may go anywhere."""
-    module, node = expr.module, expr.node
-    parent = module.parent(node)
+    (expr, path), module = flow, flow.expr.module
+    parent = module.parent(expr.node)
     parent = module.parent(parent) if isinstance(parent, ast.keyword) else parent
-    reads: list[ast.Name] | None = None
+    if not isinstance(getattr(parent, "ctx", ast.Load()), ast.Load):
+        return None
     match parent:
-        case ast.Expr() | ast.Delete():
+        case ast.Expr() | ast.Delete() | ast.Compare(_, [ast.Is() | ast.IsNot()]):
             return []
         case ast.Attribute(_, name) if name in METADATA:
             return []
         case ast.Call():
-            return _in_call(evaluator, expr, parent, exits)
+            found = _in_call(evaluator, expr, parent, calls)
+            return None if found is None else [*map(_Flow, found)]
         case ast.Return() | ast.Lambda():
-            is_own = expr.frame and expr.frame.function.node is (
-                parent if isinstance(parent, ast.Lambda) else function_of(module, parent)
-            )
-            return [exits[expr.frame]] if is_own and expr.frame in exits else None
+            is_own = expr.frame and expr.frame.function.node is _returned_by(expr)
+            return [_Flow(calls[expr.frame])] if is_own and expr.frame in calls else None
         case ast.Assign(names):
-            reads = _reads_of(module, names)
+            return _reads_of(expr, [(name, path) for name in names])
         case ast.AnnAssign(target) | ast.AugAssign(target):
-            reads = _reads_of(module, [target])
-        case _ if isinstance(parent, _PASSES_ON):
-            return [expr.at(parent)] if isinstance(getattr(parent, "ctx", ast.Load()), ast.Load) else None
-    return None if reads is None else [expr.at(read) for read in reads]
+            return _reads_of(expr, [(target, ANYWHERE)])
+        case ast.Tuple(items) if not _has_star(items):
+            return [_Flow(expr.at(parent), (items.index(expr.node), *path))]
+        case ast.Dict(keys, values) if expr.node in values:
+            key = keys[values.index(expr.node)]
+            if isinstance(key, ast.Constant) and isinstance(key.value, str):
+                return [_Flow(expr.at(parent), (key.value, *path))]
+        case ast.Subscript(base, index) if base is expr.node and path:
+            match evaluator.value(expr.at(index)):
+                case Const(str() | int() as chosen) if isinstance(chosen, str) or chosen >= 0:
+                    return [_Flow(expr.at(parent), path[1:])] * (chosen == path[0])
+    return [_Flow(expr.at(parent))] if isinstance(parent, _PASSES_ON) else None
+
+
+def _has_star(items: list[ast.expr]) -> bool:
+    return any(isinstance(item, ast.Starred) for item in items)
 
 
 def _in_call(
-    evaluator: Evaluator, expr: Expr, node: ast.Call, exits: dict[Frame | None, Expr]
+    evaluator: Evaluator, expr: Expr, node: ast.Call, calls: dict[Frame | None, Expr]
 ) -> list[Expr] | None:
     site = expr.at(node)
     if expr.node is node.func:
@@ -144,7 +194,9 @@ def _in_call(
     call = evaluator.call(site)
     if call.name in _TREE_MAPS and call.args and expr in call.args[1:]:
         call = merged(Call(evaluator.value(call.args[0]), call.args[1:], site=site))
-    if call.name in _READS_METADATA and (call.args[:1] == (expr,) or call.name == "builtins.print"):
+    maker = call.func.base if isinstance(call.func, Attribute) else call  # as in `getLogger().info(y)`
+    is_printed = isinstance(maker, Call) and maker.name.startswith(_PRINTS)
+    if is_printed or (call.name in _READS_METADATA and call.args[:1] == (expr,)):
         return []
     if call.name.startswith(_PURE) and call.name not in DRIVERS:
         return [site]
@@ -153,24 +205,31 @@ def _in_call(
             frame = evaluator.frame(function, inner)
         case _:
             return None
-    exits[frame] = site
+    calls[frame] = site
     table = scope_for(function.module, function.node).table
     parameters = [table[name][0] for name, given in frame.arguments.items() if given == expr]
     reads = [Expr(given.module, read, frame) for given in parameters for read in uses_of(given)]
     return reads + [site] * bool(through) if parameters else None  # a transform may keep what it is given
 
 
-def _reads_of(module: Module, targets: list[ast.expr]) -> list[ast.Name] | None:
-    reads = []
-    for target in targets:
-        for node in target.elts if isinstance(target, ast.Tuple | ast.List) else [target]:
-            binding = binding_of(module, node) if isinstance(node, ast.Name) else None
-            is_local = isinstance(function_of(module, node), FunctionNode)
-            if (
-                binding is None
-                or not is_local
-                or scope_of(module, node).owner(binding.name) is not binding.scope
-            ):
-                return None
-            reads += uses_of(binding)
+def _reads_of(at: Expr, targets: list[tuple[ast.expr, Path]]) -> list[_Flow] | None:
+    """The reads of the local names to which an assignment gives the value."""
+    module, reads = at.module, []
+    for target, path in targets:
+        if isinstance(target, ast.Tuple | ast.List):
+            is_told_apart = bool(path) and not _has_star(target.elts)
+            for index, part in enumerate(target.elts):
+                if not is_told_apart or index == path[0]:
+                    name = part.value if isinstance(part, ast.Starred) else part
+                    targets.append((name, path[1:] if is_told_apart else ANYWHERE))
+            continue
+        binding = binding_of(module, target) if isinstance(target, ast.Name) else None
+        is_local = isinstance(function_of(module, target), FunctionNode)
+        if (
+            binding is None
+            or not is_local
+            or scope_of(module, target).owner(binding.name) is not binding.scope
+        ):
+            return None
+        reads += [_Flow(at.at(read), path) for read in uses_of(binding)]
     return reads

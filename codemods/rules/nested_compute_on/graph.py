@@ -28,15 +28,20 @@ from jaxfix.codemods.analysis.values import (
     Value,
 )
 from jaxfix.codemods.rules.context import Context
-from jaxfix.codemods.rules.nested_compute_on.branches import may_run
+from jaxfix.codemods.rules.nested_compute_on.branches import is_caught, may_run, release_guards
+from jaxfix.codemods.rules.nested_compute_on.callees import property_call
 from jaxfix.codemods.rules.nested_compute_on.dead_code import (
+    ANYWHERE,
     ARRAY_METHODS,
-    ignored_results,
+    Path,
+    exits,
     is_dropped,
     is_effect,
     is_used,
+    seen_through,
 )
 from jaxfix.codemods.rules.nested_compute_on.placements import (
+    NEW_FORM_ADDED,
     Placement,
     block_placement,
     conflicts,
@@ -44,6 +49,7 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
 )
 
 _MOST_VARIANTS = 12  # of one function, by the functions and constants that it is given
+_DEEPEST_RESULT = 3  # helpers through which the parts of a result are told apart
 _RULE_METHODS = ("defvjp", "defjvp", "defjvps")
 _DIFFERENTIATING = frozenset(
     {"grad", "value_and_grad", "filter_grad", "filter_value_and_grad"}
@@ -63,7 +69,7 @@ class Body:
 
 
 class Edge(NamedTuple):
-    site: Expr  # a call, a `with` item, or a derivative rule
+    site: Expr  # a call, the read of a property, a `with` item, or a derivative rule
     placements: tuple[Placement, ...]  # those entered on the way, outermost first
     target: Target | None = None  # None for a `with` item
     callee: Body | None = None
@@ -100,6 +106,12 @@ class Graph:
         ] = {}  # for the frame of a body, all the calls that it stands for
         self._bodies: dict[ast.AST, dict[object, Body]] = {}
         self._searches: dict[object, Search] = {}
+        self._guards = release_guards(context)
+
+    def is_spared(self, site: Expr) -> bool:
+        """Whether a call is meant for other releases, or falls back on something else if it nests."""
+        is_refused_on_entry = self.context.settings.target < NEW_FORM_ADDED
+        return (is_refused_on_entry and is_caught(site)) or self._guards.spares(site.module, site.node)
 
     def search(self, outer: Placement, *, differentiated: bool) -> Search:
         key = (
@@ -175,6 +187,10 @@ class Graph:
                 body.unresolved.append(site)
             edges = [edge for edge in edges if edge.placements or edge.callee]
             body.edges += edges if edges and may_run(self.evaluator, site, body.node) else []
+        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
+            site = Expr(body.module, node, body.frame)
+            if (getter := property_call(self.evaluator, site)) and may_run(self.evaluator, site, body.node):
+                body.edges += self.edges_of(getter, site)
 
     def _rule_edges(self, function: Function, frame: Frame | None) -> Iterator[Edge]:
         closure = frame.function.closure if frame else None
@@ -283,6 +299,8 @@ class Search:
                 found += callers[body]
 
     def _counts(self, edge: Edge) -> bool:
+        if self.graph.is_spared(edge.site):
+            return False
         if edge.is_rule:
             return self.differentiated
         if not self.outer.is_new or edge.target is None:
@@ -294,15 +312,20 @@ class Search:
         evaluator = self.graph.evaluator
         if is_dropped(evaluator, edge.site, edge.through, has_effects):
             return False
-        ignored = ignored_results(evaluator, edge.site) if edge.callee and not edge.through else []
-        if not ignored or edge.callee is None or has_effects():
-            return True
-        return any(
-            is_used(evaluator, inner.site, ignored)
-            for inner in edge.callee.edges
-            if inner.placements
-            or (
-                inner.callee
-                and any(e.placements for b in self.graph.reachable(inner.callee) for e in b.edges)
-            )
-        )
+        if edge.callee is None or is_used(evaluator, edge.site, (None,)) or has_effects():
+            return True  # no part has the key None, so the result is not only taken apart
+        return any(is_used(evaluator, edge.site, path) for path in self._placed_parts(edge, _DEEPEST_RESULT))
+
+    def _placed_parts(self, edge: Edge, depth: int) -> set[Path]:
+        """The parts of a call's result that depend on a region."""
+        if edge.placements or edge.callee is None or not depth:
+            return {ANYWHERE}
+        found: set[Path] = set()
+        for inner in self.graph.explore(edge.callee).edges:
+            bodies = self.graph.reachable(inner.callee) if inner.callee and not inner.placements else []
+            if inner.placements or any(e.placements for body in bodies for e in body.edges):
+                if inner.is_rule or inner.target is None:
+                    return {ANYWHERE}
+                for path in self._placed_parts(inner, depth - 1):
+                    found |= exits(self.graph.evaluator, inner.site, path)
+        return {seen_through(edge.through, path) for path in found}

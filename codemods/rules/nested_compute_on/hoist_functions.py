@@ -21,7 +21,7 @@ from jaxfix.codemods.rules.nested_compute_on.arrays import (
 from jaxfix.codemods.rules.nested_compute_on.drafts import Draft, call_line, contains, means_the_same, shifted
 from jaxfix.codemods.rules.nested_compute_on.graph import Graph, differentiates
 from jaxfix.codemods.rules.nested_compute_on.liveness import Variables
-from jaxfix.codemods.rules.nested_compute_on.movable import arguments_of, is_plain
+from jaxfix.codemods.rules.nested_compute_on.movable import arguments_of, is_computed, is_plain
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
 from jaxfix.codemods.rules.nested_compute_on.outline import Outline
 from jaxfix.codemods.rules.nested_compute_on.placements import application
@@ -134,7 +134,8 @@ class _Hoister:
                 )
                 return is_there and name not in self.variables.mutated
             case ast.Attribute(base):
-                return self._is_given(expr.at(base)) and not self._is_passed_a_number(base)
+                is_stored = not (is_computed(self.context, expr) or self._is_passed_a_number(base))
+                return is_stored and self._is_given(expr.at(base))
             case ast.Subscript(base, key):
                 is_fixed = all(not isinstance(node, ast.Name | ast.Call) for node in ast.walk(key))
                 return (is_fixed or self.context.evaluator.constant(expr.at(key)) is not None) and (

@@ -24,12 +24,12 @@ from jaxfix.codemods.rules.nested_compute_on.drafts import Draft, contains, deco
 from jaxfix.codemods.rules.nested_compute_on.graph import Body, Edge
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting, block_of
 from jaxfix.codemods.rules.nested_compute_on.placements import (
-    Decoration,
     Placement,
     application,
     conflicts,
     decorations,
 )
+from jaxfix.codemods.rules.nested_compute_on.redirects import Redirects
 from jaxfix.codemods.rules.nested_compute_on.territory import Territory, is_within
 
 _DEEPEST = 60
@@ -60,7 +60,7 @@ class _Inliner:
         self.search = graph.search(self.outer, differentiated=True)
         self.bare_calls = BareCalls(arrays, nesting.region, draft)
         self.territory = Territory(self.evaluator, (nesting.region.module, nesting.region.node))
-        self.twins: dict[ast.AST, str] = {}
+        self.redirects = Redirects(nesting.region, self.territory, draft)
         self.removed: set[Call] = set()
         self.done: set[object] = set()
         self.depth = 0
@@ -85,6 +85,10 @@ class _Inliner:
             elif isinstance(site.node, ast.Call):
                 is_callee = self._carries(site.at(site.node.func), edge)
                 self.follow(edge, [site.at(site.node.func)] if is_callee else self._carriers(site, edge))
+            elif instance_of(self.evaluator.value(site)):
+                raise Declined("it is reached through a property that gives an object")
+            else:  # the read of a property
+                self.follow(edge, [site])
 
     def _is_asked_for(self, edge: Edge) -> bool:
         node, module = edge.site.node, edge.site.module
@@ -173,11 +177,11 @@ class _Inliner:
             raise Declined("there is no call site to redirect")
         use, function = call.at(call.node.func), runs[0].function
         binding = self._single(naming.definitions(self.context, use, function), use)
-        self._claim(use, binding)
+        self.redirects.claim(use, binding)
         for node in returns_of(function.node) or ():
             if self._carries(returned := Expr(function.module, node, runs[0].frame), edge):
                 self._unplace(returned, edge)
-        self._use_copy(use, binding)
+        self.redirects.use_copy(use, binding)
 
     def _unplace_reference(self, use: Expr, edge: Edge) -> None:
         function = edge.target.call.func if edge.target else None
@@ -263,15 +267,15 @@ class _Inliner:
         stand_in = self.bare_calls.stand_in(use, binding, layers, placing[-1]) if placing else ""
         is_splittable = placing and not stand_in and twins.can_split(self.evaluator, module, node, layers)
         if is_splittable and is_shared and not nests:
-            self._use_twin(use, binding, self._split(use, binding, node, placing[0]))
+            self.redirects.use_twin(use, binding, self.redirects.split(use, binding, node, placing[0]))
         elif placing or nests:
-            self._claim(use, binding, must_copy=bool(placing) and is_shared)
+            self.redirects.claim(use, binding, must_copy=bool(placing) and is_shared)
             for decoration in placing if self._is_first(node, "unplaced") else ():
                 lines = stand_in * (decoration is placing[-1])
                 self.draft.replace(module, decorator_lines(module, decoration.decorator), lines)
             for body in bodies:
                 self.enter(body)
-            self._use_copy(use, binding)
+            self.redirects.use_copy(use, binding)
         for decoration in placing[::-1]:
             assert decoration.placement
             self._note_removal(use, edge, decoration.placement, is_jitted=bool(stand_in))
@@ -290,24 +294,12 @@ class _Inliner:
                 elif self.search.nests(inner) and not (is_placed and inner.target is None):
                     raise Declined(f"it is entered by a decorator of {node.name}")
 
-    def _split(self, use: Expr, binding: Binding, node: ast.FunctionDef, placing: Decoration) -> str:
-        if node not in self.twins:
-            existing = (
-                twins.forwarded_to(binding.module, node)
-                if placing.decorator is node.decorator_list[-1]
-                else None
-            )
-            self.twins[node] = existing or naming.twin_name(self.draft, use, binding, "body")
-            if not existing:
-                twins.split_function(self.draft, binding.module, node, placing.decorator, self.twins[node])
-        return self.twins[node]
-
     def _unplace_variable(self, use: Expr, binding: Binding, value: Expr, edge: Edge) -> None:
         applied = application(self.context, value)
         applied = applied if applied and conflicts(self.context, self.outer, applied[0]) else None
         is_confined = self.territory.is_confined(binding) and not (applied and binding.scope.parent is None)
         if is_confined:
-            self._claim(use, binding)
+            self.redirects.claim(use, binding)
             held = held_by(self.evaluator.bound_value(binding, use.frame))
             added = [item for item in held if item not in held_by(self.evaluator.value(value))]
             for part in [part for part in (value, *added) if added and self._carries(part, edge)] or [value]:
@@ -321,7 +313,7 @@ class _Inliner:
         ):
             raise Declined(f"{binding.name} is bound in a way that cannot be copied")
         if applied and self._is_bare(value.at(applied[1]), edge):
-            self._use_twin(use, binding, self._named(use, binding, statement, applied[1]))
+            self.redirects.use_twin(use, binding, self.redirects.named(use, binding, statement, applied[1]))
             self._note_removal(use, edge, applied[0])
             return
         is_table = isinstance(self.evaluator.value(value), Items | Entries)
@@ -331,66 +323,12 @@ class _Inliner:
             )
         if not twins.is_repeatable(self.evaluator, value):
             raise Declined(f"making a second {binding.name} would run its set-up code again")
-        self._claim(use, binding)
+        self.redirects.claim(use, binding)
         self._unplace(value, edge)
-        self._use_copy(use, binding)
+        self.redirects.use_copy(use, binding)
 
     def _is_bare(self, function: Expr, edge: Edge) -> bool:
         inside = self.graph.edges_of(Call(self.evaluator.value(function), open=True), function)
         return not any(map(self.search.clashes, inside)) and not (
             edge.callee and self.search.witness(edge.callee)
         )
-
-    def _named(self, use: Expr, binding: Binding, statement: ast.stmt, function: ast.expr) -> str:
-        """The name of `f` in `g = compute_on(f, ...)`, which is given one if it has none beside `g`."""
-        module, target = binding.module, binding.node
-        receiver = f"{module.text(target.value)}." if isinstance(target, ast.Attribute) else ""
-        name = module.text(function).removeprefix(receiver)
-        is_beside = (
-            module.text(function).startswith(receiver)
-            if receiver
-            else len(binding.scope.table.get(name, ())) == 1
-        )
-        if name.isidentifier() and name != binding.name and is_beside:
-            if (
-                not self.outer.is_new
-            ):  # `f` may hold a region of our type, and be dissolved by its own hoisting
-                self.draft.builder.claim(module, statement)
-            return name
-        if target not in self.twins:
-            self.twins[target] = naming.twin_name(self.draft, use, binding, "body")
-            twins.split_assignment(self.draft, module, statement, function, receiver + self.twins[target])
-        return self.twins[target]
-
-    def _claim(self, use: Expr, binding: Binding, *, must_copy: bool = False) -> None:
-        """From here on, changes within a binding's statements go to them or to their copy."""
-        if not self._is_first(binding.node, "claimed"):
-            return
-        places = [(binding.module, statement) for statement in self.territory.statements_of(binding)]
-        if self.territory.is_confined(binding) and not must_copy:
-            self.territory.owned += [] if is_within(use, self.territory.copied) else places
-            return
-        if is_within(self.nesting.region.marker, places):
-            raise Declined("the region calls the function that it is in")
-        suffix = "unplaced" if self.outer.is_new else f"on_{(self.outer.kind or 'region').rpartition('_')[2]}"
-        self.twins[binding.node] = naming.twin_name(self.draft, use, binding, suffix.replace(":", "_"))
-        self.territory.copied += places
-
-    def _use_copy(self, use: Expr, binding: Binding) -> None:
-        """Point a reference at the copy of a definition, unless nothing in that has changed."""
-        module, name = binding.module, self.twins.get(binding.node)
-        statements = [s for s in self.territory.statements_of(binding) if isinstance(s, ast.stmt)]
-        is_recursive = is_within(use, [(module, statement) for statement in statements])
-        if name and (
-            is_recursive or any(self.draft.touches(module, module.lines_span(s)) for s in statements)
-        ):
-            self._use_twin(use, binding, name)
-            if self._is_first(binding.node, "copied"):
-                twins.copy_binding(self.draft, binding, statements, name)
-
-    def _use_twin(self, use: Expr, binding: Binding, name: str) -> None:
-        if self._is_first(use.node, "redirected"):
-            naming.redirect(self.draft, use, binding, name)
-        elif (use.node, name) not in self.done:
-            raise Declined(f"{use.text} means different functions in different calls")
-        self.done.add((use.node, name))

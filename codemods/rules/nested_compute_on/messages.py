@@ -30,7 +30,7 @@ def problem(context: Context, nesting: Nesting) -> str:
 def unexplained(region: Region) -> str:
     return (
         f"The log shows a region entered inside this {_kind(region.placement, 'compute_on')} region, "
-        "but not by any call written in it. Look for a property or an overloaded operator, "
+        "but not by any call written in it. Look for an overloaded operator or an attribute that computes, "
         "and run that outside the region."
     )
 

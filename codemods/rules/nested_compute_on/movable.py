@@ -5,12 +5,14 @@ from __future__ import annotations
 import ast
 from contextlib import suppress
 
-from jaxfix.codemods.analysis.calls import targets
+from jaxfix.codemods.analysis.calls import targets, wrapped_functions
 from jaxfix.codemods.analysis.flow import calls_in, evaluated
+from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.scopes import Comprehension
-from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function
+from jaxfix.codemods.analysis.values import Attribute, Call, Expr, Frame, Function
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.rules.nested_compute_on.callees import property_call
 from jaxfix.codemods.rules.nested_compute_on.naming import overriding_class
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting, block_of
 from jaxfix.codemods.rules.nested_compute_on.placements import block_placement, layer_placement, statements_of
@@ -39,6 +41,8 @@ def check_movable(context: Context, nesting: Nesting) -> None:
     is_block = nesting.edge.target is None and not nesting.is_from_log
     if nesting.edge.is_rule:
         raise Declined("it runs in a derivative rule")
+    if nesting.edge.target and isinstance(site.node, ast.Attribute):
+        raise Declined("it runs in a property")
     _check_runs_once(context, site, body.node, is_block=is_block, is_new=nesting.region.placement.is_new)
     if is_block:
         if nesting.region.placement.is_new:
@@ -148,7 +152,10 @@ def is_plain(context: Context, expr: Expr, *, builds_functions: bool = False) ->
             name = context.evaluator.name(expr.at(node.func))
             if not builds_functions or name.startswith(("jax.numpy.", "jax.lax.", "jax.nn.")):
                 return False
-        elif isinstance(node, ast.Attribute) and node.attr in ("T", "mT", "real", "imag"):
+        elif isinstance(node, ast.Attribute) and (
+            node.attr in ("T", "mT", "real", "imag")
+            or (not builds_functions and is_computed(context, expr.at(node)))
+        ):
             return False
         elif isinstance(node, ast.Subscript) and not builds_functions:
             is_key = isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str)
@@ -159,6 +166,19 @@ def is_plain(context: Context, expr: Expr, *, builds_functions: bool = False) ->
         ):
             return False
     return True
+
+
+def is_computed(context: Context, read: Expr) -> bool:
+    """Whether an attribute is a property with operations. On an unknown object, its name has to tell."""
+    assert isinstance(read.node, ast.Attribute)
+    module, name = read.module, read.node.attr
+    getters: list[ast.AST] = []
+    if getter := property_call(context.evaluator, read):
+        getters += [function.node for function in wrapped_functions(context.evaluator, getter.func)]
+    elif b"property" in module.code and isinstance(context.evaluator.value(read), Attribute):
+        for node in module.statements_with(name, ast.FunctionDef):
+            getters += [node] * (node.name == name and "property" in map(last_word, node.decorator_list))
+    return any(isinstance(node, ast.Call | ast.BinOp) for root in getters for node in ast.walk(root))
 
 
 def _check_order(context: Context, site: Expr) -> None:

@@ -37,6 +37,7 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
 _MOST_CALLS = 60
 _BUILDERS = (
     *("jax.", "functools.partial", "functools.wraps", "builtins.staticmethod", "builtins.classmethod"),
+    "builtins.property",
     *("equinox.filter_", "flax.", "chex.", "jaxtyping.", "typeguard.", "beartype.", "typing."),
 )
 
