@@ -158,3 +158,15 @@ def test_callers_are_found_through_re_exports_and_aliases(tree):
 def test_guards(tree, body, is_spared):
     tree.write({"a.py": "import jax, sys\n" + body.replace("OLD", "jax.tree_map")})
     assert bool(tree.findings()) != is_spared
+
+
+@pytest.mark.parametrize(
+    "use", ["from middle import total\ntotal(x, 'i')\n", "import middle\nmiddle.total(x, 'i')\n"]
+)
+def test_the_filter_sees_a_name_renamed_two_modules_away(tree, use):
+    far = "from jax._src.lax.parallel import unreduced_psum as total\n"
+    project = Project(
+        [str(tree.write({"far.py": far, "middle.py": "from far import total\n", "a.py": use}).root)]
+    )
+    skim = skim_of(project, str(tree.root / "a.py"))
+    assert skim.may_borrow(("reduced",)) and not skim.may_borrow(("compute_on",))

@@ -19,7 +19,7 @@ from jaxfix.codemods.sources.errors import SourceError
 if TYPE_CHECKING:
     from jaxfix.codemods.analysis.module import Module
 
-_KEPT_CODE = 2_000_000  # bytes of source whose trees stay in memory between files
+_KEPT_CODE = 1_000_000  # bytes of parsed source whose trees stay in memory between files
 _KEPT_BYTES = 64_000_000
 _KEPT_SKIMS = 3_000
 _ROOT_DEPTH = 5
@@ -130,14 +130,14 @@ class Project:
         # Whether a file counts as broken must not depend on which files a worker had before it.
         for path in [path for path, module in self._modules.items() if module.outline.is_broken]:
             del self._modules[path]
-        size = sum(len(module.code) for module in self._modules.values())
+        size = sum(module.outline.size for module in self._modules.values())
         while size > _KEPT_CODE:
             module = self._modules.pop(next(iter(self._modules)))
             module.forget_scopes()
-            size -= len(module.code)
+            size -= module.outline.size
             self._lingering.add(module)
         # The command turns the collector off. It is slow, so it runs only when cycles hold many trees.
-        if self._lingering and sum(len(module.code) for module in self._lingering) > _KEPT_CODE:
+        if self._lingering and sum(module.outline.size for module in self._lingering) > _KEPT_CODE:
             gc.collect()
             self._lingering.clear()
 

@@ -38,6 +38,7 @@ class Skim:
         self._folder = path.rpartition(os.sep)[0]
         self._base = project.outside_packages(self._folder)
         self._contained: dict[str, bool] = {}
+        self._lent: dict[tuple[tuple[str, ...], bool], bool] = {}
         self._traced: dict[str, list[Origin]] = {}
 
     def contains(self, text: str) -> bool:
@@ -61,7 +62,24 @@ class Skim:
 
     def imported_files(self) -> list[str]:
         """The project files that it imports, and those that they pass its imports on from."""
-        return list(dict.fromkeys(path for entry in self.imports for path, _ in self._sources(entry)))
+        return list(dict.fromkeys(path for path, _ in self._imported))
+
+    def may_borrow(self, stems: tuple[str, ...]) -> bool:
+        """Whether a name with one of some stems may come from another file. Far cheaper than `names`."""
+        return any(skim_of(self.project, path)._lends(stems, not name) for path, name in self._imported)
+
+    def _lends(self, stems: tuple[str, ...], as_a_module: bool) -> bool:
+        key = stems, as_a_module
+        if key not in self._lent:
+            values = self._own[1].values() if any(map(self.contains, stems)) else ()
+            lends = any(stem in value for options in values for value in options for stem in stems)
+            behind = self._imported if as_a_module else ()
+            self._lent[key] = lends or any(skim_of(self.project, p)._lends(stems, False) for p, _ in behind)
+        return self._lent[key]
+
+    @cached_property
+    def _imported(self) -> list[Origin]:
+        return list(dict.fromkeys(origin for entry in self.imports for origin in self._sources(entry)))
 
     @cached_property
     def _own(self) -> tuple[set[str], dict[str, set[str]]]:

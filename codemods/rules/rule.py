@@ -26,15 +26,16 @@ class Rule(NamedTuple):
     wanted: str = ""  # and this "package.module:function", given its Skim and the Settings, agrees
     crosses_modules: bool = False  # checking one module may give findings in the modules that import it
     errors: str = ""  # a regular expression for the "Type: message" of the errors that it answers
+    stems: tuple[str, ...] = ()  # one is part of each name that matters, which spares finding a file's names
     reads_crashes: bool = False  # given a crash, it decides itself which findings the log shows
 
     def wants(self, skim: Skim, settings: Settings) -> bool:
-        is_named = (
-            not (self.words or self.names)
-            or any(map(skim.contains, self.words))
-            or (bool(self.names) and not skim.prefixes.isdisjoint(self.names))
-        )
+        is_named = not (self.words or self.names) or any(map(skim.contains, self.words)) or self._uses(skim)
         return is_named and (not self.wanted or bool(_load(self.wanted)(skim, settings)))
+
+    def _uses(self, skim: Skim) -> bool:
+        is_possible = not self.stems or any(map(skim.contains, self.stems)) or skim.may_borrow(self.stems)
+        return bool(self.names) and is_possible and not skim.prefixes.isdisjoint(self.names)
 
     def run(self, context: Context, module: Module) -> Iterable[Finding]:
         findings: Iterable[Finding] = _load(self.check)(context, module)

@@ -58,6 +58,7 @@ class Outline:
         self.bounds: list[Span] = []  # as in `Parsed`
         self.is_broken = False  # a body could not be parsed, and stands as `pass`
         self._code = code
+        self.size = len(code)  # of what has been parsed
         self._filled = 0
         self._unread: set[_Body] = set()
         self._whole: dict[int, ast.FunctionDef] = {}
@@ -83,6 +84,7 @@ class Outline:
                 function.__class__ = _Deferred
         if bodies:
             return None
+        self.size -= sum(body.end - body.start for body in found)
         self._unread, self.bounds = set(found), _moved(bounds, outline, code) if bounds else []
         return tree
 
@@ -97,6 +99,7 @@ class Outline:
     def fill(self, function: _Deferred) -> None:
         body = function.pending
         self._filled += 1
+        self.size += body.end - body.start
         self._unread.discard(body)
         if self._filled == _MOST_SINGLY:
             self._parse_whole()

@@ -19,6 +19,7 @@ RULES = (
             *("jax.sharding.UnreducedKind.max", "jax.sharding.UnreducedKind.min"),
         ),
         wanted="typed_collective.wanted:wanted",
+        stems=("reduced", "pvary", "_invariant", "pmax", "pmin"),
         crosses_modules=True,
         errors=(
             r"cannot accept args with unreduced_kind=|only accepts inputs that are (varying|(un)?reduced)"

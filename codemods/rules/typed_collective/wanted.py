@@ -25,11 +25,17 @@ def wanted(skim: Skim, settings: Settings) -> bool:
     names = " ".join(skim.names)
     if _LOW_LEVEL.search(names.replace("UnreducedKind", "")):
         return True
-    if any(map(skim.contains, _STEMS)) and _BARE_CALL.search(skim.code):
+    if any(map(skim.contains, _STEMS)) and any(map(_BARE_CALL.search, _lines_with_stems(skim.code))):
         return True
     if settings.target >= KINDS_SINCE and (_ABOUT_KINDS.search(names) or _spells_a_kind(skim)):
         return True
     return skim.contains("psum(") and (skim.contains('"reduced"') or skim.contains("'reduced'"))
+
+
+def _lines_with_stems(code: bytes) -> list[bytes]:
+    return [
+        line for line in code.splitlines() if b"reduced" in line or b"pvary" in line or b"_invariant" in line
+    ]
 
 
 def _spells_a_kind(skim: Skim) -> bool:
