@@ -8,6 +8,7 @@ from jaxfix.codemods.analysis.calls import invocations
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.references import callers
+from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.analysis.values import Const, Expr, possibilities
 
 
