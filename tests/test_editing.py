@@ -57,6 +57,21 @@ def edited(tree, source, word, edit):
         ("import os; from jax._src import old\nold", "jax.jit", "import os; import jax\njax.jit"),
         ("def f():\n\tfrom jax._src import old\n\told", "jax.jit", "def f():\n\timport jax\n\tjax.jit"),
         (
+            "if x:\n    from jax._src import old\nelse:\n    from jax._src import old\nold",
+            "jax.jit",
+            "if x:\n    import jax\nelse:\n    import jax\njax.jit",
+        ),
+        (
+            "class A:\n import jax\n def f():\n  from jax._src import old\n  old",
+            "jax.jit",
+            "class A:\n import jax\n def f():\n  import jax\n  jax.jit",
+        ),
+        (
+            "class A:\n from jax._src import old\n def f(self): self.old\n old",
+            "jax.jit",
+            "class A:\n import jax\n from jax._src import old\n def f(self): self.old\n jax.jit",
+        ),
+        (
             "import os\nos.setup()\nfrom jax._src import a, old\nold",
             "jax.jit",
             "import os\nos.setup()\nimport jax\nfrom jax._src import a\njax.jit",
@@ -66,6 +81,28 @@ def edited(tree, source, word, edit):
 def test_imports_follow_the_file(tree, before, dotted, after):
     result = edited(tree, before, "old", lambda builder, module, node: builder.rename(module, node, dotted))
     assert result == after
+
+
+@pytest.mark.parametrize(
+    ("top", "is_needed"),
+    [
+        ("import jax", False),
+        ("import jax.numpy", False),
+        ("import jax.numpy as jnp", True),
+        ("if x:\n    import jax", True),
+        ("import jax\ndel jax", True),
+    ],
+)
+def test_a_function_keeps_the_package_of_a_dotted_import_only_if_it_must(tree, top, is_needed):
+    before = f"{top}\ndef f():\n    import jax._src.old\n    jax._src.old"
+    result = edited(tree, before, "old", lambda b, m, n: b.rename(m, n, "jax.jit"))
+    assert result == f"{top}\ndef f():\n" + "    import jax\n" * is_needed + "    jax.jit"
+
+
+def test_an_import_made_through_global_is_no_place_for_another(tree):
+    source = "def load():\n    global old\n    from jax._src import old\nload()\nold"
+    with pytest.raises(Declined, match="another function imports old"):
+        edited(tree, source, "old", lambda b, m, n: b.rename(m, n, "jax.jit"))
 
 
 def test_an_import_that_another_module_uses_stays(tree):

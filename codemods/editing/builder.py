@@ -46,8 +46,8 @@ class FixBuilder:
 
     def spell(self, module: Module, at: ast.AST, dotted: str) -> str:
         """How to write `module.name` (or `module:name.attribute`) at a node. Requests any import needed."""
-        text, change = spelling.spell(self.project, module, at, dotted)
-        if change:
+        text, changes = spelling.spell(self.project, module, at, dotted)
+        for change in changes:
             if any(
                 c.path == change.path and c.bound == change.bound and c.value != change.value
                 for c in self._added

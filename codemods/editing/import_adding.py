@@ -12,6 +12,7 @@ from jaxfix.codemods.editing.fix import Edit, ImportChange
 ImportNode = ast.Import | ast.ImportFrom
 
 _WIDTH = 88
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 def addition(module: Module, change: ImportChange) -> Edit | None:
@@ -67,6 +68,9 @@ def _top_level_at(module: Module, offset: int) -> ast.stmt | None:
 def _is_imported(module: Module, change: ImportChange, statement: ast.stmt | None) -> bool:
     """Whether an equal import comes before a statement, or in its run of imports, in a block round it."""
     for node in (statement, *module.ancestors(statement)) if statement else ():
+        is_inner = node is not statement and isinstance(node, _DEFINITIONS)
+        if is_inner and isinstance(module.enclosing(node, *_DEFINITIONS), ast.ClassDef):
+            break  # a method does not see what its class imports
         if isinstance(node, ast.stmt):
             block = module.block_of(node)
             earlier = block[: block.index(node)] + (
@@ -74,7 +78,7 @@ def _is_imported(module: Module, change: ImportChange, statement: ast.stmt | Non
             )
             if any(matching_alias(other, change) for other in earlier):
                 return True
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) and node is not statement:
+        if is_inner:
             break
     return False
 

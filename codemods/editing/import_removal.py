@@ -10,21 +10,25 @@ from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.lexical import word_offsets
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import binding_of, outside_uses
-from jaxfix.codemods.analysis.scopes import Binding, bindings_of
+from jaxfix.codemods.analysis.scopes import Binding, bindings_of, dominates, top_scope
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.fix import Edit
 
 _KEPT_ON_PURPOSE = re.compile(r"#.*(F401|unused-import)")
 
 
-def unused_imports(evaluator: Evaluator, module: Module, words: Collection[str]) -> Iterator[ast.alias]:
+def unused_imports(evaluator: Evaluator, module: Module, words: Collection[str]) -> list[ast.alias]:
     """The imports that nothing needs any more, among those that deleted text spelled."""
     aliases = {node: None for word in sorted(words) for node in module.occurrences(word)}
+    unused: dict[ast.alias, Binding] = {}
     for alias in (node for node in aliases if isinstance(node, ast.alias)):
         binding = binding_of(module, alias)
         was_used = binding and (alias.asname or alias.name.rpartition(".")[2]) in words
         if binding and was_used and not _is_read(binding, alias) and not is_exported(evaluator, binding):
-            yield alias
+            unused[alias] = binding
+    # A function that loses `import a.b`, and still reads `a`, falls back on the module's `import a`.
+    inherited = {binding.name for binding in unused.values() if binding.scope.parent and _reads(binding)}
+    return [alias for alias, binding in unused.items() if binding.scope.parent or alias.name not in inherited]
 
 
 def is_exported(evaluator: Evaluator, binding: Binding) -> bool:
@@ -54,6 +58,9 @@ def _is_read(binding: Binding, alias: ast.alias) -> bool:
     if any(
         start <= at < end for start, end in module.hidden for at in word_offsets(module.code, binding.name)
     ):
+        return True
+    is_member = isinstance(binding.scope.node, ast.ClassDef)  # and so may be read as `self.name`
+    if is_member and any(isinstance(node, ast.Attribute) for node in module.occurrences(binding.name)):
         return True
     for read in _reads(binding):
         attributes = [
@@ -91,4 +98,18 @@ def _top_package_to_keep(module: Module, alias: ast.alias, leaving: Collection[a
     first_read = module.start(_reads(binding)[0])
     others = (other for other in binding.scope.table.get(binding.name, ()) if other.node not in leaving)
     is_covered = any(other.statement in block and module.start(other.node) < first_read for other in others)
-    return "" if is_covered else binding.name
+    return "" if is_covered or _is_imported_at_the_top(binding, leaving) else binding.name
+
+
+def _is_imported_at_the_top(local: Binding, leaving: Collection[ast.alias]) -> bool:
+    """Whether a function's name would mean the same package if the function did not import it."""
+    name, scope, top = local.name, local.scope, top_scope(local.module)
+    is_only_binding = all(other.node in leaving for other in scope.table.get(name, ()))
+    if isinstance(scope.node, ast.ClassDef) or not scope.parent or not is_only_binding:
+        return False
+    if "nonlocal" in local.module.text(scope.node) or scope.parent.owner(name) is not top:
+        return False
+    outer = top.table[name]
+    return all(other.imported == name for other in outer) and any(
+        other.scope is top and other.node not in leaving and dominates(other, scope.node) for other in outer
+    )

@@ -36,7 +36,7 @@ _ALIASES = {module: alias for alias, module in CONVENTIONAL.items() if alias not
     "numpy": "np"
 }
 
-Spelling = tuple[str, ImportChange | None]
+Spelling = tuple[str, list[ImportChange]]
 
 
 def spell(project: Project, module: Module, at: ast.AST, dotted: str) -> Spelling:
@@ -48,16 +48,26 @@ def spell(project: Project, module: Module, at: ast.AST, dotted: str) -> Spellin
         prefix = binding.imported
         is_idiomatic = source not in _ALIASES or prefix.startswith(source)
         if f"{full}.".startswith(f"{prefix}.") and is_idiomatic and _is_loaded(source, prefix, usable):
-            return binding.name + full[len(prefix) :], None
+            return binding.name + full[len(prefix) :], []
     anchor = _anchor(module, at, source, usable)
-    offset = module.start(anchor.statement if anchor else at)
-    for change in _candidates(ImportChange(module.path, offset, source), rest.partition(".")[0], usable):
+    for change in _candidates(ImportChange(module.path, 0, source), rest.partition(".")[0], usable):
+        # `import jax.extend` goes beside the `import jax` whose name it shares.
         twin = next((b for b in usable if b.name == change.bound and b.imported == change.value), None)
-        if twin:  # `import jax.extend` goes beside the `import jax` whose name it shares
-            change = change._replace(at=module.start(twin.statement))
         if twin or _is_free(project, module, at, change, anchor.scope if anchor else top_scope(module)):
-            return change.bound + full[len(change.value) :], change
+            beside = twin or anchor
+            places = _statements_beside(beside, at, change) if beside else [at]
+            changes = [change._replace(at=module.start(place)) for place in places]
+            return change.bound + full[len(change.value) :], changes
     raise Declined(f"every name by which {full} could be imported is taken here")
+
+
+def _statements_beside(anchor: Binding, at: ast.AST, change: ImportChange) -> list[ast.AST]:
+    """Where a name is imported in several branches, each of them needs the new import."""
+    bindings = [anchor] if dominates(anchor, at) else reaching(anchor.module, anchor.name, at)
+    owner = scope_of(anchor.module, at).owner(anchor.name)
+    if change.bound != anchor.name and any(binding.scope is not owner for binding in bindings):
+        raise Declined(f"another function imports {anchor.name} for it, and would have to import more")
+    return [binding.statement for binding in bindings]
 
 
 def _visible_imports(module: Module, at: ast.AST) -> Iterator[Binding]:
