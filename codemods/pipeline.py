@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.editing.batch import Batch, linked_files
-from jaxfix.codemods.editing.fix import Declined, Edit, Fix, offset_before
+from jaxfix.codemods.editing.fix import Declined, Edit, Fix, offset_after, offset_before
 from jaxfix.codemods.inspection import Inspection, Task, inspect
-from jaxfix.codemods.rules.finding import Finding, Place, place_in
+from jaxfix.codemods.rules.finding import Finding, Place, Related, place_in
 from jaxfix.codemods.rules.registry import RULES
 from jaxfix.codemods.rules.settings import Settings
 from jaxfix.codemods.sources.discovery import display_name
@@ -149,12 +149,28 @@ class Migration:
         return offset
 
     def _original_place(self, place: Place) -> Place:
-        if place.path not in self.changes or self._is_single_pass:
+        if place.path not in self.changes:
             return place
-        document, start = self.changes[place.path].before, self._original_offset(place)
-        return place_in(
-            document, line_starts(document.code), start, start + place.end - place.start, place.lines
-        )
+        return _moved(place, self.changes[place.path].before, self._original_offset(place))
+
+    def _carried_over(self, finding: Finding) -> Finding | None:
+        """A finding from before the fixes, placed after them. None if they replaced the text at fault."""
+        if (place := self._current_place(finding.place)) is None:
+            return None
+        others = ((self._current_place(other.place), other.label) for other in finding.related)
+        return finding._replace(place=place, related=tuple(Related(at, label) for at, label in others if at))
+
+    def _current_place(self, place: Place) -> Place | None:
+        if place.path not in self.changes:
+            return place
+        before, after = self.changes[place.path]
+        start, text = place.start, before.code[place.start : place.end]
+        for step in self._steps[place.path]:
+            cover = next((e for e in step if e.start <= start and start + len(text) <= e.end), None)
+            if cover and text not in cover.text:
+                return None
+            start = offset_after(start, step) + (cover.text.index(text) if cover else 0)
+        return _moved(place, after, start)
 
     def preview(self, fix: Fix) -> list[Change]:
         from jaxfix.codemods.editing.applying import apply_fixes
@@ -245,10 +261,8 @@ class Migration:
         paths = set(changed)
         stale = [t for t in self.plan.tasks if t.path in paths or _involves(self._inspections.get(t), paths)]
         for task in (task for task in stale if task.crash and task in self._inspections):
-            left = tuple(
-                finding for finding in self._inspections[task].findings if finding.order[:3] not in done
-            )
-            self._inspections[task] = Inspection(left)
+            left = (finding for finding in self._inspections[task].findings if finding.order[:3] not in done)
+            self._inspections[task] = Inspection(tuple(filter(None, map(self._carried_over, left))))
         self._inspect([task for task in stale if not task.crash])
 
     def _inspect(self, tasks: Sequence[Task]) -> None:
@@ -285,6 +299,10 @@ class Migration:
 
     def _outside(self, fix: Fix) -> str:
         return ", ".join(display_name(path) for path in fix.paths if path not in self.plan.selection)
+
+
+def _moved(place: Place, document: Document, start: int) -> Place:
+    return place_in(document, line_starts(document.code), start, start + place.end - place.start, place.lines)
 
 
 def _with_fix(finding: Finding, fix: Fix) -> Finding:

@@ -88,6 +88,12 @@ def assert_only_the_logged_use_is_fixed(tree, log, status=0):
         lambda log: re.sub(r'"[^"]*/(pkg)/', r'"/venv/lib/python3.12/site-packages/\1/', log),
         lambda log: log.replace("line 5,", "line 9,"),
         lambda log: json.dumps({"severity": "ERROR", "message": log}),
+        lambda log: json.dumps({"log": json.dumps({"exc_info": log})}),
+        lambda log: "".join(
+            json.dumps({"log": f"{x}\n", "stream": "stderr"}) + "\n" for x in log.splitlines()
+        ),
+        lambda log: f"failed: {log!r}",
+        lambda log: "Mar  1 10:00:00 host python[12]: " + log.replace("\n", "#012"),
         lambda log: log.encode("utf-16"),
         lambda log: b"\xff\x00" * 100_000 + b"\n" + log.encode(),
     ],
@@ -140,6 +146,29 @@ def test_modes_that_write_nothing(tree, flag):
     run = tree.run("--from-error", "log.txt", flag)
     assert run.status == 1 and "pkg/model.py" in run.stdout and "other" not in run.stdout
     assert tree.files() == before
+
+
+def attribute_error(line, source, owner, name):
+    frame = f'  File "a.py", line {line}, in <module>\n    {source}\n'
+    error = f"AttributeError: module '{owner}' has no attribute '{name}'\n"
+    return f"Traceback (most recent call last):\n{frame}{error}"
+
+
+def test_a_finding_goes_when_a_fix_replaces_its_text(tree):
+    line = 'jax.lax.parallel.unreduced_psum(x, "i")'
+    log = attribute_error(2, line, "jax.lax", "parallel")
+    run = tree.write({"a.py": f"import jax\n{line}\n"}).run("--from-error", "-", stdin=log)
+    assert run.status == 0 and "removed-name" not in run.stdout
+    assert tree.read("a.py") == 'import jax\njax.lax.psum(x, "i")\n'
+
+
+@pytest.mark.parametrize(("flags", "column"), [([], 31), (["--dry-run"], 21)])
+def test_what_is_left_is_placed_in_the_file_on_disk(tree, flags, column):
+    line = "jax.tree_leaves(x), jax.never_was"
+    log = attribute_error(2, line, "jax", "tree_leaves")
+    tree.write({"a.py": f"import jax\n{line}\n"})
+    findings = tree.run("--from-error", "-", "--format", "json", *flags, stdin=log).findings
+    assert [f["column"] for f in findings if f["rule"] == "removed-name"] == [column]
 
 
 def test_a_log_with_nothing_recognised(tree):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import io
+import json
 import re
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import BinaryIO
 
@@ -41,6 +43,9 @@ _ERROR = re.compile(
     r": +(?P<message>.*)"
 )
 _PLACE_IN_MESSAGE = re.compile(_PATH + r":(?P<line>\d{1,9})")
+# A whole traceback on one line, as JSON, `repr` and syslog write it.
+_FLATTENED = re.compile(r'(?:\\n|#012) *File \\*"|File \\"')
+_RECORD_TEXTS = ("log", "textPayload", "MESSAGE", "message", "msg")
 # JAX shows the frames that led to an error as a separate exception just before it.
 _PREAMBLES = ("JaxStackTraceBeforeTransformation", "UnfilteredStackTrace")
 
@@ -84,13 +89,24 @@ def _lines(log: BinaryIO) -> Iterator[str]:
     text = io.TextIOWrapper(log, encoding, errors="replace")
     try:
         while line := text.readline(_LONGEST_LINE):
+            line = _unwrapped(line) if line.startswith('{"') else line
             line = _COLOUR.sub("", line) if "[" in line or "\x1b" in line else line
-            if 'File \\"' in line:  # a whole traceback inside one JSON record
-                yield from line.replace('\\"', '"').split("\\n")
+            if "File " in line and _FLATTENED.search(line):
+                yield from re.split(r"\\n|#012", line.rstrip().replace('\\"', '"').replace("\\'", "'"))
             else:
                 yield line.rstrip()
     finally:
         text.detach()
+
+
+def _unwrapped(line: str) -> str:
+    """Docker and the cloud's log stores keep each line of output as a JSON record of its own."""
+    with suppress(ValueError, RecursionError):
+        record = json.loads(line)
+        text: str = next((record[key] for key in _RECORD_TEXTS if isinstance(record.get(key), str)), "")
+        if text.startswith('{"') or (text and not re.search(r"\\n +File ", line)):
+            return text
+    return line
 
 
 @lru_cache(maxsize=512)  # a failing job repeats its traceback
