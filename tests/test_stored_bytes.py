@@ -93,8 +93,29 @@ def test_a_notebook_finding_gives_its_cell(tree):
     assert tree.run("--check").stdout.startswith("n.ipynb:cell 3:2:6: typed-collective ")
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "%timeit -n 3 -r2 {}.block_until_ready()",
+        "if x:\n    %time y = {}",
+        "y = %time {}",
+        'print("y=%s" % {})',
+        's="""Why?\n"""; {}',
+        "\n  y = {}\n  z = 1",
+        "#@title Set up\n%%capture\n{}",
+        "pip install jax==0.4.1\ncd ..\nd['a'] = !ls\nf()?\n{}",
+    ],
+)
+def test_code_as_ipython_takes_it(tree, cell):
+    others = "def f():\n    pass", "#@title Files\n%%bash\nif (", "%time for i in x: pass"
+    tree.write({"n.ipynb": notebook("import jax", *others, cell.format("jax.tree_leaves(x)"))})
+    assert tree.run().status == 0
+    after = notebook("import jax", *others, cell.format("jax.tree_util.tree_leaves(x)"))
+    assert tree.files() == {"n.ipynb": after}
+
+
 def test_an_import_that_a_magic_uses_stays(tree):
-    tree.write({"n.ipynb": notebook(calls(1), "%timeit parallel.other()")}).run()
+    tree.write({"n.ipynb": notebook(calls(1), "%prun parallel.other()")}).run()
     assert IMPORT.strip() in tree.read("n.ipynb") and "jax.lax.psum(1" in tree.read("n.ipynb")
 
 

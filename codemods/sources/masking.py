@@ -6,12 +6,15 @@ t-strings and `except A, B` (3.14), and IPython's own lines.
 
 from __future__ import annotations
 
+import ast
 import re
+import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
-from jaxfix.codemods.sources.patterns import STRING
+from jaxfix.codemods.sources.patterns import CELL_MARK, STRING
 
 Span = tuple[int, int]
 
@@ -22,10 +25,14 @@ _TOKEN = re.compile(
 )
 _PLAIN_STRING = re.compile(STRING, re.DOTALL)
 _MAGIC = re.compile(
-    rb"[ \t]*(?P<line>[%!?]|[\w.*]+\?\??[ \t]*\r?$|(?:pip|conda|cd|ls|pwd|mkdir|cat)[ \t]+[\w/~-][^=(\n]*$)"
-    rb"|[ \t]*[\w.,() \t]+=[ \t]*(?P<value>[%!])",
+    rb"[ \t]*(?P<line>[%!?]|[\w.*()\[\]]+\?\??[ \t]*\r?$"
+    rb"|(?:pip|conda|mamba|uv)[ \t]+(?:install|uninstall|pip|add)\b"
+    rb"|(?:pip|conda|cd|ls|pwd|mkdir|cat|rm|cp|mv)[ \t]+[\w/~.-][^=(\n]*$)"
+    rb"|(?:[\w.,:() \t]|\[[^\]=\n]*\])++=[ \t]*(?P<value>[%!])",
     re.MULTILINE,
 )
+_TIMER = re.compile(rb"%(?:time|timeit(?:[ \t]+-(?:[nrp][ \t]*\d+|[tcqo]\b))*)[ \t]+")
+_INDENTED_CELL = re.compile(rb"(?m)^%b\d+(?=\n(?:[ \t]*\r?\n)*+[ \t]+[^#\s])" % CELL_MARK)
 _REST_OF_LINE = re.compile(rb"(?:\\\r?\n|[^\r\n])*")
 _OPENING, _CLOSING = (b"(", b"[", b"{"), (b")", b"]", b"}")
 
@@ -178,17 +185,33 @@ def _mask_type_parameters(stream: list[Token], index: int, out: bytearray, bound
         out[out.index(b" ", opening.start)] = ord("0")
 
 
+def _cover_for(magic: bytes, *, is_statement: bool) -> bytes:
+    """What replaces a magic. After `%time` or `%timeit` the Python stays, as the end of one statement."""
+    if timer := _TIMER.match(magic):
+        with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            match ast.parse(magic[timer.end() :]).body:
+                case [ast.Expr()]:
+                    return (b"0," if is_statement else b"").ljust(timer.end())
+                case [ast.Assign()] if timer[0].strip() == b"%time":  # `%timeit` keeps no variable
+                    return b"_=".ljust(timer.end())
+    return b"0" + re.sub(rb"[^\r\n]", b" ", magic[1:])
+
+
 def mask_magics(code: bytes) -> tuple[bytes, list[Span]]:
     """Cover IPython's magics, shell escapes and help requests. Also returns the spans covered."""
     out, covered = bytearray(code), []
+    for mark in _INDENTED_CELL.finditer(code):  # IPython takes a cell's common indentation off
+        out[mark.start() : mark.end()] = b"if 1:".ljust(len(mark[0]))
+        covered.append(mark.span())
     position, depth, starts_statement = 0, 0, True
     while position < len(code):
         magic = _MAGIC.match(code, position) if starts_statement else None
         if magic and (rest := _REST_OF_LINE.match(code, magic.start(magic.lastgroup or 0))):
-            _blank(out, *rest.span())
-            out[rest.start()] = ord("0")
-            covered.append(rest.span())
-            position = rest.end()
+            start, position = rest.span()
+            cover = _cover_for(rest[0], is_statement=bool(magic["line"]))
+            out[start : start + len(cover)] = cover
+            covered.append((start, start + len(cover)))
         token = _token_at(code, position)
         depth = max(0, depth + (token.text in _OPENING) - (token.text in _CLOSING))
         position, starts_statement = token.end, token.kind == "newline" and not depth

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from jaxfix.codemods.sources.errors import SourceError
+from jaxfix.codemods.sources.patterns import CELL_MARK
 
-# Each cell opens with this comment line. The noncharacter keeps it apart from anything a person typed.
-CELL_MARK = "#\ufdd0".encode()
 _CELL_LINE = re.compile(b"(?m)^" + CELL_MARK + rb"(\d+)\n")
 _PYTHON_CELL_MAGICS = frozenset({"capture", "debug", "prun", "time", "timeit"})
 _PUNCTUATION = re.compile(r"[\s,:]*")
@@ -81,7 +80,8 @@ def _cells(text: str) -> list[_Cell]:
 
 
 def _is_python(metadata: dict[str, Any]) -> bool:
-    language = metadata.get("language_info", {}).get("name") or metadata.get("kernelspec", {}).get("language")
+    info, kernel = (metadata.get(key) or {} for key in ("language_info", "kernelspec"))
+    language = info.get("name") or kernel.get("language")
     return "python" in (language or "python").lower()
 
 
@@ -89,7 +89,7 @@ def _python_cells(text: str, cells: list[Any], cells_at: int) -> Iterator[_Cell]
     for number, (cell, (_, at, _)) in enumerate(zip(cells, _members(text, cells_at), strict=True), 1):
         if cell["cell_type"] == "code":
             source = "".join(cell["source"])
-            magic = re.match(r"\s*%%(\w+)", source)
+            magic = re.match(r"(?:\s|#[^\n]*+)*+%%(\w+)", source)  # Colab allows a `#@title` first
             if not magic or magic[1] in _PYTHON_CELL_MAGICS:
                 spans = {key: (start, end) for key, start, end in _members(text, at)}
                 yield _Cell(number, source, *spans["source"])

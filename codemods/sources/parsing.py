@@ -26,18 +26,18 @@ def line_starts(code: bytes) -> list[int]:
 
 
 def parse(code: bytes, *, notebook: bool = False) -> Parsed:
-    hidden: list[Span] = []
+    masked, hidden = code, list[Span]()
     if notebook:
         from jaxfix.codemods.sources.masking import mask_magics
 
-        code, hidden = mask_magics(code)
+        masked, hidden = mask_magics(code)
     try:
         try:
-            return Parsed(_parse(code), tuple(hidden))
+            return Parsed(_parse(masked), tuple(hidden))
         except SyntaxError as error:
             if "too many" in error.msg:
                 raise
-            return _parse_masked(code)._replace(hidden=tuple(hidden))
+            return _parse_masked(masked)._replace(hidden=tuple(hidden))
     except SyntaxError as error:
         place = _describe_line(code, error.lineno or 1, notebook)
         raise SourceError(f"cannot be parsed: syntax error at {place}: {error.msg}") from None
