@@ -177,10 +177,12 @@ class Command:
         from jaxfix.cli import diffs
 
         if self.stdout.is_terminal:
-            diffs.show_changes(self.stdout, outcome.changes.values())
+            diffs.show_changes(self.stdout, outcome.changes.values(), outcome.top)
             self.stdout.line()
         else:
-            self.stdout.write(diffs.patch_of(outcome.changes.values()))
+            self.stdout.write(diffs.patch_of(outcome))
+        if outcome.changes and outcome.top != os.getcwd():
+            self.notes.append(f"The diff's paths start at {outcome.top}: apply it there.")
 
     def _show_summary(self, outcome: Outcome) -> None:
         for path, cause in sorted(outcome.errors.items()):
@@ -209,3 +211,5 @@ def _check_combination(request: Request) -> None:
         )
     if request.stdin_filename and _STDIN not in request.paths:
         raise UsageError("--stdin-filename needs - as the path")
+    if request.stdin_filename and os.path.isdir(request.stdin_filename):
+        raise UsageError(f"--stdin-filename: {request.stdin_filename} is a folder")

@@ -127,7 +127,7 @@ def _read_section(path: str) -> Options | None:
         return None
     try:
         raw = read_bytes(path)
-        if b"jaxfix" not in raw.replace(b"\0", b""):
+        if b"jaxfix" not in raw.replace(b"\0", b"").lower():
             return None
         import tomllib
 
@@ -138,7 +138,8 @@ def _read_section(path: str) -> Options | None:
         raise UsageError(f"{display_name(path)}: not valid TOML: {error}") from None
     except SourceError as error:
         raise UsageError(f"{display_name(path)}: {error}") from None
-    section = tools.get("jaxfix") if isinstance(tools, dict) else None
+    tables = tools.items() if isinstance(tools, dict) else ()
+    section = next((table for name, table in tables if name.lower() == "jaxfix"), None)
     if section is not None and not isinstance(section, dict):
         raise UsageError(f"{display_name(path)}: tool.jaxfix must be a table")
     return None if section is None else checked(section, f"{display_name(path)}: [tool.jaxfix] ")

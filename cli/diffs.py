@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
+from jaxfix.cli.outcome import Outcome
 from jaxfix.cli.terminal import Output
 from jaxfix.codemods.editing.diff import unified_diff
 from jaxfix.codemods.pipeline import Change
@@ -16,14 +17,17 @@ _LONGEST_MARKED = 4000  # comparing words is quadratic
 _COLOURS = {"-": "red", "+": "green", "@": "cyan"}
 
 
-def patch_of(changes: Iterable[Change]) -> bytes:
-    return b"".join(unified_diff(os.path.relpath(old.path), old.raw, new.raw) for old, new in changes)
+def patch_of(outcome: Outcome) -> bytes:
+    changes = outcome.changes.values()
+    return b"".join(
+        unified_diff(os.path.relpath(old.path, outcome.top), old.raw, new.raw) for old, new in changes
+    )
 
 
-def show_changes(output: Output, changes: Iterable[Change]) -> None:
+def show_changes(output: Output, changes: Iterable[Change], top: str = ".") -> None:
     """A notebook is shown as its code, and not as JSON."""
     for old, new in changes:
-        patch = unified_diff(os.path.relpath(old.path), old.code, new.code).decode(errors="replace")
+        patch = unified_diff(os.path.relpath(old.path, top), old.code, new.code).decode(errors="replace")
         lines = [line.removesuffix("\r").replace("#\ufdd0", "# cell ") for line in patch.split("\n")[:-1]]
         for header in lines[:2]:
             output.line(output.styled(header, bold=True))

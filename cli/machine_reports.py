@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
 
@@ -13,7 +14,7 @@ from jaxfix.cli.terminal import inert
 from jaxfix.cli.text_report import Mode
 from jaxfix.codemods.rules.finding import Finding, Place
 from jaxfix.codemods.rules.registry import RULES
-from jaxfix.codemods.sources.discovery import display_name
+from jaxfix.codemods.sources.discovery import display_name, is_within
 
 JSON_VERSION = 1
 _IN_MESSAGE, _IN_PROPERTY = "%\r\n", "%\r\n,:"  # what a workflow command must escape
@@ -25,8 +26,16 @@ def _open_findings(outcome: Outcome, mode: Mode) -> list[Finding]:
     return sorted(findings, key=lambda finding: finding.order)
 
 
-def _name(path: str) -> str:
-    return os.fsencode(display_name(path).replace(os.sep, "/")).decode(errors="replace")
+def _name(path: str, naming: Callable[[str], str] = display_name) -> str:
+    return os.fsencode(naming(path).replace(os.sep, "/")).decode(errors="replace")
+
+
+def _name_for_ci(path: str) -> str:
+    """GitHub looks a path up from the top of its checkout, whichever folder the step ran in."""
+    workspace = os.environ.get("GITHUB_WORKSPACE")
+    if workspace and is_within(path, os.path.realpath(workspace)):
+        return os.path.relpath(path, os.path.realpath(workspace))
+    return display_name(path)
 
 
 def as_json(outcome: Outcome, mode: Mode) -> str:
@@ -50,7 +59,7 @@ def as_json(outcome: Outcome, mode: Mode) -> str:
     if mode == "dry-run":
         from jaxfix.cli.diffs import patch_of
 
-        report["diff"] = patch_of(outcome.changes.values()).decode(errors="replace")
+        report["diff"] = patch_of(outcome).decode(errors="replace")
     return json.dumps(report, indent=2)
 
 
@@ -61,7 +70,7 @@ def _in_cell(place: Place, message: str) -> str:
 
 def as_sarif(outcome: Outcome, mode: Mode) -> str:
     def artifact(path: str) -> dict[str, Any]:
-        name = display_name(path)
+        name = _name_for_ci(path)
         uri = quote(os.fsencode(name.replace(os.sep, "/")))
         return {"artifactLocation": {"uri": f"file://{uri}" if os.path.isabs(name) else uri}}
 
@@ -138,9 +147,14 @@ def as_github(outcome: Outcome, mode: Mode) -> str:
             else {"line": place.line, "col": place.column, "endColumn": place.column + place.width}
         )
         message = _in_cell(place, finding.message)
-        lines.append(annotation(message, file=_name(place.path), **span, title=f"jaxfix ({finding.rule})"))
+        lines.append(
+            annotation(
+                message, file=_name(place.path, _name_for_ci), **span, title=f"jaxfix ({finding.rule})"
+            )
+        )
     lines += [
-        annotation(cause, file=_name(path), title="jaxfix") for path, cause in sorted(outcome.errors.items())
+        annotation(cause, file=_name(path, _name_for_ci), title="jaxfix")
+        for path, cause in sorted(outcome.errors.items())
     ]
     return "\n".join(lines)
 

@@ -61,9 +61,18 @@ def main(explain: str | None, list_rules: bool, shard: str | None, **given: Any)
     if explain is not None or list_rules:
         Output(sys.stdout).line(_rule_list() if explain is None else _page(explain))
         return 0
+    _refuse_empty(given)
     request = Request(shard=_shard(shard), **{key: given.pop(key) for key in Request._fields if key in given})
     options = {key.replace("_", "-"): value for key, value in given.items() if value not in (None, ())}
     return Command(request, checked(options, "--")).run()
+
+
+def _refuse_empty(given: dict[str, Any]) -> None:
+    """An unset shell variable must not rewrite the working folder, or pass as a check that checks nothing."""
+    for key, name in (("paths", "a path"), ("select", "--select"), ("verify", "--verify")):
+        values = [given[key]] if isinstance(given[key], str) else given[key] or ()
+        if not all(value.strip() for value in values):
+            raise UsageError(f"{name} cannot be empty")
 
 
 def _page(name: str) -> str:
@@ -114,5 +123,8 @@ def exit_code(arguments: list[str]) -> int:
 def run() -> None:
     # The collector would rescan every syntax tree again and again; they hold no cycles for it to find.
     gc.disable()
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the caller, as with `2>&-`
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     code = exit_code(sys.argv[1:])
     os._exit(code)  # all output is flushed, and freeing the trees one by one would only take time

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Set
 from typing import Any
 
 from jaxfix.cli.errors import UsageError
@@ -23,9 +24,10 @@ def _text(value: object) -> str:
 
 
 def _texts(value: object) -> list[str]:
-    if not isinstance(value, str | list | tuple):
+    if not isinstance(value, str | list | tuple | Set):
         raise ValueError(f"expected a list of strings, not {value!r}")
-    return [_text(item) for item in ([value] if isinstance(value, str) else value)]
+    items = [value] if isinstance(value, str) else value
+    return [_text(os.fspath(item) if isinstance(item, os.PathLike) else item) for item in items]
 
 
 def _flag(value: object) -> bool:

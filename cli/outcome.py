@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from typing import NamedTuple
 
 from jaxfix.codemods.pipeline import Change, Migration
 from jaxfix.codemods.rules.finding import Finding
+from jaxfix.codemods.sources.discovery import is_within
 
 
 class Outcome(NamedTuple):
@@ -14,6 +16,7 @@ class Outcome(NamedTuple):
     remaining: list[Finding]
     changes: dict[str, Change]
     errors: dict[str, str]
+    top: str  # where a diff's paths start: `git apply` takes none that leads upwards
 
     @classmethod
     def of(cls, migration: Migration, *, is_written: bool) -> Outcome:
@@ -23,13 +26,16 @@ class Outcome(NamedTuple):
             path: change for path, change in sorted(migration.changes.items()) if change[0] != change[1]
         }
         fixed = sorted(migration.fixed, key=lambda finding: finding.order)
-        return cls(list(migration.plan.selection), fixed, remaining, changes, migration.errors)
+        files, top = list(migration.plan.selection), os.getcwd()
+        if changes and not all(is_within(path, top) for path in files):
+            top = os.path.commonpath(migration.plan.roots)
+        return cls(files, fixed, remaining, changes, migration.errors, top)
 
     def without(self, failed: dict[str, str]) -> Outcome:
         """As it stands when some files could not be written, each for a cause."""
-        undone = [finding for finding in self.fixed if finding.place.path in failed]
+        undone = [finding for finding in self.fixed if not finding.paths.isdisjoint(failed)]
         return self._replace(
-            fixed=[finding for finding in self.fixed if finding.place.path not in failed],
+            fixed=[finding for finding in self.fixed if finding.paths.isdisjoint(failed)],
             remaining=sorted(self.remaining + undone, key=lambda finding: finding.order),
             changes={path: change for path, change in self.changes.items() if path not in failed},
             errors=self.errors | failed,

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from jaxfix.cli.diffs import show_changes
 from jaxfix.cli.editor import edited
 from jaxfix.cli.keyboard import Keyboard
-from jaxfix.cli.terminal import Output, inert
+from jaxfix.cli.terminal import Output, inert, signals_calling
 from jaxfix.cli.text_report import show_finding
 from jaxfix.codemods.editing.fix import Declined, Fix
 from jaxfix.codemods.pipeline import Migration, Round, StopChoosing
@@ -29,7 +27,6 @@ _KEYS = {
     "q": "quit, keeping what was accepted",
     "?": "show this help",
 }
-_STOPPING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 class Review:
@@ -50,8 +47,7 @@ class Review:
         later = {f.fix for f in current.waiting if self._standing_answer(f) is None} - {finding.fix}
         return self._review(finding, finding.fix, current, f"{self._asked} of {self._asked + len(later)}")
 
-    @contextmanager
-    def keeping_answers(self) -> Iterator[None]:
+    def keeping_answers(self) -> AbstractContextManager[None]:
         """Within the block, Ctrl-C ends the questions instead of the run."""
 
         def stop(*_: object) -> None:
@@ -59,12 +55,7 @@ class Review:
             if self._is_listening:
                 raise KeyboardInterrupt
 
-        before = {number: signal.signal(number, stop) for number in _STOPPING}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+        return signals_calling(stop)
 
     def _standing_answer(self, finding: Finding) -> bool | None:
         return self._decided.get(finding.place.path, self._decided.get(finding.rule))

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from operator import itemgetter
 
 from jaxfix.codemods.analysis.versions import Version, parse_version
 from jaxfix.codemods.sources.discovery import ancestors, display_name, is_within, project_root
@@ -17,8 +18,14 @@ Source = tuple[Version, str]  # a release, and where it was read
 
 _LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "Pipfile.lock")
 _LOCKED = r'name = "jax"\s+version = "([^"]+)"|"jax":\s*\{[^{}]*"version":\s*"==([^"]+)"'
-_DECLARATIONS = r"pyproject\.toml|setup\.(py|cfg)|environment\.ya?ml|(requirements|constraints).*\.(txt|in)"
-_REQUIREMENT = r"""(?im)(?:^[ \t-]*|["'])jax(?:\[[^\]]*\])?[ \t(]*((?:[<>=!~]=?=?[ \t]*\d[\w.*+]*[ \t,]*)+)"""
+_DECLARATIONS = (
+    r"pyproject\.toml|Pipfile|setup\.(py|cfg)|environment\.ya?ml|.*(requirements|constraints).*\.(txt|in)"
+)
+_REQUIREMENT = (
+    r"""(?im)(?:^[ \t-]*|["']|::|^install_requires[ \t]*=[ \t]*)jax(?:\[[^\]]*\])?"""
+    r"[ \t(]*((?:[<>=!~]=?=?[ \t]*\d[\w.*+]*[ \t,]*)+)"
+)
+_COMMENT = r"(?m)(?:^|[ \t])#.*"
 _POETRY = r"""(?m)^jax[ \t]*=[ \t]*(?:\{[^}]*version[ \t]*=[ \t]*)?["']([^"']+)"""
 
 
@@ -61,21 +68,22 @@ def pinned_in(folder: str) -> Source | None:
         # A lock that serves several Pythons lists several releases. The newest is the one that breaks.
         with suppress(ValueError):
             return max(parse_version(a or b) for a, b in re.findall(_LOCKED, _read(path))), display_name(path)
-    for path, requirement in _requirements(folder):
-        if "==" in requirement and "*" not in requirement:
-            return next(
-                ((version, display_name(path)) for version in _versions(requirement, ("==", "==="))), None
-            )
-    return None
+    pins = (
+        (version, display_name(path))
+        for path, requirement in _requirements(folder)
+        for version in _versions(requirement, ("==", "==="))
+        if "*" not in requirement
+    )
+    return max(pins, key=itemgetter(0), default=None)
 
 
 def _requirements(folder: str) -> Iterator[tuple[str, str]]:
     for path in (
         os.path.join(folder, name) for name in _listing(folder) if re.fullmatch(_DECLARATIONS, name)
     ):
-        text = _read(path)
+        text = re.sub(_COMMENT, "", _read(path))
         for requirement in re.findall(_REQUIREMENT, text):
-            yield path, re.sub(r"^=(?!=)", "==", requirement)  # conda writes one equals sign
+            yield path, re.sub(r"^=([^=]+).*", r"==\1", requirement)  # conda's jax=version=build
         for requirement in re.findall(_POETRY, text):
             yield path, re.sub(r"^(?=\d)", "==", re.sub(r"^(\^|~(?!=))", ">=", requirement))
 

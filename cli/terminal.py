@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+import signal
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
 from typing import TextIO
 
 import click
@@ -22,6 +26,21 @@ def inert(text: str) -> str:
 
 def _is_escaped(text: str) -> bool:
     return not re.search("[\ud800-\udc7f\udd00-\udfff]", text)
+
+
+@contextmanager
+def signals_calling(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+    """Within the block, Ctrl-C, a polite kill and a closed terminal all call the handler."""
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    heeded = [
+        number for number in numbers if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN
+    ]
+    before = {number: signal.signal(number, handler) for number in heeded}
+    try:
+        yield
+    finally:
+        for number, previous in before.items():
+            signal.signal(number, previous)
 
 
 class Output:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import signal
 import subprocess
 import tempfile
 
 from jaxfix.cli.outcome import Outcome
 from jaxfix.cli.saving import Disk
-from jaxfix.cli.terminal import Output, inert
+from jaxfix.cli.terminal import Output, inert, signals_calling
 from jaxfix.cli.text_report import counted, location
 from jaxfix.codemods.pipeline import Identity, Migration
 
@@ -27,11 +28,12 @@ class Verification:
             self._say("nothing changed, so the command was not run.")
             return full
         try:
-            full = disk.show(full)
-            if self._passes("with all the fixes"):
-                return full
-            self.has_failed = True
-            return self._narrow(migration, disk, full)
+            with signals_calling(signal.default_int_handler):
+                full = disk.show(full)
+                if self._passes("with all the fixes"):
+                    return full
+                self.has_failed = True
+                return self._narrow(migration, disk, full)
         except KeyboardInterrupt:  # fixes that were never verified do not stay
             disk.show(_written(migration.replayed(set())))
             raise
@@ -44,16 +46,26 @@ class Verification:
         if not self._passes("on the original files"):
             self._quote("Output with the fixes", with_fixes)
             self._quote("Output on the original files", self._last_output)
-            self._say("the command fails either way, so every file is as it was.")
+            but = " that could be written" * bool(original.errors.keys() - full.errors.keys())
+            self._say(f"the command fails either way, so every file{but} is as it was.")
             return original
         candidates = [identity for identity in migration.choices if identity[0] in full.changes]
         kept: list[Identity] = []
         pending = _halves(candidates)
         rejected = [] if pending else candidates
+        failing = {frozenset(candidates)}
+
+        def passes(fixes: list[Identity]) -> bool:
+            if frozenset(fixes) not in failing:  # a group whose first half passed comes up again
+                show(fixes)
+                if self._passes(f"with {counted(len(fixes), 'fix')} of {len(candidates)}"):
+                    return True
+            failing.add(frozenset(fixes))
+            return False
+
         while pending:
             trial = pending.pop()
-            show(kept + trial)
-            if self._passes(f"with {counted(len(kept + trial), 'fix')} of {len(candidates)}"):
+            if passes(kept + trial):
                 kept += trial
             elif len(trial) == 1:
                 rejected += trial

@@ -23,6 +23,7 @@ def test_fix_source():
 def test_bad_source_and_bad_options():
     text, report = jaxfix.fix_source("def (:")
     assert text == "def (:" and "syntax error" in report.errors[0].message
+    assert "cannot be parsed" in jaxfix.fix_source("'\ud800'", select={"core"})[1].errors[0].message
     with pytest.raises(ValueError, match="tpu"):
         jaxfix.fix_source("", tpu="v9")
 

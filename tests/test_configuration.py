@@ -32,6 +32,12 @@ OLD = "import jax\njax.tree_map\n"
         ),
         ({"pyproject.toml": '[tool.jaxfix]\ntarget-jax = "0.10"'}, "0.10.2 (from"),
         ({"pyproject.toml": codecs.BOM_UTF8 + b'[tool.jaxfix]\r\ntarget_jax = "v0.6.2"\r\n'}, "0.6.2 (from"),
+        ({"pyproject.toml": '[tool.JaxFix]\ntarget-jax = "0.6.2"'}, "0.6.2 (from"),
+        ({"pyproject.toml": 'dependencies = [\n  # "jax==0.7.1",\n  "jax==0.5.3",\n]'}, "0.5.3 (from"),
+        ({"dev-requirements.txt": 'jax==0.4.30; python_version<"3.10"\njax==0.6.2'}, "0.6.2 (from"),
+        ({"Pipfile": '[packages]\njax = "==0.6.2"'}, "0.6.2 (from"),
+        ({"setup.cfg": "[options]\ninstall_requires = jax==0.6.2"}, "0.6.2 (from"),
+        ({"environment.yml": "dependencies:\n  - conda-forge::jax=0.6.2=0_py"}, "0.6.2 (from"),
         ({"requirements.txt": "jax==9.0.0"}, "9.0.0 (from requirements.txt), treated as"),
     ],
 )
@@ -77,6 +83,10 @@ def test_a_wrong_setting_is_named(tree, setting, said):
         ["-", "a.py"],
         ["--explain", "nothing"],
         ["--nope"],
+        [""],
+        ["--select", ""],
+        ["--verify", " "],
+        ["--stdin-filename", ".", "-"],
         ["absent.py"],
     ],
 )

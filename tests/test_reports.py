@@ -2,8 +2,11 @@
 
 import json
 import re
+import shlex
+import subprocess
 
 import pytest
+from harness import COMMAND, NEWEST, Tree
 from samples import IMPORT, calls
 
 from jaxfix.codemods.rules.registry import RULES
@@ -47,6 +50,23 @@ def test_github_annotations_are_escaped(tree):
 def test_control_characters_in_a_path_stay_text(tree, flags):
     run = tree.write({HOSTILE: calls(1), f"bad{HOSTILE}": calls(1) + "("}).run(*flags, stdin="y\n")
     assert not re.search(r"[\x1b\x07]|^::", run.stdout + run.stderr, re.MULTILINE)
+
+
+def test_annotations_name_files_from_the_top_of_the_checkout(tree, monkeypatch):
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(tree.write({"lib/a.py": calls(1)}).root))
+    assert "file=lib/a.py," in Tree(tree.root / "lib").run("--check", "--format", "github").stdout
+    assert '"uri": "lib/a.py"' in Tree(tree.root / "lib").run("--check", "--format", "sarif").stdout
+
+
+def test_a_diff_of_another_folder_applies_there(tree):
+    tree.write({"here/x": "", "there/pyproject.toml": "", "there/lib/a.py": calls(1)})
+    run = Tree(tree.root / "here").run("--dry-run", "../there/lib")
+    assert run.stdout.startswith("--- a/lib/a.py\n") and f"start at {tree.root / 'there'}" in run.stderr
+
+
+def test_a_closed_stream_is_no_error(tree):
+    command = f"{shlex.join(COMMAND)} --target-jax {NEWEST} <&- >&- 2>&-"
+    assert subprocess.call(command, shell=True, cwd=tree.write({"a.py": calls(1)}).root) == 0
 
 
 def test_statistics(tree):

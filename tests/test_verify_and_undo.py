@@ -1,14 +1,16 @@
 """`--verify`, `--undo` and the journal."""
 
+import functools
 import json
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 
 import pytest
-from harness import NEWEST, Tree
+from harness import COMMAND, NEWEST, Tree
 from samples import CROSS_FILE, call, calls, fixed
 
 FILES = {"a.py": calls(1, 2, 3), "b.py": calls(4).replace("\n", "\r\n").encode()}
@@ -33,6 +35,20 @@ def test_everything_is_restored_when_the_original_fails_too(tree):
     run = tree.run("--verify", r"head -1 a.py; printf '\033[2J'; false")
     assert run.status == 1 and tree.files() == before
     assert "| import jax" in run.stderr and "| from jax._src.lax" in run.stderr and "\x1b" not in run.stderr
+
+
+def test_no_set_of_fixes_is_tried_twice(tree):
+    run = tree.write(FILES).run("--verify", "! grep -q lax.psum b.py")
+    assert run.stderr.count("verify: fails") == 1 and tree.read("a.py") == fixed(1, 2, 3)
+
+
+@pytest.mark.parametrize("name", ["INT", "TERM", "HUP"])
+def test_a_signal_takes_unverified_fixes_back(tree, name):
+    before = tree.write(FILES).files()
+    command = [*COMMAND, "--target-jax", NEWEST, "--verify", f"kill -{name} $PPID; exec sleep 5"]
+    heed = functools.partial(signal.signal, signal.Signals[f"SIG{name}"], signal.SIG_DFL)
+    assert subprocess.run(command, cwd=tree.root, capture_output=True, preexec_fn=heed).returncode == 130
+    assert tree.files() == before
 
 
 def test_python_never_runs_stale_bytecode(tree, monkeypatch):

@@ -66,7 +66,13 @@ def fix_source(source: str, /, **options: Unpack[_Options]) -> tuple[str, Report
     Text that cannot be parsed comes back as it is, with the cause in `errors`.
     A wrong option raises ValueError.
     """
-    path, code = os.path.abspath("source.py"), source.removeprefix("\ufeff").encode()
+    if not isinstance(source, str):
+        raise TypeError(f"source must be text, not {type(source).__name__}")
+    try:
+        path, code = os.path.abspath("source.py"), source.removeprefix("\ufeff").encode()
+    except UnicodeError as error:
+        refusal = FileError(path="source.py", message=f"cannot be parsed: {error}")
+        return source, Report(findings=(), errors=(refusal,), sources={}, diff="")
     document = Document(path, source.encode(), code, "utf-8-sig" if source.startswith("\ufeff") else "utf-8")
     settings = _configuration(options, reads_files=False).settings(path)
     report = _report(
@@ -84,6 +90,8 @@ def fix_paths(
 ) -> Report:
     """Fix files and folders as the command does. Only `write=True` changes them on disk."""
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if "" in names:
+        raise ValueError("a path cannot be empty")
     if not names:
         return Report(findings=(), errors=(), sources={}, diff="")
     plan, errors = plan_paths(names, _configuration({"jobs": 1, **options}, reads_files=True))
