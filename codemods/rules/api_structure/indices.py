@@ -5,24 +5,43 @@ from __future__ import annotations
 import ast
 
 from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.rules.api_structure.arguments import is_none
 
 _INDEX_MAKERS = ("jax.ops.index", "numpy.s_", "numpy.index_exp", "jax.numpy.s_", "jax.numpy.index_exp")
 
 
-def subscript_text(evaluator: Evaluator, index: Expr) -> str:
-    """`(i, slice(None))` and `index[i, :]` both give `i, :`."""
+def subscript_text(evaluator: Evaluator, index: Expr, as_array: str = "") -> str:
+    """`(i, slice(None))` and `index[i, :]` both give `i, :`. `as_array` is called on Python integers."""
     match index.node:
         case ast.Subscript(maker, key) if evaluator.name(index.at(maker)) in _INDEX_MAKERS:
             return index.module.text(key)
         case ast.Tuple([_, *_] as items) if not any(isinstance(item, ast.Starred) for item in items):
             is_sequence = len(items) == 1 and isinstance(items[0], ast.Tuple | ast.List)
-            return ", ".join(_item_text(evaluator, index.at(item)) for item in items) + "," * is_sequence
-    return _item_text(evaluator, index)
+            return (
+                ", ".join(_item_text(evaluator, index.at(item), as_array) for item in items)
+                + "," * is_sequence
+            )
+    return _item_text(evaluator, index, as_array)
 
 
-def _item_text(evaluator: Evaluator, item: Expr) -> str:
+def has_python_integer(evaluator: Evaluator, index: Expr) -> bool:
+    items = index.node.elts if isinstance(index.node, ast.Tuple) else [index.node]
+    return any(_is_python_integer(evaluator, index.at(item)) for item in items)
+
+
+def _is_python_integer(evaluator: Evaluator, item: Expr) -> bool:
+    """One that is not negative: only a static index counts from the end."""
+    number = evaluator.constant(item)
+    sources = [binding.value if binding.kind == "loop" else None for binding in evaluator.bindings(item)]
+    counts = [isinstance(s, ast.Call) and last_word(s.func) == "range" and len(s.args) == 1 for s in sources]
+    return (type(number) is int and number >= 0) or (bool(counts) and all(counts))
+
+
+def _item_text(evaluator: Evaluator, item: Expr, as_array: str) -> str:
+    if as_array and _is_python_integer(evaluator, item):
+        return f"{as_array}({item.text})"
     match item.node:
         case ast.Call(func, [_, *_] as bounds, []) if evaluator.name(item.at(func)) == "builtins.slice":
             if not any(isinstance(bound, ast.Starred | ast.Lambda | ast.NamedExpr) for bound in bounds):

@@ -13,10 +13,11 @@ from jaxfix.codemods.editing.syntax import argument_spans, operand_text
 from jaxfix.codemods.rules.api_structure import ACCESSES, ATOMICS, PALLAS, TPU, TRITON, arguments
 from jaxfix.codemods.rules.api_structure.answers import Remedy, Retirement, check_retirement, since
 from jaxfix.codemods.rules.api_structure.drop_ins import add_drop_in
-from jaxfix.codemods.rules.api_structure.indices import subscript_text
+from jaxfix.codemods.rules.api_structure.indices import has_python_integer, subscript_text
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.finding import Finding
 
+_LAST_TO_INTERPRET_INTEGERS = (0, 10, 0)  # later, `load(ref.at[0])` raises under interpret=True
 _REF = "x_ref_or_view"
 _LOAD = (_REF, "idx", "mask", "other", "cache_modifier", "eviction_policy", "volatile")
 _STORE = (_REF, "idx", "val", "mask", "eviction_policy")
@@ -71,7 +72,7 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     ref = operand_text(module, bound[_REF])
     key = "..." if is_whole else subscript_text(context.evaluator, use.at(index))
     if options - {"other"} or not (is_load or is_statement):
-        return _through_backend(context, builder, use.at(call), bound, f"{ref}.at[{key}]")
+        return _through_backend(context, builder, use.at(call), bound, "" if is_whole else key)
     assigned = "" if is_load else f" = {arguments.standalone_text(module, bound['val'])}"
     is_bracketed = module.start(module.statement(call)) != module.start(call) and not is_load
     if is_bracketed:
@@ -91,13 +92,18 @@ def _adapt(builder: FixBuilder, use: Expr, word: str) -> Remedy:
 
 
 def _through_backend(
-    context: Context, builder: FixBuilder, call: Expr, bound: dict[str, ast.expr], view: str
+    context: Context, builder: FixBuilder, call: Expr, bound: dict[str, ast.expr], key: str
 ) -> Remedy:
     """Both backends' functions bind the primitive that the old ones did; only Triton's take every option."""
     module, node = call.module, call.node
     assert isinstance(node, ast.Call)
     is_tpu = backends_of(context, module) == {TPU} and bound.keys() <= {_REF, "idx", "val", "mask"}
     function = f"{TPU if is_tpu else TRITON}.{'store' if 'val' in bound else 'load'}"
+    index, is_interpretable = call.at(bound["idx"]), not is_tpu or module.mentions("interpret")
+    is_affected = is_interpretable and context.settings.target > _LAST_TO_INTERPRET_INTEGERS
+    if is_affected and has_python_integer(context.evaluator, index):
+        key = subscript_text(context.evaluator, index, builder.spell(module, node, "jax.numpy.int32"))
+    view = f"{operand_text(module, bound[_REF])}.at[{key or '...'}]"
     spans = [argument_spans(module, node)[argument] for argument in node.args[:2]]
     if len(spans) == 2 and b"#" not in module.code[spans[0][0] : spans[1][1]]:
         builder.rename(module, node.func, function)
