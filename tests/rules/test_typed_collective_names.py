@@ -264,3 +264,35 @@ def test_a_star_import_goes_with_its_uses():
     star = f"{HEAD}from jax._src.lax.parallel import *\n"
     assert_becomes(f"{star}y = unreduced_psum(1, 'a')\n", f"{HEAD}y = lax.psum(1, 'a')\n", **ONLY)
     assert "import *" in fix(f"{star}y = unreduced_psum(axis_index('a'), 'a')\n", **ONLY)[0]
+
+
+@pytest.mark.parametrize("use", ["import jax\ny = jax.core.pvary", "from jax.core import pvary\ny = pvary"])
+def test_pvary_of_the_public_core(use):
+    result, _ = fix(f"{use}(x, 'a')\n")
+    assert "lax.pcast(x, 'a', to='varying')" in result and "core" not in result
+
+
+WRONG_KIND = in_body("return lax.pmax(lax.pcast(x.max(), 'a', to='unreduced'), 'a')", head=HEAD)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        f"{WRONG_KIND}with pytest.raises(ValueError):\n    body(x)\n",
+        f"{WRONG_KIND}run = jax.jit(body)\nself.assertRaisesRegex(ValueError, 'kind', run, x)\n",
+        f"{PRIVATE}with pytest.raises(ValueError):\n    parallel.unreduced_psum(x, 'a')\n",
+    ],
+)
+def test_an_error_that_a_test_expects_is_left(source):
+    assert_silent(source, **ONLY)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        f"{WRONG_KIND}body(x)\nwith pytest.raises(TypeError):\n    body()\n",
+        f"{HEAD}with pytest.raises(ValueError):\n    lax.pvary(x, 'no such axis')\n",
+    ],
+)
+def test_an_error_that_no_test_expects_is_mended(source):
+    assert fix(source, **ONLY)[0] != source

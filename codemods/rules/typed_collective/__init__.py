@@ -15,6 +15,7 @@ RULES = (
         words=("reduced", "pvary", "_invariant"),  # for fragments, which have no imports
         names=(
             *("jax._src.lax.parallel", "jax._src.core.pvary", "jax._src.core.reduced_vary_cast"),
+            "jax.core.pvary",
             *(f"jax.lax.{name}" for name in (*_FUNCTIONS, "parallel", "all_gather", "pmax", "pmin")),
             *("jax.sharding.UnreducedKind.max", "jax.sharding.UnreducedKind.min"),
         ),
