@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.evaluator import Evaluator
@@ -86,6 +86,7 @@ class Mesh(NamedTuple):
 
 
 NO_MESH = Mesh((), (), (), Devices())
+_EVERY_DEVICE = (ALL_DEVICES,), Devices()
 
 
 def axis_types(types: tuple[str, ...]) -> tuple[str, ...]:
@@ -248,16 +249,34 @@ def _layout(
         case Item(
             Call(External("numpy.split" | "numpy.array_split"), (source, _)) as split, Const(int(part))
         ):
-            if part >= 0 and _layout(evaluator, source, depth - 1) == ((ALL_DEVICES,), Devices()):
+            if part >= 0 and _layout(evaluator, source, depth - 1) == _EVERY_DEVICE:
                 return (None,), Devices(Item(split, Const(part)), Item(split, Const(part + 1)))
         case Item(source, Const(int(row))) if row >= 0:
             match _layout(evaluator, source, depth - 1):
                 case (_, int(length)), Devices(0, _, 1):
                     return (length,), Devices(row * length, (row + 1) * length)
+                case (int(rows), None), Devices(0, None, 1) if rows > 1:  # `reshape(rows, -1)`
+                    return (-rows,), Devices(value, Item(source, Const(row + 1)))
+        case Items(items, _, False) if items:
+            if picked := _picked(evaluator, items, depth):
+                return (len(items),), picked
         case Unknown(Expr(node=ast.Subscript(base, ast.Slice(lower, upper, step))) as expr):
             ends = [evaluator.value(expr.at(end)) if end else Const(None) for end in (lower, upper, step)]
             return _sliced(evaluator, expr.at(base), ends, depth)
     return None, None
+
+
+def _picked(evaluator: Evaluator, items: Sequence[Lazy], depth: int) -> Devices | None:
+    """`[devices[2], devices[3]]`, if the indices follow one another."""
+    indices = []
+    for item in items:
+        match evaluator.value(item):
+            case Item(source, Const(int(index))) if _layout(evaluator, source, depth - 1) == _EVERY_DEVICE:
+                indices.append(index)
+            case _:
+                return None
+    start, stop = indices[0], indices[-1] + 1
+    return Devices(start, stop) if start >= 0 and indices == list(range(start, stop)) else None
 
 
 def _reshaped(
@@ -275,7 +294,7 @@ def _sliced(
 ) -> tuple[Sizes | None, Devices | None]:
     start, stop, step = (bound.value if isinstance(bound, Const) else bound for bound in bounds)
     start, step = start or 0, step or 1
-    if _layout(evaluator, source, depth - 1) != ((ALL_DEVICES,), Devices()) or not isinstance(step, int):
+    if _layout(evaluator, source, depth - 1) != _EVERY_DEVICE or not isinstance(step, int):
         return None, None
     if not isinstance(start, int | Value) or not isinstance(stop, int | Value | None):
         return None, None

@@ -78,6 +78,9 @@ NO_COMMON_PATH = {
         "class Own(error_checking_context): ...\n"
         "for m in A, B:\n    with jax.set_mesh(m), Own():\n        check(x)\n        raise_if_error()"
     ),
+    "a test of the error": "use(A, x)\nwith pytest.raises(ValueError, match='same mesh'):\n    use(B, x)",
+    "listed devices": "d = jax.devices()\nuse(Mesh([d[0], d[1]], 'a'), x)\nuse(Mesh(d[:2], 'a'), x)",
+    "one mesh for each device": "for d in jax.devices():\n    use(A, x[d])",
     "an array of unknown origin": "use(A, x)\ncheck(x)\nraise_if_error()",
 }
 ONE_PATH = {
@@ -110,6 +113,11 @@ ONE_PATH = {
     "both in a thread": "def both():\n    use(A, x)\n    use(B, x)\nthreading.Thread(target=both).start()",
     "tracing only": "with jax.set_mesh(A):\n    jax.eval_shape(check, x)\nuse(B, x)",
     "only a raise": "use(A, x)\nwith jax.set_mesh(B):\n    raise_if_error()",
+    "a test of a check": "use(A, x)\nwith pytest.raises(ValueError, match='negative'):\n    use(B, x)",
+    "listed devices": "d = jax.devices()\nuse(Mesh([d[0], d[1]], 'a'), x)\nuse(Mesh([d[2], d[3]], 'a'), x)",
+    "each device": "for d in jax.devices():\n    use(Mesh(np.array([d]), 'a'), x)",
+    "each part": "for part in np.split(np.array(jax.devices()), 2):\n    use(Mesh(part, 'a'), x)",
+    "rows": "p, q = np.array(jax.devices()).reshape(2, -1)\nuse(Mesh(p, 'a'), x)\nuse(Mesh(q, 'a'), x)",
     "a default": "def sweep(meshes=(A, B)):\n    for mesh in meshes:\n        use(mesh, x)\nreturn sweep",
 }
 

@@ -38,6 +38,9 @@ With = ast.With | ast.AsyncWith
 
 _DEEPEST_MANAGER = 6
 _JAX_IMPORT = re.compile(rb"^(import|from) jax\b", re.MULTILINE)
+_EXPECTS_THE_ERROR = re.compile(
+    r"[\w.]*[rR]aises\w*\(.*(same mesh|error code state|should match|incompatible devices)", re.DOTALL
+)
 _SWALLOWERS = ("suppress", "raises", "assertRaises", "assertRaisesRegex")
 
 
@@ -48,6 +51,8 @@ class Entries:
 
     def statement(self, statement: With, here: Here) -> Steps:
         body = self.tracer.block(statement.body, here)
+        if any(_EXPECTS_THE_ERROR.match(here.module.text(item.context_expr)) for item in statement.items):
+            return ()  # a test of the very error, which has to stay
         values = [self.evaluator.value(here.expr(item.context_expr)) for item in statement.items]
         next_raise = self._next_raise(statement, here)
         early = self._early_context(statement, values)
@@ -116,6 +121,9 @@ class Entries:
             return (s.Scope(opening + (inside if has_mesh else body)),)
         if isinstance(value, Instance):
             return self._class_manager(expr, value, inside, body)
+        if isinstance(value, Call) and value.name == "contextlib.suppress" and body:
+            kinds = (last_word(kind.node) for kind in value.args if isinstance(kind, Expr))
+            return (s.Catch(body, frozenset(kinds)),)
         if _name(value) == api.EXIT_STACK:
             return (s.Scope(body),) if body else ()
         return self._generator_manager(value, inside, body) if isinstance(value, Call) else body

@@ -219,6 +219,12 @@ class PassEvaluator(Evaluator):
                 count = (min if name == "builtins.zip" else max)(map(len, filter(None, columns)), default=0)
                 rows = (Items(c[i % len(c)] if c else Unknown() for c in columns) for i in range(count))
                 return list(rows) or None
+            case Call(External("jax.devices" | "jax.local_devices")):
+                return [self.item(value, Const(index)) for index in range(_MOST_PASSES)]
+            case Call(External("numpy.split" | "numpy.array_split"), (_, given)) if isinstance(
+                parts := self.constant(given), int
+            ):
+                return [self.item(value, Const(index)) for index in range(min(parts, _MOST_PASSES))] or None
             case Class(module, node) if records.is_enum(self, value):
                 table = scope_for(module, node).table
                 return [

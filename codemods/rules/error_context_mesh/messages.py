@@ -8,8 +8,8 @@ from jaxfix.codemods.analysis.meshes import NO_MESH
 from jaxfix.codemods.rules.error_context_mesh.conflicts import OTHER_DEVICES, error_text
 from jaxfix.codemods.rules.error_context_mesh.logs import logged_meshes
 from jaxfix.codemods.rules.error_context_mesh.steps import Place, Site
-from jaxfix.codemods.rules.error_context_mesh.verdicts import Plan, Remark
-from jaxfix.codemods.rules.error_context_mesh.worlds import Clash
+from jaxfix.codemods.rules.error_context_mesh.verdicts import Plan
+from jaxfix.codemods.rules.error_context_mesh.worlds import Clash, Remark
 
 Where = Callable[[Place], str]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from jaxfix.codemods.analysis.flow import body_of
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.references import binding_of, references, uses_of_names
@@ -46,6 +47,7 @@ def find_programs(
         evaluator, uses + [caller for caller, _ in logged.calls] + list(filter(None, [logged.failed]))
     )
     for module, function in starts:
+        tracer.hazards.note(body_of(function) if function else module.tree.body)
         if function:
             tracer.hidden.note(module, function)
     imports = _Imports(tracer, {module.path for module, function in starts if function is None})

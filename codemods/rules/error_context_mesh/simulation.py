@@ -14,6 +14,7 @@ from jaxfix.codemods.rules.error_context_mesh.worlds import (
     Clash,
     Outcome,
     Program,
+    Remark,
     Restore,
     State,
     Usage,
@@ -28,6 +29,10 @@ from jaxfix.codemods.rules.error_context_mesh.worlds import (
 _MOST_WORLDS = 48
 _FEW_WORLDS = 8
 _CATCH_ALL = frozenset({"BaseException", "Exception"})
+_UNKNOWN_CALL = "the call at {} may set an error after the last raise"
+_DEFERRED = "the iterator at {} runs its checks only when it is consumed, which may be after the last raise"
+_FLIPPED = "a flag changes in the block at {}, so the raise may be skipped after a check has run"
+_SKIPPED = "an exception that is swallowed can skip the raise in the block at {}"
 
 
 def simulate(program: Program, changes: Changes | None = None) -> Outcome:
@@ -36,11 +41,19 @@ def simulate(program: Program, changes: Changes | None = None) -> Outcome:
     return player.outcome
 
 
+def _maybe_pending(world: World, remark: Remark) -> World:
+    state = world.states[-1]
+    return (
+        world.with_state(state._replace(maybe_pending=state.maybe_pending or remark)) if world.site else world
+    )
+
+
 class _Player:
     def __init__(self, program: Program, changes: Changes) -> None:
         self.release, self.witness, self.changes = program.release, program.witness, changes
         self.moved_raises = {site.next_raise for site in changes.moved if site.next_raise}
         self.outcome = Outcome()
+        self._subjects: dict[str, set[Hashable]] = {}  # of the questions asked so far, by the words they read
         self._played: dict[tuple[int, World, How], list[World]] = {}
 
     def finish(self, worlds: list[World]) -> None:
@@ -69,6 +82,16 @@ class _Player:
                 return [self._raise(step.place, world, how)]
             case s.Opaque():
                 return [self._opaque(step.place, world)]
+            case s.Deferred(place, escapes):
+                if escapes:
+                    self._risk(world, Remark(_DEFERRED, place))
+                return [_maybe_pending(world, Remark(_DEFERRED, place))]
+            case s.MayFail():
+                is_felt = How.GUARDED in how and How.TRACED not in how and world.states[-1].pending
+                return [world, world._replace(leaving="raise", exception=s.ANY_ERROR)] if is_felt else [world]
+            case s.Flip(word):
+                asked = {question.subject for question, _ in world.answers} & self._subjects.get(word, set())
+                return [world._replace(flipped=world.flipped | asked)]
             case s.SetMesh(mesh, lasting, options):
                 mesh = dict(world.stored).get(options) or mesh
                 if not lasting and world.restore.visit is None:
@@ -129,14 +152,19 @@ class _Player:
                 ]
 
     def _catch(self, catch: s.Catch, world: World, how: How) -> list[World]:
-        worlds = []
+        worlds, skipping = [], None
         for each in self.play(catch.body, [world], how | How.GUARDED):
-            if each.leaving == "raise" and catch.exceptions & {each.exception, *_CATCH_ALL}:
+            caught = catch.exceptions & {each.exception, *_CATCH_ALL}
+            if each.exception == s.ANY_ERROR:
+                caught = catch.exceptions - s.DELIBERATE
+            if each.leaving == "raise" and caught:
+                if each.states[-1].pending and not catch.is_flushed:
+                    skipping = world.site
                 if each.interrupted:
                     self.outcome.interrupted[each.interrupted] = None
             elif each.leaving != "raise" or How.GUARDED in how:
                 worlds.append(each)
-        return worlds
+        return [_maybe_pending(w, Remark(_SKIPPED, skipping.place)) for w in worlds] if skipping else worlds
 
     def _check(self, check: s.Check, world: World, how: How) -> World:
         place, predicate, state = check.place, check.predicate, world.states[-1]
@@ -194,8 +222,13 @@ class _Player:
         if world.site is None:
             return world
         self._cache(world._replace(ended=frozenset()), UNSEEN, place)
-        state = world.states[-1]
-        return world.with_state(state._replace(maybe_pending=state.maybe_pending or place))
+        return _maybe_pending(world, Remark(_UNKNOWN_CALL, place))
+
+    def _risk(self, world: World, remark: Remark) -> None:
+        """The context in force may end with an error pending, whatever follows."""
+        owner = world.states[-1].owner
+        if owner and owner.site and len(world.states) > 1:
+            self.outcome.maybe_discarding.setdefault(owner.site, remark)
 
     def _usage(self, world: World, place: Place) -> Usage:
         usage = self.outcome.usage.setdefault(world.site, Usage())
@@ -264,6 +297,7 @@ class _Player:
 
     def _choice(self, choice: s.Choice, world: World, how: How) -> list[World]:
         answer = answer_to(choice.question, dict(world.answers)) if choice.question else None
+        world = self._asked(choice, choice.question.subject, world) if choice.question else world
         if answer is not None:
             return self.play(choice.arms[answer], [world], how)
         worlds = []
@@ -271,6 +305,19 @@ class _Player:
             answers = world.answers if choice.question is None else world.answers | {(choice.question, index)}
             worlds += self.play(arm, [world._replace(answers=answers)], how)
         return worlds
+
+    def _asked(self, choice: s.Choice, subject: Hashable, world: World) -> World:
+        """A flag keeps its answer here. If it was set meanwhile, no pending error may depend on that."""
+        for word in choice.reads:
+            self._subjects.setdefault(word, set()).add(subject)
+        if subject not in world.flipped:
+            return world
+        if not world.states[-1].pending:
+            return world._replace(flipped=world.flipped - {subject})
+        inner = (step for arm in choice.arms for step in s.nested(arm, in_scopes=True))
+        if world.site and any(isinstance(step, s.Raise | s.Exit) for step in inner):
+            self._risk(world, Remark(_FLIPPED, world.site.place))
+        return world
 
     def _loop(self, loop: s.Loop, world: World, how: How) -> list[World]:
         if not loop.repeats:

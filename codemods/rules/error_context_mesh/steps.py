@@ -14,6 +14,9 @@ from jaxfix.codemods.analysis.values import Function
 
 SiteKind = Literal["mesh", "context", "context with argument"]
 
+ANY_ERROR = "any"  # what a call that fails raises
+DELIBERATE = frozenset({"JaxValueError", "KeyboardInterrupt", "SystemExit"})  # and what it does not
+
 
 class Place(NamedTuple):
     module: Module
@@ -103,6 +106,26 @@ class Opaque:
 
 
 @dataclass(frozen=True, eq=False)
+class Deferred:
+    """The checks of an iterator that was made at `place` may run here; if it `escapes`, at any later time."""
+
+    place: Place
+    escapes: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class MayFail:
+    """A statement that may raise anything but a `JaxValueError`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Flip:
+    """An attribute, a key or a global that some test reads is set."""
+
+    word: str
+
+
+@dataclass(frozen=True, eq=False)
 class SetMesh:
     """A `lasting` mesh stays in force; another ends with the enclosing `Scope`."""
 
@@ -186,6 +209,7 @@ class Choice:
 
     arms: tuple[Steps, ...]
     question: Question | None = None
+    reads: frozenset[str] = frozenset()  # the words in its test
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,6 +227,7 @@ class Catch:
 
     body: Steps
     exceptions: frozenset[str]
+    is_flushed: bool = False  # whether every handler calls `raise_if_error()`
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,7 +239,7 @@ class Finally:
 
 
 Step = (
-    Check | Raise | Opaque | SetMesh | SetBehavior | NewState | Exit
+    Check | Raise | Opaque | SetMesh | SetBehavior | NewState | Exit | Deferred | MayFail | Flip
     | Scope | Region | Manager | Yield | Call | Store | Choice | Loop | Catch | Finally
 )  # fmt: skip
 Steps = tuple[Step, ...]
@@ -249,8 +274,9 @@ class Holds(Flag):
 _HELD = {
     Check: Holds.USE | Holds.CHECK,
     Raise: Holds.USE | Holds.RAISE,
+    Deferred: Holds.USE,
     SetMesh: Holds.MESH | Holds.SWITCH,
-    **dict.fromkeys((Opaque, SetBehavior, Region, Yield, Store), Holds.OTHER),
+    **dict.fromkeys((Opaque, SetBehavior, Region, Yield, Store, Flip), Holds.OTHER),
     NewState: Holds.CONTEXT,
 }
 

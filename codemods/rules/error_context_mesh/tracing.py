@@ -8,18 +8,16 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.calls import invocations
-from jaxfix.codemods.analysis.flow import body_of, calls_in
 from jaxfix.codemods.analysis.folding import truth
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.scopes import Comprehension, FunctionNode
 from jaxfix.codemods.analysis.values import Const, Expr, Frame, Items, Value
 from jaxfix.codemods.analysis.versions import Version
-from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh import steps as s
 from jaxfix.codemods.rules.error_context_mesh.calling import Calls
 from jaxfix.codemods.rules.error_context_mesh.entering import Entries, swallowed_by
 from jaxfix.codemods.rules.error_context_mesh.evaluation import Pass, PassEvaluator
+from jaxfix.codemods.rules.error_context_mesh.hazards import Hazards, words_in
 from jaxfix.codemods.rules.error_context_mesh.hidden import HiddenCalls
 from jaxfix.codemods.rules.error_context_mesh.steps import Holds, Place, Site, Steps
 from jaxfix.codemods.rules.error_context_mesh.variation import Variation
@@ -27,7 +25,6 @@ from jaxfix.codemods.rules.error_context_mesh.variation import Variation
 _MOST_UNROLLED = 40  # times that one loop is unrolled, so that nested loops stay cheap
 _MOST_WAYS = 8  # into one block, through the `and` and `or` of the tests round it
 _DEEPEST = 240  # blocks, expressions and calls inside one another
-_INDIFFERENT = (api.RAISE, "block_until_ready", "effects_barrier", "print", "debug", "info", "warning")
 
 
 class Here(NamedTuple):
@@ -47,6 +44,7 @@ class Tracer:
         self.contents = s.Contents()
         self.calls = Calls(self, release)
         self.hidden = HiddenCalls(self)
+        self.hazards = Hazards(self)
         self.entries = Entries(self, release)
         self._unrolled: dict[ast.AST, int] = {}
         self._depth = 0
@@ -68,6 +66,10 @@ class Tracer:
         for index, (earlier, statement) in enumerate(pairwise(statements), 1):
             if isinstance(earlier, ast.With) and self.is_lone_raise(statement, here):
                 traced[index] = (s.Raise(Place(here.module, statement)),)
+        has_use = Holds.USE in self.contents.of(_joined(traced))
+        for index, statement in enumerate(statements):
+            traced[index] += self.hazards.failure(statement, traced[index], here) if has_use else ()
+            traced[index] += self.hazards.flips(statement, here.module)
         return self._with_regions(here.module, statements, traced)
 
     def is_lone_raise(self, statement: ast.stmt, here: Here) -> bool:
@@ -77,19 +79,11 @@ class Tracer:
         steps = self.expression(statement.value, here)
         while len(steps) == 1 and isinstance(steps[0], s.Call) and not steps[0].how:
             steps = tuple(step for step in steps[0].body if not isinstance(step, s.Exit))
-        return len(steps) == 1 and isinstance(steps[0], s.Raise) and self._is_idle(here.expr(statement.value))
-
-    def _is_idle(self, call: Expr, depth: int = 4) -> bool:
-        found = invocations(self.evaluator, call) if depth else []
-        inner = (
-            Expr(each.function.module, node, each.frame)
-            for each in found
-            for node in calls_in(*body_of(each.function.node))
+        return (
+            len(steps) == 1
+            and isinstance(steps[0], s.Raise)
+            and self.hazards.is_idle(here.expr(statement.value))
         )
-        if found:
-            return all(self._is_idle(each, depth - 1) for each in inner)
-        callee = self.evaluator.call(call)
-        return (getattr(callee.func, "name", "")).rpartition(".")[2] in _INDIFFERENT
 
     def _with_regions(self, module: Module, statements: Sequence[ast.stmt], traced: list[Steps]) -> Steps:
         """Make a site of what follows a global `set_mesh`, from its first use to the last before the next."""
@@ -171,8 +165,9 @@ class Tracer:
 
     def _attempt(self, statement: ast.Try | ast.TryStar, here: Here) -> Steps:
         body, swallowed = self.block(statement.body, here), swallowed_by(statement)
-        body = (s.Catch(body, swallowed),) if swallowed and self.contents.of(body) else body
         handlers = [self.block(handler.body, here) for handler in statement.handlers]
+        is_flushed = all(Holds.RAISE in self.contents.of(handler) for handler in handlers)
+        body = (s.Catch(body, swallowed, is_flushed),) if swallowed and self.contents.of(body) else body
         # A handler runs after some of the body; all of it is the path that shows the most.
         arms = [
             body + self.block(statement.orelse, here),
@@ -204,7 +199,7 @@ class Tracer:
         if not any(arms):
             return first
         question, is_negated = self.variation.question(here.expr(test))
-        return first + self.choice(arms[::-1] if is_negated else arms, question)
+        return (*first, s.Choice(tuple(arms[::-1] if is_negated else arms), question, words_in(test)))
 
     def _all_or_any(
         self,
@@ -245,8 +240,9 @@ class Tracer:
 
     def expression(self, node: ast.expr, here: Here) -> Steps:
         if isinstance(node, ast.Name | ast.Constant | FunctionNode):
-            return ()
-        return self._guarded(self._expression, node, here)
+            return self.hazards.resumed(node)
+        steps = self._guarded(self._expression, node, here)
+        return steps + self.hazards.deferred(here.expr(node), steps) if steps else ()
 
     def _expression(self, node: ast.expr, here: Here) -> Steps:
         if isinstance(node, ast.IfExp):

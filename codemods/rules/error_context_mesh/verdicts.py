@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from jaxfix.codemods.analysis.meshes import Mesh, axes_differ
 from jaxfix.codemods.rules.error_context_mesh.conflicts import GUESSES
-from jaxfix.codemods.rules.error_context_mesh.steps import How, Place, Site
+from jaxfix.codemods.rules.error_context_mesh.steps import How, Site
 from jaxfix.codemods.rules.error_context_mesh.survey import Survey
-from jaxfix.codemods.rules.error_context_mesh.worlds import Changes, Outcome, Usage
+from jaxfix.codemods.rules.error_context_mesh.worlds import Changes, Outcome, Remark, Usage
 
 _DISCARDS = (
     "the block at {} can end before `raise_if_error()` is called, and a context would discard its errors. "
@@ -39,13 +38,6 @@ _INTERRUPTED = (
     "context then discards its errors"
 )
 _LOOPED = "a loop enters the block at {} again, so everything recompiles on every pass"
-
-
-class Remark(NamedTuple):
-    """A clause about a place, which stands in it as `{}`."""
-
-    clause: str
-    place: Place
 
 
 @dataclass
@@ -80,10 +72,7 @@ def judge_replay(plan: Plan, before: Outcome, after: Outcome, is_troubled: bool)
     risks += [
         Remark("the check at {} needs its caller to set a mesh", p) for p in after.assumed if is_troubled
     ]
-    unknown_calls = (place for site, place in after.maybe_discarding.items() if site in wrapped)
-    risks += [
-        Remark("the call at {} may set an error after the last raise", place) for place in unknown_calls
-    ]
+    risks += [remark for site, remark in after.maybe_discarding.items() if site in wrapped]
     risks += [Remark(_INTERRUPTED, site.place) for site in after.interrupted if site in wrapped]
     if wrapped and not after.is_complete:
         risks.append(Remark("there are too many paths to {} to follow them all", next(iter(wrapped)).place))

@@ -22,12 +22,19 @@ class Visit(NamedTuple):
     mesh: Mesh
 
 
+class Remark(NamedTuple):
+    """A clause about a place, which stands in it as `{}`."""
+
+    clause: str
+    place: Place
+
+
 class State(NamedTuple):
     """One error state: who made it, and where the errors that wait in it come from."""
 
     owner: Visit | None = None
     pending: frozenset[Place] = frozenset()  # a site, or one check for all the code outside any
-    maybe_pending: Place | None = None
+    maybe_pending: Remark | None = None
 
 
 class Restore(NamedTuple):
@@ -47,6 +54,7 @@ class World(NamedTuple):
     categories: frozenset[str] = frozenset()
     answers: frozenset[tuple[s.Question, int]] = frozenset()
     stored: frozenset[tuple[tuple[Mesh, ...], Mesh | None]] = frozenset()
+    flipped: frozenset[Hashable] = frozenset()  # the subjects of answers that may no longer hold
     restore: Restore = Restore()
     leaving: str = ""
     exception: str = ""  # the one that is on its way out,
@@ -94,7 +102,7 @@ class Outcome:
     doubts: dict[Clash, Place] = field(default_factory=dict)  # not known to differ, nor to agree
     faults: dict[Place, tuple[Fault, Site | None]] = field(default_factory=dict)
     discarding: dict[Site, None] = field(default_factory=dict)  # contexts that end with an error pending
-    maybe_discarding: dict[Site, Place] = field(default_factory=dict)
+    maybe_discarding: dict[Site, Remark] = field(default_factory=dict)
     interrupted: dict[Site, None] = field(default_factory=dict)  # likewise, by an exception that is caught
     unraised: dict[Place, None] = field(default_factory=dict)
     stale: dict[Place, None] = field(default_factory=dict)  # checks that write to a state which has ended
