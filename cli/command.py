@@ -192,7 +192,9 @@ class Command:
         targets = [f"Target: {target}." for target in self.configuration.targets]
         for note in (*self.notes, *text_report.raised_requirements(outcome), *targets):
             self.stderr.line(inert(note))
-        self.stderr.line(self.stderr.styled(text_report.summary(outcome, self.mode), bold=True))
+        # "Nothing to fix" would contradict what has just been said of a log.
+        if outcome.fixed or outcome.remaining or outcome.errors or not self.has_failed:
+            self.stderr.line(self.stderr.styled(text_report.summary(outcome, self.mode), bold=True))
 
 
 def _check_combination(request: Request) -> None:

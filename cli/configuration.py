@@ -107,14 +107,22 @@ class Configuration:
             if options is None and os.path.dirname(folder) != folder:
                 self._sections[folder] = self._section(os.path.dirname(folder))
             else:
-                self._sections[folder] = _Section(folder, options or {}, _exclusions(folder, options or {}))
+                exclusions = _exclusions(folder, options or {}) + self._outer_exclusions(folder)
+                self._sections[folder] = _Section(folder, options or {}, exclusions)
         return self._sections[folder]
+
+    def _outer_exclusions(self, folder: str) -> tuple[_Exclusion, ...]:
+        """What a monorepo leaves out stays out in its sub-projects, unless the run starts in one."""
+        working = os.getcwd()
+        is_below = folder != working and is_within(folder, working)
+        return self._section(os.path.dirname(folder)).exclusions if is_below else ()
 
 
 def _exclusions(base: str, options: Options) -> tuple[_Exclusion, ...]:
     globs = []
     for glob in options.get("exclude", ()):
         glob = glob.replace("\\", "/").rstrip("/")
+        glob = os.path.normpath(os.path.join(base, glob)) if glob.startswith("../") else glob
         glob = glob[len(base) :] if is_within(glob, base) else glob
         anchored = glob.removeprefix("./").lstrip("/")
         spellings = {anchored, anchored.replace("**/", "")} | ({f"*/{glob}"} if "/" not in glob else set())

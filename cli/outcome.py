@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from typing import NamedTuple
 
 from jaxfix.codemods.pipeline import Change, Migration
@@ -16,6 +17,7 @@ class Outcome(NamedTuple):
     remaining: list[Finding]
     changes: dict[str, Change]
     errors: dict[str, str]
+    as_before: Callable[[Finding], Finding]  # places a remaining finding in the unchanged files
     top: str  # where a diff's paths start: `git apply` takes none that leads upwards
 
     @classmethod
@@ -29,14 +31,16 @@ class Outcome(NamedTuple):
         files, top = list(migration.plan.selection), os.getcwd()
         if changes and not all(is_within(path, top) for path in files):
             top = os.path.commonpath(migration.plan.roots)
-        return cls(files, fixed, remaining, changes, migration.errors, top)
+        as_before = migration.in_original if is_written else lambda finding: finding
+        return cls(files, fixed, remaining, changes, migration.errors, as_before, top)
 
     def without(self, failed: dict[str, str]) -> Outcome:
         """As it stands when some files could not be written, each for a cause."""
         undone = [finding for finding in self.fixed if not finding.paths.isdisjoint(failed)]
+        left = [self.as_before(f) if f.place.path in failed else f for f in self.remaining]
         return self._replace(
             fixed=[finding for finding in self.fixed if finding.paths.isdisjoint(failed)],
-            remaining=sorted(self.remaining + undone, key=lambda finding: finding.order),
+            remaining=sorted(left + undone, key=lambda finding: finding.order),
             changes={path: change for path, change in self.changes.items() if path not in failed},
             errors=self.errors | failed,
         )

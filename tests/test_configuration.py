@@ -3,6 +3,7 @@
 import codecs
 
 import pytest
+from harness import Tree
 from samples import IMPORT, call, calls, fixed
 
 OLD = "import jax\njax.tree_map\n"
@@ -52,6 +53,15 @@ def test_sub_projects_have_their_own_settings(tree):
     tree.write({"pyproject.toml": '[tool.jaxfix]\ntarget-jax = "0.3.0"', "old/pyproject.toml": "[project]"})
     tree.write({"new/pyproject.toml": '[tool.jaxfix]\ntarget-jax = "0.12"\nexclude = ["skipped"]'})
     assert [finding["path"] for finding in tree.findings(jax=None)] == ["new/a.py"]
+
+
+def test_an_outer_exclusion_holds_in_a_sub_project(tree):
+    tree.write(dict.fromkeys(["lib/a.py", "lib/gen/b.py", "archive/c.py"], OLD))
+    tree.write(dict.fromkeys(["lib/pyproject.toml", "archive/pyproject.toml"], "[tool.jaxfix]"))
+    tree.write({"pyproject.toml": '[tool.jaxfix]\nexclude = ["lib/gen", "archive"]'})
+    assert [finding["path"] for finding in tree.findings(".", "archive/c.py")] == ["lib/a.py"]
+    inside = Tree(tree.root / "archive")
+    assert [finding["path"] for finding in inside.findings(".", "../lib", "--exclude", "../lib")] == ["c.py"]
 
 
 @pytest.mark.parametrize(

@@ -175,7 +175,7 @@ def test_a_log_with_nothing_recognised(tree):
     run = tree.write(PROJECT).run(
         "--from-error", "-", stdin="Traceback (most recent call last):\nKeyError: 3\n"
     )
-    assert run.status == 1 and "Nothing in the log" in run.stderr
+    assert run.status == 1 and "Nothing in the log" in run.stderr and "nothing to fix" not in run.stderr
 
 
 @pytest.mark.parametrize("noise", [b"x" * 1000, b'  File "a.py", line 1, in f\n'], ids=["one line", "frames"])

@@ -83,6 +83,13 @@ def test_a_file_edited_since_is_left_and_named(tree):
     assert tree.files() == before | {"a.py": b"mine\n"}
 
 
+def test_findings_in_a_file_that_was_not_written_keep_their_places(tree, monkeypatch):
+    tree.write({"a.py": f"import jax\n{calls(1)}jax.never_was\n"})
+    monkeypatch.setattr("os.access", lambda *_: False)
+    run = tree.run("--format", "json")
+    assert run.status == 2 and [finding["line"] for finding in run.findings] == [3, 4]
+
+
 def test_git_ignores_the_journal(tree):
     subprocess.run(["git", "init", "-q"], cwd=tree.root, check=True)
     tree.write(FILES).run()
