@@ -7,6 +7,7 @@ import pytest
 from harness import code
 from hypothesis import given
 from hypothesis import strategies as st
+from samples import CROSS_FILE
 
 from jaxfix.codemods.sources.deferring import Outline, unread_body_line
 from jaxfix.codemods.sources.parsing import parse
@@ -75,3 +76,10 @@ def test_a_broken_body_in_a_file_with_a_fault_is_an_error(tree, fault):
     source = code(f"import jax\ndef f():\n{FILLER}    print 'x'\n{fault}")
     run = tree.write({"a.py": source}).run("--check")
     assert run.status == 2 and "a.py" in run.stderr and "line 8" in run.stderr
+
+
+def test_a_fix_into_a_file_with_a_broken_body_names_that_file(tree):
+    broken = CROSS_FILE["inner.py"] + f"def other():\n{FILLER}    print 'x'\n"
+    before = tree.write(CROSS_FILE | {"inner.py": broken}).files()
+    assert "inner.py cannot be parsed: syntax error at line 14" in tree.run().stdout
+    assert tree.files() == before

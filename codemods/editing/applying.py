@@ -12,8 +12,10 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.editing import import_adding, import_removal
 from jaxfix.codemods.editing.fix import Declined, Edit, Fix, ImportChange, apply_edits, offset_after
+from jaxfix.codemods.sources.discovery import display_name
 from jaxfix.codemods.sources.document import Document
 from jaxfix.codemods.sources.errors import SourceError
+from jaxfix.codemods.sources.parsing import validate
 
 
 class Rewritten(NamedTuple):
@@ -61,8 +63,16 @@ class _Draft:
             try:
                 self._module = Module(self.before._replace(code=self.code))
             except SourceError as error:
-                raise Declined(f"the result {error}") from None
+                raise Declined(self._earlier_fault() or f"the result {error}") from None
         return self._module
+
+    def _earlier_fault(self) -> str:
+        """A file of which only parts have been parsed may have been broken all along."""
+        try:
+            validate(self.before.code, notebook=self.before.is_notebook)
+        except SourceError as error:
+            return f"{display_name(self.before.path)} {error}"
+        return ""
 
     def edit(self, edits: Iterable[Edit]) -> None:
         step = sorted(edits)
