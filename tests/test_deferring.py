@@ -7,7 +7,7 @@ import pytest
 from harness import code
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import CROSS_FILE
+from samples import CROSS_FILE, IMPORT, call
 
 from jaxfix.codemods.sources.deferring import Outline, unread_body_line
 from jaxfix.codemods.sources.parsing import parse
@@ -83,3 +83,10 @@ def test_a_fix_into_a_file_with_a_broken_body_names_that_file(tree):
     before = tree.write(CROSS_FILE | {"inner.py": broken}).files()
     assert "inner.py cannot be parsed: syntax error at line 14" in tree.run().stdout
     assert tree.files() == before
+
+
+@pytest.mark.parametrize("gap", [" ", "\t", "\\\n"])
+def test_an_unread_body_may_rebind_a_global(tree, gap):
+    rebinding = f"def use(other):\n{FILLER}    global{gap}parallel\n    parallel = other\n"
+    before = tree.write({"a.py": IMPORT + rebinding + call(1)}).files()
+    assert tree.run().status != 2 and tree.files() == before

@@ -98,7 +98,7 @@ class Scope:
         if self.parent and not isinstance(self.node, ast.FunctionDef | ast.AsyncFunctionDef):
             return
         start, end = self.module.span(self.node) if self.parent else (0, len(self.module.code))
-        if self.module.code.find(f"{keyword} ".encode(), start, end) < 0:
+        if not re.compile(rb"%b[ \t\\]" % keyword.encode()).search(self.module.code, start, end):
             return
         declarations: list[ast.stmt] = self.module.statements_with(keyword, kind)
         for inner in dict.fromkeys(scope_of(self.module, statement) for statement in declarations):
