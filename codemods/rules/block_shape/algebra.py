@@ -10,8 +10,9 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules.block_shape.formulas import ARITHMETIC
 from jaxfix.codemods.rules.block_shape.operations import KEEP_ZERO, MAGNITUDES, PREDICATES
-from jaxfix.codemods.rules.block_shape.shapes import ARITHMETIC, Shapes
+from jaxfix.codemods.rules.block_shape.shapes import Shapes
 from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ONE, STEPS, ZERO, Size
 from jaxfix.codemods.rules.block_shape.tensors import (
     LANE,
@@ -29,7 +30,7 @@ from jaxfix.codemods.rules.block_shape.tensors import (
     Thing,
     iota,
 )
-from jaxfix.codemods.rules.block_shape.tracing import Traced
+from jaxfix.codemods.rules.block_shape.traced import Traced
 
 PER_BLOCK = "the kernel uses a reduction over one block, so block boundaries are part of its result"
 MIXES = "the kernel mixes the positions within a block, so block boundaries are part of its result"

@@ -15,7 +15,7 @@ from jaxfix.codemods.rules.block_shape.launches import Arguments, Block, Launch,
 from jaxfix.codemods.rules.block_shape.shapes import Shapes
 from jaxfix.codemods.rules.block_shape.sizes import Size
 from jaxfix.codemods.rules.block_shape.tensors import LANE, Behaviour, Extent, Ref, Thing
-from jaxfix.codemods.rules.block_shape.tracing import Traced
+from jaxfix.codemods.rules.block_shape.traced import Traced
 
 _PARTIAL = "the grid covers only part of the array, and another block size would cover another part"
 _MOST_PARTS = 400

@@ -31,7 +31,7 @@ from jaxfix.codemods.analysis.values import (
 from jaxfix.codemods.rules.block_shape.options import options_of, parameters_in
 from jaxfix.codemods.rules.block_shape.shapes import Shapes
 from jaxfix.codemods.rules.block_shape.sizes import ONE
-from jaxfix.codemods.rules.block_shape.tracing import Traced
+from jaxfix.codemods.rules.block_shape.traced import Traced
 
 DEEPEST_CALLER = 4
 _MOST_CONTEXTS, _MOST_USES = 32, 64

@@ -17,7 +17,7 @@ from jaxfix.codemods.rules.block_shape.memory import Memory, Subscript
 from jaxfix.codemods.rules.block_shape.primitives import Primitives
 from jaxfix.codemods.rules.block_shape.sizes import Size
 from jaxfix.codemods.rules.block_shape.tensors import Dynamic, Group, Index, Ref, Shape, Tensor, Thing
-from jaxfix.codemods.rules.block_shape.tracing import Step, Traced
+from jaxfix.codemods.rules.block_shape.traced import Step, Traced
 
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",

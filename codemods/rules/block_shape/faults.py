@@ -15,7 +15,8 @@ from jaxfix.codemods.rules.block_shape.hardware import CHIPS, DTYPES, WIDEST_BIT
 from jaxfix.codemods.rules.block_shape.launches import GPU_WORDS, Block, Launch
 from jaxfix.codemods.rules.block_shape.shapes import KEY, Shapes
 from jaxfix.codemods.rules.block_shape.sizes import ONE, Size
-from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Traced
+from jaxfix.codemods.rules.block_shape.traced import Traced
+from jaxfix.codemods.rules.block_shape.tracing import PALLAS
 from jaxfix.codemods.rules.settings import Settings
 
 _X64 = re.compile(rb"""(?i)enable_x64(?:["']\]?\s*[,=]\s*["']?(?:True|1)|\((?:True)?\))""")

@@ -16,7 +16,7 @@ from jaxfix.codemods.rules.block_shape.ownership import Ownership
 from jaxfix.codemods.rules.block_shape.sizes import ONE
 from jaxfix.codemods.rules.block_shape.specs import Dimension, read_spec
 from jaxfix.codemods.rules.block_shape.survey import Survey
-from jaxfix.codemods.rules.block_shape.tracing import Traced
+from jaxfix.codemods.rules.block_shape.traced import Traced
 from jaxfix.codemods.rules.block_shape.users import Users
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from jaxfix.codemods.rules.block_shape.contexts import onward
 from jaxfix.codemods.rules.block_shape.ownership import Ownership
 from jaxfix.codemods.rules.block_shape.shapes import Shapes
 from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ONE, Size
-from jaxfix.codemods.rules.block_shape.tracing import Traced
+from jaxfix.codemods.rules.block_shape.traced import Traced
 
 
 class GridChange(NamedTuple):

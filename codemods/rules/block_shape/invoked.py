@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.shapes import Shapes
 from jaxfix.codemods.rules.block_shape.tensors import Thing
-from jaxfix.codemods.rules.block_shape.tracing import Traced
+from jaxfix.codemods.rules.block_shape.traced import Traced
 
 
 class Invoked(NamedTuple):

@@ -30,7 +30,7 @@ from jaxfix.codemods.rules.block_shape.invoked import Invoked
 from jaxfix.codemods.rules.block_shape.operations import WITHOUT_EFFECT, array_function
 from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ZERO, Size
 from jaxfix.codemods.rules.block_shape.tensors import Dynamic, Group, Index, Ref, Tensor, Thing, outline
-from jaxfix.codemods.rules.block_shape.tracing import Step, Traced
+from jaxfix.codemods.rules.block_shape.traced import Step, Traced
 
 _DEEPEST_CALL, _MOST_ROUNDS = 12, 12
 _HARMLESS_WRAPPERS = ("jit", "named_call", "named_scope", "checkpoint", "remat", "custom_jvp", "custom_vjp")

@@ -17,10 +17,12 @@ from jaxfix.codemods.rules.block_shape.contexts import (
     readers,
     slices_arrays,
 )
-from jaxfix.codemods.rules.block_shape.shapes import ArrayType, Shapes
+from jaxfix.codemods.rules.block_shape.formulas import ArrayType
+from jaxfix.codemods.rules.block_shape.shapes import Shapes
 from jaxfix.codemods.rules.block_shape.sizes import Size
 from jaxfix.codemods.rules.block_shape.specs import Dimension, Spec, read_spec
-from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Step, Traced, Tracer
+from jaxfix.codemods.rules.block_shape.traced import Step, Traced
+from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Tracer
 
 PALLAS_CALL = f"{PALLAS}.pallas_call"
 GPU_WORDS = ("triton", "mosaic_gpu")

@@ -26,7 +26,7 @@ from jaxfix.codemods.rules.block_shape.tensors import (
     iota,
     is_row,
 )
-from jaxfix.codemods.rules.block_shape.tracing import Traced
+from jaxfix.codemods.rules.block_shape.traced import Traced
 
 Subscript = Thing | slice | EllipsisType | None  # a `slice` is a bare colon
 

@@ -13,7 +13,8 @@ from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.references import references
 from jaxfix.codemods.analysis.values import Expr, External, ProjectModule
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.block_shape.tracing import Step, Traced, Tracer
+from jaxfix.codemods.rules.block_shape.traced import Step, Traced
+from jaxfix.codemods.rules.block_shape.tracing import Tracer
 
 
 class Ownership:

@@ -14,13 +14,13 @@ from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape import hardware
 from jaxfix.codemods.rules.block_shape.axes import Axis, blocks_on, read_axis
 from jaxfix.codemods.rules.block_shape.faults import Target
+from jaxfix.codemods.rules.block_shape.formulas import is_converted
 from jaxfix.codemods.rules.block_shape.grids import GridChange, grid_changes, padding_change
 from jaxfix.codemods.rules.block_shape.hardware import NARROWEST_ASSUMED_BITS, WIDEST_BITS, Demand
 from jaxfix.codemods.rules.block_shape.launches import Launch
 from jaxfix.codemods.rules.block_shape.ownership import Ownership
-from jaxfix.codemods.rules.block_shape.shapes import is_converted
 from jaxfix.codemods.rules.block_shape.survey import Survey
-from jaxfix.codemods.rules.block_shape.tracing import Traced
+from jaxfix.codemods.rules.block_shape.traced import Traced
 
 Place = tuple[Launch, int]  # a grid axis, before it is known to be resizable
 

@@ -6,7 +6,8 @@ import ast
 import re
 
 from jaxfix.codemods.analysis.values import Expr
-from jaxfix.codemods.rules.block_shape.tracing import Traced, Tracer
+from jaxfix.codemods.rules.block_shape.traced import Traced
+from jaxfix.codemods.rules.block_shape.tracing import Tracer
 
 _PLATFORMS = {"cpu", "cuda", "gpu", "rocm", "tpu"}
 _ASKS_THE_PLATFORM = re.compile(r"(?:default_backend\(\)|\.platform)$")

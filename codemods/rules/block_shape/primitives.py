@@ -26,7 +26,7 @@ from jaxfix.codemods.rules.block_shape.tensors import (
     iota,
     is_row,
 )
-from jaxfix.codemods.rules.block_shape.tracing import Traced
+from jaxfix.codemods.rules.block_shape.traced import Traced
 
 _OPTIONS = ("approximate", "approx", "decimals", "dtype", "accuracy")
 _FILLS = {"zeros": 0, "ones": 1, "empty": None, "full": None}

@@ -8,9 +8,11 @@ from typing import Literal, NamedTuple
 from jaxfix.codemods.analysis.evaluator import merged
 from jaxfix.codemods.analysis.values import Call, Const, Function, Partial, Unknown
 from jaxfix.codemods.rules.block_shape import SPELLINGS
-from jaxfix.codemods.rules.block_shape.shapes import Given, Shapes
+from jaxfix.codemods.rules.block_shape.formulas import Given
+from jaxfix.codemods.rules.block_shape.shapes import Shapes
 from jaxfix.codemods.rules.block_shape.sizes import ONE, Size
-from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Traced, Tracer
+from jaxfix.codemods.rules.block_shape.traced import Traced
+from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Tracer
 
 _MOST_AXES, _MOST_NAMES = 8, 64
 _STEPS = [Size.unknown(f"axis {axis}") for axis in range(_MOST_AXES)]

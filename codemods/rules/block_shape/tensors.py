@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from jaxfix.codemods.analysis.values import Value
 from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ONE, Size
-from jaxfix.codemods.rules.block_shape.tracing import Traced
+from jaxfix.codemods.rules.block_shape.traced import Traced
 
 STEP = Size.unknown("step")
 

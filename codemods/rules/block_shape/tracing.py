@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from jaxfix.codemods.analysis import folding
 from jaxfix.codemods.analysis.evaluator import Evaluator, frame_for
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
-from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.scopes import Binding, dominates, reaching, scope_of, uses_of
+from jaxfix.codemods.analysis.module import last_word
+from jaxfix.codemods.analysis.scopes import Binding, uses_of
 from jaxfix.codemods.analysis.values import (
     Call,
     Class,
@@ -34,6 +34,7 @@ from jaxfix.codemods.rules.block_shape.attributes import (
     owner_of,
     source_of,
 )
+from jaxfix.codemods.rules.block_shape.traced import Step, Traced, assigned, through
 
 ItemT = TypeVar("ItemT")
 
@@ -42,34 +43,6 @@ PALLAS = "jax.experimental.pallas"
 _LONGEST_TRAIL, _DEEPEST_NESTING, _MOST_ITEMS = 48, 24, 256
 _TREE_MAPS = ("jax.tree.map", "jax.tree_util.tree_map")
 _TRANSPARENT = ("builtins.int", "builtins.tuple", "builtins.list", f"{PALLAS}.Blocked")
-
-
-class Step(NamedTuple):
-    """A name that was followed. An object's attribute has no binding: it is known by its spelling."""
-
-    use: Expr
-    binding: Binding | None
-
-
-class Traced(NamedTuple):
-    expr: Expr
-    route: tuple[Step, ...] = ()
-    path: tuple[int, ...] = ()  # indices still to be taken, from unpacking
-
-    @property
-    def node(self) -> ast.expr:
-        return self.expr.node
-
-    @property
-    def module(self) -> Module:
-        return self.expr.module
-
-    def at(self, node: ast.expr) -> Traced:
-        return Traced(self.expr.at(node), self.route)
-
-    def beside(self, lazy: Lazy | None) -> Traced | None:
-        """An argument of the call that this is."""
-        return Traced(lazy, self.route) if isinstance(lazy, Expr) else None
 
 
 class Tracer:
@@ -207,7 +180,7 @@ class Tracer:
         found = self._latest(self.evaluator.bindings(origin.expr), origin.expr)
         if len(found) != 1 or (written := _written(found[0])) is None:
             return None
-        binding, module, start = found[0], found[0].module, _through(origin, found[0], written)
+        binding, module, start = found[0], found[0].module, through(origin, found[0], written)
         parts = [self.items(start)]
         if binding.kind == "augment" and isinstance(binding.node, ast.Name):
             parts.insert(0, self.items(start.at(binding.node)))
@@ -328,28 +301,6 @@ class Tracer:
         return table.beside(call.keywords.get(key)) if call and call.name == "builtins.dict" else None
 
 
-def means_the_same(expr: Expr, place: Expr) -> bool:
-    """Whether an expression could be copied to another place as it is written."""
-    names = [node for node in ast.walk(expr.node) if isinstance(node, ast.Name)]
-    if expr.module is not place.module:
-        return not names
-    for name in names:
-        found = reaching(place.module, name.id, place.node)
-        is_early = any(
-            b.scope is scope_of(place.module, place.node) and not dominates(b, place.node) for b in found
-        )
-        if is_early or found != reaching(expr.module, name.id, name):
-            return False
-    return True
-
-
-def assigned(use: Traced, binding: Binding) -> Traced | None:
-    """What an assignment gives a variable."""
-    if binding.kind != "assign" or binding.value is None:
-        return None
-    return _through(use, binding, binding.value)._replace(path=binding.path)
-
-
 def _is_a_spec(value: Value) -> bool:
     return isinstance(value, Call) and value.name == f"{PALLAS}.BlockSpec"
 
@@ -361,11 +312,6 @@ def _written(binding: Binding) -> ast.expr | None:
         is_plain = isinstance(node, ast.Tuple) and not any(isinstance(e, ast.Starred) for e in node.elts)
         node = _nth(node.elts, index) if isinstance(node, ast.Tuple) and is_plain else None
     return node
-
-
-def _through(traced: Traced, binding: Binding, node: ast.expr) -> Traced:
-    expr = Expr(binding.module, node, frame_for(binding, traced.expr.frame))
-    return Traced(expr, (*traced.route, Step(traced.expr, binding)))
 
 
 def _argument(binding: Binding, frame: Frame | None) -> Lazy | None:

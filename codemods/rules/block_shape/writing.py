@@ -15,7 +15,8 @@ from jaxfix.codemods.rules.block_shape.axes import parts_of
 from jaxfix.codemods.rules.block_shape.grids import GridChange
 from jaxfix.codemods.rules.block_shape.planning import Plan
 from jaxfix.codemods.rules.block_shape.shapes import Shapes
-from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Traced, means_the_same
+from jaxfix.codemods.rules.block_shape.traced import Traced, means_the_same
+from jaxfix.codemods.rules.block_shape.tracing import PALLAS
 
 
 class Writer:

@@ -1,0 +1,69 @@
+"""An expression, with the names that were followed to reach it."""
+
+from __future__ import annotations
+
+import ast
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.evaluator import frame_for
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.scopes import Binding, dominates, reaching, scope_of
+from jaxfix.codemods.analysis.values import (
+    Expr,
+    Lazy,
+)
+
+
+class Step(NamedTuple):
+    """A name that was followed. An object's attribute has no binding: it is known by its spelling."""
+
+    use: Expr
+    binding: Binding | None
+
+
+class Traced(NamedTuple):
+    expr: Expr
+    route: tuple[Step, ...] = ()
+    path: tuple[int, ...] = ()  # indices still to be taken, from unpacking
+
+    @property
+    def node(self) -> ast.expr:
+        return self.expr.node
+
+    @property
+    def module(self) -> Module:
+        return self.expr.module
+
+    def at(self, node: ast.expr) -> Traced:
+        return Traced(self.expr.at(node), self.route)
+
+    def beside(self, lazy: Lazy | None) -> Traced | None:
+        """An argument of the call that this is."""
+        return Traced(lazy, self.route) if isinstance(lazy, Expr) else None
+
+
+def means_the_same(expr: Expr, place: Expr) -> bool:
+    """Whether an expression could be copied to another place as it is written."""
+    names = [node for node in ast.walk(expr.node) if isinstance(node, ast.Name)]
+    if expr.module is not place.module:
+        return not names
+    for name in names:
+        found = reaching(place.module, name.id, place.node)
+        is_early = any(
+            b.scope is scope_of(place.module, place.node) and not dominates(b, place.node) for b in found
+        )
+        if is_early or found != reaching(expr.module, name.id, name):
+            return False
+    return True
+
+
+def assigned(use: Traced, binding: Binding) -> Traced | None:
+    """What an assignment gives a variable."""
+    if binding.kind != "assign" or binding.value is None:
+        return None
+    return through(use, binding, binding.value)._replace(path=binding.path)
+
+
+def through(traced: Traced, binding: Binding, node: ast.expr) -> Traced:
+    expr = Expr(binding.module, node, frame_for(binding, traced.expr.frame))
+    return Traced(expr, (*traced.route, Step(traced.expr, binding)))
