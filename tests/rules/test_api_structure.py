@@ -228,3 +228,17 @@ def test_line_endings_are_kept_in_added_code(tree):
     assert tree.run().status == 0
     assert "\n" not in tree.read("a.py").replace("\r\n", "")
     assert "    " not in tree.read("a.py")
+
+
+@pytest.mark.parametrize(
+    ("fragment", "rule"),
+    [
+        ("@compute_on('device')\ndef f(x):\n    return x * 2\n", "compute-on-signature"),
+        ("BlockSpec(lambda i: (i,), (128,))\n", "block-spec-order"),
+        ("pallas_call(k, s, compiler_params=dict(triton=dict(num_warps=4)))\n", "pallas-compiler-params"),
+    ],
+)
+def test_a_fragment_without_imports_is_answered(tree, fragment, rule):
+    assert [
+        finding["rule"] for finding in tree.write({"a.py": fragment}).findings("--select", "upgrade")
+    ] == [rule]

@@ -30,9 +30,20 @@ _ACCESS = r"(load|store|swap|atomic_\w+)"
 _STACKING = ("jax.device_put_sharded", "jax.device_put_replicated")
 
 
-def _rule(name: str, module: str, names: tuple[str, ...], errors: str, wanted: str = "") -> Rule:
+def _rule(
+    name: str, module: str, names: tuple[str, ...], errors: str, wanted: str = "", bare: str = ""
+) -> Rule:
+    """`bare` is a call that a pasted fragment may make without its import."""
     wanted = wanted and f"api_structure.filters:{wanted}"
-    return Rule(name, "upgrade", f"api_structure.{module}:check", names=names, wanted=wanted, errors=errors)
+    return Rule(
+        name,
+        "upgrade",
+        f"api_structure.{module}:check",
+        words=(bare,) * bool(bare),
+        names=names,
+        wanted=wanted,
+        errors=errors,
+    )
 
 
 _RETIRING = (
@@ -101,6 +112,7 @@ RULES = (
         r"Unknown backend in compiler_params|unhashable type: 'dict'|[cC]ompiler.?[pP]arams"
         r"|pallas_call\(\) got an unexpected keyword argument '(num_warps|num_stages|mosaic_params)'",
         "may_pass_old_compiler_params",
+        bare="pallas_call(",
     ),
     _rule(
         "block-spec-order",
@@ -109,6 +121,7 @@ RULES = (
         r"BlockSpec|'function' object is not iterable|object of type 'function' has no len"
         r"|'tuple' object is not callable|Expected a callable value",
         "may_have_old_block_spec",
+        bare="BlockSpec(",
     ),
     _rule(
         "device-id-type",
@@ -122,6 +135,7 @@ RULES = (
         "compute_on",
         (_COMPUTE_ON,),
         r"compute_on\(\) missing|compute_on2|'function' object does not support the context manager",
+        bare="compute_on(",
     ),
     _rule("jit-device", "jit_device", ("jax.jit",), r"backend and device argument on jit", "may_place_a_jit"),
     _rule(
