@@ -123,6 +123,7 @@ def test_chips_and_dtypes_as_people_type_them(tree, chip, dtype):
         ('parallel.unreduced_psum(1, "i")  # noqa # jaxfix:ignore[pjit, typed-collective]', True),
         ('parallel.unreduced_psum(\n    1, "i"\n)  # jaxfix: ignore[core]', True),
         ('parallel.unreduced_psum(1, "i")  # jaxfix: ignore[pjit]', False),
+        ('parallel.unreduced_psum(1, "i")  # jaxfix: ignore[Typed_Collective]', True),
         ('parallel.unreduced_psum(1, "# jaxfix: ignore")', False),
     ],
 )

@@ -12,6 +12,11 @@ from jaxfix.codemods.sources.parsing import line_starts
 _COMMENT = re.compile(rb"#[ \t]*jaxfix:[ \t]*ignore(?![\w-])(?:[ \t]*\[([^\]\r\n]*)\])?")
 
 
+def _split(names: bytes) -> list[bytes]:
+    """As lenient as `--select` is."""
+    return re.split(rb"[\s,]+", names.lower().replace(b"_", b"-"))
+
+
 class Suppressions:
     """A comment counts on a finding's own line, and on the last line of its statement."""
 
@@ -22,7 +27,7 @@ class Suppressions:
     def silences(self, finding: Finding, group: str) -> bool:
         listed = (comment[1] for line in self._lines(finding) for comment in self._comments(*line))
         wanted = {finding.rule.encode(), group.encode()}
-        return any(names is None or not wanted.isdisjoint(re.split(rb"[\s,]+", names)) for names in listed)
+        return any(names is None or not wanted.isdisjoint(_split(names)) for names in listed)
 
     def fix_for(self, finding: Finding) -> Fix:
         """The edit that silences a finding."""

@@ -346,3 +346,8 @@ def test_from_the_log_of_a_real_crash(tree, source, mended):
     assert mended in tree.read("app.py")
     assert tree.read("app.py").endswith(unseen)
     real_jax.assert_passes("app.py", tree.root)
+
+
+def test_an_invented_collective_is_reported_by_one_rule(tree):
+    tree.write({"a.py": "import jax\njax.lax.parallel.unreduced_psum(x, 'i')\n"})
+    assert [finding["rule"] for finding in tree.findings()] == ["typed-collective"]

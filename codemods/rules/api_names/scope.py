@@ -18,7 +18,7 @@ def is_left_to_others(name: str) -> bool:
     parent = name.rpartition(".")[0]
     if name in HANDLED or name in _MISSPELLINGS or (parent and is_left_to_others(parent)):
         return True
-    if parent not in ("jax.lax", "jax._src.lax.parallel", "jax._src.core"):
+    if parent not in ("jax.lax", "jax.lax.parallel", "jax._src.lax.parallel", "jax._src.core"):
         return False
     from jaxfix.codemods.rules.typed_collective.spellings import SPELLINGS
 

@@ -95,7 +95,8 @@ def _use_at(context: Context, module: Module, node: ast.expr) -> Iterator[Use]:
         return
     if name and rejected_part(name, target) == name:
         use = widen(module, Use(node, name))
-        if not is_left_to_others(use.name):
+        member = getattr(module.parent(use.node), "attr", "")
+        if not is_left_to_others(f"{use.name}.{member}" if member else use.name):
             yield use
 
 
