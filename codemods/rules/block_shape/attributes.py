@@ -9,6 +9,7 @@ from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Call, Class, Expr, Frame, Function, Instance, Value
+from jaxfix.codemods.rules.block_shape.records import field_names, remade
 
 CONSTRUCTORS = ("__init__", "__post_init__", "setup")
 
@@ -21,7 +22,7 @@ def owner_of(evaluator: Evaluator, base: Expr) -> Value:
         case ast.Call(ast.Name("type"), [inner]) | ast.Attribute(inner, "__class__"):
             if isinstance(instance := evaluator.value(base.at(inner)), Instance):
                 return instance.cls
-    return evaluator.value(base)
+    return remade(evaluator, evaluator.value(base))
 
 
 def source_of(evaluator: Evaluator, owner: Class | Instance, name: str) -> Source | None:
@@ -40,7 +41,11 @@ def source_of(evaluator: Evaluator, owner: Class | Instance, name: str) -> Sourc
             return (passed, ()) if isinstance(passed, Expr) else None
     default = field.value
     if isinstance(default, ast.Call) and last_word(default.func) == "field":
-        default = next((each.value for each in default.keywords if each.arg == "default"), None)
+        options = {each.arg: each.value for each in default.keywords}
+        if isinstance(factory := options.get("default_factory"), ast.Lambda):
+            function = Function(field.module, factory, cls.closure)
+            return Expr(field.module, factory.body, evaluator.frame(function, Call(function))), ()
+        default = options.get("default")
     return (Expr(field.module, default, cls.closure), field.path) if default else None
 
 
@@ -54,18 +59,17 @@ def getter_of(evaluator: Evaluator, owner: Class | Instance, name: str) -> Funct
     return function if isinstance(function, Function) else None
 
 
-def field_names(evaluator: Evaluator, cls: Class) -> list[str]:
-    bodies = (current.node.body for current in reversed(objects.lineage(evaluator, cls)))
-    targets = [member.target for body in bodies for member in body if isinstance(member, ast.AnnAssign)]
-    return list(dict.fromkeys(map(ast.unparse, targets)))
-
-
 def is_set_elsewhere(module: Module, attribute: str) -> bool:
-    """By `config.size = ...` or `setattr`, which may have replaced what the class gave it."""
+    """By `config.size = ...`, `config.sizes[0] = ...` or `setattr`, which may have replaced its value."""
     for node in module.occurrences(attribute):
         parent = module.parent(node)
         if isinstance(parent, ast.Call) and last_word(parent.func) in ("setattr", "__setattr__"):
             return True
+        match parent:
+            case ast.Subscript(ast.Attribute() as table, _, ast.Store()) | ast.Attribute(
+                ast.Attribute() as table, "update"
+            ) if table is node:
+                return True
         match node:
             case ast.Attribute(holder, _, ast.Store()) if last_word(holder) != "self":
                 return True

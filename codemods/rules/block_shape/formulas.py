@@ -140,6 +140,8 @@ class Formulas(ABC):
         if origin.path or isinstance(node, ast.Attribute):  # the tracer has seen why it may not be constant
             return None
         number = self.evaluator.constant(origin.expr)
+        if type(number) is float and math.isfinite(number) and is_converted(origin):  # `int(1e6)`
+            number = int(number)
         return Size.of(number) if type(number) is int else None
 
     def _remainder_test(self, test: Traced) -> Size | None:

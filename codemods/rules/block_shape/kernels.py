@@ -24,10 +24,11 @@ from jaxfix.codemods.analysis.values import (
     Value,
 )
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.block_shape.attributes import CONSTRUCTORS, field_names, getter_of
+from jaxfix.codemods.rules.block_shape.attributes import CONSTRUCTORS, getter_of
 from jaxfix.codemods.rules.block_shape.expressions import Expressions, not_understood
 from jaxfix.codemods.rules.block_shape.invoked import Invoked
 from jaxfix.codemods.rules.block_shape.operations import WITHOUT_EFFECT, array_function
+from jaxfix.codemods.rules.block_shape.records import field_names
 from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ZERO, Size
 from jaxfix.codemods.rules.block_shape.tensors import Dynamic, Group, Index, Ref, Tensor, Thing, outline
 from jaxfix.codemods.rules.block_shape.traced import Step, Traced

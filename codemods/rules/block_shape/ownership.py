@@ -10,11 +10,20 @@ import ast
 from collections.abc import Callable, Mapping, Sequence
 
 from jaxfix.codemods.analysis.module import last_word
-from jaxfix.codemods.analysis.references import references
-from jaxfix.codemods.analysis.values import Expr, External, ProjectModule
+from jaxfix.codemods.analysis.references import binding_of, references
+from jaxfix.codemods.analysis.values import Expr, External, Instance, ProjectModule, Value
 from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules.block_shape.attributes import owner_of
+from jaxfix.codemods.rules.block_shape.contexts import applications, onward
+from jaxfix.codemods.rules.block_shape.records import is_named_tuple, tuple_type
 from jaxfix.codemods.rules.block_shape.traced import Step, Traced
 from jaxfix.codemods.rules.block_shape.tracing import Tracer
+from jaxfix.codemods.rules.block_shape.users import carriers
+
+_MOST_HOPS = 200
+_DISPLAYS = (ast.Tuple, ast.List, ast.Dict)
+_READ_EVERY_FIELD = ("asdict", "astuple", "vars", "_asdict", "__dict__")
+_READ_EVERY_MEMBER = ("tuple", "list", "zip", "enumerate", "sum", "prod", "min", "max")
 
 
 class Ownership:
@@ -24,6 +33,8 @@ class Ownership:
 
     def uses(self, step: Step) -> list[Expr]:
         """Everything that reads what a step reads."""
+        if step.is_fixed:
+            return []
         key = step.binding or last_word(step.use.node)
         if key not in self._uses:
             self._uses[key] = (
@@ -31,7 +42,38 @@ class Ownership:
             )
             if step.binding and isinstance(step.binding.scope.node, ast.ClassDef):
                 self._uses[key] += self._attributes(step.binding.name)
-        return self._uses[key]
+        if step.binding or not isinstance(step.use.node, ast.Attribute):
+            return self._uses[key]
+        if step not in self._uses:
+            self._uses[step] = self._uses[key] + self._whole_reads(step.use.at(step.use.node.value))
+        return self._uses[step]
+
+    def _whole_reads(self, holder: Expr) -> list[Expr]:
+        """Where objects like this one give up their fields without naming them."""
+        owner, found = owner_of(self.evaluator, holder), []
+        is_tuple = is_named_tuple(self.evaluator, owner)
+        pending = self._objects(holder, owner)
+        for expr in pending:
+            parent = expr.module.parent(expr.node)
+            parent = expr.module.parent(parent) if isinstance(parent, ast.keyword) else parent
+            if _reads_every_field(expr.node, parent, is_tuple):
+                found.append(expr)
+            elif not isinstance(parent, ast.Attribute) and len(pending) < _MOST_HOPS:
+                pending += [each for each in carriers(self.evaluator, expr, parent) if each not in pending]
+        return found
+
+    def _objects(self, holder: Expr, owner: Value) -> list[Expr]:
+        """The other uses of a variable, and each place that makes an object of its class."""
+        evaluator, makers = self.evaluator, []
+        found = [use for binding in evaluator.bindings(holder) for use in references(evaluator, binding)]
+        if isinstance(owner, Instance):
+            cls = owner.cls
+            makers = references(evaluator, named) if (named := binding_of(cls.module, cls.node)) else []
+            selves = cls.module.occurrences_in(cls.node, "self")
+            found += [Expr(cls.module, node) for node in selves if isinstance(node, ast.Name)]
+        elif (maker := tuple_type(owner)) and maker.site:
+            makers = onward(evaluator, maker.site)
+        return found + [call.expr for use in makers for call in applications(evaluator, use)]
 
     def _attributes(self, name: str) -> list[Expr]:
         """Any object may be of the class in question, so each `.name` counts unless it is a module's."""
@@ -42,6 +84,8 @@ class Ownership:
                 if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
                     owner = self.evaluator.value(Expr(module, node.value))
                     found += [] if isinstance(owner, External | ProjectModule) else [Expr(module, node)]
+                elif isinstance(node, ast.Constant) and isinstance(call := module.parent(node), ast.Call):
+                    found += [Expr(module, node)] * (last_word(call.func) in ("getattr", "attrgetter"))
                 elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
                     bindings = self.evaluator.bindings(Expr(module, node))
                     found += [Expr(module, node)] * any(
@@ -68,14 +112,31 @@ class Ownership:
             for site, trail in trails.items():
                 point = trail[-1]
                 is_owned = all(
-                    self._is_ours(use, origins[site], ours) for s in point.route for use in self.uses(s)
-                )
+                    not s.is_fixed and all(self._is_ours(use, origins[site], ours) for use in self.uses(s))
+                    for s in point.route
+                ) and (len(trail) == 1 or not self._is_spread_and_shared(point, origins[site], ours))
                 if (point.path and point != holders.get(site)) or not is_free(point) or not is_owned:
                     trail.pop()
                     is_settled = False
                 if not trail:
                     raise Declined(f"`{site.expr.text}` also serves code that must keep its size")
         return {site: trail[-1] for site, trail in trails.items()}
+
+    def _is_spread_and_shared(
+        self, point: Traced, origin: ast.expr, ours: set[tuple[ast.expr, ast.expr]]
+    ) -> bool:
+        """An argument from `*sizes` or `**options` has come by a variable that its route does not show."""
+        module, parent = point.module, point.module.parent(point.node)
+        table = module.parent(parent) if isinstance(parent, ast.keyword) else parent
+        is_dict = isinstance(table, ast.Call) and last_word(table.func) == "dict"
+        match module.parent(table) if table and (is_dict or isinstance(table, _DISPLAYS)) else None:
+            case ast.Assign([ast.Name() as target]) | ast.AnnAssign(ast.Name() as target):
+                binding = binding_of(module, target)
+                if binding and all(step.binding != binding for step in point.route):
+                    uses = references(self.evaluator, binding)
+                    others = [use for use in uses if not self._is_ours(use, origin, ours)]
+                    return len(others) > 1 and any(map(_is_spread, others))
+        return False
 
     def _is_ours(self, use: Expr, origin: ast.expr, ours: set[tuple[ast.expr, ast.expr]]) -> bool:
         if (use.node, origin) in ours:
@@ -90,3 +151,23 @@ class Ownership:
         # Another member of the same tuple or dict.
         member = self.tracer.origin(Traced(use.at(parent)))
         return not member.path and member.node is not parent and origin not in ast.walk(member.node)
+
+
+def _is_spread(use: Expr) -> bool:
+    parent = use.module.parent(use.node)
+    return isinstance(parent, ast.Starred) or (isinstance(parent, ast.keyword) and parent.arg is None)
+
+
+def _reads_every_field(node: ast.expr, parent: ast.AST | None, is_tuple: bool) -> bool:
+    match parent:
+        case ast.Attribute(_, word):
+            return word in _READ_EVERY_FIELD
+        case ast.Call(func, [_, key, *_]) if last_word(func) == "getattr":
+            return not isinstance(key, ast.Constant)
+        case ast.Call(func):
+            return last_word(func) in _READ_EVERY_FIELD + _READ_EVERY_MEMBER * is_tuple
+        case ast.Assign(targets):
+            return is_tuple and any(isinstance(target, ast.Tuple | ast.List) for target in targets)
+        case ast.Subscript(base) | ast.Starred(base) | ast.For(_, base) | ast.comprehension(_, base):
+            return is_tuple and base is node
+    return False

@@ -19,6 +19,7 @@ class Step(NamedTuple):
 
     use: Expr
     binding: Binding | None
+    is_fixed: bool = False  # what it leads to must not be edited, whoever reads it
 
 
 class Traced(NamedTuple):

@@ -13,12 +13,13 @@ from typing import TypeVar
 from jaxfix.codemods.analysis import folding
 from jaxfix.codemods.analysis.evaluator import Evaluator, frame_for
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
-from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.scopes import Binding, uses_of
 from jaxfix.codemods.analysis.values import (
     Call,
     Class,
+    Const,
     Expr,
+    External,
     Frame,
     Function,
     Instance,
@@ -28,12 +29,12 @@ from jaxfix.codemods.analysis.values import (
     Value,
 )
 from jaxfix.codemods.rules.block_shape.attributes import (
-    field_names,
     getter_of,
     is_set_elsewhere,
     owner_of,
     source_of,
 )
+from jaxfix.codemods.rules.block_shape.records import is_enum, record_field, tuple_fields
 from jaxfix.codemods.rules.block_shape.traced import Step, Traced, assigned, through
 
 ItemT = TypeVar("ItemT")
@@ -42,7 +43,15 @@ PALLAS = "jax.experimental.pallas"
 
 _LONGEST_TRAIL, _DEEPEST_NESTING, _MOST_ITEMS = 48, 24, 256
 _TREE_MAPS = ("jax.tree.map", "jax.tree_util.tree_map")
-_TRANSPARENT = ("builtins.int", "builtins.tuple", "builtins.list", f"{PALLAS}.Blocked")
+_TRANSPARENT = (
+    "builtins.int",
+    "builtins.tuple",
+    "builtins.list",
+    "types.MappingProxyType",
+    f"{PALLAS}.Blocked",
+)
+_NUMPY_INTEGERS = ("numpy.int32", "numpy.int64", "numpy.intp")
+_CACHES = ("functools.cache", "functools.lru_cache")
 
 
 class Tracer:
@@ -150,21 +159,24 @@ class Tracer:
                     self.items(origin.at(base)) if all(isinstance(end, int | None) for end in ends) else None
                 )
                 return found and found[slice(*ends)]
-            case ast.Call() if isinstance(made := self.evaluator.value(origin.expr), Instance):
-                return self._fields(origin, made)
             case ast.Call(_, [_, tree]) if self.evaluator.call(origin.expr).name in _TREE_MAPS:
                 return self._mapped(origin, self.items(origin.at(tree)))
+            case ast.Call():
+                return self._fields(origin, owner_of(self.evaluator, origin.expr))
             case ast.Name():
                 return self._grown(origin, count)
         return None
 
-    def _fields(self, origin: Traced, made: Instance) -> list[Traced] | None:
-        """The members of a named tuple that is given them all."""
-        if made.call is None or "NamedTuple" not in map(last_word, made.cls.node.bases):
+    def _fields(self, origin: Traced, made: Value) -> list[Traced] | None:
+        """The members of a named tuple. A default is also that of other tuples, so it stays as it is."""
+        call = made.call if isinstance(made, Instance) else made
+        if not isinstance(call, Call) or not (names := tuple_fields(self.evaluator, made)):
             return None
+        shared = (*origin.route, Step(origin.expr, None, is_fixed=True))
+        is_copy = call.site != origin.expr
         given = [
-            origin.beside(made.call.argument(*field))
-            for field in enumerate(field_names(self.evaluator, made.cls))
+            (not is_copy and origin.beside(call.argument(at, name))) or self._member(made, name, shared)
+            for at, name in enumerate(names)
         ]
         return list(filter(None, given)) if all(given) else None
 
@@ -220,12 +232,16 @@ class Tracer:
                 spec = self.origin(traced.at(base))
                 made = self.call(spec)
                 return spec.beside(made and made.argument(0, "block_shape"))
+            case ast.Attribute(base, "value") if member := self._enum_member(traced.at(base)):
+                return member
             case ast.Attribute(base, name):
                 return self._attribute(traced, owner_of(evaluator, expr.at(base)), name)
             case ast.Subscript(base, key):
                 index = evaluator.constant(expr.at(key))
-                if isinstance(index, str):
-                    return self._entry(self.origin(traced.at(base)), index)
+                if isinstance(index, str) and is_enum(evaluator, owner := evaluator.value(expr.at(base))):
+                    return self._attribute(traced, owner, index)
+                if found := self._entry(traced.at(base), expr.at(key)):
+                    return found
                 return traced.at(base)._replace(path=(index,)) if isinstance(index, int) else None
             case ast.IfExp(test, body, orelse):
                 holds = folding.truth(evaluator.value(expr.at(test)))
@@ -233,17 +249,27 @@ class Tracer:
             case ast.BoolOp(ast.Or(), [first, second]):
                 holds = folding.truth(evaluator.value(expr.at(first)))
                 return None if holds is None else traced.at(first if holds else second)
-            case ast.Call(ast.Attribute(base, "get"), [ast.Constant(str(entry)), *_]) if found := self._entry(
-                self.origin(traced.at(base)), entry
+            case ast.Call(ast.Attribute(base, "get"), [key, *_]) if found := self._entry(
+                traced.at(base), expr.at(key)
             ):
                 return found
             case ast.Call(func):
                 call = evaluator.call(expr)
                 if call.name in _TRANSPARENT and len(call.args) + len(call.keywords) == 1:
                     return traced.beside(call.argument(0, "block_size"))
-                if isinstance(call.func, Function):
-                    return self.returned(call.func, call, self.callee_route(traced.at(func)))
+                if call.name in _NUMPY_INTEGERS and type(evaluator.constant(call.argument(0))) is int:
+                    return traced.beside(call.argument(0))  # of an array it would change the dtype
+                if call.name == "typing.cast":
+                    return traced.beside(call.argument(1))
+                if isinstance(function := self._uncached(call.func), Function):
+                    return self.returned(function, call, self.callee_route(traced.at(func)))
         return None
+
+    def _uncached(self, function: Value) -> Value:
+        match function:
+            case Call(External(name) | Call(External(name)), (inner,)) if name in _CACHES:
+                return self.evaluator.value(inner)
+        return function
 
     def _bindings(self, expr: Expr) -> list[Binding]:
         found = self.evaluator.bindings(expr)
@@ -279,26 +305,47 @@ class Tracer:
         return [later] if has_run and isinstance(later.module.parent(later.statement), ast.If) else found
 
     def _attribute(self, traced: Traced, owner: Value, name: str) -> Traced | None:
-        route = (*traced.route, Step(traced.expr, None))
-        if isinstance(owner, Call) and owner.name == "types.SimpleNamespace":
-            return Traced(traced.expr, route).beside(owner.keywords.get(name))
-        if not isinstance(owner, Class | Instance):
+        if not isinstance(owner, Class | Instance | Call):
             return self._variable(traced)
-        cls = owner.cls if isinstance(owner, Instance) else owner
-        if any(is_set_elsewhere(module, name) for module in {traced.module, cls.module}):
+        # Enum members are looked up, compared and listed by their values.
+        step = Step(traced.expr, None, is_fixed=is_enum(self.evaluator, owner))
+        member = self._member(owner, name, (*traced.route, step))
+        if member is None:
             return None
+        cls = owner.cls if isinstance(owner, Instance) else owner
+        modules = {traced.module, cls.module if isinstance(cls, Class) else member.module}
+        return None if any(is_set_elsewhere(module, name) for module in modules) else member
+
+    def _member(self, owner: Value, name: str, route: tuple[Step, ...]) -> Traced | None:
+        if not isinstance(owner, Class | Instance):
+            field = record_field(self.evaluator, owner, name) if isinstance(owner, Call) else None
+            return Traced(field, route) if isinstance(field, Expr) else None
         if getter := getter_of(self.evaluator, owner, name):
             return self.returned(getter, Call(getter, (owner,)), route)
         source = source_of(self.evaluator, owner, name)
         return Traced(source[0], route, source[1]) if source else None
 
-    def _entry(self, table: Traced, key: str) -> Traced | None:
+    def _enum_member(self, traced: Traced) -> Traced | None:
+        """What the enum member that an expression stands for is set to."""
+        for point in self.trail(traced):
+            if any(step.is_fixed for step in point.route[len(traced.route) :]):
+                is_member = isinstance(point.module.parent(point.module.statement(point.node)), ast.ClassDef)
+                return point if is_member else None
+        return None
+
+    def _entry(self, holder: Traced, key: Expr) -> Traced | None:
+        """A dict's value for a constant, or for a name from outside such as a dtype."""
+        wanted = self.evaluator.value(key)
+        if not isinstance(wanted, Const | External):
+            return None
+        table = self.origin(holder)
         if isinstance(table.node, ast.Dict) and not table.path and all(table.node.keys):
             for written, value in zip(table.node.keys[::-1], table.node.values[::-1], strict=True):
-                if written and self.evaluator.constant(table.expr.at(written)) == key:
+                if written and self.evaluator.value(table.expr.at(written)) == wanted:
                     return table.at(value)
         call = self.call(table)
-        return table.beside(call.keywords.get(key)) if call and call.name == "builtins.dict" else None
+        is_dict = call and call.name == "builtins.dict"
+        return table.beside(call.keywords.get(self.evaluator.constant(key))) if call and is_dict else None
 
 
 def _is_a_spec(value: Value) -> bool:

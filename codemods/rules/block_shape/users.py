@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Expr, Function
 from jaxfix.codemods.rules.block_shape.contexts import applications, onward, readers
@@ -32,15 +33,15 @@ def users_of(survey: Survey, spec: Expr) -> Users:
         elif name == PALLAS_CALL and isinstance(parent, ast.Call):
             sites.append(Expr(expr.module, parent))
         elif len(pending) < _MOST_HOPS:
-            pending += [each for each in _carriers(survey, expr, parent) if each not in pending]
+            pending += [each for each in carriers(survey.evaluator, expr, parent) if each not in pending]
     if sites or is_pipeline:
         return Users(list(dict.fromkeys(sites)), True, is_pipeline)
     return Users(survey.sites(spec.module), False, any(map(spec.module.mentions, _PIPELINES)))
 
 
-def _carriers(survey: Survey, expr: Expr, parent: ast.AST | None) -> list[Expr]:
+def carriers(evaluator: Evaluator, expr: Expr, parent: ast.AST | None) -> list[Expr]:
     """The expressions that hold a value next: a list that it is put in, a variable, a call's result."""
-    evaluator, module = survey.evaluator, expr.module
+    module = expr.module
     match parent:
         case ast.Call(ast.Attribute(ast.Name() as holder, "append" | "extend" | "insert")) | ast.AugAssign(
             ast.Name() as holder

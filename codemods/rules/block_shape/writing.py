@@ -78,7 +78,8 @@ class Writer:
 
     def _constant(self, points: list[Traced], size: int) -> str | None:
         """Define a size of the call's own: below the constant that it stands in for, or below the imports."""
-        module, word = points[0].module, (last_word(points[0].node) or "block").strip("_").upper()
+        module, word = points[0].module, last_word(points[0].node).strip("_").upper()
+        word = "BLOCK" if word in ("", "VALUE") else word
         first_use = min(module.start(point.node) for point in points)
         above = [s for s in module.tree.body if module.span(s)[1] < first_use and module.owns_its_lines(s)]
         namesakes = [s for s in above if word in map(str.upper, _assigned_words(s))]
