@@ -151,11 +151,13 @@ def _takes_fields(evaluator: Evaluator, cls: Class) -> bool:
 
 
 def _field(evaluator: Evaluator, owner: Instance, name: str, default: Value) -> Value:
-    if isinstance(default, Call) and default.name.endswith(".field"):
-        if factory := default.keywords.get("default_factory"):
-            made = evaluator.result(Call(evaluator.value(factory), site=default.site))
-            # A list or a dict is there to be filled.
-            default = made if isinstance(made, Instance) else default
+    if (
+        isinstance(default, Call)
+        and default.name.endswith(".field")
+        and "default_factory" in default.keywords
+    ):
+        made = evaluator.result(Call(evaluator.value(default.keywords["default_factory"]), site=default.site))
+        default = made if isinstance(made, Instance) else default  # a list or a dict is there to be filled
     if owner.call is None or owner.call.open:
         return one_of([default, Attribute(owner, name)])
     fields = [
