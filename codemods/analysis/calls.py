@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis import objects
-from jaxfix.codemods.analysis.evaluator import Evaluator, merged, redirected
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.frames import merged, redirected
 from jaxfix.codemods.analysis.transforms import DRIVERS, FUNCTION_KEYWORDS, TRACING_METHODS, WRAPPERS
 from jaxfix.codemods.analysis.values import (
     Attribute,

@@ -8,9 +8,11 @@ from typing import Any
 
 from jaxfix.codemods.analysis import folding, names, objects
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
+from jaxfix.codemods.analysis.frames import bind_arguments, frame_for, merged, redirected
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, reaching
+from jaxfix.codemods.analysis.reaching import reaching
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -130,7 +132,7 @@ class Evaluator:
         """Bind a call's arguments to a function's parameters. Those not given take their defaults."""
         key = function, call, call.open
         if key not in self._frames:
-            self._frames[key] = Frame(function, _bind_arguments(function, call), call.site)
+            self._frames[key] = Frame(function, bind_arguments(function, call), call.site)
         return self._frames[key]
 
     def attribute(self, base: Value, name: str) -> Value:
@@ -417,38 +419,10 @@ class Evaluator:
         return Items(items, type(expr.node).__name__.lower(), is_open)
 
 
-def merged(call: Call) -> Call:
-    """The call with the arguments of any `partial` or bound method put in front."""
-    while isinstance(call.func, Partial):
-        bound = call.func.call
-        args = bound.args if bound.open and _has_star(bound) else bound.args + call.args
-        call = Call(bound.func, args, {**bound.keywords, **call.keywords}, call.site, bound.open or call.open)
-    return call
-
-
-def redirected(call: Call, func: Value) -> Call:
-    return Call(func, call.args, call.keywords, call.site, call.open)
-
-
-def frame_for(binding: Binding, frame: Frame | None) -> Frame | None:
-    """Of a frame and those that its closure sees, the one in which a binding is made."""
-    if frame is None:
-        return None
-    enclosing = {binding.scope.node, *binding.module.ancestors(binding.scope.node)}
-    while frame and frame.function.node not in enclosing:
-        frame = frame.function.closure
-    return frame
-
-
 def split_import(dotted: str) -> tuple[str, str]:
     """`"..a.b"` is `b` from `"..a"`, and `"..b"` is `b` from `".."`."""
     head, dot, name = dotted.rpartition(".")
     return (head if head.strip(".") else head + dot), name
-
-
-def _has_star(call: Call) -> bool:
-    node = call.site.node if call.site else None
-    return not isinstance(node, ast.Call) or any(isinstance(argument, ast.Starred) for argument in node.args)
 
 
 def _formatted(piece: ast.expr) -> ast.expr:
@@ -459,25 +433,3 @@ def _formatted(piece: ast.expr) -> ast.expr:
 def _is_independent(item: ast.expr, comprehension: ast.ListComp) -> bool:
     targets = {n.id for n in ast.walk(comprehension.generators[0].target) if isinstance(n, ast.Name)}
     return not any(isinstance(node, ast.Name) and node.id in targets for node in ast.walk(item))
-
-
-def _bind_arguments(function: Function, call: Call) -> dict[str, Lazy]:
-    signature = function.node.args
-    positional = [parameter.arg for parameter in signature.posonlyargs + signature.args]
-    named = [parameter.arg for parameter in signature.args + signature.kwonlyargs]
-    defaults = [
-        *zip(positional[::-1], signature.defaults[::-1], strict=False),
-        *zip((parameter.arg for parameter in signature.kwonlyargs), signature.kw_defaults, strict=True),
-    ]
-    bound: dict[str, Lazy] = {
-        name: Expr(function.module, default, function.closure)
-        for name, default in defaults
-        if default and not call.open
-    }
-    bound.update(zip(positional, call.args, strict=False))
-    bound.update((name, value) for name, value in call.pairs if name in named)
-    if signature.vararg:
-        bound[signature.vararg.arg] = Items(call.args[len(positional) :], open=call.open)
-    if signature.kwarg:
-        bound[signature.kwarg.arg] = Entries({k: v for k, v in call.pairs if k not in named}, call.open)
-    return bound

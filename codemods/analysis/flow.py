@@ -6,7 +6,8 @@ import ast
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.module import blocks_of
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, uses_of
+from jaxfix.codemods.analysis.reaching import uses_of
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
 
 _MUTATORS = frozenset(
     {

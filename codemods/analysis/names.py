@@ -6,7 +6,8 @@ import builtins
 
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
-from jaxfix.codemods.analysis.scopes import Binding, final_bindings, top_scope
+from jaxfix.codemods.analysis.reaching import final_bindings
+from jaxfix.codemods.analysis.scopes import Binding, top_scope
 from jaxfix.codemods.analysis.skim import CONVENTIONAL
 
 _LOW_LEVEL_COLLECTIVES = (

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from jaxfix.codemods.analysis.flow import body_of, calls_in
 from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.scopes import Binding, final_bindings, function_of, parameters_of, scope_for
+from jaxfix.codemods.analysis.reaching import final_bindings
+from jaxfix.codemods.analysis.scopes import Binding, function_of, parameters_of, scope_for
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,

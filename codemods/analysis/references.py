@@ -10,7 +10,8 @@ from jaxfix.codemods.analysis.calls import Invocation, invocations, wrapped_func
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.lexical import has_word
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_of, uses_of
+from jaxfix.codemods.analysis.reaching import uses_of
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_of
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.analysis.values import Expr
 

@@ -9,8 +9,9 @@ from collections.abc import Collection, Iterator
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.lexical import word_offsets
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.reaching import dominates
 from jaxfix.codemods.analysis.references import binding_of, outside_uses
-from jaxfix.codemods.analysis.scopes import Binding, bindings_of, dominates, top_scope
+from jaxfix.codemods.analysis.scopes import Binding, bindings_of, top_scope
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.fix import Edit
 

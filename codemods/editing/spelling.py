@@ -9,15 +9,8 @@ from collections.abc import Iterator
 from jaxfix.codemods.analysis import names
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project, is_jax
-from jaxfix.codemods.analysis.scopes import (
-    Binding,
-    Scope,
-    bindings_of,
-    dominates,
-    reaching,
-    scope_of,
-    top_scope,
-)
+from jaxfix.codemods.analysis.reaching import dominates, reaching
+from jaxfix.codemods.analysis.scopes import Binding, Scope, bindings_of, scope_of, top_scope
 from jaxfix.codemods.analysis.skim import CONVENTIONAL
 from jaxfix.codemods.editing.fix import Declined, ImportChange
 

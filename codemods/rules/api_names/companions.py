@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.module import last_word
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import callers
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_for, uses_of
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_for
 from jaxfix.codemods.analysis.values import Call, Const, Entries, Expr, Function, Items, Lazy, OneOf, Unknown
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined

@@ -9,8 +9,9 @@ import re
 from collections.abc import Callable, Iterator
 
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.reaching import reaching, uses_of
 from jaxfix.codemods.analysis.references import binding_of
-from jaxfix.codemods.analysis.scopes import Binding, bindings_of, reaching, uses_of
+from jaxfix.codemods.analysis.scopes import Binding, bindings_of
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.import_removal import is_exported
 from jaxfix.codemods.rules import catalogue

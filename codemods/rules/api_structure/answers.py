@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.reaching import reaching, uses_of
 from jaxfix.codemods.analysis.references import binding_of, imports_of, references, uses_of_names
-from jaxfix.codemods.analysis.scopes import Binding, reaching, uses_of
+from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import Version, format_version
 from jaxfix.codemods.editing.builder import FixBuilder

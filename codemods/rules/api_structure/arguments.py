@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.module import Module, first_line, last_word
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of, callers, references
-from jaxfix.codemods.analysis.scopes import Binding, function_of, uses_of
+from jaxfix.codemods.analysis.scopes import Binding, function_of
 from jaxfix.codemods.analysis.values import Entries, Expr, Unknown
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder

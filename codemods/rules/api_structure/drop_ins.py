@@ -8,7 +8,8 @@ from itertools import takewhile
 
 from jaxfix.codemods.analysis.module import Module, first_line
 from jaxfix.codemods.analysis.project import is_jax
-from jaxfix.codemods.analysis.scopes import bindings_of, final_bindings, top_scope
+from jaxfix.codemods.analysis.reaching import final_bindings
+from jaxfix.codemods.analysis.scopes import bindings_of, top_scope
 from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
 
 _Import = ast.Import | ast.ImportFrom

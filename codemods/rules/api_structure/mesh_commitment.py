@@ -9,7 +9,7 @@ from jaxfix.codemods.analysis.calls import layer_of
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.flow import calls_in
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.scopes import reaching
+from jaxfix.codemods.analysis.reaching import reaching
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,

@@ -6,8 +6,9 @@ import ast
 
 from jaxfix.codemods.analysis.calls import invocations
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import callers
-from jaxfix.codemods.analysis.scopes import function_of, scope_for, uses_of
+from jaxfix.codemods.analysis.scopes import function_of, scope_for
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.editing.builder import FixBuilder

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.flow import evaluated
 from jaxfix.codemods.analysis.module import Module, first_line
-from jaxfix.codemods.analysis.scopes import Binding, Loop, dominates, reaching, scope_of, uses_of
+from jaxfix.codemods.analysis.reaching import dominates, reaching, uses_of
+from jaxfix.codemods.analysis.scopes import Binding, Loop, scope_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder, fresh_name

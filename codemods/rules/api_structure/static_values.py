@@ -9,8 +9,9 @@ from jaxfix.codemods.analysis.calls import layer_of
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.flow import evaluated, returns_of
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import callers
-from jaxfix.codemods.analysis.scopes import parameters_of, scope_for, uses_of
+from jaxfix.codemods.analysis.scopes import parameters_of, scope_for
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.scopes import reaching
+from jaxfix.codemods.analysis.reaching import reaching
 
 Equation = tuple[ast.expr, ast.expr]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from jaxfix.codemods.analysis.calls import layer_of
-from jaxfix.codemods.analysis.evaluator import merged, redirected
+from jaxfix.codemods.analysis.frames import merged, redirected
 from jaxfix.codemods.analysis.objects import class_bindings
 from jaxfix.codemods.analysis.values import (
     Call,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Literal, NamedTuple
 
-from jaxfix.codemods.analysis.evaluator import merged
+from jaxfix.codemods.analysis.frames import merged
 from jaxfix.codemods.analysis.values import Call, Const, Function, Partial, Unknown
 from jaxfix.codemods.rules.block_shape import SPELLINGS
 from jaxfix.codemods.rules.block_shape.formulas import Given

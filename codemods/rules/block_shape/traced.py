@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.evaluator import frame_for
+from jaxfix.codemods.analysis.frames import frame_for
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.scopes import Binding, dominates, reaching, scope_of
+from jaxfix.codemods.analysis.reaching import dominates, reaching
+from jaxfix.codemods.analysis.scopes import Binding, scope_of
 from jaxfix.codemods.analysis.values import (
     Expr,
     Lazy,

@@ -11,9 +11,11 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from jaxfix.codemods.analysis import folding
-from jaxfix.codemods.analysis.evaluator import Evaluator, frame_for
+from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
-from jaxfix.codemods.analysis.scopes import Binding, uses_of
+from jaxfix.codemods.analysis.frames import frame_for
+from jaxfix.codemods.analysis.reaching import uses_of
+from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import (
     Call,
     Class,

@@ -11,8 +11,9 @@ from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.reaching import reaching
 from jaxfix.codemods.analysis.references import uses_of_names
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, reaching
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.rules.block_shape import SPELLINGS
 from jaxfix.codemods.rules.block_shape.filters import is_plainly_feasible, spec_arguments

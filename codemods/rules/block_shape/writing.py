@@ -6,8 +6,9 @@ import ast
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.reaching import reaching, uses_of
 from jaxfix.codemods.analysis.references import uses_of_names
-from jaxfix.codemods.analysis.scopes import function_of, reaching, uses_of
+from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
 from jaxfix.codemods.editing.fix import Declined

@@ -11,8 +11,9 @@ from jaxfix.codemods.analysis.flow import body_of, evaluated, returns_of
 from jaxfix.codemods.analysis.meshes import Mesh, meshes_of
 from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.objects import lineage
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of
-from jaxfix.codemods.analysis.scopes import bindings_of, scope_of, uses_of
+from jaxfix.codemods.analysis.scopes import bindings_of, scope_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,

@@ -8,17 +8,12 @@ from itertools import chain
 from typing import cast
 
 from jaxfix.codemods.analysis.calls import layer_of, targets
-from jaxfix.codemods.analysis.evaluator import Evaluator, frame_for, redirected
+from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.flow import body_of, evaluated
+from jaxfix.codemods.analysis.frames import frame_for, redirected
 from jaxfix.codemods.analysis.meshes import is_mesh
-from jaxfix.codemods.analysis.scopes import (
-    Binding,
-    FunctionNode,
-    function_of,
-    scope_for,
-    scope_of,
-    uses_of,
-)
+from jaxfix.codemods.analysis.reaching import uses_of
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of, scope_for, scope_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,

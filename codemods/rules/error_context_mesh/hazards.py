@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 from jaxfix.codemods.analysis.calls import invocations
 from jaxfix.codemods.analysis.flow import body_of, calls_in, evaluated, returns_of
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of
-from jaxfix.codemods.analysis.scopes import function_of, scope_of, uses_of
+from jaxfix.codemods.analysis.scopes import function_of, scope_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh import steps as s

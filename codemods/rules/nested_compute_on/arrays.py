@@ -10,8 +10,9 @@ from jaxfix.codemods.analysis.calls import invocations, targets
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import callers, uses_of_names
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_for, uses_of
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_for
 from jaxfix.codemods.analysis.values import Call, Entries, Expr, External, Frame, Items, Lazy, Unknown
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.nested_compute_on.dead_code import ARRAY_METHODS, METADATA, is_evaluated_early

@@ -8,8 +8,9 @@ from jaxfix.codemods.analysis import folding
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.guards import Guards
 from jaxfix.codemods.analysis.module import last_word
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of
-from jaxfix.codemods.analysis.scopes import FunctionNode, uses_of
+from jaxfix.codemods.analysis.scopes import FunctionNode
 from jaxfix.codemods.analysis.values import Const, Expr
 from jaxfix.codemods.rules.catalogue import exists
 from jaxfix.codemods.rules.context import Context

@@ -13,11 +13,13 @@ from functools import partial
 
 from jaxfix.codemods.analysis import objects
 from jaxfix.codemods.analysis.calls import layer_of
-from jaxfix.codemods.analysis.evaluator import Evaluator, redirected
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.frames import redirected
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of, callers, references
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of, uses_of
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,

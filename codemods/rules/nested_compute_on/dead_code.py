@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import Layer, Target, targets
-from jaxfix.codemods.analysis.evaluator import Evaluator, merged
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.frames import merged
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of
-from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, scope_for, scope_of, uses_of
+from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, scope_for, scope_of
 from jaxfix.codemods.analysis.transforms import DRIVERS
 from jaxfix.codemods.analysis.values import Attribute, Call, Const, Expr, Frame, Function
 

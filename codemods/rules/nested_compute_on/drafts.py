@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.module import Module, first_line
-from jaxfix.codemods.analysis.scopes import reaching
+from jaxfix.codemods.analysis.reaching import reaching
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.builder import fresh_name
 from jaxfix.codemods.editing.fix import Declined, Fix, Grade

@@ -6,8 +6,9 @@ import ast
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.module import last_word
+from jaxfix.codemods.analysis.reaching import reaching, uses_of
 from jaxfix.codemods.analysis.references import callers
-from jaxfix.codemods.analysis.scopes import FunctionNode, parameters_of, reaching, uses_of
+from jaxfix.codemods.analysis.scopes import FunctionNode, parameters_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.nested_compute_on.arrays import (

@@ -10,10 +10,11 @@ import ast
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.calls import invocations, targets
-from jaxfix.codemods.analysis.evaluator import frame_for
 from jaxfix.codemods.analysis.flow import returns_of
+from jaxfix.codemods.analysis.frames import frame_for
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import callers
-from jaxfix.codemods.analysis.scopes import Binding, function_of, uses_of
+from jaxfix.codemods.analysis.scopes import Binding, function_of
 from jaxfix.codemods.analysis.values import Call, Entries, Expr, Function, Instance, Items, possibilities
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.nested_compute_on import naming, twins

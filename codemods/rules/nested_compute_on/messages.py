@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import textwrap
 
-from jaxfix.codemods.analysis.scopes import reaching
+from jaxfix.codemods.analysis.reaching import reaching
 from jaxfix.codemods.analysis.values import External, Function
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import Invocation, invocations
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of, callers, references
-from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, uses_of
+from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
 from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function, Lazy
 from jaxfix.codemods.rules.nested_compute_on.arrays import defaulted
 from jaxfix.codemods.rules.nested_compute_on.drafts import contains

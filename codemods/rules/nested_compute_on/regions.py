@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of, references, uses_of_names
-from jaxfix.codemods.analysis.scopes import Binding, uses_of
+from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import Expr, Frame, Lazy, Unknown
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.nested_compute_on.placements import (

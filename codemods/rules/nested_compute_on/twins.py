@@ -8,7 +8,8 @@ from jaxfix.codemods.analysis.calls import layer_of
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.flow import body_of, calls_in, evaluated, returns_of
 from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.scopes import Binding, uses_of
+from jaxfix.codemods.analysis.reaching import uses_of
+from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import Call, Expr, External, Function, Partial, Value
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.nested_compute_on.arrays import defaulted

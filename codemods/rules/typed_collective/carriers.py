@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.project import is_jax
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import outside_uses, references
-from jaxfix.codemods.analysis.scopes import Binding, bindings_of, top_scope, uses_of
+from jaxfix.codemods.analysis.scopes import Binding, bindings_of, top_scope
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.import_removal import is_exported

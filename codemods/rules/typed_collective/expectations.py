@@ -6,8 +6,8 @@ import ast
 import re
 
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of
-from jaxfix.codemods.analysis.scopes import uses_of
 
 _EXPECTS_AN_ERROR = re.compile(r"raises|assert_?[rR]aises\w*")
 

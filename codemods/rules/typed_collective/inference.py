@@ -6,7 +6,8 @@ import ast
 from collections.abc import Iterable
 
 from jaxfix.codemods.analysis.calls import Layer, layer_of
-from jaxfix.codemods.analysis.evaluator import Evaluator, frame_for, merged, redirected
+from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.frames import frame_for, merged, redirected
 from jaxfix.codemods.analysis.scopes import bound_at, scope_of
 from jaxfix.codemods.analysis.transforms import DRIVERS
 from jaxfix.codemods.analysis.values import (

@@ -7,10 +7,12 @@ import re
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import invocations
-from jaxfix.codemods.analysis.evaluator import Evaluator, frame_for
+from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.flow import returns_of
+from jaxfix.codemods.analysis.frames import frame_for
+from jaxfix.codemods.analysis.reaching import reaching, uses_of
 from jaxfix.codemods.analysis.references import binding_of, references
-from jaxfix.codemods.analysis.scopes import Binding, function_of, reaching, uses_of
+from jaxfix.codemods.analysis.scopes import Binding, function_of
 from jaxfix.codemods.analysis.values import Attribute, Class, Expr, Instance, Item, OneOf, Unknown
 from jaxfix.codemods.rules.typed_collective.collectives import Collective, collective_at
 

@@ -10,7 +10,8 @@ from jaxfix.codemods.analysis.calls import invocations
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.module import Module, blocks_of
 from jaxfix.codemods.analysis.project import Project
-from jaxfix.codemods.analysis.scopes import FunctionNode, Loop, bindings_of, function_of, reaching
+from jaxfix.codemods.analysis.reaching import reaching
+from jaxfix.codemods.analysis.scopes import FunctionNode, Loop, bindings_of, function_of
 from jaxfix.codemods.analysis.values import Expr, Lazy, Unknown, Value
 
 _MUTATORS = ("update", "append", "extend", "insert")

@@ -12,9 +12,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import Layer, layer_of, targets, wrapped_functions
-from jaxfix.codemods.analysis.evaluator import Evaluator, merged, redirected
+from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.flow import body_of, evaluated
 from jaxfix.codemods.analysis.folding import truth
+from jaxfix.codemods.analysis.frames import merged, redirected
 from jaxfix.codemods.analysis.module import Module, blocks_of
 from jaxfix.codemods.analysis.references import binding_of, references
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of

@@ -9,8 +9,9 @@ from typing import Literal, NamedTuple
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import is_jax
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import imports_of, uses_of_names
-from jaxfix.codemods.analysis.scopes import Binding, uses_of
+from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import Expr, possibilities
 from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.typed_collective.spellings import NAMES, SPELLINGS, Spelling
