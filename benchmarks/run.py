@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -43,6 +44,8 @@ def peers(corpus: Path, runs: int) -> None:
     every = measure([*JAXFIX, "--jobs", "1"], corpus, runs)
     core = measure([*JAXFIX, "--jobs", "1", "--select", "core"], corpus, runs).cpu
     both = measure([*JAXFIX, "--jobs", "2"], corpus, runs)
+    one = shlex.join([*JAXFIX, "--jobs", "1"])
+    pair = measure(["sh", "-c", f"{one} & {one}; wait"], corpus, 1)  # what two cores of this machine can give
     row("ruff, one rule", f"{ruff:.2f} s")
     row("ast-grep, one pattern", f"{grep:.2f} s", grep / ruff, "ruff")
     row("django-upgrade", f"{django:.2f} s", django / ruff, "ruff")
@@ -51,6 +54,9 @@ def peers(corpus: Path, runs: int) -> None:
     row("jaxfix, all rules, two jobs", f"{both.cpu:.2f} s", both.cpu / grep, "ast-grep")
     row("jaxfix --select core", f"{core:.2f} s", core / ruff, "ruff")
     row("two jobs, by the clock", f"{both.wall:.2f} s", every.wall / both.wall, "as fast as one")
+    row(
+        "two separate runs at once, by the clock", f"{pair.wall:.2f} s", 2 * every.wall / pair.wall, "as fast"
+    )
     row("largest process", f"{max(every.megabytes, both.megabytes):.0f} MB")
 
 

@@ -19,8 +19,8 @@ from jaxfix.codemods.sources.errors import SourceError
 if TYPE_CHECKING:
     from jaxfix.codemods.analysis.module import Module
 
-_KEPT_CODE = 1_000_000  # bytes of parsed source whose trees stay in memory between files
-_KEPT_BYTES = 64_000_000
+_KEPT_CODE = 800_000  # bytes of parsed source whose trees stay in memory between files
+_KEPT_BYTES = 50_000_000
 _KEPT_SKIMS = 3_000
 _ROOT_DEPTH = 5
 
@@ -51,6 +51,8 @@ class Project:
         self._read = 0
         self._imports: dict[str, list[Import]] = {}
         self._drafted: set[str] = set()
+        self._holders: dict[tuple[str, ...], list[str]] = {}
+        self._importers: dict[str, list[str]] = {}
         self._has_loaded = False
         self._lingering: WeakSet[Module] = WeakSet()
         self._bases: dict[str, str] = {}
@@ -118,12 +120,15 @@ class Project:
         finally:
             self._modules, self.skims, self.origins, self._drafted = kept
 
-    def trim(self) -> None:
-        """Forget the least recently used trees. Nodes from before and after this call must not be mixed."""
-        if len(self.skims) > _KEPT_SKIMS:
+    def keep_skim(self, path: str, skim: object) -> None:
+        if len(self.skims) > _KEPT_SKIMS:  # each holds its file's code
             self.skims.clear()
             self.origins.clear()
             self._locations.clear()
+        self.skims[path] = skim
+
+    def trim(self) -> None:
+        """Forget the least recently used trees. Nodes from before and after this call must not be mixed."""
         if not self._has_loaded:
             return
         self._has_loaded = False
@@ -172,8 +177,20 @@ class Project:
             {path for root in self.roots for path in discovery.walk(root)} | {*self.overlay, *self._selected}
         )
 
+    def files_with(self, *texts: str) -> list[str]:
+        """Those with any of some texts. Remembered, since a large project has to be read again for it."""
+        if texts not in self._holders:
+            wanted = [text.encode() for text in texts]
+            self._holders[texts] = [p for p in self.files if any(map(self.code(p).__contains__, wanted))]
+        return self._holders[texts]
+
     def importers(self, path: str, word: str = "") -> list[str]:
         """The files that import a module, or bind a package above it, and that contain a word."""
+        if path not in self._importers:
+            self._importers[path] = self._find_importers(path)
+        return [file for file in self._importers[path] if not word or word.encode() in self.code(file)]
+
+    def _find_importers(self, path: str) -> list[str]:
         location = path.removesuffix(".py").removesuffix(f"{os.sep}__init__")
         found: set[str] = set()
         for place in [location, *self._packages_above(location)]:
@@ -181,7 +198,7 @@ class Project:
                 if binds or place == location:
                     wanted = (place, f"{place}.py", os.path.join(place, "__init__.py"))
                     found.update(file for file in files if self.locate(dotted, file) in wanted)
-        return [file for file in sorted(found - {path}) if not word or word.encode() in self.code(file)]
+        return sorted(found - {path})
 
     @cached_property
     def _import_index(self) -> dict[str, dict[tuple[str, bool], list[str]]]:

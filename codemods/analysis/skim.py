@@ -168,7 +168,7 @@ class Skim:
 def skim_of(project: Project, path: str) -> Skim:
     skim = project.skims.get(path)
     if not isinstance(skim, Skim):
-        skim = project.skims[path] = Skim(project, path)
+        project.keep_skim(path, skim := Skim(project, path))
     return skim
 
 

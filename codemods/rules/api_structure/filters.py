@@ -31,6 +31,7 @@ _OLD_BLOCK_SPEC = re.compile(rb"BlockSpec\b(?!\s*\(\s*(?:[(\[)]|\w+\s*=)|\s*[\]|
 _ARRAY_SPLIT = re.compile(
     rb"\.split\((?<!np\.split\()(?:[^(),\[]++|%b|\[[^\]]*+\])++,\s*axis\s*=" % _BRACKETS
 )
+_VMA = re.compile(rb"\.vma\b")
 _OLD_PARAMS = re.compile(
     rb"compiler_params\s*=(?!\s*[\w.]*CompilerParams\()|num_(?:warps|stages)\s*=|mosaic_params"
 )
@@ -88,8 +89,8 @@ def may_place_a_jit(skim: Skim, settings: Settings) -> bool:
 def may_use_a_lost_attribute(skim: Skim, settings: Settings) -> bool:
     if not skim.names:
         return False
-    words = (".device_buffer", ".device()", ".to_py()", ".unsafe_raw_array", ".vma")
-    return any(map(skim.contains, words)) or bool(_ARRAY_SPLIT.search(skim.code))
+    words = (".device_buffer", ".device()", ".to_py()", ".unsafe_raw_array")
+    return any(map(skim.contains, words)) or bool(_VMA.search(skim.code) or _ARRAY_SPLIT.search(skim.code))
 
 
 def may_use_array_flags(skim: Skim, settings: Settings) -> bool:

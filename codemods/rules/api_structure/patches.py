@@ -13,7 +13,7 @@ from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.scopes import Binding
 
 _ALPHANUMERIC = (string.ascii_letters + string.digits).encode()
-_searches: WeakKeyDictionary[Project, dict[bytes, list[str]]] = WeakKeyDictionary()
+_quoting: WeakKeyDictionary[Project, dict[bytes, list[str]]] = WeakKeyDictionary()
 
 
 class Patch(NamedTuple):
@@ -22,12 +22,19 @@ class Patch(NamedTuple):
     member: str  # what follows the import's name: `.get_backend`
 
 
+def _files_quoting(project: Project, word: bytes) -> list[str]:
+    """Those that patch something, and in which a string may end in the word or a member of it."""
+    found = _quoting.setdefault(project, {})
+    if word not in found:
+        quoted = re.compile(rb"%b(?<=[.'\"]%b)(?:\.\w+)*['\"]" % (word, word))
+        patching = project.files_with("patch", "setattr", "spy(")
+        found[word] = [path for path in patching if quoted.search(project.code(path))]
+    return found[word]
+
+
 def patches_of(project: Project, binding: Binding) -> Iterator[Patch]:
     stem, word = os.path.basename(binding.module.path).partition(".")[0].encode(), binding.name.encode()
-    found = _searches.setdefault(project, {})
-    if word not in found and not binding.scope.parent:
-        found[word] = [path for path in project.files if word in project.code(path)]
-    for path in () if binding.scope.parent else found[word]:
+    for path in () if binding.scope.parent else _files_quoting(project, word):
         code = project.code(path)
         if stem not in code:
             continue

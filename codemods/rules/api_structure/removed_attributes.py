@@ -60,7 +60,8 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
 
 
 def _uses(module: Module, word: str, loss: _Loss) -> Iterator[ast.Attribute]:
-    nodes = module.occurrences(word)
+    is_spelled = f".{word}{'(' * loss.is_method}".encode() in module.code
+    nodes = module.occurrences(word) if is_spelled else []
     parents = (module.parent(node) for node in nodes if isinstance(node, ast.Constant))
     if any(isinstance(call, ast.Call) and last_word(call.func) in ("hasattr", "getattr") for call in parents):
         return  # the file asks whether it is there
@@ -100,7 +101,8 @@ def _is_the_projects(context: Context, word: str) -> bool:
     """Whether a class of the project may have the attribute."""
     pattern = re.compile(rb"%b(?:(?<=def %b)\(|(?<=self\.%b) *[:=])" % ((word.encode(),) * 3))
     is_method = _LOSSES[word].is_method
-    found = (pattern.search(context.project.code(path)) for path in context.project.files)
+    paths = context.project.files_with(f"def {word}(", *[f"self.{word}"] * (not is_method))
+    found = (pattern.search(context.project.code(path)) for path in paths)
     return any(match and (match[0].endswith(b"(") or not is_method) for match in found)
 
 

@@ -57,7 +57,7 @@ class Target:
         """Keys and true 64-bit types follow other rules."""
         is_wide = dtype in DTYPES and dtype.endswith("64")
         return dtype == KEY or (
-            is_wide and any(_X64.search(self.project.code(p)) for p in self.project.files)
+            is_wide and any(_X64.search(self.project.code(p)) for p in self.project.files_with("x64", "X64"))
         )
 
     def demand(self, rank: int, at: int, bits: int, length: int | None, *, of_every_chip: bool) -> Demand:

@@ -78,7 +78,7 @@ class Ownership:
     def _attributes(self, name: str) -> list[Expr]:
         """Any object may be of the class in question, so each `.name` counts unless it is a module's."""
         project, found = self.evaluator.project, []
-        modules = (project.module(path) for path in project.files if name.encode() in project.code(path))
+        modules = map(project.module, project.files_with(name))
         for module in filter(None, modules):
             for node in module.occurrences(name):
                 if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):

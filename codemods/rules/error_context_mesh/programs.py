@@ -27,7 +27,7 @@ _ON_IMPORT = (*_WORDS, b"set_mesh", api.OPTION_PREFIX.upper().encode())
 
 
 def checking_modules(project: Project, also: Module) -> list[Module]:
-    paths = [path for path in project.files if path != also.path and _holds_any(project, path, _WORDS)]
+    paths = [path for path in project.files_with(*api.WORDS) if path != also.path]
     return sorted([also, *filter(None, map(project.module, paths))], key=lambda module: module.path)
 
 

@@ -150,7 +150,7 @@ class CalleeEvaluator(Evaluator):
         if not isinstance(cls, Class) or "Protocol" in map(last_word, cls.node.bases):
             return None
         if cls not in self._has_heirs:
-            codes = map(self.project.code, self.project.files)
+            codes = map(self.project.code, self.project.files_with(cls.node.name))
             self._has_heirs[cls] = any(_may_derive(cls.node.name, code) for code in codes)
         return None if self._has_heirs[cls] else Instance(cls)
 
