@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 
 import libcst as cst
-from libcst.metadata import MetadataWrapper, PositionProvider
 
-from jaxfix.codemods.analysis.module import Module, first_line
+from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.editing.fix import Declined
 
 _DEEPEST = 100  # LibCST's parser overflows the native stack on very deep input
-
-Replacement = cst.CSTNode | cst.FlattenSentinel[cst.CSTNode] | cst.RemovalSentinel
 
 
 class Slice:
@@ -31,7 +28,6 @@ class Slice:
         if _depth(block[block.index(first) : block.index(last) + 1]) > _DEEPEST:
             raise Declined("the statement is nested too deeply to rewrite")
         self._header = f"if 1:{module.newline}" if module.indentation(first) else ""
-        self._line_shift = first_line(first) - 1 - bool(self._header)
         source = self._header + module.code[self.start : self.end].decode()
         try:
             tree = cst.parse_module(source)
@@ -40,7 +36,6 @@ class Slice:
         if tree.code != source:
             raise Declined("LibCST would not keep the statement's layout")
         self._tree = tree
-        self._places: dict[tuple[int, ...], list[cst.CSTNode]] | None = None
 
     @property
     def statements(self) -> Sequence[cst.BaseStatement]:
@@ -49,39 +44,10 @@ class Slice:
             return wrapper.body.body
         return self._tree.body
 
-    def node(self, original: ast.stmt | ast.expr) -> cst.CSTNode:
-        """The LibCST node for an `ast` one. For a simple statement on its own line, that is the line."""
-        if self._places is None:
-            self._places = {}
-            for node, place in (
-                MetadataWrapper(self._tree, unsafe_skip_copy=True).resolve(PositionProvider).items()
-            ):
-                start, end = place.start, place.end
-                self._places.setdefault((start.line, start.column), []).append(node)
-                self._places.setdefault((start.line, start.column, end.line, end.column), []).append(node)
-        first, last = map(self._position, self.module.span(original))
-        found: list[cst.CSTNode]
-        if isinstance(original, ast.stmt):
-            kinds = (cst.BaseStatement, cst.BaseSmallStatement)
-            found = [node for kind in kinds for node in self._places.get(first, ()) if isinstance(node, kind)]
-        else:
-            found = [
-                node for node in self._places.get(first + last, ()) if isinstance(node, cst.BaseExpression)
-            ]
-        if not found:
-            raise Declined("LibCST reads the statement differently")
-        return found[0]
-
     def transformed(self, transformer: cst.CSTTransformer) -> list[cst.BaseStatement]:
         results = (statement.visit(transformer) for statement in self.statements)
         flat = (r.nodes if isinstance(r, cst.FlattenSentinel) else [r] for r in results)
         return [node for nodes in flat for node in nodes if isinstance(node, cst.BaseStatement)]
-
-    def rewritten(
-        self, changes: Mapping[cst.CSTNode, Callable[[cst.CSTNode], Replacement]]
-    ) -> list[cst.BaseStatement]:
-        """The statements with some nodes changed, innermost first."""
-        return self.transformed(_Replacer(changes))
 
     def render(self, statements: Sequence[cst.BaseStatement]) -> str:
         """Statements as text to put between `start` and `end`, indented as the slice is."""
@@ -94,22 +60,6 @@ class Slice:
     def indented(self, statements: Sequence[cst.BaseStatement]) -> cst.IndentedBlock:
         """A new block with the file's indentation."""
         return cst.IndentedBlock(statements, indent=self.module.indent_unit)
-
-    def _position(self, offset: int) -> tuple[int, ...]:
-        line = self.module.line_of(offset)
-        return line - self._line_shift, len(
-            self.module.code[self.module.line_starts[line - 1] : offset].decode()
-        )
-
-
-class _Replacer(cst.CSTTransformer):
-    def __init__(self, changes: Mapping[cst.CSTNode, Callable[[cst.CSTNode], Replacement]]) -> None:
-        super().__init__()
-        self._changes = changes
-
-    def on_leave(self, original_node: cst.CSTNode, updated_node: cst.CSTNode) -> Replacement:  # type: ignore[override]
-        change = self._changes.get(original_node)
-        return change(updated_node) if change else updated_node
 
 
 def _depth(statements: Sequence[ast.AST]) -> int:
