@@ -18,14 +18,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from jaxfix.codemods.analysis.lexical import has_word, word_offsets
 from jaxfix.codemods.sources.deferring import Outline, unread_body_line
 from jaxfix.codemods.sources.document import Document
-from jaxfix.codemods.sources.parsing import Parsed, Span, line_starts, parse, parse_expression
+from jaxfix.codemods.sources.parsing import BLOCK_FIELDS, Parsed, Span, line_starts, parse, parse_expression
 
 if TYPE_CHECKING:
     from jaxfix.codemods.analysis.scopes import Scope
 
 NodeT = TypeVar("NodeT", bound=ast.AST)
 
-BLOCK_FIELDS = ("body", "handlers", "orelse", "finalbody", "cases")
 _BLOCK_MEMBERS = (ast.stmt, ast.ExceptHandler, ast.match_case)
 _END_LINE = attrgetter("end_lineno")
 _ONE_BLOCK = (ast.FunctionDef, ast.ClassDef, ast.Module)

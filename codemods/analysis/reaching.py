@@ -17,6 +17,7 @@ from jaxfix.codemods.analysis.scopes import (
     function_of,
     scope_of,
 )
+from jaxfix.codemods.analysis.values import Expr
 
 _JAX_MODULE = re.compile(r"jax(\.(numpy|lax|random|tree_util|experimental\.pallas(\.tpu)?))?")
 
@@ -39,6 +40,12 @@ def reaching(module: Module, name: str, at: ast.AST) -> list[Binding]:
         deferred = deferred or isinstance(scope.node, FunctionNode | ast.GeneratorExp)
         scope = scope.parent
     return _without_placeholder(_live(name, owner, at, deferred) or bindings)
+
+
+def means_the_same(expr: Expr, elsewhere: ast.AST) -> bool:
+    """Whether every name in an expression has the same bindings at another node of its module."""
+    module, names = expr.module, (node for node in ast.walk(expr.node) if isinstance(node, ast.Name))
+    return all(reaching(module, name.id, name) == reaching(module, name.id, elsewhere) for name in names)
 
 
 def _without_placeholder(bindings: list[Binding]) -> list[Binding]:

@@ -13,7 +13,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from jaxfix.codemods.sources.errors import SourceError
-from jaxfix.codemods.sources.parsing import Span, line_starts, parse, validate
+from jaxfix.codemods.sources.parsing import BLOCK_FIELDS, Span, line_starts, parse, validate
 from jaxfix.codemods.sources.patterns import STRING
 
 _LINE_ENDS = rb"(?:[ \t]*+(?:#[^\n]*+)?\r?\n)++"
@@ -135,7 +135,7 @@ def _functions(tree: ast.Module) -> Iterator[ast.FunctionDef]:
         if isinstance(node, ast.FunctionDef):
             yield node
         elif "body" in (fields := vars(node)) or "cases" in fields:
-            for field in ("body", "handlers", "orelse", "finalbody", "cases"):
+            for field in BLOCK_FIELDS:
                 pending += fields.get(field, ())
 
 

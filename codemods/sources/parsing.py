@@ -13,6 +13,8 @@ from jaxfix.codemods.sources.errors import SourceError
 
 Span = tuple[int, int]
 
+BLOCK_FIELDS = ("body", "handlers", "orelse", "finalbody", "cases")
+
 
 class Parsed(NamedTuple):
     tree: ast.Module

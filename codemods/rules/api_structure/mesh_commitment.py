@@ -9,7 +9,7 @@ from jaxfix.codemods.analysis.calls import layer_of
 from jaxfix.codemods.analysis.evaluator import Evaluator
 from jaxfix.codemods.analysis.flow import calls_in
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.reaching import reaching
+from jaxfix.codemods.analysis.reaching import means_the_same
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -49,7 +49,8 @@ def mend_commitments(context: Context, builder: FixBuilder, module: Module, bloc
                 if (
                     is_shifted
                     or not isinstance(sharding, Expr)
-                    or not _means_the_same(sharding, module, node)
+                    or sharding.module is not module
+                    or not means_the_same(sharding, node)
                 ):
                     where = context.where(module, node)
                     raise Declined(
@@ -88,10 +89,3 @@ def _is_made_in(evaluator: Evaluator, lazy: Lazy, block: ast.With, depth: int = 
         case Entries(pairs):
             return any(_is_made_in(evaluator, part, block, depth - 1) for _, part in pairs)
     return False
-
-
-def _means_the_same(sharding: Expr, module: Module, at: ast.AST) -> bool:
-    names = [node for node in ast.walk(sharding.node) if isinstance(node, ast.Name)]
-    return sharding.module is module and all(
-        reaching(module, name.id, name) == reaching(module, name.id, at) for name in names
-    )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.module import Module, first_line
-from jaxfix.codemods.analysis.reaching import reaching
+from jaxfix.codemods.analysis.reaching import means_the_same
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.builder import fresh_name
 from jaxfix.codemods.editing.fix import Declined, Fix, Grade
@@ -112,12 +112,6 @@ class Draft:
                     raise Declined("the code holds an IPython magic")
                 self.builder.replace_span(module, start, end, text)
         return self.builder.build(grade)
-
-
-def means_the_same(expr: Expr, elsewhere: ast.AST) -> bool:
-    """Whether every name in an expression has the same bindings at another node of its module."""
-    names = (node for node in ast.walk(expr.node) if isinstance(node, ast.Name))
-    return all(reaching(expr.module, n.id, n) == reaching(expr.module, n.id, elsewhere) for n in names)
 
 
 def contains(module: Module, outer: ast.AST, node: ast.AST) -> bool:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 
+from jaxfix.codemods.analysis.reaching import means_the_same
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.nested_compute_on.drafts import (
     Draft,
     contains,
     leading_start,
-    means_the_same,
     shifted,
     starts_its_line,
 )

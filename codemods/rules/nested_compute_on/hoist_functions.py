@@ -6,7 +6,7 @@ import ast
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.module import last_word
-from jaxfix.codemods.analysis.reaching import reaching, uses_of
+from jaxfix.codemods.analysis.reaching import means_the_same, reaching, uses_of
 from jaxfix.codemods.analysis.references import callers
 from jaxfix.codemods.analysis.scopes import FunctionNode, parameters_of
 from jaxfix.codemods.analysis.values import Expr
@@ -19,7 +19,7 @@ from jaxfix.codemods.rules.nested_compute_on.arrays import (
     parks_arrays,
     spaces_of,
 )
-from jaxfix.codemods.rules.nested_compute_on.drafts import Draft, call_line, contains, means_the_same, shifted
+from jaxfix.codemods.rules.nested_compute_on.drafts import Draft, call_line, contains, shifted
 from jaxfix.codemods.rules.nested_compute_on.graph import Graph, differentiates
 from jaxfix.codemods.rules.nested_compute_on.liveness import Variables
 from jaxfix.codemods.rules.nested_compute_on.movable import arguments_of, is_computed, is_plain

@@ -6,6 +6,7 @@ import ast
 
 from jaxfix.codemods.analysis.calls import layer_of
 from jaxfix.codemods.analysis.module import last_word
+from jaxfix.codemods.analysis.reaching import means_the_same
 from jaxfix.codemods.analysis.references import binding_of, references
 from jaxfix.codemods.analysis.scopes import FunctionNode, bindings_of, scope_of
 from jaxfix.codemods.analysis.values import Expr
@@ -19,7 +20,6 @@ from jaxfix.codemods.rules.nested_compute_on.drafts import (
     decorator_lines,
     gap,
     header_text,
-    means_the_same,
     missing_gap,
     name_span,
     starts_its_line,
