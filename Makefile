@@ -7,7 +7,7 @@ DEMO = golden/nested-compute-on/first-call-hoisted/before \
        golden/typed-collective/imported-unreduced-psum/before \
        golden/rank1-block-shape/literal-block-and-grid/before
 
-.PHONY: demo test test-long test-jax lint docs benchmark tpu-compile
+.PHONY: demo test test-long test-jax lint benchmark tpu-compile
 
 # jaxfix exits with 1 when it finds something, which is the point here.
 demo: $(VENVS)/run/.ready
@@ -27,9 +27,6 @@ lint: $(DEV)/.ready
 	$(DEV)/bin/ruff check .
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/mypy
-
-docs: $(VENVS)/run/.ready
-	$(VENVS)/run/bin/python tools/build_docs.py
 
 benchmark: $(VENVS)/benchmark/.ready
 	$(VENVS)/benchmark/bin/pip install -q --force-reinstall --no-deps .

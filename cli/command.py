@@ -7,15 +7,15 @@ import sys
 from typing import NamedTuple
 
 from jaxfix.cli import text_report
-from jaxfix.cli.configuration import Configuration
-from jaxfix.cli.errors import UsageError
-from jaxfix.cli.options import Options
-from jaxfix.cli.outcome import Outcome
-from jaxfix.cli.planning import plan_paths
-from jaxfix.cli.sharding import shard_of
 from jaxfix.cli.terminal import Output, ProgressBar, inert
 from jaxfix.cli.text_report import Mode
-from jaxfix.codemods.pipeline import Migration, Plan
+from jaxfix.codemods.engine.configuration import Configuration
+from jaxfix.codemods.engine.errors import UsageError
+from jaxfix.codemods.engine.options import Options
+from jaxfix.codemods.engine.outcome import Outcome
+from jaxfix.codemods.engine.pipeline import Migration, Plan
+from jaxfix.codemods.engine.planning import plan_paths
+from jaxfix.codemods.engine.sharding import shard_of
 from jaxfix.codemods.sources.discovery import display_name
 from jaxfix.codemods.sources.document import DEFAULT_SIZE_LIMIT, decode
 from jaxfix.codemods.sources.errors import SourceError
@@ -84,7 +84,7 @@ class Command:
 
     def _warn_of_a_killed_run(self) -> None:
         if os.path.exists(os.path.join(".jaxfix_cache", "pending.json")):
-            from jaxfix.cli.saving import half_applied_warning
+            from jaxfix.codemods.engine.saving import half_applied_warning
 
             if (warning := half_applied_warning()) and self.mode == "write" and not self.is_filter:
                 raise UsageError(f"nothing written: {warning}")
@@ -135,7 +135,7 @@ class Command:
             return outcome
         if not outcome.changes and self.request.verify is None:
             return outcome
-        from jaxfix.cli.saving import Disk
+        from jaxfix.codemods.engine.saving import Disk
 
         with Disk() as disk:
             if self.request.verify is None:

@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from jaxfix.cli.outcome import Outcome
 from jaxfix.cli.terminal import Output
 from jaxfix.codemods.editing.diff import unified_diff
-from jaxfix.codemods.pipeline import Change
+from jaxfix.codemods.engine.outcome import Outcome
+from jaxfix.codemods.engine.pipeline import Change
 
 _LONGEST_MARKED = 4000  # comparing words is quadratic
 _COLOURS = {"-": "red", "+": "green", "@": "cyan"}

@@ -6,15 +6,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
 
-from jaxfix.cli.errors import UsageError
 from jaxfix.codemods.analysis.crash import Crash
-from jaxfix.codemods.analysis.crash_log import read_crashes
-from jaxfix.codemods.analysis.crash_places import FrameMatcher
 from jaxfix.codemods.analysis.skim import skim_of
-from jaxfix.codemods.inspection import Task
-from jaxfix.codemods.pipeline import Migration, Plan
-from jaxfix.codemods.rules.registry import RULES
-from jaxfix.codemods.rules.rule import Rule
+from jaxfix.codemods.checking.rule import Rule
+from jaxfix.codemods.engine.errors import UsageError
+from jaxfix.codemods.engine.inspection import Task
+from jaxfix.codemods.engine.pipeline import Migration, Plan
+from jaxfix.codemods.engine.registry import RULES
+from jaxfix.codemods.observe.crash_log import read_crashes
+from jaxfix.codemods.observe.crash_places import FrameMatcher
 
 _MOST_CRASHES = 500
 _KEY_LENGTH, _QUOTED_LENGTH = 240, 120

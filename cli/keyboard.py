@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import click
 
-from jaxfix.cli.errors import UsageError
+from jaxfix.codemods.engine.errors import UsageError
 
 _END_OF_INPUT, _ESCAPE = "\x04", "\x1b"
 

@@ -9,11 +9,11 @@ from typing import Any
 from urllib.parse import quote
 
 from jaxfix import __version__
-from jaxfix.cli.outcome import Outcome
 from jaxfix.cli.terminal import inert
 from jaxfix.cli.text_report import Mode
-from jaxfix.codemods.rules.finding import Finding, Place
-from jaxfix.codemods.rules.registry import RULES
+from jaxfix.codemods.checking.finding import Finding, Place
+from jaxfix.codemods.engine.outcome import Outcome
+from jaxfix.codemods.engine.registry import RULES
 from jaxfix.codemods.sources.discovery import display_name, is_within
 
 JSON_VERSION = 1

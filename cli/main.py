@@ -12,10 +12,10 @@ import click
 
 from jaxfix import __version__
 from jaxfix.cli.command import Command, Request
-from jaxfix.cli.errors import UsageError
-from jaxfix.cli.options import FORMATS, checked, suggestion
 from jaxfix.cli.terminal import Output, inert
-from jaxfix.codemods.rules.registry import RULES
+from jaxfix.codemods.engine.errors import UsageError
+from jaxfix.codemods.engine.options import FORMATS, checked, suggestion
+from jaxfix.codemods.engine.registry import RULES
 
 INTERRUPTED, PIPE_CLOSED = 130, 141
 

@@ -9,10 +9,10 @@ from jaxfix.cli.editor import edited
 from jaxfix.cli.keyboard import Keyboard
 from jaxfix.cli.terminal import Output, inert, signals_calling
 from jaxfix.cli.text_report import show_finding
+from jaxfix.codemods.checking.finding import Finding
+from jaxfix.codemods.checking.suppression import Suppressions
 from jaxfix.codemods.editing.fix import Declined, Fix
-from jaxfix.codemods.pipeline import Migration, Round, StopChoosing
-from jaxfix.codemods.rules.finding import Finding
-from jaxfix.codemods.rules.suppression import Suppressions
+from jaxfix.codemods.engine.pipeline import Migration, Round, StopChoosing
 from jaxfix.codemods.sources.errors import SourceError
 
 _KEYS = {

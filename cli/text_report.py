@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
 
-from jaxfix.cli import requirements
-from jaxfix.cli.outcome import Outcome
 from jaxfix.cli.terminal import Output, inert
 from jaxfix.codemods.analysis.versions import Version, format_version
-from jaxfix.codemods.rules.finding import Finding, Place
+from jaxfix.codemods.checking.finding import Finding, Place
+from jaxfix.codemods.engine import requirements
+from jaxfix.codemods.engine.outcome import Outcome
 from jaxfix.codemods.sources.discovery import display_name
 
 Mode = Literal["write", "dry-run", "check"]

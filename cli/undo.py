@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
-from jaxfix.cli.errors import UsageError
-from jaxfix.cli.saving import settle_killed_run
 from jaxfix.cli.terminal import Output, inert
 from jaxfix.cli.text_report import counted
+from jaxfix.codemods.engine.errors import UsageError
+from jaxfix.codemods.engine.saving import settle_killed_run
 from jaxfix.codemods.sources import journal
 from jaxfix.codemods.sources.discovery import display_name
 from jaxfix.codemods.sources.errors import SourceError

@@ -7,11 +7,11 @@ import signal
 import subprocess
 import tempfile
 
-from jaxfix.cli.outcome import Outcome
-from jaxfix.cli.saving import Disk
 from jaxfix.cli.terminal import Output, inert, signals_calling
 from jaxfix.cli.text_report import counted, location
-from jaxfix.codemods.pipeline import Identity, Migration
+from jaxfix.codemods.engine.outcome import Outcome
+from jaxfix.codemods.engine.pipeline import Identity, Migration
+from jaxfix.codemods.engine.saving import Disk
 
 _SHOWN_BYTES, _SHOWN_LINES = 16_000, 60
 

@@ -97,6 +97,13 @@ def assert_silent(source, **options):
     assert fix(source, **options) == (code(source), ())
 
 
+def assert_declined(source, reason, **options):
+    """Left as it is, with a finding that has the reason code."""
+    result, findings = fix(source, **options)
+    assert result == code(source)
+    assert reason in [finding.reason for finding in findings], findings
+
+
 def assert_reported(source, phrase, **options):
     """Left as it is, with a finding whose message has the phrase."""
     result, findings = fix(source, **options)

@@ -5,7 +5,7 @@ import ast
 import pytest
 
 from jaxfix.codemods.analysis.calls import invocations
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.references import callers
 from jaxfix.codemods.analysis.skim import skim_of
@@ -13,12 +13,12 @@ from jaxfix.codemods.analysis.values import Const, Expr, possibilities
 
 
 def probe(tree, source, name="main.py", **others):
-    """An evaluator, and the argument of the call to `probe` in the source."""
+    """An analysis, and the argument of the call to `probe` in the source."""
     tree.write({name: source, **{f"{path.replace('__', '/')}.py": text for path, text in others.items()}})
-    evaluator = Evaluator(Project([str(tree.root)]))
-    module = evaluator.project.load(str(tree.root / name))
+    analysis = Analysis(Project([str(tree.root)]))
+    module = analysis.project.load(str(tree.root / name))
     (word,) = module.occurrences("probe")
-    return evaluator, Expr(module, module.parent(word).args[0])
+    return analysis, Expr(module, module.parent(word).args[0])
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,8 @@ def probe(tree, source, name="main.py", **others):
     ],
 )
 def test_names_resolve_through_scopes(tree, source, name):
-    evaluator, expr = probe(tree, source)
-    assert evaluator.name(expr) == name
+    analysis, expr = probe(tree, source)
+    assert analysis.name(expr) == name
 
 
 @pytest.mark.parametrize(
@@ -71,8 +71,8 @@ def test_names_resolve_through_scopes(tree, source, name):
     ],
 )
 def test_constants_fold(tree, source, values):
-    evaluator, expr = probe(tree, source)
-    options = possibilities(evaluator.value(expr))
+    analysis, expr = probe(tree, source)
+    options = possibilities(analysis.value(expr))
     assert {option.value if isinstance(option, Const) else None for option in options} == values
 
 
@@ -87,13 +87,13 @@ def test_constants_fold(tree, source, values):
     ],
 )
 def test_modules_load_in_any_layout(tree, name, statement, files):
-    evaluator, expr = probe(tree, f"{statement}\nprobe(N)", name, **files)
-    assert evaluator.constant(expr) == 7
+    analysis, expr = probe(tree, f"{statement}\nprobe(N)", name, **files)
+    assert analysis.constant(expr) == 7
 
 
 def test_a_local_file_never_stands_in_for_jax(tree):
-    evaluator, expr = probe(tree, "import jax\nprobe(jax.jit)", jax="jit = 1")
-    assert evaluator.name(expr) == "jax.jit"
+    analysis, expr = probe(tree, "import jax\nprobe(jax.jit)", jax="jit = 1")
+    assert analysis.name(expr) == "jax.jit"
 
 
 @pytest.mark.parametrize(
@@ -108,19 +108,19 @@ def test_a_local_file_never_stands_in_for_jax(tree):
 )
 def test_calls_are_followed_through_transforms(tree, call, through):
     box = "class Box:\n    def __init__(self, held): self.held = held"
-    evaluator, expr = probe(tree, f"import functools, jax\ndef f(x): pass\n{box}\nprobe({call})")
-    (invocation,) = invocations(evaluator, expr)
+    analysis, expr = probe(tree, f"import functools, jax\ndef f(x): pass\n{box}\nprobe({call})")
+    (invocation,) = invocations(analysis, expr)
     assert invocation.function.name == "f"
     assert [layer.name for layer in invocation.through] == through
-    assert evaluator.constant(invocation.frame.arguments["x"]) == 1
+    assert analysis.constant(invocation.frame.arguments["x"]) == 1
 
 
 def test_callers_are_found_through_re_exports_and_aliases(tree):
     tree.write(
         {"p/__init__.py": "from .a import f as g", "use.py": "import p, jax\nh = jax.jit(p.g)\nh(1)\nk(p.g)"}
     )
-    evaluator, expr = probe(tree, "def f(x): probe(x)", "p/a.py")
-    found = callers(evaluator, expr.module, expr.module.enclosing(expr.node, ast.FunctionDef))
+    analysis, expr = probe(tree, "def f(x): probe(x)", "p/a.py")
+    found = callers(analysis, expr.module, expr.module.enclosing(expr.node, ast.FunctionDef))
     assert [call.frame.site.text for call in found.invocations] == ["h(1)"]
     assert [use.text for use in found.escapes] == ["p.g"]
 

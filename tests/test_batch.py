@@ -9,7 +9,7 @@ import pytest
 from harness import COMMAND, NEWEST, scratch_tree
 from samples import CROSS_FILE, calls, fixed
 
-from jaxfix.codemods.workers import map_unordered
+from jaxfix.codemods.engine.workers import map_unordered
 
 FILES = {f"p{n % 3}/m{n}.py": calls(n) for n in range(12)} | CROSS_FILE | {"bad.py": calls(1) + "def (:"}
 

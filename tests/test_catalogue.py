@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 import real_jax
 
-from jaxfix.codemods.rules import catalogue
-from jaxfix.codemods.rules.api_names import successors, tables
-from jaxfix.codemods.rules.catalogue import parameters
-from jaxfix.codemods.rules.releases import known_releases
+from jaxfix.codemods import catalogue
+from jaxfix.codemods.catalogue import parameters
+from jaxfix.codemods.catalogue.releases import known_releases
+from jaxfix.codemods.upgrades.names import successors, tables
 
 ON_JAX = Path(__file__).parent / "rules" / "api_names_on_jax.py"
 

@@ -56,7 +56,7 @@ def test_awkward_layouts(parts, newline, ends_in_newline):
     assert_same_tree((text if ends_in_newline else text.rstrip()).replace("\n", newline).encode())
 
 
-@pytest.mark.parametrize("name", ["codemods/pipeline.py", "cli/command.py", "tests/test_deferring.py"])
+@pytest.mark.parametrize("name", ["codemods/engine/pipeline.py", "cli/command.py", "tests/test_deferring.py"])
 def test_real_files(name):
     assert assert_same_tree((Path(__file__).parent.parent / name).read_bytes())
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import runpy
 import shlex
 import shutil
 import subprocess
@@ -15,7 +14,8 @@ from harness import COMMAND, Tree
 from samples import calls
 
 from jaxfix.cli.main import main
-from jaxfix.cli.options import KEYS
+from jaxfix.codemods.engine.options import KEYS
+from jaxfix.codemods.engine.registry import RULES
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -83,8 +83,10 @@ def test_the_guide_adds_a_working_rule(tree, tmp_path_factory):
     package = shutil.copytree(ROOT / "src" / "jaxfix", site / "jaxfix")
     guide = (ROOT / "docs" / "adding-a-rule.md").read_text()
     Tree(package).write(dict(re.findall(r"(?ms)^`(codemods/\S+)`:\n\n```\w+\n(.*?)^```", guide)))
-    registry = package / "codemods" / "rules" / "registry.py"
-    registry.write_text(re.sub(r"(.*)api_names(.*\n)", r"\g<0>\1list_argument\2", registry.read_text()))
+    registry = package / "codemods" / "engine" / "registry.py"
+    registry.write_text(
+        re.sub(r"(.*)typed_collective(.*\n)", r"\g<0>\1list_argument\2", registry.read_text())
+    )
     tree.write({"a.py": "from jax import numpy as np\n\nprint(np.sum([1, 2]))\n"})
     assert "requires ndarray or scalar arguments" in real_jax.run("a.py", tree.root).stderr
     subprocess.run(COMMAND, cwd=tree.root, env=os.environ | {"PYTHONPATH": str(site)}, check=True)
@@ -92,9 +94,10 @@ def test_the_guide_adds_a_working_rule(tree, tmp_path_factory):
     assert real_jax.assert_passes("a.py", tree.root).stdout == "3\n"
 
 
-def test_rule_pages_are_up_to_date():
-    pages = runpy.run_path(str(ROOT / "tools" / "build_docs.py"))["pages"]()
-    assert Tree(ROOT / "docs" / "rules").files() == {name: text.encode() for name, text in pages.items()}
+def test_every_rule_has_a_page_in_the_index():
+    folder = ROOT / "docs" / "rules"
+    listed = re.findall(r"(?m)^\| \[`([\w-]+)`\]", (folder / "README.md").read_text())
+    assert set(listed) == set(RULES) == {page.stem for page in folder.glob("*.md")} - {"README"}
 
 
 def test_every_option_is_documented():

@@ -13,7 +13,7 @@ import pytest
 import real_jax
 from harness import scratch_tree
 
-from jaxfix.codemods.analysis.crash_log import read_crashes
+from jaxfix.codemods.observe.crash_log import read_crashes
 
 pytestmark = pytest.mark.jax
 

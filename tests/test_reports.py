@@ -9,7 +9,7 @@ import pytest
 from harness import COMMAND, NEWEST, Tree
 from samples import IMPORT, calls
 
-from jaxfix.codemods.rules.registry import RULES
+from jaxfix.codemods.engine.registry import RULES
 
 HOSTILE = "a\x1b]0;x\x07,b:\n::error::%.py"
 

@@ -9,15 +9,18 @@ from pathlib import Path
 
 import pytest
 
-from jaxfix.codemods.rules.registry import RULES
+from jaxfix.codemods.engine.registry import RULES
 
 ROOT = Path(__file__).resolve().parent.parent
-LAYERS = ["cli", "codemods", "codemods/rules", "codemods/editing", "codemods/analysis", "codemods/sources"]
+FOLDERS = "engine rules upgrades checking catalogue editing observe models analysis sources"
+LAYERS = ["cli", *(f"codemods/{name}" for name in FOLDERS.split())]
 SOURCES = sorted(path.relative_to(ROOT) for top in ("cli", "codemods") for path in (ROOT / top).rglob("*.py"))
 
 
 def layer(path):
-    return max(index for index, folder in enumerate(LAYERS) if f"{path}/".startswith(f"{folder}/"))
+    return max(
+        (index for index, folder in enumerate(LAYERS) if f"{path}/".startswith(f"{folder}/")), default=0
+    )
 
 
 def imported(path):
@@ -53,22 +56,26 @@ def test_only_the_command_prints():
 
 
 def test_the_engine_knows_no_rule_by_name():
-    engine = [path for path in SOURCES if path.parts[0] == "codemods" and "rules" not in path.parts]
+    engine = [
+        path for path in SOURCES if path.parts[0] == "codemods" and path.parts[1] not in ("rules", "upgrades")
+    ]
     assert [(p, name) for p in engine for name in RULES if f'"{name}"' in (ROOT / p).read_text()] == []
 
 
 def test_every_package_is_shipped():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    assert set(listed) == {"jaxfix"} | {".".join(["jaxfix", *path.parent.parts]) for path in SOURCES}
+    assert set(listed) == {"jaxfix", "jaxfix.pages"} | {
+        ".".join(["jaxfix", *path.parent.parts]) for path in SOURCES
+    }
 
 
 def test_every_rule_has_golden_cases():
     assert {path.parts[-3] for path in ROOT.glob("golden/*/*/case.toml")} == set(RULES)
 
 
-def test_a_clean_file_loads_neither_libcst_nor_the_evaluator(tree):
+def test_a_clean_file_loads_neither_libcst_nor_the_analysis(tree):
     tree.write({"a.py": "import jax.numpy as jnp\n\nx = jnp.ones(3)\n"})
     command = [sys.executable, "-X", "importtime", "-m", "jaxfix", "--check", "a.py"]
     loaded = subprocess.run(command, cwd=tree.root, capture_output=True, text=True, check=True).stderr
-    assert "jaxfix.codemods.pipeline" in loaded
-    assert "libcst" not in loaded and "evaluator" not in loaded
+    assert "jaxfix.codemods.engine.pipeline" in loaded
+    assert "libcst" not in loaded and "analysis.core" not in loaded

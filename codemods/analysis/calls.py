@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis import objects
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.frames import merged, redirected
 from jaxfix.codemods.analysis.transforms import DRIVERS, FUNCTION_KEYWORDS, TRACING_METHODS, WRAPPERS
 from jaxfix.codemods.analysis.values import (
@@ -57,13 +57,13 @@ class Target(NamedTuple):
     is_certain: bool = True
 
 
-def layer_of(evaluator: Evaluator, value: Value) -> Layer | None:
+def layer_of(analysis: Analysis, value: Value) -> Layer | None:
     """The outermost transform of `jit(f)`, `partial(jit, ...)(f)`, `shard_map(...)(f)` or a decorated def."""
     if not isinstance(value, Call):
         return None
     options = value.func if isinstance(value.func, Call) else value
     function = value.argument(0, *FUNCTION_KEYWORDS)
-    if function is None or (options is value and evaluator.constant(function) is not None):
+    if function is None or (options is value and analysis.constant(function) is not None):
         return None
     is_decorator = isinstance(function, Value) and value.site is not None and len(value.args) == 1
     if options.name in WRAPPERS or (is_decorator and _is_decorator(value)):
@@ -76,41 +76,41 @@ def _is_decorator(call: Call) -> bool:
     return site is not None and site.node in getattr(site.module.parent(site.node), "decorator_list", ())
 
 
-def targets(evaluator: Evaluator, call: Call) -> Iterator[Target]:
+def targets(analysis: Analysis, call: Call) -> Iterator[Target]:
     """Look through transforms, methods and control flow (`scan`, `cond`, `tree.map`) to what is called."""
     pending = [Target(call)]
     while pending:
         call, through, is_certain = pending.pop()
         call = merged(call)
-        steps = list(_steps(evaluator, call)) if len(through) < _MOST_LAYERS else []
+        steps = list(_steps(analysis, call)) if len(through) < _MOST_LAYERS else []
         if not steps:
             yield Target(call, through, is_certain)
         is_certain = is_certain and not isinstance(call.func, OneOf)
         pending += [Target(inner, through + layers, is_certain) for inner, layers in reversed(steps)]
 
 
-def _steps(evaluator: Evaluator, call: Call) -> Iterator[tuple[Call, tuple[Layer, ...]]]:
+def _steps(analysis: Analysis, call: Call) -> Iterator[tuple[Call, tuple[Layer, ...]]]:
     func = call.func
     if isinstance(func, OneOf):
         yield from ((redirected(call, option), ()) for option in func.values)
     elif isinstance(func, Class | Instance):
         receiver = Instance(func, call) if isinstance(func, Class) else func
         name = "__init__" if isinstance(func, Class) else "__call__"
-        if any(binding.kind == "def" for binding in objects.class_bindings(evaluator, receiver.cls, name)):
-            yield redirected(call, evaluator.attribute(receiver, name)), ()
-    elif layer := layer_of(evaluator, func):
-        yield redirected(call, evaluator.value(layer.function)), (layer,)
-    elif isinstance(func, Attribute) and func.name in TRACING_METHODS and layer_of(evaluator, func.base):
+        if any(binding.kind == "def" for binding in objects.class_bindings(analysis, receiver.cls, name)):
+            yield redirected(call, analysis.attribute(receiver, name)), ()
+    elif layer := layer_of(analysis, func):
+        yield redirected(call, analysis.value(layer.function)), (layer,)
+    elif isinstance(func, Attribute) and func.name in TRACING_METHODS and layer_of(analysis, func.base):
         yield redirected(call, func.base), (Layer(f".{func.name}", call, func.base),)
     elif driver := DRIVERS.get(call.name):
         operands = () if driver.operands is None else call.args[driver.operands :]
         for given in filter(None, (call.argument(*place) for place in driver.functions)):
-            value = evaluator.value(given)
+            value = analysis.value(given)
             for function in value.items if isinstance(value, Items) else (given,):
-                callee = evaluator.value(function)
+                callee = analysis.value(function)
                 passed = operands if driver.operands is not None else _unknown_operands(callee)
                 if call.name == "functools.reduce" and len(call.args) > 1:  # perhaps over functions
-                    passed = [Unknown(), evaluator.element(evaluator.value(call.args[1]))]
+                    passed = [Unknown(), analysis.element(analysis.value(call.args[1]))]
                 yield (
                     Call(callee, passed, site=call.site, open=call.open),
                     (Layer(call.name, call, function),),
@@ -124,16 +124,16 @@ def _unknown_operands(callee: Value) -> list[Value]:
     return [Unknown() for _ in range(max(required, 1))]
 
 
-def invocations(evaluator: Evaluator, expr: Expr) -> list[Invocation]:
+def invocations(analysis: Analysis, expr: Expr) -> list[Invocation]:
     """The project's functions that a call expression runs, each with its arguments bound."""
     return [
-        Invocation(evaluator.frame(call.func, call), through, is_certain)
-        for call, through, is_certain in targets(evaluator, evaluator.call(expr))
+        Invocation(analysis.frame(call.func, call), through, is_certain)
+        for call, through, is_certain in targets(analysis, analysis.call(expr))
         if isinstance(call.func, Function)
     ]
 
 
-def wrapped_functions(evaluator: Evaluator, value: Value) -> list[Function]:
+def wrapped_functions(analysis: Analysis, value: Value) -> list[Function]:
     """The project's functions that calling a value would run."""
-    found = targets(evaluator, Call(value, open=True))
+    found = targets(analysis, Call(value, open=True))
     return [target.call.func for target in found if isinstance(target.call.func, Function)]

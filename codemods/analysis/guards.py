@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.folding import compare
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.project import is_jax
@@ -32,9 +32,9 @@ class Guards:
     """
 
     def __init__(
-        self, evaluator: Evaluator, target: Version, exists: Exists, errors: frozenset[str] = _PROBED_ERRORS
+        self, analysis: Analysis, target: Version, exists: Exists, errors: frozenset[str] = _PROBED_ERRORS
     ) -> None:
-        self.evaluator, self.target, self.exists, self.errors = evaluator, target, exists, errors
+        self.analysis, self.target, self.exists, self.errors = analysis, target, exists, errors
 
     def spares(self, module: Module, node: ast.AST) -> bool:
         """Whether a node stands where the author has dealt with releases, and may not run on the target."""
@@ -99,7 +99,7 @@ class Guards:
         """Whether a block imports, or simply reads, a name that the target lacks."""
         names = [name for statement in block for name in _imported(statement)]
         values = (statement.value for statement in block if isinstance(statement, ast.Assign | ast.Expr))
-        names += [self.evaluator.name(Expr(module, v)) for v in values if isinstance(v, ast.Attribute)]
+        names += [self.analysis.name(Expr(module, v)) for v in values if isinstance(v, ast.Attribute)]
         return any(self.exists(name) is False for name in names)
 
     def _is_skipped(self, module: Module, test: ast.FunctionDef | ast.ClassDef) -> bool:
@@ -127,7 +127,7 @@ class Guards:
             or (
                 isinstance(node, ast.Name)
                 and _is_read(node)
-                and is_jax(self.evaluator.name(Expr(module, node)))
+                and is_jax(self.analysis.name(Expr(module, node)))
             )
             for statement in statements
             for node in ast.walk(statement)
@@ -156,7 +156,7 @@ class Guards:
         return any(self._asks_about_jax(part, depth) for part in _parts(test))
 
     def _asks_about_jax(self, expr: Expr, depth: int) -> bool:
-        node, name_of = expr.node, self.evaluator.name
+        node, name_of = expr.node, self.analysis.name
         if isinstance(node, ast.Call):
             function = last_word(node.func)
             if function in ("hasattr", "getattr", "dir", "signature", "getfullargspec") and node.args:
@@ -172,11 +172,11 @@ class Guards:
             or not (word.isupper() or re.search("(?i)jax|^_?(has|is|use|new|old)_", word))
         ):
             return bool(depth and word) and self._is_local_probe(expr, depth)
-        definition = self.evaluator.definition(expr)
+        definition = self.analysis.definition(expr)
         return definition != expr and self._is_probe(definition, depth - 1)
 
     def _is_local_probe(self, expr: Expr, depth: int) -> bool:
-        bindings = self.evaluator.bindings(expr) if isinstance(expr.node, ast.Name) else []
+        bindings = self.analysis.bindings(expr) if isinstance(expr.node, ast.Name) else []
         values = [binding.value for binding in bindings if binding.value and binding.module is expr.module]
         return any(
             re.search("version|attr|signature", expr.module.text(value))
@@ -185,23 +185,23 @@ class Guards:
         )
 
     def _holds(self, test: Expr) -> bool | None:
-        test = self.evaluator.definition(test)
+        test = self.analysis.definition(test)
         match test.node:
             case ast.UnaryOp(ast.Not(), operand):
                 holds = self._holds(test.at(operand))
                 return None if holds is None else not holds
             case ast.Call(ast.Name("hasattr"), [owner, ast.Constant(str(attribute))]):
-                return self.exists(f"{self.evaluator.name(test.at(owner))}.{attribute}")
+                return self.exists(f"{self.analysis.name(test.at(owner))}.{attribute}")
             case ast.Compare(ast.Call(parser, [left]), [operator], [ast.Call(same, [right])]) if (
                 last_word(parser) == last_word(same) != "tuple"
-                and self.evaluator.name(test.at(left)) == "jax.__version__"
+                and self.analysis.name(test.at(left)) == "jax.__version__"
             ):
                 with suppress(ValueError):
-                    release = parse_version(str(self.evaluator.constant(test.at(right))))
+                    release = parse_version(str(self.analysis.constant(test.at(right))))
                     return compare(type(operator), self.target, release)
             case ast.Compare(left, [operator], [right]):
-                release = self.evaluator.constant(test.at(right))
-                is_version = self.evaluator.name(test.at(left)) in (
+                release = self.analysis.constant(test.at(right))
+                is_version = self.analysis.name(test.at(left)) in (
                     "jax.__version_info__",
                     "jax.version.__version_info__",
                 )

@@ -7,7 +7,7 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -97,10 +97,10 @@ def is_mesh(value: Value) -> bool:
     return isinstance(value, Call) and value.name in _MAKERS + _CLASSES
 
 
-def meshes_of(evaluator: Evaluator, mesh: Lazy, release: Version) -> list[Mesh]:
+def meshes_of(analysis: Analysis, mesh: Lazy, release: Version) -> list[Mesh]:
     """Each mesh that an expression may be, under a JAX release. `None` is `NO_MESH`."""
-    options = possibilities(evaluator.value(mesh))
-    return list(dict.fromkeys(_mesh(evaluator, option, release) for option in options))
+    options = possibilities(analysis.value(mesh))
+    return list(dict.fromkeys(_mesh(analysis, option, release) for option in options))
 
 
 def axes_differ(one: Mesh, other: Mesh) -> bool | None:
@@ -154,124 +154,124 @@ def _sizes_differ(one: int | None, other: int | None) -> bool | None:
     return one != other
 
 
-def _mesh(evaluator: Evaluator, value: Value, release: Version) -> Mesh:
+def _mesh(analysis: Analysis, value: Value, release: Version) -> Mesh:
     if value == Const(None):
         return NO_MESH
     match value:
         case Attribute(
             Call(External("jax.NamedSharding" | "jax.sharding.NamedSharding")) as sharding, "mesh"
         ):
-            value = evaluator.value(sharding.argument(0, "mesh") or value)
+            value = analysis.value(sharding.argument(0, "mesh") or value)
         case Call(Attribute(original, "update"), (), (("axis_types", kinds),)) if is_mesh(original):
-            changed = _types(evaluator, kinds, None)
-            mesh = _mesh(evaluator, original, release)._replace(types=changed)
+            changed = _types(analysis, kinds, None)
+            mesh = _mesh(analysis, original, release)._replace(types=changed)
             return mesh if changed and mesh.identity is None else mesh._replace(identity=value)
     if not isinstance(value, Call) or not is_mesh(value):
         return Mesh(identity=value)
-    names = evaluator.constant(value.argument(1, "axis_names"))
+    names = analysis.constant(value.argument(1, "axis_names"))
     names = (names,) if isinstance(names, str) else names if isinstance(names, tuple) else None
     if value.name in _MAKERS:
-        sizes = _sizes(evaluator, value.argument(0, "axis_shapes", "axis_sizes"))
+        sizes = _sizes(analysis, value.argument(0, "axis_shapes", "axis_sizes"))
         given = value.argument(None, "devices")
-        is_default = given is None or evaluator.value(given) == Const(None)
-        devices = _layout(evaluator, given)[1] if given and not is_default else Devices()
+        is_default = given is None or analysis.value(given) == Const(None)
+        devices = _layout(analysis, given)[1] if given and not is_default else Devices()
         default_type = "Explicit" if release >= MAKE_MESH_IS_EXPLICIT else "Auto"
     else:
-        sizes, devices = _layout(evaluator, value.argument(0, "devices"))
+        sizes, devices = _layout(analysis, value.argument(0, "devices"))
         default_type = "Auto"
     if value.open:  # `**options` may hold the devices and the types
         devices = devices if value.name in _CLASSES or "devices" in value.keywords else None
-    types = _types(evaluator, value.argument(2, "axis_types"), None if value.open else default_type)
+    types = _types(analysis, value.argument(2, "axis_types"), None if value.open else default_type)
     mesh = Mesh(names, sizes, types, devices)
     return mesh._replace(identity=value) if None in (*mesh[:4], *(sizes or ())) else mesh
 
 
-def _types(evaluator: Evaluator, given: Lazy | None, default: str | None) -> tuple[str, ...] | None:
-    value = evaluator.value(given) if given else Const(None)
+def _types(analysis: Analysis, given: Lazy | None, default: str | None) -> tuple[str, ...] | None:
+    value = analysis.value(given) if given else Const(None)
     if value == Const(None):
         return (default,) if default else None
-    node = evaluator.definition(given) if isinstance(given, Expr) else None
+    node = analysis.definition(given) if isinstance(given, Expr) else None
     match node and node.node:  # one type, repeated an unknown number of times
         case ast.BinOp(ast.Tuple([only]) | ast.List([only]), ast.Mult()) if node:
-            value = evaluator.value(node.at(only))
+            value = analysis.value(node.at(only))
         case ast.ListComp(only) | ast.Call(ast.Name("tuple"), [ast.GeneratorExp(only)]) if node:
-            value = evaluator.value(node.at(only))
+            value = analysis.value(node.at(only))
     items = value.items if isinstance(value, Items) and not value.open else (value,)
-    found = [evaluator.name(item).rpartition(".AxisType.") for item in items]
+    found = [analysis.name(item).rpartition(".AxisType.") for item in items]
     return (
         axis_types(tuple(kind for *_, kind in found)) if found and all(dot for _, dot, _ in found) else None
     )
 
 
-def _sizes(evaluator: Evaluator, shape: Lazy | None) -> Sizes | None:
-    value = evaluator.value(shape) if shape else None
+def _sizes(analysis: Analysis, shape: Lazy | None) -> Sizes | None:
+    value = analysis.value(shape) if shape else None
     if isinstance(value, Const):
         value = Items([value])
     if not isinstance(value, Items) or value.open:
         return None
-    return tuple(_size(evaluator, evaluator.value(item)) for item in value.items)
+    return tuple(_size(analysis, analysis.value(item)) for item in value.items)
 
 
-def _size(evaluator: Evaluator, value: Value) -> int | None:
+def _size(analysis: Analysis, value: Value) -> int | None:
     match value:
         case Const(int(size)) if size > 0:
             return size
         case Call(External(name)) if name in _DEVICE_COUNTS:
             return ALL_DEVICES
-        case Call(External("builtins.len"), (devices,)) if _layout(evaluator, devices)[1] == Devices():
+        case Call(External("builtins.len"), (devices,)) if _layout(analysis, devices)[1] == Devices():
             return ALL_DEVICES
         case Operation(ast.FloorDiv, (whole, Const(int(parts)))) if parts > 0:
-            return -parts if _size(evaluator, whole) == ALL_DEVICES else None
+            return -parts if _size(analysis, whole) == ALL_DEVICES else None
     return None
 
 
 def _layout(
-    evaluator: Evaluator, array: Lazy | None, depth: int = _DEEPEST
+    analysis: Analysis, array: Lazy | None, depth: int = _DEEPEST
 ) -> tuple[Sizes | None, Devices | None]:
     """The shape of an array of devices, and which ones they are."""
-    value = evaluator.value(array) if array and depth else None
+    value = analysis.value(array) if array and depth else None
     match value:
         case Call(External(name)) if name in _DEVICE_LISTS:
             return (ALL_DEVICES,), Devices()
         case Call(External(name), (source, *_)) if name in _COPIES:
-            return _layout(evaluator, source, depth - 1)
+            return _layout(analysis, source, depth - 1)
         case Call(External("numpy.reshape"), (source, shape)):
-            return _reshaped(evaluator, source, shape, depth)
+            return _reshaped(analysis, source, shape, depth)
         case Call(Attribute(source, "reshape"), shape) if shape and not value.open:
-            is_packed = len(shape) == 1 and not isinstance(evaluator.value(shape[0]), Const)
-            return _reshaped(evaluator, source, shape[0] if is_packed else Items(shape), depth)
+            is_packed = len(shape) == 1 and not isinstance(analysis.value(shape[0]), Const)
+            return _reshaped(analysis, source, shape[0] if is_packed else Items(shape), depth)
         case Call(External("jax.experimental.mesh_utils.create_device_mesh")):
             given = value.argument(1, "devices")
-            devices = _layout(evaluator, given, depth - 1)[1] if given else Devices()
-            return _sizes(evaluator, value.argument(0, "mesh_shape")), devices
+            devices = _layout(analysis, given, depth - 1)[1] if given else Devices()
+            return _sizes(analysis, value.argument(0, "mesh_shape")), devices
         case Item(source, Call(External("builtins.slice"), bounds)):
-            return _sliced(evaluator, source, list(map(evaluator.value, bounds)), depth)
+            return _sliced(analysis, source, list(map(analysis.value, bounds)), depth)
         case Item(
             Call(External("numpy.split" | "numpy.array_split"), (source, _)) as split, Const(int(part))
         ):
-            if part >= 0 and _layout(evaluator, source, depth - 1) == _EVERY_DEVICE:
+            if part >= 0 and _layout(analysis, source, depth - 1) == _EVERY_DEVICE:
                 return (None,), Devices(Item(split, Const(part)), Item(split, Const(part + 1)))
         case Item(source, Const(int(row))) if row >= 0:
-            match _layout(evaluator, source, depth - 1):
+            match _layout(analysis, source, depth - 1):
                 case (_, int(length)), Devices(0, _, 1):
                     return (length,), Devices(row * length, (row + 1) * length)
                 case (int(rows), None), Devices(0, None, 1) if rows > 1:  # `reshape(rows, -1)`
                     return (-rows,), Devices(value, Item(source, Const(row + 1)))
         case Items(items, _, False) if items:
-            if picked := _picked(evaluator, items, depth):
+            if picked := _picked(analysis, items, depth):
                 return (len(items),), picked
         case Unknown(Expr(node=ast.Subscript(base, ast.Slice(lower, upper, step))) as expr):
-            ends = [evaluator.value(expr.at(end)) if end else Const(None) for end in (lower, upper, step)]
-            return _sliced(evaluator, expr.at(base), ends, depth)
+            ends = [analysis.value(expr.at(end)) if end else Const(None) for end in (lower, upper, step)]
+            return _sliced(analysis, expr.at(base), ends, depth)
     return None, None
 
 
-def _picked(evaluator: Evaluator, items: Sequence[Lazy], depth: int) -> Devices | None:
+def _picked(analysis: Analysis, items: Sequence[Lazy], depth: int) -> Devices | None:
     """`[devices[2], devices[3]]`, if the indices follow one another."""
     indices = []
     for item in items:
-        match evaluator.value(item):
-            case Item(source, Const(int(index))) if _layout(evaluator, source, depth - 1) == _EVERY_DEVICE:
+        match analysis.value(item):
+            case Item(source, Const(int(index))) if _layout(analysis, source, depth - 1) == _EVERY_DEVICE:
                 indices.append(index)
             case _:
                 return None
@@ -280,26 +280,26 @@ def _picked(evaluator: Evaluator, items: Sequence[Lazy], depth: int) -> Devices 
 
 
 def _reshaped(
-    evaluator: Evaluator, source: Lazy, shape: Lazy, depth: int
+    analysis: Analysis, source: Lazy, shape: Lazy, depth: int
 ) -> tuple[Sizes | None, Devices | None]:
-    before, devices = _layout(evaluator, source, depth - 1)
-    sizes = _sizes(evaluator, shape)
+    before, devices = _layout(analysis, source, depth - 1)
+    sizes = _sizes(analysis, shape)
     if sizes and before == (ALL_DEVICES,) and sizes.count(1) == len(sizes) - 1:
         sizes = tuple(size or ALL_DEVICES for size in sizes)
     return sizes, devices
 
 
 def _sliced(
-    evaluator: Evaluator, source: Lazy, bounds: list[Value], depth: int
+    analysis: Analysis, source: Lazy, bounds: list[Value], depth: int
 ) -> tuple[Sizes | None, Devices | None]:
     start, stop, step = (bound.value if isinstance(bound, Const) else bound for bound in bounds)
     start, step = start or 0, step or 1
-    if _layout(evaluator, source, depth - 1) != _EVERY_DEVICE or not isinstance(step, int):
+    if _layout(analysis, source, depth - 1) != _EVERY_DEVICE or not isinstance(step, int):
         return None, None
     if not isinstance(start, int | Value) or not isinstance(stop, int | Value | None):
         return None, None
     if isinstance(start, int) and isinstance(stop, int) and min(start, stop) >= 0:
         return (len(range(start, stop, step)) or None,), Devices(start, stop, step)
     is_whole = (start, stop, abs(step)) == (0, None, 1)
-    size = _size(evaluator, stop) if (start, step) == (0, 1) and isinstance(stop, Value) else None
+    size = _size(analysis, stop) if (start, step) == (0, 1) and isinstance(stop, Value) else None
     return (ALL_DEVICES if is_whole else size,), Devices(start, stop, step)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import Invocation, invocations, wrapped_functions
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.lexical import has_word
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import uses_of
@@ -33,14 +33,14 @@ def binding_of(module: Module, node: ast.AST) -> Binding | None:
     return next((binding for binding in owner.table[name] if binding.node is node), None) if owner else None
 
 
-def references(evaluator: Evaluator, binding: Binding, is_worth: Worth = bool) -> list[Expr]:
+def references(analysis: Analysis, binding: Binding, is_worth: Worth = bool) -> list[Expr]:
     """Every expression in the project that names a binding, under whatever name it was imported."""
     found: list[Expr] = []
     pending = [binding]
     for current in pending:
         found += [Expr(current.module, node) for node in uses_of(current)]
         elsewhere, imports = outside_uses(
-            evaluator, current, is_worth if current.name == binding.name else bool
+            analysis, current, is_worth if current.name == binding.name else bool
         )
         found += elsewhere
         pending += [imported for imported in imports if imported not in pending]
@@ -48,29 +48,29 @@ def references(evaluator: Evaluator, binding: Binding, is_worth: Worth = bool) -
 
 
 def outside_uses(
-    evaluator: Evaluator, binding: Binding, is_worth: Worth = bool
+    analysis: Analysis, binding: Binding, is_worth: Worth = bool
 ) -> tuple[list[Expr], list[Binding]]:
     """Uses of a binding as `owner.name` or through `import *`, and the imports of it."""
     in_class = isinstance(binding.scope.node, ast.ClassDef)
     if binding.scope.parent and not in_class:
         return [], []
     uses, imports = [], []
-    for module in _readers(evaluator, binding, in_class, is_worth):
+    for module in _readers(analysis, binding, in_class, is_worth):
         for node in module.occurrences(binding.name):
             if isinstance(node, ast.alias):
                 imported = binding_of(module, node)
-                if imported and binding in evaluator.imported_bindings(imported):
+                if imported and binding in analysis.imported_bindings(imported):
                     imports.append(imported)
             elif isinstance(node, ast.Attribute) or (
                 isinstance(node, ast.Name) and module is not binding.module
             ):
-                uses += [Expr(module, node)] * (binding in evaluator.bindings(Expr(module, node)))
+                uses += [Expr(module, node)] * (binding in analysis.bindings(Expr(module, node)))
     return uses, imports
 
 
-def _readers(evaluator: Evaluator, binding: Binding, in_class: bool, is_worth: Worth) -> Iterator[Module]:
+def _readers(analysis: Analysis, binding: Binding, in_class: bool, is_worth: Worth) -> Iterator[Module]:
     """The modules that may spell a binding's name: its importers, and theirs if they may pass it on."""
-    project = evaluator.project
+    project = analysis.project
     if in_class:
         yield binding.module
     pending = [binding.module.path]
@@ -85,35 +85,35 @@ def _readers(evaluator: Evaluator, binding: Binding, in_class: bool, is_worth: W
                 yield module
 
 
-def callers(evaluator: Evaluator, module: Module, function: FunctionNode, is_worth: Worth = bool) -> Callers:
+def callers(analysis: Analysis, module: Module, function: FunctionNode, is_worth: Worth = bool) -> Callers:
     """The calls that run a function, directly or through transforms, aliases and `partial`."""
-    known = evaluator.callers
+    known = analysis.callers
     if (function, is_worth) not in known:
-        known[function, is_worth] = _callers(evaluator, module, function, is_worth)
+        known[function, is_worth] = _callers(analysis, module, function, is_worth)
     found: Callers = known[function, is_worth]
     return Callers(list(found.invocations), list(found.escapes))
 
 
-def _callers(evaluator: Evaluator, module: Module, function: FunctionNode, is_worth: Worth) -> Callers:
+def _callers(analysis: Analysis, module: Module, function: FunctionNode, is_worth: Worth) -> Callers:
     binding = None if isinstance(function, ast.Lambda) else binding_of(module, function)
     pending = [Expr(module, function)] if isinstance(function, ast.Lambda) else []
-    pending += references(evaluator, binding, is_worth) if binding else []
+    pending += references(analysis, binding, is_worth) if binding else []
     if binding and binding.name in ("__init__", "__call__") and isinstance(binding.scope.node, ast.ClassDef):
         owner = binding_of(module, binding.scope.node)
-        pending += references(evaluator, owner) if owner else []
+        pending += references(analysis, owner) if owner else []
     found = Callers([], [])
     for use in pending:
         calls = [
             invocation
             for node in _enclosing_calls(use)
-            for invocation in invocations(evaluator, use.at(node))
+            for invocation in invocations(analysis, use.at(node))
             if invocation.function.node is function
         ]
         found.invocations.extend(call for call in calls if call not in found.invocations)
         holder = _holder(use)
-        held = wrapped_functions(evaluator, evaluator.bound_value(holder)) if holder else []
+        held = wrapped_functions(analysis, analysis.bound_value(holder)) if holder else []
         if holder and any(inner.node is function for inner in held):
-            pending += [alias for alias in references(evaluator, holder) if alias not in pending]
+            pending += [alias for alias in references(analysis, holder) if alias not in pending]
         elif not calls:
             found.escapes.append(use)
     return found
@@ -135,28 +135,28 @@ def _holder(use: Expr) -> Binding | None:
     return binding_of(use.module, targets[0]) if is_assignment and targets[0] else None
 
 
-def imports_of(evaluator: Evaluator, module: Module, names: Collection[str]) -> list[Binding]:
+def imports_of(analysis: Analysis, module: Module, names: Collection[str]) -> list[Binding]:
     """The imports in a module that bind one of some outside names, also by way of a re-export."""
-    words = {name.rpartition(".")[2] for name in names} | _borrowed_words(evaluator, module, names)
+    words = {name.rpartition(".")[2] for name in names} | _borrowed_words(analysis, module, names)
     aliases = {node: None for word in sorted(words) for node in module.occurrences(word)}
     bindings = (binding_of(module, node) for node in aliases if isinstance(node, ast.alias))
     return [
-        binding for binding in bindings if binding and evaluator.name(evaluator.bound_value(binding)) in names
+        binding for binding in bindings if binding and analysis.name(analysis.bound_value(binding)) in names
     ]
 
 
-def uses_of_names(evaluator: Evaluator, module: Module, names: Collection[str]) -> list[Expr]:
+def uses_of_names(analysis: Analysis, module: Module, names: Collection[str]) -> list[Expr]:
     """In source order, each expression in a module that evaluates to one of some outside names.
 
     Aliases count: after `gather = parallel.all_gather_reduced`, both that attribute and each `gather`.
     """
-    words = sorted({name.rpartition(".")[2] for name in names} | _borrowed_words(evaluator, module, names))
+    words = sorted({name.rpartition(".")[2] for name in names} | _borrowed_words(analysis, module, names))
     found: list[Expr] = []
     for word in words:
         for node in module.occurrences(word):
             alias = node.asname if isinstance(node, ast.alias) else None
             is_read = isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load)
-            if is_read and isinstance(node, ast.expr) and evaluator.name(Expr(module, node)) in names:
+            if is_read and isinstance(node, ast.expr) and analysis.name(Expr(module, node)) in names:
                 found.append(Expr(module, node))
                 parent = module.parent(node)
                 if isinstance(parent, ast.Assign | ast.AnnAssign) and parent.value is node:
@@ -167,6 +167,6 @@ def uses_of_names(evaluator: Evaluator, module: Module, names: Collection[str]) 
     return sorted(found, key=lambda use: module.span(use.node))
 
 
-def _borrowed_words(evaluator: Evaluator, module: Module, names: Collection[str]) -> set[str]:
-    skim = skim_of(evaluator.project, module.path)
+def _borrowed_words(analysis: Analysis, module: Module, names: Collection[str]) -> set[str]:
+    skim = skim_of(analysis.project, module.path)
     return {word for word, value in skim.borrowed_aliases if value in names}

@@ -60,7 +60,7 @@ class Value:
         return f"{type(self).__name__}{self._key()[1:]}"
 
 
-Lazy = Expr | Value  # what `Evaluator.value` takes
+Lazy = Expr | Value  # what `Analysis.value` takes
 
 
 class Unknown(Value):

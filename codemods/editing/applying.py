@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.lexical import words_in
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
@@ -41,7 +41,7 @@ def apply_fixes(project: Project, fixes: Sequence[Fix]) -> dict[str, Rewritten]:
         draft.add_imports()
     # Whether an import is still exported depends on the other files as they are now.
     with project.showing([draft.module for draft in drafts.values()]):
-        unused = {path: draft.unwanted_imports(Evaluator(project)) for path, draft in drafts.items()}
+        unused = {path: draft.unwanted_imports(Analysis(project)) for path, draft in drafts.items()}
     for path, draft in drafts.items():
         draft.remove_imports(unused[path])
     return {
@@ -87,9 +87,9 @@ class _Draft:
             ):
                 self.edit([edit])
 
-    def unwanted_imports(self, evaluator: Evaluator) -> list[ImportChange]:
+    def unwanted_imports(self, analysis: Analysis) -> list[ImportChange]:
         module = self.module
-        unused = import_removal.unused_imports(evaluator, module, self.released)
+        unused = import_removal.unused_imports(analysis, module, self.released)
         dropped = [change for change in self.changes if change.drop]
         return dropped + [import_adding.dropping(module, alias) for alias in unused]
 

@@ -11,7 +11,17 @@ Grade = Literal["safe", "unsafe"]
 
 
 class Declined(Exception):
-    """No right rewrite can be made. The message says why, as a clause that can follow a colon."""
+    """No right rewrite can be made.
+
+    The message says why, as a clause that can follow a colon. `reason` is a stable code for the same.
+    """
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message, reason)
+        self.message, self.reason = message, reason
+
+    def __str__(self) -> str:
+        return self.message
 
 
 class Edit(NamedTuple):

@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Collection, Iterator
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.lexical import word_offsets
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import dominates
@@ -18,21 +18,21 @@ from jaxfix.codemods.editing.fix import Edit
 _KEPT_ON_PURPOSE = re.compile(r"#.*(F401|unused-import)")
 
 
-def unused_imports(evaluator: Evaluator, module: Module, words: Collection[str]) -> list[ast.alias]:
+def unused_imports(analysis: Analysis, module: Module, words: Collection[str]) -> list[ast.alias]:
     """The imports that nothing needs any more, among those that deleted text spelled."""
     aliases = {node: None for word in sorted(words) for node in module.occurrences(word)}
     unused: dict[ast.alias, Binding] = {}
     for alias in (node for node in aliases if isinstance(node, ast.alias)):
         binding = binding_of(module, alias)
         was_used = binding and (alias.asname or alias.name.rpartition(".")[2]) in words
-        if binding and was_used and not _is_read(binding, alias) and not is_exported(evaluator, binding):
+        if binding and was_used and not _is_read(binding, alias) and not is_exported(analysis, binding):
             unused[alias] = binding
     # A function that loses `import a.b`, and still reads `a`, falls back on the module's `import a`.
     inherited = {binding.name for binding in unused.values() if binding.scope.parent and _reads(binding)}
     return [alias for alias, binding in unused.items() if binding.scope.parent or alias.name not in inherited]
 
 
-def is_exported(evaluator: Evaluator, binding: Binding) -> bool:
+def is_exported(analysis: Analysis, binding: Binding) -> bool:
     """Whether others rely on a module's import: by `__all__`, `import a as a`, a noqa, or by using it."""
     module, alias = binding.module, binding.node
     if binding.scope.parent or not isinstance(alias, ast.alias) or ("." in alias.name and not alias.asname):
@@ -45,7 +45,7 @@ def is_exported(evaluator: Evaluator, binding: Binding) -> bool:
         node.value == binding.name and "__all__" in module.text(module.statement(node)) for node in strings
     ):
         return True
-    return any(outside_uses(evaluator, binding))
+    return any(outside_uses(analysis, binding))
 
 
 def _reads(binding: Binding) -> list[ast.Name]:

@@ -1,1 +1,1 @@
-"""The rules, and the terms they share with the pipeline."""
+"""The four faults. Each package holds only what is particular to its JAX error."""

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack
 
-from jaxfix.cli.configuration import Configuration
-from jaxfix.cli.options import checked
-from jaxfix.cli.outcome import Outcome
-from jaxfix.cli.planning import plan_paths
+from jaxfix.codemods.checking import finding as internal
 from jaxfix.codemods.editing.diff import unified_diff
-from jaxfix.codemods.inspection import Task
-from jaxfix.codemods.pipeline import Migration, Plan
-from jaxfix.codemods.rules import finding as internal
+from jaxfix.codemods.engine.configuration import Configuration
+from jaxfix.codemods.engine.inspection import Task
+from jaxfix.codemods.engine.options import checked
+from jaxfix.codemods.engine.outcome import Outcome
+from jaxfix.codemods.engine.pipeline import Migration, Plan
+from jaxfix.codemods.engine.planning import plan_paths
 from jaxfix.codemods.sources.discovery import display_name
 from jaxfix.codemods.sources.document import Document
 
@@ -44,6 +44,8 @@ class Finding:
     message: str
     fix: Literal["safe", "unsafe"] | None
     fixed: bool
+    reason: str | None = None  # a stable code for why there is no fix
+    severity: Literal["error", "warning"] = "error"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +99,7 @@ def fix_paths(
     plan, errors = plan_paths(names, _configuration({"jobs": 1, **options}, reads_files=True))
     outcome = _outcome(plan)
     if write:
-        from jaxfix.cli.saving import save
+        from jaxfix.codemods.engine.saving import save
 
         outcome = save(outcome)[0]
     return _report(outcome._replace(errors=outcome.errors | errors))
@@ -146,4 +148,6 @@ def _public(finding: internal.Finding, *, fixed: bool) -> Finding:
         message=finding.message,
         fix=finding.fix.grade if finding.fix else None,
         fixed=fixed,
+        reason=finding.reason or None,
+        severity=finding.severity,
     )

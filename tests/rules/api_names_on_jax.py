@@ -12,9 +12,9 @@ from pathlib import Path
 import jax
 
 import jaxfix
-from jaxfix.codemods.rules import catalogue
-from jaxfix.codemods.rules.api_names import successors, tables
-from jaxfix.codemods.rules.catalogue import parameters
+from jaxfix.codemods import catalogue
+from jaxfix.codemods.catalogue import parameters
+from jaxfix.codemods.upgrades.names import successors, tables
 
 RELEASE = jax.__version_info__[:3]
 ABSENT = object()

@@ -5,8 +5,8 @@ import real_jax
 from harness import code
 
 from jaxfix.codemods.analysis.meshes import NO_MESH
+from jaxfix.codemods.engine.registry import RULES
 from jaxfix.codemods.rules.error_context_mesh.logs import logged_meshes
-from jaxfix.codemods.rules.registry import RULES
 
 SAME = "The error code state and the predicate must be on the same mesh, but got {} and {} respectively."
 ONE_AXIS = "AbstractMesh('a': 8, axis_types=(Explicit,))"

@@ -8,8 +8,8 @@ from harness import assert_reported, assert_silent, code, fix
 from nested_compute_on_bench import RULE, prelude
 
 from jaxfix.codemods.analysis.project import Project
-from jaxfix.codemods.inspection import Task, inspect
-from jaxfix.codemods.rules.settings import Settings
+from jaxfix.codemods.checking.settings import Settings
+from jaxfix.codemods.engine.inspection import Task, inspect
 
 NEW, OLD = prelude("new", (0, 12, 1)), prelude("old")
 FIRST = "@on_device\ndef main(x):\n    return jnp.cos(inner(x))\n"

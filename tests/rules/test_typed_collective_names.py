@@ -3,7 +3,7 @@
 import pytest
 from harness import assert_becomes, assert_reported, assert_silent, code, fix
 
-from jaxfix.codemods.rules.registry import RULES
+from jaxfix.codemods.engine.registry import RULES
 from jaxfix.codemods.rules.typed_collective.spellings import SPELLINGS
 
 ONLY = {"select": ["typed-collective"]}

@@ -12,7 +12,7 @@ from tools.catalogue.proposals import proposals
 from tools.catalogue.release import Release, read_package
 from tools.catalogue.summary import Summary
 
-DATA = Path(__file__).parents[2] / "codemods" / "rules" / "catalogue"
+DATA = Path(__file__).parents[2] / "codemods" / "catalogue"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "jaxfix-catalogue"
 
 

@@ -5,8 +5,8 @@ import json
 import textwrap
 from collections.abc import Iterator
 
-from jaxfix.codemods.rules.api_names import tables
-from jaxfix.codemods.rules.catalogue import parameters
+from jaxfix.codemods.catalogue import parameters
+from jaxfix.codemods.upgrades.names import tables
 from tools.catalogue.history import History, Record
 from tools.catalogue.release import is_private
 

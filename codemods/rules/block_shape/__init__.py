@@ -1,6 +1,6 @@
 """Block shapes that the Pallas TPU lowering rejects."""
 
-from jaxfix.codemods.rules.rule import Rule
+from jaxfix.codemods.checking.rule import Rule
 
 BLOCK_SPEC = "jax.experimental.pallas.BlockSpec"
 # Write-ups of the error use these, which JAX never had.
@@ -11,22 +11,22 @@ RULES = (
     Rule(
         "rank1-block-shape",
         "core",
-        "block_shape.check:check_rank1",
+        "rules.block_shape.check:check_rank1",
         words=("BlockSpec",),
         names=(BLOCK_SPEC,),
         stems=("BlockSpec",),
-        wanted="block_shape.filters:may_give_a_shape",
+        wanted="rules.block_shape.filters:may_give_a_shape",
         errors=r"requires that rank 1 block shapes|Failed to verify layout for Mosaic kernel operand",
         reads_crashes=True,
     ),
     Rule(
         "block-shape",
         "core",
-        "block_shape.check:check_higher_ranks",
+        "rules.block_shape.check:check_higher_ranks",
         words=("BlockSpec",),
         names=(BLOCK_SPEC,),
         stems=("BlockSpec",),
-        wanted="block_shape.filters:may_give_a_shape",
+        wanted="rules.block_shape.filters:may_give_a_shape",
         errors=r"requires that the last two dimensions of your block shape",
         reads_crashes=True,
     ),

@@ -328,7 +328,7 @@ class Algebra:
 
     def _number(self, traced: Traced) -> float | None:
         origin = self.shapes.tracer.origin(traced)
-        number = None if origin.path else self.shapes.evaluator.constant(origin.expr)
+        number = None if origin.path else self.shapes.analysis.constant(origin.expr)
         if isinstance(number, int | float):
             return number
         match origin.node:
@@ -344,7 +344,7 @@ class Algebra:
                 return math.inf if end == "max" else -math.inf
             case ast.Call(ast.Name("float"), [ast.Constant("inf" | "-inf" as text)]):
                 return float(text)
-        return math.inf if self.shapes.evaluator.name(origin.expr).endswith(".inf") else None
+        return math.inf if self.shapes.analysis.name(origin.expr).endswith(".inf") else None
 
 
 def checked(shape: Shape) -> Shape:

@@ -102,7 +102,7 @@ def _run_kernel(algebra: Algebra, launch: Launch, index: int) -> Behaviour:
         raise Declined("the kernel cannot be resolved")
     refs: list[Thing] = [Ref(None, "input") for _ in range(launch.prefetched)]
     for operand in launch.operands:
-        is_absent = operand.value and algebra.shapes.evaluator.value(operand.value.expr) == Const(None)
+        is_absent = operand.value and algebra.shapes.analysis.value(operand.value.expr) == Const(None)
         refs.append(operand.value if operand.value and is_absent else _block_ref(operand, index))
     refs += [_scratch_ref(algebra, scratch) for scratch in launch.scratch or ()]
     try:

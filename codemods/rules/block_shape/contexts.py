@@ -9,7 +9,7 @@ from itertools import product
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import Invocation, invocations, targets
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.objects import class_bindings, receiver_of
 from jaxfix.codemods.analysis.references import Callers, binding_of, callers, references
@@ -46,7 +46,7 @@ class Context(NamedTuple):
 
 class Contexts:
     def __init__(self, shapes: Shapes) -> None:
-        self.shapes, self.evaluator = shapes, shapes.evaluator
+        self.shapes, self.analysis = shapes, shapes.analysis
         self._callers: dict[FunctionNode, Callers] = {}
         self._contexts: dict[tuple[FunctionNode, int], list[Context]] = {}
 
@@ -65,7 +65,7 @@ class Contexts:
 
     def _chains(self, module: Module, function: FunctionNode, depth: int) -> Iterator[Context]:
         if function not in self._callers:
-            self._callers[function] = callers(self.evaluator, module, function)
+            self._callers[function] = callers(self.analysis, module, function)
         known = self._callers[function]
         sites = {site._replace(frame=None): None for call in known.invocations if (site := call.frame.site)}
         decorations = {
@@ -78,21 +78,21 @@ class Contexts:
         uncalled += [()] * (not receivers and not sites and not decorations)
         for site in sites:
             for outer in self.of(site.module, site.node, depth - 1):
-                for call in invocations(self.evaluator, site._replace(frame=outer.frame)):
+                for call in invocations(self.analysis, site._replace(frame=outer.frame)):
                     if call.function.node is function:
                         yield self._entered(call, outer)
-                        given = map(self.evaluator.value, call.frame.arguments.values() if receivers else ())
+                        given = map(self.analysis.value, call.frame.arguments.values() if receivers else ())
                         classes = [value.cls for value in given if isinstance(value, Instance)]
                         uncalled = [each for each in uncalled if each[0].cls not in classes]
         for use, inner in decorations.items():
             callee = Function(module, function)
-            yield Context(self.evaluator.frame(callee, Call(callee, [Function(use.module, inner)], site=use)))
+            yield Context(self.analysis.frame(callee, Call(callee, [Function(use.module, inner)], site=use)))
         yield from self._presets(module, function, {site.node for site in sites}, depth)
         is_vmapped = bool(uncalled) and self._is_wrapped_in_vmap(module, function)
         for outer in self.of(module, function, depth) if uncalled else ():
             callee = Function(module, function, outer.frame)
             for receiver, keywords in product(uncalled, self._keywords(module, function)):
-                frame = self.evaluator.frame(callee, Call(callee, receiver, keywords))
+                frame = self.analysis.frame(callee, Call(callee, receiver, keywords))
                 if (rest := function.args.vararg) and "pallas_call" in module.text(function):
                     # Two arrays stand for any number.
                     frame = Frame(callee, {**frame.arguments, rest.arg: Items([Unknown(), Unknown()])})
@@ -105,22 +105,22 @@ class Contexts:
     ) -> Iterator[Context]:
         """A `partial` that the project makes and does not call is there for someone else to call."""
         binding = None if isinstance(function, ast.Lambda) else binding_of(module, function)
-        for use in references(self.evaluator, binding) if binding else ():
+        for use in references(self.analysis, binding) if binding else ():
             parent = use.module.parent(use.node)
             if not isinstance(parent, ast.Call) or parent.args[:1] != [use.node]:
                 continue
             made = use.at(parent)
-            if not isinstance(self.evaluator.value(made), Partial) or applications(self.evaluator, made):
+            if not isinstance(self.analysis.value(made), Partial) or applications(self.analysis, made):
                 continue
-            holders = [made, *onward(self.evaluator, made)]
+            holders = [made, *onward(self.analysis, made)]
             if any(not sites.isdisjoint(each.module.ancestors(each.node)) for each in holders):
                 continue  # something such as `scan` calls it
             for outer in self.of(use.module, parent, depth - 1):
-                preset = self.evaluator.value(made._replace(frame=outer.frame))
-                for call, through, is_certain in targets(self.evaluator, Call(preset)):
+                preset = self.analysis.value(made._replace(frame=outer.frame))
+                for call, through, is_certain in targets(self.analysis, Call(preset)):
                     if isinstance(call.func, Function) and call.func.node is function:
-                        frame = self.evaluator.frame(call.func, call)
-                        is_vmapped = outer.is_vmapped or is_inside_vmap(self.evaluator, made)
+                        frame = self.analysis.frame(call.func, call)
+                        is_vmapped = outer.is_vmapped or is_inside_vmap(self.analysis, made)
                         yield self._entered(Invocation(frame, through, is_certain), Context(None, is_vmapped))
 
     def _with_unused_defaults(self, function: FunctionNode, found: list[Context]) -> list[Context]:
@@ -128,12 +128,12 @@ class Contexts:
         frames = [context.frame for context in found if context.frame and context.frame.site]
         if not frames or getattr(function, "name", "_").startswith("_"):
             return []
-        defaults = self.evaluator.frame(frames[0].function, Call(frames[0].function)).arguments
+        defaults = self.analysis.frame(frames[0].function, Call(frames[0].function)).arguments
         unused = {
             name: default
             for name, default in defaults.items()
             if _TUNING_WORDS.search(name)
-            and isinstance(self.evaluator.constant(default), int)
+            and isinstance(self.analysis.constant(default), int)
             and all(frame.arguments.get(name) != default for frame in frames)
         }
         frame = Frame(frames[0].function, {**frames[0].arguments, **unused}, frames[0].site)
@@ -147,7 +147,7 @@ class Contexts:
         static = {
             name: lazy
             for name, lazy in frame.arguments.items()
-            if isinstance(self.evaluator.value(lazy), Const | Function | Partial | Instance)
+            if isinstance(self.analysis.value(lazy), Const | Function | Partial | Instance)
         }
         arrays = [
             Traced(lazy)
@@ -160,13 +160,13 @@ class Contexts:
 
     def _is_wrapped_in_vmap(self, module: Module, function: FunctionNode) -> bool:
         if isinstance(function, ast.Lambda):
-            return is_inside_vmap(self.evaluator, Expr(module, function))
+            return is_inside_vmap(self.analysis, Expr(module, function))
         binding = binding_of(module, function)
         if binding is None:
             return False
-        decorated_as = targets(self.evaluator, Call(self.evaluator.bound_value(binding), open=True))
+        decorated_as = targets(self.analysis, Call(self.analysis.bound_value(binding), open=True))
         return any(is_vmap(layer.name) for target in decorated_as for layer in target.through) or any(
-            is_inside_vmap(self.evaluator, use) for use in references(self.evaluator, binding)
+            is_inside_vmap(self.analysis, use) for use in references(self.analysis, binding)
         )
 
     def _receivers(self, module: Module, function: FunctionNode) -> list[Instance]:
@@ -177,7 +177,7 @@ class Contexts:
         family, found = [receiver.cls] if isinstance(receiver, Instance) else [], []
         for cls in family:
             owner = binding_of(cls.module, cls.node)
-            uses = references(self.evaluator, owner) if owner else []
+            uses = references(self.analysis, owner) if owner else []
             heirs = [
                 Class(use.module, parent)
                 for use in uses
@@ -185,7 +185,7 @@ class Contexts:
                 and use.node in parent.bases
             ]
             family += [heir for heir in heirs if heir not in family]
-            methods = class_bindings(self.evaluator, cls, getattr(function, "name", ""))
+            methods = class_bindings(self.analysis, cls, getattr(function, "name", ""))
             if any(method.node is function for method in methods):
                 is_abstract = bool(heirs) and bool(_ABSTRACT.search(cls.module.text(cls.node)))
                 found += self._made(cls) or ([] if is_abstract else self._default_objects(cls))
@@ -193,8 +193,8 @@ class Contexts:
 
     def _made(self, cls: Class) -> list[Instance]:
         owner = binding_of(cls.module, cls.node)
-        uses = references(self.evaluator, owner) if owner else []
-        made = (self.evaluator.value(call.expr) for use in uses for call in applications(self.evaluator, use))
+        uses = references(self.analysis, owner) if owner else []
+        made = (self.analysis.value(call.expr) for use in uses for call in applications(self.analysis, use))
         return [each for each in made if isinstance(each, Instance)]
 
     def _default_objects(self, cls: Class) -> list[Instance]:
@@ -204,7 +204,7 @@ class Contexts:
         """What an outside caller may pass. A parameter annotated with a class takes that class's objects."""
         typed: dict[str, list[Instance]] = {}
         for name, annotation, default in parameters_in(definition):
-            cls = self.evaluator.value(Expr(module, annotation)) if annotation and not default else None
+            cls = self.analysis.value(Expr(module, annotation)) if annotation and not default else None
             if isinstance(cls, Class):
                 typed[name] = self._made(cls) or [Instance(cls, Call(cls))]
         first: dict[str, Value] = {name: objects[0] for name, objects in typed.items()}
@@ -225,24 +225,24 @@ def slices_arrays(name: str) -> bool:
     return name.endswith(("map", "apply_along_axis"))
 
 
-def is_inside_vmap(evaluator: Evaluator, expr: Expr) -> bool:
+def is_inside_vmap(analysis: Analysis, expr: Expr) -> bool:
     calls = (node for node in expr.module.ancestors(expr.node) if isinstance(node, ast.Call))
-    return any(is_vmap(evaluator.call(expr.at(call)).name) for call in calls)
+    return any(is_vmap(analysis.call(expr.at(call)).name) for call in calls)
 
 
-def applications(evaluator: Evaluator, function: Expr) -> list[Application]:
+def applications(analysis: Analysis, function: Expr) -> list[Application]:
     """The calls of the function that an expression evaluates to. A decorator counts as a call."""
     found = []
     pending = [Application(function)]
     for expr, wrappers in pending:
         parent = expr.module.parent(expr.node)
-        following = onward(evaluator, expr)
+        following = onward(analysis, expr)
         if isinstance(parent, ast.Call) and parent.func is expr.node:
             found.append(Application(expr.at(parent), wrappers))
         elif decorated(expr):
             found.append(Application(expr, wrappers))
         elif isinstance(parent, ast.Call) and parent.args[:1] == [expr.node]:
-            name = evaluator.call(expr.at(parent)).name
+            name = analysis.call(expr.at(parent)).name
             if name in WRAPPERS or name == "functools.partial":
                 following, wrappers = [expr.at(parent)], wrappers | {name}
         fresh = (Application(each, wrappers) for each in following)
@@ -255,12 +255,12 @@ def decorated(expr: Expr) -> ast.FunctionDef | None:
     return parent if isinstance(parent, ast.FunctionDef) and expr.node in parent.decorator_list else None
 
 
-def onward(evaluator: Evaluator, expr: Expr) -> list[Expr]:
+def onward(analysis: Analysis, expr: Expr) -> list[Expr]:
     """Where a value turns up next, when it is assigned to a variable or returned."""
     module, parent = expr.module, expr.module.parent(expr.node)
     match parent:
         case ast.Assign([ast.Name() as target]) | ast.AnnAssign(ast.Name() as target):
-            return readers(evaluator, expr, target)
+            return readers(analysis, expr, target)
         case ast.Assign([ast.Attribute(_, name)]):
             uses = (node for node in module.occurrences(name) if isinstance(node, ast.Attribute))
             return [Expr(module, use) for use in uses if isinstance(use.ctx, ast.Load)]
@@ -269,8 +269,8 @@ def onward(evaluator: Evaluator, expr: Expr) -> list[Expr]:
     return []
 
 
-def readers(evaluator: Evaluator, place: Expr, target: ast.AST) -> list[Expr]:
+def readers(analysis: Analysis, place: Expr, target: ast.AST) -> list[Expr]:
     """The uses of a variable or function defined at a place, in its frame where they share it."""
     binding = binding_of(place.module, target)
-    uses = references(evaluator, binding) if binding else []
+    uses = references(analysis, binding) if binding else []
     return [use._replace(frame=place.frame) if binding and binding.scope.parent else use for use in uses]

@@ -56,7 +56,7 @@ def not_understood(expr: Expr | Traced, node: ast.AST) -> Declined:
 
 class Expressions(ABC):
     def __init__(self, algebra: Algebra, axis: int) -> None:
-        self.algebra, self.tracer, self.evaluator = algebra, algebra.shapes.tracer, algebra.shapes.evaluator
+        self.algebra, self.tracer, self.analysis = algebra, algebra.shapes.tracer, algebra.shapes.analysis
         self.memory, self.primitives = Memory(algebra, axis), Primitives(algebra, axis)
         self.variables: dict[Frame | None, Variables] = {}
         self.routes: dict[Frame | None, tuple[Step, ...]] = {}
@@ -96,7 +96,7 @@ class Expressions(ABC):
         """Which way a Python condition goes, if the source shows it."""
         value = self.value(test)
         if isinstance(value, Traced):
-            return folding.truth(self.evaluator.value(test))
+            return folding.truth(self.analysis.value(test))
         if isinstance(value, Group):
             return bool(value.members)
         constant = self.algebra.plain(value).constant
@@ -154,7 +154,7 @@ class Expressions(ABC):
             origin = self.tracer.origin(value)
             if isinstance(origin.node, ast.Constant) and origin.node.value in (None, ...):
                 return [None if origin.node.value is None else ...]
-            if self.evaluator.name(origin.expr).endswith(".newaxis"):
+            if self.analysis.name(origin.expr).endswith(".newaxis"):
                 return [None]
             if isinstance(origin.node, ast.Tuple | ast.Call) and not origin.path and origin.expr != part:
                 return self.subscripts(origin.expr)
@@ -274,7 +274,7 @@ class Expressions(ABC):
         node = index.node
         ends = (node.lower, node.upper, node.step) if isinstance(node, ast.Slice) else (node,)
         numbers: list[Any] = [
-            self.evaluator.constant(index.at(end), "unknown") if end else None for end in ends
+            self.analysis.constant(index.at(end), "unknown") if end else None for end in ends
         ]
         try:
             if isinstance(numbers[0], str):
@@ -300,7 +300,7 @@ class Expressions(ABC):
             members.append(self.value(expr.at(item)))
         self.variables[expr.frame] = outer
         if elements is None and isinstance(members[0], Dynamic):
-            source = self.evaluator.value(expr.at(loop.iter))
+            source = self.analysis.value(expr.at(loop.iter))
             if not isinstance(source, Items) or source.open:
                 raise not_understood(expr, expr.node)
             members *= len(source.items)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.skim import skim_of
+from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.rules.block_shape import hardware
 from jaxfix.codemods.rules.block_shape.assertions import holding_at
 from jaxfix.codemods.rules.block_shape.hardware import CHIPS, DTYPES, WIDEST_BITS, Demand
@@ -17,7 +18,6 @@ from jaxfix.codemods.rules.block_shape.shapes import KEY, Shapes
 from jaxfix.codemods.rules.block_shape.sizes import ONE, Size
 from jaxfix.codemods.rules.block_shape.traced import Traced
 from jaxfix.codemods.rules.block_shape.tracing import PALLAS
-from jaxfix.codemods.rules.settings import Settings
 
 _X64 = re.compile(rb"""(?i)enable_x64(?:["']\]?\s*[,=]\s*["']?(?:True|1)|\((?:True)?\))""")
 

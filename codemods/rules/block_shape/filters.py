@@ -6,7 +6,7 @@ import ast
 import re
 
 from jaxfix.codemods.analysis.skim import Skim
-from jaxfix.codemods.rules.settings import Settings
+from jaxfix.codemods.checking.settings import Settings
 
 # Neither a spec that only names a memory space, nor an annotation.
 _USE = re.compile(rb"BlockSpec\b(?!\(\s*memory_space=[\w.]+,?\s*\)|\s*[\]|:=])")

@@ -62,7 +62,7 @@ class Formulas(ABC):
     """`replaced` gives some expressions another value, to see what an edit would lead to."""
 
     def __init__(self, tracer: Tracer, replaced: Mapping[ast.AST, Size] | None = None) -> None:
-        self.tracer, self.evaluator, self.replaced = tracer, tracer.evaluator, replaced or {}
+        self.tracer, self.analysis, self.replaced = tracer, tracer.analysis, replaced or {}
         self._sizes: dict[object, Size] = {}
         self._depth = 0
 
@@ -94,7 +94,7 @@ class Formulas(ABC):
         """The same for two expressions only if they have the same value."""
         node, frame = origin.node, origin.expr.frame
         if isinstance(node, ast.Name):
-            found = self.evaluator.bindings(origin.expr)
+            found = self.analysis.bindings(origin.expr)
             name = f"{node.id}@{[id(binding.node) for binding in found]}"
         elif isinstance(node, ast.Attribute):
             name = f"{self.name(self.tracer.origin(origin.at(node.value)))}.{node.attr}"
@@ -115,7 +115,7 @@ class Formulas(ABC):
         node, given = origin.node, self.tracer.given(origin)
         if isinstance(given, Given):
             return given.size
-        if (measured := self.measured(origin)) and not isinstance(self.evaluator.constant(origin.expr), int):
+        if (measured := self.measured(origin)) and not isinstance(self.analysis.constant(origin.expr), int):
             array, is_size = self.array(measured), getattr(node, "attr", "") == "size"
             return array.elements if is_size else array.extent(origin.path[0] if origin.path else 0)
         match node, origin.path:
@@ -139,7 +139,7 @@ class Formulas(ABC):
                 return computed
         if origin.path or isinstance(node, ast.Attribute):  # the tracer has seen why it may not be constant
             return None
-        number = self.evaluator.constant(origin.expr)
+        number = self.analysis.constant(origin.expr)
         if type(number) is float and math.isfinite(number) and is_converted(origin):  # `int(1e6)`
             number = int(number)
         return Size.of(number) if type(number) is int else None
@@ -163,7 +163,7 @@ class Formulas(ABC):
 
     def _stepped(self, origin: Traced) -> Size | None:
         """`steps` after `if length % size: steps += 1`."""
-        found = self.evaluator.bindings(origin.expr)
+        found = self.analysis.bindings(origin.expr)
         before = assigned(origin, found[0]) if len(found) == 2 else None
         match before and found[1].module.parent(found[1].statement):
             case ast.If(test, [ast.AugAssign(_, ast.Add(), ast.Constant(1))], []) if before:
@@ -172,7 +172,7 @@ class Formulas(ABC):
         return None
 
     def _computed(self, origin: Traced) -> Size | None:
-        call = self.evaluator.call(origin.expr)
+        call = self.analysis.call(origin.expr)
         arguments = list(filter(None, map(origin.beside, call.args)))
         if call.name == f"{PALLAS}.cdiv" and len(arguments) == 2:
             return self.size(arguments[0]).cdiv(self.size(arguments[1]))

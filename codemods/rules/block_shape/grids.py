@@ -89,7 +89,7 @@ def padding_change(shapes: Shapes, axis: Axis) -> GridChange:
 
 def _is_cut_back(shapes: Shapes, axis: Axis) -> bool:
     result = axis.launch.application
-    uses = (onward(shapes.evaluator, result) or [result]) if result else []
+    uses = (onward(shapes.analysis, result) or [result]) if result else []
     for use in uses:
         parent = use.module.parent(use.node)
         index = parent.slice if isinstance(parent, ast.Subscript) else None

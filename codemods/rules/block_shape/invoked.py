@@ -33,7 +33,7 @@ class Invoked(NamedTuple):
     def constant(self, shapes: Shapes, thing: Thing | None, default: object = None) -> Any:
         if thing is None:
             return default
-        value = shapes.evaluator.constant(thing.expr, ...) if isinstance(thing, Traced) else ...
+        value = shapes.analysis.constant(thing.expr, ...) if isinstance(thing, Traced) else ...
         if value is ...:
             raise self.unknown()
         return value

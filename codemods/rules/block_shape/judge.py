@@ -8,9 +8,11 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from jaxfix.codemods.analysis.calls import wrapped_functions
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module, first_line
 from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.fix import Declined, Fix
 from jaxfix.codemods.rules.block_shape import MISSPELLED, messages
 from jaxfix.codemods.rules.block_shape.crashes import observe, read_evidence
@@ -20,8 +22,6 @@ from jaxfix.codemods.rules.block_shape.launches import Arguments, Block, Launch
 from jaxfix.codemods.rules.block_shape.platforms import is_off_tpu
 from jaxfix.codemods.rules.block_shape.survey import Survey
 from jaxfix.codemods.rules.block_shape.users import users_of
-from jaxfix.codemods.rules.context import Context
-from jaxfix.codemods.rules.finding import Finding
 
 if TYPE_CHECKING:
     from jaxfix.codemods.rules.block_shape.planning import Planner
@@ -31,7 +31,7 @@ class Judge:
     def __init__(self, context: Context, module: Module, is_rank1: bool) -> None:
         self.context, self.module, self.is_rank1 = context, module, is_rank1
         self.evidence = context.crash and read_evidence(context.crash)
-        self.survey = Survey(context.evaluator) if context.crash else _shared_survey(context.evaluator)
+        self.survey = Survey(context.analysis) if context.crash else _shared_survey(context.analysis)
         self.target = Target(
             context.project, context.settings, self.evidence.chunk if self.evidence else None
         )
@@ -56,7 +56,7 @@ class Judge:
 
     def _misspellings(self, specs: list[Expr]) -> Iterator[Finding]:
         for spec in specs:
-            if (name := self.context.evaluator.call(spec).name) in MISSPELLED:
+            if (name := self.context.analysis.call(spec).name) in MISSPELLED:
                 yield self.context.finding(spec.module, spec.node, messages.misspelled(name))
 
     def from_crash(self) -> list[Finding]:
@@ -75,7 +75,7 @@ class Judge:
     def _has_logged_kernel(self, launch: Launch) -> bool:
         """A call has no frame in the log if one function made it and another applied it."""
         named = self.context.crash.named if self.context.crash else ()
-        kernels = wrapped_functions(self.context.evaluator, launch.kernel.function) if launch.kernel else []
+        kernels = wrapped_functions(self.context.analysis, launch.kernel.function) if launch.kernel else []
         return any(
             place.path == kernel.module.path and first_line(kernel.node) <= place.line <= kernel.node.lineno
             for kernel in kernels
@@ -144,8 +144,8 @@ class Judge:
 
 
 @lru_cache(maxsize=1)
-def _shared_survey(evaluator: Evaluator) -> Survey:
-    return Survey(evaluator)
+def _shared_survey(analysis: Analysis) -> Survey:
+    return Survey(analysis)
 
 
 def _distinct(findings: list[Finding]) -> list[Finding]:

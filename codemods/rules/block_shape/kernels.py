@@ -50,10 +50,10 @@ class Interpreter(Expressions):
 
     def invoke(self, callee: Value, args: Sequence[Thing], route: tuple[Step, ...], **named: Thing) -> Thing:
         if isinstance(callee, Instance):
-            callee = self.evaluator.attribute(callee, "__call__")
+            callee = self.analysis.attribute(callee, "__call__")
         call = merged(Call(callee, map(_lazy, args), {name: _lazy(thing) for name, thing in named.items()}))
-        while (layer := layer_of(self.evaluator, call.func)) and layer.name.endswith(_HARMLESS_WRAPPERS):
-            call = merged(redirected(call, self.evaluator.value(layer.function)))
+        while (layer := layer_of(self.analysis, call.func)) and layer.name.endswith(_HARMLESS_WRAPPERS):
+            call = merged(redirected(call, self.analysis.value(layer.function)))
         if isinstance(call.func, OneOf):
             return reduce(
                 self.either, [self._run(merged(redirected(call, f)), route) for f in call.func.values]
@@ -66,7 +66,7 @@ class Interpreter(Expressions):
             return self._external(call.name, list(map(self._thing, call.args)), keywords) or Tensor()
         if not isinstance(call.func, Function) or call.open or self._calls >= _DEEPEST_CALL:
             raise Declined("the kernel, or a function that it calls, cannot be resolved")
-        function, frame = call.func, self.evaluator.frame(call.func, call)
+        function, frame = call.func, self.analysis.frame(call.func, call)
         objects = [name for name, lazy in frame.arguments.items() if isinstance(lazy, Instance | Class)]
         things = {
             name: None if name in objects else self._thing(lazy) for name, lazy in frame.arguments.items()
@@ -100,7 +100,7 @@ class Interpreter(Expressions):
         args = self.values(expr, node.args)
         named = {each.arg: self.value(expr.at(each.value)) for each in node.keywords if each.arg}
         if len(named) < len(node.keywords):
-            call = self.evaluator.call(expr)
+            call = self.analysis.call(expr)
             if call.open:
                 raise not_understood(expr, node)
             named = {name: self._thing(lazy) for name, lazy in call.pairs if name not in named} | named
@@ -118,7 +118,7 @@ class Interpreter(Expressions):
         if isinstance(callee, Dynamic):
             raise not_understood(expr, node)
         function, route = self._function(self.static(expr.at(node.func)))
-        if name := self.evaluator.name(function):
+        if name := self.analysis.name(function):
             return self._external(name, args, named) or self.static(expr)
         if isinstance(function, Class):
             return self._record(function, args, named)
@@ -126,24 +126,24 @@ class Interpreter(Expressions):
 
     def _record(self, cls: Class, args: list[Thing], named: dict[str, Thing]) -> Thing:
         """An object of a named tuple or a dataclass."""
-        names = field_names(self.evaluator, cls)
+        names = field_names(self.analysis, cls)
         fields = dict(zip(names, args, strict=False)) | named
-        if set(fields) != set(names) or any(class_bindings(self.evaluator, cls, n) for n in CONSTRUCTORS):
+        if set(fields) != set(names) or any(class_bindings(self.analysis, cls, n) for n in CONSTRUCTORS):
             raise Declined(f"`{cls.node.name}` in the kernel cannot be resolved")
         return Group([fields[name] for name in names], names)
 
     def _function(self, thing: Thing) -> tuple[Value, tuple[Step, ...]]:
         if not isinstance(thing, Traced):
             return Unknown(), ()
-        function = self.evaluator.value(thing.expr)
+        function = self.analysis.value(thing.expr)
         if isinstance(function, Call) and function.name == "builtins.getattr" and len(function.args) == 2:
-            owner, name = self.evaluator.value(function.args[0]), self.evaluator.constant(function.args[1])
-            function = self.evaluator.attribute(owner, name) if isinstance(name, str) else function
+            owner, name = self.analysis.value(function.args[0]), self.analysis.constant(function.args[1])
+            function = self.analysis.attribute(owner, name) if isinstance(name, str) else function
         return function, self.tracer.callee_route(thing)
 
     def read_property(self, owner: Traced, name: str) -> Thing | None:
-        instance = self.evaluator.value(owner.expr)
-        getter = getter_of(self.evaluator, instance, name) if isinstance(instance, Instance) else None
+        instance = self.analysis.value(owner.expr)
+        getter = getter_of(self.analysis, instance, name) if isinstance(instance, Instance) else None
         return self.invoke(getter, [owner], owner.route) if getter else None
 
     def _external(self, dotted: str, args: list[Thing], named: dict[str, Thing]) -> Thing | None:

@@ -103,7 +103,7 @@ class Arguments:
     """The arguments of a `pallas_call`, with those of its grid spec among them."""
 
     def __init__(self, shapes: Shapes, site: Expr) -> None:
-        self.shapes, self.tracer, self.evaluator, self.site = shapes, shapes.tracer, shapes.evaluator, site
+        self.shapes, self.tracer, self.analysis, self.site = shapes, shapes.tracer, shapes.analysis, site
         self.call = self._call()
         root = Traced(site)
         given = {**dict(zip(("kernel", "out_shape"), self.call.args, strict=False)), **self.call.keywords}
@@ -115,9 +115,9 @@ class Arguments:
     def _call(self) -> Call:
         function = decorated(self.site)
         if function is None:
-            return self.evaluator.call(self.site)
+            return self.analysis.call(self.site)
         kernel = Function(self.site.module, function, self.site.frame)
-        result = self.evaluator.result(Call(self.evaluator.value(self.site), (kernel,), site=self.site))
+        result = self.analysis.result(Call(self.analysis.value(self.site), (kernel,), site=self.site))
         return result if isinstance(result, Call) else Call(result, open=True)
 
     def _merge_grid_spec(self, origin: Traced) -> None:
@@ -130,7 +130,7 @@ class Arguments:
 
     def get(self, name: str) -> Traced | None:
         traced = self.named.get(name)
-        return traced if traced and self.evaluator.value(traced.expr) != Const(None) else None
+        return traced if traced and self.analysis.value(traced.expr) != Const(None) else None
 
     def grid(self) -> list[Traced] | None:
         grid = self.get("grid")
@@ -166,7 +166,7 @@ class Arguments:
 
     def is_interpreted(self) -> bool:
         interpret = self.get("interpret")
-        options = possibilities(self.evaluator.value(interpret.expr)) if interpret else ()
+        options = possibilities(self.analysis.value(interpret.expr)) if interpret else ()
         return bool(options) and all(
             folding.truth(option) or (isinstance(option, Call) and option.name.endswith("InterpretParams"))
             for option in options
@@ -174,12 +174,12 @@ class Arguments:
 
     def is_for_gpu(self) -> bool:
         given = filter(None, map(self.get, ("compiler_params", "backend")))
-        return any(all(map(_names_a_gpu, possibilities(self.evaluator.value(each.expr)))) for each in given)
+        return any(all(map(_names_a_gpu, possibilities(self.analysis.value(each.expr)))) for each in given)
 
     def kernel(self) -> Kernel | None:
         lazy: Lazy | None = self.call.argument(0, "kernel", "f")
         if isinstance(lazy, Expr):
-            return Kernel(self.evaluator.value(lazy), self.tracer.callee_route(Traced(lazy)))
+            return Kernel(self.analysis.value(lazy), self.tracer.callee_route(Traced(lazy)))
         return Kernel(lazy, ()) if lazy else None
 
 
@@ -194,13 +194,13 @@ def read_launches(shapes: Shapes, site: Expr, is_vmapped: bool) -> Iterator[Laun
     """One for each place where the call's result is applied to arrays."""
     arguments = Arguments(shapes, site)
     function = decorated(site)
-    holders = readers(shapes.evaluator, site, function) if function else [site]
-    applied = [each for holder in holders for each in applications(shapes.evaluator, holder)]
+    holders = readers(shapes.analysis, site, function) if function else [site]
+    applied = [each for holder in holders for each in applications(shapes.analysis, holder)]
     for application in applied:
         expr = None if any(map(slices_arrays, application.wrappers)) else application.expr
         yield read_launch(arguments, expr, is_vmapped or any(map(is_vmap, application.wrappers)))
     if not applied:
-        yield read_launch(arguments, None, is_vmapped or is_inside_vmap(shapes.evaluator, site))
+        yield read_launch(arguments, None, is_vmapped or is_inside_vmap(shapes.analysis, site))
 
 
 def read_launch(arguments: Arguments, application: Expr | None, is_vmapped: bool) -> Launch:
@@ -229,7 +229,7 @@ def read_launch(arguments: Arguments, application: Expr | None, is_vmapped: bool
         is_complete=None not in (*sides, prefetched)
         and all(o.spec for o in operands)
         and not arguments.is_open,
-        is_aliased=aliases is not None and arguments.evaluator.value(aliases.expr) != Entries({}),
+        is_aliased=aliases is not None and arguments.analysis.value(aliases.expr) != Entries({}),
         is_vmapped=is_vmapped and not prefetched,  # over batched scalars, vmap loops instead
     )
 

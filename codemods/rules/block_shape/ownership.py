@@ -28,7 +28,7 @@ _READ_EVERY_MEMBER = ("tuple", "list", "zip", "enumerate", "sum", "prod", "min",
 
 class Ownership:
     def __init__(self, tracer: Tracer) -> None:
-        self.tracer, self.evaluator = tracer, tracer.evaluator
+        self.tracer, self.analysis = tracer, tracer.analysis
         self._uses: dict[object, list[Expr]] = {}
 
     def uses(self, step: Step) -> list[Expr]:
@@ -38,7 +38,7 @@ class Ownership:
         key = step.binding or last_word(step.use.node)
         if key not in self._uses:
             self._uses[key] = (
-                self._attributes(key) if isinstance(key, str) else references(self.evaluator, key)
+                self._attributes(key) if isinstance(key, str) else references(self.analysis, key)
             )
             if step.binding and isinstance(step.binding.scope.node, ast.ClassDef):
                 self._uses[key] += self._attributes(step.binding.name)
@@ -50,8 +50,8 @@ class Ownership:
 
     def _whole_reads(self, holder: Expr) -> list[Expr]:
         """Where objects like this one give up their fields without naming them."""
-        owner, found = owner_of(self.evaluator, holder), []
-        is_tuple = is_named_tuple(self.evaluator, owner)
+        owner, found = owner_of(self.analysis, holder), []
+        is_tuple = is_named_tuple(self.analysis, owner)
         pending = self._objects(holder, owner)
         for expr in pending:
             parent = expr.module.parent(expr.node)
@@ -59,35 +59,35 @@ class Ownership:
             if _reads_every_field(expr.node, parent, is_tuple):
                 found.append(expr)
             elif not isinstance(parent, ast.Attribute) and len(pending) < _MOST_HOPS:
-                pending += [each for each in carriers(self.evaluator, expr, parent) if each not in pending]
+                pending += [each for each in carriers(self.analysis, expr, parent) if each not in pending]
         return found
 
     def _objects(self, holder: Expr, owner: Value) -> list[Expr]:
         """The other uses of a variable, and each place that makes an object of its class."""
-        evaluator, makers = self.evaluator, []
-        found = [use for binding in evaluator.bindings(holder) for use in references(evaluator, binding)]
+        analysis, makers = self.analysis, []
+        found = [use for binding in analysis.bindings(holder) for use in references(analysis, binding)]
         if isinstance(owner, Instance):
             cls = owner.cls
-            makers = references(evaluator, named) if (named := binding_of(cls.module, cls.node)) else []
+            makers = references(analysis, named) if (named := binding_of(cls.module, cls.node)) else []
             selves = cls.module.occurrences_in(cls.node, "self")
             found += [Expr(cls.module, node) for node in selves if isinstance(node, ast.Name)]
         elif (maker := tuple_type(owner)) and maker.site:
-            makers = onward(evaluator, maker.site)
-        return found + [call.expr for use in makers for call in applications(evaluator, use)]
+            makers = onward(analysis, maker.site)
+        return found + [call.expr for use in makers for call in applications(analysis, use)]
 
     def _attributes(self, name: str) -> list[Expr]:
         """Any object may be of the class in question, so each `.name` counts unless it is a module's."""
-        project, found = self.evaluator.project, []
+        project, found = self.analysis.project, []
         modules = map(project.module, project.files_with(name))
         for module in filter(None, modules):
             for node in module.occurrences(name):
                 if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
-                    owner = self.evaluator.value(Expr(module, node.value))
+                    owner = self.analysis.value(Expr(module, node.value))
                     found += [] if isinstance(owner, External | ProjectModule) else [Expr(module, node)]
                 elif isinstance(node, ast.Constant) and isinstance(call := module.parent(node), ast.Call):
                     found += [Expr(module, node)] * (last_word(call.func) in ("getattr", "attrgetter"))
                 elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
-                    bindings = self.evaluator.bindings(Expr(module, node))
+                    bindings = self.analysis.bindings(Expr(module, node))
                     found += [Expr(module, node)] * any(
                         isinstance(b.scope.node, ast.ClassDef) for b in bindings
                     )
@@ -133,7 +133,7 @@ class Ownership:
             case ast.Assign([ast.Name() as target]) | ast.AnnAssign(ast.Name() as target):
                 binding = binding_of(module, target)
                 if binding and all(step.binding != binding for step in point.route):
-                    uses = references(self.evaluator, binding)
+                    uses = references(self.analysis, binding)
                     others = [use for use in uses if not self._is_ours(use, origin, ours)]
                     return len(others) > 1 and any(map(_is_spread, others))
         return False

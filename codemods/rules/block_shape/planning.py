@@ -71,7 +71,7 @@ class Planner:
         return self._plan(group, others)
 
     def _overrides_a_parameter(self, plan: Plan) -> bool:
-        bindings = (b for point in plan.points.values() for b in self.tracer.evaluator.bindings(point.expr))
+        bindings = (b for point in plan.points.values() for b in self.tracer.analysis.bindings(point.expr))
         return any(binding.kind == "parameter" for binding in bindings)
 
     def _neighbours(self, axis: Axis) -> list[Launch]:
@@ -124,7 +124,7 @@ class Planner:
         return any(self.tracer.origin(site).node not in specified for site in axis.behaviour.sites)
 
     def _kernel_of(self, launch: Launch) -> list[ast.AST]:
-        found = wrapped_functions(self.tracer.evaluator, launch.kernel.function) if launch.kernel else []
+        found = wrapped_functions(self.tracer.analysis, launch.kernel.function) if launch.kernel else []
         return [function.node for function in found]
 
     def _plan(self, axes: list[Axis], launches: list[Launch], is_rounding: bool = False) -> Plan:

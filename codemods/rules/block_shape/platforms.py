@@ -45,7 +45,7 @@ def _on_a_tpu(tracer: Tracer, test: Traced) -> bool | None:
             holds = _on_a_tpu(tracer, origin.at(operand))
             return None if holds is None else not holds
         case ast.Compare(left, [ast.Eq() | ast.NotEq() | ast.In() | ast.NotIn() as kind], [right]):
-            named = tracer.evaluator.constant(origin.expr.at(right))
+            named = tracer.analysis.constant(origin.expr.at(right))
             names = set(named) if isinstance(named, tuple | frozenset) else {named}
             if names <= _PLATFORMS and _ASKS_THE_PLATFORM.search(tracer.origin(origin.at(left)).expr.text):
                 return ("tpu" in names) == isinstance(kind, ast.Eq | ast.In)

@@ -45,7 +45,7 @@ class Shapes(Formulas):
         call = self.tracer.call(origin)
         if call and array_function(call.name) == "dtype" and (inner := origin.beside(call.argument(0))):
             return self.dtype(inner)
-        spelled = self.evaluator.constant(origin.expr) or self.evaluator.name(origin.expr)
+        spelled = self.analysis.constant(origin.expr) or self.analysis.name(origin.expr)
         word = spelled.rpartition(".")[2] if isinstance(spelled, str) and not origin.path else ""
         return _DTYPE_ALIASES.get(word) or (word if word in DTYPES else self.name(origin))
 
@@ -66,7 +66,7 @@ class Shapes(Formulas):
                 self._depth -= 1
         array = self._arrays[key]
         for point in self.tracer.trail(traced):
-            found_bindings = self.evaluator.bindings(point.expr) if isinstance(point.node, ast.Name) else []
+            found_bindings = self.analysis.bindings(point.expr) if isinstance(point.node, ast.Name) else []
             if len(found_bindings) == 1 and found_bindings[0].kind == "parameter" and not point.path:
                 array = self._asserted(array, point, found_bindings[0])
         return array
@@ -74,18 +74,18 @@ class Shapes(Formulas):
     def _array(self, origin: Traced, unknown: ArrayType) -> ArrayType | None:
         match origin.node:
             case ast.Name():
-                found = self.evaluator.bindings(origin.expr)
+                found = self.analysis.bindings(origin.expr)
                 values = [assigned(origin, binding) for binding in found]
                 return self._one_of(values, unknown) if len(values) > 1 else None
             case ast.IfExp(_, body, orelse):
                 return self._one_of([origin.at(body), origin.at(orelse)], unknown)
-            case ast.Call(ast.Attribute(base, method), args) if not self.evaluator.call(origin.expr).name:
+            case ast.Call(ast.Attribute(base, method), args) if not self.analysis.call(origin.expr).name:
                 arguments = [origin.at(node) for node in args] or [
                     origin.at(k.value) for k in origin.node.keywords
                 ]
                 return self._transformed(method, self.array(origin.at(base)), arguments, unknown)
             case ast.Call():
-                return self._made(origin, self.evaluator.call(origin.expr), unknown)
+                return self._made(origin, self.analysis.call(origin.expr), unknown)
             case ast.BinOp(left, kind, right) if not isinstance(kind, ast.MatMult):
                 return self._combined([origin.at(left), origin.at(right)], unknown, isinstance(kind, ast.Div))
             case ast.List([member]) if not isinstance(member, ast.Starred | ast.List | ast.Tuple):
@@ -196,7 +196,7 @@ class Shapes(Formulas):
 
     def _combined(self, operands: list[Traced], unknown: ArrayType, is_float: bool = False) -> ArrayType:
         """An elementwise result. A Python number takes the array's dtype, unless it makes it a float."""
-        numbers = [self.evaluator.constant(operand.expr) for operand in operands]
+        numbers = [self.analysis.constant(operand.expr) for operand in operands]
         arrays = [
             self.array(operand) for operand, number in zip(operands, numbers, strict=True) if number is None
         ]
@@ -216,7 +216,7 @@ class Shapes(Formulas):
                 isinstance(node, ast.Name) and node.id == parameter.name for node in ast.walk(right)
             )
             if not is_fresh or (
-                self.evaluator.constant(claim.expr) is None and not self.evaluator.name(claim.expr)
+                self.analysis.constant(claim.expr) is None and not self.analysis.name(claim.expr)
             ):
                 continue
             if left == f"{parameter.name}.dtype" and self.dtype(claim) in DTYPES:

@@ -47,21 +47,21 @@ class Spec(NamedTuple):
 
 def read_spec(shapes: Shapes, traced: Traced, grid_rank: int | None, prefetched: int = 0) -> Spec | None:
     """None for a spec that cannot be read."""
-    tracer, evaluator = shapes.tracer, shapes.evaluator
+    tracer, analysis = shapes.tracer, shapes.analysis
     origin = tracer.origin(traced)
     call = tracer.call(origin)
     if call is None or call.name not in SPELLINGS or call.open:
-        is_absent = evaluator.value(origin.expr) == Const(None) or evaluator.name(origin.expr).endswith(
+        is_absent = analysis.value(origin.expr) == Const(None) or analysis.name(origin.expr).endswith(
             "no_block_spec"
         )
         return Spec() if is_absent and not origin.path else None
     shape, index_map = call.argument(0, "block_shape"), call.argument(1, "index_map")
-    if shape and isinstance(evaluator.value(shape), Function):  # their order before JAX 0.4.31
+    if shape and isinstance(analysis.value(shape), Function):  # their order before JAX 0.4.31
         shape, index_map = call.argument(1, "block_shape"), shape
     written = origin.beside(shape)
-    if written is None or evaluator.value(written.expr) == Const(None):
+    if written is None or analysis.value(written.expr) == Const(None):
         space = call.keywords.get("memory_space")
-        return Spec(origin, holds_scalars=space is not None and evaluator.name(space).endswith(".SMEM"))
+        return Spec(origin, holds_scalars=space is not None and analysis.name(space).endswith(".SMEM"))
     sites = tracer.items(written)
     if sites is None and getattr(tracer.origin(written).node, "attr", "") == "shape":
         return Spec(origin)
@@ -83,7 +83,7 @@ def read_spec(shapes: Shapes, traced: Traced, grid_rank: int | None, prefetched:
 def _dimension(shapes: Shapes, site: Traced, motion: Motion, is_unblocked: bool) -> Dimension:
     origin = shapes.tracer.origin(site)
     call = shapes.tracer.call(origin)
-    name = call.name if call else shapes.evaluator.name(origin.expr)
+    name = call.name if call else shapes.analysis.name(origin.expr)
     # A `None` that comes from a default or a setting means that there is no value yet.
     is_plain = all(step.binding and step.binding.kind == "assign" for step in origin.route[len(site.route) :])
     is_none = isinstance(origin.node, ast.Constant) and origin.node.value is None and is_plain
@@ -100,7 +100,7 @@ def _motions(
     shapes: Shapes, index_map: Traced | None, rank: int, grid_rank: int | None, prefetched: int
 ) -> list[Motion]:
     tracer = shapes.tracer
-    function = shapes.evaluator.value(tracer.origin(index_map).expr) if index_map else Const(None)
+    function = shapes.analysis.value(tracer.origin(index_map).expr) if index_map else Const(None)
     if function == Const(None):
         return [Motion()] * rank
     if grid_rank is None:
@@ -134,7 +134,7 @@ def _axes_behind(tracer: Tracer, index: Traced) -> frozenset[int] | None:
             axes.add(_STEPS.index(given.size))
         elif isinstance(origin.node, ast.Name):
             if any(
-                b.kind not in ("parameter", "import", "def") for b in tracer.evaluator.bindings(origin.expr)
+                b.kind not in ("parameter", "import", "def") for b in tracer.analysis.bindings(origin.expr)
             ):
                 return None
         else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.values import Expr
@@ -13,15 +13,15 @@ from jaxfix.codemods.rules.block_shape.tracing import Tracer
 
 
 class Survey:
-    def __init__(self, evaluator: Evaluator) -> None:
-        self.evaluator, self.tracer = evaluator, Tracer(evaluator)
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis, self.tracer = analysis, Tracer(analysis)
         self.shapes = Shapes(self.tracer)
         self._contexts = Contexts(self.shapes)
         self._launches: dict[Expr, list[Launch]] = {}
 
     def sites(self, module: Module) -> list[Expr]:
-        uses = uses_of_names(self.evaluator, module, [PALLAS_CALL])
-        return list(dict.fromkeys(call.expr for use in uses for call in applications(self.evaluator, use)))
+        uses = uses_of_names(self.analysis, module, [PALLAS_CALL])
+        return list(dict.fromkeys(call.expr for use in uses for call in applications(self.analysis, use)))
 
     def launches(self, site: Expr) -> list[Launch]:
         if site not in self._launches:

@@ -32,7 +32,7 @@ LANE, UNIT = Extent(BLOCK), Extent(ONE)
 
 
 class Dynamic(Value):
-    """A value that exists only while the kernel runs. The evaluator can pass it on as an argument."""
+    """A value that exists only while the kernel runs. The analysis can pass it on as an argument."""
 
     def _key(self) -> tuple[object, ...]:
         return (id(self),)

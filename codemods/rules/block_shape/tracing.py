@@ -1,6 +1,6 @@
 """Following an expression to where it is written, and remembering the names on the way.
 
-The evaluator says what a size is. To edit one, a rule must also know which variables carry it, because
+The analysis says what a size is. To edit one, a rule must also know which variables carry it, because
 whoever else reads them is affected.
 """
 
@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from jaxfix.codemods.analysis import folding
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
 from jaxfix.codemods.analysis.frames import frame_for
 from jaxfix.codemods.analysis.reaching import uses_of
@@ -57,8 +57,8 @@ _CACHES = ("functools.cache", "functools.lru_cache")
 
 
 class Tracer:
-    def __init__(self, evaluator: Evaluator) -> None:
-        self.evaluator = evaluator
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
         self._trails: dict[Traced, list[Traced]] = {}
         self._nesting = 0
 
@@ -83,14 +83,12 @@ class Tracer:
     def call(self, traced: Traced) -> Call | None:
         """The call that an origin is."""
         return (
-            self.evaluator.call(traced.expr)
-            if isinstance(traced.node, ast.Call) and not traced.path
-            else None
+            self.analysis.call(traced.expr) if isinstance(traced.node, ast.Call) and not traced.path else None
         )
 
     def given(self, traced: Traced) -> Value | None:
         """What a caller passed for the parameter that an origin is, if that is no expression."""
-        found = self.evaluator.bindings(traced.expr) if isinstance(traced.node, ast.Name) else []
+        found = self.analysis.bindings(traced.expr) if isinstance(traced.node, ast.Name) else []
         value = _argument(found[0], traced.expr.frame) if len(found) == 1 else None
         for index in traced.path:
             value = _nth(value.items, index) if isinstance(value, Items) and not value.open else None
@@ -101,17 +99,17 @@ class Tracer:
         origin = self.origin(traced)
         call = self.call(origin)
         inner = origin.beside(call.args[0]) if call and call.args else None
-        if inner and isinstance(self.evaluator.value(origin.expr), Partial | Call):
+        if inner and isinstance(self.analysis.value(origin.expr), Partial | Call):
             return self.callee_route(inner) if len(origin.route) < _LONGEST_TRAIL else origin.route
         found = self._bindings(origin.expr)
         return (*origin.route, Step(origin.expr, found[0])) if found else origin.route
 
     def returned(self, function: Function, call: Call, route: tuple[Step, ...]) -> Traced | None:
         """The one expression that a call returns."""
-        frame = self.evaluator.frame(function, call)
+        frame = self.analysis.frame(function, call)
         live = []
         for node in returns_of(function.node) or ():
-            taken = self.evaluator.is_taken(function.module, node, frame)
+            taken = self.analysis.is_taken(function.module, node, frame)
             live += [node] * (taken is not False)
             if taken:
                 break
@@ -146,25 +144,24 @@ class Tracer:
             case ast.BinOp(left, ast.Mult(), right):
                 repeated, times = (right, left) if self.items(origin.at(left)) is None else (left, right)
                 found = self.items(origin.at(repeated))
-                number = self.evaluator.constant(origin.expr.at(times), count)
+                number = self.analysis.constant(origin.expr.at(times), count)
                 return found * number if found and isinstance(number, int) and number <= _MOST_ITEMS else None
             case ast.ListComp(item, [loop]) | ast.GeneratorExp(item, [loop]) if not loop.ifs:
-                source = self.evaluator.value(origin.expr.at(loop.iter))
+                source = self.analysis.value(origin.expr.at(loop.iter))
                 number = len(source.items) if isinstance(source, Items) and not source.open else count
                 return None if number is None else [origin.at(item)] * number
             case ast.Subscript(base, ast.Slice(lower, upper, None)):
                 ends = [
-                    self.evaluator.constant(origin.expr.at(end), "") if end else None
-                    for end in (lower, upper)
+                    self.analysis.constant(origin.expr.at(end), "") if end else None for end in (lower, upper)
                 ]
                 found = (
                     self.items(origin.at(base)) if all(isinstance(end, int | None) for end in ends) else None
                 )
                 return found and found[slice(*ends)]
-            case ast.Call(_, [_, tree]) if self.evaluator.call(origin.expr).name in _TREE_MAPS:
+            case ast.Call(_, [_, tree]) if self.analysis.call(origin.expr).name in _TREE_MAPS:
                 return self._mapped(origin, self.items(origin.at(tree)))
             case ast.Call():
-                return self._fields(origin, owner_of(self.evaluator, origin.expr))
+                return self._fields(origin, owner_of(self.analysis, origin.expr))
             case ast.Name():
                 return self._grown(origin, count)
         return None
@@ -172,7 +169,7 @@ class Tracer:
     def _fields(self, origin: Traced, made: Value) -> list[Traced] | None:
         """The members of a named tuple. A default is also that of other tuples, so it stays as it is."""
         call = made.call if isinstance(made, Instance) else made
-        if not isinstance(call, Call) or not (names := tuple_fields(self.evaluator, made)):
+        if not isinstance(call, Call) or not (names := tuple_fields(self.analysis, made)):
             return None
         shared = (*origin.route, Step(origin.expr, None, is_fixed=True))
         is_copy = call.site != origin.expr
@@ -183,7 +180,7 @@ class Tracer:
         return list(filter(None, given)) if all(given) else None
 
     def _mapped(self, origin: Traced, leaves: list[Traced] | None) -> list[Traced] | None:
-        function = self.evaluator.value(self.evaluator.call(origin.expr).args[0])
+        function = self.analysis.value(self.analysis.call(origin.expr).args[0])
         if leaves is None or not isinstance(function, Function) or any(leaf.path for leaf in leaves):
             return None
         results = [self.returned(function, Call(function, [leaf.expr]), origin.route) for leaf in leaves]
@@ -191,7 +188,7 @@ class Tracer:
 
     def _grown(self, origin: Traced, count: int | None) -> list[Traced] | None:
         """A list that `+=`, `append` and `extend` have added to."""
-        found = self._latest(self.evaluator.bindings(origin.expr), origin.expr)
+        found = self._latest(self.analysis.bindings(origin.expr), origin.expr)
         if len(found) != 1 or (written := _written(found[0])) is None:
             return None
         binding, module, start = found[0], found[0].module, through(origin, found[0], written)
@@ -207,7 +204,7 @@ class Tracer:
                 return None
             if not isinstance(method, ast.Attribute) or not isinstance(call, ast.Call):
                 continue
-            taken: int | None = self.evaluator.is_taken(module, call, start.expr.frame)
+            taken: int | None = self.analysis.is_taken(module, call, start.expr.frame)
             is_before = module is origin.module and module.start(use) < module.start(origin.node)
             if isinstance(module.parent(module.statement(call)), ast.For) and parts == [[]]:
                 taken = count if method.attr == "append" else None  # one for each array
@@ -226,40 +223,40 @@ class Tracer:
         return None if member == traced else member
 
     def _follow(self, traced: Traced) -> Traced | None:
-        evaluator, expr = self.evaluator, traced.expr
+        analysis, expr = self.analysis, traced.expr
         match traced.node:
             case ast.Name():
                 return self._variable(traced)
-            case ast.Attribute(base, "block_shape") if _is_a_spec(evaluator.value(expr.at(base))):
+            case ast.Attribute(base, "block_shape") if _is_a_spec(analysis.value(expr.at(base))):
                 spec = self.origin(traced.at(base))
                 made = self.call(spec)
                 return spec.beside(made and made.argument(0, "block_shape"))
             case ast.Attribute(base, "value") if member := self._enum_member(traced.at(base)):
                 return member
             case ast.Attribute(base, name):
-                return self._attribute(traced, owner_of(evaluator, expr.at(base)), name)
+                return self._attribute(traced, owner_of(analysis, expr.at(base)), name)
             case ast.Subscript(base, key):
-                index = evaluator.constant(expr.at(key))
-                if isinstance(index, str) and is_enum(evaluator, owner := evaluator.value(expr.at(base))):
+                index = analysis.constant(expr.at(key))
+                if isinstance(index, str) and is_enum(analysis, owner := analysis.value(expr.at(base))):
                     return self._attribute(traced, owner, index)
                 if found := self._entry(traced.at(base), expr.at(key)):
                     return found
                 return traced.at(base)._replace(path=(index,)) if isinstance(index, int) else None
             case ast.IfExp(test, body, orelse):
-                holds = folding.truth(evaluator.value(expr.at(test)))
+                holds = folding.truth(analysis.value(expr.at(test)))
                 return None if holds is None else traced.at(body if holds else orelse)
             case ast.BoolOp(ast.Or(), [first, second]):
-                holds = folding.truth(evaluator.value(expr.at(first)))
+                holds = folding.truth(analysis.value(expr.at(first)))
                 return None if holds is None else traced.at(first if holds else second)
             case ast.Call(ast.Attribute(base, "get"), [key, *_]) if found := self._entry(
                 traced.at(base), expr.at(key)
             ):
                 return found
             case ast.Call(func):
-                call = evaluator.call(expr)
+                call = analysis.call(expr)
                 if call.name in _TRANSPARENT and len(call.args) + len(call.keywords) == 1:
                     return traced.beside(call.argument(0, "block_size"))
-                if call.name in _NUMPY_INTEGERS and type(evaluator.constant(call.argument(0))) is int:
+                if call.name in _NUMPY_INTEGERS and type(analysis.constant(call.argument(0))) is int:
                     return traced.beside(call.argument(0))  # of an array it would change the dtype
                 if call.name == "typing.cast":
                     return traced.beside(call.argument(1))
@@ -270,15 +267,15 @@ class Tracer:
     def _uncached(self, function: Value) -> Value:
         match function:
             case Call(External(name) | Call(External(name)), (inner,)) if name in _CACHES:
-                return self.evaluator.value(inner)
+                return self.analysis.value(inner)
         return function
 
     def _bindings(self, expr: Expr) -> list[Binding]:
-        found = self.evaluator.bindings(expr)
+        found = self.analysis.bindings(expr)
         for _ in range(_DEEPEST_NESTING):
             if len(found) != 1 or found[0].kind != "import":
                 break
-            found = self.evaluator.imported_bindings(found[0])
+            found = self.analysis.imported_bindings(found[0])
         return found
 
     def _variable(self, traced: Traced) -> Traced | None:
@@ -303,14 +300,14 @@ class Tracer:
         if len(found) < 2 or any(each.scope is not found[0].scope for each in found):
             return found
         later = found[-1]
-        has_run = self.evaluator.is_taken(later.module, later.statement, frame_for(later, use.frame))
+        has_run = self.analysis.is_taken(later.module, later.statement, frame_for(later, use.frame))
         return [later] if has_run and isinstance(later.module.parent(later.statement), ast.If) else found
 
     def _attribute(self, traced: Traced, owner: Value, name: str) -> Traced | None:
         if not isinstance(owner, Class | Instance | Call):
             return self._variable(traced)
         # Enum members are looked up, compared and listed by their values.
-        step = Step(traced.expr, None, is_fixed=is_enum(self.evaluator, owner))
+        step = Step(traced.expr, None, is_fixed=is_enum(self.analysis, owner))
         member = self._member(owner, name, (*traced.route, step))
         if member is None:
             return None
@@ -320,11 +317,11 @@ class Tracer:
 
     def _member(self, owner: Value, name: str, route: tuple[Step, ...]) -> Traced | None:
         if not isinstance(owner, Class | Instance):
-            field = record_field(self.evaluator, owner, name) if isinstance(owner, Call) else None
+            field = record_field(self.analysis, owner, name) if isinstance(owner, Call) else None
             return Traced(field, route) if isinstance(field, Expr) else None
-        if getter := getter_of(self.evaluator, owner, name):
+        if getter := getter_of(self.analysis, owner, name):
             return self.returned(getter, Call(getter, (owner,)), route)
-        source = source_of(self.evaluator, owner, name)
+        source = source_of(self.analysis, owner, name)
         return Traced(source[0], route, source[1]) if source else None
 
     def _enum_member(self, traced: Traced) -> Traced | None:
@@ -337,17 +334,17 @@ class Tracer:
 
     def _entry(self, holder: Traced, key: Expr) -> Traced | None:
         """A dict's value for a constant, or for a name from outside such as a dtype."""
-        wanted = self.evaluator.value(key)
+        wanted = self.analysis.value(key)
         if not isinstance(wanted, Const | External):
             return None
         table = self.origin(holder)
         if isinstance(table.node, ast.Dict) and not table.path and all(table.node.keys):
             for written, value in zip(table.node.keys[::-1], table.node.values[::-1], strict=True):
-                if written and self.evaluator.value(table.expr.at(written)) == wanted:
+                if written and self.analysis.value(table.expr.at(written)) == wanted:
                     return table.at(value)
         call = self.call(table)
         is_dict = call and call.name == "builtins.dict"
-        return table.beside(call.keywords.get(self.evaluator.constant(key))) if call and is_dict else None
+        return table.beside(call.keywords.get(self.analysis.constant(key))) if call and is_dict else None
 
 
 def _is_a_spec(value: Value) -> bool:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.reaching import reaching
 from jaxfix.codemods.analysis.references import uses_of_names
@@ -23,21 +23,21 @@ _MOST_SOURCES = 200
 
 
 class Triage:
-    def __init__(self, evaluator: Evaluator, module: Module) -> None:
-        self.evaluator, self.module = evaluator, module
+    def __init__(self, analysis: Analysis, module: Module) -> None:
+        self.analysis, self.module = analysis, module
         self._steps: dict[object, list[ast.expr]] = {}
         self._bindings: dict[ast.Name, list[Binding]] = {}
 
     def suspects(self) -> list[Expr]:
         found = []
-        for use in uses_of_names(self.evaluator, self.module, SPELLINGS):
+        for use in uses_of_names(self.analysis, self.module, SPELLINGS):
             call = self.module.parent(use.node)
             if isinstance(call, ast.Call) and call.func is use.node and self._is_suspect(call):
                 found.append(use.at(call))
             elif isinstance(call, ast.Call) and last_word(call.func) == "partial":
                 from jaxfix.codemods.rules.block_shape.contexts import applications
 
-                found += [each.expr for each in applications(self.evaluator, use)]
+                found += [each.expr for each in applications(self.analysis, use)]
         return found
 
     def _is_suspect(self, call: ast.Call) -> bool:
@@ -99,7 +99,7 @@ class Triage:
             elif isinstance(node, ast.Attribute) and node.attr == "squeezed":
                 number = 1
             elif self._may_fold(node):
-                number = self.evaluator.constant(Expr(self.module, node))
+                number = self.analysis.constant(Expr(self.module, node))
             else:
                 continue
             if type(number) is int:

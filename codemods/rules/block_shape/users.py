@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Expr, Function
 from jaxfix.codemods.rules.block_shape.contexts import applications, onward, readers
@@ -27,19 +27,19 @@ def users_of(survey: Survey, spec: Expr) -> Users:
     for expr in pending:
         parent = expr.module.parent(expr.node)
         parent = expr.module.parent(parent) if isinstance(parent, ast.keyword) else parent
-        name = survey.evaluator.call(expr.at(parent)).name if isinstance(parent, ast.Call) else ""
+        name = survey.analysis.call(expr.at(parent)).name if isinstance(parent, ast.Call) else ""
         if name.endswith(_PIPELINES):
             is_pipeline = True
         elif name == PALLAS_CALL and isinstance(parent, ast.Call):
             sites.append(Expr(expr.module, parent))
         elif len(pending) < _MOST_HOPS:
-            pending += [each for each in carriers(survey.evaluator, expr, parent) if each not in pending]
+            pending += [each for each in carriers(survey.analysis, expr, parent) if each not in pending]
     if sites or is_pipeline:
         return Users(list(dict.fromkeys(sites)), True, is_pipeline)
     return Users(survey.sites(spec.module), False, any(map(spec.module.mentions, _PIPELINES)))
 
 
-def carriers(evaluator: Evaluator, expr: Expr, parent: ast.AST | None) -> list[Expr]:
+def carriers(analysis: Analysis, expr: Expr, parent: ast.AST | None) -> list[Expr]:
     """The expressions that hold a value next: a list that it is put in, a variable, a call's result."""
     module = expr.module
     match parent:
@@ -48,9 +48,9 @@ def carriers(evaluator: Evaluator, expr: Expr, parent: ast.AST | None) -> list[E
         ):
             names = (node for node in module.occurrences(holder.id) if isinstance(node, ast.Name))
             return [expr.at(n) for n in names if function_of(module, n) is function_of(module, holder)]
-        case ast.Call() if isinstance(callee := (call := evaluator.call(expr.at(parent))).func, Function):
+        case ast.Call() if isinstance(callee := (call := analysis.call(expr.at(parent))).func, Function):
             names_given = [
-                name for name, lazy in evaluator.frame(callee, call).arguments.items() if lazy == expr
+                name for name, lazy in analysis.frame(callee, call).arguments.items() if lazy == expr
             ]
             inside = (node for name in names_given for node in callee.module.occurrences(name))
             used = [
@@ -58,10 +58,10 @@ def carriers(evaluator: Evaluator, expr: Expr, parent: ast.AST | None) -> list[E
             ]
             return [Expr(callee.module, node) for node in used]
         case ast.Return() if isinstance(function := function_of(module, parent), ast.FunctionDef):
-            uses = readers(evaluator, expr, function)
-            return [call.expr for use in uses for call in applications(evaluator, use)]
+            uses = readers(analysis, expr, function)
+            return [call.expr for use in uses for call in applications(analysis, use)]
         case ast.Lambda():
-            return [call.expr for call in applications(evaluator, expr.at(parent))]
+            return [call.expr for call in applications(analysis, expr.at(parent))]
         case ast.expr():
             return [expr.at(parent)]
-    return onward(evaluator, expr)
+    return onward(analysis, expr)

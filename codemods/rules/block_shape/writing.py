@@ -60,7 +60,7 @@ class Writer:
         return code.decode()
 
     def _pallas(self, place: Traced, name: str) -> str:
-        for use in uses_of_names(self.tracer.evaluator, place.module, [PALLAS]):
+        for use in uses_of_names(self.tracer.analysis, place.module, [PALLAS]):
             if isinstance(use.node, ast.Name) and means_the_same(use, place.expr):  # it may be a re-export
                 return f"{use.text}.{name}"
         return self.builder.spell(place.module, place.node, f"{PALLAS}.{name}")

@@ -1,14 +1,14 @@
 """`error-context-mesh`: JAX's error state belongs to one mesh."""
 
-from jaxfix.codemods.rules.rule import Rule
+from jaxfix.codemods.checking.rule import Rule
 
 RULES = (
     Rule(
         name="error-context-mesh",
         group="core",
-        check="error_context_mesh.check:check",
+        check="rules.error_context_mesh.check:check",
         words=("error_check", "_error_if", "_if_error", "set_mesh", "use_mesh"),
-        wanted="error_context_mesh.api:is_near_a_check",
+        wanted="rules.error_context_mesh.api:is_near_a_check",
         crosses_modules=True,
         errors=(
             r"The error code state and the predicate must be on the same mesh"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from jaxfix.codemods.analysis.skim import Skim
-    from jaxfix.codemods.rules.settings import Settings
+    from jaxfix.codemods.checking.settings import Settings
 
 FIRST_RELEASE = (0, 5, 3)
 IMPLICIT_CHECKS_SINCE = (0, 6, 2)

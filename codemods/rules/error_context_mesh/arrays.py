@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from jaxfix.codemods.analysis.calls import invocations, layer_of
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh, meshes_of
 from jaxfix.codemods.analysis.scopes import FunctionNode
@@ -39,15 +39,15 @@ class Mapped(Value):
 
 
 class Arrays:
-    def __init__(self, evaluator: Evaluator, release: Version) -> None:
-        self.evaluator, self.release = evaluator, release
+    def __init__(self, analysis: Analysis, release: Version) -> None:
+        self.analysis, self.release = analysis, release
         self._known: dict[Expr, Array] = {}
 
     def of(self, lazy: Lazy | None, depth: int = _DEEPEST) -> Array:
         if not isinstance(lazy, Expr) or not depth:
             return Array("jax", is_mapped=True) if isinstance(lazy, Mapped) else Array()
         if lazy not in self._known:
-            self._known[lazy] = self._infer(self.evaluator.definition(lazy), depth - 1)
+            self._known[lazy] = self._infer(self.analysis.definition(lazy), depth - 1)
         return self._known[lazy]
 
     def _infer(self, expr: Expr, depth: int) -> Array:
@@ -68,11 +68,11 @@ class Arrays:
                 return Array(rank=None if rank is None else rank + 1)
             case ast.Call():
                 return self._call(expr, depth)
-        value = self.evaluator.value(expr)
+        value = self.analysis.value(expr)
         if isinstance(value, Call) and value.site and isinstance(value.site.node, ast.Call):  # unpacked
             return self.of(value.site, depth)
         match value:
-            case Item(Call(func), Const(0)) if layer := layer_of(self.evaluator, func):
+            case Item(Call(func), Const(0)) if layer := layer_of(self.analysis, func):
                 # The loss of `value_and_grad`, unless it comes in a pair with something else.
                 if layer.name == "jax.value_and_grad" and "has_aux" not in layer.call.keywords:
                     return Array("jax", 0)
@@ -108,7 +108,7 @@ class Arrays:
         )
 
     def _call(self, expr: Expr, depth: int) -> Array:
-        call = self.evaluator.call(expr)
+        call = self.analysis.call(expr)
         package, _, word = call.name.rpartition(".")
         first = self.of(call.argument(0, "x", "a"), depth)
         if call.name in ("builtins.float", "builtins.int", "builtins.bool", "builtins.len"):
@@ -135,7 +135,7 @@ class Arrays:
         if package.startswith(("jax.numpy", "jax.nn", "jax.lax", "numpy")):
             kind = "numpy" if package.startswith("numpy") else "jax"
             return self._library_call(expr, word, call, kind, depth)
-        if found := invocations(self.evaluator, expr):
+        if found := invocations(self.analysis, expr):
             returns = returns_of(found[0].function.node) or []
             layers = found[0].through
             is_plain = all(
@@ -169,7 +169,7 @@ class Arrays:
         if word in _REDUCTIONS:
             if "keepdims" in call.keywords or len(call.args) > (1 if word == "norm" else 2):
                 return None
-            axis = self.evaluator.value(call.argument(1, "axis") or Const(None))
+            axis = self.analysis.value(call.argument(1, "axis") or Const(None))
             if (count := self._length(axis)) and operand.rank:
                 return max(operand.rank - count, 0)
             return 0 if axis == Const(None) else None
@@ -180,7 +180,7 @@ class Arrays:
 
     def _length(self, numbers: Lazy | None) -> int | None:
         """How many entries a shape or an `axis` has."""
-        match numbers and self.evaluator.value(numbers):
+        match numbers and self.analysis.value(numbers):
             case Items(items, _, False):
                 return len(items)
             case Const(int()):
@@ -188,7 +188,7 @@ class Arrays:
         return None
 
     def _spec_length(self, sharding: Lazy | None) -> int:
-        match sharding and self.evaluator.value(sharding):
+        match sharding and self.analysis.value(sharding):
             case Call(External(name)) as call if name.endswith(".NamedSharding"):
                 return self._spec_length(call.argument(1, "spec"))
             case Call(External(name), entries) if name.endswith((".P", ".PartitionSpec")):
@@ -196,7 +196,7 @@ class Arrays:
         return 0
 
     def _placement(self, expr: Expr, sharding: Lazy) -> Mesh | None:
-        value = self.evaluator.value(sharding)
+        value = self.analysis.value(sharding)
         word = value.name.rpartition(".")[2] if isinstance(value, Call) else ""
         if isinstance(value, Call) and word == "NamedSharding":
             return self._only_mesh(value.argument(0, "mesh"))
@@ -204,7 +204,7 @@ class Arrays:
         return home if word in ("P", "PartitionSpec") and home is not NO_MESH else None
 
     def _only_mesh(self, mesh: Lazy | None) -> Mesh | None:
-        found = meshes_of(self.evaluator, mesh, self.release) if mesh else []
+        found = meshes_of(self.analysis, mesh, self.release) if mesh else []
         return found[0] if len(found) == 1 else None
 
     def _mesh_at(self, start: Expr) -> Mesh | None:
@@ -215,7 +215,7 @@ class Arrays:
                 if isinstance(node, FunctionNode):
                     break
                 for item in reversed(node.items) if isinstance(node, ast.With) else ():
-                    value = self.evaluator.value(expr.at(item.context_expr))
+                    value = self.analysis.value(expr.at(item.context_expr))
                     if not isinstance(value, Call) or value.name in ("", api.EXIT_STACK):
                         return None
                     is_given = api.ROLES.get(value.name) == api.CONTEXT and bool(value.args or value.keywords)

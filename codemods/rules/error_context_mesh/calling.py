@@ -54,8 +54,8 @@ _EXITS = ("sys.exit", "builtins.exit", "builtins.quit", "builtins.SystemExit", "
 
 class Calls:
     def __init__(self, tracer: Tracer, release: Version) -> None:
-        self.tracer, self.evaluator = tracer, tracer.evaluator
-        self.arrays = Arrays(self.evaluator, release)
+        self.tracer, self.analysis = tracer, tracer.analysis
+        self.arrays = Arrays(self.analysis, release)
         self.implicit: dict[str, frozenset[str]] = {}
         self.logged: dict[ast.AST, Function] = {}  # what a log shows a statement to have called
         self.followed: set[FunctionNode] = set()
@@ -63,7 +63,7 @@ class Calls:
         self._running: set[FunctionNode] = set()
 
     def call(self, expr: Expr) -> Steps:
-        call = self.evaluator.call(expr)
+        call = self.analysis.call(expr)
         if (by_hand := self.tracer.entries.by_hand(expr, call)) is not None:
             return by_hand
         if (elsewhere := self._in_thread(expr, call)) is not None:
@@ -92,8 +92,8 @@ class Calls:
 
     def _mapped(self, expr: Expr, call: Call) -> Steps:
         """`map(function, ...)` over items that are known."""
-        rows = self.evaluator.passes(Call(External("builtins.zip"), call.args[1:])) or []
-        function = self.evaluator.value(call.args[0])
+        rows = self.analysis.passes(Call(External("builtins.zip"), call.args[1:])) or []
+        function = self.analysis.value(call.args[0])
         passes = [
             self._targets(expr, Call(function, row.items, site=expr))
             for row in rows
@@ -102,7 +102,7 @@ class Calls:
         return (s.Loop(tuple(passes), repeats=False),) if any(passes) else ()
 
     def _targets(self, expr: Expr, call: Call) -> Steps:
-        found = list(targets(self.evaluator, call))
+        found = list(targets(self.analysis, call))
         bodies = [self._layered(expr, target) for target in found]
         if all(target.is_certain for target in found):
             return tuple(step for body in bodies for step in body)
@@ -150,7 +150,7 @@ class Calls:
             is_checker = node in self.tracer.hidden.checkers
             return (s.Opaque(Place(call.site.module, call.site.node)),) if is_checker and call.site else ()
         known = self._bodies.setdefault(node, {})
-        frame = self.evaluator.frame(function, call)
+        frame = self.analysis.frame(function, call)
         key: Hashable = frame
         if frame not in known and len(known) >= _MOST_FRAMES:
             arguments = self._essentials(frame)
@@ -168,13 +168,13 @@ class Calls:
 
     def _essentials(self, frame: Frame) -> dict[str, Value]:
         """The arguments that are meshes or may lead to code. Many calls differ only in the others."""
-        values = {name: self.evaluator.value(argument) for name, argument in frame.arguments.items()}
+        values = {name: self.analysis.value(argument) for name, argument in frame.arguments.items()}
         return {
             name: value
             for name, value in values.items()
             if isinstance(value, Function | Instance | Partial)
             or is_mesh(value)
-            or layer_of(self.evaluator, value)
+            or layer_of(self.analysis, value)
         }
 
     def _in_thread(self, expr: Expr, call: Call) -> Steps | None:
@@ -182,13 +182,13 @@ class Calls:
         match call:
             case Call(External(name)) if name in _THREADS:
                 function, given = call.argument(*_THREADS[name]), call.argument(None, "args")
-                packed = self.evaluator.value(given) if given else Items(())
+                packed = self.analysis.value(given) if given else Items(())
                 args = packed.items if isinstance(packed, Items) else ()
             case Call(Attribute(_, "submit"), (function, *rest)):
                 args = tuple(rest)
             case _:
                 return None
-        body = self._targets(expr, Call(self.evaluator.value(function), args, site=expr)) if function else ()
+        body = self._targets(expr, Call(self.analysis.value(function), args, site=expr)) if function else ()
         return (s.Call(body, in_new_thread=True),) if body else ()
 
     def _as_mapped(self, target: Target) -> Call:
@@ -197,7 +197,7 @@ class Calls:
         for layer in target.through:
             if layer.name.endswith("vmap"):
                 given = layer.call.argument(1, "in_axes")
-                axes = self.evaluator.constant(given) if given else 0
+                axes = self.analysis.constant(given) if given else 0
                 start = len(call.args) - len(getattr(call.site and call.site.node, "args", call.args))
                 each = axes if isinstance(axes, tuple) else (axes,) * (len(call.args) - start)
                 mapped = [Unknown() if axis is None else Mapped() for axis in each]

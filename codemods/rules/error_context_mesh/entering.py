@@ -47,14 +47,14 @@ _SWALLOWERS = ("suppress", "raises", "assertRaises", "assertRaisesRegex")
 
 class Entries:
     def __init__(self, tracer: Tracer, release: Version) -> None:
-        self.tracer, self.evaluator, self.release = tracer, tracer.evaluator, release
+        self.tracer, self.analysis, self.release = tracer, tracer.analysis, release
         self._depth = 0
 
     def statement(self, statement: With, here: Here) -> Steps:
         body = self.tracer.block(statement.body, here)
         if any(_EXPECTS_THE_ERROR.match(here.module.text(item.context_expr)) for item in statement.items):
             return ()  # a test of the very error, which has to stay
-        values = [self.evaluator.value(here.expr(item.context_expr)) for item in statement.items]
+        values = [self.analysis.value(here.expr(item.context_expr)) for item in statement.items]
         next_raise = self._next_raise(statement, here)
         early = self._early_context(statement, values)
         for index, item in reversed(list(enumerate(statement.items))):
@@ -70,7 +70,7 @@ class Entries:
 
     def _next_raise(self, statement: With, here: Here, is_outer: bool = False) -> ast.stmt | None:
         """The raise that runs right after a block, or after a `with` round it, and can be moved in."""
-        values = [self.evaluator.value(here.expr(item.context_expr)) for item in statement.items]
+        values = [self.analysis.value(here.expr(item.context_expr)) for item in statement.items]
         is_plain = all(
             _name(value) not in ("", *api.SET_MESH) and _role(value) != api.CONTEXT for value in values
         )
@@ -88,16 +88,16 @@ class Entries:
         """Whether a raise that is moved into this manager's block may be caught by it."""
         match manager:
             case Instance():
-                method = self.evaluator.attribute(manager, "__exit__")
+                method = self.analysis.attribute(manager, "__exit__")
                 results = (
-                    r for f in wrapped_functions(self.evaluator, method) for r in returns_of(f.node) or ()
+                    r for f in wrapped_functions(self.analysis, method) for r in returns_of(f.node) or ()
                 )
                 return any(not isinstance(r, ast.Constant) or r.value for r in results)
             case Call(External(name) | Attribute(_, name)) if name.rpartition(".")[2] in _SWALLOWERS:
                 return True
             case Call(func):
                 nodes = (
-                    n for f in wrapped_functions(self.evaluator, func) for n in evaluated(*body_of(f.node))
+                    n for f in wrapped_functions(self.analysis, func) for n in evaluated(*body_of(f.node))
                 )
                 return any(isinstance(node, ast.Try) and swallowed_by(node) for node in nodes)
         return False
@@ -133,14 +133,14 @@ class Entries:
         given = call.argument(0, "mesh")
         kind: s.SiteKind = "context with argument" if _has_argument(call) else "context"
         site = Site(site.module, site.statements, site.item, kind, None, site.next_raise)
-        meshes = meshes_of(self.evaluator, given, self.release) if given else []
+        meshes = meshes_of(self.analysis, given, self.release) if given else []
         several = Mesh(identity=tuple(meshes)) if len(meshes) > 1 else None
         return s.Region(site, body, several or next(iter(meshes), None))
 
     def _opening(self, expr: Expr, value: Value, lasting: bool = False) -> Steps:
         """What entering one of JAX's own managers does, or one of several."""
         arms = [self._opening_one(option, lasting) for option in possibilities(value)]
-        source = self.evaluator.definition(expr)
+        source = self.analysis.definition(expr)
         if isinstance(source.node, ast.IfExp) and len(arms) == 2:
             question, is_negated = self.tracer.variation.question(source.at(source.node.test))
             return self.tracer.choice(arms[::-1] if is_negated else arms, question)
@@ -165,7 +165,7 @@ class Entries:
         return ()
 
     def _options(self, mesh: Lazy) -> tuple[Mesh, ...]:
-        return tuple(sorted(meshes_of(self.evaluator, mesh, self.release), key=str))
+        return tuple(sorted(meshes_of(self.analysis, mesh, self.release), key=str))
 
     def assignment(self, target: Expr, value: Expr) -> Steps:
         """Which of its meshes a variable or an attribute holds from here on; or one of JAX's options."""
@@ -174,13 +174,13 @@ class Entries:
                 return self._from_environment(target, target.at(key), value)
         if "mesh" not in last_word(target.node).lower():
             return ()
-        held = self.evaluator.value(target)
+        held = self.analysis.value(target)
         if isinstance(target.node, ast.Name):
             bindings = bindings_of(target.module, target.node.id, target.node)
             scope, frame = scope_of(target.module, target.node), target.frame
             if frame and scope.owner(target.node.id) is not scope:  # a global, as other functions see it
                 frame = frame.function.closure
-            held = one_of(self.evaluator.bound_value(binding, frame) for binding in bindings)
+            held = one_of(self.analysis.bound_value(binding, frame) for binding in bindings)
         meshes, stored = self._options(held), self._options(value)
         is_settled = len(meshes) == 1 and meshes[0].identity is None
         if is_settled or meshes == stored or not any(mesh.names or mesh.sizes for mesh in meshes + stored):
@@ -189,7 +189,7 @@ class Entries:
 
     def _from_environment(self, expr: Expr, key: Lazy, behavior: Lazy) -> Steps:
         """JAX reads its environment once, when it is imported."""
-        category = str(self.evaluator.constant(key)).removeprefix(api.OPTION_PREFIX.upper()).lower()
+        category = str(self.analysis.constant(key)).removeprefix(api.OPTION_PREFIX.upper()).lower()
         if category not in api.CATEGORIES or _JAX_IMPORT.search(
             expr.module.code, 0, expr.module.start(expr.node)
         ):
@@ -197,14 +197,14 @@ class Entries:
         return (s.SetBehavior(((category, self._is_on(behavior)),), lasting=True),)
 
     def _is_on(self, behavior: Lazy) -> bool:
-        return bool(self.evaluator.constant(behavior) != "ignore")
+        return bool(self.analysis.constant(behavior) != "ignore")
 
     def _class_manager(self, expr: Expr, manager: Instance, inside: Steps, body: Steps) -> Steps:
         enter, leave = (self._method(expr, manager, name) for name in ("__enter__", "__exit__"))
         bases = (
-            Expr(cls.module, base) for cls in lineage(self.evaluator, manager.cls) for base in cls.node.bases
+            Expr(cls.module, base) for cls in lineage(self.analysis, manager.cls) for base in cls.node.bases
         )
-        if any(api.ROLES.get(self.evaluator.name(base)) == api.CONTEXT for base in bases):
+        if any(api.ROLES.get(self.analysis.name(base)) == api.CONTEXT for base in bases):
             enter += (s.NewState(),)
         if not enter and not leave:
             return body
@@ -213,17 +213,17 @@ class Entries:
         return (s.Scope((*enter, s.Finally(inside if takes_context else body, leave))),)
 
     def _method(self, expr: Expr, instance: Instance, name: str) -> Steps:
-        method = self.evaluator.attribute(instance, name)
+        method = self.analysis.attribute(instance, name)
         if not isinstance(method, Partial) or not isinstance(method.call.func, Function):
             return ()
         return self.tracer.calls.body(method.call.func, Call(method.call.func, (instance,), site=expr))
 
     def _generator_manager(self, call: Call, inside: Steps, body: Steps) -> Steps:
-        found = list(targets(self.evaluator, call))
+        found = list(targets(self.analysis, call))
         function = found[0].call.func if len(found) == 1 else None
         if not isinstance(function, Function) or self._depth > _DEEPEST_MANAGER:
             return body
-        frame = self.evaluator.frame(function, found[0].call)
+        frame = self.analysis.frame(function, found[0].call)
         self.tracer.calls.followed.add(function.node)
         self._depth += 1
         try:
@@ -254,13 +254,13 @@ class Entries:
             case Call(External(name)) if name in api.SET_MESH:
                 return self._opening(expr, call, lasting=True) if _is_global_call(expr) else ()
             case Call(Attribute(_, "enter_context"), (manager,)):
-                return self._left_open(expr, self.evaluator.value(manager))
+                return self._left_open(expr, self.analysis.value(manager))
             case Call(Attribute(manager, "__enter__")):
                 return self._left_open(expr, manager)
             case Call(External("os.environ.setdefault"), (key, behavior)):
                 return self._from_environment(expr, key, behavior)
             case Call(External("jax.config.update" | "jax._src.config.update"), (option, behavior)):
-                category = str(self.evaluator.constant(option)).removeprefix(api.OPTION_PREFIX)
+                category = str(self.analysis.constant(option)).removeprefix(api.OPTION_PREFIX)
                 is_ours = category in api.CATEGORIES
                 return (s.SetBehavior(((category, self._is_on(behavior)),), lasting=True),) if is_ours else ()
         return None

@@ -1,4 +1,4 @@
-"""The evaluator, with what it takes to tell meshes apart: passes of loops, enums and `with` targets."""
+"""The analysis, with what it takes to tell meshes apart: passes of loops, enums and `with` targets."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from itertools import chain
 from typing import cast
 
 from jaxfix.codemods.analysis.calls import layer_of, targets
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import body_of, evaluated
 from jaxfix.codemods.analysis.frames import frame_for, redirected
 from jaxfix.codemods.analysis.meshes import is_mesh
@@ -57,7 +57,7 @@ class Pass(Frame):
         self.elements[iterable.node] = element
 
 
-class PassEvaluator(Evaluator):
+class PassEvaluator(Analysis):
     """A loop's variable has one value in a `Pass`, which unrolls comprehensions too."""
 
     def value(self, lazy: Lazy) -> Value:

@@ -32,7 +32,7 @@ _RELIABLE = frozenset({*_INDIFFERENT, *_ARRAY_METHODS, "append", "len", "range",
 
 class Hazards:
     def __init__(self, tracer: Tracer) -> None:
-        self.tracer, self.evaluator = tracer, tracer.evaluator
+        self.tracer, self.analysis = tracer, tracer.analysis
         self._flags: set[str] = set()  # the words that tests read, on the way to a check or a raise
         self._is_forgiving = False  # whether anything on that way swallows other errors than JAX's own
         self._iterators: dict[ast.AST, Place] = {}  # the reads of variables that hold lazy checks
@@ -51,7 +51,7 @@ class Hazards:
         return all(self._name(each).rpartition(".")[2] in _INDIFFERENT for each in self._outside_calls(call))
 
     def _outside_calls(self, call: Expr, depth: int = _DEEPEST) -> Iterator[Expr]:
-        found = invocations(self.evaluator, call) if depth else []
+        found = invocations(self.analysis, call) if depth else []
         for each in found:
             for node in calls_in(*body_of(each.function.node)):
                 yield from self._outside_calls(Expr(each.function.module, node, each.frame), depth - 1)
@@ -59,7 +59,7 @@ class Hazards:
             yield call
 
     def _name(self, call: Expr) -> str:
-        return getattr(self.evaluator.call(call).func, "name", "")
+        return getattr(self.analysis.call(call).func, "name", "")
 
     def failure(self, statement: ast.stmt, steps: Steps, here: Here) -> Steps:
         """The exception that a statement may raise after its checks. JAX and NumPy are trusted."""
@@ -84,7 +84,7 @@ class Hazards:
         return is_numeric or name.rpartition(".")[2] in _RELIABLE
 
     def flips(self, statement: ast.stmt, module: Module) -> Steps:
-        """The flags that a statement sets. The evaluator follows a scope's own variables itself."""
+        """The flags that a statement sets. The analysis follows a scope's own variables itself."""
         if not self._flags or not isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
             return ()
         scope = scope_of(module, statement)
@@ -122,7 +122,7 @@ class Hazards:
     def _is_lazy(self, expr: Expr, depth: int = _DEEPEST) -> bool:
         if not isinstance(expr.node, ast.Call):
             return isinstance(expr.node, ast.GeneratorExp)
-        for each in invocations(self.evaluator, expr) if depth else ():
+        for each in invocations(self.analysis, expr) if depth else ():
             results = returns_of(each.function.node)
             if results is None or any(
                 self._is_lazy(Expr(each.function.module, result, each.frame), depth - 1) for result in results

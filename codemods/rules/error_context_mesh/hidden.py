@@ -37,7 +37,7 @@ _DERIVATIVE_RULES = ("defvjp", "defjvp", "defjvps")
 
 class HiddenCalls:
     def __init__(self, tracer: Tracer) -> None:
-        self.tracer, self.evaluator = tracer, tracer.evaluator
+        self.tracer, self.analysis = tracer, tracer.analysis
         self.checkers: set[FunctionNode] = set()  # the functions that may lead to a check
         self.logged = CallPath()
         self.switched_on: set[str] = set()  # the checks inside `jax.numpy` that the log shows to be on
@@ -53,7 +53,7 @@ class HiddenCalls:
         """A property or a special method of a known object; any method of that name of an unknown one."""
         if name not in self._methods:
             return ()
-        values = possibilities(self.evaluator.value(receiver))
+        values = possibilities(self.analysis.value(receiver))
         return self.tracer.choice([self._method_of(value, receiver, name) for value in values], None)
 
     def _method_of(self, value: Value, receiver: Expr, name: str) -> Steps:
@@ -62,7 +62,7 @@ class HiddenCalls:
             case External() | ProjectModule() | Class() | Call(External("builtins.super")):
                 return ()
             case Instance(cls, made):
-                classes = [each.node for each in lineage(self.evaluator, cls)]
+                classes = [each.node for each in lineage(self.analysis, cls)]
                 own = [method for method in methods if method.module.parent(method.node) in classes]
                 if own and _runs_unasked(own[0]):
                     return self.tracer.calls.body(own[0], Call(own[0], (value,), site=receiver, open=True))
@@ -73,7 +73,7 @@ class HiddenCalls:
         """Outside code that is given a function with a check in it may run it, at any time."""
         if call.name in WRAPPERS or call.name.startswith(("functools.", "builtins.")):
             return ()
-        values = map(self.evaluator.value, filter(_may_be_function, _given_to(call)))
+        values = map(self.analysis.value, filter(_may_be_function, _given_to(call)))
         is_jax = call.name.startswith("jax.")  # to which a model is data
         return self._opaque(
             expr, (v for v in values if not _is_result(v) and not (is_jax and isinstance(v, Instance)))
@@ -108,10 +108,8 @@ class HiddenCalls:
         return s.Opaque(place), s.Call((s.Check(place, s.Array()),), How.DECORATED)
 
     def _opaque(self, expr: Expr, functions: Iterable[Lazy]) -> Steps:
-        calls, values = self.tracer.calls, map(self.evaluator.value, functions)
-        found = (
-            target.call for value in values for target in targets(self.evaluator, Call(value, open=True))
-        )
+        calls, values = self.tracer.calls, map(self.analysis.value, functions)
+        found = (target.call for value in values for target in targets(self.analysis, Call(value, open=True)))
         followed, calls.followed = calls.followed, set()  # they remain programs of their own
         bodies = (calls.body(call.func, call) for call in found if isinstance(call.func, Function))
         has_check = any(Holds.CHECK in self.tracer.contents.of(body) for body in bodies)

@@ -32,19 +32,19 @@ def checking_modules(project: Project, also: Module) -> list[Module]:
 
 
 def find_programs(
-    evaluator: PassEvaluator, modules: list[Module], release: Version, logged: CallPath
+    analysis: PassEvaluator, modules: list[Module], release: Version, logged: CallPath
 ) -> list[Program]:
     """`logged` holds the calls that a log shows, which the source may not."""
     has_behavior = logged.failed or any(api.BEHAVIOR.encode() in module.code.lower() for module in modules)
-    tracer = Tracer(evaluator, release)
+    tracer = Tracer(analysis, release)
     tracer.calls.implicit = (
         api.implicit_checks() if has_behavior and release >= api.IMPLICIT_CHECKS_SINCE else {}
     )
     tracer.calls.logged = {caller.node: callee for caller, callee in logged.calls}
     tracer.hidden.logged = logged
-    uses = [Place(*use[:2]) for module in modules for use in uses_of_names(evaluator, module, api.ROLES)]
+    uses = [Place(*use[:2]) for module in modules for use in uses_of_names(analysis, module, api.ROLES)]
     starts = _users(
-        evaluator, uses + [caller for caller, _ in logged.calls] + list(filter(None, [logged.failed]))
+        analysis, uses + [caller for caller, _ in logged.calls] + list(filter(None, [logged.failed]))
     )
     for module, function in starts:
         tracer.hazards.note(body_of(function) if function else module.tree.body)
@@ -60,7 +60,7 @@ def find_programs(
         if function is None:
             traced[module, None] = [imports.before(module) + tracer.module(module, is_script=True)]
         elif function not in called:
-            bodies = filter(None, map(tracer.function, _outside_calls(evaluator, Function(module, function))))
+            bodies = filter(None, map(tracer.function, _outside_calls(analysis, Function(module, function))))
             traced[module, function] = [
                 (*imports.before(module), *imports.own(module), s.Call(b)) for b in bodies
             ]
@@ -75,18 +75,18 @@ def find_programs(
     ]
 
 
-def _outside_calls(evaluator: PassEvaluator, function: Function) -> Iterator[Frame]:
+def _outside_calls(analysis: PassEvaluator, function: Function) -> Iterator[Frame]:
     """A caller that is not visible may pass anything, or leave the defaults."""
     yield Frame(function, {})
     if function.node.args.defaults or any(function.node.args.kw_defaults):
-        yield evaluator.frame(function, Call(function))
+        yield analysis.frame(function, Call(function))
 
 
 def _position(start: Start) -> tuple[str, int]:
     return start[0].path, start[1].lineno if start[1] else 0
 
 
-def _users(evaluator: PassEvaluator, pending: list[Place]) -> list[Start]:
+def _users(analysis: PassEvaluator, pending: list[Place]) -> list[Start]:
     """The functions and modules that hold some places, then those that mention them, and so on."""
     starts: dict[Start, None] = {}
     seen: set[ast.AST] = set()
@@ -95,7 +95,7 @@ def _users(evaluator: PassEvaluator, pending: list[Place]) -> list[Start]:
         for holder in _holders(use):
             binding = None if holder in seen else binding_of(use.module, holder)
             seen.add(holder)
-            pending += [Place(*found[:2]) for found in references(evaluator, binding)] if binding else []
+            pending += [Place(*found[:2]) for found in references(analysis, binding)] if binding else []
         outer = (node for node in use.module.ancestors(use.node) if isinstance(node, FunctionNode))
         starts.update(((use.module, node), None) for node in outer)
     return list(starts)
@@ -120,7 +120,7 @@ class _Imports:
     """What importing a module has done before any of its functions runs."""
 
     def __init__(self, tracer: Tracer, active: set[str]) -> None:
-        self.tracer, self.project, self.active = tracer, tracer.evaluator.project, active
+        self.tracer, self.project, self.active = tracer, tracer.analysis.project, active
         self._own: dict[Module, Steps] = {}
         self._before: dict[Module, Steps] = {}
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module, first_line
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import Version
@@ -22,8 +22,8 @@ _SET_MESH_SINCE = (0, 7, 1)
 
 
 class Rewriter:
-    def __init__(self, builder: FixBuilder, evaluator: Evaluator, release: Version, plan: Plan) -> None:
-        self.builder, self.evaluator, self.release, self.plan = builder, evaluator, release, plan
+    def __init__(self, builder: FixBuilder, analysis: Analysis, release: Version, plan: Plan) -> None:
+        self.builder, self.analysis, self.release, self.plan = builder, analysis, release, plan
 
     def write(self) -> None:
         """A site inside a range that is being indented would overlap it, and is left to the next pass."""
@@ -79,7 +79,7 @@ class Rewriter:
         arguments = syntax.arguments_of(call) if isinstance(call, ast.Call) else []
         given = arguments[0] if len(arguments) == 1 else None
         mesh = given.value if isinstance(given, ast.keyword) and given.arg == "mesh" else given
-        is_direct = isinstance(call, ast.Call) and self.evaluator.name(Expr(module, call.func)) in api.ROLES
+        is_direct = isinstance(call, ast.Call) and self.analysis.name(Expr(module, call.func)) in api.ROLES
         if (
             not isinstance(call, ast.Call)
             or not is_direct
@@ -115,7 +115,7 @@ class Rewriter:
         return f"{self.builder.spell(module, at, 'jax.clear_caches')}()  {CLEAR_COMMENT}"
 
     def _context_name(self, module: Module, at: ast.AST) -> str:
-        for node in invented_spellings(self.evaluator, module):
+        for node in invented_spellings(self.analysis, module):
             if isinstance(node, ast.alias | ast.ImportFrom):  # once that is mended, it can be used
                 self.builder.claim(module, node)
         return self.builder.spell(module, at, f"{api.REAL_MODULE}.{api.CONTEXT}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.builder import FixBuilder
@@ -17,13 +17,13 @@ _MEMBERS = (api.CHECK, api.RAISE, api.CONTEXT, "JaxValueError", "wrap_for_export
 _INVENTED = {*api.INVENTED_MODULES, *(f"{home}.{word}" for home in api.WRONG_HOMES for word in _MEMBERS[:4])}
 
 
-def invented_spellings(evaluator: Evaluator, module: Module) -> list[ast.AST]:
+def invented_spellings(analysis: Analysis, module: Module) -> list[ast.AST]:
     """The imports and attributes that name such a module, or look for its functions in another."""
     nodes = (node for word in (_WORD, *_MEMBERS[:4]) for node in module.occurrences(word))
-    return [node for node in dict.fromkeys(nodes) if spelled(evaluator, module, node) in _INVENTED]
+    return [node for node in dict.fromkeys(nodes) if spelled(analysis, module, node) in _INVENTED]
 
 
-def spelled(evaluator: Evaluator, module: Module, node: ast.AST) -> str:
+def spelled(analysis: Analysis, module: Module, node: ast.AST) -> str:
     match node, module.parent(node):
         case ast.ImportFrom(str(source), level=0), _:
             return source
@@ -32,7 +32,7 @@ def spelled(evaluator: Evaluator, module: Module, node: ast.AST) -> str:
         case ast.alias(name), ast.Import():
             return name
         case ast.Attribute(base, word), _:
-            owner = evaluator.name(Expr(module, base))
+            owner = analysis.name(Expr(module, base))
             return owner and f"{owner}.{word}"
     return ""
 

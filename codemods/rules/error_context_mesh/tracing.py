@@ -38,9 +38,9 @@ class Here(NamedTuple):
 
 
 class Tracer:
-    def __init__(self, evaluator: PassEvaluator, release: Version) -> None:
-        self.evaluator = evaluator
-        self.variation = Variation(evaluator)
+    def __init__(self, analysis: PassEvaluator, release: Version) -> None:
+        self.analysis = analysis
+        self.variation = Variation(analysis)
         self.contents = s.Contents()
         self.calls = Calls(self, release)
         self.hidden = HiddenCalls(self)
@@ -119,7 +119,7 @@ class Tracer:
                 )
             case ast.While(test, body, orelse):
                 steps = self.expression(test, here) + self.block(body, here)
-                is_endless = truth(self.evaluator.value(here.expr(test))) is True
+                is_endless = truth(self.analysis.value(here.expr(test))) is True
                 return _repeated(steps, is_endless, self.block(orelse, here))
             case ast.Try() | ast.TryStar():
                 return self._attempt(statement, here)
@@ -143,7 +143,7 @@ class Tracer:
 
     def _cases(self, statement: ast.Match, here: Here) -> Steps:
         subject, arms = here.expr(statement.subject), list[Steps]()
-        value = self.evaluator.value(subject)
+        value = self.analysis.value(subject)
         for case in statement.cases:
             matches = self._matches(value, case.pattern, here)
             if matches is not False:
@@ -159,7 +159,7 @@ class Tracer:
         if isinstance(pattern, ast.MatchAs) and not pattern.pattern:
             return True
         wanted = (
-            self.evaluator.value(here.expr(pattern.value)) if isinstance(pattern, ast.MatchValue) else None
+            self.analysis.value(here.expr(pattern.value)) if isinstance(pattern, ast.MatchValue) else None
         )
         return value == wanted if isinstance(value, Const) and isinstance(wanted, Const) else None
 
@@ -192,7 +192,7 @@ class Tracer:
         first = self.expression(test, here)
         if isinstance(test, ast.Compare) and isinstance(test.left, ast.Name) and test.left.id == "__name__":
             return yes() if here.is_script == isinstance(test.ops[0], ast.Eq) else no()
-        holds = truth(self.evaluator.value(here.expr(test)))
+        holds = truth(self.analysis.value(here.expr(test)))
         if holds is not None:
             return first + (yes() if holds else no())
         arms = [yes(), no()]
@@ -230,10 +230,10 @@ class Tracer:
         body = self.hidden.method(source, "__next__") + trace(here)
         if not self.contents.of(body):
             return first + _repeated(body, False, orelse)
-        elements = self.evaluator.passes(source)
+        elements = self.analysis.passes(source)
         count = self._unrolled[iterable] = self._unrolled.get(iterable, 0) + 1
         if not elements or count > _MOST_UNROLLED or Holds.MESH not in self.contents.of(body):
-            value = self.evaluator.value(source)
+            value = self.analysis.value(source)
             return first + _repeated(body, isinstance(value, Items) and bool(value.items), orelse)
         passes = (trace(here._replace(frame=Pass(source, element))) for element in elements)
         return (*first, s.Loop(tuple(passes), False, orelse))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.scopes import Binding, Comprehension, FunctionNode, Loop
 from jaxfix.codemods.analysis.values import (
     Attribute,
@@ -27,12 +27,12 @@ _OPPOSITES: dict[type[ast.AST], type[ast.AST]] = {
 
 
 class Variation:
-    def __init__(self, evaluator: Evaluator) -> None:
-        self.evaluator = evaluator
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
 
     def question(self, test: Expr) -> tuple[Question | None, bool]:
         """What a test asks, if it gets one answer throughout a run, and whether it asks the opposite."""
-        value, is_negated = self.evaluator.value(test), False
+        value, is_negated = self.analysis.value(test), False
         while isinstance(value, Operation) and value.operator is ast.Not:
             value, is_negated = value.operands[0], not is_negated
         if self.varies(test):
@@ -45,7 +45,7 @@ class Variation:
             case (ast.Eq | ast.Is, (subject, Const() as one) | (Const() as one, subject)):
                 return Question(subject, frozenset([one])), is_negated
             case ast.In, (subject, Items(items, _, False)):
-                among = frozenset(map(self.evaluator.value, items))
+                among = frozenset(map(self.analysis.value, items))
                 if all(isinstance(option, Const) for option in among):
                     return Question(subject, among), is_negated
         return Question(value), is_negated
@@ -55,7 +55,7 @@ class Variation:
         if not depth:
             return True
         if isinstance(lazy, Expr):
-            return self._expression_varies(self.evaluator.definition(lazy), depth - 1)
+            return self._expression_varies(self.analysis.definition(lazy), depth - 1)
         match lazy:
             case Unknown(expr, parameter):
                 is_stored = expr is not None and isinstance(getattr(expr.node, "ctx", None), ast.Store)
@@ -73,13 +73,13 @@ class Variation:
     def _expression_varies(self, expr: Expr, depth: int, is_call: bool = False) -> bool:
         node = expr.node
         if is_call:  # the environment stays as it is; any other call may give something new
-            return not self.evaluator.name(expr.at(getattr(node, "func", node))).startswith("os.")
-        if isinstance(node, ast.Name) and any(_is_rebound_in_loop(b) for b in self.evaluator.bindings(expr)):
-            return not isinstance(self.evaluator.value(expr), Const)
+            return not self.analysis.name(expr.at(getattr(node, "func", node))).startswith("os.")
+        if isinstance(node, ast.Name) and any(_is_rebound_in_loop(b) for b in self.analysis.bindings(expr)):
+            return not isinstance(self.analysis.value(expr), Const)
         operands = [] if isinstance(node, ast.Attribute) else ast.iter_child_nodes(node)
         if any(self.varies(expr.at(part), depth) for part in operands if isinstance(part, ast.expr)):
             return True
-        return self.varies(self.evaluator.value(expr), depth)
+        return self.varies(self.analysis.value(expr), depth)
 
 
 def _is_rebound_in_loop(binding: Binding) -> bool:

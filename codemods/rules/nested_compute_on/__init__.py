@@ -1,12 +1,12 @@
 """A `compute_on` region that is entered while another is being traced."""
 
-from jaxfix.codemods.rules.rule import Rule
+from jaxfix.codemods.checking.rule import Rule
 
 RULES = (
     Rule(
         "nested-compute-on",
         "core",
-        "nested_compute_on.check:check",
+        "rules.nested_compute_on.check:check",
         words=("compute_on(",),  # a pasted fragment may lack its import
         names=("jax.experimental.compute_on", "jax._src.compute_on", "jax.compute_on"),
         stems=("compute_on",),

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from weakref import WeakKeyDictionary
 
 from jaxfix.codemods.analysis.calls import invocations, targets
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import callers, uses_of_names
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_for
 from jaxfix.codemods.analysis.values import Call, Entries, Expr, External, Frame, Items, Lazy, Unknown
-from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.rules.nested_compute_on.dead_code import ARRAY_METHODS, METADATA, is_evaluated_early
 from jaxfix.codemods.rules.nested_compute_on.graph import Graph
 from jaxfix.codemods.rules.nested_compute_on.placements import Placement, layer_placement
@@ -29,14 +29,14 @@ _NOT_ARRAYS = frozenset(
 )
 _ARRAY_ATTRIBUTES = frozenset({"T", "mT", "real", "imag"})
 _MOST_STEPS = 2_000
-_IN_HOST_MEMORY: WeakKeyDictionary[Evaluator, dict[Expr, bool]] = WeakKeyDictionary()
+_IN_HOST_MEMORY: WeakKeyDictionary[Analysis, dict[Expr, bool]] = WeakKeyDictionary()
 
 
 class Arrays:
     """Shows that a value holds nothing but traced arrays, in whatever containers."""
 
     def __init__(self, graph: Graph) -> None:
-        self.context, self.evaluator, self.graph = graph.context, graph.evaluator, graph
+        self.context, self.analysis, self.graph = graph.context, graph.analysis, graph
         self._known: dict[Expr, bool] = {}
         self._assumed: dict[Expr, bool] = {}
         self._steps = 0
@@ -66,15 +66,15 @@ class Arrays:
     def _holds(self, expr: Expr) -> bool:
         match expr.node:
             case ast.Name():
-                bindings = self.evaluator.bindings(expr)
+                bindings = self.analysis.bindings(expr)
                 return bool(bindings) and all(self.binds(binding, expr.frame) for binding in bindings)
             case ast.BinOp(left, _, right) | ast.Compare(
                 left, [ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE()], [right]
             ):
                 sides = [expr.at(side) for side in (left, right)]
-                values = map(self.evaluator.value, sides)
+                values = map(self.analysis.value, sides)
                 is_sequence = any(
-                    isinstance(value, Items) or isinstance(self.evaluator.constant(value), str)
+                    isinstance(value, Items) or isinstance(self.analysis.constant(value), str)
                     for value in values
                 )
                 return (all if is_sequence else any)(map(self.holds, sides))
@@ -117,7 +117,7 @@ class Arrays:
         if isinstance(binding.value, ast.List | ast.Dict) and is_mutated(binding):
             return False
         value = Expr(binding.module, binding.value, frame)
-        if is_evaluated_early(self.evaluator, value) or _may_be_a_key(binding):
+        if is_evaluated_early(self.analysis, value) or _may_be_a_key(binding):
             return False
         if (
             binding.kind == "augment"
@@ -134,7 +134,7 @@ class Arrays:
         return self.holds(value)
 
     def _returns_arrays(self, expr: Expr) -> bool:
-        call = self.evaluator.call(expr)
+        call = self.analysis.call(expr)
         if call.name.startswith(_OPERATIONS):
             counts_devices = call.name == "jax.lax.psum" and not all(map(self.holds, call.args[:1]))
             word = call.name.rpartition(".")[2]
@@ -146,10 +146,10 @@ class Arrays:
             return True
         if isinstance(call.func, Call) and call.func.name in ("jax.jit", "jax.vmap", "jax.grad"):
             return True
-        found = list(targets(self.evaluator, call))
+        found = list(targets(self.analysis, call))
         if all(any(layer_placement(self.context, layer) for layer in target.through) for target in found):
             return True
-        runs = invocations(self.evaluator, expr)
+        runs = invocations(self.analysis, expr)
         returned = [(run.frame, returns_of(run.function.node)) for run in runs]
         return len(runs) == len(found) and all(
             nodes and all(self.holds(Expr(frame.function.module, node, frame)) for node in nodes)
@@ -205,7 +205,7 @@ def spaces_of(context: Context, placement: Placement) -> Spaces:
 
 
 def _spaces(context: Context, lazy: Lazy, depth: int) -> Spaces:
-    value = context.evaluator.value(lazy)
+    value = context.analysis.value(lazy)
     if isinstance(value, External) and value.name.endswith(("Space.Host", "Space.Device")):
         return value.name.rpartition(".")[2]
     if not isinstance(value, Items | Entries) or value.open or not depth:
@@ -231,7 +231,7 @@ def mentions_host(module: Module) -> bool:
 
 def parks_arrays(context: Context, module: Module) -> bool:
     """Whether a module moves arrays to host memory, which its users may then pass back to it."""
-    uses = uses_of_names(context.evaluator, module, ["jax.device_put"]) if mentions_host(module) else []
+    uses = uses_of_names(context.analysis, module, ["jax.device_put"]) if mentions_host(module) else []
     calls = (module.parent(use.node) for use in uses)
     places = [place for call in calls if isinstance(call, ast.Call) for place in call.args[1:]]
     return may_be_in_host_memory(context, *(Expr(module, place) for place in places))
@@ -239,7 +239,7 @@ def parks_arrays(context: Context, module: Module) -> bool:
 
 def may_be_in_host_memory(context: Context, *sources: Expr) -> bool:
     """Whether a host array visibly flows into some expressions, through variables, results and callers."""
-    known = _IN_HOST_MEMORY.setdefault(context.evaluator, {})
+    known = _IN_HOST_MEMORY.setdefault(context.analysis, {})
     pending = list(sources)
     seen = {source.node for source in sources}
     for expr in pending:
@@ -262,27 +262,27 @@ def _is_host_source(context: Context, expr: Expr) -> bool:
         return any(
             not is_all_device(spaces_of(context, placement)) for placement in _placements(context, expr)
         )
-    return isinstance(expr.node, ast.Attribute) and context.evaluator.name(expr).endswith("Space.Host")
+    return isinstance(expr.node, ast.Attribute) and context.analysis.name(expr).endswith("Space.Host")
 
 
 def _placements(context: Context, call: Expr) -> list[Placement]:
     """For each way that a call may go, the region that its result comes out of."""
-    found = targets(context.evaluator, context.evaluator.call(call))
+    found = targets(context.analysis, context.analysis.call(call))
     entered = ([p for layer in t.through if (p := layer_placement(context, layer))] for t in found)
     return [placements[0] for placements in entered if placements]
 
 
 def _inputs(context: Context, expr: Expr) -> Iterator[Expr]:
-    node, evaluator = expr.node, context.evaluator
+    node, analysis = expr.node, context.analysis
     if isinstance(node, ast.Attribute) and node.attr in METADATA:
         return
     if isinstance(node, ast.Call):
         if _placements(context, expr):
             return
-        for run in invocations(evaluator, expr):
+        for run in invocations(analysis, expr):
             yield from (Expr(run.function.module, value) for value in returns_of(run.function.node) or ())
-    for binding in evaluator.bindings(expr):
-        for source in evaluator.imported_bindings(binding) if binding.kind == "import" else [binding]:
+    for binding in analysis.bindings(expr):
+        for source in analysis.imported_bindings(binding) if binding.kind == "import" else [binding]:
             yield from _sources_of(context, source)
     for child in ast.iter_child_nodes(node):
         part = child.value if isinstance(child, ast.keyword) else child
@@ -295,7 +295,7 @@ def _sources_of(context: Context, binding: Binding) -> Iterator[Expr]:
     if binding.value is not None:
         yield Expr(binding.module, binding.value)
     if binding.kind == "parameter" and isinstance(binding.statement, FunctionNode):
-        for run in callers(context.evaluator, binding.module, binding.statement).invocations:
+        for run in callers(context.analysis, binding.module, binding.statement).invocations:
             given = run.frame.arguments.get(binding.name)
             if isinstance(given, Expr):
                 yield given._replace(frame=None)

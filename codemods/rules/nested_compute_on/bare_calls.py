@@ -50,7 +50,7 @@ def _results(edge: Edge) -> list[Expr]:
 
 class BareCalls:
     def __init__(self, arrays: Arrays, region: Region, draft: Draft) -> None:
-        self.context, self.evaluator = arrays.context, arrays.evaluator
+        self.context, self.analysis = arrays.context, arrays.analysis
         self.region, self.draft, self.arrays = region, draft, arrays
         self._wrapped: set[tuple[ast.AST, str]] = set()
 
@@ -73,10 +73,10 @@ class BareCalls:
 
     def _transform(self, decorator: Expr) -> str:
         """The name of a decorator, unless it makes arguments static."""
-        value = self.evaluator.value(decorator)
+        value = self.analysis.value(decorator)
         call = value.call if isinstance(value, Partial) else value
         if not isinstance(call, Call):
-            return self.evaluator.name(value)
+            return self.analysis.name(value)
         return "" if call.open or any("static" in keyword for keyword in call.keywords) else call.name
 
     def adapt(self, function: Expr, edge: Edge, placement: Placement, *, is_jitted: bool) -> None:
@@ -113,7 +113,7 @@ class BareCalls:
         if body is None or isinstance(body.node, ast.With):
             return True
         is_changing = changes_state(
-            self.evaluator, Expr(body.module, edge.site.node, body.frame), *body_of(body.node)
+            self.analysis, Expr(body.module, edge.site.node, body.frame), *body_of(body.node)
         )
         return not is_changing and all(map(self.arrays.holds, _results(edge)))
 
@@ -147,13 +147,13 @@ class BareCalls:
 
     def _kind_of(self, argument: Expr, edge: Edge) -> str:
         """`leaf` for a number or NumPy array, `tree` for what may hold one, and nothing if it can stay."""
-        if self.arrays.holds(argument) or self.evaluator.value(argument) == Const(None):
+        if self.arrays.holds(argument) or self.analysis.value(argument) == Const(None):
             return ""
-        if all(self._is_leaf(argument, value) for value in possibilities(self.evaluator.value(argument))):
+        if all(self._is_leaf(argument, value) for value in possibilities(self.analysis.value(argument))):
             return "leaf"
         function = edge.target.call.func if edge.target else None
         if edge.target and isinstance(function, Function):
-            bound = self.evaluator.frame(function, edge.target.call).arguments
+            bound = self.analysis.frame(function, edge.target.call).arguments
             name = next((name for name, given in bound.items() if given == argument), None)
             if name and is_only_an_operand(function.module, function.node, name):
                 return ""
@@ -173,9 +173,9 @@ class BareCalls:
                 )
                 return is_numpy or call.name in ("builtins.len", "builtins.int", "builtins.float")
             case Unknown():
-                sources = [b.value if b.kind == "loop" else None for b in self.evaluator.bindings(argument)]
+                sources = [b.value if b.kind == "loop" else None for b in self.analysis.bindings(argument)]
                 calls = [s.func for s in sources if isinstance(s, ast.Call)]
-                names = [self.evaluator.name(argument.at(func)) for func in calls]
+                names = [self.analysis.name(argument.at(func)) for func in calls]
                 return bool(sources) and names == ["builtins.range"] * len(sources)
         return False
 

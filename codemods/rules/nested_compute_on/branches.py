@@ -5,15 +5,15 @@ from __future__ import annotations
 import ast
 
 from jaxfix.codemods.analysis import folding
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.guards import Guards
 from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import FunctionNode
 from jaxfix.codemods.analysis.values import Const, Expr
-from jaxfix.codemods.rules.catalogue import exists
-from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.catalogue import exists
+from jaxfix.codemods.checking.context import Context
 
 _LONGEST_BLOCK = 200
 _IMPORT_ERRORS = frozenset({"ImportError", "ModuleNotFoundError"})
@@ -22,7 +22,7 @@ _IMPORT_ERRORS = frozenset({"ImportError", "ModuleNotFoundError"})
 def release_guards(context: Context) -> Guards:
     """Nesting raises no TypeError or AttributeError, so a `try` that catches those spares nothing."""
     target = context.settings.target
-    return Guards(context.evaluator, target, lambda name: exists(name, target), _IMPORT_ERRORS)
+    return Guards(context.analysis, target, lambda name: exists(name, target), _IMPORT_ERRORS)
 
 
 def is_caught(site: Expr) -> bool:
@@ -38,42 +38,42 @@ def is_caught(site: Expr) -> bool:
     return False
 
 
-def may_run(evaluator: Evaluator, site: Expr, owner: ast.AST) -> bool:
+def may_run(analysis: Analysis, site: Expr, owner: ast.AST) -> bool:
     """False in a branch that constants rule out, after one that they make return, or after the block."""
     module = site.module
-    if evaluator.is_taken(module, site.node, site.frame) is False:
+    if analysis.is_taken(module, site.node, site.frame) is False:
         return False
     child: ast.AST = site.node
     for node in module.ancestors(site.node):
         if isinstance(node, FunctionNode):
             break
-        if _is_skipped(evaluator, site, node, child) or _is_consumed_later(site, node, owner):
+        if _is_skipped(analysis, site, node, child) or _is_consumed_later(site, node, owner):
             return False
         block = module.block_of(node) if isinstance(node, ast.stmt) else []
         for earlier in block if len(block) < _LONGEST_BLOCK else ():
             if earlier is node:
                 break
-            if _leaves(evaluator, site, earlier):
+            if _leaves(analysis, site, earlier):
                 return False
         child = node
     return True
 
 
-def _leaves(evaluator: Evaluator, at: Expr, statement: ast.stmt) -> bool:
+def _leaves(analysis: Analysis, at: Expr, statement: ast.stmt) -> bool:
     if isinstance(statement, ast.If):
-        holds = folding.truth(evaluator.value(at.at(statement.test)))
+        holds = folding.truth(analysis.value(at.at(statement.test)))
         taken = [] if holds is None else statement.body if holds else statement.orelse
-        return bool(taken) and _leaves(evaluator, at, taken[-1])
+        return bool(taken) and _leaves(analysis, at, taken[-1])
     return isinstance(statement, ast.Return | ast.Raise | ast.Continue | ast.Break)
 
 
-def _is_skipped(evaluator: Evaluator, at: Expr, node: ast.AST, child: ast.AST) -> bool:
+def _is_skipped(analysis: Analysis, at: Expr, node: ast.AST, child: ast.AST) -> bool:
     match node:
         case ast.BoolOp(operator, operands) if isinstance(child, ast.expr):
-            truths = (folding.truth(evaluator.value(at.at(o))) for o in operands[: operands.index(child)])
+            truths = (folding.truth(analysis.value(at.at(o))) for o in operands[: operands.index(child)])
             return isinstance(operator, ast.Or) in truths
         case ast.Match(subject, cases) if isinstance(child, ast.match_case):
-            value = evaluator.value(at.at(subject))
+            value = analysis.value(at.at(subject))
             *earlier, own = (_matches(case, value) for case in cases[: cases.index(child) + 1])
             return own is False or any(earlier)
     return False

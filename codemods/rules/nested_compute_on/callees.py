@@ -1,4 +1,4 @@
-"""An evaluator that looks further for what a region calls.
+"""An analysis that looks further for what a region calls.
 
 It reads import shims, tables that are filled after they are made, and the class of an object that is
 handed in. The other rules ask for exact sizes and axes, which none of these would give.
@@ -13,7 +13,7 @@ from functools import partial
 
 from jaxfix.codemods.analysis import objects
 from jaxfix.codemods.analysis.calls import layer_of
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.frames import redirected
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.project import Project
@@ -49,7 +49,7 @@ class _Alike(Items):
     """Any number of items of one sort, in no known order: a comprehension, or objects of one class."""
 
 
-class CalleeEvaluator(Evaluator):
+class CalleeEvaluator(Analysis):
     def __init__(self, project: Project, target: Version) -> None:
         super().__init__(project)
         self._has_heirs: dict[Class, bool] = {}
@@ -204,15 +204,15 @@ def instance_of(value: Value) -> Instance | None:
     return first if all(isinstance(other, Instance) and other.cls == first.cls for other in others) else None
 
 
-def property_call(evaluator: Evaluator, read: Expr) -> Call | None:
+def property_call(analysis: Analysis, read: Expr) -> Call | None:
     """The call of the getter, if `owner.name` reads a property of one of the project's classes."""
     assert isinstance(read.node, ast.Attribute)
-    owner = evaluator.value(read.at(read.node.value))
+    owner = analysis.value(read.at(read.node.value))
     if isinstance(owner, Instance):
-        for binding in objects.class_bindings(evaluator, owner.cls, read.node.attr):
-            match evaluator.bound_value(binding, owner.cls.closure):
+        for binding in objects.class_bindings(analysis, owner.cls, read.node.attr):
+            match analysis.bound_value(binding, owner.cls.closure):
                 case Call(External("builtins.property"), (getter, *_)):
-                    return Call(evaluator.value(getter), (owner,), site=read)
+                    return Call(analysis.value(getter), (owner,), site=read)
     return None
 
 
@@ -227,12 +227,12 @@ def held_by(table: Value) -> list[Expr]:
     return [item for item in held if isinstance(item, Expr)]
 
 
-def heirs(evaluator: Evaluator, cls: Class) -> Iterator[Class]:
+def heirs(analysis: Analysis, cls: Class) -> Iterator[Class]:
     """The project's classes that derive from a class."""
     found = [Class(cls.module, cls.node)]
     for current in found:
         binding = binding_of(current.module, current.node)
-        for use in references(evaluator, binding, partial(_may_derive, current.node.name)) if binding else ():
+        for use in references(analysis, binding, partial(_may_derive, current.node.name)) if binding else ():
             node = use.module.parent(use.node)
             if isinstance(node, ast.ClassDef) and Class(use.module, node) not in found:
                 found.append(Class(use.module, node))

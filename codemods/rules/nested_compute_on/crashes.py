@@ -103,7 +103,7 @@ class Evidence:
                 ]
                 sites = [Expr(module, call) for call in calls_in(*own)]
                 edges = [
-                    e for site in sites for e in self.graph.edges_of(self.graph.evaluator.call(site), site)
+                    e for site in sites for e in self.graph.edges_of(self.graph.analysis.call(site), site)
                 ]
                 bodies = {body for edge in edges if edge.callee for body in self.graph.reachable(edge.callee)}
                 found.append(

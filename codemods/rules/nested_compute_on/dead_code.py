@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import Layer, Target, targets
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.frames import merged
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.reaching import uses_of
@@ -70,14 +70,14 @@ class _Flow(NamedTuple):
 
 
 def is_dropped(
-    evaluator: Evaluator, site: Expr, through: Sequence[Layer], has_effects: Callable[[], bool]
+    analysis: Analysis, site: Expr, through: Sequence[Layer], has_effects: Callable[[], bool]
 ) -> bool:
-    if any(layer.name in _ONLY_TRACING for layer in through) or is_evaluated_early(evaluator, site):
+    if any(layer.name in _ONLY_TRACING for layer in through) or is_evaluated_early(analysis, site):
         return True
-    return not is_used(evaluator, site) and not has_effects()
+    return not is_used(analysis, site) and not has_effects()
 
 
-def is_effect(evaluator: Evaluator, module: Module, node: ast.AST) -> bool:
+def is_effect(analysis: Analysis, module: Module, node: ast.AST) -> bool:
     """Whether a node may keep a computation alive without returning it."""
     match node:
         case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()) | ast.Global() | ast.Nonlocal():
@@ -88,18 +88,18 @@ def is_effect(evaluator: Evaluator, module: Module, node: ast.AST) -> bool:
                 "extend",
                 "update",
             )
-            return is_statement or evaluator.name(Expr(module, func, None)).startswith(_EFFECTS)
+            return is_statement or analysis.name(Expr(module, func, None)).startswith(_EFFECTS)
     return False
 
 
-def is_evaluated_early(evaluator: Evaluator, site: Expr) -> bool:
+def is_evaluated_early(analysis: Analysis, site: Expr) -> bool:
     if b"ensure_compile_time_eval" not in site.module.code:
         return False
     for node in site.module.ancestors(site.node):
         markers = [item.context_expr for item in node.items] if isinstance(node, ast.With) else []
         for marker in (*markers, *getattr(node, "decorator_list", ())):
             called = marker.func if isinstance(marker, ast.Call) else marker
-            if evaluator.name(site.at(called)) == "jax.ensure_compile_time_eval":
+            if analysis.name(site.at(called)) == "jax.ensure_compile_time_eval":
                 return True
     return False
 
@@ -115,17 +115,17 @@ def seen_through(layers: Sequence[Layer], path: Path) -> Path:
     return path
 
 
-def is_used(evaluator: Evaluator, site: Expr, path: Path = ANYWHERE) -> bool:
+def is_used(analysis: Analysis, site: Expr, path: Path = ANYWHERE) -> bool:
     """Whether a part of a call's value, rather than its shape, may get out of its function."""
-    return next(_exits(evaluator, _Flow(site, path)), None) is not None
+    return next(_exits(analysis, _Flow(site, path)), None) is not None
 
 
-def exits(evaluator: Evaluator, site: Expr, path: Path) -> set[Path]:
+def exits(analysis: Analysis, site: Expr, path: Path) -> set[Path]:
     """Where in the result of its function a part of a call's value may end up."""
-    return set(_exits(evaluator, _Flow(site, path)))
+    return set(_exits(analysis, _Flow(site, path)))
 
 
-def _exits(evaluator: Evaluator, start: _Flow) -> Iterator[Path]:
+def _exits(analysis: Analysis, start: _Flow) -> Iterator[Path]:
     pending, seen = [start], {start}
     owner = function_of(start.expr.module, start.expr.node)
     calls: dict[Frame | None, Expr] = {}  # for each helper that the value is handed to, its call
@@ -133,7 +133,7 @@ def _exits(evaluator: Evaluator, start: _Flow) -> Iterator[Path]:
         if owner and _returned_by(flow.expr) is owner and flow.expr.frame not in calls:
             yield flow.path
             continue
-        following = _consumers(evaluator, flow, calls)
+        following = _consumers(analysis, flow, calls)
         if following is None or len(pending) > _MOST_NODES:
             yield ANYWHERE
             return
@@ -148,7 +148,7 @@ def _returned_by(expr: Expr) -> FunctionNode | None:
     return parent if isinstance(parent, ast.Lambda) else None
 
 
-def _consumers(evaluator: Evaluator, flow: _Flow, calls: dict[Frame | None, Expr]) -> list[_Flow] | None:
+def _consumers(analysis: Analysis, flow: _Flow, calls: dict[Frame | None, Expr]) -> list[_Flow] | None:
     """The expressions that a value flows into; None if it may go anywhere."""
     (expr, path), module = flow, flow.expr.module
     parent = module.parent(expr.node)
@@ -161,7 +161,7 @@ def _consumers(evaluator: Evaluator, flow: _Flow, calls: dict[Frame | None, Expr
         case ast.Attribute(_, name) if name in METADATA:
             return []
         case ast.Call():
-            found = _in_call(evaluator, expr, parent, calls)
+            found = _in_call(analysis, expr, parent, calls)
             return None if found is None else [*map(_Flow, found)]
         case ast.Return() | ast.Lambda():
             is_own = expr.frame and expr.frame.function.node is _returned_by(expr)
@@ -177,7 +177,7 @@ def _consumers(evaluator: Evaluator, flow: _Flow, calls: dict[Frame | None, Expr
             if isinstance(key, ast.Constant) and isinstance(key.value, str):
                 return [_Flow(expr.at(parent), (key.value, *path))]
         case ast.Subscript(base, index) if base is expr.node and path:
-            match evaluator.value(expr.at(index)):
+            match analysis.value(expr.at(index)):
                 case Const(str() | int() as chosen) if isinstance(chosen, str) or chosen >= 0:
                     return [_Flow(expr.at(parent), path[1:])] * (chosen == path[0])
     return [_Flow(expr.at(parent))] if isinstance(parent, _PASSES_ON) else None
@@ -188,23 +188,23 @@ def _has_star(items: list[ast.expr]) -> bool:
 
 
 def _in_call(
-    evaluator: Evaluator, expr: Expr, node: ast.Call, calls: dict[Frame | None, Expr]
+    analysis: Analysis, expr: Expr, node: ast.Call, calls: dict[Frame | None, Expr]
 ) -> list[Expr] | None:
     site = expr.at(node)
     if expr.node is node.func:
         return [site]
-    call = evaluator.call(site)
+    call = analysis.call(site)
     if call.name in _TREE_MAPS and call.args and expr in call.args[1:]:
-        call = merged(Call(evaluator.value(call.args[0]), call.args[1:], site=site))
+        call = merged(Call(analysis.value(call.args[0]), call.args[1:], site=site))
     maker = call.func.base if isinstance(call.func, Attribute) else call  # as in `getLogger().info(y)`
     is_printed = isinstance(maker, Call) and maker.name.startswith(_PRINTS)
     if is_printed or (call.name in _READS_METADATA and call.args[:1] == (expr,)):
         return []
     if call.name.startswith(_PURE) and call.name not in DRIVERS:
         return [site]
-    match list(targets(evaluator, call)):
+    match list(targets(analysis, call)):
         case [Target(Call(Function() as function) as inner, through)]:
-            frame = evaluator.frame(function, inner)
+            frame = analysis.frame(function, inner)
         case _:
             return None
     calls[frame] = site

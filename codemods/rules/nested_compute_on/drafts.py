@@ -9,9 +9,9 @@ from typing import NamedTuple
 from jaxfix.codemods.analysis.module import Module, first_line
 from jaxfix.codemods.analysis.reaching import means_the_same
 from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.builder import fresh_name
 from jaxfix.codemods.editing.fix import Declined, Fix, Grade
-from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.nested_compute_on.arrays import Spaces, spaces_of
 from jaxfix.codemods.rules.nested_compute_on.placements import Placement
 from jaxfix.codemods.sources.masking import tokens

@@ -28,7 +28,7 @@ from jaxfix.codemods.analysis.values import (
     Unknown,
     Value,
 )
-from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.rules.nested_compute_on.branches import is_caught, may_run, release_guards
 from jaxfix.codemods.rules.nested_compute_on.callees import property_call
 from jaxfix.codemods.rules.nested_compute_on.dead_code import (
@@ -100,7 +100,7 @@ def _is_opaque(callee: Value) -> bool:
 
 class Graph:
     def __init__(self, context: Context) -> None:
-        self.context, self.evaluator = context, context.evaluator
+        self.context, self.analysis = context, context.analysis
         self.traced: set[ast.AST] = set()  # the functions whose arguments the new form turns into arrays
         self.merged: dict[
             Frame, list[Frame]
@@ -130,13 +130,13 @@ class Graph:
         return [edge for edge in self._all_edges(call, site, is_rule) if edge.placements or edge.callee]
 
     def _all_edges(self, call: Call, site: Expr, is_rule: bool = False) -> Iterator[Edge]:
-        for target in targets(self.evaluator, call):
+        for target in targets(self.analysis, call):
             placements = tuple(
                 filter(None, (layer_placement(self.context, layer) for layer in target.through))
             )
             function = target.call.func
             callee = (
-                self.body(self.evaluator.frame(function, target.call))
+                self.body(self.analysis.frame(function, target.call))
                 if isinstance(function, Function)
                 else None
             )
@@ -158,11 +158,11 @@ class Graph:
 
     def _steering(self, argument: Expr | Value) -> object:
         """The argument, if it can decide what gets called or be no array."""
-        value = self.evaluator.value(argument)
+        value = self.analysis.value(argument)
         if isinstance(value, Const):
             return value
         is_callable = isinstance(value, Function | Partial | Instance | Items | Entries | OneOf)
-        return argument if is_callable or layer_of(self.evaluator, value) else None
+        return argument if is_callable or layer_of(self.analysis, value) else None
 
     def explore(self, body: Body) -> Body:
         if not body.is_explored:
@@ -175,22 +175,22 @@ class Graph:
         return body
 
     def _visit(self, body: Body, node: ast.AST) -> None:
-        body.has_effects = body.has_effects or is_effect(self.evaluator, body.module, node)
+        body.has_effects = body.has_effects or is_effect(self.analysis, body.module, node)
         if isinstance(node, ast.withitem):
             site = Expr(body.module, node.context_expr, body.frame)
             placement = block_placement(self.context, site)
-            if placement and may_run(self.evaluator, site, body.node):
+            if placement and may_run(self.analysis, site, body.node):
                 body.edges.append(Edge(site, (placement,)))
         elif isinstance(node, ast.Call):
             site = Expr(body.module, node, body.frame)
-            edges = list(self._all_edges(self.evaluator.call(site), site))
+            edges = list(self._all_edges(self.analysis.call(site), site))
             if any(edge.target and _is_opaque(edge.target.call.func) for edge in edges):
                 body.unresolved.append(site)
             edges = [edge for edge in edges if edge.placements or edge.callee]
-            body.edges += edges if edges and may_run(self.evaluator, site, body.node) else []
+            body.edges += edges if edges and may_run(self.analysis, site, body.node) else []
         elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
             site = Expr(body.module, node, body.frame)
-            if (getter := property_call(self.evaluator, site)) and may_run(self.evaluator, site, body.node):
+            if (getter := property_call(self.analysis, site)) and may_run(self.analysis, site, body.node):
                 body.edges += self.edges_of(getter, site)
 
     def _rule_edges(self, function: Function, frame: Frame | None) -> Iterator[Edge]:
@@ -205,7 +205,7 @@ class Graph:
                 continue
             for node in (*registration.args, *(keyword.value for keyword in registration.keywords)):
                 site = Expr(function.module, node, closure)
-                yield from self.edges_of(Call(self.evaluator.value(site), open=True), site, is_rule=True)
+                yield from self.edges_of(Call(self.analysis.value(site), open=True), site, is_rule=True)
 
     def reachable(self, body: Body) -> list[Body]:
         found, seen = [body], {body}
@@ -236,7 +236,7 @@ def _names_of(context: Context, function: Function) -> Iterator[Binding]:
         for use in uses_of(own):
             match module.statement(use):
                 case ast.Assign([ast.Name() as target], ast.Call(wrapper, [first, *_])) if first is use:
-                    is_custom = context.evaluator.name(Expr(module, wrapper)).startswith("jax.custom_")
+                    is_custom = context.analysis.name(Expr(module, wrapper)).startswith("jax.custom_")
                     yield from filter(None, [binding_of(module, target)] * is_custom)
 
 
@@ -310,12 +310,12 @@ class Search:
         def has_effects() -> bool:
             return edge.callee is not None and any(b.has_effects for b in self.graph.reachable(edge.callee))
 
-        evaluator = self.graph.evaluator
-        if is_dropped(evaluator, edge.site, edge.through, has_effects):
+        analysis = self.graph.analysis
+        if is_dropped(analysis, edge.site, edge.through, has_effects):
             return False
-        if edge.callee is None or is_used(evaluator, edge.site, (None,)) or has_effects():
+        if edge.callee is None or is_used(analysis, edge.site, (None,)) or has_effects():
             return True  # no part has the key None, so the result is not only taken apart
-        return any(is_used(evaluator, edge.site, path) for path in self._placed_parts(edge, _DEEPEST_RESULT))
+        return any(is_used(analysis, edge.site, path) for path in self._placed_parts(edge, _DEEPEST_RESULT))
 
     def _placed_parts(self, edge: Edge, depth: int) -> set[Path]:
         """The parts of a call's result that depend on a region."""
@@ -328,5 +328,5 @@ class Search:
                 if inner.is_rule or inner.target is None:
                     return {ANYWHERE}
                 for path in self._placed_parts(inner, depth - 1):
-                    found |= exits(self.graph.evaluator, inner.site, path)
+                    found |= exits(self.graph.analysis, inner.site, path)
         return {seen_through(edge.through, path) for path in found}

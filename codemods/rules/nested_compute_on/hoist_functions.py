@@ -90,7 +90,7 @@ class _Hoister:
         may_have_returned = False
         statements = self.outline.statements
         last = max(index for index, statement in enumerate(statements) if self.lifter.calls_in(statement))
-        if changes_state(self.context.evaluator, self.site, *statements[:last]):
+        if changes_state(self.context.analysis, self.site, *statements[:last]):
             raise Declined("the code before it changes an object in place")
         for statement in statements:
             calls = self.lifter.calls_in(statement)
@@ -139,7 +139,7 @@ class _Hoister:
                 return is_stored and self._is_given(expr.at(base))
             case ast.Subscript(base, key):
                 is_fixed = all(not isinstance(node, ast.Name | ast.Call) for node in ast.walk(key))
-                return (is_fixed or self.context.evaluator.constant(expr.at(key)) is not None) and (
+                return (is_fixed or self.context.analysis.constant(expr.at(key)) is not None) and (
                     self._is_given(expr.at(base)) and not any(self.variables.names_in(key))
                 )
             case ast.Tuple(parts) | ast.List(parts):
@@ -150,9 +150,9 @@ class _Hoister:
         """The outer placement made an array of it, with attributes that a number lacks."""
         if not isinstance(node, ast.Name):
             return False
-        evaluator = self.context.evaluator
-        runs = callers(evaluator, self.module, self.function).invocations
-        given = (evaluator.constant(run.frame.arguments.get(node.id)) for run in runs)
+        analysis = self.context.analysis
+        runs = callers(analysis, self.module, self.function).invocations
+        given = (analysis.constant(run.frame.arguments.get(node.id)) for run in runs)
         return any(isinstance(value, int | float | complex) for value in given)
 
     def _can_stay(self, argument: Expr) -> bool:
@@ -169,7 +169,7 @@ class _Hoister:
         """The outer `out_memory_spaces` describes the final result, which no placed part makes any more."""
         assert statement.value
         outer, value = self.outline.region.placement, self.site.at(statement.value)
-        source = self.context.evaluator.definition(value).node
+        source = self.context.analysis.definition(value).node
         edges = [nesting.edge for nesting in self.nestings if nesting.edge.site.node is source]
         wanted = spaces_of(self.context, outer)
         is_there = edges and edges[0].placements and not differentiates(edges[0].through)
@@ -251,7 +251,7 @@ class _Hoister:
             )
         )
         for name, default in defaulted(self.function).items():
-            value = self.context.evaluator.constant(self.site.at(default), ...)
+            value = self.context.analysis.constant(self.site.at(default), ...)
             if value is not None and not (
                 isinstance(value, float) and is_only_an_operand(self.module, self.function, name)
             ):

@@ -56,11 +56,11 @@ class _Inliner:
     def __init__(self, arrays: Arrays, nestings: list[Nesting], draft: Draft) -> None:
         graph, nesting = arrays.graph, nestings[0]
         self.asked = [n.edge.site.node if n.edge.target else block_of(n.edge) for n in nestings]
-        self.context, self.evaluator, self.draft = graph.context, graph.evaluator, draft
+        self.context, self.analysis, self.draft = graph.context, graph.analysis, draft
         self.graph, self.nesting, self.outer = graph, nesting, nesting.region.placement
         self.search = graph.search(self.outer, differentiated=True)
         self.bare_calls = BareCalls(arrays, nesting.region, draft)
-        self.territory = Territory(self.evaluator, (nesting.region.module, nesting.region.node))
+        self.territory = Territory(self.analysis, (nesting.region.module, nesting.region.node))
         self.redirects = Redirects(nesting.region, self.territory, draft)
         self.removed: set[Call] = set()
         self.done: set[object] = set()
@@ -86,7 +86,7 @@ class _Inliner:
             elif isinstance(site.node, ast.Call):
                 is_callee = self._carries(site.at(site.node.func), edge)
                 self.follow(edge, [site.at(site.node.func)] if is_callee else self._carriers(site, edge))
-            elif instance_of(self.evaluator.value(site)):
+            elif instance_of(self.analysis.value(site)):
                 raise Declined("it is reached through a property that gives an object")
             else:  # the read of a property
                 self.follow(edge, [site])
@@ -119,10 +119,10 @@ class _Inliner:
 
     def _carries(self, expr: Expr, edge: Edge, depth: int = 4) -> bool:
         """Whether an expression's value is, wraps or holds the function that an edge leads to."""
-        for value in possibilities(self.evaluator.value(expr)):
+        for value in possibilities(self.analysis.value(expr)):
             if depth and any(self._carries(item, edge, depth - 1) for item in held_by(value)):
                 return True
-            found = targets(self.evaluator, Call(value, open=True))
+            found = targets(self.analysis, Call(value, open=True))
             if edge.target and any(target.call.func == edge.target.call.func for target in found):
                 return True
         return False
@@ -143,7 +143,7 @@ class _Inliner:
             return
         if isinstance(node, ast.Lambda):
             self.enter(edge.callee)
-        elif isinstance(node, ast.Name | ast.Attribute) or instance_of(self.evaluator.value(expr)):
+        elif isinstance(node, ast.Name | ast.Attribute) or instance_of(self.analysis.value(expr)):
             self._unplace_reference(expr, edge)
         elif (applied := application(self.context, expr)) and conflicts(self.context, self.outer, applied[0]):
             self._unplace(expr.at(applied[1]), edge)
@@ -173,7 +173,7 @@ class _Inliner:
 
     def _unplace_factory(self, call: Expr, edge: Edge) -> None:
         """The call makes the function, so what its callee returns is followed."""
-        runs = invocations(self.evaluator, call)
+        runs = invocations(self.analysis, call)
         if len(runs) != 1 or not isinstance(call.node, ast.Call) or runs[0].through:
             raise Declined("there is no call site to redirect")
         use, function = call.at(call.node.func), runs[0].function
@@ -212,13 +212,11 @@ class _Inliner:
 
     def _given_to_the_constructor(self, use: Expr) -> Expr | None:
         """The `f` of `Block(f)`, where that becomes the attribute used and the object is the region's own."""
-        owner = self.evaluator.value(use.at(use.node.value)) if isinstance(use.node, ast.Attribute) else None
+        owner = self.analysis.value(use.at(use.node.value)) if isinstance(use.node, ast.Attribute) else None
         made = owner.call if isinstance(owner, Instance) else None
         arguments = (*made.args, *made.keywords.values()) if made else ()
         same = [
-            a
-            for a in arguments
-            if isinstance(a, Expr) and self.evaluator.value(a) == self.evaluator.value(use)
+            a for a in arguments if isinstance(a, Expr) and self.analysis.value(a) == self.analysis.value(use)
         ]
         return same[0] if len(same) == 1 and self.territory.is_editable(same[0]) else None
 
@@ -232,7 +230,7 @@ class _Inliner:
         if function is None or is_within(use, self.territory.copied):
             return [use]
         if not self.nesting.is_general and contains(use.module, function, self.nesting.edge.site.node):
-            frames = [run.frame for run in callers(self.evaluator, use.module, function).invocations]
+            frames = [run.frame for run in callers(self.analysis, use.module, function).invocations]
         else:
             bodies = self.graph.reachable(self.nesting.body) if self.nesting.body else []
             frames = [body.frame for body in bodies if body.node is function and body.frame]
@@ -266,7 +264,7 @@ class _Inliner:
         nests = any(self.search.witness(body) for body in bodies)
         is_shared = binding.scope.parent is None or naming.is_member(binding) or len(uses_of(binding)) > 1
         stand_in = self.bare_calls.stand_in(use, binding, layers, placing[-1]) if placing else ""
-        is_splittable = placing and not stand_in and twins.can_split(self.evaluator, module, node, layers)
+        is_splittable = placing and not stand_in and twins.can_split(self.analysis, module, node, layers)
         if is_splittable and is_shared and not nests:
             self.redirects.use_twin(use, binding, self.redirects.split(use, binding, node, placing[0]))
         elif placing or nests:
@@ -301,8 +299,8 @@ class _Inliner:
         is_confined = self.territory.is_confined(binding) and not (applied and binding.scope.parent is None)
         if is_confined:
             self.redirects.claim(use, binding)
-            held = held_by(self.evaluator.bound_value(binding, use.frame))
-            added = [item for item in held if item not in held_by(self.evaluator.value(value))]
+            held = held_by(self.analysis.bound_value(binding, use.frame))
+            added = [item for item in held if item not in held_by(self.analysis.value(value))]
             for part in [part for part in (value, *added) if added and self._carries(part, edge)] or [value]:
                 self._unplace(part, edge)
             return
@@ -317,19 +315,19 @@ class _Inliner:
             self.redirects.use_twin(use, binding, self.redirects.named(use, binding, statement, applied[1]))
             self._note_removal(use, edge, applied[0])
             return
-        is_table = isinstance(self.evaluator.value(value), Items | Entries)
+        is_table = isinstance(self.analysis.value(value), Items | Entries)
         if is_table and not (isinstance(value.node, ast.Tuple) and self.territory.has_no_other_user(binding)):
             raise Declined(
                 f"it is reached through {binding.name}, a table of functions that other code can use"
             )
-        if not twins.is_repeatable(self.evaluator, value):
+        if not twins.is_repeatable(self.analysis, value):
             raise Declined(f"making a second {binding.name} would run its set-up code again")
         self.redirects.claim(use, binding)
         self._unplace(value, edge)
         self.redirects.use_copy(use, binding)
 
     def _is_bare(self, function: Expr, edge: Edge) -> bool:
-        inside = self.graph.edges_of(Call(self.evaluator.value(function), open=True), function)
+        inside = self.graph.edges_of(Call(self.analysis.value(function), open=True), function)
         return not any(map(self.search.clashes, inside)) and not (
             edge.callee and self.search.witness(edge.callee)
         )

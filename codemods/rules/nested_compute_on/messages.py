@@ -7,7 +7,7 @@ import textwrap
 
 from jaxfix.codemods.analysis.reaching import reaching
 from jaxfix.codemods.analysis.values import External, Function
-from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
 from jaxfix.codemods.rules.nested_compute_on.placements import Placement, is_same_place
 from jaxfix.codemods.rules.nested_compute_on.regions import Region

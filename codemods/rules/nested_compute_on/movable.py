@@ -10,8 +10,8 @@ from jaxfix.codemods.analysis.flow import calls_in, evaluated
 from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.scopes import Comprehension
 from jaxfix.codemods.analysis.values import Attribute, Call, Expr, Frame, Function
+from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.nested_compute_on.callees import property_call
 from jaxfix.codemods.rules.nested_compute_on.naming import overriding_class
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting, block_of
@@ -87,7 +87,7 @@ def only_sets_up(context: Context, at: Expr, block: ast.With, but: ast.expr | No
     """Whether a block's managers compute and place nothing, as `jax.named_scope("a")` or a mesh."""
     for manager in (item.context_expr for item in block.items if item.context_expr is not but):
         parts = arguments_of(manager) if isinstance(manager, ast.Call) else []
-        value = context.evaluator.value(at.at(manager))
+        value = context.analysis.value(at.at(manager))
         if (
             not (isinstance(value, Call) and value.name.startswith("jax."))
             or block_placement(context, at.at(manager))
@@ -100,17 +100,17 @@ def only_sets_up(context: Context, at: Expr, block: ast.With, but: ast.expr | No
 def _is_label(context: Context, site: Expr, block: ast.AST) -> bool:
     managers = [item.context_expr for item in block.items] if isinstance(block, ast.With) else []
     calls = (manager.func if isinstance(manager, ast.Call) else manager for manager in managers)
-    return {context.evaluator.name(site.at(call)) for call in calls} == {"jax.named_scope"}
+    return {context.analysis.name(site.at(call)) for call in calls} == {"jax.named_scope"}
 
 
 def _check_moves_whole(context: Context, site: Expr, depth: int) -> None:
-    evaluator = context.evaluator
+    analysis = context.analysis
     assert isinstance(site.node, ast.Call)
     if not is_plain(context, site.at(site.node.func), builds_functions=True):
         raise Declined("making the function takes operations of the outer region")
     if reason := overriding_class(context, site.at(site.node.func)):
         raise Declined(reason)
-    for target in targets(evaluator, evaluator.call(site)):
+    for target in targets(analysis, analysis.call(site)):
         for layer in target.through:
             if layer_placement(context, layer):
                 break
@@ -120,7 +120,7 @@ def _check_moves_whole(context: Context, site: Expr, depth: int) -> None:
             function = target.call.func
             if not isinstance(function, Function) or not depth:
                 raise Declined("it is only one of several functions that may be called there")
-            _check_forwards(context, evaluator.frame(function, target.call), depth - 1)
+            _check_forwards(context, analysis.frame(function, target.call), depth - 1)
 
 
 def _check_forwards(context: Context, frame: Frame, depth: int) -> None:
@@ -145,11 +145,11 @@ def _check_forwards(context: Context, frame: Frame, depth: int) -> None:
 
 def is_plain(context: Context, expr: Expr, *, builds_functions: bool = False) -> bool:
     """Whether an expression only names things, so that it matters to no placement where it is evaluated."""
-    if context.evaluator.constant(expr) is not None and not calls_in(expr.node):
+    if context.analysis.constant(expr) is not None and not calls_in(expr.node):
         return True
     for node in evaluated(expr.node):
         if isinstance(node, ast.Call):
-            name = context.evaluator.name(expr.at(node.func))
+            name = context.analysis.name(expr.at(node.func))
             if not builds_functions or name.startswith(("jax.numpy.", "jax.lax.", "jax.nn.")):
                 return False
         elif isinstance(node, ast.Attribute) and (
@@ -173,9 +173,9 @@ def is_computed(context: Context, read: Expr) -> bool:
     assert isinstance(read.node, ast.Attribute)
     module, name = read.module, read.node.attr
     getters: list[ast.AST] = []
-    if getter := property_call(context.evaluator, read):
-        getters += [function.node for function in wrapped_functions(context.evaluator, getter.func)]
-    elif b"property" in module.code and isinstance(context.evaluator.value(read), Attribute):
+    if getter := property_call(context.analysis, read):
+        getters += [function.node for function in wrapped_functions(context.analysis, getter.func)]
+    elif b"property" in module.code and isinstance(context.analysis.value(read), Attribute):
         for node in module.statements_with(name, ast.FunctionDef):
             getters += [node] * (node.name == name and "property" in map(last_word, node.decorator_list))
     return any(isinstance(node, ast.Call | ast.BinOp) for root in getters for node in ast.walk(root))
@@ -183,16 +183,16 @@ def is_computed(context: Context, read: Expr) -> bool:
 
 def _check_order(context: Context, site: Expr) -> None:
     """The call will run before the rest of its statement, which must not notice."""
-    module, evaluator = site.module, context.evaluator
+    module, analysis = site.module, context.analysis
     statement = module.enclosing(site.node, ast.stmt, ast.Lambda)
     nodes = list(evaluated(statement.body if isinstance(statement, ast.Lambda) else statement or site.node))
     if any(isinstance(node, ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom) for node in nodes):
         raise Declined("its statement also binds a name or yields")
 
     def may_have_effects(call: ast.Call) -> bool:
-        found = list(targets(evaluator, evaluator.call(site.at(call))))
+        found = list(targets(analysis, analysis.call(site.at(call))))
         is_placed = all(any(layer_placement(context, layer) for layer in target.through) for target in found)
-        return not is_placed and not evaluator.name(site.at(call.func)).startswith("jax.")
+        return not is_placed and not analysis.name(site.at(call.func)).startswith("jax.")
 
     own = calls_in(site.node)
     earlier = [
@@ -203,8 +203,8 @@ def _check_order(context: Context, site: Expr) -> None:
     reads_state = any(isinstance(node, ast.Subscript) for node in before) or bool(shared)
     if (
         any(ast.dump(call.func) in shared for call in own[:-1])  # `next(keys)` on both sides, say
-        or changes_state(evaluator, site, *earlier, spares_own=False)
-        or (reads_state and changes_state(evaluator, site, site.node, spares_own=False))
+        or changes_state(analysis, site, *earlier, spares_own=False)
+        or (reads_state and changes_state(analysis, site, site.node, spares_own=False))
     ):
         raise Declined("the calls in its statement would run in another order")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from jaxfix.codemods.analysis import objects
-from jaxfix.codemods.analysis.evaluator import split_import
+from jaxfix.codemods.analysis.core import split_import
 from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import Binding, scope_for, scope_of
 from jaxfix.codemods.analysis.values import (
@@ -18,8 +18,8 @@ from jaxfix.codemods.analysis.values import (
     Value,
     possibilities,
 )
+from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.context import Context
 from jaxfix.codemods.rules.nested_compute_on.callees import heirs, instance_of
 from jaxfix.codemods.rules.nested_compute_on.drafts import Draft
 
@@ -28,18 +28,18 @@ _LONGEST_RE_EXPORT = 8
 
 def definitions(context: Context, use: Expr, function: object) -> list[Binding]:
     """What a name, an attribute or a callable object stands for, past any imports."""
-    evaluator, node = context.evaluator, use.node
-    if value := instance_of(evaluator.value(use)):
-        return objects.class_bindings(evaluator, value.cls, "__call__")
-    found = evaluator.bindings(use)
+    analysis, node = context.analysis, use.node
+    if value := instance_of(analysis.value(use)):
+        return objects.class_bindings(analysis, value.cls, "__call__")
+    found = analysis.bindings(use)
     for _ in range(_LONGEST_RE_EXPORT):
         found = [
-            b for old in found for b in (evaluator.imported_bindings(old) if old.kind == "import" else [old])
+            b for old in found for b in (analysis.imported_bindings(old) if old.kind == "import" else [old])
         ]
     if not isinstance(node, ast.Attribute):
         return found
-    if owner := instance_of(evaluator.value(use.at(node.value))):
-        found += map(_stored, objects.stores_to(evaluator, owner.cls, node.attr))
+    if owner := instance_of(analysis.value(use.at(node.value))):
+        found += map(_stored, objects.stores_to(analysis, owner.cls, node.attr))
     elif not found and isinstance(function, Function) and function.name == node.attr:  # by way of `super()`
         found += filter(None, [binding_of(function.module, function.node)])
     return found
@@ -64,18 +64,18 @@ def is_member(binding: Binding) -> bool:
 
 def check_member(context: Context, use: Expr, binding: Binding) -> None:
     """A twin is wrong if a subclass overrides the method, or if the class polices its members."""
-    module, evaluator = binding.module, context.evaluator
+    module, analysis = binding.module, context.analysis
     owner = module.enclosing(binding.node, ast.ClassDef)
     if owner is None:
         return
-    is_framed = bool(owner.decorator_list) or len(objects.lineage(evaluator, Class(module, owner))) <= len(
+    is_framed = bool(owner.decorator_list) or len(objects.lineage(analysis, Class(module, owner))) <= len(
         owner.bases
     )
     if binding.kind != "def" and is_framed:
         raise Declined(f"the function is a field of {owner.name}, which has no room for an unplaced one")
     if any("compact" in ast.unparse(decorator) for decorator in getattr(binding.node, "decorator_list", ())):
         raise Declined("a Flax module may have only one compact method")
-    if any(evaluator.name(Expr(module, base)).startswith("haiku.") for base in owner.bases):
+    if any(analysis.name(Expr(module, base)).startswith("haiku.") for base in owner.bases):
         raise Declined("Haiku names parameters after the method that makes them")
     if reason := overriding_class(context, use):
         raise Declined(reason)
@@ -83,9 +83,9 @@ def check_member(context: Context, use: Expr, binding: Binding) -> None:
 
 def _receiver(context: Context, use: Expr) -> tuple[Value, str]:
     """The object that a reference takes a member of, and the member's name."""
-    value = context.evaluator.value(use)
+    value = context.analysis.value(use)
     if isinstance(use.node, ast.Attribute) and not instance_of(value):
-        return context.evaluator.value(use.at(use.node.value)), use.node.attr
+        return context.analysis.value(use.at(use.node.value)), use.node.attr
     return value, "__call__"
 
 
@@ -93,7 +93,7 @@ def overriding_class(context: Context, use: Expr) -> str:
     """Says so if a reference may mean the method of a subclass."""
     receiver, name = _receiver(context, use)
     for option in possibilities(receiver):
-        for heir in heirs(context.evaluator, option.cls) if isinstance(option, Instance) else ():
+        for heir in heirs(context.analysis, option.cls) if isinstance(option, Instance) else ():
             if name in scope_for(heir.module, heir.node).table:
                 return f"the subclass {heir.node.name} overrides {name}"
     return ""
@@ -105,7 +105,7 @@ def check_receivers(context: Context, uses: list[Expr], binding: Binding) -> Non
     for use in uses:
         for option in possibilities(_receiver(context, use)[0]):
             cls = option.cls if isinstance(option, Instance) else option
-            family = objects.lineage(context.evaluator, cls) if isinstance(cls, Class) else []
+            family = objects.lineage(context.analysis, cls) if isinstance(cls, Class) else []
             is_super = isinstance(option, Call) and option.name == "builtins.super"
             if not is_super and not any(relative.node is owner for relative in family):
                 raise Declined(f"{use.text} may also belong to an object of another class")
@@ -119,12 +119,12 @@ def twin_name(draft: Draft, use: Expr, binding: Binding, suffix: str) -> str:
 
 def redirect(draft: Draft, use: Expr, binding: Binding, twin: str) -> None:
     """Make a reference to a binding name its twin, which is defined beside it."""
-    module, node, evaluator = use.module, use.node, draft.context.evaluator
+    module, node, analysis = use.module, use.node, draft.context.analysis
     start, end = module.span(node)
-    if instance_of(evaluator.value(use)):
+    if instance_of(analysis.value(use)):
         draft.change(module, (start, end), lambda text: f"{text}.{twin}")
     elif isinstance(node, ast.Attribute) and (
-        is_member(binding) or evaluator.value(use.at(node.value)) == ProjectModule(binding.module.path)
+        is_member(binding) or analysis.value(use.at(node.value)) == ProjectModule(binding.module.path)
     ):
         draft.replace(module, (end - len(node.attr.encode()), end), twin)
     elif binding.module is module and isinstance(node, ast.Name):
@@ -138,7 +138,7 @@ def redirect(draft: Draft, use: Expr, binding: Binding, twin: str) -> None:
 def _imported(draft: Draft, use: Expr, binding: Binding, twin: str) -> str:
     module, project = use.module, draft.context.project
     root = next(node for node in ast.walk(use.node) if isinstance(node, ast.Name))
-    old = next((b for b in draft.context.evaluator.bindings(use.at(root)) if b.kind == "import"), None)
+    old = next((b for b in draft.context.analysis.bindings(use.at(root)) if b.kind == "import"), None)
     source: str | None = split_import(old.imported)[0] if old else ""
     if not source or project.locate(source, module.path) != binding.module.path:
         source = project.module_name(binding.module.path, module.path)

@@ -127,7 +127,7 @@ def _entries(
     elif isinstance(node, ast.FunctionDef):
         yield _entered(graph, region, call or Frame(Function(module, node, frame), {})), None
     elif isinstance(region.function, Expr):
-        for entry in graph.edges_of(Call(graph.evaluator.value(region.function), open=True), region.function):
+        for entry in graph.edges_of(Call(graph.analysis.value(region.function), open=True), region.function):
             body = (
                 _entered(graph, region, entry.callee.frame) if entry.callee and entry.callee.frame else None
             )
@@ -164,7 +164,7 @@ def _needs_rules(graph: Graph, region: Region, body: Body, entry: Edge | None) -
 def _is_differentiated(graph: Graph, module: Module, function: FunctionNode) -> bool:
     pending = [(module, function)]
     for module, function in pending:
-        runs = callers(graph.evaluator, module, function).invocations
+        runs = callers(graph.analysis, module, function).invocations
         if any(differentiates(run.through) for run in runs) or _is_handed_to_grad(graph, module, function):
             return True
         for site in filter(None, (run.frame.site for run in runs)):
@@ -180,11 +180,11 @@ def _is_handed_to_grad(graph: Graph, module: Module, function: FunctionNode) -> 
         uses = [Expr(module, function)]
     else:
         binding = binding_of(module, function)
-        uses = references(graph.evaluator, binding) if binding else []
+        uses = references(graph.analysis, binding) if binding else []
         uses += [Expr(module, decorator) for decorator in function.decorator_list]
     for use in uses:
         wrappers = [node.func for node in use.module.ancestors(use.node) if isinstance(node, ast.Call)]
-        if any(is_differentiation(graph.evaluator.name(use.at(node))) for node in (use.node, *wrappers)):
+        if any(is_differentiation(graph.analysis.name(use.at(node))) for node in (use.node, *wrappers)):
             return True
     return False
 
@@ -208,9 +208,9 @@ def _calls_round(graph: Graph, region: Region) -> list[Invocation]:
 def _calls_of(graph: Graph, module: Module, function: FunctionNode) -> list[Invocation]:
     binding = binding_of(module, function)
     if binding is None or not is_private(binding):
-        return callers(graph.evaluator, module, function).invocations
+        return callers(graph.analysis, module, function).invocations
     calls = (node for use in uses_of(binding) for node in module.ancestors(use) if isinstance(node, ast.Call))
-    runs = (run for call in calls for run in invocations(graph.evaluator, Expr(module, call)))
+    runs = (run for call in calls for run in invocations(graph.analysis, Expr(module, call)))
     return [run for run in runs if run.function.node is function]
 
 

@@ -63,7 +63,7 @@ class Outline:
         region, node = self.region, self.region.node
         assert isinstance(node, ast.FunctionDef)
         for decoration in decorations(self.context, self.module, node, region.marker.frame):
-            layer = layer_of(self.context.evaluator, decoration.beneath)
+            layer = layer_of(self.context.analysis, decoration.beneath)
             if not (
                 layer.name in TRANSPARENT if layer else getattr(decoration.beneath, "node", None) is node
             ):
@@ -78,7 +78,7 @@ class Outline:
         argument, statement = self.region.function, module.statement(marker.node)
         is_itself = isinstance(argument, Expr) and (
             argument.node is function
-            or [b.node for b in self.context.evaluator.bindings(argument)] == [function]
+            or [b.node for b in self.context.analysis.bindings(argument)] == [function]
         )
         if not is_itself or (isinstance(function, ast.FunctionDef) and function.decorator_list):
             raise Declined("the outer function is wrapped before it is placed")
@@ -127,7 +127,7 @@ class Outline:
         written = placement.spaces
         if not isinstance(written, Expr) or not contains(self.module, marker.node, written.node):
             return self._spelled_out(f"out_memory_spaces={self.draft.literal_spaces(marker, 'Device')}")
-        if isinstance(written.node, ast.Attribute) and self.context.evaluator.name(
+        if isinstance(written.node, ast.Attribute) and self.context.analysis.name(
             written.at(written.node.value)
         ):
             return self._placing_with(written.node, f"{self.module.text(written.node.value)}.Device")
@@ -137,9 +137,7 @@ class Outline:
         """The outer placement as a `with` item. One kept in a variable could be entered only once."""
         node = self.region.marker.node
         call = node.func if node is self.region.node and isinstance(node, ast.Call) else node
-        is_fresh = isinstance(call, ast.Call) and self.context.evaluator.name(
-            self.region.marker.at(call.func)
-        )
+        is_fresh = isinstance(call, ast.Call) and self.context.analysis.name(self.region.marker.at(call.func))
         is_stable = means_the_same(self.region.marker.at(call), self.statements[-1]) if is_fresh else False
         return (
             self.module.text(call)
@@ -179,7 +177,7 @@ class Outline:
             for a in arguments_of(call)
             if a is not function and getattr(a, "value", None) is not function
         ]
-        if others and self.context.evaluator.call(marker).name not in NAMES:
+        if others and self.context.analysis.call(marker).name not in NAMES:
             raise Declined("the outer placement is no decorator")
         return f"{text(call.func)}({', '.join(others)})" if others else text(call.func)
 
@@ -227,7 +225,7 @@ class Outline:
         if not isinstance(function, ast.FunctionDef) or binding is None:
             return False
         is_hidden = binding.scope.parent or binding.name.startswith("_") or binding.name == self._variable
-        if not is_hidden or len(references(self.context.evaluator, binding)) != 1:
+        if not is_hidden or len(references(self.context.analysis, binding)) != 1:
             return False
         block = module.block_of(function)
         if function is block[-1]:

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import Layer, layer_of, wrapped_functions
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.scopes import FunctionNode
 from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function, Lazy, Value, possibilities
-from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.checking.context import Context
 
 REAL_NAME = "jax.experimental.compute_on.compute_on"
 INVENTED_NAMES = ("jax.compute_on", "jax.experimental.compute_on")
@@ -53,7 +53,7 @@ def placement_of(context: Context, call: Value, *, is_block: bool = False) -> Pl
     if not isinstance(call, Call) or call.name not in NAMES:
         return None
     target = context.settings.target
-    kind = context.evaluator.constant(call.keywords.get("compute_type") or call.argument(0))
+    kind = context.analysis.constant(call.keywords.get("compute_type") or call.argument(0))
     kind = kind if isinstance(kind, str) else None
     if call.name in INVENTED_NAMES or kind in INVENTED_TYPES:
         return Placement(target >= NEW_FORM_ADDED and not is_block, kind, call, is_invented=True)
@@ -70,7 +70,7 @@ def layer_placement(context: Context, layer: Layer) -> Placement | None:
 
 def block_placement(context: Context, manager: Expr) -> Placement | None:
     """The placement that a `with` item enters."""
-    value = context.evaluator.value(manager)
+    value = context.analysis.value(manager)
     return placement_of(context, value, is_block=True) or _managed(context, value)
 
 
@@ -80,11 +80,11 @@ def _managed(context: Context, value: Value) -> Placement | None:
         return None
     if value.func.name != "contextlib.contextmanager":
         return None
-    for function in wrapped_functions(context.evaluator, value.func):
+    for function in wrapped_functions(context.analysis, value.func):
         match statements_of(function.node):
             case [ast.With([item], [ast.Expr(ast.Yield(None))])]:
-                frame = context.evaluator.frame(function, value)
-                entered = context.evaluator.value(Expr(function.module, item.context_expr, frame))
+                frame = context.analysis.frame(function, value)
+                entered = context.analysis.value(Expr(function.module, item.context_expr, frame))
                 return placement_of(context, entered, is_block=True)
     return None
 
@@ -93,15 +93,15 @@ def placed(context: Context, value: Value, function: Value) -> Placement | None:
     """The placement, if a value is nothing more than a function put in a region."""
     peeled = [_peel(context, option) for option in possibilities(value) if option != function]
     found = peeled[0] if len(peeled) == 1 else None
-    return found.placement if found and context.evaluator.value(found.function) == function else None
+    return found.placement if found and context.analysis.value(found.function) == function else None
 
 
 def _peel(context: Context, value: Value) -> Placed | None:
     if isinstance(value, Function):
         return _forwarded(context, value)
-    layer = layer_of(context.evaluator, value)
+    layer = layer_of(context.analysis, value)
     if layer and layer.name == "jax.jit" and layer.call is value and not layer.call.keywords:
-        return _peel(context, context.evaluator.value(layer.function))
+        return _peel(context, context.analysis.value(layer.function))
     placement = layer_placement(context, layer) if layer else None
     if layer is None or placement is None or (layer.call is value and not placement.call.keywords):
         return None  # in `compute_on(kind)`, the argument is no function
@@ -136,12 +136,12 @@ def forwarded_arguments(function: FunctionNode) -> list[str]:
 
 def application(context: Context, expr: Expr) -> tuple[Placement, ast.expr] | None:
     """For a call such as `compute_on(f, ...)` or `on_host(f)`: the placement, and the argument `f`."""
-    node, evaluator = expr.node, context.evaluator
+    node, analysis = expr.node, context.analysis
     if not isinstance(node, ast.Call):
         return None
-    value = evaluator.value(expr)
+    value = analysis.value(expr)
     for argument in (*node.args, *(keyword.value for keyword in node.keywords)):
-        if placement := placed(context, value, evaluator.value(expr.at(argument))):
+        if placement := placed(context, value, analysis.value(expr.at(argument))):
             return placement, argument
     return None
 
@@ -150,11 +150,11 @@ def decorations(
     context: Context, module: Module, node: ast.FunctionDef, frame: Frame | None
 ) -> Iterator[Decoration]:
     """A definition's decorators, innermost first."""
-    evaluator: Evaluator = context.evaluator
+    analysis: Analysis = context.analysis
     value: Value = Function(module, node, frame)
     for decorator in reversed(node.decorator_list):
         site = Expr(module, decorator, frame)
-        beneath, value = value, evaluator.result(Call(evaluator.value(site), (value,), site=site))
+        beneath, value = value, analysis.result(Call(analysis.value(site), (value,), site=site))
         yield Decoration(decorator, beneath, placed(context, value, beneath), value == beneath)
 
 
@@ -170,15 +170,15 @@ def conflicts(context: Context, outer: Placement, inner: Placement) -> bool:
 
 def is_same_place(context: Context, outer: Placement, inner: Placement) -> bool:
     """Whether running the inner body under the outer placement loses nothing."""
-    evaluator = context.evaluator
-    kinds = [evaluator.value(kind) for p in (outer, inner) if (kind := p.call.keywords.get("compute_type"))]
+    analysis = context.analysis
+    kinds = [analysis.value(kind) for p in (outer, inner) if (kind := p.call.keywords.get("compute_type"))]
     same_kind = outer.kind == inner.kind if outer.kind else len(kinds) == 2 and kinds[0] == kinds[1]
-    return same_kind and _options_text(evaluator, outer) == _options_text(evaluator, inner)
+    return same_kind and _options_text(analysis, outer) == _options_text(analysis, inner)
 
 
-def _options_text(evaluator: Evaluator, placement: Placement) -> object:
+def _options_text(analysis: Analysis, placement: Placement) -> object:
     options = placement.options
-    return ast.dump(evaluator.definition(options).node) if isinstance(options, Expr) else options
+    return ast.dump(analysis.definition(options).node) if isinstance(options, Expr) else options
 
 
 def statements_of(function: FunctionNode) -> list[ast.stmt]:

@@ -11,7 +11,7 @@ from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of, references, uses_of_names
 from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import Expr, Frame, Lazy, Unknown
-from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.rules.nested_compute_on.placements import (
     NAMES,
     Placement,
@@ -49,7 +49,7 @@ def region_at(context: Context, marker: Expr) -> Region | None:
 
 def regions_from(context: Context, module: Module) -> Iterator[Region]:
     """The regions opened by a module's uses of `compute_on`, also through the shorthands that it defines."""
-    pending = uses_of_names(context.evaluator, module, NAMES)
+    pending = uses_of_names(context.analysis, module, NAMES)
     seen: set[ast.AST] = set()
     for use in pending:
         if isinstance(use.module.parent(use.node), ast.Attribute):
@@ -84,7 +84,7 @@ def _shorthands(context: Context, use: Expr, region: Region | None) -> list[ast.
     module, statement = use.module, use.module.statement(use.node)
     functions: list[ast.AST] = [f for f in module.ancestors(use.node) if isinstance(f, ast.FunctionDef)]
     if region is None or isinstance(module.enclosing(use.node, ast.Lambda, ast.Assign), ast.Lambda):
-        if getattr(statement, "value", None) is use.node and context.evaluator.name(use):
+        if getattr(statement, "value", None) is use.node and context.analysis.name(use):
             return []  # a plain alias, which is found as the name itself is
         if isinstance(statement, ast.Assign):
             return [*statement.targets]
@@ -92,7 +92,7 @@ def _shorthands(context: Context, use: Expr, region: Region | None) -> list[ast.
             return [statement.target]
         return functions if isinstance(statement, ast.Return) else []
     if region.function is not None:
-        value = context.evaluator.value(region.function)
+        value = context.analysis.value(region.function)
         return functions if isinstance(value, Unknown) and value.parameter else []
     is_whole_body = any(isinstance(f, ast.FunctionDef) and statements_of(f) == [statement] for f in functions)
     return functions if is_whole_body else []
@@ -107,7 +107,7 @@ def _uses(context: Context, module: Module, shorthand: ast.AST) -> list[Expr]:
     binding = binding_of(module, shorthand)
     if binding and is_private(binding):
         return [Expr(module, use) for use in uses_of(binding)]
-    return references(context.evaluator, binding) if binding else []
+    return references(context.analysis, binding) if binding else []
 
 
 def is_private(binding: Binding) -> bool:

@@ -6,8 +6,8 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from jaxfix.codemods.checking.finding import Alternative, Finding
 from jaxfix.codemods.editing.fix import Declined, Fix
-from jaxfix.codemods.rules.finding import Alternative, Finding
 from jaxfix.codemods.rules.nested_compute_on import messages
 from jaxfix.codemods.rules.nested_compute_on.arrays import Arrays
 from jaxfix.codemods.rules.nested_compute_on.drafts import Draft

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.values import Expr, Partial
+from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.fix import Declined, Fix
-from jaxfix.codemods.rules.context import Context
-from jaxfix.codemods.rules.finding import Finding
 from jaxfix.codemods.rules.nested_compute_on.placements import (
     INVENTED_NAMES,
     INVENTED_TYPES,
@@ -23,13 +23,13 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
 
 
 def invented_spellings(context: Context, module: Module) -> Iterator[Finding]:
-    for use in uses_of_names(context.evaluator, module, NAMES):
+    for use in uses_of_names(context.analysis, module, NAMES):
         call = module.parent(use.node)
         if not isinstance(call, ast.Call):
             continue
-        value = context.evaluator.call(use.at(call))
+        value = context.analysis.call(use.at(call))
         if call.func is not use.node:
-            partial = context.evaluator.result(value)
+            partial = context.analysis.result(value)
             if not isinstance(partial, Partial) or use.node not in call.args[:1]:
                 continue
             value = partial.call

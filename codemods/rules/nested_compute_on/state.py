@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from jaxfix.codemods.analysis.calls import invocations
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import body_of, evaluated
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, scope_of
@@ -30,7 +30,7 @@ def changed_name(module: Module, node: ast.AST) -> ast.Name | None:
     return node if isinstance(node, ast.Name) else None
 
 
-def changes_state(evaluator: Evaluator, at: Expr, *roots: ast.AST, spares_own: bool = True) -> bool:
+def changes_state(analysis: Analysis, at: Expr, *roots: ast.AST, spares_own: bool = True) -> bool:
     """Whether some code, or a function that it calls, visibly changes an object that it did not make.
 
     Without `spares_own`, an object that the code's own function made counts too.
@@ -41,7 +41,7 @@ def changes_state(evaluator: Evaluator, at: Expr, *roots: ast.AST, spares_own: b
         for node in evaluated(*code):
             if isinstance(node, ast.Global | ast.Nonlocal) or _is_change(place.module, node, is_sparing):
                 return True
-            for run in invocations(evaluator, place.at(node)) if isinstance(node, ast.Call) else ():
+            for run in invocations(analysis, place.at(node)) if isinstance(node, ast.Call) else ():
                 if (function := run.function).node not in seen:
                     seen.add(function.node)
                     pending.append(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import references
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
@@ -16,8 +16,8 @@ Place = tuple[Module, ast.AST]
 
 
 class Territory:
-    def __init__(self, evaluator: Evaluator, region: Place) -> None:
-        self.evaluator = evaluator
+    def __init__(self, analysis: Analysis, region: Place) -> None:
+        self.analysis = analysis
         self.owned: list[Place] = [region]
         self.copied: list[Place] = []
 
@@ -26,7 +26,7 @@ class Territory:
 
     def has_no_other_user(self, binding: Binding) -> bool:
         own = [(binding.module, statement) for statement in self.statements_of(binding)]
-        return all(is_within(use, self.owned + own) for use in references(self.evaluator, binding))
+        return all(is_within(use, self.owned + own) for use in references(self.analysis, binding))
 
     def is_confined(self, binding: Binding) -> bool:
         """Whether nothing but the region can get at a binding."""
@@ -52,7 +52,7 @@ class Territory:
         if not isinstance(binding.scope.node, FunctionNode) or {b.kind for b in family} - {"def", "assign"}:
             return
         places = [(b.module, statement) for b in family for statement in self.statements_of(b)]
-        if all(is_within(use, self.owned + places) for b in family for use in references(self.evaluator, b)):
+        if all(is_within(use, self.owned + places) for b in family for use in references(self.analysis, b)):
             self.owned += places
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from jaxfix.codemods.analysis.calls import layer_of
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import body_of, calls_in, evaluated, returns_of
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.reaching import uses_of
@@ -67,12 +67,12 @@ def forwarded_to(module: Module, function: ast.FunctionDef) -> str | None:
     return None
 
 
-def can_split(evaluator: Evaluator, module: Module, node: ast.FunctionDef, layers: list[Decoration]) -> bool:
+def can_split(analysis: Analysis, module: Module, node: ast.FunctionDef, layers: list[Decoration]) -> bool:
     """Whether the placed name can hand its arguments on, and the region can do without what is above it."""
     index, placement = next((i, layer.placement) for i, layer in enumerate(layers) if layer.placement)
     statements = statements_of(node)
-    above = [evaluator.name(Expr(module, layer.decorator)) for layer in layers[index + 1 :]]
-    beneath = [layer_of(evaluator, layer.beneath) for layer in layers[1 : index + 1]]
+    above = [analysis.name(Expr(module, layer.decorator)) for layer in layers[index + 1 :]]
+    beneath = [layer_of(analysis, layer.beneath) for layer in layers[1 : index + 1]]
     return (
         above in ([], ["jax.jit"] * placement.is_new)
         and all(layer and layer.name.startswith("jax.") and "custom" not in layer.name for layer in beneath)
@@ -85,32 +85,32 @@ def can_split(evaluator: Evaluator, module: Module, node: ast.FunctionDef, layer
 
 def _prune_decorators(draft: Draft, module: Module, function: ast.FunctionDef) -> None:
     """A copy must not take its original's place in a registry."""
-    evaluator = draft.context.evaluator
+    analysis = draft.context.analysis
     for layer in decorations(draft.context, module, function, None):
         marker = Expr(module, layer.decorator)
         if layer.is_identity:
             draft.replace(module, decorator_lines(module, layer.decorator), "")
         elif not layer.placement and not (
-            _only_builds(evaluator, evaluator.value(marker)) and is_repeatable(evaluator, marker)
+            _only_builds(analysis, analysis.value(marker)) and is_repeatable(analysis, marker)
         ):
             raise Declined(f"a copy of {function.name} would run the decorator {marker.text} again")
 
 
-def is_repeatable(evaluator: Evaluator, value: Expr) -> bool:
+def is_repeatable(analysis: Analysis, value: Expr) -> bool:
     """Whether evaluating an expression a second time only builds functions again."""
-    return all(_only_builds(evaluator, evaluator.call(value.at(call)).func) for call in calls_in(value.node))
+    return all(_only_builds(analysis, analysis.call(value.at(call)).func) for call in calls_in(value.node))
 
 
-def _only_builds(evaluator: Evaluator, callee: Value) -> bool:
+def _only_builds(analysis: Analysis, callee: Value) -> bool:
     pending = [callee]
     for func in pending:
         if isinstance(func, Partial | Call):
             pending.append(func.call.func if isinstance(func, Partial) else func.func)
         elif isinstance(func, Function) and len(pending) < _MOST_CALLS:
             nodes = list(evaluated(*body_of(func.node)))
-            if any(is_effect(evaluator, func.module, node) for node in nodes):
+            if any(is_effect(analysis, func.module, node) for node in nodes):
                 return False
-            pending += [evaluator.call(Expr(func.module, n)).func for n in nodes if isinstance(n, ast.Call)]
+            pending += [analysis.call(Expr(func.module, n)).func for n in nodes if isinstance(n, ast.Call)]
         elif not (isinstance(func, External) and func.name.startswith(_BUILDERS)):
             return False
     return True

@@ -1,6 +1,6 @@
 """Low-level collectives, and collectives that are given the wrong kind of pending reduction."""
 
-from jaxfix.codemods.rules.rule import Rule
+from jaxfix.codemods.checking.rule import Rule
 
 _FUNCTIONS = (
     *("all_gather_reduced", "all_gather_invariant", "_all_gather_invariant", "psum_invariant"),
@@ -11,7 +11,7 @@ RULES = (
     Rule(
         "typed-collective",
         "core",
-        "typed_collective.check:check",
+        "rules.typed_collective.check:check",
         words=("reduced", "pvary", "_invariant"),  # for fragments, which have no imports
         names=(
             *("jax._src.lax.parallel", "jax._src.core.pvary", "jax._src.core.reduced_vary_cast"),
@@ -19,7 +19,7 @@ RULES = (
             *(f"jax.lax.{name}" for name in (*_FUNCTIONS, "parallel", "all_gather", "pmax", "pmin")),
             *("jax.sharding.UnreducedKind.max", "jax.sharding.UnreducedKind.min"),
         ),
-        wanted="typed_collective.wanted:wanted",
+        wanted="rules.typed_collective.wanted:wanted",
         stems=("reduced", "pvary", "_invariant", "pmax", "pmin"),
         crosses_modules=True,
         errors=(

@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.project import is_jax
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import outside_uses, references
@@ -33,50 +33,50 @@ class Carrier(NamedTuple):
             builder.remove_statement(module, module.statement(node))
 
 
-def carriers_of(evaluator: Evaluator, uses: list[Use]) -> list[Carrier]:
+def carriers_of(analysis: Analysis, uses: list[Use]) -> list[Carrier]:
     """The carriers behind some uses that serve nothing but low-level names."""
     carriers = []
-    for binding in filter(None, dict.fromkeys(_binding_behind(evaluator, use.callee) for use in uses)):
-        found = [_use_through(evaluator, reference) for reference in references(evaluator, binding)]
-        if all(found) and _is_removable(evaluator, binding):
+    for binding in filter(None, dict.fromkeys(_binding_behind(analysis, use.callee) for use in uses)):
+        found = [_use_through(analysis, reference) for reference in references(analysis, binding)]
+        if all(found) and _is_removable(analysis, binding):
             carriers.append(Carrier(binding, tuple(filter(None, found))))
-    return carriers + _star_import(evaluator, uses)
+    return carriers + _star_import(analysis, uses)
 
 
-def _star_import(evaluator: Evaluator, uses: list[Use]) -> list[Carrier]:
+def _star_import(analysis: Analysis, uses: list[Use]) -> list[Carrier]:
     """`from jax._src.lax.parallel import *`, if nothing else is taken from it, here or by importers."""
-    starred = tuple(use for use in uses if not imports_behind(evaluator, use.callee))
+    starred = tuple(use for use in uses if not imports_behind(analysis, use.callee))
     module = starred[0].callee.module if starred else None
     stars = top_scope(module).table.get("*", []) if module else []
     if not module or [star.imported for star in stars] != [f"{starred[0].spelling.home}.*"]:
         return []
     names = (n for n in ast.walk(module.tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load))
     unbound = (Expr(module, name) for name in names if not bindings_of(module, name.id, name))
-    taken = [name for name in unbound if not evaluator.name(name).startswith("builtins.")]
-    is_spent = len(taken) == len(starred) and not evaluator.project.importers(module.path)
+    taken = [name for name in unbound if not analysis.name(name).startswith("builtins.")]
+    is_spent = len(taken) == len(starred) and not analysis.project.importers(module.path)
     return [Carrier(stars[0], starred)] if is_spent else []
 
 
-def _binding_behind(evaluator: Evaluator, callee: Expr) -> Binding | None:
+def _binding_behind(analysis: Analysis, callee: Expr) -> Binding | None:
     node = callee.node
     while isinstance(node, ast.Attribute):
         node = node.value
-        found = evaluator.bindings(callee.at(node))
+        found = analysis.bindings(callee.at(node))
         for _ in range(_LONGEST_RE_EXPORT):
             if len(found) == 1 and found[0].kind == "import" and not is_jax(found[0].imported):
-                found = evaluator.imported_bindings(found[0])
-        if len(found) == 1 and evaluator.name(callee.at(node)).startswith("jax._src."):
+                found = analysis.imported_bindings(found[0])
+        if len(found) == 1 and analysis.name(callee.at(node)).startswith("jax._src."):
             return found[0] if found[0].kind == "assign" or found[0].module is not callee.module else None
     return None
 
 
-def _use_through(evaluator: Evaluator, reference: Expr) -> Use | None:
+def _use_through(analysis: Analysis, reference: Expr) -> Use | None:
     parent = reference.module.parent(reference.node)
-    outer = use_at(evaluator, reference.at(parent)) if isinstance(parent, ast.Attribute) else None
-    return use_at(evaluator, reference) or outer
+    outer = use_at(analysis, reference.at(parent)) if isinstance(parent, ast.Attribute) else None
+    return use_at(analysis, reference) or outer
 
 
-def _is_removable(evaluator: Evaluator, binding: Binding) -> bool:
+def _is_removable(analysis: Analysis, binding: Binding) -> bool:
     """Each import of it must go with its own uses, or it would be left to fail."""
     statement = binding.statement
     is_plain = binding.kind == "import" or (isinstance(statement, ast.Assign) and len(statement.targets) == 1)
@@ -84,5 +84,5 @@ def _is_removable(evaluator: Evaluator, binding: Binding) -> bool:
         return False
     if any(isinstance(node, ast.Constant) for node in binding.module.occurrences(binding.name)):
         return False  # listed in `__all__`
-    imports = outside_uses(evaluator, binding)[1]
-    return all(uses_of(imported) and not is_exported(evaluator, imported) for imported in imports)
+    imports = outside_uses(analysis, binding)[1]
+    return all(uses_of(imported) and not is_exported(analysis, imported) for imported in imports)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.values import Call, Const, Expr, Items, Lazy, Unknown
 from jaxfix.codemods.rules.typed_collective.spellings import SPELLINGS, Spelling
 from jaxfix.codemods.rules.typed_collective.states import INVARYING, VARYING, Axis, Typed
@@ -43,7 +43,7 @@ class Collective(NamedTuple):
         )
 
 
-def collective_of(evaluator: Evaluator, call: Call) -> Collective | None:
+def collective_of(analysis: Analysis, call: Call) -> Collective | None:
     home, _, name = call.name.rpartition(".")
     spelling = SPELLINGS.get(home if name == "bind" else call.name)
     if spelling is None and (home not in _PUBLIC_HOMES or name not in _RESULTS):
@@ -52,32 +52,32 @@ def collective_of(evaluator: Evaluator, call: Call) -> Collective | None:
     if call.site is None:
         return None
     name = spelling.public if spelling else name
-    to = spelling.to if spelling else evaluator.constant(call.argument(None, "to") or Const(""))
+    to = spelling.to if spelling else analysis.constant(call.argument(None, "to") or Const(""))
     result = "" if to is None or (call.open and not to and name == "all_gather") else to or _RESULTS[name]
-    if evaluator.value(call.argument(None, "axis_index_groups") or Const(None)) != Const(None):
+    if analysis.value(call.argument(None, "axis_index_groups") or Const(None)) != Const(None):
         result = ""
     return Collective(
         name,
         "sum" if result == "unreduced" else str(result),
         spelling,
         operand or Unknown(),
-        axes_of(evaluator, axes or Unknown()),
+        axes_of(analysis, axes or Unknown()),
         call,
         call.site,
     )
 
 
-def collective_at(evaluator: Evaluator, expr: Expr) -> Collective | None:
-    return collective_of(evaluator, evaluator.call(expr)) if isinstance(expr.node, ast.Call) else None
+def collective_at(analysis: Analysis, expr: Expr) -> Collective | None:
+    return collective_of(analysis, analysis.call(expr)) if isinstance(expr.node, ast.Call) else None
 
 
-def axes_of(evaluator: Evaluator, given: Lazy, depth: int = 4) -> tuple[Axis, ...]:
+def axes_of(analysis: Analysis, given: Lazy, depth: int = 4) -> tuple[Axis, ...]:
     """The axes in a name, a collection of names or None."""
-    match value := evaluator.value(given):
+    match value := analysis.value(given):
         case Const(None):
             return ()
         case Items(items, _, False) if depth:
-            return tuple(axis for item in items for axis in axes_of(evaluator, item, depth - 1))
+            return tuple(axis for item in items for axis in axes_of(analysis, item, depth - 1))
         case Call(args=(source,)) if value.name in _COLLECTIONS and depth:
-            return axes_of(evaluator, source, depth - 1)
+            return axes_of(analysis, source, depth - 1)
     return (value,)

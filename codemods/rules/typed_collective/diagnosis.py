@@ -6,9 +6,9 @@ import ast
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.fix import Declined, Fix
-from jaxfix.codemods.rules.context import Context
-from jaxfix.codemods.rules.finding import Finding
 from jaxfix.codemods.rules.typed_collective import repairs, routes
 from jaxfix.codemods.rules.typed_collective.collectives import FINISHES, Collective
 from jaxfix.codemods.rules.typed_collective.faults import Fault
@@ -111,11 +111,11 @@ def _for_other_kind(context: Context, case: _Case) -> _Remedy:
     if not all(_owes(leaf, step, fault.state) for step in steps for leaf in step.leaves if leaf.axes):
         raise Declined(f"not all that this call reduces is a pending {fault.state}")
     builder, finish = context.builder(), _finisher(fault.state)
-    repairs.call_instead(builder, context.evaluator, collective, finish)
+    repairs.call_instead(builder, context.analysis, collective, finish)
     advice = (
         f"The fix calls {finish}, which computes something else: check that the producer is not the mistake."
     )
-    producer = routes.producer_of(context.evaluator, collective)
+    producer = routes.producer_of(context.analysis, collective)
     if producer and producer.collective.result == "sum":
         advice += f" If {collective.name} is what you mean, drop the cast instead."
     return _Remedy(advice, builder.build("unsafe"))
@@ -126,18 +126,18 @@ def _owes(leaf: Typed, step: Step, kind: str) -> bool:
 
 
 def _drop_cast(context: Context, case: _Case) -> _Remedy:
-    evaluator, builder, finish = context.evaluator, context.builder(), case.fault.collective
+    analysis, builder, finish = context.analysis, context.builder(), case.fault.collective
     advice = f'A cast to "unreduced" always makes a sum, and {finish.name} takes the local value as it is'
     found = {}
     for fault in case.faults:
-        producer = routes.producer_of(evaluator, fault.collective)
+        producer = routes.producer_of(analysis, fault.collective)
         if producer is None or producer.collective.result != "sum":
             return _Remedy(f"{advice}: pass it the value from before the cast.")
         if producer.is_shared:
             return _Remedy(f"{advice}: pass it the value from before the cast, which has other uses.")
         found[producer.collective.site.node] = producer.collective
     for step in case.steps:
-        producer = routes.producer_of(evaluator, step.collective)
+        producer = routes.producer_of(analysis, step.collective)
         cast = producer.collective if producer else None
         if cast and cast.site.node in found and not set(cast.axes) <= set(step.collective.axes):
             return _Remedy(f"{advice}: cast only the axes that are to be summed.")
@@ -145,7 +145,7 @@ def _drop_cast(context: Context, case: _Case) -> _Remedy:
     for cast in casts:
         repairs.remove_call(builder, cast)
     if finish.spelling:
-        repairs.call_instead(builder, evaluator, finish, finish.name)
+        repairs.call_instead(builder, analysis, finish, finish.name)
     return _Remedy(f"{advice}, so the fix drops the cast.", builder.build(), casts)
 
 
@@ -153,7 +153,7 @@ def _for_other_axis(context: Context, case: _Case) -> _Remedy:
     fault = case.fault
     if fault.collective.name != "all_gather":
         return _Remedy(_by_hand(fault))
-    evaluator, builder = context.evaluator, context.builder()
+    analysis, builder = context.analysis, context.builder()
     found = [_route_to_finish(context, each) for each in case.faults]
     by_start = {route[0].site.node: route for route in found}
     for step in case.steps:
@@ -163,7 +163,7 @@ def _for_other_axis(context: Context, case: _Case) -> _Remedy:
     for route in by_start.values():
         repairs.finish_first(builder, route[0], route[-1])
     for gather in (fault.collective, *(later for route in by_start.values() for later in route[1:-1])):
-        repairs.make_public(builder, evaluator, gather)
+        repairs.make_public(builder, analysis, gather)
     finish = _finisher(fault.state)
     advice = f"A gather only moves elements, so the fix runs {finish} before it, with the same result."
     return _Remedy(advice, builder.build(), [later for route in by_start.values() for later in route[1:]])
@@ -171,9 +171,9 @@ def _for_other_axis(context: Context, case: _Case) -> _Remedy:
 
 def _route_from(context: Context, gather: Collective) -> list[Collective]:
     """A gather, any further gathers of its result, and the collective that alone takes the last."""
-    route = [routes.outermost(context.evaluator, gather)]
+    route = [routes.outermost(context.analysis, gather)]
     while route[-1].name == "all_gather":
-        following = routes.consumer_of(context.evaluator, route[-1])
+        following = routes.consumer_of(context.analysis, route[-1])
         if not following or following in route:
             break
         route.append(following)
@@ -196,23 +196,23 @@ def _route_to_finish(context: Context, fault: Fault) -> list[Collective]:
 
 def _for_state(context: Context, case: _Case) -> _Remedy:
     fault = case.fault
-    gather, evaluator = fault.collective, context.evaluator
+    gather, analysis = fault.collective, context.analysis
     producer = (
-        routes.producer_of(evaluator, gather)
+        routes.producer_of(analysis, gather)
         if gather.result == REDUCED and gather.name == "all_gather"
         else None
     )
     if producer is None or producer.collective.name != "psum" or fault.state != INVARYING:
         return _Remedy(_by_hand(fault))
     total = producer.collective
-    if set(total.axes) != set(gather.axes) or Inference(evaluator).typed(total.operand).kind:
+    if set(total.axes) != set(gather.axes) or Inference(analysis).typed(total.operand).kind:
         return _Remedy(_by_hand(fault))
     builder = context.builder()
     if producer.is_shared:
         repairs.bypass(builder, gather, producer.collective)
     else:
         repairs.remove_call(builder, producer.collective)
-    repairs.make_public(builder, evaluator, gather)
+    repairs.make_public(builder, analysis, gather)
     advice = (
         "It raises in either spelling, and plain all_gather gives another type. The fix gathers the "
         "operand of the psum, so the value changes: each device's own part instead of copies of the total."
@@ -229,7 +229,7 @@ def _for_unchecked(context: Context, case: _Case) -> _Remedy:
     if spelling is None or any(step.body and step.body.is_checked is False for step in case.steps):
         return _Remedy(_by_hand(fault))
     builder = context.builder()
-    repairs.make_public(builder, context.evaluator, fault.collective)
+    repairs.make_public(builder, context.analysis, fault.collective)
     advice = f"The fix writes {spelling.replacement}, the same operation only while check_vma is True."
     return _Remedy(advice, builder.build("unsafe", needs=spelling.since))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.values import Attribute, Call, Expr, Item, Lazy, OneOf, Operation, Unknown
@@ -19,20 +19,20 @@ from jaxfix.codemods.rules.typed_collective.wanted import KINDS_SINCE
 _KEEPS_A_SUM = REARRANGING | {"sum"}
 
 
-def doubtful_calls(evaluator: Evaluator, module: Module, target: Version) -> Iterator[Place]:
+def doubtful_calls(analysis: Analysis, module: Module, target: Version) -> Iterator[Place]:
     """A gather of a total, and a `pmax` or `pmin` of what may be a pending sum.
 
     A pending max or min needs no search from here: it is followed from where its kind is named.
     """
-    inference = Inference(evaluator)
-    for use in uses_of_names(evaluator, module, ("jax.lax.all_gather",)):
+    inference = Inference(analysis)
+    for use in uses_of_names(analysis, module, ("jax.lax.all_gather",)):
         has_total = "psum(" in module.text(unit_of(module, use.node))
-        call = collective_at(evaluator, _round(use)) if has_total else None
+        call = collective_at(analysis, _round(use)) if has_total else None
         if call and call.result == REDUCED and INVARYING in map(inference.typed(call.operand).on, call.axes):
             yield module, use.node
-    for use in uses_of_names(evaluator, module, ("jax.lax.pmax", "jax.lax.pmin") * (target >= KINDS_SINCE)):
-        call = collective_at(evaluator, _round(use))
-        if call is None or _is_passed_in(evaluator, call.operand) or inference.typed(call.operand).kind:
+    for use in uses_of_names(analysis, module, ("jax.lax.pmax", "jax.lax.pmin") * (target >= KINDS_SINCE)):
+        call = collective_at(analysis, _round(use))
+        if call is None or _is_passed_in(analysis, call.operand) or inference.typed(call.operand).kind:
             yield module, use.node
 
 
@@ -41,13 +41,13 @@ def _round(use: Expr) -> Expr:
     return use.at(parent) if isinstance(parent, ast.Call) else use
 
 
-def _is_passed_in(evaluator: Evaluator, operand: Lazy, depth: int = 6) -> bool:
+def _is_passed_in(analysis: Analysis, operand: Lazy, depth: int = 6) -> bool:
     """Whether a value is its function's argument, at most rearranged, gathered or summed."""
 
     def holds(part: Lazy) -> bool:
-        return depth > 0 and _is_passed_in(evaluator, part, depth - 1)
+        return depth > 0 and _is_passed_in(analysis, part, depth - 1)
 
-    match value := evaluator.value(operand):
+    match value := analysis.value(operand):
         case Unknown(expr, parameter):
             return parameter is not None or expr is None  # the latter is a loop's variable
         case Item(base, _) | Attribute(base, _):
@@ -59,7 +59,7 @@ def _is_passed_in(evaluator: Evaluator, operand: Lazy, depth: int = 6) -> bool:
         case Call(Attribute(base, name)):
             return name in _KEEPS_A_SUM and holds(base)
         case Call(args=(first, *_)):
-            collective = collective_of(evaluator, value)
+            collective = collective_of(analysis, value)
             is_gather = collective is not None and collective.name == "all_gather"
             return (is_gather or value.name.rpartition(".")[2] in _KEEPS_A_SUM) and holds(first)
     return False

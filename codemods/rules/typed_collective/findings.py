@@ -11,11 +11,11 @@ from itertools import groupby
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import format_version
+from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.checking.finding import Finding
+from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.context import Context
-from jaxfix.codemods.rules.finding import Finding
-from jaxfix.codemods.rules.settings import Settings
 from jaxfix.codemods.rules.typed_collective import renaming
 from jaxfix.codemods.rules.typed_collective.carriers import Carrier
 from jaxfix.codemods.rules.typed_collective.faults import Fault, entangled
@@ -42,7 +42,7 @@ class Renames:
         self._by_call: dict[ast.AST, list[Step]] = defaultdict(list)
         self._indirect: dict[Spelling, list[Step]] = defaultdict(list)  # by an alias, a table or `partial`
         for step in steps:
-            if step.collective.spelling and is_direct(context.evaluator, step.site):
+            if step.collective.spelling and is_direct(context.analysis, step.site):
                 self._by_call[step.site.node].append(step)
             elif step.collective.spelling:
                 self._indirect[step.collective.spelling].append(step)
@@ -68,7 +68,7 @@ class Renames:
                 self._by_call[use.call] if use.call and use.role == "call" else self._indirect[use.spelling]
             )
             self._prepare(builder, use.spelling, steps)
-            renaming.rename_use(builder, self.context.evaluator, use)
+            renaming.rename_use(builder, self.context.analysis, use)
         if carrier:
             carrier.remove(builder)
         fix = builder.build(needs=max(use.spelling.since for use in uses))
@@ -129,19 +129,19 @@ class Renames:
                 site = fault.step.site
                 where = f"the {fault.collective.written} at {self.context.where(site.module, site.node)}"
                 raise Declined(f"it is tied to {where}, which has to be settled first")
-            _check_arguments(step, is_direct(self.context.evaluator, step.site))
+            _check_arguments(step, is_direct(self.context.analysis, step.site))
             if flag := step.collective.call.keywords.get("is_async"):
                 self._drop_flag(builder, step, flag)
 
     def _drop_flag(self, builder: FixBuilder, step: Step, flag: object) -> None:
-        evaluator = self.context.evaluator
+        analysis = self.context.analysis
         keyword = flag.module.parent(flag.node) if isinstance(flag, Expr) else None
         owner = flag.module.parent(keyword) if isinstance(flag, Expr) and keyword else None
         if isinstance(flag, Expr) and isinstance(owner, ast.Call):
-            if is_direct(evaluator, flag.at(owner)):
+            if is_direct(analysis, flag.at(owner)):
                 return  # it goes with the rename of that call
-            is_own = owner is step.site.node or evaluator.name(flag.at(owner.func)) in PARTIALS
-            if is_own and (flags := renaming.synchronous_flags(evaluator, flag, owner)):
+            is_own = owner is step.site.node or analysis.name(flag.at(owner.func)) in PARTIALS
+            if is_own and (flags := renaming.synchronous_flags(analysis, flag, owner)):
                 builder.edit_arguments(flag.module, owner, remove=flags)
                 return
         raise Declined("it is passed `is_async`, which the public function does not take")

@@ -1,4 +1,4 @@
-"""The type of an expression, from the values that the evaluator finds for it."""
+"""The type of an expression, from the values that the analysis finds for it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable
 
 from jaxfix.codemods.analysis.calls import Layer, layer_of
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.frames import frame_for, merged, redirected
 from jaxfix.codemods.analysis.scopes import bound_at, scope_of
 from jaxfix.codemods.analysis.transforms import DRIVERS
@@ -67,8 +67,8 @@ _SCALING = (ast.Add, ast.Sub, ast.Mult, ast.Div)
 
 
 class Inference:
-    def __init__(self, evaluator: Evaluator) -> None:
-        self.evaluator = evaluator
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
         self._known: dict[Lazy, Leaves] = {}
         self._depth = self._steps = 0
 
@@ -95,16 +95,16 @@ class Inference:
         if not (isinstance(lazy, Expr) and isinstance(lazy.node, ast.Name)):
             return ()
         module, start = lazy.module, lazy.module.start(lazy.node)
-        bindings = self.evaluator.bindings(lazy)
+        bindings = self.analysis.bindings(lazy)
         is_local = all(binding.scope is scope_of(module, lazy.node) for binding in bindings)
         earlier = [binding for binding in bindings if bound_at(binding) <= start]
         if not is_local or len(bindings) < 2 or len(earlier) != 1:
             return ()
-        return self.leaves(self.evaluator.bound_value(earlier[0], lazy.frame))
+        return self.leaves(self.analysis.bound_value(earlier[0], lazy.frame))
 
     def _of_expr(self, expr: Expr) -> Iterable[Typed]:
-        bindings = self.evaluator.bindings(expr) if isinstance(expr.node, ast.Name) else []
-        value = self.evaluator.value(expr)
+        bindings = self.analysis.bindings(expr) if isinstance(expr.node, ast.Name) else []
+        value = self.analysis.value(expr)
         match bindings:
             case [loop] if loop.kind == "loop" and loop.value and isinstance(value, Unknown | Item):
                 source = Expr(loop.module, loop.value, frame_for(loop, expr.frame))
@@ -144,7 +144,7 @@ class Inference:
         return [leaf for part in parts for leaf in self.leaves(part)]
 
     def _of_syntax(self, expr: Expr) -> Iterable[Typed]:
-        """The forms that the evaluator does not follow."""
+        """The forms that the analysis does not follow."""
         match expr.node:
             case ast.ListComp(item) | ast.GeneratorExp(item) | ast.DictComp(_, item):
                 return self.leaves(expr.at(item))
@@ -156,7 +156,7 @@ class Inference:
                 update := expr.module.parent(expr.node), ast.AugAssign
             ):
                 before = one_of(
-                    self.evaluator.bound_value(b, expr.frame) for b in self.evaluator.bindings(expr)
+                    self.analysis.bound_value(b, expr.frame) for b in self.analysis.bindings(expr)
                 )
                 return [self._of_operation(type(update.op), (before, expr.at(update.value)))]
         return [UNKNOWN]
@@ -166,7 +166,7 @@ class Inference:
         return combined(types, first.extreme if operator in _SCALING and others == [LITERAL] else "")
 
     def _of_call(self, call: Call) -> Iterable[Typed]:
-        if collective := collective_of(self.evaluator, call):
+        if collective := collective_of(self.analysis, call):
             return map(collective.applied_to, self.leaves(collective.operand))
         arguments = [*call.args, *call.keywords.values()]
         match call.func:
@@ -179,7 +179,7 @@ class Inference:
             case External("builtins.tuple" | "builtins.list" | "builtins.dict" | "jax.tree.leaves"):
                 return self._of_all(arguments)
             case External("jax.lax.axis_index") if arguments:
-                return [LITERAL.with_state(axes_of(self.evaluator, arguments[0]), VARYING)]
+                return [LITERAL.with_state(axes_of(self.analysis, arguments[0]), VARYING)]
             case External(name) if name.startswith(_LIBRARIES) and name not in DRIVERS:
                 return [self._of_function(name.rpartition(".")[2], arguments, call)]
         return [UNKNOWN]
@@ -199,34 +199,34 @@ class Inference:
 
     def _opened(self, value: Value, depth: int = 8) -> Value:
         """Look through transforms and placements, so that a tuple which they return can be unpacked."""
-        evaluator = self.evaluator
+        analysis = self.analysis
         if depth and isinstance(value, Item | Attribute):
             base = self._opened(value.base, depth - 1)
             if base is not value.base and isinstance(base, Items | Entries | Instance):
                 is_item = isinstance(value, Item)
-                part = evaluator.item(base, value.key) if is_item else evaluator.attribute(base, value.name)  # type: ignore[union-attr]
+                part = analysis.item(base, value.key) if is_item else analysis.attribute(base, value.name)  # type: ignore[union-attr]
                 return self._opened(part, depth - 1)
         if not depth or not isinstance(value, Call):
             return value
         if sharding := value.argument(1 if value.name in _PLACERS else None, "out_sharding", "out_shardings"):
-            return specs.placed_by(evaluator, sharding)
-        layer = layer_of(evaluator, value.func)
+            return specs.placed_by(analysis, sharding)
+        layer = layer_of(analysis, value.func)
         if layer and layer.name in specs.SHARD_MAPS:
-            return specs.leaving(evaluator, layer)
+            return specs.leaving(analysis, layer)
         if layer and "out_shardings" in layer.call.keywords:
-            return specs.placed_by(evaluator, layer.call.keywords["out_shardings"])
-        inner = passed_on(evaluator, value, layer) if not layer or _keeps_types(layer) else None
-        return self._opened(evaluator.result(inner), depth - 1) if inner else value
+            return specs.placed_by(analysis, layer.call.keywords["out_shardings"])
+        inner = passed_on(analysis, value, layer) if not layer or _keeps_types(layer) else None
+        return self._opened(analysis.result(inner), depth - 1) if inner else value
 
 
 def _keeps_types(layer: Layer) -> bool:
     return layer.name.rpartition(".")[2] in _KEEPS_TYPES
 
 
-def passed_on(evaluator: Evaluator, call: Call, layer: Layer | None) -> Call | None:
+def passed_on(analysis: Analysis, call: Call, layer: Layer | None) -> Call | None:
     """The call that a transform makes. The function of a `tree.map` gets whole trees, for their leaves."""
     if layer:
-        return merged(redirected(call, evaluator.value(layer.function)))
+        return merged(redirected(call, analysis.value(layer.function)))
     if call.name in _TREE_MAPS and len(call.args) > 1:
-        return merged(Call(evaluator.value(call.args[0]), call.args[1:], site=call.site, open=call.open))
+        return merged(Call(analysis.value(call.args[0]), call.args[1:], site=call.site, open=call.open))
     return None

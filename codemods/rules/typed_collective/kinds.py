@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.values import Expr
-from jaxfix.codemods.rules.context import Context
-from jaxfix.codemods.rules.finding import Finding
+from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.rules.typed_collective import specs
 from jaxfix.codemods.rules.typed_collective.collectives import collective_of
 from jaxfix.codemods.rules.typed_collective.tracing import Place
@@ -18,24 +18,24 @@ from jaxfix.codemods.rules.typed_collective.tracing import Place
 _ENUM = "jax.sharding.UnreducedKind"
 
 
-def extremes_in(evaluator: Evaluator, module: Module) -> Iterator[Place]:
+def extremes_in(analysis: Analysis, module: Module) -> Iterator[Place]:
     """Where a pending max or min starts."""
-    for use in uses_of_names(evaluator, module, (f"{_ENUM}.max", f"{_ENUM}.min")):
+    for use in uses_of_names(analysis, module, (f"{_ENUM}.max", f"{_ENUM}.min")):
         yield module, use.node
     for keyword in _keywords(module):
-        if specs.kind_of(evaluator, Expr(module, keyword.value)) in ("max", "min"):
+        if specs.kind_of(analysis, Expr(module, keyword.value)) in ("max", "min"):
             yield module, keyword
 
 
 def misspellings_in(context: Context, module: Module) -> Iterator[Finding]:
     """Two forms that JAX never had: a kind as a string, and a kind given to a collective."""
-    evaluator = context.evaluator
+    analysis = context.analysis
     for keyword in _keywords(module):
         node, value = module.parent(keyword), keyword.value
         if not isinstance(node, ast.Call) or context.is_guarded(module, node):
             continue
-        call, kind = evaluator.call(Expr(module, node)), specs.kind_of(evaluator, Expr(module, value))
-        if (collective := collective_of(evaluator, call)) and not collective.spelling:
+        call, kind = analysis.call(Expr(module, node)), specs.kind_of(analysis, Expr(module, value))
+        if (collective := collective_of(analysis, call)) and not collective.spelling:
             message = (
                 f"{collective.name} has never taken `unreduced_kind`. The kind is part of the operand's "
                 "PartitionSpec: finish a sum with psum, a max with pmax and a min with pmin."

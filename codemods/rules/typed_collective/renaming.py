@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.values import Call, Expr
 from jaxfix.codemods.editing.builder import FixBuilder
@@ -16,7 +16,7 @@ from jaxfix.codemods.rules.typed_collective.uses import Export, Use
 _AXIS_SIZES = ("jax.lax.axis_size", "jax.lax.psum")
 
 
-def rename_use(builder: FixBuilder, evaluator: Evaluator, use: Use) -> None:
+def rename_use(builder: FixBuilder, analysis: Analysis, use: Use) -> None:
     spelling, (module, node, _) = use.spelling, use.callee
     if use.role == "identity":
         raise Declined(
@@ -29,22 +29,22 @@ def rename_use(builder: FixBuilder, evaluator: Evaluator, use: Use) -> None:
         return
     builder.rename(module, node, f"jax.lax.{spelling.public}")
     call = use.callee.at(use.call)
-    unwanted: list[ast.keyword | ast.expr] = [*synchronous_flags(evaluator, call, use.call)]
+    unwanted: list[ast.keyword | ast.expr] = [*synchronous_flags(analysis, call, use.call)]
     if spelling.is_primitive:
-        unwanted += _rebind(builder, evaluator, use, use.call)
+        unwanted += _rebind(builder, analysis, use, use.call)
     elif use.role == "call" and not any(isinstance(argument, ast.Starred) for argument in use.call.args):
         unwanted += use.call.args[2:]  # only `unreduced_psum` had a third, which is `is_async`
-        if any(evaluator.constant(call.at(flag), True) is not False for flag in use.call.args[2:]):
+        if any(analysis.constant(call.at(flag), True) is not False for flag in use.call.args[2:]):
             raise Declined("the public function takes only the operand and the axis by position")
     added = [f"to={builder.string(module, use.call, spelling.to)}"] if spelling.to else []
     if unwanted or added:
         builder.edit_arguments(module, use.call, remove=unwanted, append=added)
 
 
-def synchronous_flags(evaluator: Evaluator, at: Expr, call: ast.Call) -> list[ast.keyword]:
+def synchronous_flags(analysis: Analysis, at: Expr, call: ast.Call) -> list[ast.keyword]:
     """A call's `is_async=False`, which the public functions do not take."""
     flags = [keyword for keyword in call.keywords if keyword.arg == "is_async"]
-    if any(evaluator.constant(Expr(at.module, flag.value), True) for flag in flags):
+    if any(analysis.constant(Expr(at.module, flag.value), True) for flag in flags):
         raise Declined("the public function has no `is_async`, so it cannot start the collective early")
     return flags
 
@@ -57,7 +57,7 @@ def _function_text(builder: FixBuilder, module: Module, at: ast.AST, spelling: S
     return f"{partial}({public}, to={builder.string(module, at, spelling.to)})"
 
 
-def _rebind(builder: FixBuilder, evaluator: Evaluator, use: Use, call: ast.Call) -> list[ast.keyword]:
+def _rebind(builder: FixBuilder, analysis: Analysis, use: Use, call: ast.Call) -> list[ast.keyword]:
     """Give a primitive's parameters their public names, and return those that have none."""
     module, parameters = use.callee.module, dict(use.spelling.parameters)
     given = {keyword.arg: keyword for keyword in call.keywords}
@@ -67,7 +67,7 @@ def _rebind(builder: FixBuilder, evaluator: Evaluator, use: Use, call: ast.Call)
     )
     if not is_single or given.keys() != parameters.keys():
         raise Declined(f"`bind` should get one operand, and only these keywords: {', '.join(parameters)}")
-    if "axis_size" in given and _is_other_size(evaluator, use.callee, given):
+    if "axis_size" in given and _is_other_size(analysis, use.callee, given):
         raise Declined("`axis_size` is the size of another axis than `axis_name`")
     for name, public in parameters.items():
         if public == "axis_name" and use.role == "call" and call.keywords[0] is given[name]:
@@ -77,12 +77,12 @@ def _rebind(builder: FixBuilder, evaluator: Evaluator, use: Use, call: ast.Call)
     return [given[name] for name, public in parameters.items() if not public]
 
 
-def _is_other_size(evaluator: Evaluator, at: Expr, given: dict[str | None, ast.keyword]) -> bool:
-    size = evaluator.value(at.at(given["axis_size"].value))
+def _is_other_size(analysis: Analysis, at: Expr, given: dict[str | None, ast.keyword]) -> bool:
+    size = analysis.value(at.at(given["axis_size"].value))
     if not isinstance(size, Call) or size.name not in _AXIS_SIZES:
         return False
-    measured = evaluator.constant(size.argument(_AXIS_SIZES.index(size.name), "axis_name"))
-    gathered = evaluator.constant(at.at(given["axis_name"].value))
+    measured = analysis.constant(size.argument(_AXIS_SIZES.index(size.name), "axis_name"))
+    gathered = analysis.constant(at.at(given["axis_name"].value))
     first, second = ({*axes} if isinstance(axes, tuple) else {axes} for axes in (measured, gathered))
     return None not in first | second and first != second
 

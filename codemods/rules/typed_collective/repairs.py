@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import reaching, uses_of
 from jaxfix.codemods.analysis.references import binding_of
@@ -28,25 +28,25 @@ def _variable_of(module: Module, value: ast.AST) -> Binding | None:
     return None
 
 
-def call_instead(builder: FixBuilder, evaluator: Evaluator, collective: Collective, name: str) -> None:
+def call_instead(builder: FixBuilder, analysis: Analysis, collective: Collective, name: str) -> None:
     """Make a call use another function of `jax.lax` that takes the same arguments."""
     site, spelling = collective.site, collective.spelling
     parts = (node for node in ast.walk(site.node) if isinstance(node, ast.Name | ast.Attribute))
     operand = collective.operand.node if isinstance(collective.operand, Expr) else None
     inner = set(ast.walk(operand)) if operand else set()
     named = [
-        n for n in parts if n not in inner and evaluator.name(Expr(site.module, n)) == collective.call.name
+        n for n in parts if n not in inner and analysis.name(Expr(site.module, n)) == collective.call.name
     ]
     if len(named) != 1 or (spelling and spelling.is_primitive):
         raise Declined(f"{collective.written} is not called by its name here")
     builder.rename(site.module, named[0], f"jax.lax.{name}")
 
 
-def make_public(builder: FixBuilder, evaluator: Evaluator, collective: Collective) -> None:
+def make_public(builder: FixBuilder, analysis: Analysis, collective: Collective) -> None:
     """Rename a call that a repair keeps, if it is written with a low-level name."""
-    use = use_called(evaluator, Expr(collective.site.module, _call_of(collective).func))
+    use = use_called(analysis, Expr(collective.site.module, _call_of(collective).func))
     if use:
-        rename_use(builder, evaluator, use)
+        rename_use(builder, analysis, use)
 
 
 def remove_call(builder: FixBuilder, collective: Collective) -> None:

@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import invocations
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.frames import frame_for
 from jaxfix.codemods.analysis.reaching import reaching, uses_of
@@ -26,22 +26,22 @@ class Producer(NamedTuple):
     is_shared: bool  # its result has other uses too
 
 
-def producer_of(evaluator: Evaluator, consumer: Collective) -> Producer | None:
+def producer_of(analysis: Analysis, consumer: Collective) -> Producer | None:
     """Follow an operand back through variables, arguments and helpers that return one expression."""
-    expr, is_shared = consumer.operand, not _has_one_callee(evaluator, consumer.site)
+    expr, is_shared = consumer.operand, not _has_one_callee(analysis, consumer.site)
     for _ in range(_LONGEST_ROUTE):
         if not isinstance(expr, Expr):
             break
-        if collective := _collective_or_wrapper(evaluator, expr):
-            return Producer(collective, is_shared or not _has_one_callee(evaluator, expr))
-        hop = _returned(evaluator, expr) if isinstance(expr.node, ast.Call) else _assigned(evaluator, expr)
+        if collective := _collective_or_wrapper(analysis, expr):
+            return Producer(collective, is_shared or not _has_one_callee(analysis, expr))
+        hop = _returned(analysis, expr) if isinstance(expr.node, ast.Call) else _assigned(analysis, expr)
         if hop is None:
             break
         expr, is_shared = hop[0], is_shared or hop[1]
     return None
 
 
-def consumer_of(evaluator: Evaluator, producer: Collective) -> Collective | None:
+def consumer_of(analysis: Analysis, producer: Collective) -> Collective | None:
     """The collective, in the same function, that is the only use of another's result."""
     module, node = producer.site.module, producer.site.node
     statement = module.statement(node)
@@ -51,40 +51,40 @@ def consumer_of(evaluator: Evaluator, producer: Collective) -> Collective | None
     if holders and len(uses := uses_of(holders[0])) == 1:
         node = uses[0]
     call = module.enclosing(node, ast.Call)
-    consumer = _collective_or_wrapper(evaluator, producer.site.at(call)) if call else None
-    found = producer_of(evaluator, consumer) if consumer else None
+    consumer = _collective_or_wrapper(analysis, producer.site.at(call)) if call else None
+    found = producer_of(analysis, consumer) if consumer else None
     is_sole = found is not None and found.collective.site.node is producer.site.node and not found.is_shared
     return (
         consumer if is_sole and function_of(module, node) is function_of(module, producer.site.node) else None
     )
 
 
-def outermost(evaluator: Evaluator, collective: Collective) -> Collective:
+def outermost(analysis: Analysis, collective: Collective) -> Collective:
     """The call of the helper that only wraps a collective, if there is one."""
     frame = collective.site.frame
     if frame and frame.site and frame.function.node is function_of(*collective.site[:2]):
-        outer = _wrapper(evaluator, frame.site)
+        outer = _wrapper(analysis, frame.site)
         if outer and outer.call.site and outer.call.site.node is collective.site.node:
             return outer
     return collective
 
 
-def _collective_or_wrapper(evaluator: Evaluator, expr: Expr) -> Collective | None:
-    return collective_at(evaluator, expr) or _wrapper(evaluator, expr)
+def _collective_or_wrapper(analysis: Analysis, expr: Expr) -> Collective | None:
+    return collective_at(analysis, expr) or _wrapper(analysis, expr)
 
 
-def _wrapper(evaluator: Evaluator, expr: Expr) -> Collective | None:
+def _wrapper(analysis: Analysis, expr: Expr) -> Collective | None:
     """A call such as `finish(v)`, after `def finish(v): return pmax(v, axis)`, taken for that collective."""
     if not isinstance(expr.node, ast.Call) or not expr.node.args:
         return None
-    match invocations(evaluator, expr):
+    match invocations(analysis, expr):
         case [only] if not only.through and (returned := _sole_return(only.function.node)):
-            inner = collective_at(evaluator, Expr(only.function.module, returned, only.frame))
+            inner = collective_at(analysis, Expr(only.function.module, returned, only.frame))
             operand = inner.operand if inner else None
-            hop = _assigned(evaluator, operand) if isinstance(operand, Expr) else None
+            hop = _assigned(analysis, operand) if isinstance(operand, Expr) else None
             if inner and hop and not hop[1] and hop[0].node is expr.node.args[0]:
                 outer = inner._replace(site=expr, operand=hop[0], spelling=None)
-                return outer if _has_one_callee(evaluator, inner.site) else None
+                return outer if _has_one_callee(analysis, inner.site) else None
     return None
 
 
@@ -97,32 +97,32 @@ def _sole_return(function: ast.AST) -> ast.expr | None:
     return None
 
 
-def _has_one_callee(evaluator: Evaluator, site: Expr) -> bool:
+def _has_one_callee(analysis: Analysis, site: Expr) -> bool:
     """False if the function that is called is an argument, or a member that a subclass replaces."""
     if not isinstance(site.node, ast.Call):
         return True
     module, callee = site.module, site.node.func
-    if isinstance(evaluator.value(Expr(module, callee)), Unknown | OneOf | Item | Attribute):
+    if isinstance(analysis.value(Expr(module, callee)), Unknown | OneOf | Item | Attribute):
         return False
     if not isinstance(callee, ast.Attribute):
         return True
-    if not isinstance(evaluator.value(Expr(module, callee.value)), Instance | Class):
+    if not isinstance(analysis.value(Expr(module, callee.value)), Instance | Class):
         return True
-    project, name = evaluator.project, callee.attr
+    project, name = analysis.project, callee.attr
     sources = [module.code, *map(project.code, project.importers(module.path, name))]
     definition = re.compile(rf"def {name}\b|\b{name}\s*(?::|=(?!=))".encode())
     return sum(len(definition.findall(code)) for code in sources) <= 1
 
 
-def _assigned(evaluator: Evaluator, expr: Expr) -> tuple[Expr, bool] | None:
-    bindings = evaluator.bindings(expr) if isinstance(expr.node, ast.Name) else []
+def _assigned(analysis: Analysis, expr: Expr) -> tuple[Expr, bool] | None:
+    bindings = analysis.bindings(expr) if isinstance(expr.node, ast.Name) else []
     if len(bindings) != 1 or bindings[0].scope.parent is None:
         return None
     binding, frame = bindings[0], frame_for(bindings[0], expr.frame)
     is_shared = len(uses_of(binding)) > 1 or len(reaching(expr.module, binding.name, expr.node)) > 1
     if binding.kind == "parameter":
         given = frame.arguments.get(binding.name) if frame else None
-        is_diverted = bool(frame and frame.site and not _has_one_callee(evaluator, frame.site))
+        is_diverted = bool(frame and frame.site and not _has_one_callee(analysis, frame.site))
         return (given, is_shared or is_diverted) if isinstance(given, Expr) else None
     value = _value_of(binding)
     is_single = len(getattr(binding.statement, "targets", ())) < 2 and isinstance(binding.statement, ast.stmt)
@@ -137,10 +137,10 @@ def _value_of(binding: Binding) -> ast.expr | None:
     return value
 
 
-def _returned(evaluator: Evaluator, expr: Expr) -> tuple[Expr, bool] | None:
-    match invocations(evaluator, expr):
+def _returned(analysis: Analysis, expr: Expr) -> tuple[Expr, bool] | None:
+    match invocations(analysis, expr):
         case [only] if not only.through and len(returns := returns_of(only.function.node) or []) == 1:
             binding = binding_of(only.function.module, only.function.node)
-            is_shared = binding is None or len(references(evaluator, binding)) > 1
+            is_shared = binding is None or len(references(analysis, binding)) > 1
             return Expr(only.function.module, returns[0], only.frame), is_shared
     return None

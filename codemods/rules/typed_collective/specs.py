@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import Layer, targets
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -46,61 +46,61 @@ class Body(NamedTuple):
     is_checked: bool | None  # `check_vma`, if it is known
 
 
-def body_under(evaluator: Evaluator, layer: Layer) -> Body:
+def body_under(analysis: Analysis, layer: Layer) -> Body:
     given = layer.call.argument(4 if layer.name == _OLD_SHARD_MAP else None, "check_vma", "check_rep")
     if given is None:
         return Body(None if layer.call.open else True)
-    flag = evaluator.constant(given)
+    flag = analysis.constant(given)
     return Body(None if flag is None else bool(flag))
 
 
-def entering(evaluator: Evaluator, layer: Layer, call: Call | None, is_nested: bool) -> list[Lazy]:
+def entering(analysis: Analysis, layer: Layer, call: Call | None, is_nested: bool) -> list[Lazy]:
     """The arguments as the body sees them. Where the spec is not known, an argument keeps its own type."""
     given = layer.call.argument(2 if layer.name == _OLD_SHARD_MAP else None, "in_specs")
-    specs = evaluator.value(given or Unknown())
+    specs = analysis.value(given or Unknown())
     manual = layer.call.argument(None, "axis_names", "auto")
     arguments = list(call.args) if call else []
     if isinstance(specs, Items) and not specs.open:
         each = list(specs.items)
     else:
         is_counted = call is not None and not call.open
-        each = [specs] * (len(arguments) if is_counted else _parameter_count(evaluator, layer))
+        each = [specs] * (len(arguments) if is_counted else _parameter_count(analysis, layer))
 
     def within(typed: Typed) -> Typed:
         if manual is None and not is_nested:
             return typed
         # The state on the axes of another shard_map is not in the spec.
-        named = axes_of(evaluator, layer.call.argument(None, "axis_names") or Const(None))
+        named = axes_of(analysis, layer.call.argument(None, "axis_names") or Const(None))
         plain = {(axis, INVARYING) for axis in named if typed.on(axis) == INVARYING}
         return Typed(typed.axes | plain)
 
     arguments += [Unknown() for _ in each[len(arguments) :]]
     return [
-        _held(evaluator, spec, within) or argument for spec, argument in zip(each, arguments, strict=False)
+        _held(analysis, spec, within) or argument for spec, argument in zip(each, arguments, strict=False)
     ]
 
 
-def leaving(evaluator: Evaluator, layer: Layer) -> Value:
+def leaving(analysis: Analysis, layer: Layer) -> Value:
     given = layer.call.argument(3 if layer.name == _OLD_SHARD_MAP else None, "out_specs")
-    return placed_by(evaluator, given or Unknown())
+    return placed_by(analysis, given or Unknown())
 
 
-def placed_by(evaluator: Evaluator, sharding: Lazy) -> Value:
+def placed_by(analysis: Analysis, sharding: Lazy) -> Value:
     """An array outside `shard_map`. Operations there move its split, so only what it owes is kept."""
 
     def owed(typed: Typed) -> Typed:
         return Typed(frozenset(pair for pair in typed.axes if pair[1] in (*KINDS, REDUCED)))
 
-    return _held(evaluator, sharding, owed) or Unknown()
+    return _held(analysis, sharding, owed) or Unknown()
 
 
 def is_spec(call: Call) -> bool:
     return call.name in _SPECS + _SHARDINGS
 
 
-def kind_of(evaluator: Evaluator, given: Lazy) -> str:
+def kind_of(analysis: Analysis, given: Lazy) -> str:
     """The kind that an `unreduced_kind=` gives, or "" if that is not known."""
-    match evaluator.value(given):
+    match analysis.value(given):
         case Const(None):
             return "sum"
         case Const(str(kind)):  # JAX takes no string, but write-ups do
@@ -108,12 +108,12 @@ def kind_of(evaluator: Evaluator, given: Lazy) -> str:
         case Item(External(enum), Const(str(kind))) if enum.endswith(".UnreducedKind"):
             pass
         case other:
-            kind = evaluator.name(other).rpartition(".UnreducedKind.")[2]
+            kind = analysis.name(other).rpartition(".UnreducedKind.")[2]
     return kind if kind in KINDS else ""
 
 
-def _parameter_count(evaluator: Evaluator, layer: Layer) -> int:
-    call = next(targets(evaluator, Call(evaluator.value(layer.function)))).call
+def _parameter_count(analysis: Analysis, layer: Layer) -> int:
+    call = next(targets(analysis, Call(analysis.value(layer.function)))).call
     if not isinstance(call.func, Function):
         return 1
     signature = call.func.node.args
@@ -123,14 +123,14 @@ def _parameter_count(evaluator: Evaluator, layer: Layer) -> int:
 
 
 def _held(
-    evaluator: Evaluator, given: Lazy, adjusted: Callable[[Typed], Typed], depth: int = _DEEPEST_SPEC
+    analysis: Analysis, given: Lazy, adjusted: Callable[[Typed], Typed], depth: int = _DEEPEST_SPEC
 ) -> Value | None:
     """A pytree of specs as a pytree of arrays."""
 
     def part(spec: Lazy) -> Value:
-        return (_held(evaluator, spec, adjusted, depth - 1) if depth else None) or Unknown()
+        return (_held(analysis, spec, adjusted, depth - 1) if depth else None) or Unknown()
 
-    match specs := evaluator.value(given):
+    match specs := analysis.value(given):
         case Items(items, kind, False):
             return Items(map(part, items), kind)
         case Entries(pairs, False):
@@ -140,37 +140,37 @@ def _held(
         case OneOf(options):
             known = [held.typed for held in map(part, options) if isinstance(held, Held)]
             return Held(agreed(known)) if len(known) == len(options) else None
-    spec = _spec(evaluator, specs)
-    typed = _typed(evaluator, spec) if spec else None
+    spec = _spec(analysis, specs)
+    typed = _typed(analysis, spec) if spec else None
     return None if typed is None else Held(adjusted(typed))
 
 
-def _spec(evaluator: Evaluator, value: Value) -> Call | None:
+def _spec(analysis: Analysis, value: Value) -> Call | None:
     """The `PartitionSpec(...)` that a value amounts to."""
     match value:
         case Call() if value.name in _SPECS:
             return value
         case Call() if value.name in _SHARDINGS:
-            return _spec(evaluator, evaluator.value(value.argument(1, "spec") or Unknown()))
+            return _spec(analysis, analysis.value(value.argument(1, "spec") or Unknown()))
         case Attribute(base, "spec"):
-            return _spec(evaluator, base)
-        case Call(Attribute(base, "update"), ()) if not value.open and (old := _spec(evaluator, base)):
+            return _spec(analysis, base)
+        case Call(Attribute(base, "update"), ()) if not value.open and (old := _spec(analysis, base)):
             changes = dict(value.keywords)
             parts = [changes.pop("partitions")] if "partitions" in changes else old.args
             return Call(old.func, parts, {**old.keywords, **changes}, old.site, old.open)
     return None
 
 
-def _typed(evaluator: Evaluator, spec: Call) -> Typed | None:
+def _typed(analysis: Analysis, spec: Call) -> Typed | None:
     def axes(keyword: str) -> tuple[Value, ...]:
-        return axes_of(evaluator, spec.argument(None, keyword) or Const(None))
+        return axes_of(analysis, spec.argument(None, keyword) or Const(None))
 
-    given = evaluator.value(spec.argument(None, "unreduced_kind") or Const(None))
+    given = analysis.value(spec.argument(None, "unreduced_kind") or Const(None))
     has_hidden_keywords = spec.site and any(k.arg is None for k in getattr(spec.site.node, "keywords", ()))
     if spec.open and has_hidden_keywords:
         return None
-    kind = kind_of(evaluator, given)
-    states = {axis: VARYING for part in spec.args for axis in axes_of(evaluator, part)}
+    kind = kind_of(analysis, given)
+    states = {axis: VARYING for part in spec.args for axis in axes_of(analysis, part)}
     states |= dict.fromkeys(axes("reduced"), REDUCED)
     states |= dict.fromkeys(axes("unreduced"), kind)
     return Typed(frozenset(states.items()), is_complete=not spec.open)

@@ -1,4 +1,4 @@
-"""An evaluator that sees `stats["high"] = pmax(stats["high"], axis)`, which changes a type in place."""
+"""An analysis that sees `stats["high"] = pmax(stats["high"], axis)`, which changes a type in place."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import invocations
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module, blocks_of
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.reaching import reaching
@@ -25,7 +25,7 @@ class _Store(NamedTuple):
     value: ast.expr | None
 
 
-class StoreAware(Evaluator):
+class StoreAware(Analysis):
     """A part that its function has assigned to is what was assigned, or else unknown."""
 
     def __init__(self, project: Project) -> None:

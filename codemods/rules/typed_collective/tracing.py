@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import Layer, layer_of, targets, wrapped_functions
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import body_of, evaluated
 from jaxfix.codemods.analysis.folding import truth
 from jaxfix.codemods.analysis.frames import merged, redirected
@@ -76,9 +76,9 @@ class _Visit(NamedTuple):
     body: Body | None
 
 
-def trace(evaluator: Evaluator, seeds: Iterable[Place], *, explores: bool = False) -> list[Step]:
+def trace(analysis: Analysis, seeds: Iterable[Place], *, explores: bool = False) -> list[Step]:
     """The steps in the code that leads to some places. `explores` follows all that this code calls, too."""
-    return _Tracer(evaluator, _climb(evaluator, seeds), explores).run()
+    return _Tracer(analysis, _climb(analysis, seeds), explores).run()
 
 
 def unit_of(module: Module, node: ast.AST) -> ast.AST:
@@ -86,18 +86,18 @@ def unit_of(module: Module, node: ast.AST) -> ast.AST:
     return function_of(module, node) or module.statement(node)
 
 
-def _climb(evaluator: Evaluator, seeds: Iterable[Place]) -> dict[ast.AST, Module]:
+def _climb(analysis: Analysis, seeds: Iterable[Place]) -> dict[ast.AST, Module]:
     units = {unit_of(module, node): module for module, node in seeds}
     pending = list(units.items())
     for unit, module in pending:
-        for other, node in _leading_to(evaluator, module, unit):
+        for other, node in _leading_to(analysis, module, unit):
             if node not in units:
                 units[node] = other
                 pending.append((node, other))
     return units
 
 
-def _leading_to(evaluator: Evaluator, module: Module, unit: ast.AST) -> Iterator[Place]:
+def _leading_to(analysis: Analysis, module: Module, unit: ast.AST) -> Iterator[Place]:
     named: list[ast.AST] = [unit] if isinstance(unit, ast.FunctionDef | ast.AsyncFunctionDef) else []
     if isinstance(unit, ast.Assign | ast.AnnAssign):
         stored = unit.targets if isinstance(unit, ast.Assign) else [unit.target]
@@ -111,20 +111,20 @@ def _leading_to(evaluator: Evaluator, module: Module, unit: ast.AST) -> Iterator
     if isinstance(unit, ast.Lambda) or function_of(module, unit):
         yield module, unit_of(module, unit)
     for binding in filter(None, (binding_of(module, node) for node in named)):
-        yield from ((use.module, unit_of(use.module, use.node)) for use in references(evaluator, binding))
+        yield from ((use.module, unit_of(use.module, use.node)) for use in references(analysis, binding))
 
 
-def _loop_body(evaluator: Evaluator, call: Call) -> Call | None:
+def _loop_body(analysis: Analysis, call: Call) -> Call | None:
     """The call that one of JAX's loops makes. A carry keeps its type, and a row has that of its array."""
     places = _LOOPS.get(call.name, ())
     given = [call.argument(*place) or Unknown() for place in places]
-    return merged(Call(evaluator.value(given[0]), given[1:], site=call.site)) if given else None
+    return merged(Call(analysis.value(given[0]), given[1:], site=call.site)) if given else None
 
 
 class _Tracer:
-    def __init__(self, evaluator: Evaluator, units: dict[ast.AST, Module], explores: bool) -> None:
-        self.evaluator, self.units, self.explores = evaluator, units, explores
-        self.inference = Inference(evaluator)
+    def __init__(self, analysis: Analysis, units: dict[ast.AST, Module], explores: bool) -> None:
+        self.analysis, self.units, self.explores = analysis, units, explores
+        self.inference = Inference(analysis)
         self.steps: list[Step] = []
         self._pending: list[_Visit] = []
         self._seen: set[object] = set()
@@ -166,7 +166,7 @@ class _Tracer:
         heads = (ast.expr, ast.withitem)
         self._evaluate(visit, [n for n in ast.iter_child_nodes(node) if isinstance(n, heads)], is_certain)
         if isinstance(node, ast.If):
-            holds = truth(self.evaluator.value(Expr(visit.module, node.test, visit.frame)))
+            holds = truth(self.analysis.value(Expr(visit.module, node.test, visit.frame)))
             if holds is not None:
                 return self._walk(visit, node.body if holds else node.orelse, is_certain)
         if isinstance(node, ast.With):
@@ -182,20 +182,20 @@ class _Tracer:
             if isinstance(node, ast.FunctionDef):
                 self._define(visit, node)
             elif isinstance(node, ast.Call):
-                taken = self.evaluator.is_taken(module, node, visit.frame) if has_choice else True
+                taken = self.analysis.is_taken(module, node, visit.frame) if has_choice else True
                 if taken is not False:
-                    call = self.evaluator.call(Expr(module, node, visit.frame))
+                    call = self.analysis.call(Expr(module, node, visit.frame))
                     self._follow(call, visit.body, is_certain and bool(taken))
-                    self._map_uncalled(layer_of(self.evaluator, call), visit.body)
+                    self._map_uncalled(layer_of(self.analysis, call), visit.body)
 
     def _define(self, visit: _Visit, function: FunctionNode) -> bool:
         """Whether a decorator makes the function the body of a `shard_map`."""
         binding = binding_of(visit.module, function) if getattr(function, "decorator_list", ()) else None
-        value = self.evaluator.bound_value(binding, visit.frame) if binding else Unknown()
-        while layer := layer_of(self.evaluator, value):
+        value = self.analysis.bound_value(binding, visit.frame) if binding else Unknown()
+        while layer := layer_of(self.analysis, value):
             if self._map_uncalled(layer, visit.body):
                 return True
-            value = self.evaluator.value(layer.function)
+            value = self.analysis.value(layer.function)
         if isinstance(value, Function) and value.node is not function and function in self.units:
             self._enter(Call(value, open=True), visit.body)  # the wrapper of a project's own decorator
         return False
@@ -204,25 +204,25 @@ class _Tracer:
         """The specs tell what a body gets even if the call is out of sight."""
         if layer is None or layer.name not in specs.SHARD_MAPS:
             return False
-        self._follow(self._mapped(layer, None, body), specs.body_under(self.evaluator, layer), True)
+        self._follow(self._mapped(layer, None, body), specs.body_under(self.analysis, layer), True)
         return True
 
     def _mapped(self, layer: Layer, call: Call | None, body: Body | None) -> Call:
-        arguments = specs.entering(self.evaluator, layer, call, is_nested=body is not None)
-        return merged(Call(self.evaluator.value(layer.function), arguments, site=layer.call.site))
+        arguments = specs.entering(self.analysis, layer, call, is_nested=body is not None)
+        return merged(Call(self.analysis.value(layer.function), arguments, site=layer.call.site))
 
     def _follow(self, call: Call, body: Body | None, is_certain: bool, depth: int = _MOST_LAYERS) -> None:
-        evaluator, layer = self.evaluator, layer_of(self.evaluator, call.func)
+        analysis, layer = self.analysis, layer_of(self.analysis, call.func)
         if not depth:
             return
         if isinstance(call.func, OneOf):
             for option in call.func.values:
                 self._follow(merged(redirected(call, option)), body, False, depth - 1)
         elif layer and layer.name in specs.SHARD_MAPS:
-            self._follow(self._mapped(layer, call, body), specs.body_under(evaluator, layer), True, depth - 1)
-        elif inner := passed_on(evaluator, call, layer) or (body and _loop_body(evaluator, call)):
+            self._follow(self._mapped(layer, call, body), specs.body_under(analysis, layer), True, depth - 1)
+        elif inner := passed_on(analysis, call, layer) or (body and _loop_body(analysis, call)):
             self._follow(inner, body, is_certain, depth - 1)
-        elif collective := collective_of(evaluator, call):
+        elif collective := collective_of(analysis, call):
             first = self.inference.first_round(collective.operand) if is_certain else ()
             self.steps.append(
                 Step(collective, first + self.inference.leaves(collective.operand), body, is_certain)
@@ -231,7 +231,7 @@ class _Tracer:
             if body or self.explores or self._leads_on(call):
                 self._enter(call, body)
         else:
-            for target in targets(evaluator, call):
+            for target in targets(analysis, call):
                 is_mapped = any(passed.name in specs.SHARD_MAPS for passed in target.through)
                 if target.call.func != call.func and not is_mapped:
                     self._follow(target.call, body, is_certain and not target.through, depth - 1)
@@ -240,14 +240,14 @@ class _Tracer:
         """Whether it calls, or hands on, one of the functions that lead to the seeds."""
         closure = call.func.closure if isinstance(call.func, Function) else None
         captured = closure.arguments.values() if closure else ()  # what a decorator's wrapper wraps
-        values = map(self.evaluator.value, (call.func, *call.args, *call.keywords.values(), *captured))
-        return any(f.node in self.units for value in values for f in wrapped_functions(self.evaluator, value))
+        values = map(self.analysis.value, (call.func, *call.args, *call.keywords.values(), *captured))
+        return any(f.node in self.units for value in values for f in wrapped_functions(self.analysis, value))
 
     def _enter(self, call: Call, body: Body | None) -> None:
         function = call.func
         if not isinstance(function, Function) or self._visits[function.node] >= _MOST_VISITS:
             return
-        frame = self.evaluator.frame(function, call)
+        frame = self.analysis.frame(function, call)
         key = function, body, tuple((name, self._essence(given)) for name, given in frame.arguments.items())
         if key not in self._seen:
             self._seen.add(key)
@@ -256,14 +256,12 @@ class _Tracer:
 
     def _essence(self, argument: Lazy) -> object:
         """What matters of an argument. Two arrays of one type lead to the same steps."""
-        value = self.evaluator.value(argument)
+        value = self.analysis.value(argument)
         is_array = all(
             (isinstance(option, Unknown) and not option.parameter)
             or isinstance(option, Operation | Item)
             or (
-                isinstance(option, Call)
-                and not specs.is_spec(option)
-                and not layer_of(self.evaluator, option)
+                isinstance(option, Call) and not specs.is_spec(option) and not layer_of(self.analysis, option)
             )
             for option in possibilities(value)
         )

@@ -6,14 +6,14 @@ import ast
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from jaxfix.codemods.analysis.evaluator import Evaluator
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import is_jax
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import imports_of, uses_of_names
 from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import Expr, possibilities
-from jaxfix.codemods.rules.context import Context
+from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.rules.typed_collective.spellings import NAMES, SPELLINGS, Spelling
 
 PARTIALS = ("functools.partial", "jax.tree_util.Partial")
@@ -37,15 +37,15 @@ class Export(NamedTuple):
 
 def uses_in(context: Context, module: Module) -> Iterator[Use]:
     """An alias or a re-export is mended where it is made, so the uses of those are left out."""
-    evaluator = context.evaluator
-    for expr in uses_of_names(evaluator, module, SPELLINGS):
-        use = use_at(evaluator, expr)
+    analysis = context.analysis
+    for expr in uses_of_names(analysis, module, SPELLINGS):
+        use = use_at(analysis, expr)
         if use and not is_fallback(context, expr):
             yield use
 
 
-def use_at(evaluator: Evaluator, expr: Expr) -> Use | None:
-    spelling, module = SPELLINGS.get(evaluator.name(expr)), expr.module
+def use_at(analysis: Analysis, expr: Expr) -> Use | None:
+    spelling, module = SPELLINGS.get(analysis.name(expr)), expr.module
     if spelling is None:
         return None
     parent = module.parent(expr.node)
@@ -53,59 +53,59 @@ def use_at(evaluator: Evaluator, expr: Expr) -> Use | None:
         if not (isinstance(parent, ast.Attribute) and parent.attr == "bind"):
             return None
         expr, parent = expr.at(parent), module.parent(parent)
-    elif not _comes_from_jax(evaluator, expr):
+    elif not _comes_from_jax(analysis, expr):
         return None
     if isinstance(parent, ast.Call):
         if parent.func is expr.node:
             return Use(spelling, expr, "call", parent)
-        if parent.args[:1] == [expr.node] and evaluator.name(expr.at(parent.func)) in PARTIALS:
+        if parent.args[:1] == [expr.node] and analysis.name(expr.at(parent.func)) in PARTIALS:
             return Use(spelling, expr, "partial", parent)
     is_key = isinstance(parent, ast.Dict) and expr.node in parent.keys
     is_inspected = is_key or isinstance(parent, ast.Compare | ast.Attribute)
-    return Use(spelling, expr, "identity" if is_inspected or _is_known_by_name(evaluator, expr) else "value")
+    return Use(spelling, expr, "identity" if is_inspected or _is_known_by_name(analysis, expr) else "value")
 
 
-def _is_known_by_name(evaluator: Evaluator, function: Expr) -> bool:
+def _is_known_by_name(analysis: Analysis, function: Expr) -> bool:
     """As in `{f.__name__: f for f in functions}`."""
     reads = (node for node in function.module.occurrences("__name__") if isinstance(node, ast.Attribute))
-    owners = (evaluator.value(function.at(read.value)) for read in reads)
-    return any(evaluator.value(function) in possibilities(owner) for owner in owners)
+    owners = (analysis.value(function.at(read.value)) for read in reads)
+    return any(analysis.value(function) in possibilities(owner) for owner in owners)
 
 
-def _comes_from_jax(evaluator: Evaluator, expr: Expr) -> bool:
+def _comes_from_jax(analysis: Analysis, expr: Expr) -> bool:
     if isinstance(expr.node, ast.Attribute):
-        return bool(evaluator.name(expr.at(expr.node.value)))
-    imports = evaluator.bindings(expr)
+        return bool(analysis.name(expr.at(expr.node.value)))
+    imports = analysis.bindings(expr)
     return isinstance(expr.node, ast.Name) and all(
         b.module is expr.module and is_jax(b.imported) for b in imports
     )
 
 
-def is_direct(evaluator: Evaluator, site: Expr) -> bool:
+def is_direct(analysis: Analysis, site: Expr) -> bool:
     """Whether a call, or a `partial`, spells its low-level function itself."""
     if not isinstance(site.node, ast.Call):
         return False
     named = (Expr(site.module, node) for node in (site.node.func, *site.node.args[:1]))
-    return any((use := use_called(evaluator, expr)) and use.call is site.node for expr in named)
+    return any((use := use_called(analysis, expr)) and use.call is site.node for expr in named)
 
 
-def use_called(evaluator: Evaluator, callee: Expr) -> Use | None:
+def use_called(analysis: Analysis, callee: Expr) -> Use | None:
     node = callee.node
     return use_at(
-        evaluator,
+        analysis,
         callee.at(node.value) if isinstance(node, ast.Attribute) and node.attr == "bind" else callee,
     )
 
 
-def imports_behind(evaluator: Evaluator, expr: Expr) -> list[Binding]:
+def imports_behind(analysis: Analysis, expr: Expr) -> list[Binding]:
     root = expr.node
     while isinstance(root, ast.Attribute):
         root = root.value
-    return evaluator.bindings(expr.at(root))
+    return analysis.bindings(expr.at(root))
 
 
 def is_fallback(context: Context, expr: Expr) -> bool:
-    imports = imports_behind(context.evaluator, expr)
+    imports = imports_behind(context.analysis, expr)
     return context.is_guarded(expr.module, expr.node) or (
         bool(imports) and all(context.is_guarded(binding.module, binding.node) for binding in imports)
     )
@@ -113,10 +113,10 @@ def is_fallback(context: Context, expr: Expr) -> bool:
 
 def exports_in(context: Context, module: Module) -> Iterator[Export]:
     """An import that its own module does not read, or reads no longer, can only be there for others."""
-    evaluator = context.evaluator
+    analysis = context.analysis
     if not any(name.encode() in module.code for name in NAMES):
         return
-    for binding in imports_of(evaluator, module, SPELLINGS):
+    for binding in imports_of(analysis, module, SPELLINGS):
         spelling = SPELLINGS.get(binding.imported)
         has_rival = any(other.imported != binding.imported for other in binding.scope.table[binding.name])
         if spelling is None or spelling.is_primitive or has_rival or context.is_guarded(module, binding.node):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from jaxfix.codemods.analysis.skim import Skim
-    from jaxfix.codemods.rules.settings import Settings
+    from jaxfix.codemods.checking.settings import Settings
 
 KINDS_SINCE = (0, 11, 1)
 _LOW_LEVEL = re.compile(r"pvary|reduced|_invariant")

@@ -1,0 +1,79 @@
+"""What a rule is handed beside the module that it checks."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.crash import Crash
+from jaxfix.codemods.analysis.module import Module, blocks_of, first_line
+from jaxfix.codemods.checking.finding import Alternative, Finding, Place, Related, Severity, place_in
+from jaxfix.codemods.checking.settings import Settings
+from jaxfix.codemods.editing.fix import Fix
+from jaxfix.codemods.sources.discovery import display_name
+
+if TYPE_CHECKING:
+    from jaxfix.codemods.analysis.guards import Guards
+    from jaxfix.codemods.editing.builder import FixBuilder
+
+
+class Context:
+    def __init__(self, rule: str, analysis: Analysis, settings: Settings, crash: Crash | None = None) -> None:
+        self.rule, self.analysis, self.settings = rule, analysis, settings
+        self.project = analysis.project
+        self.crash = crash  # under --from-error; its frames are the project's only
+
+    def finding(
+        self,
+        module: Module,
+        node: ast.AST,
+        message: str,
+        fix: Fix | None = None,
+        *,
+        related: Iterable[tuple[Module, ast.AST, str]] = (),
+        alternative: Alternative | None = None,
+        reason: str = "",
+        severity: Severity = "error",
+    ) -> Finding:
+        others = tuple(Related(place_of(other, at), label) for other, at, label in related)
+        return Finding(self.rule, place_of(module, node), message, fix, others, alternative, reason, severity)
+
+    def builder(self) -> FixBuilder:
+        from jaxfix.codemods.editing.builder import FixBuilder
+
+        return FixBuilder(self.project)
+
+    def is_guarded(self, module: Module, node: ast.AST) -> bool:
+        """Whether the node is in an arm that its author wrote for other releases."""
+        return self._guards.spares(module, node)
+
+    def where(self, module: Module, node: ast.AST) -> str:
+        """`path:line`, for a message."""
+        return f"{display_name(module.path)}:{place_of(module, node).line}"
+
+    def is_logged(self, module: Module, node: ast.AST) -> bool:
+        """Whether the crash has a frame in the node's statement."""
+        return self.crash is not None and is_in_frames(self.crash, place_of(module, node))
+
+    @cached_property
+    def _guards(self) -> Guards:
+        from jaxfix.codemods.analysis.guards import Guards
+        from jaxfix.codemods.catalogue import exists
+
+        target = self.settings.target
+        return Guards(self.analysis, target, lambda name: exists(name, target))
+
+
+def is_in_frames(crash: Crash, place: Place) -> bool:
+    first, last = place.lines
+    return any(frame.path == place.path and first <= frame.line <= last for frame in crash.frames)
+
+
+def place_of(module: Module, node: ast.AST) -> Place:
+    statement = module.statement(node)
+    blocks = blocks_of(statement)
+    last = max(statement.lineno, first_line(blocks[0][0]) - 1) if blocks else statement.end_lineno or 0
+    return place_in(module.document, module.line_starts, *module.span(node), (first_line(statement), last))

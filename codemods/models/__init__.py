@@ -1,0 +1,1 @@
+"""What libraries do with the functions that they are given."""

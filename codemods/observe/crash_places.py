@@ -1,0 +1,88 @@
+"""Matching a log's frames, perhaps from another machine, to the files that the user gave.
+
+A logged path is only compared with those files' names. It is never opened.
+"""
+
+from __future__ import annotations
+
+import operator
+import os
+import re
+from collections.abc import Iterable
+from itertools import takewhile
+
+from jaxfix.codemods.analysis.crash import Crash, LoggedFrame
+from jaxfix.codemods.analysis.project import Project, is_jax
+from jaxfix.codemods.observe.crash_log import NOTEBOOK_CELL
+from jaxfix.codemods.sources.document import is_notebook
+
+_SITE_FOLDERS = ("site-packages", "dist-packages")
+_STANDARD_LIBRARY = re.compile(r"^<|/lib/python3[\d.t]*/|\\Lib\\")
+
+
+def _parts(path: str) -> list[str]:
+    return [part for part in re.split(r"[/\\]+", path) if part not in ("", ".", "..", "~")]
+
+
+def _installed_parts(path: str) -> list[str]:
+    """The part of a path inside site-packages."""
+    parts = _parts(path)
+    return next(
+        (parts[index + 1 :] for index in reversed(range(len(parts))) if parts[index] in _SITE_FOLDERS), []
+    )
+
+
+class FrameMatcher:
+    def __init__(self, project: Project, files: Iterable[str]) -> None:
+        self._project = project
+        self._by_name: dict[str, list[str]] = {}
+        for path in files:
+            self._by_name.setdefault(
+                NOTEBOOK_CELL if is_notebook(path) else os.path.basename(path), []
+            ).append(path)
+
+    def localised(self, crash: Crash) -> Crash:
+        """The crash with only the frames that are in the given files, at their lines there."""
+        frames, named = (
+            tuple(filter(None, map(self.match, places))) for places in (crash.frames, crash.named)
+        )
+        return crash._replace(frames=frames or named, named=named)
+
+    def installed_culprit(self, crash: Crash) -> str:
+        """The installed package whose code is the last to run before JAX's, if it is not the user's own."""
+        for frame in reversed(crash.frames):
+            package = next(iter(_installed_parts(frame.path)), "").removesuffix(".py")
+            is_cell = frame.path == NOTEBOOK_CELL
+            if is_jax(package) or (not package and not is_cell and _STANDARD_LIBRARY.search(frame.path)):
+                continue
+            return "" if self.match(frame) else package
+        return ""
+
+    def match(self, frame: LoggedFrame) -> LoggedFrame | None:
+        logged, installed = _parts(frame.path), _installed_parts(frame.path)
+        if not logged or (installed and is_jax(installed[0])) or (len(installed) == 1 and not frame.source):
+            return None
+        scored = []
+        for path in self._by_name.get(logged[-1], ()):
+            shared = sum(takewhile(bool, map(operator.eq, logged[::-1], _parts(path)[::-1])))
+            is_plausible = shared >= len(installed) and (
+                frame.source or self._agrees(path, shared, len(logged))
+            )
+            if is_plausible and (line := self._line(path, frame)):
+                scored.append((shared, path, line))
+        best = [entry for entry in scored if entry[0] == max(scored)[0]]
+        return frame._replace(path=best[0][1], line=best[0][2]) if len(best) == 1 else None
+
+    def _agrees(self, path: str, shared: int, logged: int) -> bool:
+        """Without a line of code to compare, the path must agree as far up as the file's packages go."""
+        unshared_folder = os.sep.join(path.split(os.sep)[:-shared])
+        return shared == logged or not os.path.isfile(os.path.join(unshared_folder, "__init__.py"))
+
+    def _line(self, path: str, frame: LoggedFrame) -> int:
+        """The logged line, or the one line with that code if the file has changed a little since."""
+        lines = [line.strip() for line in self._project.code(path).splitlines()]
+        source = frame.source.encode(errors="replace")
+        if not is_notebook(path) and 0 < frame.line <= len(lines) and source in (b"", lines[frame.line - 1]):
+            return frame.line
+        found = [number for number, line in enumerate(lines, 1) if source and line == source]
+        return found[0] if len(found) == 1 else 0

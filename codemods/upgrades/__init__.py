@@ -1,0 +1,1 @@
+"""The rules that carry a project to a newer release."""

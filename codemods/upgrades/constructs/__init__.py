@@ -1,0 +1,185 @@
+"""Upgrades that change the shape of the code, not only a name."""
+
+from jaxfix.codemods.checking.rule import Rule
+
+PALLAS = "jax.experimental.pallas"
+TPU, TRITON = f"{PALLAS}.tpu", f"{PALLAS}.triton"
+PALLAS_CALLS = (f"{PALLAS}.pallas_call", "jax.pallas.pallas_call")
+GRID_SPECS = (f"{PALLAS}.GridSpec", "jax.pallas.GridSpec")
+ACCESSES = (f"{PALLAS}.load", f"{PALLAS}.store", f"{PALLAS}.swap")
+ATOMICS = tuple(
+    f"{PALLAS}.atomic_{name}" for name in ("add", "and", "cas", "max", "min", "or", "xchg", "xor")
+)
+DEVICE_ID_TYPES = (f"{PALLAS}.DeviceIdType", f"{TPU}.DeviceIdType")
+REMOTE_OPERATIONS = (
+    f"{PALLAS}.semaphore_signal",
+    *(f"{TPU}.{name}" for name in ("semaphore_signal", "make_async_remote_copy", "async_remote_copy")),
+)
+PJIT = "jax.experimental.pjit.pjit"
+MESH_READERS = (
+    "jax.interpreters.pxla.thread_resources",
+    "jax.experimental.maps.thread_resources",
+    "jax.pxla.thread_resources",
+)
+RESOURCE_ENV = "jax.experimental.maps.ResourceEnv"
+UNBLOCKED = (f"{PALLAS}.Unblocked", f"{PALLAS}.unblocked")
+
+_COMPUTE_ON = "jax.experimental.compute_on"
+_INDEXING = tuple(f"jax.ops.index{suffix}" for suffix in ("", "_update", "_add", "_mul", "_min", "_max"))
+_ACCESS = r"(load|store|swap|atomic_\w+)"
+_STACKING = ("jax.device_put_sharded", "jax.device_put_replicated")
+
+
+def _rule(
+    name: str, module: str, names: tuple[str, ...], errors: str, wanted: str = "", bare: str = ""
+) -> Rule:
+    """`bare` is a call that a pasted fragment may make without its import."""
+    wanted = wanted and f"upgrades.constructs.filters:{wanted}"
+    return Rule(
+        name,
+        "upgrade",
+        f"upgrades.constructs.{module}:check",
+        words=(bare,) * bool(bare),
+        names=names,
+        wanted=wanted,
+        errors=errors,
+    )
+
+
+_RETIRING = (
+    _rule(
+        "shard-map",
+        "shard_map",
+        ("jax.experimental.shard_map.shard_map",),
+        r"shard_map is deprecated|shard_map\(\) got an unexpected keyword argument 'auto'",
+    ),
+    _rule(
+        "pjit",
+        "pjit",
+        (PJIT,),
+        r"pjit has been deprecated|pjit\(\) got an unexpected keyword argument '(in|out)_axis_resources'",
+    ),
+    _rule(
+        "pallas-load-store",
+        "pallas_memory",
+        ACCESSES + ATOMICS,
+        rf"pl\.{_ACCESS} is deprecated|pallas' has no attribute '{_ACCESS}'|name '{_ACCESS}' from 'jax",
+    ),
+    _rule("pallas-dot", "pallas_dot", (f"{PALLAS}.dot",), r"(pl|pallas)\.dot was|name 'dot' from 'jax"),
+    _rule(
+        "pallas-repeat",
+        "pallas_repeat",
+        (f"{TPU}.repeat",),
+        r"pltpu\.repeat is deprecated|tpu' has no attribute 'repeat'|name 'repeat' from 'jax",
+    ),
+    _rule("pallas-grid-spec", "pallas_grid_spec", GRID_SPECS, r"GridSpec is deprecated"),
+    _rule(
+        "index-update",
+        "index_update",
+        _INDEXING,
+        r"'jax\.ops' has no attribute 'index|name 'index\w*' from 'jax\.ops'",
+    ),
+    _rule(
+        "single-device-sharding",
+        "single_device_sharding",
+        ("jax.sharding.SingleDeviceSharding",),
+        r"SingleDeviceSharding is deprecated",
+    ),
+    _rule("xla-computation", "xla_computation", ("jax.xla_computation",), r"\bxla_computation\b"),
+    _rule("device-put-stacked", "device_put_stacked", _STACKING, r"device_put_(sharded|replicated)\b"),
+    _rule(
+        "random-shuffle",
+        "random_shuffle",
+        ("jax.random.shuffle",),
+        r"jax\.random.*\bshuffle\b|'shuffle' from 'jax",
+    ),
+    _rule("colab-tpu-setup", "colab_tpu", ("jax.tools.colab_tpu",), r"colab_tpu|not the older Colab TPUs"),
+)
+RULES = (
+    *_RETIRING,
+    _rule(
+        "mesh-context",
+        "mesh_context",
+        (),
+        r"`with mesh:` context manager|thread_resources|ResourceEnv"
+        r"|'jax\.experimental\.maps'|'maps' from 'jax|attribute '(maps|pxla)'",
+        "may_hold_a_mesh",
+    ),
+    _rule(
+        "pallas-compiler-params",
+        "pallas_compiler_params",
+        PALLAS_CALLS,
+        r"Unknown backend in compiler_params|unhashable type: 'dict'|[cC]ompiler.?[pP]arams"
+        r"|pallas_call\(\) got an unexpected keyword argument '(num_warps|num_stages|mosaic_params)'",
+        "may_pass_old_compiler_params",
+        bare="pallas_call(",
+    ),
+    _rule(
+        "block-spec-order",
+        "block_spec_order",
+        (f"{PALLAS}.BlockSpec",),
+        r"BlockSpec|'function' object is not iterable|object of type 'function' has no len"
+        r"|'tuple' object is not callable|Expected a callable value",
+        "may_have_old_block_spec",
+        bare="BlockSpec(",
+    ),
+    _rule(
+        "device-id-type",
+        "device_id_type",
+        DEVICE_ID_TYPES + REMOTE_OPERATIONS,
+        r"DeviceIdType|device_id_type is deprecated",
+        "may_give_device_id_type",
+    ),
+    _rule(
+        "compute-on-signature",
+        "compute_on",
+        (_COMPUTE_ON,),
+        r"compute_on\(\) missing|compute_on2|'function' object does not support the context manager",
+        bare="compute_on(",
+    ),
+    _rule("jit-device", "jit_device", ("jax.jit",), r"backend and device argument on jit", "may_place_a_jit"),
+    _rule(
+        "array-flags",
+        "array_flags",
+        (),
+        r"\bjax_array\b|jax_parallel_functions_output_gda",
+        "may_use_array_flags",
+    ),
+    Rule(
+        "pallas-indexing-mode",
+        "upgrade",
+        "upgrades.constructs.indexing_mode:check",
+        words=("indexing_mode",),
+        names=UNBLOCKED,
+        errors=r"\b[uU]nblocked\b|indexing_mode|Blocked.__init__",
+    ),
+    _rule(
+        "removed-attribute",
+        "removed_attributes",
+        (),
+        r"device_buffer|Device' object is not callable|attribute '(device|split|to_py|unsafe_raw\w+|vma)'",
+        "may_use_a_lost_attribute",
+    ),
+)
+
+# The names, and `name(keyword=)` pairs, that these rules answer for. A name covers its attributes too.
+HANDLED: frozenset[str] = frozenset(
+    {
+        *(name for rule in _RETIRING for name in rule.names),
+        *MESH_READERS,
+        RESOURCE_ENV,
+        *DEVICE_ID_TYPES,
+        *UNBLOCKED,
+        f"{PALLAS}.BlockSpec(indexing_mode=)",
+        *(f"{name}(device_id_type=)" for name in REMOTE_OPERATIONS),
+        *(f"{PALLAS_CALLS[0]}({keyword}=)" for keyword in ("num_warps", "num_stages", "mosaic_params")),
+        f"{_COMPUTE_ON}.compute_on(compute_type=)",
+        f"{_COMPUTE_ON}.compute_on2",
+        "jax.jit(backend=)",
+        "jax.jit(device=)",
+        "jax.jax_array",
+        "jax.config.jax_array",
+        "jax.config.jax_parallel_functions_output_gda",
+        "jax.tools.colab_tpu.setup_tpu",
+    }
+)

@@ -1,0 +1,268 @@
+"""From a use of a retired name to its finding: what every rule in this package shares."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from jaxfix.codemods import catalogue
+from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.reaching import reaching, uses_of
+from jaxfix.codemods.analysis.references import binding_of, imports_of, references, uses_of_names
+from jaxfix.codemods.analysis.scopes import Binding
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.analysis.versions import Version, format_version
+from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.checking.finding import Finding
+from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.fix import Declined, Fix, Grade
+from jaxfix.codemods.editing.import_removal import is_exported
+from jaxfix.codemods.upgrades.constructs.patches import patches_of
+
+Link = tuple[Module, ast.AST, str]
+_BY_STRING = ("patch", "object", "setattr", "getattr", "spy")
+
+
+class Remedy(NamedTuple):
+    """What a rewrite did, as a sentence for the message."""
+
+    text: str
+    needs: Version | None = None
+    grade: Grade = "safe"
+
+
+Rewrite = Callable[[Context, FixBuilder, Expr], Remedy]
+
+
+class Retirement(NamedTuple):
+    """Names that go away, and how one use of them is rewritten. `rewrite` may raise `Declined`."""
+
+    names: Collection[str]
+    rewrite: Rewrite
+    advice: str  # what to do by hand
+    successor: Callable[[str], str] = lambda _: ""  # what an alias, re-export or mock target becomes
+
+
+def is_stale(context: Context, name: str) -> bool:
+    """Whether a name that JAX once had fails or warns on the target."""
+    life, target = catalogue.life(name, context.settings.target), context.settings.target
+    return life is not None and life.first <= target and catalogue.state(name, target) in ("warns", "missing")
+
+
+def retirement_of(context: Context, name: str) -> str:
+    life, target = catalogue.life(name, context.settings.target), context.settings.target
+    if life and life.removed and life.removed <= target:
+        return f"{name} was removed in JAX {format_version(life.removed)}, so using it fails."
+    since = f" since JAX {format_version(life.deprecated)}" if life and life.deprecated else ""
+    return f"{name} is deprecated{since}, so using it warns."
+
+
+def since(name: str) -> Version | None:
+    life = catalogue.life(name)
+    return life.first if life else None
+
+
+def attempt(
+    context: Context, rewrite: Callable[[FixBuilder], Remedy], advice: str, builder: FixBuilder | None = None
+) -> tuple[str, Fix | None]:
+    """A fix and the sentences on it, or else why there is none."""
+    builder = builder or context.builder()
+    try:
+        remedy = rewrite(builder)
+        if remedy.needs and remedy.needs > context.settings.minimum:
+            needs, minimum = format_version(remedy.needs), format_version(context.settings.minimum)
+            raise Declined(f"the new spelling needs JAX {needs}, and the code must also run on {minimum}")
+        return remedy.text, builder.build(remedy.grade, needs=remedy.needs)
+    except Declined as reason:
+        return f"Not fixed: {reason}. {advice}", None
+
+
+def answer(
+    context: Context,
+    module: Module,
+    node: ast.AST,
+    problem: str,
+    rewrite: Callable[[FixBuilder], Remedy],
+    advice: str,
+    related: Iterable[Link] = (),
+) -> Finding:
+    text, fix = attempt(context, rewrite, advice)
+    return context.finding(module, node, f"{problem} {text}", fix, related=related)
+
+
+def check_retirement(context: Context, module: Module, retirement: Retirement) -> Iterator[Finding]:
+    """A finding for each use of a name that is stale on the target, and for what is left of its imports."""
+    names = [name for name in retirement.names if is_stale(context, name)]
+    for use in live_uses(context, module, names):
+        if not alias_made_by(use):
+            yield use_finding(context, use, retirement)
+    yield from check_leftovers(context, module, retirement._replace(names=names))
+
+
+def live_uses(context: Context, module: Module, names: Collection[str]) -> list[Expr]:
+    uses = uses_of_names(context.analysis, module, names)
+    return [use for use in uses if not context.is_guarded(module, use.node) and not _is_shim(context, use)]
+
+
+def _is_shim(context: Context, use: Expr) -> bool:
+    """Whether the name comes from an import or alias that its author has guarded."""
+    sources = context.analysis.bindings(use)
+    return bool(sources) and all(context.is_guarded(source.module, source.node) for source in sources)
+
+
+def alias_made_by(use: Expr) -> Binding | None:
+    """The variable of `alias = old_name`. Its uses are found, and rewritten, as uses of the old name."""
+    match use.module.parent(use.node):
+        case ast.Assign([ast.Name() as target]) | ast.AnnAssign(ast.Name() as target) as statement:
+            return binding_of(use.module, target) if statement.value is use.node else None
+    return None
+
+
+def origin_of(use: Expr) -> list[Link]:
+    """The import behind a use, where a log puts the error."""
+    root = use.node
+    while isinstance(root, ast.Attribute):
+        root = root.value
+    found = reaching(use.module, root.id, root) if isinstance(root, ast.Name) else []
+    is_plain = len(found) != 1 or getattr(found[0].node, "name", "jax") == "jax"
+    return [] if is_plain or found[0].kind != "import" else [(use.module, found[0].node, "imported here")]
+
+
+def use_finding(context: Context, use: Expr, retirement: Retirement) -> Finding:
+    problem = retirement_of(context, context.analysis.name(use))
+    patched = _patched_import(context, use)
+    if patched and (successor := retirement.successor(context.analysis.name(use))):
+        rewrite = partial(_rewrite_under_old_name, context, patched, retirement, successor)
+        text, fix = attempt(context, rewrite, retirement.advice, _NameKeeper(context.project, patched))
+    else:
+        text, fix = attempt(
+            context, lambda builder: retirement.rewrite(context, builder, use), retirement.advice
+        )
+        if patched and fix:
+            text, fix = f"{text} A test patches this import, and must follow.", fix._replace(grade="unsafe")
+    related = origin_of(use) if context.crash else []
+    return context.finding(use.module, use.node, f"{problem} {text}", fix, related=related)
+
+
+def _patched_import(context: Context, use: Expr) -> Binding | None:
+    match reaching(use.module, use.node.id, use.node) if isinstance(use.node, ast.Name) else []:
+        case [Binding(kind="import") as binding] if any(patches_of(context.project, binding)):
+            return binding
+    return None
+
+
+class _NameKeeper(FixBuilder):
+    """Leaves the uses of one import spelled as they are."""
+
+    def __init__(self, project: Project, binding: Binding) -> None:
+        super().__init__(project)
+        self.kept = uses_of(binding)
+
+    def rename(self, module: Module, node: ast.expr, dotted: str) -> None:
+        if node not in self.kept:
+            super().rename(module, node, dotted)
+
+
+def _rewrite_under_old_name(
+    context: Context, binding: Binding, retirement: Retirement, successor: str, builder: FixBuilder
+) -> Remedy:
+    remedies = [retirement.rewrite(context, builder, Expr(binding.module, use)) for use in uses_of(binding)]
+    assert isinstance(binding.node, ast.alias)
+    builder.move_import(binding.module, binding.node, *successor.rsplit(".", 1))
+    worst = max(remedies, key=lambda remedy: remedy.grade == "unsafe")
+    return worst._replace(text=f"{worst.text} The import keeps its name, which a test patches.")
+
+
+def check_leftovers(context: Context, module: Module, retirement: Retirement) -> Iterator[Finding]:
+    """Findings for aliases, re-exports, unused imports and mock targets."""
+    analysis = context.analysis
+    aliases = filter(None, map(alias_made_by, live_uses(context, module, retirement.names)))
+    for binding in [*imports_of(analysis, module, retirement.names), *aliases]:
+        if not context.is_guarded(module, binding.node):
+            yield from _binding_finding(context, binding, retirement)
+    for name in retirement.names:
+        for string in _strings_naming(context, module, name):
+            yield _string_finding(context, Expr(module, string), name, retirement)
+
+
+def _binding_finding(context: Context, binding: Binding, retirement: Retirement) -> Iterator[Finding]:
+    module, name = binding.module, context.analysis.name(context.analysis.bound_value(binding))
+    users = references(context.analysis, binding)
+    if binding.kind == "import" and users and all(user.module is module for user in users):
+        return  # it goes with its last use
+
+    def rewrite(builder: FixBuilder) -> Remedy:
+        if users:
+            raise Declined(f"it can change only after its uses have, such as {context.where(*users[0][:2])}")
+        return _retire_binding(context, builder, binding, retirement.successor(name))
+
+    related = [(user.module, user.node, "used here") for user in users]
+    yield answer(
+        context, module, binding.node, retirement_of(context, name), rewrite, retirement.advice, related
+    )
+
+
+def _retire_binding(context: Context, builder: FixBuilder, binding: Binding, successor: str) -> Remedy:
+    module, node = binding.module, binding.node
+    if isinstance(node, ast.alias):
+        is_public = is_exported(context.analysis, binding) or module.path.endswith("__init__.py")
+    else:
+        is_public = any(isinstance(other, ast.Constant) for other in module.occurrences(binding.name))
+    if successor and (is_public or binding.value):
+        if isinstance(node, ast.alias):
+            builder.move_import(module, node, *successor.rsplit(".", 1))
+        elif binding.value:
+            builder.rename(module, binding.value, successor)
+        text = (
+            f"The fix binds the name to {successor}; callers outside the project must follow its signature."
+        )
+        return Remedy(text, since(successor))
+    if is_public and any(isinstance(other, ast.Constant) for other in module.occurrences(binding.name)):
+        raise Declined("the module exports it, and nothing can stand in under that name")
+    if isinstance(node, ast.alias):
+        builder.drop_import(module, node)
+    else:
+        builder.remove_statement(module, module.statement(node))
+    return Remedy("Nothing in the project uses this name for it, so the fix removes it.")
+
+
+def _strings_naming(context: Context, module: Module, name: str) -> Iterator[ast.Constant]:
+    """The strings of `patch("jax.a.b")`, `patch.object(jax.a, "b")` and `getattr(jax.a, "b")`."""
+    owner, _, word = name.rpartition(".")
+    for node in module.occurrences(word):
+        call = module.parent(node)
+        if (
+            isinstance(node, ast.Constant)
+            and isinstance(call, ast.Call)
+            and last_word(call.func) in _BY_STRING
+        ):
+            is_member = (
+                call.args[1:2] == [node] and context.analysis.name(Expr(module, call.args[0])) == owner
+            )
+            is_probe = last_word(call.func) == "getattr" and len(call.args) > 2
+            is_optional = is_probe or any(keyword.arg in ("create", "raising") for keyword in call.keywords)
+            is_named = node.value == (word if is_member else name)
+            if is_named and not is_optional and not context.is_guarded(module, node):
+                yield node
+
+
+def _string_finding(context: Context, string: Expr, name: str, retirement: Retirement) -> Finding:
+    module, successor = string.module, retirement.successor(name)
+
+    def rewrite(builder: FixBuilder) -> Remedy:
+        call = module.enclosing(string.node, ast.Call)
+        if not successor or call is None or last_word(call.func) == "getattr":
+            raise Declined("it is named in a string, and no other function can simply take its place")
+        owner, _, word = successor.rpartition(".")
+        is_whole = name in string.text
+        builder.replace(
+            module, string.node, builder.string(module, string.node, successor if is_whole else word)
+        )
+        if not is_whole:
+            builder.rename(module, call.args[0], f"{owner}:")
+        return Remedy(f"The fix makes {successor} the target.", since(successor))
+
+    return answer(context, module, string.node, retirement_of(context, name), rewrite, retirement.advice)

@@ -1,0 +1,188 @@
+"""The arguments of a call as they are written, also through `functools.partial`."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.module import Module, first_line, last_word
+from jaxfix.codemods.analysis.reaching import uses_of
+from jaxfix.codemods.analysis.references import binding_of, callers, references
+from jaxfix.codemods.analysis.scopes import Binding, function_of
+from jaxfix.codemods.analysis.values import Entries, Expr, Unknown
+from jaxfix.codemods.editing import syntax
+from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.sources.masking import tokens
+
+_PARTIALS = ("functools.partial", "jax.tree_util.Partial")
+
+
+class Stage(NamedTuple):
+    """One call that gives a function some of its arguments."""
+
+    module: Module
+    call: ast.Call
+    positional: list[ast.expr]
+    offset: int  # how many positional arguments earlier stages gave
+
+    def keyword(self, name: str) -> ast.keyword | None:
+        return keyword_of(self.call, name)
+
+
+def keyword_of(call: ast.Call, name: str) -> ast.keyword | None:
+    return next((keyword for keyword in call.keywords if keyword.arg == name), None)
+
+
+def call_of(use: Expr) -> ast.Call | None:
+    parent = use.module.parent(use.node)
+    return parent if isinstance(parent, ast.Call) and parent.func is use.node else None
+
+
+def direct_call(use: Expr) -> ast.Call:
+    if call := call_of(use):
+        return call
+    raise Declined("it is passed on, not called, so its arguments are out of sight")
+
+
+def assigned_uses(analysis: Analysis, value: Expr) -> list[Expr] | None:
+    """Every use of the variable that an expression is assigned to; None if it is not so assigned."""
+    match value.module.parent(value.node):
+        case ast.Assign([ast.Name() as target]) | ast.AnnAssign(ast.Name() as target):
+            binding = binding_of(value.module, target)
+            return references(analysis, binding) if binding else None
+    return None
+
+
+def onward_uses(analysis: Analysis, value: Expr) -> list[Expr] | None:
+    """Where a value turns up next, by way of a variable, an attribute of `self` or a `return`."""
+    module = value.module
+    match module.parent(value.node):
+        case ast.Assign([ast.Attribute(ast.Name("self"), name)]):
+            nodes = [node for node in module.occurrences(name) if isinstance(node, ast.Attribute)]
+            reads = [Expr(module, node) for node in nodes if isinstance(node.ctx, ast.Load)]
+            owners = {(last_word(node.value), module.enclosing(node, ast.ClassDef)) for node in nodes}
+            return reads if len(owners) == 1 and len(reads) == len(nodes) - 1 > 0 else None
+        case ast.Return() if function := function_of(module, value.node):
+            found = callers(analysis, module, function)
+            sites = [Expr(*call.frame.site[:2]) for call in found.invocations if call.frame.site]
+            return sites if sites and not found.escapes else None
+    return assigned_uses(analysis, value)
+
+
+def stages(analysis: Analysis, use: Expr) -> Iterator[Stage]:
+    """The call of a function; or its `partial`, and the calls of that."""
+    return (step for step in _steps(analysis, use) if step)
+
+
+def is_followed_to_the_end(analysis: Analysis, use: Expr) -> bool:
+    """Whether `stages` shows every argument that the function will be given."""
+    return None not in _steps(analysis, use)
+
+
+def _steps(analysis: Analysis, use: Expr) -> Iterator[Stage | None]:
+    """None where the trail is lost."""
+    pending = [(use, 0)]
+    for current, offset in pending:
+        parent, later = current.module.parent(current.node), list[Expr]()
+        if isinstance(parent, ast.Call) and parent.func is current.node:
+            yield Stage(current.module, parent, parent.args, offset)
+        elif (
+            isinstance(parent, ast.Call)
+            and parent.args[:1] == [current.node]
+            and analysis.name(current.at(parent.func)) in _PARTIALS
+        ):
+            yield Stage(current.module, parent, parent.args[1:], offset)
+            later, offset = [current.at(parent)], offset + len(parent.args) - 1
+        elif current is not use and (users := onward_uses(analysis, current)) is not None:
+            later = users
+        elif current.node not in getattr(parent, "decorator_list", ()):
+            yield None
+        seen = {expr for expr, _ in pending}
+        pending += [(expr, offset) for expr in later if expr not in seen]
+
+
+def forwarded_keywords(analysis: Analysis, spread: Expr) -> list[tuple[Module, ast.keyword]] | None:
+    """What the callers put in a function's `**kwargs`, if it only passes them on and all are in sight."""
+    match analysis.value(spread):
+        case Unknown(parameter=Binding(statement=ast.FunctionDef() as function) as parameter):
+            if parameter.node is not function.args.kwarg or uses_of(parameter) != [spread.node]:
+                return None
+        case _:
+            return None
+    calls = callers(analysis, spread.module, function)
+    tables = [call.frame.arguments.get(parameter.name) for call in calls.invocations]
+    values = [value for table in tables if isinstance(table, Entries) for value in table.entries.values()]
+    places = [(value.module, value.module.parent(value.node)) for value in values if isinstance(value, Expr)]
+    keywords = [(module, node) for module, node in dict.fromkeys(places) if isinstance(node, ast.keyword)]
+    is_closed = all(isinstance(table, Entries) and not table.open for table in tables)
+    is_written = len(places) == len(values) and len(keywords) == len(set(places))
+    return keywords if tables and is_closed and is_written and not calls.escapes else None
+
+
+def bind(call: ast.Call, parameters: Sequence[str], required: int = 0) -> dict[str, ast.expr]:
+    """A call's arguments by parameter."""
+    if any(isinstance(node, ast.Starred) for node in call.args) or not all(k.arg for k in call.keywords):
+        raise Declined("its arguments are spread with * or **")
+    bound = dict(zip(parameters, call.args, strict=False)) | {k.arg or "": k.value for k in call.keywords}
+    if len(call.args) > len(parameters) or not set(parameters[:required]) <= bound.keys() <= set(parameters):
+        raise Declined("its arguments do not fit the old signature")
+    return bound
+
+
+def name_positionals(builder: FixBuilder, stage: Stage, parameters: Sequence[str]) -> None:
+    """Pass everything after the function, which is the first parameter, by keyword."""
+    for index, argument in enumerate(stage.positional, stage.offset):
+        if isinstance(argument, ast.Starred) or index >= len(parameters):
+            raise Declined("it is not clear which parameters its positional arguments fill")
+        if index:
+            builder.name_argument(stage.module, stage.call, argument, parameters[index])
+
+
+def unname_function(builder: FixBuilder, stage: Stage, name: str) -> list[ast.keyword]:
+    """Pass `name=function` first and by position. Gives the keyword if the caller must still remove it."""
+    keyword = stage.keyword(name)
+    if keyword is None:
+        return []
+    if keyword is stage.call.keywords[0]:
+        builder.unname_argument(stage.module, keyword)
+        return []
+    start = stage.module.start(stage.call.keywords[0])
+    separator = syntax.separator_before(stage.module, start)
+    builder.insert(stage.module, start, f"{stage.module.text(keyword.value)},{separator}")
+    return [keyword]
+
+
+def is_none(node: ast.expr | None) -> bool:
+    return node is None or (isinstance(node, ast.Constant) and node.value is None)
+
+
+def is_plain_reference(node: ast.expr) -> bool:
+    """Whether it can be written twice, or evaluated later, at no cost."""
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return isinstance(node, ast.Name)
+
+
+def standalone_text(module: Module, node: ast.expr) -> str:
+    """An argument's text, in brackets if it needs those outside its call."""
+    text = module.text(node)
+    is_broken = any(token.kind == "newline" for token in tokens(text.encode()))
+    return f"({text})" if is_broken or isinstance(node, ast.NamedExpr | ast.Yield) else text
+
+
+def replace_keeping_comments(builder: FixBuilder, module: Module, node: ast.AST, text: str) -> None:
+    """Replace an expression. Comments inside it that the new text lacks move above its statement."""
+    start, end = module.span(node)
+    marks = [token for token in tokens(module.code, start, end) if token.kind != "newline"]
+    gaps = (module.code[one.end : other.start].decode() for one, other in pairwise(marks))
+    lost = [comment for gap in gaps for comment in re.findall(r"#[^\r\n]*", gap) if comment not in text]
+    if lost:
+        statement = module.statement(node)
+        lines = "".join(f"{module.indentation(statement)}{comment}\n" for comment in lost)
+        builder.insert(module, module.line_starts[first_line(statement) - 1], lines)
+    builder.replace(module, node, text)

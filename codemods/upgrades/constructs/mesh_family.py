@@ -1,0 +1,195 @@
+"""`with mesh:`, its readers and `pjit` work only with one another, so they change together or not at all."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.skim import skim_of
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.fix import Declined, Fix
+from jaxfix.codemods.sources.discovery import is_within
+from jaxfix.codemods.upgrades.constructs import PJIT, pjit_calls
+from jaxfix.codemods.upgrades.constructs.answers import Remedy, alias_made_by, attempt, live_uses
+from jaxfix.codemods.upgrades.constructs.filters import may_enter_a_mesh
+from jaxfix.codemods.upgrades.constructs.mesh_commitment import mend_commitments
+from jaxfix.codemods.upgrades.constructs.mesh_entries import Entry, entries_in, rewrite_entry
+from jaxfix.codemods.upgrades.constructs.mesh_readers import ALL_READERS, SET_MESH, readers_in, rewrite_reader
+from jaxfix.codemods.upgrades.constructs.tracing import traced_through
+
+ADVICE = (
+    "Change these at the same time: `with mesh:` to `with jax.set_mesh(mesh):` (outside any transform), "
+    "thread_resources to jax.sharding.get_abstract_mesh(), and pjit to jax.jit."
+)
+_CAUTION = (
+    "Check that no library reads thread_resources, and that the block uses no pmap, other mesh or array "
+    "committed to other devices: under jax.set_mesh all its work runs on the mesh."
+)
+
+
+class Verdict(NamedTuple):
+    """What holds for a whole family. It has no syntax tree in it, so it outlives the modules."""
+
+    text: str = ""
+    fix: Fix | None = None
+    has_entries: bool = False  # some `with mesh:` is part of it
+    is_joint: bool = False  # otherwise nothing depends on the old context, and each block changes alone
+
+
+class _Members(NamedTuple):
+    entries: list[Entry]  # filled as they are found: the first that cannot change ends the search
+    readers: list[Expr]
+    pjits: list[Expr]
+
+
+class _Survey:
+    """The files that may take part, by top-level package, and the verdicts reached so far."""
+
+    def __init__(self, project: Project) -> None:
+        self.files: dict[str, list[str]] = {}
+        self.dependent: set[str] = set()  # those with a reader or a pjit
+        for path in project.files:
+            code = project.code(path)
+            depends = _may_depend(code) and not skim_of(project, path).prefixes.isdisjoint(
+                (PJIT, *ALL_READERS)
+            )
+            if depends or may_enter_a_mesh(code):
+                unit = _unit(project, path)
+                self.files.setdefault(unit, []).append(path)
+                self.dependent.update([unit] * depends)
+        self.reach: dict[str, set[str]] = {}
+        self.verdicts: dict[tuple[str, Version, Version], Verdict] = {}
+
+
+_SURVEYS: WeakKeyDictionary[Project, _Survey] = WeakKeyDictionary()
+
+
+def verdict_for(context: Context, module: Module) -> Verdict:
+    project, (target, minimum) = context.project, context.settings[:2]
+    if project not in _SURVEYS:
+        _SURVEYS[project] = _Survey(project)
+    survey, unit = _SURVEYS[project], _unit(project, module.path)
+    if (unit, target, minimum) not in survey.verdicts:
+        units = _linked_units(project, survey, unit)
+        paths = sorted({module.path, *(path for one in units for path in survey.files.get(one, ()))})
+        verdict = _judge(context, paths)
+        survey.verdicts.update(((one, target, minimum), verdict) for one in units)
+    return survey.verdicts[unit, target, minimum]
+
+
+def rewrite_alone(context: Context, entry: Entry, builder: FixBuilder) -> Remedy:
+    _rewrite_entry(context, builder, entry)
+    return Remedy(f"The fix enters the mesh with jax.set_mesh. {_CAUTION}", SET_MESH, "unsafe")
+
+
+def _unit(project: Project, path: str) -> str:
+    """The top-level package or folder that a file is in; the root itself for a loose file."""
+    root = max(
+        (root for root in project.roots if is_within(path, root)), key=len, default=os.path.dirname(path)
+    )
+    parts = [part for part in os.path.relpath(path, root).split(os.sep)[:-1] if part != "src"]
+    is_package = os.path.exists(os.path.join(root, "__init__.py"))
+    return os.path.join(root, parts[0]) if parts and not is_package else root
+
+
+def _linked_units(project: Project, survey: _Survey, unit: str) -> list[str]:
+    """The units tied to one: where either imports the other, and either depends on the old context."""
+
+    def are_tied(one: str, other: str) -> bool:
+        return not survey.dependent.isdisjoint((one, other)) and (
+            other in _reach(project, survey, one) or one in _reach(project, survey, other)
+        )
+
+    linked = [unit]
+    for current in linked:
+        linked += [other for other in survey.files if other not in linked and are_tied(current, other)]
+    return linked
+
+
+def _reach(project: Project, survey: _Survey, unit: str) -> set[str]:
+    if unit not in survey.reach:
+        pending = list(survey.files.get(unit, ()))
+        seen = set(pending)
+        for path in pending:
+            found = [file for file in skim_of(project, path).imported_files() if file not in seen]
+            seen.update(found)
+            pending += found
+        survey.reach[unit] = {_unit(project, path) for path in seen}
+    return survey.reach[unit]
+
+
+def _may_depend(code: bytes) -> bool:
+    return b"thread_resources" in code or b"pjit" in code
+
+
+def _entries(context: Context, paths: list[str]) -> Iterator[Entry]:
+    for module in filter(None, map(context.project.module, paths)):
+        yield from entries_in(context, module)
+
+
+def _dependent_pjits(context: Context, module: Module) -> Iterator[Expr]:
+    for use in live_uses(context, module, [PJIT]) if b"pjit" in module.code else ():
+        if not alias_made_by(use) and pjit_calls.sharding_kinds(context, use) != {"named"}:
+            yield use
+
+
+def _judge(context: Context, paths: list[str]) -> Verdict:
+    project = context.project
+    modules = [m for path in paths if _may_depend(project.code(path)) and (m := project.module(path))]
+    readers = [reader for module in modules for reader in readers_in(context, module)]
+    pjits = [use for module in modules for use in _dependent_pjits(context, module)]
+    if not readers and not pjits:
+        meshes = [entry for entry in _entries(context, paths) if entry.is_mesh]
+        if not any(_transform_round(context, entry) for entry in meshes):
+            return Verdict(has_entries=bool(meshes))
+    members = _Members([], readers, pjits)
+    text, fix = attempt(context, partial(_rewrite_all, context, paths, members), ADVICE)
+    return Verdict(text, fix, bool(members.entries or readers), is_joint=True)
+
+
+def _require_changeable(context: Context, site: Expr) -> None:
+    start, end = site.module.line_starts[site.node.lineno - 1 : site.node.lineno + 1]
+    if b"jaxfix: ignore" in site.module.code[start:end]:
+        raise Declined(f"{context.where(site.module, site.node)} is to stay as it is")
+
+
+def _rewrite_all(context: Context, paths: list[str], members: _Members, builder: FixBuilder) -> Remedy:
+    for entry in _entries(context, paths):
+        members.entries.append(entry)
+        _require_changeable(context, entry.mesh)
+        _rewrite_entry(context, builder, entry)
+    for site in (*members.readers, *members.pjits):
+        _require_changeable(context, site)
+    needs = [SET_MESH, *(rewrite_reader(context, builder, reader) for reader in members.readers)]
+    for use in members.pjits:
+        has_specs = "spec" in pjit_calls.sharding_kinds(context, use)
+        is_inside = any(e.block in use.module.ancestors(use.node) for e in members.entries if e.block)
+        pjit_calls.rewrite_pjit(
+            context, builder, use, is_under_a_mesh=is_inside or (has_specs and bool(members.entries))
+        )
+    labels = ("`with mesh:` to jax.set_mesh", "thread_resources", "pjit to jax.jit")
+    counts = (len(members.entries), len(members.readers), len(members.pjits))
+    changes = ", ".join(f"{label} ({count})" for label, count in zip(labels, counts, strict=True) if count)
+    outside = "" if members.entries else " Callers must then enter the mesh with jax.set_mesh."
+    return Remedy(f"The fix changes together: {changes}.{outside} {_CAUTION}", max(needs), "unsafe")
+
+
+def _transform_round(context: Context, entry: Entry) -> str:
+    return traced_through(context, entry.mesh.module, entry.mesh.node)
+
+
+def _rewrite_entry(context: Context, builder: FixBuilder, entry: Entry) -> None:
+    rewrite_entry(context, builder, entry)
+    if transform := _transform_round(context, entry):
+        where = context.where(entry.mesh.module, entry.mesh.node)
+        raise Declined(f"{where} enters the mesh under {transform}, where jax.set_mesh raises")
+    if entry.block:
+        mend_commitments(context, builder, entry.mesh.module, entry.block)

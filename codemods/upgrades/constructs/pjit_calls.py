@@ -1,0 +1,99 @@
+"""One use of `pjit`, rewritten as `jax.jit`."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from jaxfix.codemods.analysis.values import Call, Const, Entries, Expr, Items, Lazy, possibilities
+from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.upgrades.constructs import arguments
+from jaxfix.codemods.upgrades.constructs.arguments import Stage
+
+OLD_KEYWORDS = {"in_axis_resources": "in_shardings", "out_axis_resources": "out_shardings"}
+_POSITIONS = ("fun", "in_shardings", "out_shardings", "static_argnums")
+
+
+def rewrite_pjit(context: Context, builder: FixBuilder, use: Expr, *, is_under_a_mesh: bool) -> None:
+    builder.rename(use.module, use.node, "jax.jit")
+    for stage in arguments.stages(context.analysis, use):
+        for spread in (
+            Expr(stage.module, keyword.value) for keyword in stage.call.keywords if not keyword.arg
+        ):
+            table = context.analysis.value(spread)
+            if isinstance(table, Entries) and not OLD_KEYWORDS.keys().isdisjoint(table.entries):
+                raise Declined(
+                    f"at {context.where(stage.module, stage.call)} an old keyword comes from a dict"
+                )
+        arguments.name_positionals(builder, stage, _positions(context, stage))
+        rename_old_keywords(builder, stage)
+        if removed := arguments.unname_function(builder, stage, "fun"):
+            builder.edit_arguments(stage.module, stage.call, remove=removed)
+        results = _shardings(stage, "out")
+        for none in _nones(results.node) if results and is_under_a_mesh else ():
+            builder.replace(
+                stage.module, none, f"{builder.spell(stage.module, none, 'jax.sharding.PartitionSpec')}()"
+            )
+
+
+def rename_old_keywords(builder: FixBuilder, stage: Stage) -> None:
+    for keyword in stage.call.keywords:
+        if keyword.arg in OLD_KEYWORDS:
+            builder.rename_keyword(stage.module, keyword, OLD_KEYWORDS[keyword.arg])
+
+
+def _positions(context: Context, stage: Stage) -> tuple[str, ...]:
+    """The fifth parameter was `donate_argnums`, and is now `static_argnames`. The value tells which."""
+    fifth = stage.positional[len(_POSITIONS) - stage.offset :][:1]
+    value = context.analysis.constant(Expr(stage.module, fifth[0])) if fifth else None
+    first = next(iter(value), None) if isinstance(value, tuple) else value
+    if isinstance(first, int):
+        return *_POSITIONS, "donate_argnums"
+    return (*_POSITIONS, "static_argnames", "donate_argnums") if isinstance(first, str) else _POSITIONS
+
+
+def _shardings(stage: Stage, side: str) -> Expr | None:
+    index = _POSITIONS.index(f"{side}_shardings") - stage.offset
+    keyword = stage.keyword(f"{side}_shardings") or stage.keyword(f"{side}_axis_resources")
+    node = (
+        keyword.value if keyword else stage.positional[index] if 0 <= index < len(stage.positional) else None
+    )
+    return Expr(stage.module, node) if node else None
+
+
+def _nones(node: ast.expr) -> Iterator[ast.expr]:
+    """Under `with mesh:`, None meant replicated. To `jax.jit` it means that the compiler may choose."""
+    if arguments.is_none(node):
+        yield node
+    for item in node.values if isinstance(node, ast.Dict) else getattr(node, "elts", ()):
+        yield from _nones(item)
+
+
+def sharding_kinds(context: Context, use: Expr) -> set[str]:
+    """Of "named", "none" and "spec", what its shardings may be. An argument left out counts as "none"."""
+    stages = list(arguments.stages(context.analysis, use))
+    if any(not keyword.arg for stage in stages for keyword in stage.call.keywords):
+        return {"spec"}
+    if not stages and use.node not in getattr(use.module.parent(use.node), "decorator_list", ()):
+        return {"spec"}
+    sides: list[list[Lazy]] = [
+        [given for stage in stages if (given := _shardings(stage, side))] for side in ("in", "out")
+    ]
+    return {kind for side in sides for given in side or [Const(None)] for kind in _kinds(context, given)}
+
+
+def _kinds(context: Context, shardings: Lazy, depth: int = 4) -> Iterator[str]:
+    for value in possibilities(context.analysis.value(shardings)):
+        if isinstance(value, Items | Entries) and not value.open and depth:
+            for item in value.items if isinstance(value, Items) else value.entries.values():
+                yield from _kinds(context, item, depth - 1)
+        elif (
+            isinstance(value, Call)
+            and value.name.startswith("jax.")
+            and value.name.lower().endswith("sharding")
+        ):
+            yield "named"
+        else:
+            yield "none" if value == Const(None) else "spec"

@@ -1,0 +1,218 @@
+"""Turning a `with compute_on(...)` block, or a function's body, into a function that the new form can trace.
+
+The new function takes no arguments. What it reads reaches it by closure or as a default, and so stays static.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from jaxfix.codemods.analysis.flow import evaluated
+from jaxfix.codemods.analysis.module import Module, first_line
+from jaxfix.codemods.analysis.reaching import dominates, reaching, uses_of
+from jaxfix.codemods.analysis.scopes import Binding, Loop, scope_of
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.editing import syntax
+from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.upgrades.constructs import static_values
+from jaxfix.codemods.upgrades.constructs.layout import start_with_comments
+
+_UNMOVABLE = (ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal, ast.Delete)
+_HARMLESS_CALLS = ("jax.debug.", "builtins.print", "chex.assert")
+
+
+def extract_block(
+    context: Context, builder: FixBuilder, module: Module, block: ast.With, item: ast.withitem, placement: str
+) -> None:
+    body, scope = block.body, scope_of(module, block)
+    is_bound = any(one.optional_vars for one in block.items)
+    if is_bound or isinstance(scope.node, ast.ClassDef) or not module.owns_its_lines(body[0]):
+        raise Declined("the block binds a name with `as`, is in a class body, or shares its first line")
+    _require_movable(context, module, body)
+    returns = any(isinstance(node, ast.Return) for node in evaluated(*body))
+    if returns and not isinstance(body[-1], ast.Return):
+        raise Declined("the block returns on some paths only")
+    written = _written(module, body)
+    results = [] if returns else _results(context, module, block, written)
+    if not returns and not results:
+        raise Declined("nothing that the block computes is used")
+    name, names = _name_for(module, block), ", ".join(results)
+    indent, inner = module.indentation(block), module.indentation(body[0])
+    final = f"return {name}()" if returns else f"{names} = {name}()"
+    if others := [module.text(other.context_expr) for other in block.items if other is not item]:
+        final = f"with {', '.join(others)}:\n{inner}{final}"
+    (start, end), below = module.lines_span(block), start_with_comments(module, body[0])
+    comments = re.findall(r"[ \t]*#[^\r\n]*", module.code[module.span(item.context_expr)[1] : below].decode())
+    defaults = _defaults(_carried_in(module, body, written, results))
+    is_set_off = block is module.block_of(block)[0] or start_with_comments(module, block) < start
+    head = (
+        "\n" * (not is_set_off)
+        + f"{indent}@{placement}{''.join(comments)}\n{indent}def {name}({defaults}):\n"
+    )
+    lines = module.code[below:end].decode().rstrip("\r\n") + "\n"
+    tail = ("" if returns else f"{inner}return {names}\n") + f"\n{indent}{final}\n"
+    builder.replace_span(module, start, end, head + lines + tail)
+
+
+def split_round(
+    context: Context, builder: FixBuilder, module: Module, outer: ast.With, inner: ast.With
+) -> bool:
+    """Close a block before one nested in it and reopen it after, if only arrays would cross."""
+    analysis, index = context.analysis, outer.body.index(inner)
+    _require_movable(context, module, outer.body)
+    is_plain = all(isinstance(s, ast.Assign | ast.AugAssign) for s in outer.body[:index])
+    values = (analysis.bound_value(binding) for binding in _written(module, outer.body))
+    if not is_plain or len(outer.items) > 1 or any(static_values.is_static(analysis, v) for v in values):
+        return False
+    (start, _), below = module.lines_span(outer), start_with_comments(module, outer.body[0])
+    first, last = start_with_comments(module, inner), module.lines_span(inner)[1]
+    text = syntax.reindented(module, first, last, module.indentation(inner), module.indentation(outer))
+    reopening = module.code[start:below].decode() if inner is not outer.body[-1] else ""
+    kept = module.code[start:first].decode() if index else ""
+    builder.replace_span(module, start, last, kept + text + reopening)
+    return True
+
+
+def close_over_parameters(
+    context: Context,
+    builder: FixBuilder,
+    module: Module,
+    function: ast.FunctionDef,
+    decorator: ast.expr,
+    placement: str,
+) -> None:
+    body = function.body[1:] if ast.get_docstring(function) is not None else function.body
+    if not body or not module.owns_its_lines(body[0]):
+        raise Declined("the function has no body on lines of its own")
+    _require_movable(context, module, body)
+    if any(isinstance(node, ast.Name) and node.id == "super" for node in evaluated(*body)):
+        raise Declined("super() does not work in an inner function")
+    kept, name = _carried_in(module, body, _written(module, body), []), fresh_name(module, "placed")
+    indent = module.indentation(body[0])
+    step = indent.removeprefix(module.indentation(function))
+    start, end = start_with_comments(module, body[0]), module.lines_span(body[-1])[1]
+    lines = syntax.reindented(module, start, end, indent, indent + step).rstrip("\r\n") + module.newline
+    head = f"{indent}@{placement}\n{indent}def {name}({_defaults(kept)}):\n"
+    builder.replace_span(module, start, end, f"{head}{lines}\n{indent}return {name}()\n")
+    builder.replace_span(
+        module, module.line_starts[decorator.lineno - 1], module.line_starts[decorator.end_lineno or 0], ""
+    )
+
+
+def _name_for(module: Module, block: ast.With) -> str:
+    """The blocks of one scope are rewritten in the same pass, and must not all choose the same name."""
+    scope, names = scope_of(module, block), list[str]()
+    for other in module.statements_with("with", ast.With):
+        is_earlier = other.lineno <= block.lineno and scope_of(module, other) is scope
+        if other is block or (is_earlier and "compute_on" in module.text(other.items[0].context_expr)):
+            names.append(fresh_name(module, "placed" if scope.parent else "_placed", names))
+    return names[-1]
+
+
+def _defaults(names: list[str]) -> str:
+    return ", ".join(f"{name}={name}" for name in names)
+
+
+def _is_within(body: list[ast.stmt], node: ast.AST) -> bool:
+    return first_line(body[0]) <= getattr(node, "lineno", 0) <= (body[-1].end_lineno or 0)
+
+
+def _require_movable(context: Context, module: Module, body: list[ast.stmt]) -> None:
+    analysis = context.analysis
+    for node in evaluated(*body):
+        where = f"line {getattr(node, 'lineno', 0)}"
+        loop = (
+            module.enclosing(node, ast.For, ast.While) if isinstance(node, ast.Break | ast.Continue) else None
+        )
+        if isinstance(node, _UNMOVABLE) or (loop and not _is_within(body, loop)):
+            raise Declined(f"{where} cannot move into a function of its own")
+        if (
+            isinstance(node, ast.Return)
+            and node.value
+            and static_values.is_static(analysis, Expr(module, node.value))
+        ):
+            raise Declined(f"{where} returns something other than arrays")
+        if (changed := _changed_object(context, module, node)) and not _is_made_within(module, body, changed):
+            raise Declined(f"{where} has a side effect, through which a traced value would leak")
+    if call := static_values.concretized(analysis, module, body):
+        raise Declined(f"the result of line {call.lineno} is used as a Python value, which tracing rules out")
+
+
+def _changed_object(context: Context, module: Module, node: ast.AST) -> ast.expr | None:
+    match node:
+        case ast.Attribute(owner, ctx=ast.Store()) | ast.Subscript(owner, ctx=ast.Store()):
+            return owner
+        case ast.Expr(ast.Call(func)) if not context.analysis.name(Expr(module, func)).startswith(
+            _HARMLESS_CALLS
+        ):
+            return func.value if isinstance(func, ast.Attribute) else func
+    return None
+
+
+def _is_made_within(module: Module, body: list[ast.stmt], node: ast.expr) -> bool:
+    found = reaching(module, node.id, node) if isinstance(node, ast.Name) else []
+    is_new = (isinstance(b.value, ast.List | ast.Dict | ast.ListComp | ast.DictComp) for b in found)
+    return bool(found) and all(is_new) and all(_is_within(body, binding.node) for binding in found)
+
+
+def _written(module: Module, body: list[ast.stmt]) -> list[Binding]:
+    scope = scope_of(module, body[0])
+    stored = (n for n in evaluated(*body) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
+    if any(scope_of(module, node) is scope and node.id not in scope.table for node in stored):
+        raise Declined("it assigns a global or nonlocal variable")
+    found = (binding for bindings in scope.table.values() for binding in bindings)
+    return sorted((b for b in found if _is_within(body, b.node)), key=lambda b: module.start(b.node))
+
+
+def _results(context: Context, module: Module, block: ast.With, written: list[Binding]) -> list[str]:
+    """The variables that the block sets and that are read afterwards, or in the next turn of a loop."""
+    analysis, names = context.analysis, []
+    repeats = any(isinstance(node, Loop) for node in module.ancestors(block))
+    for binding in written:
+        later = [use for use in uses_of(binding) if not _is_within(block.body, use)]
+        is_carried = repeats and any(_reads_from_outside(module, block.body, binding.name))
+        if not (later or is_carried or binding.scope.parent is None):
+            continue
+        is_static = static_values.is_static(analysis, analysis.bound_value(binding))
+        is_eager_too = binding.scope.parent is None
+        is_tested = not is_eager_too and any(_is_a_size(context, Expr(module, use), binding) for use in later)
+        if is_static or is_tested or binding.kind in ("def", "class", "import", "loop"):
+            raise Declined(f"{binding.name} leaves the block, and may not be an array")
+        names.append(binding.name)
+    return list(dict.fromkeys(names))
+
+
+def _is_a_size(context: Context, use: Expr, binding: Binding) -> bool:
+    """A result is an array. Plain arithmetic may have given a Python number that later code relies on."""
+    is_arithmetic = not binding.value or not any(isinstance(n, ast.Call) for n in ast.walk(binding.value))
+    return is_arithmetic and static_values.needs_a_python_value(context.analysis, use)
+
+
+def _reads_from_outside(module: Module, body: list[ast.stmt], name: str) -> Iterator[ast.Name]:
+    for node in module.occurrences(name):
+        if isinstance(node, ast.Name) and _is_within(body, node):
+            is_read = isinstance(node.ctx, ast.Load) or isinstance(module.parent(node), ast.AugAssign)
+            if is_read and any(
+                not _is_within(body, b.node) and b.scope is scope_of(module, body[0])
+                for b in reaching(module, name, node)
+            ):
+                yield node
+
+
+def _carried_in(
+    module: Module, body: list[ast.stmt], written: list[Binding], results: list[str]
+) -> list[str]:
+    """The variables that the new function sets, but whose earlier value it may also need."""
+    kept = []
+    for name in dict.fromkeys(binding.name for binding in written):
+        is_certain = any(b.name == name and (b.statement in body or dominates(b, body[-1])) for b in written)
+        earlier = [b for b in reaching(module, name, body[0]) if not _is_within(body, b.node)]
+        is_bound = any(dominates(binding, body[0]) for binding in earlier)
+        is_read = any(_reads_from_outside(module, body, name))
+        if is_read or (name in results and not is_certain and is_bound):
+            kept.append(name)
+    return kept

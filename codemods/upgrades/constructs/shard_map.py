@@ -1,0 +1,181 @@
+"""`jax.experimental.shard_map.shard_map` becomes `jax.shard_map`, which takes its options differently."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from jaxfix.codemods.analysis.meshes import meshes_of
+from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.values import Entries, Expr, Value
+from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.checking.finding import Finding
+from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.editing.syntax import operand_text
+from jaxfix.codemods.upgrades.constructs import arguments
+from jaxfix.codemods.upgrades.constructs.answers import Remedy, Retirement, check_retirement, since
+from jaxfix.codemods.upgrades.constructs.arguments import Stage
+
+_OLD, _NEW = "jax.experimental.shard_map.shard_map", "jax.shard_map"
+_POSITIONS = ("f", "mesh", "in_specs", "out_specs", "check_vma", "axis_names")
+_ADVICE = (
+    "Call jax.shard_map with mesh=, in_specs= and out_specs= as keywords, check_vma= for check_rep=, "
+    "and axis_names= holding the axes that auto= left out."
+)
+
+
+def check(context: Context, module: Module) -> Iterator[Finding]:
+    return check_retirement(context, module, Retirement([_OLD], _rewrite, _ADVICE, lambda _: _NEW))
+
+
+def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
+    stages = list(arguments.stages(context.analysis, use))
+    builder.rename(use.module, use.node, _NEW)
+    is_visible = [_rewrite_stage(context, builder, stage, stages) for stage in stages]
+    text = "The fix calls jax.shard_map, with its options as keywords."
+    is_complete = any(stage.keyword("in_specs") and stage.keyword("out_specs") for stage in stages)
+    if (
+        stages
+        and all(is_visible)
+        and (is_complete or arguments.is_followed_to_the_end(context.analysis, use))
+    ):
+        return Remedy(text, since(_NEW))
+    doubt = (
+        "Some arguments are out of sight: check that they are keywords, and that none is check_rep or auto."
+    )
+    return Remedy(f"{text} {doubt}", since(_NEW), "unsafe")
+
+
+def _rewrite_stage(context: Context, builder: FixBuilder, stage: Stage, stages: list[Stage]) -> bool:
+    """Gives whether all the arguments could be seen."""
+    module = stage.module
+    removed: list[ast.expr | ast.keyword] = [*arguments.unname_function(builder, stage, "f")]
+    if check_rep := stage.keyword("check_rep"):
+        builder.rename_keyword(module, check_rep, "check_vma")
+    keyword, auto = stage.keyword("auto"), _argument(stage, 5, "auto")
+    manual = _manual_axes(context, builder, auto, stages) if auto else ""
+    if auto and manual:
+        builder.replace(module, auto.node, manual)
+        if keyword:
+            builder.rename_keyword(module, keyword, "axis_names")
+    elif auto:
+        removed.append(keyword or auto.node)
+    kept = [node for node in stage.positional if node not in removed]
+    arguments.name_positionals(builder, stage._replace(positional=kept), _POSITIONS)
+    if removed:
+        builder.edit_arguments(module, stage.call, remove=removed)
+    spread = [Expr(module, keyword.value) for keyword in stage.call.keywords if not keyword.arg]
+    return all([_rewrite_options(context, builder, options) for options in spread])  # noqa: C419
+
+
+def _argument(stage: Stage, position: int, name: str) -> Expr | None:
+    if 0 <= position - stage.offset < len(stage.positional):
+        return Expr(stage.module, stage.positional[position - stage.offset])
+    keyword = stage.keyword(name)
+    return Expr(stage.module, keyword.value) if keyword else None
+
+
+def _manual_axes(context: Context, builder: FixBuilder, auto: Expr, stages: list[Stage]) -> str:
+    """The complement of `auto`, or nothing if every axis is manual, which is the default."""
+    automatic = context.analysis.constant(auto)
+    if auto.text in ("frozenset()", "set()") or (isinstance(auto.node, ast.Tuple) and automatic == ()):
+        return ""
+    meshes = [mesh for stage in stages if (mesh := _argument(stage, 1, "mesh"))]
+    if len(meshes) != 1:
+        raise Declined("the mesh, from which the complement of auto= is taken, is given elsewhere")
+    mesh = meshes[0]
+    is_together = mesh.module is auto.module and (
+        mesh.module.statement(mesh.node) is auto.module.statement(auto.node)
+    )
+    names = {found.names for found in meshes_of(context.analysis, mesh, context.settings.target)}
+    is_written_out = not any(
+        isinstance(node, ast.Name) and node.id not in ("set", "frozenset") for node in ast.walk(auto.node)
+    )
+    is_reference = is_together and arguments.is_plain_reference(mesh.node)
+    if len(names) == 1 and (axes := names.pop()) and isinstance(automatic, frozenset | tuple):
+        manual = [builder.string(auto.module, auto.node, axis) for axis in axes if axis not in automatic]
+        if not manual:
+            raise Declined("auto= names every axis, whereas an empty axis_names= makes every axis manual")
+        if is_written_out or not is_reference:
+            return f"{{{', '.join(manual)}}}"
+    if not is_reference:
+        raise Declined("the mesh's axis names, from which the complement of auto= is taken, are not known")
+    if isinstance(auto.node, ast.Set) or last_word(getattr(auto.node, "func", auto.node)) in (
+        "set",
+        "frozenset",
+    ):
+        return f"frozenset({mesh.text}.axis_names) - {operand_text(auto.module, auto.node)}"
+    return f"frozenset({mesh.text}.axis_names).difference({auto.text})"
+
+
+def _rewrite_options(context: Context, builder: FixBuilder, options: Expr) -> bool:
+    """Rename `check_rep` in a dict that is spread with `**`. Gives whether all its keys are known."""
+    table = context.analysis.value(options)
+    if not isinstance(table, Entries):
+        return _rewrite_callers(context, builder, options)
+    if not {"auto", "f"}.isdisjoint(table.entries):
+        raise Declined("auto= or f= comes from a dict")
+    written = context.analysis.definition(options)
+    every = arguments.assigned_uses(context.analysis, written) or []
+    keys = {user: key for user in every if (key := _key_set_through(user))}
+    users = [user for user in every if user not in keys]
+    if any(key.value in ("auto", "f") for key in keys.values()):
+        raise Declined("auto= or f= comes from a dict")
+    places: list[tuple[Module, ast.AST | None]] = [
+        (u.module, k) for u, k in keys.items() if k.value == "check_rep"
+    ]
+    entry, is_private = (
+        table.entries.get("check_rep"),
+        all(_is_spread_into_old(context, user) for user in users),
+    )
+    if isinstance(entry, Expr):
+        holder = entry.module.parent(entry.node)
+        places.append(
+            (
+                entry.module,
+                holder.keys[holder.values.index(entry.node)] if isinstance(holder, ast.Dict) else holder,
+            )
+        )
+    if entry or places:
+        if not is_private or isinstance(entry, Value):
+            raise Declined("check_rep= comes from a dict that is also used elsewhere")
+        for module, place in places:
+            if isinstance(place, ast.keyword):
+                builder.rename_keyword(module, place, "check_vma")
+            elif place:
+                builder.replace(module, place, builder.string(module, place, "check_vma"))
+        for user in users:  # they share the dict, so they change together
+            call = user.module.enclosing(user.node, ast.Call)
+            if call and user != options:
+                builder.rename(user.module, call.func, _NEW)
+                arguments.name_positionals(builder, Stage(user.module, call, call.args, 0), _POSITIONS)
+    is_literal = isinstance(first := context.analysis.value(written), Entries) and not first.open
+    return not table.open or (is_literal and is_private and bool(every))
+
+
+def _key_set_through(user: Expr) -> ast.Constant | None:
+    """The key of `options["name"] = value`."""
+    match user.module.parent(user.node):
+        case ast.Subscript(_, ast.Constant() as key, ast.Store()):
+            return key
+    return None
+
+
+def _rewrite_callers(context: Context, builder: FixBuilder, options: Expr) -> bool:
+    """A wrapper that passes its `**kwargs` on has its callers' keywords renamed."""
+    keywords = arguments.forwarded_keywords(context.analysis, options)
+    for module, keyword in keywords or ():
+        if keyword.arg in ("auto", "f"):
+            raise Declined(f"{context.where(module, keyword)} passes {keyword.arg}= through a wrapper")
+        if keyword.arg == "check_rep":
+            builder.rename_keyword(module, keyword, "check_vma")
+    return keywords is not None
+
+
+def _is_spread_into_old(context: Context, user: Expr) -> bool:
+    keyword, call = user.module.parent(user.node), user.module.enclosing(user.node, ast.Call)
+    is_spread = isinstance(keyword, ast.keyword) and not keyword.arg
+    if not is_spread or call is None or any(other.arg in ("f", "auto") for other in call.keywords):
+        return False
+    return context.analysis.name(user.at(call.func)) == _OLD

@@ -1,0 +1,42 @@
+"""Upgrades that the catalogue drives: names and parameters that JAX has moved, changed or dropped."""
+
+from jaxfix.codemods.checking.rule import Rule
+
+_NAME_ERRORS = (
+    r"^(AttributeError|ImportError|ModuleNotFoundError): .*\b(jax|jaxlib|'Config'|config option|pl\.|pltpu\.)"
+    r"|^AttributeError: .*(deprecated|removed)|Warning: .*(deprecated|renamed|removed|moved)"
+)
+_PARAMETER_ERRORS = (
+    r"^TypeError: .*(keyword argument|positional argument|positional-only|argument to)"
+    r"|(Warning|TypeError|ValueError): .*(deprecated|renamed|removed)"
+)
+
+RULES = (
+    Rule(
+        "moved-name",
+        "upgrade",
+        "upgrades.names.names:moved",
+        wanted="upgrades.names.filters:names",
+        errors=_NAME_ERRORS,
+    ),
+    Rule(
+        "removed-name",
+        "upgrade",
+        "upgrades.names.names:removed",
+        wanted="upgrades.names.filters:names",
+        errors=_NAME_ERRORS,
+    ),
+    Rule(
+        "changed-parameter",
+        "upgrade",
+        "upgrades.names.parameters:check",
+        wanted="upgrades.names.filters:parameters",
+        errors=_PARAMETER_ERRORS,
+    ),
+    Rule(
+        "changed-meaning",
+        "upgrade",
+        "upgrades.names.meanings:check",
+        wanted="upgrades.names.filters:meanings",
+    ),
+)

@@ -1,0 +1,143 @@
+"""Where a module spells a name that the target rejects."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jaxfix.codemods import catalogue
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.references import binding_of
+from jaxfix.codemods.analysis.scopes import bindings_of
+from jaxfix.codemods.analysis.skim import skim_of
+from jaxfix.codemods.analysis.values import Expr, Function
+from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.upgrades.names import tables
+from jaxfix.codemods.upgrades.names.filters import is_lost_module, lost_modules, rejected_names
+from jaxfix.codemods.upgrades.names.scope import is_left_to_others, rejected_part
+from jaxfix.codemods.upgrades.names.successors import successor
+
+
+class Use(NamedTuple):
+    node: ast.expr
+    name: str
+
+
+class Sites(NamedTuple):
+    imports: list[ast.alias]  # those that fail or warn, whatever is done with what they bind
+    uses: list[Use]  # expressions that start from something sound and reach a rejected name
+    strings: list[ast.Constant | ast.keyword]  # the keywords are for `patch.multiple`
+
+
+def find(context: Context, module: Module) -> Sites:
+    target, skim = context.settings.target, skim_of(context.project, module.path)
+    parts = {rejected_part(name, target) for name in rejected_names(skim, target)} | lost_modules(
+        skim, target
+    )
+    words = sorted({part.rpartition(".")[2] for part in parts})
+    nodes = list(dict.fromkeys(node for word in words for node in module.occurrences(word)))
+    aliases = [
+        alias for node in nodes for alias in (node.names if isinstance(node, ast.ImportFrom) else [node])
+    ]
+    imports = [
+        a
+        for a in dict.fromkeys(aliases)
+        if isinstance(a, ast.alias) and _is_rejected_import(context, module, a)
+    ]
+    uses = [use for node in nodes if isinstance(node, ast.expr) for use in _use_at(context, module, node)]
+    # A file that assigns to a name of JAX has put it back for itself.
+    written = (use for use in uses if not is_read(use.node) and not use.name.startswith("jax.config."))
+    restored = {use.name for use in written if not is_mocked(context, module, use)}
+    uses = [use for use in uses if use.name not in restored]
+    return Sites(imports, uses, [node for node in nodes if isinstance(node, ast.Constant | ast.keyword)])
+
+
+def is_mocked(context: Context, module: Module, use: Use) -> bool:
+    """`jax.host_count = lambda: 4` must follow the code under test. A shim would lead to the new name."""
+    target, statement = context.settings.target, module.parent(use.node)
+    found = successor(use.name, target, context.settings.minimum)
+    if not (found and found.to and isinstance(statement, ast.Assign)):
+        return False
+    value = context.analysis.value(Expr(module, statement.value))
+    source = value.module.text(value.node) if isinstance(value, Function) else module.text(statement.value)
+    is_shim = context.analysis.name(value) not in ("", use.name) or found.to[0].rpartition(".")[2] in source
+    return bool(catalogue.exists(use.name, target)) and not is_shim
+
+
+def is_read(node: ast.expr) -> bool:
+    return isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
+
+
+def loaded_by(module: Module, alias: ast.alias) -> tuple[str, str]:
+    """The module that an import loads, and the dotted name that it reaches."""
+    statement = module.statement(alias)
+    if not isinstance(statement, ast.ImportFrom):
+        return alias.name, alias.name
+    source = "." * statement.level + (statement.module or "")
+    return source, source if alias.name == "*" else f"{source}.{alias.name}"
+
+
+def _is_rejected_import(context: Context, module: Module, alias: ast.alias) -> bool:
+    target, (source, name) = context.settings.target, loaded_by(module, alias)
+    return bool(rejected_part(name, target) or is_lost_module(source, target)) and not is_left_to_others(name)
+
+
+def _use_at(context: Context, module: Module, node: ast.expr) -> Iterator[Use]:
+    analysis, target = context.analysis, context.settings.target
+    if isinstance(node, ast.Attribute) and _may_be_module(module, node.value):
+        owner = analysis.name(Expr(module, node.value))
+        name = f"{owner}.{node.attr}" if owner and not _is_lost_import(context, module, node.value) else ""
+    elif isinstance(node, ast.Name) and is_read(node) and not bindings_of(module, node.id, node):
+        name = analysis.name(Expr(module, node))  # through a star import
+        name = name if catalogue.entry(name) and name.endswith(f".{node.id}") else ""
+    else:
+        return
+    if name and rejected_part(name, target) == name:
+        use = widen(module, Use(node, name))
+        member = getattr(module.parent(use.node), "attr", "")
+        if not is_left_to_others(f"{use.name}.{member}" if member else use.name):
+            yield use
+
+
+def _may_be_module(module: Module, node: ast.expr) -> bool:
+    """A cheap test that spares evaluating every `x.name`, which may parse other files."""
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    if not isinstance(node, ast.Name):
+        return False
+    bindings = bindings_of(module, node.id, node)
+    return not bindings or any(
+        binding.kind == "import" or isinstance(binding.value, ast.Name | ast.Attribute)
+        for binding in bindings
+    )
+
+
+def _is_lost_import(context: Context, module: Module, node: ast.expr) -> bool:
+    """The uses of such an import are dealt with together with it."""
+    aliases = (b.node for b in bindings_of(module, node.id, node)) if isinstance(node, ast.Name) else ()
+    return any(
+        isinstance(alias, ast.alias)
+        and not is_plain_import(module, alias)
+        and _is_rejected_import(context, module, alias)
+        for alias in aliases
+    )
+
+
+def is_plain_import(module: Module, alias: ast.alias) -> bool:
+    """`import a.b`, which binds only `a`."""
+    binding = binding_of(module, alias)
+    return binding is not None and isinstance(binding.statement, ast.Import) and not alias.asname
+
+
+def widen(module: Module, use: Use) -> Use:
+    """Take in the attributes that follow, as long as they are members of a namespace."""
+    while isinstance(parent := module.parent(use.node), ast.Attribute) and has_member(use.name, parent.attr):
+        use = Use(parent, f"{use.name}.{parent.attr}")
+    return use
+
+
+def has_member(name: str, attribute: str) -> bool:
+    member, table = f"{name}.{attribute}", tables.replacements()
+    is_listed = member in table or f"{name}.*" in table or f"{member}.*" in table or catalogue.entry(member)
+    return bool(is_listed) or (catalogue.was_module(name) and not attribute.startswith("__"))

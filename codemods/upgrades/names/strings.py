@@ -1,0 +1,155 @@
+"""Names of JAX written as strings: patch targets, `getattr` and `import_module`."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from jaxfix.codemods import catalogue
+from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.skim import CONVENTIONAL
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.upgrades.constructs import arguments
+from jaxfix.codemods.upgrades.names import sites
+from jaxfix.codemods.upgrades.names.reports import Report, report, successor_of
+from jaxfix.codemods.upgrades.names.scope import is_left_to_others, rejected_part
+from jaxfix.codemods.upgrades.names.successors import spelled
+from jaxfix.codemods.upgrades.names.templates import Rewriter
+
+_TAKES_PATH = re.compile(r"(^|\.)(patch|import_module)$|monkeypatch\.(setattr|delattr)$")
+_TAKES_OWNER = re.compile(
+    r"(^|\.)patch\.object$|monkeypatch\.(setattr|delattr)$|mocker\.spy$|^builtins\.[gs]etattr$"
+)
+
+
+def report_string(context: Context, module: Module, string: ast.Constant | ast.keyword) -> Iterator[Report]:
+    if isinstance(string, ast.keyword):
+        yield from _keyword(context, module, string)
+        return
+    if not isinstance(string.value, str):
+        return
+    is_path = "." in string.value
+    held = arguments.assigned_uses(context.analysis, Expr(module, string)) if is_path else None
+    found = (_reports(context, module, string, use) for use in held or [Expr(module, string)])
+    yield from islice(chain.from_iterable(found), 1)
+
+
+def report_owner(context: Context, module: Module, owner: ast.expr) -> Report | None:
+    """The report on `"name"` in `patch.object(owner, "name")`, if that name has a successor."""
+    match module.parent(owner):
+        case ast.Call(_, [first, ast.Constant(str(word)) as string, *_]) if first is owner:
+            if successor_of(context, f"{context.analysis.name(Expr(module, owner))}.{word}"):
+                return next(_reports(context, module, string, Expr(module, string), of_lost_owner=True), None)
+    return None
+
+
+def _reports(
+    context: Context, module: Module, string: ast.Constant, use: Expr, *, of_lost_owner: bool = False
+) -> Iterator[Report]:
+    """`use` is the string, or a variable that holds it."""
+    holder, text = use.module.parent(use.node), str(string.value)
+    call = use.module.parent(holder) if isinstance(holder, ast.keyword) else holder
+    if not isinstance(call, ast.Call):
+        return
+    function = context.analysis.name(use.at(call.func)) or ast.unparse(call.func)
+    keyword, target = getattr(holder, "arg", None), context.settings.target
+    # With these, its author knows that the name may be missing.
+    is_optional = any(other.arg in ("create", "raising") for other in call.keywords)
+    if _TAKES_PATH.search(function) and (call.args[:1] == [use.node] or keyword == "target"):
+        if not is_optional or catalogue.exists(text, target):
+            yield from _path(context, module, string, text)
+    elif _TAKES_OWNER.search(function) and (call.args[1:2] == [string] or keyword == "attribute"):
+        owner = _owner(call)
+        name = f"{context.analysis.name(use.at(owner))}.{text}"
+        has_default = last_word(call.func) == "getattr" and len(call.args) > 2
+        is_optional = is_optional or function == "builtins.setattr"
+        is_rejected = of_lost_owner or rejected_part(name, target) == name
+        if is_rejected and not has_default and (not is_optional or catalogue.exists(name, target)):
+            yield from _attribute(context, module, owner, string)
+
+
+def _owner(call: ast.Call) -> ast.expr:
+    named = arguments.keyword_of(call, "target")
+    return named.value if named else [*call.args, call.func][0]
+
+
+def _keyword(context: Context, module: Module, keyword: ast.keyword) -> Iterator[Report]:
+    """`patch.multiple(jax, host_id=...)`."""
+    call = module.parent(keyword)
+    if not isinstance(call, ast.Call) or not ast.unparse(call.func).endswith("patch.multiple"):
+        return
+    owner = Expr(module, _owner(call))
+    holder = context.analysis.name(owner) or context.analysis.constant(owner, "")
+    name = f"{holder}.{keyword.arg}"
+
+    def edit(rewriter: Rewriter) -> None:
+        new_holder, _, new = _plain_successor(rewriter).rpartition(".")
+        if new_holder != holder or arguments.keyword_of(call, new):
+            raise Declined("it needs a patch of its own, or has one already")
+        rewriter.builder.rename_keyword(module, keyword, new)
+
+    if rejected_part(name, context.settings.target) == name and not is_left_to_others(name):
+        yield report(context, module, keyword, name, edit)
+
+
+def _plain_successor(rewriter: Rewriter) -> str:
+    if not rewriter.replacement.to or rewriter.replacement.add:
+        raise Declined("the successor is not a plain name")
+    return rewriter.replacement.to[0]
+
+
+def _path(context: Context, module: Module, string: ast.Constant, path: str) -> Iterator[Report]:
+    """`"jax.tree_map"`, or `"package.module.jnp.product"`, which reaches JAX through a module's import."""
+    words = path.split(".")
+    start = (
+        0 if words[0] == "jaxlib" else next((i for i, word in enumerate(words) if word in CONVENTIONAL), None)
+    )
+    if start is None or (start == 0 and words[0] not in ("jax", "jaxlib")):
+        return
+    root = CONVENTIONAL.get(words[start], words[start])
+    full = ".".join([root, *words[start + 1 :]])
+    name = rejected_part(full, context.settings.target)
+    while name and name != full and sites.has_member(name, word := full[len(name) + 1 :].partition(".")[0]):
+        name = f"{name}.{word}"
+
+    # A project may have a subpackage of its own called jax.
+    if start and (
+        not catalogue.entry(name) or context.project.locate(".".join(words[: start + 1]), module.path)
+    ):
+        return
+
+    def edit(rewriter: Rewriter) -> None:
+        new = _plain_successor(rewriter) + full[len(name) :]
+        if start and new.startswith(f"{root}."):
+            new = ".".join(words[: start + 1]) + new[len(root) :]
+        _replace_text(rewriter, string, path, new)
+
+    if name and not is_left_to_others(name):
+        yield report(context, module, string, name, edit)
+
+
+def _attribute(context: Context, module: Module, owner: ast.expr, string: ast.Constant) -> Iterator[Report]:
+    attribute, holder = str(string.value), context.analysis.name(Expr(module, owner))
+    name = f"{holder}.{attribute}"
+
+    def edit(rewriter: Rewriter) -> None:
+        new_holder, _, new = _plain_successor(rewriter).rpartition(".")
+        if new_holder != holder:
+            rewriter.builder.rename(module, owner, spelled(new_holder, context.settings.target))
+        _replace_text(rewriter, string, attribute, new)
+
+    if holder and not is_left_to_others(name):
+        yield report(context, module, string, name, edit)
+
+
+def _replace_text(rewriter: Rewriter, string: ast.Constant, old: str, new: str) -> None:
+    module, text = rewriter.module, rewriter.module.text(string)
+    call, word = module.enclosing(string, ast.Call), new.rpartition(".")[2]
+    if call and word not in old and re.search(rf"\b{word}\(", module.text(call)):
+        raise Declined("the stand-in calls the successor, and would then call itself")
+    written = text.replace(old, new) if old in text else rewriter.builder.string(module, string, new)
+    rewriter.builder.replace(module, string, written)
