@@ -7,6 +7,12 @@ from typing import Literal, NamedTuple
 from jaxfix.codemods.analysis.versions import Version
 
 
+class LibraryTarget(NamedTuple):
+    distribution: str  # normalised, as "dm-haiku"
+    target: Version
+    leaving: Version | None = None  # its pin or installed release, where that is older than `target`
+
+
 class Settings(NamedTuple):
     target: Version  # the release that the code must run on
     minimum: Version  # the oldest release that must keep working; never above `target`
@@ -15,3 +21,14 @@ class Settings(NamedTuple):
     tpu: str | None = None
     dtype: str | None = None
     compute_on: Literal["hoist", "inline"] | None = None
+    leaving: Version | None = None  # the project's own release, where the target is a newer one
+    libraries: tuple[LibraryTarget, ...] = ()
+    line_length: int | None = None  # the limit that the project gives its formatter or linter
+
+    def crosses(self, release: Version) -> bool:
+        """Whether the code is known to have run before `release`, and must now run on or after it."""
+        return min(self.leaving or self.minimum, self.minimum) < release <= self.target
+
+    def library(self, distribution: str) -> LibraryTarget | None:
+        """None stands for the newest release that the library's catalogue knows."""
+        return next((found for found in self.libraries if found.distribution == distribution), None)

@@ -71,6 +71,7 @@ class Configuration:
         ignored = self._given.get("ignore", frozenset())
         if "select" not in self._given:  # a rule asked for by name overrides the configuration's `ignore`
             ignored |= self._section(folder).options.get("ignore", frozenset())
+        pinned = self._detected(folder) if self._reads_files else None
         return Settings(
             target=min(target, newest),
             minimum=min(minimum, newest),
@@ -79,6 +80,7 @@ class Configuration:
             tpu=self.option("tpu", folder),
             dtype=self.option("dtype", folder),
             compute_on=self.option("compute-on", folder),
+            leaving=pinned[0] if pinned and pinned[0] < min(target, newest) else None,
         )
 
     def _target(self, folder: str) -> Source:
