@@ -3,8 +3,8 @@
 import pytest
 from harness import assert_becomes, assert_reported, assert_silent, code, fix
 
+from jaxfix.codemods.catalogue.collectives import SPELLINGS
 from jaxfix.codemods.engine.registry import RULES
-from jaxfix.codemods.rules.typed_collective.spellings import SPELLINGS
 
 ONLY = {"select": ["typed-collective"]}
 HEAD = "import functools\nimport jax\nfrom jax import lax\n"

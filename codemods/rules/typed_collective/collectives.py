@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.values import Call, Const, Expr, Items, Lazy, Unknown
-from jaxfix.codemods.rules.typed_collective.spellings import SPELLINGS, Spelling
+from jaxfix.codemods.catalogue.collectives import SPELLINGS, Spelling
 from jaxfix.codemods.rules.typed_collective.states import INVARYING, VARYING, Axis, Typed
 
 FINISHES = {"psum": "sum", "pmean": "sum", "psum_scatter": "sum", "pmax": "max", "pmin": "min"}

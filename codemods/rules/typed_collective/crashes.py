@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.crash import Crash
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.catalogue.collectives import NAMES
 from jaxfix.codemods.rules.typed_collective.collectives import FINISHES
 from jaxfix.codemods.rules.typed_collective.faults import Cause, Fault
-from jaxfix.codemods.rules.typed_collective.spellings import NAMES
 from jaxfix.codemods.rules.typed_collective.states import KINDS, REDUCED, Typed
 from jaxfix.codemods.rules.typed_collective.tracing import Place, Step
 

@@ -11,6 +11,7 @@ from itertools import groupby
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import format_version
+from jaxfix.codemods.catalogue.collectives import Spelling
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.checking.settings import Settings
@@ -19,7 +20,6 @@ from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.typed_collective import renaming
 from jaxfix.codemods.rules.typed_collective.carriers import Carrier
 from jaxfix.codemods.rules.typed_collective.faults import Fault, entangled
-from jaxfix.codemods.rules.typed_collective.spellings import Spelling
 from jaxfix.codemods.rules.typed_collective.tracing import Step
 from jaxfix.codemods.rules.typed_collective.uses import PARTIALS, Export, Use, is_direct
 

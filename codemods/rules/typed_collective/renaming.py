@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.values import Call, Expr
+from jaxfix.codemods.catalogue.collectives import Spelling
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.typed_collective.spellings import Spelling
 from jaxfix.codemods.rules.typed_collective.uses import Export, Use
 
 _AXIS_SIZES = ("jax.lax.axis_size", "jax.lax.psum")

@@ -13,8 +13,8 @@ from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import imports_of, uses_of_names
 from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import Expr, possibilities
+from jaxfix.codemods.catalogue.collectives import NAMES, SPELLINGS, Spelling
 from jaxfix.codemods.checking.context import Context
-from jaxfix.codemods.rules.typed_collective.spellings import NAMES, SPELLINGS, Spelling
 
 PARTIALS = ("functools.partial", "jax.tree_util.Partial")
 

@@ -20,7 +20,7 @@ def is_left_to_others(name: str) -> bool:
         return True
     if parent not in ("jax.lax", "jax.lax.parallel", "jax._src.lax.parallel", "jax._src.core"):
         return False
-    from jaxfix.codemods.rules.typed_collective.spellings import SPELLINGS
+    from jaxfix.codemods.catalogue.collectives import SPELLINGS
 
     return name in SPELLINGS
 

@@ -1,4 +1,4 @@
-"""The table of low-level names, read from `spellings.toml`."""
+"""The low-level typed collectives, read from `collectives.toml`."""
 
 from __future__ import annotations
 
@@ -70,6 +70,6 @@ def _spellings(name: str, row: dict[str, Any]) -> Iterator[Spelling]:
         )
 
 
-_TABLE = tomllib.loads(Path(__file__).with_name("spellings.toml").read_text(encoding="utf-8"))
+_TABLE = tomllib.loads(Path(__file__).with_name("collectives.toml").read_text(encoding="utf-8"))
 NAMES = tuple(_TABLE)
 SPELLINGS = {spelling.qualified: spelling for name in NAMES for spelling in _spellings(name, _TABLE[name])}
