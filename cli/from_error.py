@@ -83,11 +83,12 @@ class Log:
             logged
         ):  # the frames left are only callers, unless a rule can tell
             rules = [rule for rule in rules if rule.reads_crashes]
+        facts = self._matcher.facts_of(logged)
         for rule in rules:
             for path in self._files_for(rule, crash):
                 settings = self._plan.selection[path]
                 if rule.name in settings.rules:
-                    yield Task(path, settings._replace(rules=frozenset([rule.name])), crash=crash)
+                    yield Task(path, settings._replace(rules=frozenset([rule.name])), False, crash, facts)
 
     def _files_for(self, rule: Rule, crash: Crash) -> Iterator[str]:
         files = list(dict.fromkeys(frame.path for frame in crash.frames + crash.named))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from jaxfix.codemods.analysis import folding, names, objects
+from jaxfix.codemods.analysis.facts import NO_FACTS, Facts
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
 from jaxfix.codemods.analysis.frames import bind_arguments, frame_for, merged, redirected
 from jaxfix.codemods.analysis.module import Module
@@ -42,8 +43,8 @@ _PARTIALS = ("functools.partial", "jax.tree_util.Partial")
 
 
 class Analysis:
-    def __init__(self, project: Project) -> None:
-        self.project = project
+    def __init__(self, project: Project, facts: Facts = NO_FACTS) -> None:
+        self.project, self.facts = project, facts
         self._values: dict[object, Value] = {}
         self._frames: dict[object, Frame] = {}
         self._calls: dict[Expr, Call] = {}

@@ -66,6 +66,12 @@ class Fix(NamedTuple):
     claims: tuple[Edit, ...] = ()  # spans that it relies on, which no other fix may edit in the same pass
     needs: Version | None = None  # the oldest JAX on which the result runs, where that is a new demand
     basis: tuple[tuple[str, int], ...] = ()  # each file's path, and the hash of the code that it was made for
+    is_observed: bool = False  # it rests on facts: a rerun that proves it makes it safe
+    next_tries: tuple[tuple[str, Fix], ...] = ()  # if a rerun disproves it: each with its finding's message
+
+    def observed(self, *next_tries: tuple[str, Fix]) -> Fix:
+        """Unsafe until a rerun proves it. Not for a fix with a risk that no rerun could rule out."""
+        return self._replace(grade="unsafe", is_observed=True, next_tries=next_tries)
 
     @property
     def paths(self) -> list[str]:

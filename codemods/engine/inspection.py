@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis.crash import Crash
+from jaxfix.codemods.analysis.facts import NO_FACTS, Facts
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.checking.finding import Finding
@@ -26,6 +27,7 @@ class Task(NamedTuple):
     settings: Settings
     is_named: bool = False  # the user gave this very file, so it is parsed whatever it holds
     crash: Crash | None = None
+    facts: Facts = NO_FACTS
 
 
 class Inspection(NamedTuple):
@@ -79,7 +81,7 @@ class _Run:
         from jaxfix.codemods.checking.context import Context
 
         module = self._project.load(task.path)
-        self.analysis = self.analysis or Analysis(self._project)
+        self.analysis = self.analysis or Analysis(self._project, task.facts)
         found = list(rule.run(Context(rule.name, self.analysis, task.settings, task.crash), module))
         return _shown_by(task.crash, found) if task.crash and not rule.reads_crashes else found
 

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from itertools import takewhile
 
 from jaxfix.codemods.analysis.crash import Crash, LoggedFrame
+from jaxfix.codemods.analysis.facts import Fact, Facts, Kind, Raised, Site
 from jaxfix.codemods.analysis.project import Project, is_jax
 from jaxfix.codemods.observe.crash_log import NOTEBOOK_CELL
 from jaxfix.codemods.sources.document import is_notebook
@@ -47,6 +48,13 @@ class FrameMatcher:
             tuple(filter(None, map(self.match, places))) for places in (crash.frames, crash.named)
         )
         return crash._replace(frames=frames or named, named=named)
+
+    def facts_of(self, logged: Crash) -> Facts:
+        crash = self.localised(logged)
+        stack, named = (tuple(Site(*frame) for frame in frames) for frames in (crash.frames, crash.named))
+        data = Raised(crash.kind, crash.message, named, self.installed_culprit(logged))
+        kind: Kind = "warning" if crash.kind.endswith("Warning") else "exception"
+        return Facts([Fact(stack[-1], stack, kind, data)] if stack else [], is_log=True)
 
     def installed_culprit(self, crash: Crash) -> str:
         """The installed package whose code is the last to run before JAX's, if it is not the user's own."""
