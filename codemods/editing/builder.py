@@ -1,11 +1,16 @@
-"""Collecting one fix. Any method may raise `Declined`."""
+"""Collecting one fix. Any method may raise `Declined`.
+
+Changes may lie inside one another: `rewrite`, `wrap` and `transform` see the smaller changes within them,
+whichever was asked for first.
+"""
 
 from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
@@ -13,6 +18,16 @@ from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.editing import spelling, syntax
 from jaxfix.codemods.editing.fix import Declined, Edit, Fix, Grade, ImportChange, overlap
 from jaxfix.codemods.editing.import_adding import dropping
+from jaxfix.codemods.sources.parsing import Span
+
+if TYPE_CHECKING:
+    from libcst import CSTTransformer
+
+
+class _Rewrite(NamedTuple):
+    start: int
+    end: int
+    function: Callable[[str], str]
 
 
 class FixBuilder:
@@ -21,13 +36,45 @@ class FixBuilder:
         self._edits: list[Edit] = []
         self._imports: list[ImportChange] = []
         self._claims: list[Edit] = []
+        self._rewrites: dict[Module, list[_Rewrite]] = {}
+        self._names: set[str] = set()
 
     def replace_span(self, module: Module, start: int, end: int, text: str) -> None:
         """In a file of one kind of line ending, a bare `\\n` in the text becomes that kind."""
-        if module.newline != "\n" and not re.search(rb"(?<!\r)\n", module.code[start:end]):
-            text = re.sub(r"(?<!\r)\n", module.newline, text)
-        if module.code[start:end] != text.encode():
-            self._edits.append(Edit(module.path, start, end, text.encode()))
+        self._edits += _edit(module, start, end, text)
+
+    def rewrite(self, module: Module, span: Span, function: Callable[[str], str]) -> None:
+        """Replace a span by a function of its text, with the changes inside it made."""
+        self._rewrites.setdefault(module, []).append(_Rewrite(*span, function))
+
+    def wrap(self, module: Module, node: ast.AST, before: str, after: str) -> None:
+        self.rewrite(module, module.span(node), lambda text: before + text + after)
+
+    def transform(
+        self, module: Module, statements: Sequence[ast.stmt], *transformers: CSTTransformer
+    ) -> None:
+        """Run some of `editing.transformers`, in turn, on consecutive statements of one block."""
+        from jaxfix.codemods.editing.slices import Slice  # LibCST is slow to import
+
+        piece = Slice(module, statements)
+        if any(piece.neighbours) and any(
+            r[:2] == (piece.start, piece.end) for r in self._rewrites.get(module, ())
+        ):
+            raise Declined("two statements on one line would both change", reason="overlapping-edits")
+        self.rewrite(module, (piece.start, piece.end), lambda text: piece.transformed(text, transformers))
+
+    def text(self, module: Module, span: Span) -> str:
+        """A span as the changes so far leave it."""
+        return _spliced(module, span, self._settled(module, span))
+
+    def touches(self, module: Module, span: Span) -> bool:
+        return bool(self._changes(module, span))
+
+    def fresh_name(self, module: Module, wanted: str) -> str:
+        """A name that neither the module nor this fix spells yet."""
+        name = fresh_name(module, wanted, self._names)
+        self._names.add(name)
+        return name
 
     def replace(self, module: Module, node: ast.AST, text: str) -> None:
         self.replace_span(module, *module.span(node), text)
@@ -52,7 +99,7 @@ class FixBuilder:
                 c.path == change.path and c.bound == change.bound and c.value != change.value
                 for c in self._added
             ):
-                raise Declined(f"it would import two things as {change.bound}")
+                raise Declined(f"it would import two things as {change.bound}", reason="name-taken")
             self._imports.append(change)
         return text
 
@@ -117,7 +164,7 @@ class FixBuilder:
         spans, unwanted = list(placed.values()), {i for i, node in enumerate(placed) if node in remove}
         kept = [span for index, span in enumerate(spans) if index not in unwanted]
         if append and spans and spans[-1][1] == module.span(call)[1]:
-            raise Declined("its only argument is a generator without brackets")
+            raise Declined("its only argument is a generator without brackets", reason="bare-generator")
         if not kept:
             self.replace_span(
                 module, syntax.opening_of(module, call), module.span(call)[1] - 1, ", ".join(append)
@@ -138,17 +185,58 @@ class FixBuilder:
         self._claims.append(Edit(module.path, *module.span(node), b""))
 
     def build(self, grade: Grade = "safe", *, needs: Version | None = None) -> Fix:
-        edits = sorted(set(self._edits))
+        rewritten = {module.path for module in self._rewrites}
+        edits = [edit for edit in set(self._edits) if edit.path not in rewritten]
+        for module in self._rewrites:
+            for start, end, text in self._settled(module, (0, len(module.code))):
+                edits += _edit(module, start, end, text)
+        edits.sort()
         if any(a.path == b.path and overlap(a, b) for a, b in pairwise(edits)):
-            raise Declined("the places to change lie inside one another")
+            raise Declined("the places to change lie inside one another", reason="overlapping-edits")
         if not edits and not self._imports:
-            raise Declined("there is nothing here to change")
+            raise Declined("there is nothing here to change", reason="nothing-to-change")
         fix = Fix(grade, tuple(edits), tuple(dict.fromkeys(self._imports)), tuple(self._claims), needs)
         return fix._replace(basis=tuple((path, hash(self.project.code(path))) for path in fix.paths))
+
+    def _changes(self, module: Module, span: Span) -> list[Edit | _Rewrite]:
+        """Those within a span, each after the ones that it holds."""
+        edits = [edit for edit in dict.fromkeys(self._edits) if edit.path == module.path]
+        changes: list[Edit | _Rewrite] = [*edits, *self._rewrites.get(module, ())]
+        inside = (change for change in changes if span[0] <= change.start and change.end <= span[1])
+        return sorted(inside, key=lambda change: (change.end, change.start == change.end, -change.start))
+
+    def _settled(self, module: Module, span: Span) -> list[tuple[int, int, str]]:
+        """The outermost changes within a span. An insertion at the edge of a rewrite stays outside it."""
+        done: list[tuple[int, int, str]] = []
+        for change in self._changes(module, span):
+            start, end, inner = change.start, change.end, []
+            while isinstance(change, _Rewrite) and done and done[-1][0] >= start and done[-1][1] > start:
+                inner.append(done.pop())
+            if done and done[-1][1] > start:
+                raise Declined("the places to change lie inside one another", reason="overlapping-edits")
+            if isinstance(change, _Rewrite):
+                done.append((start, end, change.function(_spliced(module, (start, end), inner[::-1]))))
+            else:
+                done.append((start, end, change.text.decode()))
+        return done
 
     @property
     def _added(self) -> list[ImportChange]:
         return [change for change in self._imports if not change.drop]
+
+
+def _edit(module: Module, start: int, end: int, text: str) -> list[Edit]:
+    if module.newline != "\n" and not re.search(rb"(?<!\r)\n", module.code[start:end]):
+        text = re.sub(r"(?<!\r)\n", module.newline, text)
+    return [Edit(module.path, start, end, text.encode())] if module.code[start:end] != text.encode() else []
+
+
+def _spliced(module: Module, span: Span, changes: Sequence[tuple[int, int, str]]) -> str:
+    pieces, position = [], span[0]
+    for start, end, text in changes:
+        pieces += [module.code[position:start].decode(), text]
+        position = end
+    return "".join(pieces) + module.code[position : span[1]].decode()
 
 
 def fresh_name(module: Module, wanted: str, taken: Collection[str] = ()) -> str:
