@@ -6,7 +6,7 @@ from harness import code
 
 from jaxfix.codemods.analysis.meshes import NO_MESH
 from jaxfix.codemods.engine.registry import RULES
-from jaxfix.codemods.rules.error_context_mesh.logs import logged_meshes
+from jaxfix.codemods.rules.error_context_mesh.observed import logged_meshes
 
 SAME = "The error code state and the predicate must be on the same mesh, but got {} and {} respectively."
 ONE_AXIS = "AbstractMesh('a': 8, axis_types=(Explicit,))"

@@ -6,7 +6,7 @@ from enum import Enum
 
 from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh, axes_differ, devices_differ
 from jaxfix.codemods.analysis.versions import Version
-from jaxfix.codemods.rules.error_context_mesh.steps import Array, How
+from jaxfix.codemods.rules.error_context_mesh.events import Array, How
 
 STATE_IS_COMMITTED = (0, 8, 2)  # from here on, a state made under no mesh is tied to one device
 

@@ -24,11 +24,11 @@ from jaxfix.codemods.analysis.values import (
     Value,
     possibilities,
 )
-from jaxfix.codemods.rules.error_context_mesh import steps as s
-from jaxfix.codemods.rules.error_context_mesh.steps import CallPath, Holds, How, Place, Steps
+from jaxfix.codemods.rules.error_context_mesh import events as ev
+from jaxfix.codemods.rules.error_context_mesh.events import CallPath, Events, Holds, How, Place
 
 if TYPE_CHECKING:
-    from jaxfix.codemods.rules.error_context_mesh.tracing import Tracer
+    from jaxfix.codemods.rules.error_context_mesh.statements import EventReader
 
 _PROPERTIES = ("property", "cached_property")
 _IMPLICIT = ("__getitem__", "__iter__", "__next__", "__post_init__")
@@ -36,8 +36,8 @@ _DERIVATIVE_RULES = ("defvjp", "defjvp", "defjvps")
 
 
 class HiddenCalls:
-    def __init__(self, tracer: Tracer) -> None:
-        self.tracer, self.analysis = tracer, tracer.analysis
+    def __init__(self, reader: EventReader) -> None:
+        self.reader, self.analysis = reader, reader.analysis
         self.checkers: set[FunctionNode] = set()  # the functions that may lead to a check
         self.logged = CallPath()
         self.switched_on: set[str] = set()  # the checks inside `jax.numpy` that the log shows to be on
@@ -49,14 +49,14 @@ class HiddenCalls:
             function = Function(module, node)
             self._methods.setdefault(function.name, []).append(function)
 
-    def method(self, receiver: Expr, name: str) -> Steps:
+    def method(self, receiver: Expr, name: str) -> Events:
         """A property or a special method of a known object; any method of that name of an unknown one."""
         if name not in self._methods:
             return ()
         values = possibilities(self.analysis.value(receiver))
-        return self.tracer.choice([self._method_of(value, receiver, name) for value in values], None)
+        return self.reader.choice([self._method_of(value, receiver, name) for value in values], None)
 
-    def _method_of(self, value: Value, receiver: Expr, name: str) -> Steps:
+    def _method_of(self, value: Value, receiver: Expr, name: str) -> Events:
         methods = self._methods[name]
         match value:
             case External() | ProjectModule() | Class() | Call(External("builtins.super")):
@@ -65,11 +65,11 @@ class HiddenCalls:
                 classes = [each.node for each in lineage(self.analysis, cls)]
                 own = [method for method in methods if method.module.parent(method.node) in classes]
                 if own and _runs_unasked(own[0]):
-                    return self.tracer.calls.body(own[0], Call(own[0], (value,), site=receiver, open=True))
+                    return self.reader.calls.body(own[0], Call(own[0], (value,), site=receiver, open=True))
                 methods = [] if made else [method for method in methods if method not in own]  # overrides
         return () if name in _IMPLICIT else self._opaque(receiver, methods)
 
-    def handed_over(self, expr: Expr, call: Call) -> Steps:
+    def handed_over(self, expr: Expr, call: Call) -> Events:
         """Outside code that is given a function with a check in it may run it, at any time."""
         if call.name in WRAPPERS or call.name.startswith(("functools.", "builtins.")):
             return ()
@@ -79,7 +79,7 @@ class HiddenCalls:
             expr, (v for v in values if not _is_result(v) and not (is_jax and isinstance(v, Instance)))
         )
 
-    def derivatives(self, expr: Expr, layer: Layer) -> Steps:
+    def derivatives(self, expr: Expr, layer: Layer) -> Events:
         """The rules of a `custom_vjp` or `custom_jvp`. Any in its module may be the ones."""
         if not layer.name.endswith(("custom_vjp", "custom_jvp")) or not layer.call.site:
             return ()
@@ -92,29 +92,30 @@ class HiddenCalls:
                     rules += [Expr(module, given) for given in (*args, *(each.value for each in keywords))]
         return self._opaque(expr, rules)
 
-    def shown_by_log(self, statement: ast.stmt, steps: Steps) -> Steps:
+    def shown_by_log(self, statement: ast.stmt, events: Events) -> Events:
         """The check that a log's last statement ran, where no frame of the project holds it."""
         place = self.logged.failed
         if not place or place.node is not statement or hasattr(statement, "body"):
             return ()
         if any(
-            isinstance(step, s.Raise) or (isinstance(step, s.Check) and not step.categories) for step in steps
+            isinstance(event, ev.Raise) or (isinstance(event, ev.Check) and not event.categories)
+            for event in events
         ):
             return ()
-        if not self.logged.is_certain and Holds.CHECK not in self.tracer.contents.of(steps):
+        if not self.logged.is_certain and Holds.CHECK not in self.reader.contents.of(events):
             return ()
-        if all(isinstance(step, s.Check | s.Exit) for step in steps):
-            self.switched_on.update(*(step.categories for step in steps if isinstance(step, s.Check)))
-        return s.Opaque(place), s.Call((s.Check(place, s.Array()),), How.DECORATED)
+        if all(isinstance(event, ev.Check | ev.Exit) for event in events):
+            self.switched_on.update(*(event.categories for event in events if isinstance(event, ev.Check)))
+        return ev.UnknownCall(place), ev.Call((ev.Check(place, ev.Array()),), How.DECORATED)
 
-    def _opaque(self, expr: Expr, functions: Iterable[Lazy]) -> Steps:
-        calls, values = self.tracer.calls, map(self.analysis.value, functions)
+    def _opaque(self, expr: Expr, functions: Iterable[Lazy]) -> Events:
+        calls, values = self.reader.calls, map(self.analysis.value, functions)
         found = (target.call for value in values for target in targets(self.analysis, Call(value, open=True)))
         followed, calls.followed = calls.followed, set()  # they remain programs of their own
         bodies = (calls.body(call.func, call) for call in found if isinstance(call.func, Function))
-        has_check = any(Holds.CHECK in self.tracer.contents.of(body) for body in bodies)
+        has_check = any(Holds.CHECK in self.reader.contents.of(body) for body in bodies)
         calls.followed = followed
-        return (s.Opaque(Place(expr.module, expr.node)),) if has_check else ()
+        return (ev.UnknownCall(Place(expr.module, expr.node)),) if has_check else ()
 
 
 def _runs_unasked(method: Function) -> bool:

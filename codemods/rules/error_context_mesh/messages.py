@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from jaxfix.codemods.analysis.meshes import NO_MESH
 from jaxfix.codemods.rules.error_context_mesh.conflicts import OTHER_DEVICES, error_text
-from jaxfix.codemods.rules.error_context_mesh.logs import logged_meshes
-from jaxfix.codemods.rules.error_context_mesh.steps import Place, Site
-from jaxfix.codemods.rules.error_context_mesh.verdicts import Plan
-from jaxfix.codemods.rules.error_context_mesh.worlds import Clash, Remark
+from jaxfix.codemods.rules.error_context_mesh.events import MeshBlock, Place
+from jaxfix.codemods.rules.error_context_mesh.observed import logged_meshes
+from jaxfix.codemods.rules.error_context_mesh.safety import Wrapping
+from jaxfix.codemods.rules.error_context_mesh.state import Clash, Remark
 
 Where = Callable[[Place], str]
 
@@ -30,8 +30,8 @@ def invented(name: str) -> str:
 
 def clash(found: Clash, logged: str, where: Where) -> str:
     state, use = logged_meshes(logged) or (found.first.mesh, found.second.mesh)
-    owner, error = found.first.site, OTHER_DEVICES if OTHER_DEVICES in logged else error_text(state, use)
-    at = f" at {where(owner.place)}" if owner and owner != found.second.site else ""
+    owner, error = found.first.block, OTHER_DEVICES if OTHER_DEVICES in logged else error_text(state, use)
+    at = f" at {where(owner.place)}" if owner and owner != found.second.block else ""
     here = str(use)
     if NO_MESH not in (state, use) and here == str(state):
         here = "a mesh of other devices" if error == OTHER_DEVICES else "a different mesh"
@@ -40,32 +40,36 @@ def clash(found: Clash, logged: str, where: Where) -> str:
     return f'The error state is made under {state}{at} and then used under {here}, so JAX raises "{error}".'
 
 
-def remedy(plan: Plan, where: Where) -> str:
+def remedy(wrapping: Wrapping, where: Where) -> str:
     places: dict[str, list[str]] = {}
-    for site in sorted(plan.changes.wrapped, key=lambda site: site.place.order):
-        places.setdefault(_action(site, plan), []).append(where(site.place))
+    for block in sorted(wrapping.changes.wrapped, key=lambda block: block.place.order):
+        places.setdefault(_action(block, wrapping), []).append(where(block.place))
     actions = [f"{action} at {_listed(found)}" for action, found in places.items()]
-    actions += ["moves the `raise_if_error()` that follows into the block"] * bool(plan.changes.moved)
+    actions += ["moves the `raise_if_error()` that follows into the block"] * bool(wrapping.changes.moved)
     text = f"The fix {_listed(actions)}."
-    if plan.clearings:
+    if wrapping.clearings:
         text += (
             " A cached trace would keep writing to a discarded state, so it also adds "
             "`jax.clear_caches()`: every entry then recompiles everything in the process, so enter the "
             "context once, outside any loop."
         )
-    return text + (f" Check first: {remark(plan.risks[0], where)}." if plan.risks else "")
+    return text + (f" Check first: {remark(wrapping.risks[0], where)}." if wrapping.risks else "")
 
 
 def remark(found: Remark, where: Where) -> str:
     return found.clause.replace("{}", where(found.place))
 
 
-def _action(site: Site, plan: Plan) -> str:
-    if site.early_context:
+def _action(block: MeshBlock, wrapping: Wrapping) -> str:
+    if block.early_context:
         return "enters the context after the mesh"
-    if site.kind == "mesh":
+    if block.kind == "mesh":
         return "adds `error_checking_context()`"
-    return "enters the mesh first and drops the argument" if site in plan.needs_mesh else "drops the argument"
+    return (
+        "enters the mesh first and drops the argument"
+        if block in wrapping.needs_mesh
+        else "drops the argument"
+    )
 
 
 def _listed(parts: list[str]) -> str:

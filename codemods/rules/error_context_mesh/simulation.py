@@ -1,33 +1,33 @@
-"""Plays a program's steps against a model of JAX's error state, as written or with contexts added."""
+"""Plays a program's events against a model of JAX's error state, as written or with contexts added."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 
 from jaxfix.codemods.analysis.meshes import NO_MESH, axes_differ
-from jaxfix.codemods.rules.error_context_mesh import steps as s
+from jaxfix.codemods.rules.error_context_mesh import events as ev
 from jaxfix.codemods.rules.error_context_mesh.conflicts import GUESSES, Fault, conflict, fault_of
-from jaxfix.codemods.rules.error_context_mesh.steps import How, Place, Steps
-from jaxfix.codemods.rules.error_context_mesh.worlds import (
+from jaxfix.codemods.rules.error_context_mesh.events import Events, How, Place
+from jaxfix.codemods.rules.error_context_mesh.state import (
     UNSEEN,
     Changes,
     Clash,
+    ErrorState,
+    MeshUse,
     Outcome,
     Program,
     Remark,
     Restore,
-    State,
+    ThreadState,
     Usage,
-    Visit,
-    World,
     answer_to,
     restored,
     resumed,
     without_idle_answers,
 )
 
-_MOST_WORLDS = 48
-_FEW_WORLDS = 8
+_MOST_THREADS = 48
+_FEW_THREADS = 8
 _CATCH_ALL = frozenset({"BaseException", "Exception"})
 _UNKNOWN_CALL = "the call at {} may set an error after the last raise"
 _DEFERRED = "the iterator at {} runs its checks only when it is consumed, which may be after the last raise"
@@ -37,296 +37,309 @@ _SKIPPED = "an exception that is swallowed can skip the raise in the block at {}
 
 def simulate(program: Program, changes: Changes | None = None) -> Outcome:
     player = _Player(program, changes or Changes({}, set()))
-    player.finish(player.play(program.steps, [World(is_inherited=not program.is_script)], How.DIRECTLY))
+    player.finish(
+        player.play(program.events, [ThreadState(is_inherited=not program.is_script)], How.DIRECTLY)
+    )
     return player.outcome
 
 
-def _maybe_pending(world: World, remark: Remark) -> World:
-    state = world.states[-1]
+def _maybe_pending(thread: ThreadState, remark: Remark) -> ThreadState:
+    state = thread.states[-1]
     return (
-        world.with_state(state._replace(maybe_pending=state.maybe_pending or remark)) if world.site else world
+        thread.with_state(state._replace(maybe_pending=state.maybe_pending or remark))
+        if thread.block
+        else thread
     )
 
 
 class _Player:
     def __init__(self, program: Program, changes: Changes) -> None:
-        self.release, self.witness, self.changes = program.release, program.witness, changes
-        self.moved_raises = {site.next_raise for site in changes.moved if site.next_raise}
+        self.release, self.failure, self.changes = program.release, program.failure, changes
+        self.moved_raises = {block.next_raise for block in changes.moved if block.next_raise}
         self.outcome = Outcome()
         self._subjects: dict[str, set[Hashable]] = {}  # of the questions asked so far, by the words they read
-        self._played: dict[tuple[int, World, How], list[World]] = {}
+        self._played: dict[tuple[int, ThreadState, How], list[ThreadState]] = {}
 
-    def finish(self, worlds: list[World]) -> None:
-        for world in (world for world in worlds if world.leaving != "raise"):
-            self.outcome.unraised |= dict.fromkeys(sorted(world.states[0].pending, key=lambda p: p.order))
+    def finish(self, threads: list[ThreadState]) -> None:
+        for thread in (thread for thread in threads if thread.leaving != "raise"):
+            self.outcome.unraised |= dict.fromkeys(sorted(thread.states[0].pending, key=lambda p: p.order))
 
-    def play(self, steps: Steps, worlds: list[World], how: How) -> list[World]:
-        for step in steps:
-            after = ([world] if world.leaving else self._step(step, world, how) for world in worlds)
-            worlds = self._merged(world for group in after for world in group)
-        return worlds
+    def play(self, events: Events, threads: list[ThreadState], how: How) -> list[ThreadState]:
+        for event in events:
+            after = ([thread] if thread.leaving else self._event(event, thread, how) for thread in threads)
+            threads = self._merged(thread for group in after for thread in group)
+        return threads
 
-    def _merged(self, worlds: Iterable[World]) -> list[World]:
-        distinct = list(dict.fromkeys(worlds))
-        if len(distinct) > _FEW_WORLDS:
+    def _merged(self, threads: Iterable[ThreadState]) -> list[ThreadState]:
+        distinct = list(dict.fromkeys(threads))
+        if len(distinct) > _FEW_THREADS:
             distinct = without_idle_answers(distinct)
-        if len(distinct) > _MOST_WORLDS:
+        if len(distinct) > _MOST_THREADS:
             self.outcome.is_complete = False
-        return distinct[:_MOST_WORLDS]
+        return distinct[:_MOST_THREADS]
 
-    def _step(self, step: s.Step, world: World, how: How) -> list[World]:
-        match step:
-            case s.Check():
-                return [self._check(step, world, how)]
-            case s.Raise():
-                return [self._raise(step.place, world, how)]
-            case s.Opaque():
-                return [self._opaque(step.place, world)]
-            case s.Deferred(place, escapes):
+    def _event(self, event: ev.Event, thread: ThreadState, how: How) -> list[ThreadState]:
+        match event:
+            case ev.Check():
+                return [self._check(event, thread, how)]
+            case ev.Raise():
+                return [self._raise(event.place, thread, how)]
+            case ev.UnknownCall():
+                return [self._opaque(event.place, thread)]
+            case ev.Deferred(place, escapes):
                 if escapes:
-                    self._risk(world, Remark(_DEFERRED, place))
-                return [_maybe_pending(world, Remark(_DEFERRED, place))]
-            case s.MayFail():
-                is_felt = How.GUARDED in how and How.TRACED not in how and world.states[-1].pending
-                return [world, world._replace(leaving="raise", exception=s.ANY_ERROR)] if is_felt else [world]
-            case s.Flip(word):
-                asked = {question.subject for question, _ in world.answers} & self._subjects.get(word, set())
-                return [world._replace(flipped=world.flipped | asked)]
-            case s.SetMesh(mesh, lasting, options):
-                mesh = dict(world.stored).get(options) or mesh
-                if not lasting and world.restore.visit is None:
-                    world = world._replace(
-                        restore=world.restore._replace(visit=Visit(world.site, world.mesh))
+                    self._risk(thread, Remark(_DEFERRED, place))
+                return [_maybe_pending(thread, Remark(_DEFERRED, place))]
+            case ev.MayFail():
+                is_felt = How.GUARDED in how and How.TRACED not in how and thread.states[-1].pending
+                return (
+                    [thread, thread._replace(leaving="raise", exception=ev.ANY_ERROR)]
+                    if is_felt
+                    else [thread]
+                )
+            case ev.Flip(word):
+                asked = {question.subject for question, _ in thread.answers} & self._subjects.get(word, set())
+                return [thread._replace(flipped=thread.flipped | asked)]
+            case ev.SetMesh(mesh, lasting, options):
+                mesh = dict(thread.stored).get(options) or mesh
+                if not lasting and thread.restore.entry is None:
+                    thread = thread._replace(
+                        restore=thread.restore._replace(entry=MeshUse(thread.block, thread.mesh))
                     )
                 return [
-                    world._replace(mesh=mesh, site=None, lasting=world.lasting or lasting, is_inherited=False)
+                    thread._replace(
+                        mesh=mesh, block=None, lasting=thread.lasting or lasting, is_inherited=False
+                    )
                 ]
-            case s.SetBehavior(settings, lasting):
-                if not lasting and world.restore.categories is None:
-                    world = world._replace(restore=world.restore._replace(categories=world.categories))
-                switched = dict.fromkeys(world.categories, True) | dict(settings)
-                return [world._replace(categories=frozenset(c for c, on in switched.items() if on))]
-            case s.NewState():
-                depth = world.restore.depth or len(world.states)
-                states = (*world.states[:depth], State(Visit(None, world.mesh)))
-                return [world._replace(states=states, restore=world.restore._replace(depth=depth))]
-            case s.Exit(kind, exception):
+            case ev.SetBehavior(settings, lasting):
+                if not lasting and thread.restore.categories is None:
+                    thread = thread._replace(restore=thread.restore._replace(categories=thread.categories))
+                switched = dict.fromkeys(thread.categories, True) | dict(settings)
+                return [thread._replace(categories=frozenset(c for c, on in switched.items() if on))]
+            case ev.NewState():
+                depth = thread.restore.depth or len(thread.states)
+                states = (*thread.states[:depth], ErrorState(MeshUse(None, thread.mesh)))
+                return [thread._replace(states=states, restore=thread.restore._replace(depth=depth))]
+            case ev.Exit(kind, exception):
                 is_fatal = kind == "raise" and How.GUARDED not in how
-                return [] if is_fatal else [world._replace(leaving=kind, exception=exception)]
-            case s.Catch():
-                return self._catch(step, world, how)
-            case s.Manager(body):
-                inside = self.play(body, [world._replace(leaving_later="")], how)
+                return [] if is_fatal else [thread._replace(leaving=kind, exception=exception)]
+            case ev.Catch():
+                return self._catch(event, thread, how)
+            case ev.Manager(body):
+                inside = self.play(body, [thread._replace(leaving_later="")], how)
                 return [
                     w._replace(
                         leaving="raise" if w.leaving == "raise" else w.leaving_later,
-                        leaving_later=world.leaving_later,
+                        leaving_later=thread.leaving_later,
                     )
                     for w in inside
                 ]
-            case s.Yield(body):
+            case ev.Yield(body):
                 return [
                     w if w.leaving == "raise" else w._replace(leaving="", leaving_later=w.leaving)
-                    for w in self.play(body, [world], how)
+                    for w in self.play(body, [thread], how)
                 ]
-            case s.Scope(body):
-                inside = self.play(body, [world._replace(restore=Restore())], how)
-                return [restored(each)._replace(restore=world.restore) for each in inside]
-            case s.Region():
-                return self._region(step, world, how)
-            case s.Call():
-                return self._call(step, world, how | step.how)
-            case s.Store(options, held):
-                return [world._replace(stored=frozenset((dict(world.stored) | {options: held}).items()))]
-            case s.Choice():
-                return self._choice(step, world, how)
-            case s.Loop():
-                passed = self._loop(step, world, how | How.LOOPED)
+            case ev.Scope(body):
+                inside = self.play(body, [thread._replace(restore=Restore())], how)
+                return [restored(each)._replace(restore=thread.restore) for each in inside]
+            case ev.InBlock():
+                return self._region(event, thread, how)
+            case ev.Call():
+                return self._call(event, thread, how | event.how)
+            case ev.Store(options, held):
+                return [thread._replace(stored=frozenset((dict(thread.stored) | {options: held}).items()))]
+            case ev.Choice():
+                return self._choice(event, thread, how)
+            case ev.Loop():
+                passed = self._loop(event, thread, how | How.LOOPED)
                 broken = resumed([each for each in passed if each.leaving], "break")
-                return self.play(step.orelse, [each for each in passed if not each.leaving], how) + broken
-            case s.Finally(body, final):
+                return self.play(event.orelse, [each for each in passed if not each.leaving], how) + broken
+            case ev.Finally(body, final):
                 return [
                     last._replace(leaving=last.leaving or left.leaving)
-                    for left in self.play(body, [world], how)
+                    for left in self.play(body, [thread], how)
                     for last in self.play(final, [left._replace(leaving="")], how)
                 ]
 
-    def _catch(self, catch: s.Catch, world: World, how: How) -> list[World]:
-        worlds, skipping = [], None
-        for each in self.play(catch.body, [world], how | How.GUARDED):
+    def _catch(self, catch: ev.Catch, thread: ThreadState, how: How) -> list[ThreadState]:
+        threads, skipping = [], None
+        for each in self.play(catch.body, [thread], how | How.GUARDED):
             caught = catch.exceptions & {each.exception, *_CATCH_ALL}
-            if each.exception == s.ANY_ERROR:
-                caught = catch.exceptions - s.DELIBERATE
+            if each.exception == ev.ANY_ERROR:
+                caught = catch.exceptions - ev.DELIBERATE
             if each.leaving == "raise" and caught:
                 if each.states[-1].pending and not catch.is_flushed:
-                    skipping = world.site
+                    skipping = thread.block
                 if each.interrupted:
                     self.outcome.interrupted[each.interrupted] = None
             elif each.leaving != "raise" or How.GUARDED in how:
-                worlds.append(each)
-        return [_maybe_pending(w, Remark(_SKIPPED, skipping.place)) for w in worlds] if skipping else worlds
+                threads.append(each)
+        return [_maybe_pending(w, Remark(_SKIPPED, skipping.place)) for w in threads] if skipping else threads
 
-    def _check(self, check: s.Check, world: World, how: How) -> World:
-        place, predicate, state = check.place, check.predicate, world.states[-1]
+    def _check(self, check: ev.Check, thread: ThreadState, how: How) -> ThreadState:
+        place, predicate, state = check.place, check.predicate, thread.states[-1]
         is_array = predicate.kind == "jax" or How.TRACED in how
-        if check.categories and not (check.categories & world.categories and is_array):
-            return world
-        self._usage(world, place).checked |= how
+        if check.categories and not (check.categories & thread.categories and is_array):
+            return thread
+        self._usage(thread, place).checked |= how
         if check.categories or how & (How.TRACED | How.DECORATED):
-            self._cache(world, UNSEEN if check.categories else place, place)
-        owner = state.owner or Visit(world.site, world.mesh)
-        if world.is_inherited and predicate.home and predicate.home is not NO_MESH:
+            self._cache(thread, UNSEEN if check.categories else place, place)
+        owner = state.owner or MeshUse(thread.block, thread.mesh)
+        if thread.is_inherited and predicate.home and predicate.home is not NO_MESH:
             self.outcome.assumed[place] = None
-            owner = Visit(owner.site, predicate.home) if owner.mesh is NO_MESH else owner
-        if world.lasting and predicate.kind == "jax" and predicate.home is NO_MESH:
+            owner = MeshUse(owner.block, predicate.home) if owner.mesh is NO_MESH else owner
+        if thread.lasting and predicate.kind == "jax" and predicate.home is NO_MESH:
             predicate = predicate._replace(home=None, is_stranded=False)  # no `with` shows where it was made
-        fault = fault_of(predicate, how, world.mesh, owner.mesh, self.release)
-        if self.witness.fault and place in self.witness.places and world.site in self.witness.sites:
-            fault = self.witness.fault if fault in (None, *GUESSES) else fault
+        fault = fault_of(predicate, how, thread.mesh, owner.mesh, self.release)
+        if self.failure.fault and place in self.failure.places and thread.block in self.failure.blocks:
+            fault = self.failure.fault if fault in (None, *GUESSES) else fault
         if fault and (predicate.kind or not check.categories):
-            self.outcome.faults.setdefault(place, (fault, world.site))
+            self.outcome.faults.setdefault(place, (fault, thread.block))
         # Under no mesh it is the array that decides.
-        mesh = predicate.home if world.mesh is NO_MESH else world.mesh
-        if state.owner and (mesh or place in self.witness.places):
-            self._compare(owner, Visit(world.site, mesh or NO_MESH), place)
-        source = world.site.place if world.site else next(iter(self.outcome.usage[None].uses))
+        mesh = predicate.home if thread.mesh is NO_MESH else thread.mesh
+        if state.owner and (mesh or place in self.failure.places):
+            self._compare(owner, MeshUse(thread.block, mesh or NO_MESH), place)
+        source = thread.block.place if thread.block else next(iter(self.outcome.usage[None].uses))
         pending = state.pending if How.NOT_RUN in how else state.pending | {source}
-        return world.with_state(state._replace(owner=owner, pending=pending))
+        return thread.with_state(state._replace(owner=owner, pending=pending))
 
-    def _cache(self, world: World, check: Hashable, place: Place) -> None:
-        """A cached trace concerns its site, and the context whose state it holds."""
-        usage, owner = self.outcome.usage, world.states[-1].owner
-        for site in {world.site, owner.site if owner and len(world.states) > 1 else world.site}:
-            usage.setdefault(site, Usage()).cached.add(check)
-            usage[site].meshes[world.mesh] = None
+    def _cache(self, thread: ThreadState, check: Hashable, place: Place) -> None:
+        """A cached trace concerns its block, and the context whose state it holds."""
+        usage, owner = self.outcome.usage, thread.states[-1].owner
+        for block in {thread.block, owner.block if owner and len(thread.states) > 1 else thread.block}:
+            usage.setdefault(block, Usage()).cached.add(check)
+            usage[block].meshes[thread.mesh] = None
         if any(
-            check in usage[site].cached and not axes_differ(mesh, world.mesh) for site, mesh in world.ended
+            check in usage[block].cached and not axes_differ(mesh, thread.mesh)
+            for block, mesh in thread.ended
         ):
             self.outcome.stale[place] = None
 
-    def _raise(self, place: Place, world: World, how: How) -> World:
-        state = world.states[-1]
+    def _raise(self, place: Place, thread: ThreadState, how: How) -> ThreadState:
+        state = thread.states[-1]
         if How.TRACED in how:
             if state.owner:
-                self.outcome.faults.setdefault(place, (Fault.TRACED_RAISE, world.site))
-            return world
+                self.outcome.faults.setdefault(place, (Fault.TRACED_RAISE, thread.block))
+            return thread
         if place.node in self.moved_raises:
-            return world
-        if world.mesh is not NO_MESH:
-            self._usage(world, place)
+            return thread
+        if thread.mesh is not NO_MESH:
+            self._usage(thread, place)
             if state.owner:
-                self._compare(state.owner, Visit(world.site, world.mesh), place)
-        return world.with_state(State(state.owner))
+                self._compare(state.owner, MeshUse(thread.block, thread.mesh), place)
+        return thread.with_state(ErrorState(state.owner))
 
-    def _opaque(self, place: Place, world: World) -> World:
-        if world.site is None:
-            return world
-        self._cache(world._replace(ended=frozenset()), UNSEEN, place)
-        return _maybe_pending(world, Remark(_UNKNOWN_CALL, place))
+    def _opaque(self, place: Place, thread: ThreadState) -> ThreadState:
+        if thread.block is None:
+            return thread
+        self._cache(thread._replace(ended=frozenset()), UNSEEN, place)
+        return _maybe_pending(thread, Remark(_UNKNOWN_CALL, place))
 
-    def _risk(self, world: World, remark: Remark) -> None:
+    def _risk(self, thread: ThreadState, remark: Remark) -> None:
         """The context in force may end with an error pending, whatever follows."""
-        owner = world.states[-1].owner
-        if owner and owner.site and len(world.states) > 1:
-            self.outcome.maybe_discarding.setdefault(owner.site, remark)
+        owner = thread.states[-1].owner
+        if owner and owner.block and len(thread.states) > 1:
+            self.outcome.maybe_discarding.setdefault(owner.block, remark)
 
-    def _usage(self, world: World, place: Place) -> Usage:
-        usage = self.outcome.usage.setdefault(world.site, Usage())
-        usage.meshes[world.mesh] = usage.uses[place] = None
-        usage.is_on_default |= len(world.states) == 1
+    def _usage(self, thread: ThreadState, place: Place) -> Usage:
+        usage = self.outcome.usage.setdefault(thread.block, Usage())
+        usage.meshes[thread.mesh] = usage.uses[place] = None
+        usage.is_on_default |= len(thread.states) == 1
         return usage
 
-    def _compare(self, first: Visit, second: Visit, place: Place) -> None:
+    def _compare(self, first: MeshUse, second: MeshUse, place: Place) -> None:
         differ = conflict(first.mesh, second.mesh, self.release)
-        if differ is None and place in self.witness.places and second.site in self.witness.sites:
+        if differ is None and place in self.failure.places and second.block in self.failure.blocks:
             differ = True
         if differ is not False:
-            record = self.outcome.clashes if differ else self.outcome.doubts
+            record = self.outcome.clashes if differ else self.outcome.undecided
             record.setdefault(Clash(first, second), place)
 
-    def _region(self, region: s.Region, world: World, how: How) -> list[World]:
-        site, how = region.site, how & ~How.DECORATED
-        if region.mesh and region.mesh != world.mesh:
-            self.outcome.changes_mesh.add(site)
-            return self._step(s.Scope((s.SetMesh(region.mesh), region)), world, how)
-        usage = self.outcome.usage.setdefault(site, Usage())
+    def _region(self, region: ev.InBlock, thread: ThreadState, how: How) -> list[ThreadState]:
+        block, how = region.block, how & ~How.DECORATED
+        if region.mesh and region.mesh != thread.mesh:
+            self.outcome.changes_mesh.add(block)
+            return self._event(ev.Scope((ev.SetMesh(region.mesh), region)), thread, how)
+        usage = self.outcome.usage.setdefault(block, Usage())
         usage.entered |= how
-        usage.outer.update(filter(None, [world.restore.visit and world.restore.visit.site, world.site]))
-        if world.categories:  # any call into JAX may reach one of its cached checks
+        usage.outer.update(filter(None, [thread.restore.entry and thread.restore.entry.block, thread.block]))
+        if thread.categories:  # any call into JAX may reach one of its cached checks
             usage.cached.add(UNSEEN)
-        has_context = site.kind != "mesh" or site in self.changes.wrapped
-        fresh = (State(Visit(site, world.mesh)),) if has_context else ()
-        ended = frozenset() if site in (self.changes.cleared or ()) else world.ended
+        has_context = block.kind != "mesh" or block in self.changes.wrapped
+        fresh = (ErrorState(MeshUse(block, thread.mesh)),) if has_context else ()
+        ended = frozenset() if block in (self.changes.cleared or ()) else thread.ended
         inside = self.play(
-            region.body, [world._replace(site=site, states=world.states + fresh, ended=ended)], how
+            region.body, [thread._replace(block=block, states=thread.states + fresh, ended=ended)], how
         )
         if has_context:
             inside = [
-                self._leave_context(Visit(site, world.mesh), each, len(world.states)) for each in inside
+                self._leave_context(MeshUse(block, thread.mesh), each, len(thread.states)) for each in inside
             ]
-        return [each._replace(site=world.site) if each.site == site else each for each in inside]
+        return [each._replace(block=thread.block) if each.block == block else each for each in inside]
 
-    def _leave_context(self, visit: Visit, world: World, depth: int) -> World:
-        site, state = visit.site, world.states[depth] if depth < len(world.states) else State()
-        if world.leaving == "raise":
-            world = world._replace(interrupted=site) if state.pending else world
-        elif site and (world.leaving or site.next_raise not in self.moved_raises):
+    def _leave_context(self, entry: MeshUse, thread: ThreadState, depth: int) -> ThreadState:
+        block, state = entry.block, thread.states[depth] if depth < len(thread.states) else ErrorState()
+        if thread.leaving == "raise":
+            thread = thread._replace(interrupted=block) if state.pending else thread
+        elif block and (thread.leaving or block.next_raise not in self.moved_raises):
             if state.pending:
-                self.outcome.discarding[site] = None
+                self.outcome.discarding[block] = None
             if state.maybe_pending:
-                self.outcome.maybe_discarding.setdefault(site, state.maybe_pending)
+                self.outcome.maybe_discarding.setdefault(block, state.maybe_pending)
         if (
-            site in self.changes.wrapped
-            and self.outcome.usage[site].cached
+            block in self.changes.wrapped
+            and self.outcome.usage[block].cached
             and self.changes.cleared is not None
         ):
-            world = world._replace(ended=world.ended | {visit})
-        return world._replace(states=world.states[:depth])
+            thread = thread._replace(ended=thread.ended | {entry})
+        return thread._replace(states=thread.states[:depth])
 
-    def _call(self, call: s.Call, world: World, how: How) -> list[World]:
+    def _call(self, call: ev.Call, thread: ThreadState, how: How) -> list[ThreadState]:
         if call.in_new_thread:
-            self.finish(self.play(call.body, [World()], how))
-            return [world]
-        return self._once(call.body, world, how, "return")
+            self.finish(self.play(call.body, [ThreadState()], how))
+            return [thread]
+        return self._once(call.body, thread, how, "return")
 
-    def _once(self, body: Steps, world: World, how: How, ends_at: str) -> list[World]:
-        key = id(body), world, how
+    def _once(self, body: Events, thread: ThreadState, how: How, ends_at: str) -> list[ThreadState]:
+        key = id(body), thread, how
         if key not in self._played:
-            self._played[key] = resumed(self.play(body, [world], how), ends_at)
+            self._played[key] = resumed(self.play(body, [thread], how), ends_at)
         return self._played[key]
 
-    def _choice(self, choice: s.Choice, world: World, how: How) -> list[World]:
-        answer = answer_to(choice.question, dict(world.answers)) if choice.question else None
-        world = self._asked(choice, choice.question.subject, world) if choice.question else world
+    def _choice(self, choice: ev.Choice, thread: ThreadState, how: How) -> list[ThreadState]:
+        answer = answer_to(choice.question, dict(thread.answers)) if choice.question else None
+        thread = self._asked(choice, choice.question.subject, thread) if choice.question else thread
         if answer is not None:
-            return self.play(choice.arms[answer], [world], how)
-        worlds = []
+            return self.play(choice.arms[answer], [thread], how)
+        threads = []
         for index, arm in enumerate(choice.arms):
-            answers = world.answers if choice.question is None else world.answers | {(choice.question, index)}
-            worlds += self.play(arm, [world._replace(answers=answers)], how)
-        return worlds
+            answers = (
+                thread.answers if choice.question is None else thread.answers | {(choice.question, index)}
+            )
+            threads += self.play(arm, [thread._replace(answers=answers)], how)
+        return threads
 
-    def _asked(self, choice: s.Choice, subject: Hashable, world: World) -> World:
+    def _asked(self, choice: ev.Choice, subject: Hashable, thread: ThreadState) -> ThreadState:
         """A flag keeps its answer here. If it was set meanwhile, no pending error may depend on that."""
         for word in choice.reads:
             self._subjects.setdefault(word, set()).add(subject)
-        if subject not in world.flipped:
-            return world
-        if not world.states[-1].pending:
-            return world._replace(flipped=world.flipped - {subject})
-        inner = (step for arm in choice.arms for step in s.nested(arm, in_scopes=True))
-        if world.site and any(isinstance(step, s.Raise | s.Exit) for step in inner):
-            self._risk(world, Remark(_FLIPPED, world.site.place))
-        return world
+        if subject not in thread.flipped:
+            return thread
+        if not thread.states[-1].pending:
+            return thread._replace(flipped=thread.flipped - {subject})
+        inner = (event for arm in choice.arms for event in ev.nested(arm, in_scopes=True))
+        if thread.block and any(isinstance(event, ev.Raise | ev.Exit) for event in inner):
+            self._risk(thread, Remark(_FLIPPED, thread.block.place))
+        return thread
 
-    def _loop(self, loop: s.Loop, world: World, how: How) -> list[World]:
+    def _loop(self, loop: ev.Loop, thread: ThreadState, how: How) -> list[ThreadState]:
         if not loop.repeats:
-            worlds = [world]
+            threads = [thread]
             for body in loop.passes:
-                worlds = resumed(self.play(body, worlds, how), "continue")
-            return worlds
-        seen, pending = {world: None}, [world]
-        while pending and len(seen) <= _MOST_WORLDS:
+                threads = resumed(self.play(body, threads, how), "continue")
+            return threads
+        seen, pending = {thread: None}, [thread]
+        while pending and len(seen) <= _MOST_THREADS:
             start = pending.pop()
             fresh = [each for each in self._once(loop.passes[0], start, how, "continue") if each not in seen]
             seen |= dict.fromkeys(fresh)

@@ -18,7 +18,7 @@ from jaxfix.codemods.analysis.values import (
     Operation,
     Unknown,
 )
-from jaxfix.codemods.rules.error_context_mesh.steps import Question
+from jaxfix.codemods.rules.error_context_mesh.events import Question
 
 _DEEPEST = 8
 _OPPOSITES: dict[type[ast.AST], type[ast.AST]] = {

@@ -19,7 +19,7 @@ RULES = (
             *(f"jax.lax.{name}" for name in (*_FUNCTIONS, "parallel", "all_gather", "pmax", "pmin")),
             *("jax.sharding.UnreducedKind.max", "jax.sharding.UnreducedKind.min"),
         ),
-        wanted="rules.typed_collective.wanted:wanted",
+        wanted="rules.typed_collective.file_filter:wanted",
         stems=("reduced", "pvary", "_invariant", "pmax", "pmin"),
         crosses_modules=True,
         errors=(

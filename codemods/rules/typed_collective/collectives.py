@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.values import Call, Const, Expr, Items, Lazy, Unknown
 from jaxfix.codemods.catalogue.collectives import SPELLINGS, Spelling
-from jaxfix.codemods.rules.typed_collective.states import INVARYING, VARYING, Axis, Typed
+from jaxfix.codemods.rules.typed_collective.axis_types import INVARYING, VARYING, Axis, AxisTypes
 
 FINISHES = {"psum": "sum", "pmean": "sum", "psum_scatter": "sum", "pmax": "max", "pmin": "min"}
 _RESULTS = {
@@ -34,7 +34,7 @@ class Collective(NamedTuple):
     def written(self) -> str:
         return self.spelling.name if self.spelling else self.name
 
-    def applied_to(self, typed: Typed) -> Typed:
+    def applied_to(self, typed: AxisTypes) -> AxisTypes:
         keeps_extreme = self.name == "pcast" or FINISHES.get(self.name) == typed.extreme
         return typed.with_state(self.axes, self.result)._replace(
             extreme=typed.extreme if keeps_extreme else "",

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from jaxfix.codemods.analysis.crash import Crash
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.catalogue.collectives import NAMES
+from jaxfix.codemods.rules.typed_collective.applications import Application, Place
+from jaxfix.codemods.rules.typed_collective.axis_types import KINDS, REDUCED, AxisTypes
 from jaxfix.codemods.rules.typed_collective.collectives import FINISHES
 from jaxfix.codemods.rules.typed_collective.faults import Cause, Fault
-from jaxfix.codemods.rules.typed_collective.states import KINDS, REDUCED, Typed
-from jaxfix.codemods.rules.typed_collective.tracing import Place, Step
 
 _KIND_ERROR = re.compile(r"(\w+) cannot accept args with unreduced_kind=(?:\w+\.)?(sum|max|min)\b")
 _STATE_ERROR = re.compile(r"(\w+) (?:only accepts inputs that are |is a \w+ ?-> ?\w+ collective)")
@@ -58,41 +58,45 @@ def is_logged(crash: Crash, module: Module, node: ast.expr) -> bool:
     return any(frame.path == module.path and frame.line in lines for frame in crash.frames)
 
 
-def logged_faults(crash: Crash, steps: list[Step], known: list[Fault]) -> Iterator[Fault]:
+def logged_faults(crash: Crash, applications: list[Application], known: list[Fault]) -> Iterator[Fault]:
     """The faults that the log is about: those found in the source, or else the ones that its facts imply."""
     error = _KIND_ERROR.search(crash.message) or _STATE_ERROR.search(crash.message)
     if error is None:
         return
     primitive, kind = error[1], error[2] if error.re is _KIND_ERROR else ""
-    suspects = [step for step in steps if _may_have_raised(crash, step, primitive)]
-    sites = {step.site.node for step in suspects}
-    if shown := [fault for fault in known if fault.step.site.node in sites]:
+    suspects = [
+        application for application in applications if _may_have_raised(crash, application, primitive)
+    ]
+    sites = {application.site.node for application in suspects}
+    if shown := [fault for fault in known if fault.application.site.node in sites]:
         yield from shown
         return
     cause: Cause = "other-kind" if primitive.startswith("unreduced_") else "other-axis"
     implied = defaultdict(list)
-    for step in suspects:
-        if not kind and (step.collective.spelling or step.collective.result == REDUCED):
-            implied[step.site.node].append(Fault("state", step, step.leaves[0]))
-        elif kind and (leaf := _undecided(step, cause, kind)) is not None:
-            implied[step.site.node].append(Fault(cause, step, leaf, kind))
+    for application in suspects:
+        if not kind and (application.collective.spelling or application.collective.result == REDUCED):
+            implied[application.site.node].append(Fault("state", application, application.leaves[0]))
+        elif kind and (leaf := _undecided(application, cause, kind)) is not None:
+            implied[application.site.node].append(Fault(cause, application, leaf, kind))
     for faults in implied.values():
         yield from (fault._replace(is_one_of_several=len(implied) > 1) for fault in faults)
 
 
-def _may_have_raised(crash: Crash, step: Step, primitive: str) -> bool:
-    is_bound = primitive == _IMPLICIT_CAST or step.collective.name in _BOUND_BY.get(primitive, (primitive,))
-    return is_bound and is_logged(crash, step.site.module, step.site.node)
+def _may_have_raised(crash: Crash, application: Application, primitive: str) -> bool:
+    is_bound = primitive == _IMPLICIT_CAST or application.collective.name in _BOUND_BY.get(
+        primitive, (primitive,)
+    )
+    return is_bound and is_logged(crash, application.site.module, application.site.node)
 
 
-def _undecided(step: Step, cause: Cause, kind: str) -> Typed | None:
+def _undecided(application: Application, cause: Cause, kind: str) -> AxisTypes | None:
     """A leaf of the operand that the source does not show to be free of that pending kind."""
-    axes = step.collective.axes
-    for leaf in step.leaves:
+    axes = application.collective.axes
+    for leaf in application.leaves:
         if leaf.is_complete or leaf.kind:
             continue
         if cause == "other-axis" and all(leaf.on(axis) not in KINDS for axis in axes):
             return leaf
-        if FINISHES.get(step.collective.name) != kind and not any(map(leaf.on, axes)):
+        if FINISHES.get(application.collective.name) != kind and not any(map(leaf.on, axes)):
             return leaf
     return None

@@ -9,19 +9,19 @@ from typing import NamedTuple
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.fix import Declined, Fix
-from jaxfix.codemods.rules.typed_collective import repairs, routes
-from jaxfix.codemods.rules.typed_collective.collectives import FINISHES, Collective
-from jaxfix.codemods.rules.typed_collective.faults import Fault
-from jaxfix.codemods.rules.typed_collective.inference import Inference
-from jaxfix.codemods.rules.typed_collective.states import (
+from jaxfix.codemods.rules.typed_collective import dataflow, repairs
+from jaxfix.codemods.rules.typed_collective.applications import Application
+from jaxfix.codemods.rules.typed_collective.axis_types import (
     INVARYING,
     REDUCED,
     VARYING,
-    Typed,
+    AxisTypes,
     axis_names,
     describe,
 )
-from jaxfix.codemods.rules.typed_collective.tracing import Step
+from jaxfix.codemods.rules.typed_collective.collectives import FINISHES, Collective
+from jaxfix.codemods.rules.typed_collective.faults import Fault
+from jaxfix.codemods.rules.typed_collective.operand_types import OperandTypes
 
 
 class Diagnosis(NamedTuple):
@@ -37,7 +37,7 @@ class Diagnosis(NamedTuple):
 class _Case(NamedTuple):
     """All the ways in which one call is reached, those that fail, and the one that the message tells of."""
 
-    steps: Sequence[Step]
+    applications: Sequence[Application]
     faults: Sequence[Fault]
     fault: Fault
 
@@ -48,16 +48,16 @@ class _Remedy(NamedTuple):
     partners: Sequence[Collective] = ()  # the other calls that the fix changes or cures
 
 
-def diagnose(context: Context, faults: Sequence[Fault], steps: Sequence[Step]) -> Diagnosis:
-    """`faults` and `steps` are all those of one call."""
+def diagnose(context: Context, faults: Sequence[Fault], applications: Sequence[Application]) -> Diagnosis:
+    """`faults` and `applications` are all those of one call."""
     fault = min(faults, key=lambda found: (found.cause, found.state, axis_names(found.collective.axes)))
     try:
         if fault.is_one_of_several:
             raise Declined("the log does not tell which of the calls on this line raised")
-        advice, fix, partners = _REMEDIES[fault.cause](context, _Case(steps, faults, fault))
+        advice, fix, partners = _REMEDIES[fault.cause](context, _Case(applications, faults, fault))
     except Declined as reason:
         advice, fix, partners = f"{_by_hand(fault)} No fix: {reason}.", None, ()
-    module, node, _ = fault.step.site
+    module, node, _ = fault.application.site
     related = [(partner.site.module, partner.site.node, f"the {partner.written}") for partner in partners]
     finding = context.finding(module, node, f"{_problem(fault)} {advice}", fix, related=related)
     return Diagnosis(fault, finding, (node, *(other for _, other, _ in related)))
@@ -66,7 +66,7 @@ def diagnose(context: Context, faults: Sequence[Fault], steps: Sequence[Step]) -
 def _problem(fault: Fault) -> str:
     collective, name = fault.collective, fault.collective.written
     if fault.cause == "unchecked":
-        is_known = fault.step.body is not None and fault.step.body.is_checked is False
+        is_known = fault.application.body is not None and fault.application.body.is_checked is False
         return f"{name} is not public, and here it {'runs' if is_known else 'may run'} under check_vma=False."
     if fault.cause == "state":
         needed = describe(collective.spelling.operand) if collective.spelling else VARYING
@@ -102,27 +102,32 @@ def _finisher(kind: str) -> str:
 
 
 def _for_other_kind(context: Context, case: _Case) -> _Remedy:
-    steps, faults, fault = case
+    applications, faults, fault = case
     collective = fault.collective
     if all(found.typed.extreme == FINISHES[collective.name] and found.state == "sum" for found in faults):
         return _drop_cast(context, case)
     if collective.name != _finisher(FINISHES[collective.name]):
         return _Remedy(_by_hand(fault))
-    if not all(_owes(leaf, step, fault.state) for step in steps for leaf in step.leaves if leaf.axes):
+    if not all(
+        _owes(leaf, application, fault.state)
+        for application in applications
+        for leaf in application.leaves
+        if leaf.axes
+    ):
         raise Declined(f"not all that this call reduces is a pending {fault.state}")
     builder, finish = context.builder(), _finisher(fault.state)
     repairs.call_instead(builder, context.analysis, collective, finish)
     advice = (
         f"The fix calls {finish}, which computes something else: check that the producer is not the mistake."
     )
-    producer = routes.producer_of(context.analysis, collective)
+    producer = dataflow.producer_of(context.analysis, collective)
     if producer and producer.collective.result == "sum":
         advice += f" If {collective.name} is what you mean, drop the cast instead."
     return _Remedy(advice, builder.build("unsafe"))
 
 
-def _owes(leaf: Typed, step: Step, kind: str) -> bool:
-    return all(leaf.on(axis) in (kind, "") for axis in step.collective.axes)
+def _owes(leaf: AxisTypes, application: Application, kind: str) -> bool:
+    return all(leaf.on(axis) in (kind, "") for axis in application.collective.axes)
 
 
 def _drop_cast(context: Context, case: _Case) -> _Remedy:
@@ -130,16 +135,16 @@ def _drop_cast(context: Context, case: _Case) -> _Remedy:
     advice = f'A cast to "unreduced" always makes a sum, and {finish.name} takes the local value as it is'
     found = {}
     for fault in case.faults:
-        producer = routes.producer_of(analysis, fault.collective)
+        producer = dataflow.producer_of(analysis, fault.collective)
         if producer is None or producer.collective.result != "sum":
             return _Remedy(f"{advice}: pass it the value from before the cast.")
         if producer.is_shared:
             return _Remedy(f"{advice}: pass it the value from before the cast, which has other uses.")
         found[producer.collective.site.node] = producer.collective
-    for step in case.steps:
-        producer = routes.producer_of(analysis, step.collective)
+    for application in case.applications:
+        producer = dataflow.producer_of(analysis, application.collective)
         cast = producer.collective if producer else None
-        if cast and cast.site.node in found and not set(cast.axes) <= set(step.collective.axes):
+        if cast and cast.site.node in found and not set(cast.axes) <= set(application.collective.axes):
             return _Remedy(f"{advice}: cast only the axes that are to be summed.")
     casts = list(found.values())
     for cast in casts:
@@ -156,8 +161,8 @@ def _for_other_axis(context: Context, case: _Case) -> _Remedy:
     analysis, builder = context.analysis, context.builder()
     found = [_route_to_finish(context, each) for each in case.faults]
     by_start = {route[0].site.node: route for route in found}
-    for step in case.steps:
-        route = _route_from(context, step.collective)
+    for application in case.applications:
+        route = _route_from(context, application.collective)
         if route[0].site.node in by_start and not _commutes(route):
             raise Declined(f"for another caller, the gather and the {route[-1].name} share an axis")
     for route in by_start.values():
@@ -171,9 +176,9 @@ def _for_other_axis(context: Context, case: _Case) -> _Remedy:
 
 def _route_from(context: Context, gather: Collective) -> list[Collective]:
     """A gather, any further gathers of its result, and the collective that alone takes the last."""
-    route = [routes.outermost(context.analysis, gather)]
+    route = [dataflow.outermost(context.analysis, gather)]
     while route[-1].name == "all_gather":
-        following = routes.consumer_of(context.analysis, route[-1])
+        following = dataflow.consumer_of(context.analysis, route[-1])
         if not following or following in route:
             break
         route.append(following)
@@ -198,14 +203,14 @@ def _for_state(context: Context, case: _Case) -> _Remedy:
     fault = case.fault
     gather, analysis = fault.collective, context.analysis
     producer = (
-        routes.producer_of(analysis, gather)
+        dataflow.producer_of(analysis, gather)
         if gather.result == REDUCED and gather.name == "all_gather"
         else None
     )
     if producer is None or producer.collective.name != "psum" or fault.state != INVARYING:
         return _Remedy(_by_hand(fault))
     total = producer.collective
-    if set(total.axes) != set(gather.axes) or Inference(analysis).typed(total.operand).kind:
+    if set(total.axes) != set(gather.axes) or OperandTypes(analysis).typed(total.operand).kind:
         return _Remedy(_by_hand(fault))
     builder = context.builder()
     if producer.is_shared:
@@ -226,7 +231,9 @@ def _for_state(context: Context, case: _Case) -> _Remedy:
 def _for_unchecked(context: Context, case: _Case) -> _Remedy:
     fault = case.fault
     spelling = fault.collective.spelling
-    if spelling is None or any(step.body and step.body.is_checked is False for step in case.steps):
+    if spelling is None or any(
+        application.body and application.body.is_checked is False for application in case.applications
+    ):
         return _Remedy(_by_hand(fault))
     builder = context.builder()
     repairs.make_public(builder, context.analysis, fault.collective)

@@ -12,8 +12,8 @@ from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.rules.typed_collective import specs
+from jaxfix.codemods.rules.typed_collective.applications import Place
 from jaxfix.codemods.rules.typed_collective.collectives import collective_of
-from jaxfix.codemods.rules.typed_collective.tracing import Place
 
 _ENUM = "jax.sharding.UnreducedKind"
 

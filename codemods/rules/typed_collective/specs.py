@@ -22,16 +22,16 @@ from jaxfix.codemods.analysis.values import (
     Unknown,
     Value,
 )
-from jaxfix.codemods.rules.typed_collective.collectives import axes_of
-from jaxfix.codemods.rules.typed_collective.states import (
+from jaxfix.codemods.rules.typed_collective.axis_types import (
     INVARYING,
     KINDS,
     REDUCED,
     VARYING,
-    Held,
-    Typed,
+    AxisTypes,
+    TypedArray,
     agreed,
 )
+from jaxfix.codemods.rules.typed_collective.collectives import axes_of
 
 _OLD_SHARD_MAP = "jax.experimental.shard_map.shard_map"
 SHARD_MAPS = ("jax.shard_map", _OLD_SHARD_MAP, "flax.nnx.shard_map")
@@ -40,18 +40,18 @@ _SHARDINGS = ("jax.NamedSharding", "jax.sharding.NamedSharding")
 _DEEPEST_SPEC = 8
 
 
-class Body(NamedTuple):
+class ShardMap(NamedTuple):
     """The `shard_map` that some code runs in."""
 
     is_checked: bool | None  # `check_vma`, if it is known
 
 
-def body_under(analysis: Analysis, layer: Layer) -> Body:
+def body_under(analysis: Analysis, layer: Layer) -> ShardMap:
     given = layer.call.argument(4 if layer.name == _OLD_SHARD_MAP else None, "check_vma", "check_rep")
     if given is None:
-        return Body(None if layer.call.open else True)
+        return ShardMap(None if layer.call.open else True)
     flag = analysis.constant(given)
-    return Body(None if flag is None else bool(flag))
+    return ShardMap(None if flag is None else bool(flag))
 
 
 def entering(analysis: Analysis, layer: Layer, call: Call | None, is_nested: bool) -> list[Lazy]:
@@ -66,13 +66,13 @@ def entering(analysis: Analysis, layer: Layer, call: Call | None, is_nested: boo
         is_counted = call is not None and not call.open
         each = [specs] * (len(arguments) if is_counted else _parameter_count(analysis, layer))
 
-    def within(typed: Typed) -> Typed:
+    def within(typed: AxisTypes) -> AxisTypes:
         if manual is None and not is_nested:
             return typed
         # The state on the axes of another shard_map is not in the spec.
         named = axes_of(analysis, layer.call.argument(None, "axis_names") or Const(None))
         plain = {(axis, INVARYING) for axis in named if typed.on(axis) == INVARYING}
-        return Typed(typed.axes | plain)
+        return AxisTypes(typed.axes | plain)
 
     arguments += [Unknown() for _ in each[len(arguments) :]]
     return [
@@ -88,8 +88,8 @@ def leaving(analysis: Analysis, layer: Layer) -> Value:
 def placed_by(analysis: Analysis, sharding: Lazy) -> Value:
     """An array outside `shard_map`. Operations there move its split, so only what it owes is kept."""
 
-    def owed(typed: Typed) -> Typed:
-        return Typed(frozenset(pair for pair in typed.axes if pair[1] in (*KINDS, REDUCED)))
+    def owed(typed: AxisTypes) -> AxisTypes:
+        return AxisTypes(frozenset(pair for pair in typed.axes if pair[1] in (*KINDS, REDUCED)))
 
     return _held(analysis, sharding, owed) or Unknown()
 
@@ -123,7 +123,7 @@ def _parameter_count(analysis: Analysis, layer: Layer) -> int:
 
 
 def _held(
-    analysis: Analysis, given: Lazy, adjusted: Callable[[Typed], Typed], depth: int = _DEEPEST_SPEC
+    analysis: Analysis, given: Lazy, adjusted: Callable[[AxisTypes], AxisTypes], depth: int = _DEEPEST_SPEC
 ) -> Value | None:
     """A pytree of specs as a pytree of arrays."""
 
@@ -138,11 +138,11 @@ def _held(
         case Instance(cls, Call(func, args, pairs)):
             return Instance(cls, Call(func, map(part, args), {key: part(spec) for key, spec in pairs}))
         case OneOf(options):
-            known = [held.typed for held in map(part, options) if isinstance(held, Held)]
-            return Held(agreed(known)) if len(known) == len(options) else None
+            known = [held.typed for held in map(part, options) if isinstance(held, TypedArray)]
+            return TypedArray(agreed(known)) if len(known) == len(options) else None
     spec = _spec(analysis, specs)
     typed = _typed(analysis, spec) if spec else None
-    return None if typed is None else Held(adjusted(typed))
+    return None if typed is None else TypedArray(adjusted(typed))
 
 
 def _spec(analysis: Analysis, value: Value) -> Call | None:
@@ -161,7 +161,7 @@ def _spec(analysis: Analysis, value: Value) -> Call | None:
     return None
 
 
-def _typed(analysis: Analysis, spec: Call) -> Typed | None:
+def _typed(analysis: Analysis, spec: Call) -> AxisTypes | None:
     def axes(keyword: str) -> tuple[Value, ...]:
         return axes_of(analysis, spec.argument(None, keyword) or Const(None))
 
@@ -173,4 +173,4 @@ def _typed(analysis: Analysis, spec: Call) -> Typed | None:
     states = {axis: VARYING for part in spec.args for axis in axes_of(analysis, part)}
     states |= dict.fromkeys(axes("reduced"), REDUCED)
     states |= dict.fromkeys(axes("unreduced"), kind)
-    return Typed(frozenset(states.items()), is_complete=not spec.open)
+    return AxisTypes(frozenset(states.items()), is_complete=not spec.open)

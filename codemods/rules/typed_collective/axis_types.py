@@ -14,7 +14,7 @@ VARYING, INVARYING, REDUCED = "varying", "invarying", "reduced"
 Axis = Value  # a constant, or a symbol such as a parameter, which may turn out to be any axis
 
 
-class Typed(NamedTuple):
+class AxisTypes(NamedTuple):
     axes: frozenset[tuple[Axis, str]] = frozenset()  # "" where the state is not known
     is_complete: bool = False  # it is invarying on every axis that is not listed
     extreme: str = ""  # "max" or "min" if it is a device's own maximum or minimum
@@ -36,23 +36,23 @@ class Typed(NamedTuple):
     def pending(self) -> set[Axis]:
         return {axis for axis, state in self.axes if state in KINDS}
 
-    def with_state(self, axes: Sequence[Axis], state: str) -> Typed:
+    def with_state(self, axes: Sequence[Axis], state: str) -> AxisTypes:
         kept = {old: "" if any(may_be(old, axis) for axis in axes) else was for old, was in self.axes}
         return self._replace(axes=frozenset((kept | dict.fromkeys(axes, state)).items()))
 
 
-UNKNOWN = Typed()
-LITERAL = Typed(is_complete=True)
+UNKNOWN = AxisTypes()
+LITERAL = AxisTypes(is_complete=True)
 
-Leaves = tuple[Typed, ...]  # a pytree: the distinct types among its arrays
+Leaves = tuple[AxisTypes, ...]  # a pytree: the distinct types among its arrays
 
 
-class Held(Value):
+class TypedArray(Value):
     """An array of a known type, standing in for an argument or a result of `shard_map`."""
 
     __match_args__ = ("typed",)
 
-    def __init__(self, typed: Typed) -> None:
+    def __init__(self, typed: AxisTypes) -> None:
         self.typed = typed
 
 
@@ -60,7 +60,7 @@ def may_be(one: Axis, other: Axis) -> bool:
     return one == other or not (isinstance(one, Const) and isinstance(other, Const))
 
 
-def agreed(options: Sequence[Typed]) -> Typed:
+def agreed(options: Sequence[AxisTypes]) -> AxisTypes:
     """What holds whichever of some types a value has."""
     if len(options) == 1:
         return options[0]
@@ -69,18 +69,18 @@ def agreed(options: Sequence[Typed]) -> Typed:
     return _merged(options, {axis: _only(states) for axis, states in _columns(options)}, extreme)
 
 
-def combined(operands: Sequence[Typed], extreme: str = "") -> Typed:
+def combined(operands: Sequence[AxisTypes], extreme: str = "") -> AxisTypes:
     """The result of an ordinary operation, if JAX accepts it."""
     return _merged(operands, {axis: _dominant(states) for axis, states in _columns(operands)}, extreme)
 
 
-def _merged(parts: Sequence[Typed], axes: dict[Axis, str], extreme: str) -> Typed:
+def _merged(parts: Sequence[AxisTypes], axes: dict[Axis, str], extreme: str) -> AxisTypes:
     origins = frozenset(origin for part in parts for origin in part.origins)
     is_complete, is_public = all(p.is_complete for p in parts), any(p.is_public_result for p in parts)
-    return Typed(frozenset(axes.items()), is_complete, extreme, origins, is_public)
+    return AxisTypes(frozenset(axes.items()), is_complete, extreme, origins, is_public)
 
 
-def _columns(parts: Sequence[Typed]) -> Iterable[tuple[Axis, set[str]]]:
+def _columns(parts: Sequence[AxisTypes]) -> Iterable[tuple[Axis, set[str]]]:
     axes = {axis for part in parts for axis, _ in part.axes}
     return ((axis, {part.on(axis) for part in parts}) for axis in axes)
 

@@ -10,29 +10,29 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.values import Attribute, Call, Expr, Item, Lazy, OneOf, Operation, Unknown
 from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.rules.typed_collective.applications import Place, unit_of
+from jaxfix.codemods.rules.typed_collective.axis_types import INVARYING, REDUCED
 from jaxfix.codemods.rules.typed_collective.collectives import collective_at, collective_of
-from jaxfix.codemods.rules.typed_collective.inference import REARRANGING, Inference
-from jaxfix.codemods.rules.typed_collective.states import INVARYING, REDUCED
-from jaxfix.codemods.rules.typed_collective.tracing import Place, unit_of
-from jaxfix.codemods.rules.typed_collective.wanted import KINDS_SINCE
+from jaxfix.codemods.rules.typed_collective.file_filter import KINDS_SINCE
+from jaxfix.codemods.rules.typed_collective.operand_types import REARRANGING, OperandTypes
 
 _KEEPS_A_SUM = REARRANGING | {"sum"}
 
 
-def doubtful_calls(analysis: Analysis, module: Module, target: Version) -> Iterator[Place]:
+def suspect_calls(analysis: Analysis, module: Module, target: Version) -> Iterator[Place]:
     """A gather of a total, and a `pmax` or `pmin` of what may be a pending sum.
 
     A pending max or min needs no search from here: it is followed from where its kind is named.
     """
-    inference = Inference(analysis)
+    operands = OperandTypes(analysis)
     for use in uses_of_names(analysis, module, ("jax.lax.all_gather",)):
         has_total = "psum(" in module.text(unit_of(module, use.node))
         call = collective_at(analysis, _round(use)) if has_total else None
-        if call and call.result == REDUCED and INVARYING in map(inference.typed(call.operand).on, call.axes):
+        if call and call.result == REDUCED and INVARYING in map(operands.typed(call.operand).on, call.axes):
             yield module, use.node
     for use in uses_of_names(analysis, module, ("jax.lax.pmax", "jax.lax.pmin") * (target >= KINDS_SINCE)):
         call = collective_at(analysis, _round(use))
-        if call is None or _is_passed_in(analysis, call.operand) or inference.typed(call.operand).kind:
+        if call is None or _is_passed_in(analysis, call.operand) or operands.typed(call.operand).kind:
             yield module, use.node
 
 

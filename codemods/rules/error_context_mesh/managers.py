@@ -1,4 +1,4 @@
-"""The steps of entering a mesh, a context or a behavior: by `with`, by a project's manager, or by hand."""
+"""The events of entering a mesh, a context or a behavior: by `with`, by a project's manager, or by hand."""
 
 from __future__ import annotations
 
@@ -29,11 +29,11 @@ from jaxfix.codemods.analysis.values import (
 )
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import api
-from jaxfix.codemods.rules.error_context_mesh import steps as s
-from jaxfix.codemods.rules.error_context_mesh.steps import Holds, Site, Steps
+from jaxfix.codemods.rules.error_context_mesh import events as ev
+from jaxfix.codemods.rules.error_context_mesh.events import Events, Holds, MeshBlock
 
 if TYPE_CHECKING:
-    from jaxfix.codemods.rules.error_context_mesh.tracing import Here, Tracer
+    from jaxfix.codemods.rules.error_context_mesh.statements import EventReader, Here
 
 With = ast.With | ast.AsyncWith
 
@@ -45,13 +45,13 @@ _EXPECTS_THE_ERROR = re.compile(
 _SWALLOWERS = ("suppress", "raises", "assertRaises", "assertRaisesRegex")
 
 
-class Entries:
-    def __init__(self, tracer: Tracer, release: Version) -> None:
-        self.tracer, self.analysis, self.release = tracer, tracer.analysis, release
+class Managers:
+    def __init__(self, reader: EventReader, release: Version) -> None:
+        self.reader, self.analysis, self.release = reader, reader.analysis, release
         self._depth = 0
 
-    def statement(self, statement: With, here: Here) -> Steps:
-        body = self.tracer.block(statement.body, here)
+    def statement(self, statement: With, here: Here) -> Events:
+        body = self.reader.block(statement.body, here)
         if any(_EXPECTS_THE_ERROR.match(here.module.text(item.context_expr)) for item in statement.items):
             return ()  # a test of the very error, which has to stay
         values = [self.analysis.value(here.expr(item.context_expr)) for item in statement.items]
@@ -59,10 +59,10 @@ class Entries:
         early = self._early_context(statement, values)
         for index, item in reversed(list(enumerate(statement.items))):
             expr, value = here.expr(item.context_expr), values[index]
-            site = Site(here.module, (statement,), item, next_raise=next_raise)
+            site = MeshBlock(here.module, (statement,), item, next_raise=next_raise)
             if early and index == early[1]:
-                kind: s.SiteKind = "context with argument" if _has_argument(values[early[0]]) else "mesh"
-                site = Site(here.module, (statement,), item, kind, statement.items[early[0]], next_raise)
+                kind: ev.BlockKind = "context with argument" if _has_argument(values[early[0]]) else "mesh"
+                site = MeshBlock(here.module, (statement,), item, kind, statement.items[early[0]], next_raise)
             if early and index == early[0] and _has_argument(value):
                 continue
             body = self._arguments(expr, here) + self._entered(expr, value, site, body)
@@ -81,7 +81,7 @@ class Entries:
             found = self._next_raise(parent, here, True) if isinstance(parent, ast.With) else None
         else:
             after = block[block.index(statement) + 1]
-            found = after if self.tracer.is_lone_raise(after, here) else None
+            found = after if self.reader.is_lone_raise(after, here) else None
         return None if found and any(map(self._may_swallow, values)) else found
 
     def _may_swallow(self, manager: Value) -> bool:
@@ -108,66 +108,66 @@ class Entries:
         meshes = [index for index, value in enumerate(values) if _name(value) in api.SET_MESH]
         return (contexts[-1], meshes[-1]) if contexts and meshes and contexts[-1] < meshes[-1] else None
 
-    def _arguments(self, expr: Expr, here: Here) -> Steps:
+    def _arguments(self, expr: Expr, here: Here) -> Events:
         arguments = expr.node.args if isinstance(expr.node, ast.Call) else []
-        return tuple(step for argument in arguments for step in self.tracer.expression(argument, here))
+        return tuple(event for argument in arguments for event in self.reader.expression(argument, here))
 
-    def _entered(self, expr: Expr, value: Value, site: Site | None, body: Steps) -> Steps:
-        """The steps of `with expr: body`. `site` is where a context could be added."""
-        inside = (s.Region(site, body),) if site else body
+    def _entered(self, expr: Expr, value: Value, site: MeshBlock | None, body: Events) -> Events:
+        """The events of `with expr: body`. `site` is where a context could be added."""
+        inside = (ev.InBlock(site, body),) if site else body
         if site and isinstance(value, Call) and _role(value) == api.CONTEXT:
             return (self._context(value, site, body),)
         if opening := self._opening(expr, value):
-            has_mesh = Holds.MESH in self.tracer.contents.of(opening)
-            return (s.Scope(opening + (inside if has_mesh else body)),)
+            has_mesh = Holds.MESH in self.reader.contents.of(opening)
+            return (ev.Scope(opening + (inside if has_mesh else body)),)
         if isinstance(value, Instance):
             return self._class_manager(expr, value, inside, body)
         if isinstance(value, Call) and value.name == "contextlib.suppress" and body:
             kinds = (last_word(kind.node) for kind in value.args if isinstance(kind, Expr))
-            return (s.Catch(body, frozenset(kinds)),)
+            return (ev.Catch(body, frozenset(kinds)),)
         if _name(value) == api.EXIT_STACK:
-            return (s.Scope(body),) if body else ()
+            return (ev.Scope(body),) if body else ()
         return self._generator_manager(value, inside, body) if isinstance(value, Call) else body
 
-    def _context(self, call: Call, site: Site, body: Steps) -> s.Region:
+    def _context(self, call: Call, site: MeshBlock, body: Events) -> ev.InBlock:
         given = call.argument(0, "mesh")
-        kind: s.SiteKind = "context with argument" if _has_argument(call) else "context"
-        site = Site(site.module, site.statements, site.item, kind, None, site.next_raise)
+        kind: ev.BlockKind = "context with argument" if _has_argument(call) else "context"
+        site = MeshBlock(site.module, site.statements, site.item, kind, None, site.next_raise)
         meshes = meshes_of(self.analysis, given, self.release) if given else []
         several = Mesh(identity=tuple(meshes)) if len(meshes) > 1 else None
-        return s.Region(site, body, several or next(iter(meshes), None))
+        return ev.InBlock(site, body, several or next(iter(meshes), None))
 
-    def _opening(self, expr: Expr, value: Value, lasting: bool = False) -> Steps:
+    def _opening(self, expr: Expr, value: Value, lasting: bool = False) -> Events:
         """What entering one of JAX's own managers does, or one of several."""
         arms = [self._opening_one(option, lasting) for option in possibilities(value)]
         source = self.analysis.definition(expr)
         if isinstance(source.node, ast.IfExp) and len(arms) == 2:
-            question, is_negated = self.tracer.variation.question(source.at(source.node.test))
-            return self.tracer.choice(arms[::-1] if is_negated else arms, question)
-        return self.tracer.choice(arms, None if self.tracer.variation.varies(expr) else s.Question(value))
+            question, is_negated = self.reader.variation.question(source.at(source.node.test))
+            return self.reader.choice(arms[::-1] if is_negated else arms, question)
+        return self.reader.choice(arms, None if self.reader.variation.varies(expr) else ev.Question(value))
 
-    def _opening_one(self, value: Value, lasting: bool) -> Steps:
+    def _opening_one(self, value: Value, lasting: bool) -> Events:
         if not isinstance(value, Call):
             return ()
         if value.name in api.SET_MESH and (given := value.argument(0, "mesh")):
             meshes = self._options(given)
-            is_free = len(meshes) == 1 or self.tracer.variation.varies(given)
-            arms = [(s.SetMesh(mesh, lasting, meshes),) for mesh in meshes]
-            return self.tracer.choice(arms, None if is_free else s.Question(meshes))
+            is_free = len(meshes) == 1 or self.reader.variation.varies(given)
+            arms = [(ev.SetMesh(mesh, lasting, meshes),) for mesh in meshes]
+            return self.reader.choice(arms, None if is_free else ev.Question(meshes))
         if _role(value) == api.CONTEXT:
-            return (s.NewState(),)
+            return (ev.NewState(),)
         if _role(value) == api.BEHAVIOR:
             chosen = {name: value.argument(None, name, "all") for name in api.CATEGORIES}
-            return (s.SetBehavior(tuple((name, self._is_on(on)) for name, on in chosen.items() if on)),)
+            return (ev.SetBehavior(tuple((name, self._is_on(on)) for name, on in chosen.items() if on)),)
         category = value.name.rpartition(f".{api.BEHAVIOR}_")[2]
         if category in api.CATEGORIES and value.args:
-            return (s.SetBehavior(((category, self._is_on(value.args[0])),)),)
+            return (ev.SetBehavior(((category, self._is_on(value.args[0])),)),)
         return ()
 
     def _options(self, mesh: Lazy) -> tuple[Mesh, ...]:
         return tuple(sorted(meshes_of(self.analysis, mesh, self.release), key=str))
 
-    def assignment(self, target: Expr, value: Expr) -> Steps:
+    def assignment(self, target: Expr, value: Expr) -> Events:
         """Which of its meshes a variable or an attribute holds from here on; or one of JAX's options."""
         match target.node:
             case ast.Subscript(table, key) if last_word(table) == "environ":
@@ -185,70 +185,70 @@ class Entries:
         is_settled = len(meshes) == 1 and meshes[0].identity is None
         if is_settled or meshes == stored or not any(mesh.names or mesh.sizes for mesh in meshes + stored):
             return ()
-        return (s.Store(meshes, stored[0] if len(stored) == 1 else None),)
+        return (ev.Store(meshes, stored[0] if len(stored) == 1 else None),)
 
-    def _from_environment(self, expr: Expr, key: Lazy, behavior: Lazy) -> Steps:
+    def _from_environment(self, expr: Expr, key: Lazy, behavior: Lazy) -> Events:
         """JAX reads its environment once, when it is imported."""
         category = str(self.analysis.constant(key)).removeprefix(api.OPTION_PREFIX.upper()).lower()
         if category not in api.CATEGORIES or _JAX_IMPORT.search(
             expr.module.code, 0, expr.module.start(expr.node)
         ):
             return ()
-        return (s.SetBehavior(((category, self._is_on(behavior)),), lasting=True),)
+        return (ev.SetBehavior(((category, self._is_on(behavior)),), lasting=True),)
 
     def _is_on(self, behavior: Lazy) -> bool:
         return bool(self.analysis.constant(behavior) != "ignore")
 
-    def _class_manager(self, expr: Expr, manager: Instance, inside: Steps, body: Steps) -> Steps:
+    def _class_manager(self, expr: Expr, manager: Instance, inside: Events, body: Events) -> Events:
         enter, leave = (self._method(expr, manager, name) for name in ("__enter__", "__exit__"))
         bases = (
             Expr(cls.module, base) for cls in lineage(self.analysis, manager.cls) for base in cls.node.bases
         )
         if any(api.ROLES.get(self.analysis.name(base)) == api.CONTEXT for base in bases):
-            enter += (s.NewState(),)
+            enter += (ev.NewState(),)
         if not enter and not leave:
             return body
-        held = self.tracer.contents.of(enter + leave)
+        held = self.reader.contents.of(enter + leave)
         takes_context = Holds.SWITCH in held and not held & (Holds.RAISE | Holds.CONTEXT)
-        return (s.Scope((*enter, s.Finally(inside if takes_context else body, leave))),)
+        return (ev.Scope((*enter, ev.Finally(inside if takes_context else body, leave))),)
 
-    def _method(self, expr: Expr, instance: Instance, name: str) -> Steps:
+    def _method(self, expr: Expr, instance: Instance, name: str) -> Events:
         method = self.analysis.attribute(instance, name)
         if not isinstance(method, Partial) or not isinstance(method.call.func, Function):
             return ()
-        return self.tracer.calls.body(method.call.func, Call(method.call.func, (instance,), site=expr))
+        return self.reader.calls.body(method.call.func, Call(method.call.func, (instance,), site=expr))
 
-    def _generator_manager(self, call: Call, inside: Steps, body: Steps) -> Steps:
+    def _generator_manager(self, call: Call, inside: Events, body: Events) -> Events:
         found = list(targets(self.analysis, call))
         function = found[0].call.func if len(found) == 1 else None
         if not isinstance(function, Function) or self._depth > _DEEPEST_MANAGER:
             return body
         frame = self.analysis.frame(function, found[0].call)
-        self.tracer.calls.followed.add(function.node)
+        self.reader.calls.followed.add(function.node)
         self._depth += 1
         try:
-            alone = self.tracer.function(frame)
+            alone = self.reader.function(frame)
             if not alone:
                 return body
             # A manager that raises after its `yield` needs the context in its own `with`. Any other
             # may have users who raise elsewhere, so it is left as it is.
-            held = self.tracer.contents.of(alone)
+            held = self.reader.contents.of(alone)
             takes_context = Holds.MESH in held and not held & (Holds.RAISE | Holds.CONTEXT)
-            yielded = s.Yield(inside if takes_context else body)
-            return (s.Manager(self.tracer.function(frame, (yielded,))),)
+            yielded = ev.Yield(inside if takes_context else body)
+            return (ev.Manager(self.reader.function(frame, (yielded,))),)
         finally:
             self._depth -= 1
 
-    def decorator(self, layer: Layer, body: Steps) -> Steps | None:
+    def decorator(self, layer: Layer, body: Events) -> Events | None:
         """A manager that is used as a decorator."""
         site = layer.call.site
         if site is None:
             return None
-        inside = (s.Call(body),)
-        steps = self._entered(site, layer.call, None, inside)
-        return None if steps == inside else steps
+        inside = (ev.Call(body),)
+        events = self._entered(site, layer.call, None, inside)
+        return None if events == inside else events
 
-    def by_hand(self, expr: Expr, call: Call) -> Steps | None:
+    def by_hand(self, expr: Expr, call: Call) -> Events | None:
         """A global `set_mesh` or option, `stack.enter_context(...)`, or `manager.__enter__()`."""
         match call:
             case Call(External(name)) if name in api.SET_MESH:
@@ -262,18 +262,20 @@ class Entries:
             case Call(External("jax.config.update" | "jax._src.config.update"), (option, behavior)):
                 category = str(self.analysis.constant(option)).removeprefix(api.OPTION_PREFIX)
                 is_ours = category in api.CATEGORIES
-                return (s.SetBehavior(((category, self._is_on(behavior)),), lasting=True),) if is_ours else ()
+                return (
+                    (ev.SetBehavior(((category, self._is_on(behavior)),), lasting=True),) if is_ours else ()
+                )
         return None
 
-    def _left_open(self, expr: Expr, manager: Value) -> Steps:
+    def _left_open(self, expr: Expr, manager: Value) -> Events:
         """Entering a manager by hand. Of one of the project's, only its mesh and context are kept."""
         if opening := self._opening(expr, manager):
             return opening
-        steps = self._entered(expr, manager, None, ())
-        meshes = [step for step in s.nested(steps, in_scopes=True) if isinstance(step, s.SetMesh)]
-        has_context = Holds.CONTEXT in self.tracer.contents.of(steps)
-        mesh = meshes if len(meshes) < 2 else [s.SetMesh(Mesh(identity=manager))]
-        return (*mesh, *[s.NewState()] * has_context)
+        events = self._entered(expr, manager, None, ())
+        meshes = [event for event in ev.nested(events, in_scopes=True) if isinstance(event, ev.SetMesh)]
+        has_context = Holds.CONTEXT in self.reader.contents.of(events)
+        mesh = meshes if len(meshes) < 2 else [ev.SetMesh(Mesh(identity=manager))]
+        return (*mesh, *[ev.NewState()] * has_context)
 
 
 def swallowed_by(statement: ast.Try | ast.TryStar) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""The steps that a call makes: a check, a raise, a global setting, or the body of a project function."""
+"""The events that a call makes: a check, a raise, a global setting, or the body of a project function."""
 
 from __future__ import annotations
 
@@ -28,12 +28,12 @@ from jaxfix.codemods.analysis.values import (
 )
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import api
-from jaxfix.codemods.rules.error_context_mesh import steps as s
-from jaxfix.codemods.rules.error_context_mesh.arrays import Arrays, Mapped
-from jaxfix.codemods.rules.error_context_mesh.steps import Holds, How, Place, Steps
+from jaxfix.codemods.rules.error_context_mesh import events as ev
+from jaxfix.codemods.rules.error_context_mesh.events import Events, Holds, How, Place
+from jaxfix.codemods.rules.error_context_mesh.predicates import Arrays, Mapped
 
 if TYPE_CHECKING:
-    from jaxfix.codemods.rules.error_context_mesh.tracing import Tracer
+    from jaxfix.codemods.rules.error_context_mesh.statements import EventReader
 
 _MOST_FRAMES = 16  # calls of one function that are traced with all their arguments; as many again with some
 _UNCACHED = frozenset(
@@ -53,18 +53,18 @@ _EXITS = ("sys.exit", "builtins.exit", "builtins.quit", "builtins.SystemExit", "
 
 
 class Calls:
-    def __init__(self, tracer: Tracer, release: Version) -> None:
-        self.tracer, self.analysis = tracer, tracer.analysis
+    def __init__(self, reader: EventReader, release: Version) -> None:
+        self.reader, self.analysis = reader, reader.analysis
         self.arrays = Arrays(self.analysis, release)
         self.implicit: dict[str, frozenset[str]] = {}
         self.logged: dict[ast.AST, Function] = {}  # what a log shows a statement to have called
         self.followed: set[FunctionNode] = set()
-        self._bodies: dict[FunctionNode, dict[Hashable, Steps]] = {}
+        self._bodies: dict[FunctionNode, dict[Hashable, Events]] = {}
         self._running: set[FunctionNode] = set()
 
-    def call(self, expr: Expr) -> Steps:
+    def call(self, expr: Expr) -> Events:
         call = self.analysis.call(expr)
-        if (by_hand := self.tracer.entries.by_hand(expr, call)) is not None:
+        if (by_hand := self.reader.managers.by_hand(expr, call)) is not None:
             return by_hand
         if (elsewhere := self._in_thread(expr, call)) is not None:
             return elsewhere
@@ -78,19 +78,19 @@ class Calls:
                 while isinstance(source, Call) and isinstance(source.func, Attribute):  # `.trace(x).lower()`
                     source = source.func.base
                 body = self._targets(expr, Call(source, call.args, call.keywords, expr, call.open))
-                return (s.Call(body, How.COMPILED),) if body else ()
+                return (ev.Call(body, How.COMPILED),) if body else ()
             case Class():
-                return self._targets(expr, call) + self.tracer.hidden.method(expr, "__post_init__")
+                return self._targets(expr, call) + self.reader.hidden.method(expr, "__post_init__")
         return self._targets(expr, call)
 
-    def operation(self, expr: Expr, operator: ast.AST) -> Steps:
+    def operation(self, expr: Expr, operator: ast.AST) -> Events:
         """The check that an operator makes on a JAX array."""
         categories = self.implicit.get(type(operator).__name__)
         if not categories or (result := self.arrays.of(expr)).kind not in ("jax", None):
             return ()
-        return (s.Check(Place(expr.module, expr.node), result._replace(rank=None), categories),)
+        return (ev.Check(Place(expr.module, expr.node), result._replace(rank=None), categories),)
 
-    def _mapped(self, expr: Expr, call: Call) -> Steps:
+    def _mapped(self, expr: Expr, call: Call) -> Events:
         """`map(function, ...)` over items that are known."""
         rows = self.analysis.passes(Call(External("builtins.zip"), call.args[1:])) or []
         function = self.analysis.value(call.args[0])
@@ -99,56 +99,60 @@ class Calls:
             for row in rows
             if isinstance(row, Items)
         ]
-        return (s.Loop(tuple(passes), repeats=False),) if any(passes) else ()
+        return (ev.Loop(tuple(passes), repeats=False),) if any(passes) else ()
 
-    def _targets(self, expr: Expr, call: Call) -> Steps:
+    def _targets(self, expr: Expr, call: Call) -> Events:
         found = list(targets(self.analysis, call))
         bodies = [self._layered(expr, target) for target in found]
         if all(target.is_certain for target in found):
-            return tuple(step for body in bodies for step in body)
-        return self.tracer.choice(
-            bodies, None if self.tracer.variation.varies(expr) else s.Question(call.func)
+            return tuple(event for body in bodies for event in body)
+        return self.reader.choice(
+            bodies, None if self.reader.variation.varies(expr) else ev.Question(call.func)
         )
 
-    def _layered(self, expr: Expr, target: Target) -> Steps:
+    def _layered(self, expr: Expr, target: Target) -> Events:
         body = self._innermost(expr, self._as_mapped(target))
         body += tuple(
-            step for layer in target.through for step in self.tracer.hidden.derivatives(expr, layer)
+            event for layer in target.through for event in self.reader.hidden.derivatives(expr, layer)
         )
         for layer in reversed(target.through) if body else ():
-            entered = None if layer.is_known else self.tracer.entries.decorator(layer, body)
-            body = entered or (s.Call(body, _how(layer, expr)),)
-            if layer.name.endswith(("tree.map", "tree_map")) and _only_raises(self.tracer.contents.of(body)):
-                body = self.tracer.choice([body, ()], None)  # the tree may be empty
+            entered = None if layer.is_known else self.reader.managers.decorator(layer, body)
+            body = entered or (ev.Call(body, _how(layer, expr)),)
+            if layer.name.endswith(("tree.map", "tree_map")) and _only_raises(self.reader.contents.of(body)):
+                body = self.reader.choice([body, ()], None)  # the tree may be empty
         return body
 
-    def _innermost(self, expr: Expr, call: Call) -> Steps:
+    def _innermost(self, expr: Expr, call: Call) -> Events:
         place, role = Place(expr.module, expr.node), api.ROLES.get(call.name)
         if isinstance(call.func, Function):
             return self.body(call.func, call)
         if role == api.CHECK:
-            return (s.Check(place, self.arrays.predicate(expr, call.argument(0, "pred"))),)
+            return (ev.Check(place, self.arrays.predicate(expr, call.argument(0, "pred"))),)
         if role == api.RAISE:
-            return (s.Raise(place),)
+            return (ev.Raise(place),)
         if categories := self.implicit.get(call.name):
-            return (s.Check(place, self.arrays.of(expr)._replace(kind="jax", rank=None), categories),)
+            return (ev.Check(place, self.arrays.of(expr)._replace(kind="jax", rank=None), categories),)
         if call.name in _EXITS:
-            return (s.Exit("raise"),)
+            return (ev.Exit("raise"),)
         if self.logged and (callee := self._logged_callee(expr, call.func)):
             # The log shows neither transforms nor what another run calls, so the call stays opaque as well.
-            return s.Opaque(place), *self.body(callee, Call(callee, site=expr, open=True))
-        return (s.Opaque(place),) if _is_opaque(call.func) else self.tracer.hidden.handed_over(expr, call)
+            return ev.UnknownCall(place), *self.body(callee, Call(callee, site=expr, open=True))
+        return (
+            (ev.UnknownCall(place),) if _is_opaque(call.func) else self.reader.hidden.handed_over(expr, call)
+        )
 
     def _logged_callee(self, expr: Expr, func: Value) -> Function | None:
         callee = self.logged.get(expr.module.statement(expr.node))
         is_method = isinstance(func, Attribute) and callee is not None and func.name == callee.name
         return callee if is_method or isinstance(func, Call) or _is_opaque(func) else None
 
-    def body(self, function: Function, call: Call) -> Steps:
+    def body(self, function: Function, call: Call) -> Events:
         node = function.node
         if node in self._running:  # this time it may be traced
-            is_checker = node in self.tracer.hidden.checkers
-            return (s.Opaque(Place(call.site.module, call.site.node)),) if is_checker and call.site else ()
+            is_checker = node in self.reader.hidden.checkers
+            return (
+                (ev.UnknownCall(Place(call.site.module, call.site.node)),) if is_checker and call.site else ()
+            )
         known = self._bodies.setdefault(node, {})
         frame = self.analysis.frame(function, call)
         key: Hashable = frame
@@ -160,11 +164,11 @@ class Calls:
         if key not in known:
             self._running.add(node)
             try:
-                known[key] = self.tracer.function(frame)
+                known[key] = self.reader.function(frame)
             finally:
                 self._running.remove(node)
         self.followed.add(node)
-        return (s.Call(known[key]),) if known[key] else ()
+        return (ev.Call(known[key]),) if known[key] else ()
 
     def _essentials(self, frame: Frame) -> dict[str, Value]:
         """The arguments that are meshes or may lead to code. Many calls differ only in the others."""
@@ -177,7 +181,7 @@ class Calls:
             or layer_of(self.analysis, value)
         }
 
-    def _in_thread(self, expr: Expr, call: Call) -> Steps | None:
+    def _in_thread(self, expr: Expr, call: Call) -> Events | None:
         function: Lazy | None
         match call:
             case Call(External(name)) if name in _THREADS:
@@ -189,7 +193,7 @@ class Calls:
             case _:
                 return None
         body = self._targets(expr, Call(self.analysis.value(function), args, site=expr)) if function else ()
-        return (s.Call(body, in_new_thread=True),) if body else ()
+        return (ev.Call(body, in_new_thread=True),) if body else ()
 
     def _as_mapped(self, target: Target) -> Call:
         """The call with stand-ins for the arguments that a transform changes."""

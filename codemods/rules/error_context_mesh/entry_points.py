@@ -1,4 +1,4 @@
-"""Finds the visible paths that reach a check: up through its users to the top, then down again as steps."""
+"""Finds the visible paths that reach a check: up through its users to the top, then down again as events."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.analysis.values import Call, Frame, Function
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import api
-from jaxfix.codemods.rules.error_context_mesh import steps as s
+from jaxfix.codemods.rules.error_context_mesh import events as ev
 from jaxfix.codemods.rules.error_context_mesh.evaluation import PassEvaluator
-from jaxfix.codemods.rules.error_context_mesh.steps import CallPath, Holds, Place, Steps
-from jaxfix.codemods.rules.error_context_mesh.tracing import Tracer
-from jaxfix.codemods.rules.error_context_mesh.worlds import Program
+from jaxfix.codemods.rules.error_context_mesh.events import CallPath, Events, Holds, Place
+from jaxfix.codemods.rules.error_context_mesh.state import Program
+from jaxfix.codemods.rules.error_context_mesh.statements import EventReader
 
 Start = tuple[Module, FunctionNode | None]  # None is the module's own code
 
@@ -36,42 +36,42 @@ def find_programs(
 ) -> list[Program]:
     """`logged` holds the calls that a log shows, which the source may not."""
     has_behavior = logged.failed or any(api.BEHAVIOR.encode() in module.code.lower() for module in modules)
-    tracer = Tracer(analysis, release)
-    tracer.calls.implicit = (
+    reader = EventReader(analysis, release)
+    reader.calls.implicit = (
         api.implicit_checks() if has_behavior and release >= api.IMPLICIT_CHECKS_SINCE else {}
     )
-    tracer.calls.logged = {caller.node: callee for caller, callee in logged.calls}
-    tracer.hidden.logged = logged
+    reader.calls.logged = {caller.node: callee for caller, callee in logged.calls}
+    reader.hidden.logged = logged
     uses = [Place(*use[:2]) for module in modules for use in uses_of_names(analysis, module, api.ROLES)]
     starts = _users(
         analysis, uses + [caller for caller, _ in logged.calls] + list(filter(None, [logged.failed]))
     )
     for module, function in starts:
-        tracer.hazards.note(body_of(function) if function else module.tree.body)
+        reader.skipped_raises.note(body_of(function) if function else module.tree.body)
         if function:
-            tracer.hidden.note(module, function)
-    imports = _Imports(tracer, {module.path for module, function in starts if function is None})
-    traced: dict[Start, list[Steps]] = {}
+            reader.hidden.note(module, function)
+    imports = _Imports(reader, {module.path for module, function in starts if function is None})
+    traced: dict[Start, list[Events]] = {}
     called: set[FunctionNode] = set()
     starts.sort(key=lambda start: start[1] is None)
     for module, function in reversed(
         starts
     ):  # likely callers first, so that few functions are traced in vain
         if function is None:
-            traced[module, None] = [imports.before(module) + tracer.module(module, is_script=True)]
+            traced[module, None] = [imports.before(module) + reader.module(module, is_script=True)]
         elif function not in called:
-            bodies = filter(None, map(tracer.function, _outside_calls(analysis, Function(module, function))))
+            bodies = filter(None, map(reader.function, _outside_calls(analysis, Function(module, function))))
             traced[module, function] = [
-                (*imports.before(module), *imports.own(module), s.Call(b)) for b in bodies
+                (*imports.before(module), *imports.own(module), ev.Call(b)) for b in bodies
             ]
-        called |= tracer.calls.followed - {function}  # recursion does not make it a callee
-        tracer.calls.followed.clear()
-    switch = s.SetBehavior(tuple((category, True) for category in tracer.hidden.switched_on), lasting=True)
+        called |= reader.calls.followed - {function}  # recursion does not make it a callee
+        reader.calls.followed.clear()
+    switch = ev.SetBehavior(tuple((category, True) for category in reader.hidden.switched_on), lasting=True)
     return [
-        Program((switch, *steps), release, is_script=start[1] is None)
+        Program((switch, *events), release, is_script=start[1] is None)
         for start in sorted(traced, key=_position)
-        for steps in traced[start]
-        if start[1] not in called and tracer.contents.of(steps) != Holds.NOTHING
+        for events in traced[start]
+        if start[1] not in called and reader.contents.of(events) != Holds.NOTHING
     ]
 
 
@@ -119,22 +119,22 @@ def _holds_any(project: Project, path: str, words: tuple[bytes, ...]) -> bool:
 class _Imports:
     """What importing a module has done before any of its functions runs."""
 
-    def __init__(self, tracer: Tracer, active: set[str]) -> None:
-        self.tracer, self.project, self.active = tracer, tracer.analysis.project, active
-        self._own: dict[Module, Steps] = {}
-        self._before: dict[Module, Steps] = {}
+    def __init__(self, reader: EventReader, active: set[str]) -> None:
+        self.reader, self.project, self.active = reader, reader.analysis.project, active
+        self._own: dict[Module, Events] = {}
+        self._before: dict[Module, Events] = {}
 
-    def own(self, module: Module) -> Steps:
+    def own(self, module: Module) -> Events:
         if module not in self._own:
-            steps = self.tracer.module(module, is_script=False)
-            self._own[module] = (s.Call(steps),) if self.tracer.contents.of(steps) else ()
+            events = self.reader.module(module, is_script=False)
+            self._own[module] = (ev.Call(events),) if self.reader.contents.of(events) else ()
         return self._own[module]
 
-    def before(self, module: Module) -> Steps:
+    def before(self, module: Module) -> Events:
         if module not in self._before:
             paths = (path for path in self._in_order(module.path) if self._is_active(path))
             loaded = filter(None, map(self.project.module, paths))
-            self._before[module] = tuple(step for other in loaded for step in self.own(other))
+            self._before[module] = tuple(event for other in loaded for event in self.own(other))
         return self._before[module]
 
     def _is_active(self, path: str) -> bool:

@@ -32,10 +32,10 @@ from jaxfix.codemods.analysis.values import (
     possibilities,
 )
 from jaxfix.codemods.rules.typed_collective import specs
+from jaxfix.codemods.rules.typed_collective.axis_types import Leaves
 from jaxfix.codemods.rules.typed_collective.collectives import Collective, collective_of
-from jaxfix.codemods.rules.typed_collective.inference import Inference, passed_on
-from jaxfix.codemods.rules.typed_collective.specs import Body
-from jaxfix.codemods.rules.typed_collective.states import Leaves
+from jaxfix.codemods.rules.typed_collective.operand_types import OperandTypes, passed_on
+from jaxfix.codemods.rules.typed_collective.specs import ShardMap
 
 _MOST_VISITS = 64  # of one function, with different arguments
 _MOST_LAYERS = 24
@@ -50,12 +50,12 @@ _LOOPS: dict[str, list[tuple[int | None, str]]] = {
 Place = tuple[Module, ast.AST]
 
 
-class Step(NamedTuple):
+class Application(NamedTuple):
     """One way in which a collective is reached."""
 
     collective: Collective
     leaves: Leaves  # of its operand
-    body: Body | None
+    body: ShardMap | None
     is_certain: bool  # no undecided branch of its function leads past it
 
     @property
@@ -73,12 +73,14 @@ class _Visit(NamedTuple):
     module: Module
     code: Sequence[ast.AST]
     frame: Frame | None
-    body: Body | None
+    body: ShardMap | None
 
 
-def trace(analysis: Analysis, seeds: Iterable[Place], *, explores: bool = False) -> list[Step]:
-    """The steps in the code that leads to some places. `explores` follows all that this code calls, too."""
-    return _Tracer(analysis, _climb(analysis, seeds), explores).run()
+def applications_near(
+    analysis: Analysis, seeds: Iterable[Place], *, explores: bool = False
+) -> list[Application]:
+    """Those in the code that leads to some places. `explores` follows all that this code calls, too."""
+    return _Walk(analysis, _climb(analysis, seeds), explores).run()
 
 
 def unit_of(module: Module, node: ast.AST) -> ast.AST:
@@ -121,23 +123,23 @@ def _loop_body(analysis: Analysis, call: Call) -> Call | None:
     return merged(Call(analysis.value(given[0]), given[1:], site=call.site)) if given else None
 
 
-class _Tracer:
+class _Walk:
     def __init__(self, analysis: Analysis, units: dict[ast.AST, Module], explores: bool) -> None:
         self.analysis, self.units, self.explores = analysis, units, explores
-        self.inference = Inference(analysis)
-        self.steps: list[Step] = []
+        self.operands = OperandTypes(analysis)
+        self.applications: list[Application] = []
         self._pending: list[_Visit] = []
         self._seen: set[object] = set()
         self._visits: Counter[ast.AST] = Counter()
 
-    def run(self) -> list[Step]:
+    def run(self) -> list[Application]:
         for unit, module in reversed(self.units.items()):
             if not self._visits[unit]:
                 self._start(module, unit)
             while self._pending:
                 visit = self._pending.pop()
                 self._walk(visit, visit.code, True)
-        return self.steps
+        return self.applications
 
     def _start(self, module: Module, unit: ast.AST) -> None:
         """Code that nothing visible calls runs with unknown arguments, and with its defaults."""
@@ -200,18 +202,18 @@ class _Tracer:
             self._enter(Call(value, open=True), visit.body)  # the wrapper of a project's own decorator
         return False
 
-    def _map_uncalled(self, layer: Layer | None, body: Body | None) -> bool:
+    def _map_uncalled(self, layer: Layer | None, body: ShardMap | None) -> bool:
         """The specs tell what a body gets even if the call is out of sight."""
         if layer is None or layer.name not in specs.SHARD_MAPS:
             return False
         self._follow(self._mapped(layer, None, body), specs.body_under(self.analysis, layer), True)
         return True
 
-    def _mapped(self, layer: Layer, call: Call | None, body: Body | None) -> Call:
+    def _mapped(self, layer: Layer, call: Call | None, body: ShardMap | None) -> Call:
         arguments = specs.entering(self.analysis, layer, call, is_nested=body is not None)
         return merged(Call(self.analysis.value(layer.function), arguments, site=layer.call.site))
 
-    def _follow(self, call: Call, body: Body | None, is_certain: bool, depth: int = _MOST_LAYERS) -> None:
+    def _follow(self, call: Call, body: ShardMap | None, is_certain: bool, depth: int = _MOST_LAYERS) -> None:
         analysis, layer = self.analysis, layer_of(self.analysis, call.func)
         if not depth:
             return
@@ -223,9 +225,9 @@ class _Tracer:
         elif inner := passed_on(analysis, call, layer) or (body and _loop_body(analysis, call)):
             self._follow(inner, body, is_certain, depth - 1)
         elif collective := collective_of(analysis, call):
-            first = self.inference.first_round(collective.operand) if is_certain else ()
-            self.steps.append(
-                Step(collective, first + self.inference.leaves(collective.operand), body, is_certain)
+            first = self.operands.first_round(collective.operand) if is_certain else ()
+            self.applications.append(
+                Application(collective, first + self.operands.leaves(collective.operand), body, is_certain)
             )
         elif isinstance(call.func, Function):
             if body or self.explores or self._leads_on(call):
@@ -243,7 +245,7 @@ class _Tracer:
         values = map(self.analysis.value, (call.func, *call.args, *call.keywords.values(), *captured))
         return any(f.node in self.units for value in values for f in wrapped_functions(self.analysis, value))
 
-    def _enter(self, call: Call, body: Body | None) -> None:
+    def _enter(self, call: Call, body: ShardMap | None) -> None:
         function = call.func
         if not isinstance(function, Function) or self._visits[function.node] >= _MOST_VISITS:
             return
@@ -255,7 +257,7 @@ class _Tracer:
             self._pending.append(_Visit(function.module, body_of(function.node), frame, body))
 
     def _essence(self, argument: Lazy) -> object:
-        """What matters of an argument. Two arrays of one type lead to the same steps."""
+        """What matters of an argument. Two arrays of one type lead to the same applications."""
         value = self.analysis.value(argument)
         is_array = all(
             (isinstance(option, Unknown) and not option.parameter)
@@ -267,4 +269,4 @@ class _Tracer:
         )
         if not is_array:
             return value
-        return tuple(leaf._replace(origins=frozenset()) for leaf in self.inference.leaves(argument))
+        return tuple(leaf._replace(origins=frozenset()) for leaf in self.operands.leaves(argument))

@@ -18,9 +18,9 @@ from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.typed_collective import renaming
-from jaxfix.codemods.rules.typed_collective.carriers import Carrier
+from jaxfix.codemods.rules.typed_collective.aliases import Alias
+from jaxfix.codemods.rules.typed_collective.applications import Application
 from jaxfix.codemods.rules.typed_collective.faults import Fault, entangled
-from jaxfix.codemods.rules.typed_collective.tracing import Step
 from jaxfix.codemods.rules.typed_collective.uses import PARTIALS, Export, Use, is_direct
 
 _KEYWORDS = {"x", "axis_name", "axis", "tiled", "scatter_dimension", "axis_index_groups", "is_async"}
@@ -36,41 +36,43 @@ def is_due(spelling: Spelling, settings: Settings) -> bool:
 class Renames:
     """`faults` are those that no safe fix cures."""
 
-    def __init__(self, context: Context, steps: list[Step], faults: Iterable[Fault]) -> None:
+    def __init__(self, context: Context, applications: list[Application], faults: Iterable[Fault]) -> None:
         self.context = context
-        self._held = entangled(steps, faults)
-        self._by_call: dict[ast.AST, list[Step]] = defaultdict(list)
-        self._indirect: dict[Spelling, list[Step]] = defaultdict(list)  # by an alias, a table or `partial`
-        for step in steps:
-            if step.collective.spelling and is_direct(context.analysis, step.site):
-                self._by_call[step.site.node].append(step)
-            elif step.collective.spelling:
-                self._indirect[step.collective.spelling].append(step)
+        self._held = entangled(applications, faults)
+        self._by_call: dict[ast.AST, list[Application]] = defaultdict(list)
+        self._indirect: dict[Spelling, list[Application]] = defaultdict(
+            list
+        )  # by an alias, a table or `partial`
+        for application in applications:
+            if application.collective.spelling and is_direct(context.analysis, application.site):
+                self._by_call[application.site.node].append(application)
+            elif application.collective.spelling:
+                self._indirect[application.collective.spelling].append(application)
 
-    def of_uses(self, uses: Sequence[Use], carriers: Iterable[Carrier]) -> Iterator[Finding]:
-        """The uses of a carrier share one fix, which removes it too, if all of them can be renamed."""
+    def of_uses(self, uses: Sequence[Use], aliases: Iterable[Alias]) -> Iterator[Finding]:
+        """The uses of an alias share one fix, which removes it too, if all of them can be renamed."""
         left = dict.fromkeys(uses)
-        for carrier in carriers:
-            if all(use in left for use in carrier.uses):
+        for alias in aliases:
+            if all(use in left for use in alias.uses):
                 with suppress(Declined):
-                    yield from self._renamed(carrier.uses, carrier)
-                    left = {use: None for use in left if use not in carrier.uses}
+                    yield from self._renamed(alias.uses, alias)
+                    left = {use: None for use in left if use not in alias.uses}
         for use in left:
             try:
                 yield from self._renamed([use])
             except Declined as reason:
                 yield self._declined(use.callee.module, use.callee.node, use.spelling, reason)
 
-    def _renamed(self, uses: Sequence[Use], carrier: Carrier | None = None) -> list[Finding]:
+    def _renamed(self, uses: Sequence[Use], alias: Alias | None = None) -> list[Finding]:
         builder = self.context.builder()
         for use in uses:
-            steps = (
+            applications = (
                 self._by_call[use.call] if use.call and use.role == "call" else self._indirect[use.spelling]
             )
-            self._prepare(builder, use.spelling, steps)
+            self._prepare(builder, use.spelling, applications)
             renaming.rename_use(builder, self.context.analysis, use)
-        if carrier:
-            carrier.remove(builder)
+        if alias:
+            alias.remove(builder)
         fix = builder.build(needs=max(use.spelling.since for use in uses))
         return [
             self.context.finding(
@@ -114,7 +116,7 @@ class Renames:
             for spelling, binding in exports
         ]
 
-    def _prepare(self, builder: FixBuilder, spelling: Spelling, steps: list[Step]) -> None:
+    def _prepare(self, builder: FixBuilder, spelling: Spelling, applications: list[Application]) -> None:
         """Decline if a call that the name leads to rules the rename out; drop those calls' flags."""
         settings = self.context.settings
         if settings.minimum < spelling.since:
@@ -124,23 +126,23 @@ class Renames:
                 f"{format_version(settings.minimum)}. Choose between the two by release, or import the "
                 "function from jax._src"
             )
-        for step in steps:
-            if fault := self._held.get(step.site.node):
-                site = fault.step.site
+        for application in applications:
+            if fault := self._held.get(application.site.node):
+                site = fault.application.site
                 where = f"the {fault.collective.written} at {self.context.where(site.module, site.node)}"
                 raise Declined(f"it is tied to {where}, which has to be settled first")
-            _check_arguments(step, is_direct(self.context.analysis, step.site))
-            if flag := step.collective.call.keywords.get("is_async"):
-                self._drop_flag(builder, step, flag)
+            _check_arguments(application, is_direct(self.context.analysis, application.site))
+            if flag := application.collective.call.keywords.get("is_async"):
+                self._drop_flag(builder, application, flag)
 
-    def _drop_flag(self, builder: FixBuilder, step: Step, flag: object) -> None:
+    def _drop_flag(self, builder: FixBuilder, application: Application, flag: object) -> None:
         analysis = self.context.analysis
         keyword = flag.module.parent(flag.node) if isinstance(flag, Expr) else None
         owner = flag.module.parent(keyword) if isinstance(flag, Expr) and keyword else None
         if isinstance(flag, Expr) and isinstance(owner, ast.Call):
             if is_direct(analysis, flag.at(owner)):
                 return  # it goes with the rename of that call
-            is_own = owner is step.site.node or analysis.name(flag.at(owner.func)) in PARTIALS
+            is_own = owner is application.site.node or analysis.name(flag.at(owner.func)) in PARTIALS
             if is_own and (flags := renaming.synchronous_flags(analysis, flag, owner)):
                 builder.edit_arguments(flag.module, owner, remove=flags)
                 return
@@ -170,8 +172,8 @@ class Renames:
         return f"{spelling.qualified} is not in every release that has to work."
 
 
-def _check_arguments(step: Step, is_written_out: bool) -> None:
-    call, spelling = step.collective.call, step.collective.spelling
+def _check_arguments(application: Application, is_written_out: bool) -> None:
+    call, spelling = application.collective.call, application.collective.spelling
     if spelling is None or spelling.is_primitive:
         return
     if unknown := sorted(call.keywords.keys() - _KEYWORDS):

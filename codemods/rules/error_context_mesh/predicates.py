@@ -12,7 +12,7 @@ from jaxfix.codemods.analysis.scopes import FunctionNode
 from jaxfix.codemods.analysis.values import Attribute, Call, Const, Expr, External, Item, Items, Lazy, Value
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import api
-from jaxfix.codemods.rules.error_context_mesh.steps import Array
+from jaxfix.codemods.rules.error_context_mesh.events import Array
 
 _DEEPEST = 24
 _NUMBER = Array("number", 0, NO_MESH)

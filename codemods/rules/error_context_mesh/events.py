@@ -12,7 +12,7 @@ from jaxfix.codemods.analysis.meshes import Mesh
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.values import Function
 
-SiteKind = Literal["mesh", "context", "context with argument"]
+BlockKind = Literal["mesh", "context", "context with argument"]
 
 ANY_ERROR = "any"  # what a call that fails raises
 DELIBERATE = frozenset({"JaxValueError", "KeyboardInterrupt", "SystemExit"})  # and what it does not
@@ -56,13 +56,13 @@ class How(Flag):
 
 
 @dataclass(frozen=True)
-class Site:
+class MeshBlock:
     """Code that has a context of its own, or could be given one."""
 
     module: Module
     statements: tuple[ast.stmt, ...]
     item: ast.withitem | None = None  # None for the statements that follow a global `set_mesh`
-    kind: SiteKind = "mesh"
+    kind: BlockKind = "mesh"
     early_context: ast.withitem | None = None  # entered before the mesh, in the same statement
     next_raise: ast.stmt | None = None  # the statement right after the block, if that is a raise
 
@@ -99,7 +99,7 @@ class Raise:
 
 
 @dataclass(frozen=True, eq=False)
-class Opaque:
+class UnknownCall:
     """A call of something unknown, which may hold a check."""
 
     place: Place
@@ -165,15 +165,15 @@ class Exit:
 class Scope:
     """A `with` statement."""
 
-    body: Steps
+    body: Events
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
-    """The code of a site. `mesh` is the argument that its context was wrongly given."""
+class InBlock:
+    """The code of a block. `mesh` is the argument that its context was wrongly given."""
 
-    site: Site
-    body: Steps
+    block: MeshBlock
+    body: Events
     mesh: Mesh | None = None
 
 
@@ -181,17 +181,17 @@ class Region:
 class Manager:
     """The body of a `@contextmanager`, with the caller's block as its `Yield`."""
 
-    body: Steps
+    body: Events
 
 
 @dataclass(frozen=True, eq=False)
 class Yield:
-    body: Steps
+    body: Events
 
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    body: Steps
+    body: Events
     how: How = How.DIRECTLY
     in_new_thread: bool = False
 
@@ -207,7 +207,7 @@ class Question(NamedTuple):
 class Choice:
     """One of several arms. Choices with the same `question` get the same answer."""
 
-    arms: tuple[Steps, ...]
+    arms: tuple[Events, ...]
     question: Question | None = None
     reads: frozenset[str] = frozenset()  # the words in its test
 
@@ -216,16 +216,16 @@ class Choice:
 class Loop:
     """Known passes in order, or with `repeats` one pass that runs any number of times."""
 
-    passes: tuple[Steps, ...]
+    passes: tuple[Events, ...]
     repeats: bool
-    orelse: Steps = ()
+    orelse: Events = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Catch:
     """The body of a `try` whose handlers swallow these exceptions."""
 
-    body: Steps
+    body: Events
     exceptions: frozenset[str]
     is_flushed: bool = False  # whether every handler calls `raise_if_error()`
 
@@ -234,20 +234,20 @@ class Catch:
 class Finally:
     """`final` runs however `body` is left."""
 
-    body: Steps
-    final: Steps
+    body: Events
+    final: Events
 
 
-Step = (
-    Check | Raise | Opaque | SetMesh | SetBehavior | NewState | Exit | Deferred | MayFail | Flip
-    | Scope | Region | Manager | Yield | Call | Store | Choice | Loop | Catch | Finally
+Event = (
+    Check | Raise | UnknownCall | SetMesh | SetBehavior | NewState | Exit | Deferred | MayFail | Flip
+    | Scope | InBlock | Manager | Yield | Call | Store | Choice | Loop | Catch | Finally
 )  # fmt: skip
-Steps = tuple[Step, ...]
+Events = tuple[Event, ...]
 
 
-def parts(step: Step) -> tuple[Steps, ...]:
-    match step:
-        case Scope(body) | Region(_, body) | Manager(body) | Yield(body) | Call(body) | Catch(body):
+def parts(event: Event) -> tuple[Events, ...]:
+    match event:
+        case Scope(body) | InBlock(_, body) | Manager(body) | Yield(body) | Call(body) | Catch(body):
             return (body,)
         case Choice(bodies):
             return bodies
@@ -259,7 +259,7 @@ def parts(step: Step) -> tuple[Steps, ...]:
 
 
 class Holds(Flag):
-    """What some steps contain, at any depth."""
+    """What some events contain, at any depth."""
 
     NOTHING = 0
     USE = auto()  # a check or a raise under the mesh that is in force at their start
@@ -276,40 +276,40 @@ _HELD = {
     Raise: Holds.USE | Holds.RAISE,
     Deferred: Holds.USE,
     SetMesh: Holds.MESH | Holds.SWITCH,
-    **dict.fromkeys((Opaque, SetBehavior, Region, Yield, Store, Flip), Holds.OTHER),
+    **dict.fromkeys((UnknownCall, SetBehavior, InBlock, Yield, Store, Flip), Holds.OTHER),
     NewState: Holds.CONTEXT,
 }
 
 
 class Contents:
-    """Remembers what each step holds, because calls share their steps."""
+    """Remembers what each event holds, because calls share their events."""
 
     def __init__(self) -> None:
-        self._known: dict[Step, Holds] = {}
+        self._known: dict[Event, Holds] = {}
 
-    def of(self, steps: Steps) -> Holds:
+    def of(self, events: Events) -> Holds:
         found = Holds.NOTHING
-        for step in steps:
-            if step not in self._known:
-                self._known[step] = self._of_one(step)
-            found |= self._known[step]
+        for event in events:
+            if event not in self._known:
+                self._known[event] = self._of_one(event)
+            found |= self._known[event]
         return found
 
-    def _of_one(self, step: Step) -> Holds:
-        found = _HELD.get(type(step), Holds.NOTHING)
-        if isinstance(step, Region) and step.site.kind != "mesh":
+    def _of_one(self, event: Event) -> Holds:
+        found = _HELD.get(type(event), Holds.NOTHING)
+        if isinstance(event, InBlock) and event.block.kind != "mesh":
             found |= Holds.CONTEXT
-        for body in parts(step):
+        for body in parts(event):
             found |= self.of(body)
-        is_closed = isinstance(step, Scope) and any(
-            isinstance(inner, SetMesh) and not inner.lasting for inner in nested(step.body, in_scopes=False)
+        is_closed = isinstance(event, Scope) and any(
+            isinstance(inner, SetMesh) and not inner.lasting for inner in nested(event.body, in_scopes=False)
         )
         return found & ~(Holds.USE | Holds.SWITCH) if is_closed else found
 
 
-def nested(steps: Steps, in_scopes: bool, depth: int = 6) -> Iterator[Step]:
-    for step in steps:
-        yield step
-        if depth and (in_scopes or not isinstance(step, Scope)):
-            for body in parts(step):
+def nested(events: Events, in_scopes: bool, depth: int = 6) -> Iterator[Event]:
+    for event in events:
+        yield event
+        if depth and (in_scopes or not isinstance(event, Scope)):
+            for body in parts(event):
                 yield from nested(body, in_scopes, depth - 1)

@@ -1,4 +1,4 @@
-"""Turns statements into steps, following the project's own calls."""
+"""Turns statements into events, following the project's own calls."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.scopes import Comprehension, FunctionNode
 from jaxfix.codemods.analysis.values import Const, Expr, Frame, Items, Value
 from jaxfix.codemods.analysis.versions import Version
-from jaxfix.codemods.rules.error_context_mesh import steps as s
-from jaxfix.codemods.rules.error_context_mesh.calling import Calls
-from jaxfix.codemods.rules.error_context_mesh.entering import Entries, swallowed_by
+from jaxfix.codemods.rules.error_context_mesh import events as ev
+from jaxfix.codemods.rules.error_context_mesh.calls import Calls
 from jaxfix.codemods.rules.error_context_mesh.evaluation import Pass, PassEvaluator
-from jaxfix.codemods.rules.error_context_mesh.hazards import Hazards, words_in
+from jaxfix.codemods.rules.error_context_mesh.events import Events, Holds, MeshBlock, Place
 from jaxfix.codemods.rules.error_context_mesh.hidden import HiddenCalls
-from jaxfix.codemods.rules.error_context_mesh.steps import Holds, Place, Site, Steps
+from jaxfix.codemods.rules.error_context_mesh.managers import Managers, swallowed_by
+from jaxfix.codemods.rules.error_context_mesh.skipped_raises import SkippedRaises, words_in
 from jaxfix.codemods.rules.error_context_mesh.variation import Variation
 
 _MOST_UNROLLED = 40  # times that one loop is unrolled, so that nested loops stay cheap
@@ -31,84 +31,84 @@ class Here(NamedTuple):
     module: Module
     frame: Frame | None = None
     is_script: bool = False  # whether `__name__` is "__main__"
-    yielded: Steps = ()  # what runs at a `yield`
+    yielded: Events = ()  # what runs at a `yield`
 
     def expr(self, node: ast.expr) -> Expr:
         return Expr(self.module, node, self.frame)
 
 
-class Tracer:
+class EventReader:
     def __init__(self, analysis: PassEvaluator, release: Version) -> None:
         self.analysis = analysis
         self.variation = Variation(analysis)
-        self.contents = s.Contents()
+        self.contents = ev.Contents()
         self.calls = Calls(self, release)
         self.hidden = HiddenCalls(self)
-        self.hazards = Hazards(self)
-        self.entries = Entries(self, release)
+        self.skipped_raises = SkippedRaises(self)
+        self.managers = Managers(self, release)
         self._unrolled: dict[ast.AST, int] = {}
         self._depth = 0
         self._ways = 1
 
-    def module(self, module: Module, is_script: bool) -> Steps:
+    def module(self, module: Module, is_script: bool) -> Events:
         return self.block(module.tree.body, Here(module, is_script=is_script))
 
-    def function(self, frame: Frame, yielded: Steps = ()) -> Steps:
+    def function(self, frame: Frame, yielded: Events = ()) -> Events:
         node, here = frame.function.node, Here(frame.function.module, frame, yielded=yielded)
-        steps = (
+        events = (
             self.expression(node.body, here) if isinstance(node, ast.Lambda) else self.block(node.body, here)
         )
-        return steps if self.contents.of(steps) else ()
+        return events if self.contents.of(events) else ()
 
-    def block(self, statements: Sequence[ast.stmt], here: Here) -> Steps:
+    def block(self, statements: Sequence[ast.stmt], here: Here) -> Events:
         traced = [self._guarded(self._statement, statement, here) for statement in statements]
         traced = [self.hidden.shown_by_log(*pair) + pair[1] for pair in zip(statements, traced, strict=True)]
         for index, (earlier, statement) in enumerate(pairwise(statements), 1):
             if isinstance(earlier, ast.With) and self.is_lone_raise(statement, here):
-                traced[index] = (s.Raise(Place(here.module, statement)),)
+                traced[index] = (ev.Raise(Place(here.module, statement)),)
         has_use = Holds.USE in self.contents.of(_joined(traced))
         for index, statement in enumerate(statements):
-            traced[index] += self.hazards.failure(statement, traced[index], here) if has_use else ()
-            traced[index] += self.hazards.flips(statement, here.module)
+            traced[index] += self.skipped_raises.failure(statement, traced[index], here) if has_use else ()
+            traced[index] += self.skipped_raises.flips(statement, here.module)
         return self._with_regions(here.module, statements, traced)
 
     def is_lone_raise(self, statement: ast.stmt, here: Here) -> bool:
         """`raise_if_error()`, or a call of a helper that does nothing else which a mesh could affect."""
         if not isinstance(statement, ast.Expr) or not isinstance(statement.value, ast.Call):
             return False
-        steps = self.expression(statement.value, here)
-        while len(steps) == 1 and isinstance(steps[0], s.Call) and not steps[0].how:
-            steps = tuple(step for step in steps[0].body if not isinstance(step, s.Exit))
+        events = self.expression(statement.value, here)
+        while len(events) == 1 and isinstance(events[0], ev.Call) and not events[0].how:
+            events = tuple(event for event in events[0].body if not isinstance(event, ev.Exit))
         return (
-            len(steps) == 1
-            and isinstance(steps[0], s.Raise)
-            and self.hazards.is_idle(here.expr(statement.value))
+            len(events) == 1
+            and isinstance(events[0], ev.Raise)
+            and self.skipped_raises.is_idle(here.expr(statement.value))
         )
 
-    def _with_regions(self, module: Module, statements: Sequence[ast.stmt], traced: list[Steps]) -> Steps:
+    def _with_regions(self, module: Module, statements: Sequence[ast.stmt], traced: list[Events]) -> Events:
         """Make a site of what follows a global `set_mesh`, from its first use to the last before the next."""
-        held = [self.contents.of(steps) for steps in traced]
+        held = [self.contents.of(events) for events in traced]
         switches = [index for index, holds in enumerate(held) if Holds.SWITCH in holds]
         for start, end in zip(switches, [*switches[1:], len(held)], strict=False):
             if uses := [index for index in range(start + 1, end) if Holds.USE in held[index]]:
                 inside = slice(uses[0], uses[-1] + 1)
-                region = s.Region(Site(module, tuple(statements[inside])), _joined(traced[inside]))
+                region = ev.InBlock(MeshBlock(module, tuple(statements[inside])), _joined(traced[inside]))
                 traced[inside] = [(region,), *[()] * (uses[-1] - uses[0])]
         return _joined(traced)
 
-    def _guarded(self, trace: Callable[..., Steps], node: ast.AST, here: Here) -> Steps:
+    def _guarded(self, trace: Callable[..., Events], node: ast.AST, here: Here) -> Events:
         if self._depth > _DEEPEST:
-            return (s.Opaque(Place(here.module, node)),)
+            return (ev.UnknownCall(Place(here.module, node)),)
         self._depth += 1
         try:
             return trace(node, here)
         finally:
             self._depth -= 1
 
-    def _statement(self, statement: ast.stmt, here: Here) -> Steps:
+    def _statement(self, statement: ast.stmt, here: Here) -> Events:
         match statement:
             case ast.With() | ast.AsyncWith():
-                return self.entries.statement(statement, here)
+                return self.managers.statement(statement, here)
             case ast.If(test, body, orelse):
                 return self._branch(
                     test, here, lambda: self.block(body, here), lambda: self.block(orelse, here)
@@ -118,21 +118,21 @@ class Tracer:
                     iterable, here, lambda inner: self.block(body, inner), self.block(orelse, here)
                 )
             case ast.While(test, body, orelse):
-                steps = self.expression(test, here) + self.block(body, here)
+                events = self.expression(test, here) + self.block(body, here)
                 is_endless = truth(self.analysis.value(here.expr(test))) is True
-                return _repeated(steps, is_endless, self.block(orelse, here))
+                return _repeated(events, is_endless, self.block(orelse, here))
             case ast.Try() | ast.TryStar():
                 return self._attempt(statement, here)
             case ast.Match(subject):
                 return self.expression(subject, here) + self._cases(statement, here)
             case ast.Return(value):
-                return (*(self.expression(value, here) if value else ()), s.Exit("return"))
+                return (*(self.expression(value, here) if value else ()), ev.Exit("return"))
             case ast.Raise(error):
-                return (s.Exit("raise", last_word(getattr(error, "func", error)) if error else ""),)
+                return (ev.Exit("raise", last_word(getattr(error, "func", error)) if error else ""),)
             case ast.Break() | ast.Continue():
-                return (s.Exit("break" if isinstance(statement, ast.Break) else "continue"),)
+                return (ev.Exit("break" if isinstance(statement, ast.Break) else "continue"),)
             case ast.Assign([target, *_], value) | ast.AnnAssign(target, _, ast.expr() as value):
-                return self.expression(value, here) + self.entries.assignment(
+                return self.expression(value, here) + self.managers.assignment(
                     here.expr(target), here.expr(value)
                 )
             case ast.AugAssign(target, operator, value):
@@ -141,8 +141,8 @@ class Tracer:
                 return self.expression(value, here)
         return ()
 
-    def _cases(self, statement: ast.Match, here: Here) -> Steps:
-        subject, arms = here.expr(statement.subject), list[Steps]()
+    def _cases(self, statement: ast.Match, here: Here) -> Events:
+        subject, arms = here.expr(statement.subject), list[Events]()
         value = self.analysis.value(subject)
         for case in statement.cases:
             matches = self._matches(value, case.pattern, here)
@@ -153,7 +153,7 @@ class Tracer:
         else:
             arms.append(())
         is_fixed = not self.variation.varies(subject) and not any(case.guard for case in statement.cases)
-        return self.choice(arms, s.Question((value, statement)) if is_fixed else None)
+        return self.choice(arms, ev.Question((value, statement)) if is_fixed else None)
 
     def _matches(self, value: Value, pattern: ast.pattern, here: Here) -> bool | None:
         if isinstance(pattern, ast.MatchAs) and not pattern.pattern:
@@ -163,21 +163,23 @@ class Tracer:
         )
         return value == wanted if isinstance(value, Const) and isinstance(wanted, Const) else None
 
-    def _attempt(self, statement: ast.Try | ast.TryStar, here: Here) -> Steps:
+    def _attempt(self, statement: ast.Try | ast.TryStar, here: Here) -> Events:
         body, swallowed = self.block(statement.body, here), swallowed_by(statement)
         handlers = [self.block(handler.body, here) for handler in statement.handlers]
         is_flushed = all(Holds.RAISE in self.contents.of(handler) for handler in handlers)
-        body = (s.Catch(body, swallowed, is_flushed),) if swallowed and self.contents.of(body) else body
+        body = (ev.Catch(body, swallowed, is_flushed),) if swallowed and self.contents.of(body) else body
         # A handler runs after some of the body; all of it is the path that shows the most.
         arms = [
             body + self.block(statement.orelse, here),
-            *((s.Call(body), *handler) for handler in handlers),
+            *((ev.Call(body), *handler) for handler in handlers),
         ]
-        steps = self.choice(arms, None) if any(handlers) else arms[0]
+        events = self.choice(arms, None) if any(handlers) else arms[0]
         final = self.block(statement.finalbody, here)
-        return (s.Finally(steps, final),) if final else steps
+        return (ev.Finally(events, final),) if final else events
 
-    def _branch(self, test: ast.expr, here: Here, yes: Callable[[], Steps], no: Callable[[], Steps]) -> Steps:
+    def _branch(
+        self, test: ast.expr, here: Here, yes: Callable[[], Events], no: Callable[[], Events]
+    ) -> Events:
         match test:
             case ast.UnaryOp(ast.Not(), operand):
                 return self._branch(operand, here, no, yes)
@@ -199,31 +201,31 @@ class Tracer:
         if not any(arms):
             return first
         question, is_negated = self.variation.question(here.expr(test))
-        return (*first, s.Choice(tuple(arms[::-1] if is_negated else arms), question, words_in(test)))
+        return (*first, ev.Choice(tuple(arms[::-1] if is_negated else arms), question, words_in(test)))
 
     def _all_or_any(
         self,
         tests: Sequence[ast.expr],
         is_all: bool,
         here: Here,
-        yes: Callable[[], Steps],
-        no: Callable[[], Steps],
-    ) -> Steps:
-        def rest() -> Steps:
+        yes: Callable[[], Events],
+        no: Callable[[], Events],
+    ) -> Events:
+        def rest() -> Events:
             return self._all_or_any(tests[1:], is_all, here, yes, no)
 
         if not tests:
             return yes() if is_all else no()
         return self._branch(tests[0], here, *((rest, no) if is_all else (yes, rest)))
 
-    def choice(self, arms: Sequence[Steps], question: s.Question | None) -> Steps:
+    def choice(self, arms: Sequence[Events], question: ev.Question | None) -> Events:
         if len(arms) == 1:
             return arms[0]
-        return (s.Choice(tuple(arms), question),) if any(arms) else ()
+        return (ev.Choice(tuple(arms), question),) if any(arms) else ()
 
     def _loop(
-        self, iterable: ast.expr, here: Here, trace: Callable[[Here], Steps], orelse: Steps = ()
-    ) -> Steps:
+        self, iterable: ast.expr, here: Here, trace: Callable[[Here], Events], orelse: Events = ()
+    ) -> Events:
         source = here.expr(iterable)
         first = self.expression(iterable, here)
         first += self.hidden.method(source, "__iter__")
@@ -236,15 +238,15 @@ class Tracer:
             value = self.analysis.value(source)
             return first + _repeated(body, isinstance(value, Items) and bool(value.items), orelse)
         passes = (trace(here._replace(frame=Pass(source, element))) for element in elements)
-        return (*first, s.Loop(tuple(passes), False, orelse))
+        return (*first, ev.Loop(tuple(passes), False, orelse))
 
-    def expression(self, node: ast.expr, here: Here) -> Steps:
+    def expression(self, node: ast.expr, here: Here) -> Events:
         if isinstance(node, ast.Name | ast.Constant | FunctionNode):
-            return self.hazards.resumed(node)
-        steps = self._guarded(self._expression, node, here)
-        return steps + self.hazards.deferred(here.expr(node), steps) if steps else ()
+            return self.skipped_raises.resumed(node)
+        events = self._guarded(self._expression, node, here)
+        return events + self.skipped_raises.deferred(here.expr(node), events) if events else ()
 
-    def _expression(self, node: ast.expr, here: Here) -> Steps:
+    def _expression(self, node: ast.expr, here: Here) -> Events:
         if isinstance(node, ast.IfExp):
             yes, no = node.body, node.orelse
             return self._branch(
@@ -256,24 +258,26 @@ class Tracer:
             first, *rest = (self.expression(operand, here) for operand in node.values)
             return first + self.choice([_joined(rest), ()], None)
         children = (c.value if isinstance(c, ast.keyword) else c for c in ast.iter_child_nodes(node))
-        steps = _joined([self.expression(child, here) for child in children if isinstance(child, ast.expr)])
+        events = _joined([self.expression(child, here) for child in children if isinstance(child, ast.expr)])
         if isinstance(node, ast.Call):
-            return steps + self.calls.call(here.expr(node))
+            return events + self.calls.call(here.expr(node))
         if isinstance(node, ast.Yield):
             if (
                 here.frame
                 and not here.yielded
                 and not getattr(here.frame.function.node, "decorator_list", ())
             ):
-                return (*steps, s.Choice(((), (s.Exit("return"),))))  # its consumer may stop here
-            return steps + here.yielded
+                return (*events, ev.Choice(((), (ev.Exit("return"),))))  # its consumer may stop here
+            return events + here.yielded
         if isinstance(node, ast.Attribute):
-            return steps + self.hidden.method(here.expr(node.value), node.attr)
+            return events + self.hidden.method(here.expr(node.value), node.attr)
         if isinstance(node, ast.Subscript):
-            steps += self.hidden.method(here.expr(node.value), "__getitem__")
-        return steps + self.calls.operation(here.expr(node), node.op if isinstance(node, ast.BinOp) else node)
+            events += self.hidden.method(here.expr(node.value), "__getitem__")
+        return events + self.calls.operation(
+            here.expr(node), node.op if isinstance(node, ast.BinOp) else node
+        )
 
-    def _comprehension(self, node: Comprehension, loops: list[ast.comprehension], here: Here) -> Steps:
+    def _comprehension(self, node: Comprehension, loops: list[ast.comprehension], here: Here) -> Events:
         if loops:
             return self._loop(loops[0].iter, here, lambda inner: self._comprehension(node, loops[1:], inner))
         made = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
@@ -283,9 +287,9 @@ class Tracer:
         )
 
 
-def _repeated(body: Steps, is_certain: bool, orelse: Steps) -> Steps:
-    return (s.Loop((body,) * (2 if is_certain else 1), not is_certain, orelse),) if body else orelse
+def _repeated(body: Events, is_certain: bool, orelse: Events) -> Events:
+    return (ev.Loop((body,) * (2 if is_certain else 1), not is_certain, orelse),) if body else orelse
 
 
-def _joined(pieces: Sequence[Steps]) -> Steps:
-    return tuple(step for steps in pieces for step in steps)
+def _joined(pieces: Sequence[Events]) -> Events:
+    return tuple(event for events in pieces for event in events)

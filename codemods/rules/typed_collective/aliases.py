@@ -21,7 +21,7 @@ from jaxfix.codemods.rules.typed_collective.uses import Use, imports_behind, use
 _LONGEST_RE_EXPORT = 8
 
 
-class Carrier(NamedTuple):
+class Alias(NamedTuple):
     binding: Binding
     uses: tuple[Use, ...]  # all that it has, in the whole project
 
@@ -33,17 +33,17 @@ class Carrier(NamedTuple):
             builder.remove_statement(module, module.statement(node))
 
 
-def carriers_of(analysis: Analysis, uses: list[Use]) -> list[Carrier]:
-    """The carriers behind some uses that serve nothing but low-level names."""
-    carriers = []
+def aliases_of(analysis: Analysis, uses: list[Use]) -> list[Alias]:
+    """The aliases behind some uses that serve nothing but low-level names."""
+    aliases = []
     for binding in filter(None, dict.fromkeys(_binding_behind(analysis, use.callee) for use in uses)):
         found = [_use_through(analysis, reference) for reference in references(analysis, binding)]
         if all(found) and _is_removable(analysis, binding):
-            carriers.append(Carrier(binding, tuple(filter(None, found))))
-    return carriers + _star_import(analysis, uses)
+            aliases.append(Alias(binding, tuple(filter(None, found))))
+    return aliases + _star_import(analysis, uses)
 
 
-def _star_import(analysis: Analysis, uses: list[Use]) -> list[Carrier]:
+def _star_import(analysis: Analysis, uses: list[Use]) -> list[Alias]:
     """`from jax._src.lax.parallel import *`, if nothing else is taken from it, here or by importers."""
     starred = tuple(use for use in uses if not imports_behind(analysis, use.callee))
     module = starred[0].callee.module if starred else None
@@ -54,7 +54,7 @@ def _star_import(analysis: Analysis, uses: list[Use]) -> list[Carrier]:
     unbound = (Expr(module, name) for name in names if not bindings_of(module, name.id, name))
     taken = [name for name in unbound if not analysis.name(name).startswith("builtins.")]
     is_spent = len(taken) == len(starred) and not analysis.project.importers(module.path)
-    return [Carrier(stars[0], starred)] if is_spent else []
+    return [Alias(stars[0], starred)] if is_spent else []
 
 
 def _binding_behind(analysis: Analysis, callee: Expr) -> Binding | None:

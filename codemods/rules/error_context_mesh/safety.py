@@ -1,4 +1,4 @@
-"""Whether a plan is right: what rules it out, and what makes it unsafe."""
+"""Whether a wrapping is right: what rules it out, and what makes it unsafe."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from jaxfix.codemods.analysis.meshes import Mesh, axes_differ
 from jaxfix.codemods.rules.error_context_mesh.conflicts import GUESSES
-from jaxfix.codemods.rules.error_context_mesh.steps import How, Site
-from jaxfix.codemods.rules.error_context_mesh.survey import Survey
-from jaxfix.codemods.rules.error_context_mesh.worlds import Changes, Outcome, Remark, Usage
+from jaxfix.codemods.rules.error_context_mesh.events import How, MeshBlock
+from jaxfix.codemods.rules.error_context_mesh.mesh_blocks import BlockIndex
+from jaxfix.codemods.rules.error_context_mesh.state import Changes, Outcome, Remark, Usage
 
 _DISCARDS = (
     "the block at {} can end before `raise_if_error()` is called, and a context would discard its errors. "
@@ -41,25 +41,25 @@ _LOOPED = "a loop enters the block at {} again, so everything recompiles on ever
 
 
 @dataclass
-class Plan:
-    keeper: Mesh | None  # the mesh that stays on the default state
+class Wrapping:
+    default_mesh: Mesh | None  # the mesh that stays on the default state
     changes: Changes
-    clearings: list[Site] = field(default_factory=list)  # the cleared sites that lack the call so far
-    needs_mesh: set[Site] = field(default_factory=set)
+    clearings: list[MeshBlock] = field(default_factory=list)  # the cleared blocks that lack the call so far
+    needs_mesh: set[MeshBlock] = field(default_factory=set)
     obstacles: list[Remark] = field(default_factory=list)
     risks: list[Remark] = field(default_factory=list)
 
 
-def judge_replay(plan: Plan, before: Outcome, after: Outcome, is_troubled: bool) -> None:
+def judge_replay(wrapping: Wrapping, before: Outcome, after: Outcome, is_troubled: bool) -> None:
     """A troubled program must now run cleanly. Another must be no worse off. Neither may lose an error."""
-    wrapped, obstacles, risks = plan.changes.wrapped, plan.obstacles, plan.risks
-    plan.needs_mesh |= after.changes_mesh
-    for place, (fault, site) in after.faults.items():
+    wrapped, obstacles, risks = wrapping.changes.wrapped, wrapping.obstacles, wrapping.risks
+    wrapping.needs_mesh |= after.changes_mesh
+    for place, (fault, block) in after.faults.items():
         if fault in GUESSES:
             risks.append(Remark(f"at {{}} {fault.value}", place))
-        elif is_troubled or site in wrapped or place not in before.faults:
+        elif is_troubled or block in wrapped or place not in before.faults:
             obstacles.append(Remark("the use at {} fails in a fresh context too", place))
-    obstacles += [Remark(_DISCARDS, site.place) for site in after.discarding if site in wrapped]
+    obstacles += [Remark(_DISCARDS, block.place) for block in after.discarding if block in wrapped]
     for place in after.unraised:
         if place not in before.unraised:
             obstacles.append(Remark(_UNRAISED, place))
@@ -68,29 +68,33 @@ def judge_replay(plan: Plan, before: Outcome, after: Outcome, is_troubled: bool)
     obstacles += [Remark(_STALE, place) for place in after.stale]
     left = (place for clash, place in after.clashes.items() if is_troubled or clash not in before.clashes)
     obstacles += [Remark(_NO_BLOCK, place) for place in left]
-    risks += [Remark("the mesh in force at {} is not known", p) for p in after.doubts.values() if is_troubled]
+    risks += [
+        Remark("the mesh in force at {} is not known", p) for p in after.undecided.values() if is_troubled
+    ]
     risks += [
         Remark("the check at {} needs its caller to set a mesh", p) for p in after.assumed if is_troubled
     ]
-    risks += [remark for site, remark in after.maybe_discarding.items() if site in wrapped]
-    risks += [Remark(_INTERRUPTED, site.place) for site in after.interrupted if site in wrapped]
+    risks += [remark for block, remark in after.maybe_discarding.items() if block in wrapped]
+    risks += [Remark(_INTERRUPTED, block.place) for block in after.interrupted if block in wrapped]
     if wrapped and not after.is_complete:
         risks.append(Remark("there are too many paths to {} to follow them all", next(iter(wrapped)).place))
 
 
-def judge_sites(plan: Plan, sites: dict[Site, Usage], survey: Survey) -> None:
-    for site, usage in sites.items():
-        is_wrapped = site in plan.changes.wrapped
+def judge_blocks(wrapping: Wrapping, blocks: dict[MeshBlock, Usage], index: BlockIndex) -> None:
+    for block, usage in blocks.items():
+        is_wrapped = block in wrapping.changes.wrapped
         if is_wrapped and How.TRACED in usage.entered:
-            plan.obstacles.insert(0, Remark(_TRACED, site.place))
+            wrapping.obstacles.insert(0, Remark(_TRACED, block.place))
         elif is_wrapped and How.COMPILED in usage.checked:
-            plan.obstacles.insert(0, Remark(_COMPILED, site.place))
-        elif site.kind == "context" and How.COMPILED in usage.checked:
-            plan.risks.append(Remark("the executable at {} keeps the state it was lowered with", site.place))
-        elif is_wrapped and _share_traces(usage, survey.siteless):
-            plan.obstacles.append(Remark(_STALE, next(iter(survey.siteless.uses))))
-    plan.risks += [
-        Remark(_LOOPED, site.place) for site in plan.clearings if How.LOOPED in sites[site].entered
+            wrapping.obstacles.insert(0, Remark(_COMPILED, block.place))
+        elif block.kind == "context" and How.COMPILED in usage.checked:
+            wrapping.risks.append(
+                Remark("the executable at {} keeps the state it was lowered with", block.place)
+            )
+        elif is_wrapped and _share_traces(usage, index.siteless):
+            wrapping.obstacles.append(Remark(_STALE, next(iter(index.siteless.uses))))
+    wrapping.risks += [
+        Remark(_LOOPED, block.place) for block in wrapping.clearings if How.LOOPED in blocks[block].entered
     ]
 
 

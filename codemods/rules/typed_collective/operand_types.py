@@ -28,17 +28,17 @@ from jaxfix.codemods.analysis.values import (
     one_of,
 )
 from jaxfix.codemods.rules.typed_collective import specs
-from jaxfix.codemods.rules.typed_collective.collectives import axes_of, collective_of
-from jaxfix.codemods.rules.typed_collective.states import (
+from jaxfix.codemods.rules.typed_collective.axis_types import (
     LITERAL,
     UNKNOWN,
     VARYING,
-    Held,
+    AxisTypes,
     Leaves,
-    Typed,
+    TypedArray,
     agreed,
     combined,
 )
+from jaxfix.codemods.rules.typed_collective.collectives import axes_of, collective_of
 
 _DEEPEST = 60
 _MOST_LEAVES = 16
@@ -66,16 +66,16 @@ _METHODS = _words("add all any clip cumsum dot get mean prod repeat round set st
 _SCALING = (ast.Add, ast.Sub, ast.Mult, ast.Div)
 
 
-class Inference:
+class OperandTypes:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis = analysis
         self._known: dict[Lazy, Leaves] = {}
-        self._depth = self._steps = 0
+        self._depth = self._applications = 0
 
     def leaves(self, lazy: Lazy) -> Leaves:
         if lazy not in self._known:
-            self._steps = self._steps + 1 if self._depth else 0
-            if self._depth > _DEEPEST or self._steps > _MOST_STEPS:
+            self._applications = self._applications + 1 if self._depth else 0
+            if self._depth > _DEEPEST or self._applications > _MOST_STEPS:
                 return (UNKNOWN,)
             self._known[lazy] = (UNKNOWN,)  # what a cycle sees
             self._depth += 1
@@ -87,7 +87,7 @@ class Inference:
                 self._depth -= 1
         return self._known[lazy]
 
-    def typed(self, lazy: Lazy) -> Typed:
+    def typed(self, lazy: Lazy) -> AxisTypes:
         return agreed(self.leaves(lazy))
 
     def first_round(self, lazy: Lazy) -> Leaves:
@@ -102,7 +102,7 @@ class Inference:
             return ()
         return self.leaves(self.analysis.bound_value(earlier[0], lazy.frame))
 
-    def _of_expr(self, expr: Expr) -> Iterable[Typed]:
+    def _of_expr(self, expr: Expr) -> Iterable[AxisTypes]:
         bindings = self.analysis.bindings(expr) if isinstance(expr.node, ast.Name) else []
         value = self.analysis.value(expr)
         match bindings:
@@ -111,9 +111,9 @@ class Inference:
                 return self.leaves(source)
         return self.leaves(value)
 
-    def _of_value(self, value: Value) -> Iterable[Typed]:
+    def _of_value(self, value: Value) -> Iterable[AxisTypes]:
         match value := self._opened(value):
-            case Held(typed):
+            case TypedArray(typed):
                 return [typed]
             case Const() | External():
                 return [LITERAL]
@@ -140,10 +140,10 @@ class Inference:
                 return self._of_syntax(expr)
         return [UNKNOWN]
 
-    def _of_all(self, parts: Iterable[Lazy]) -> list[Typed]:
+    def _of_all(self, parts: Iterable[Lazy]) -> list[AxisTypes]:
         return [leaf for part in parts for leaf in self.leaves(part)]
 
-    def _of_syntax(self, expr: Expr) -> Iterable[Typed]:
+    def _of_syntax(self, expr: Expr) -> Iterable[AxisTypes]:
         """The forms that the analysis does not follow."""
         match expr.node:
             case ast.ListComp(item) | ast.GeneratorExp(item) | ast.DictComp(_, item):
@@ -161,11 +161,11 @@ class Inference:
                 return [self._of_operation(type(update.op), (before, expr.at(update.value)))]
         return [UNKNOWN]
 
-    def _of_operation(self, operator: type[ast.AST], operands: Iterable[Lazy]) -> Typed:
+    def _of_operation(self, operator: type[ast.AST], operands: Iterable[Lazy]) -> AxisTypes:
         first, *others = types = [self.typed(operand) for operand in operands]
         return combined(types, first.extreme if operator in _SCALING and others == [LITERAL] else "")
 
-    def _of_call(self, call: Call) -> Iterable[Typed]:
+    def _of_call(self, call: Call) -> Iterable[AxisTypes]:
         if collective := collective_of(self.analysis, call):
             return map(collective.applied_to, self.leaves(collective.operand))
         arguments = [*call.args, *call.keywords.values()]
@@ -184,7 +184,7 @@ class Inference:
                 return [self._of_function(name.rpartition(".")[2], arguments, call)]
         return [UNKNOWN]
 
-    def _of_function(self, name: str, arguments: list[Lazy], call: Call) -> Typed:
+    def _of_function(self, name: str, arguments: list[Lazy], call: Call) -> AxisTypes:
         if name in _STATIC:
             return LITERAL
         if name.endswith("_like"):  # what these keep differs between releases

@@ -14,12 +14,12 @@ from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import function_of, scope_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.rules.error_context_mesh import api
-from jaxfix.codemods.rules.error_context_mesh import steps as s
-from jaxfix.codemods.rules.error_context_mesh.entering import swallowed_by
-from jaxfix.codemods.rules.error_context_mesh.steps import Holds, Place, Steps
+from jaxfix.codemods.rules.error_context_mesh import events as ev
+from jaxfix.codemods.rules.error_context_mesh.events import Events, Holds, Place
+from jaxfix.codemods.rules.error_context_mesh.managers import swallowed_by
 
 if TYPE_CHECKING:
-    from jaxfix.codemods.rules.error_context_mesh.tracing import Here, Tracer
+    from jaxfix.codemods.rules.error_context_mesh.statements import EventReader, Here
 
 _DEEPEST = 4
 _LAZY = tuple(f"builtins.{name}" for name in ("map", "filter", "zip", "enumerate", "iter"))
@@ -30,9 +30,9 @@ _ARRAY_METHODS = ("sum", "mean", "max", "min", "any", "all", "item", "tolist", "
 _RELIABLE = frozenset({*_INDIFFERENT, *_ARRAY_METHODS, "append", "len", "range", "perf_counter", "time"})
 
 
-class Hazards:
-    def __init__(self, tracer: Tracer) -> None:
-        self.tracer, self.analysis = tracer, tracer.analysis
+class SkippedRaises:
+    def __init__(self, reader: EventReader) -> None:
+        self.reader, self.analysis = reader, reader.analysis
         self._flags: set[str] = set()  # the words that tests read, on the way to a check or a raise
         self._is_forgiving = False  # whether anything on that way swallows other errors than JAX's own
         self._iterators: dict[ast.AST, Place] = {}  # the reads of variables that hold lazy checks
@@ -43,7 +43,7 @@ class Hazards:
             if isinstance(node, ast.If | ast.IfExp):
                 self._flags |= words_in(node.test)
             elif isinstance(node, ast.Try | ast.TryStar):
-                self._is_forgiving |= bool(swallowed_by(node) - s.DELIBERATE)
+                self._is_forgiving |= bool(swallowed_by(node) - ev.DELIBERATE)
             self._is_forgiving |= last_word(node) == "suppress"
 
     def is_idle(self, call: Expr) -> bool:
@@ -61,29 +61,29 @@ class Hazards:
     def _name(self, call: Expr) -> str:
         return getattr(self.analysis.call(call).func, "name", "")
 
-    def failure(self, statement: ast.stmt, steps: Steps, here: Here) -> Steps:
+    def failure(self, statement: ast.stmt, events: Events, here: Here) -> Events:
         """The exception that a statement may raise after its checks. JAX and NumPy are trusted."""
         if not self._is_forgiving:
             return ()
         nodes = (node for node in calls_in(statement) if not isinstance(here.module.parent(node), ast.Raise))
         calls = list(map(here.expr, nodes))
-        if self.tracer.contents.of(steps) & (Holds.CHECK | Holds.RAISE):  # its blocks have their own steps
+        if self.reader.contents.of(events) & (Holds.CHECK | Holds.RAISE):  # its blocks have their own events
             last = [call for call in calls if call.node is getattr(statement, "value", None)]
-            calls = [call for call in last if not self.tracer.calls.call(call)]
+            calls = [call for call in last if not self.reader.calls.call(call)]
         outside = (each for call in calls for each in self._outside_calls(call))
         may_fail = isinstance(statement, ast.Assert) or not all(map(self._is_reliable, outside))
-        return (s.MayFail(),) if may_fail else ()
+        return (ev.MayFail(),) if may_fail else ()
 
     def _is_reliable(self, call: Expr) -> bool:
         match call.node:
             case ast.Call(ast.Name("float" | "int" | "bool"), [given]):
-                is_array = bool(self.tracer.calls.arrays.of(call.at(given)).kind)
+                is_array = bool(self.reader.calls.arrays.of(call.at(given)).kind)
                 return is_array or (isinstance(given, ast.Call) and self._is_reliable(call.at(given)))
         name = self._name(call)
         is_numeric = name.startswith(("jax.", "numpy.")) and not name.startswith(_NUMPY_THAT_FAILS)
         return is_numeric or name.rpartition(".")[2] in _RELIABLE
 
-    def flips(self, statement: ast.stmt, module: Module) -> Steps:
+    def flips(self, statement: ast.stmt, module: Module) -> Events:
         """The flags that a statement sets. The analysis follows a scope's own variables itself."""
         if not self._flags or not isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
             return ()
@@ -94,11 +94,11 @@ class Hazards:
             for n in stored
             if not isinstance(n, ast.Name) or not scope.parent or scope.owner(n.id) is not scope
         )
-        return tuple(s.Flip(word) for word in map(_word, shared) if word in self._flags)
+        return tuple(ev.Flip(word) for word in map(_word, shared) if word in self._flags)
 
-    def deferred(self, expr: Expr, steps: Steps) -> Steps:
+    def deferred(self, expr: Expr, events: Events) -> Events:
         """An iterator is traced where it is made, but its checks run where it is consumed."""
-        if Holds.CHECK not in self.tracer.contents.of(steps) or not self._is_lazy(expr):
+        if Holds.CHECK not in self.reader.contents.of(events) or not self._is_lazy(expr):
             return ()
         place, module = Place(expr.module, expr.node), expr.module
         match self._taker(expr):
@@ -114,10 +114,10 @@ class Hazards:
                     for read in reads
                 ):
                     return ()
-        return (s.Deferred(place, escapes=True),)
+        return (ev.Deferred(place, escapes=True),)
 
-    def resumed(self, name: ast.AST) -> Steps:
-        return (s.Deferred(self._iterators[name]),) if name in self._iterators else ()
+    def resumed(self, name: ast.AST) -> Events:
+        return (ev.Deferred(self._iterators[name]),) if name in self._iterators else ()
 
     def _is_lazy(self, expr: Expr, depth: int = _DEEPEST) -> bool:
         if not isinstance(expr.node, ast.Call):

@@ -1,4 +1,4 @@
-"""What a crash adds to the source: that a use failed, under which site, and the mesh that owned the state."""
+"""What a crash adds to the source: that a use failed, in which block, and the mesh of the state."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from jaxfix.codemods.analysis.meshes import NO_MESH, Devices, Mesh, axes_differ,
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Function
-from jaxfix.codemods.rules.error_context_mesh import steps as s
+from jaxfix.codemods.rules.error_context_mesh import events as ev
 from jaxfix.codemods.rules.error_context_mesh.conflicts import OTHER_DEVICES, SAME_MESH, Fault
+from jaxfix.codemods.rules.error_context_mesh.events import CallPath, How, MeshBlock, Place
+from jaxfix.codemods.rules.error_context_mesh.mesh_blocks import Simulation
 from jaxfix.codemods.rules.error_context_mesh.simulation import simulate
-from jaxfix.codemods.rules.error_context_mesh.steps import CallPath, How, Place, Site
-from jaxfix.codemods.rules.error_context_mesh.survey import Run
-from jaxfix.codemods.rules.error_context_mesh.worlds import Program, Witness
+from jaxfix.codemods.rules.error_context_mesh.state import Failure, Program
 
 _MESH = re.compile(r"\bAbstractMesh\(([^=]{0,400}?),? ?axis_types=[({]([^)}]{0,400})")
 _AXIS = re.compile(r"'([^']*)': (\d{1,9})")
@@ -48,8 +48,10 @@ def is_logged(crash: Crash, place: Place) -> bool:
     return _has_frame(crash, place.module.path, place.line, getattr(place.node, "end_lineno", 0))
 
 
-def is_on_the_path(crash: Crash, site: Site) -> bool:
-    return _has_frame(crash, site.module.path, site.statements[0].lineno, site.statements[-1].end_lineno or 0)
+def is_on_the_path(crash: Crash, block: MeshBlock) -> bool:
+    return _has_frame(
+        crash, block.module.path, block.statements[0].lineno, block.statements[-1].end_lineno or 0
+    )
 
 
 def _has_frame(crash: Crash, path: str, first: int, last: int) -> bool:
@@ -70,35 +72,37 @@ def call_path(project: Project, crash: Crash) -> CallPath:
     return CallPath(tuple(found), failed, _UNNAMED not in crash.message)
 
 
-def with_evidence(runs: list[Run], crash: Crash) -> list[Run]:
+def with_evidence(runs: list[Simulation], crash: Crash) -> list[Simulation]:
     """The runs, with the logged failure made certain in those that can lead to it."""
     usages = [entry for run in runs for entry in run.outcome.usage.items()]
-    failed = [(site, use) for site, usage in usages for use in usage.uses if is_logged(crash, use)]
+    failed = [(block, use) for block, usage in usages for use in usage.uses if is_logged(crash, use)]
     # The `with` inside a context manager is in no frame, and neither is code under no mesh.
-    on_the_path: set[Site | None] = {site for site, _ in failed if site and is_on_the_path(crash, site)}
-    sites = frozenset(on_the_path or (site for site, _ in failed))
+    on_the_path: set[MeshBlock | None] = {
+        block for block, _ in failed if block and is_on_the_path(crash, block)
+    }
+    blocks = frozenset(on_the_path or (block for block, _ in failed))
     meshes = logged_meshes(crash.message)
-    if meshes and meshes[1] is NO_MESH and None in sites:
-        sites = frozenset([None])
-    in_force = [mesh for site, usage in usages if site in sites for mesh in usage.meshes]
+    if meshes and meshes[1] is NO_MESH and None in blocks:
+        blocks = frozenset([None])
+    in_force = [mesh for block, usage in usages if block in blocks for mesh in usage.meshes]
     fault = _logged_fault(crash.message, in_force)
     if not failed or not (fault or meshes):
         return runs
-    witness = Witness(frozenset(use for _, use in failed), sites, fault)
-    replayed = [_replayed(run, run.program._replace(witness=witness)) for run in runs]
+    failure = Failure(frozenset(use for _, use in failed), blocks, fault)
+    replayed = [_replayed(run, run.program._replace(failure=failure)) for run in runs]
     if fault or not meshes or any(map(shows_clash, replayed)):
         return replayed
-    if sites == {None} and (maker := _maker_of(meshes[0], runs)):  # only its site can be given a context
+    if blocks == {None} and (maker := _maker_of(meshes[0], runs)):  # only its block can be given a context
         return [
-            _replayed(run, run.program._replace(steps=maker.steps + run.program.steps)) for run in replayed
+            _replayed(run, run.program._replace(events=maker.events + run.program.events)) for run in replayed
         ]
     return [_replayed(run, _after_unseen_use(run.program, meshes[0], failed[0][1])) for run in replayed]
 
 
-def _maker_of(state: Mesh, runs: list[Run]) -> Program | None:
+def _maker_of(state: Mesh, runs: list[Simulation]) -> Program | None:
     """A function that uses the state under the mesh which the log names as its owner."""
     for run in runs:
-        meshes = (mesh for site in run.sites for mesh in run.outcome.usage[site].meshes)
+        meshes = (mesh for block in run.blocks for mesh in run.outcome.usage[block].meshes)
         if not run.program.is_script and any(axes_differ(mesh, state) is False for mesh in meshes):
             return run.program
     return None
@@ -119,25 +123,26 @@ def _logged_fault(message: str, in_force: list[Mesh]) -> Fault | None:
     return Fault.OTHER_MESH if is_elsewhere else None
 
 
-def shows_clash(run: Run) -> bool:
-    witness = run.program.witness
+def shows_clash(run: Simulation) -> bool:
+    failure = run.program.failure
     return any(
-        clash.second.site in witness.sites and _uses(run, clash.second.site) for clash in run.outcome.clashes
+        clash.second.block in failure.blocks and _uses(run, clash.second.block)
+        for clash in run.outcome.clashes
     )
 
 
-def _uses(run: Run, site: Site | None) -> bool:
-    usage = run.outcome.usage.get(site)
-    return usage is not None and not run.program.witness.places.isdisjoint(usage.uses)
+def _uses(run: Simulation, block: MeshBlock | None) -> bool:
+    usage = run.outcome.usage.get(block)
+    return usage is not None and not run.program.failure.places.isdisjoint(usage.uses)
 
 
-def _replayed(run: Run, program: Program) -> Run:
+def _replayed(run: Simulation, program: Program) -> Simulation:
     changed = run._replace(program=program)
-    is_involved = any(_uses(changed, site) for site in program.witness.sites)
-    return Run(program, simulate(program)) if is_involved else run
+    is_involved = any(_uses(changed, block) for block in program.failure.blocks)
+    return Simulation(program, simulate(program)) if is_involved else run
 
 
 def _after_unseen_use(program: Program, state: Mesh, place: Place) -> Program:
     """Code that the source does not connect with this program has already made the state."""
-    unseen = s.Scope((s.SetMesh(state), s.Call((s.Check(place, s.Array()),), How.NOT_RUN)))
-    return program._replace(steps=(unseen, *program.steps))
+    unseen = ev.Scope((ev.SetMesh(state), ev.Call((ev.Check(place, ev.Array()),), How.NOT_RUN)))
+    return program._replace(events=(unseen, *program.events))
