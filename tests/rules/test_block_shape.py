@@ -6,7 +6,7 @@ from textwrap import indent
 import pytest
 from harness import assert_reported, assert_silent, code, fix
 
-from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ONE, Size
+from jaxfix.codemods.analysis.arrays.sizes import BLOCK, ONE, Size
 
 HEAD = """\
 import functools

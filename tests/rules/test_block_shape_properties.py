@@ -9,8 +9,8 @@ from harness import fix
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jaxfix.codemods.analysis.arrays.sizes import Size
 from jaxfix.codemods.rules.block_shape.hardware import CHIPS
-from jaxfix.codemods.rules.block_shape.sizes import Size
 
 PROGRAM = """\
 import jax

@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
+from jaxfix.codemods.analysis.arrays.formulas import ARITHMETIC
+from jaxfix.codemods.analysis.arrays.inference import Arrays
+from jaxfix.codemods.analysis.arrays.operations import KEEP_ZERO, MAGNITUDES, PREDICATES
+from jaxfix.codemods.analysis.arrays.sizes import BLOCK, ONE, STEPS, ZERO, Size
+from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.block_shape.formulas import ARITHMETIC
-from jaxfix.codemods.rules.block_shape.operations import KEEP_ZERO, MAGNITUDES, PREDICATES
-from jaxfix.codemods.rules.block_shape.shapes import Shapes
-from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ONE, STEPS, ZERO, Size
 from jaxfix.codemods.rules.block_shape.tensors import (
     LANE,
     STEP,
@@ -30,7 +31,6 @@ from jaxfix.codemods.rules.block_shape.tensors import (
     Thing,
     iota,
 )
-from jaxfix.codemods.rules.block_shape.traced import Traced
 
 PER_BLOCK = "the kernel uses a reduction over one block, so block boundaries are part of its result"
 MIXES = "the kernel mixes the positions within a block, so block boundaries are part of its result"
@@ -49,15 +49,15 @@ _OPPOSITE: dict[str, Phase] = {"first": "later", "later": "first"}
 class Algebra:
     """`block` and `steps` are the old size and grid; `lengths` are ways to say how long the arrays are."""
 
-    def __init__(self, shapes: Shapes, block: Size, steps: Size, lengths: Sequence[Size]) -> None:
-        self.shapes, self.block, self.steps, self.lengths = shapes, block, steps, lengths
+    def __init__(self, arrays: Arrays, block: Size, steps: Size, lengths: Sequence[Size]) -> None:
+        self.arrays, self.block, self.steps, self.lengths = arrays, block, steps, lengths
         self.behaviour = Behaviour()
 
     def tensor(self, thing: Thing) -> Tensor:
         match thing:
             case Tensor():
                 return thing
-            case Traced():
+            case Source():
                 return Tensor(constant=self._number(thing))
             case Index():
                 return self._settled(thing)
@@ -78,8 +78,8 @@ class Algebra:
         return replace(value, fold=None)
 
     def extent(self, thing: Thing) -> Extent:
-        if isinstance(thing, Traced):
-            return Extent(self.shapes.size(thing), (thing,))
+        if isinstance(thing, Source):
+            return Extent(self.arrays.size(thing), (thing,))
         if not isinstance(thing, Index):
             return Extent()
         if thing.size != BLOCK and _is_tied(thing.size):
@@ -257,8 +257,8 @@ class Algebra:
         return Index(size, self.broadcast(left.shape, right.shape) or ())
 
     def _term(self, thing: Thing) -> Index | None:
-        if isinstance(thing, Traced):
-            return Index(self.shapes.size(thing), sites=(thing,))
+        if isinstance(thing, Source):
+            return Index(self.arrays.size(thing), sites=(thing,))
         if isinstance(thing, Tensor) and thing.shape == () and not (thing.fold or thing.is_total):
             return Index(Size.unknown(f"scalar {id(thing)}"))
         return thing if isinstance(thing, Index) else None
@@ -283,12 +283,12 @@ class Algebra:
             value.padding = 0 if inside else 1 if outside else None
         return value
 
-    def _step_test(self, name: str, excess: Size, sites: tuple[Traced, ...]) -> StepTest:
+    def _step_test(self, name: str, excess: Size, sites: tuple[Source, ...]) -> StepTest:
         if name in ("eq", "ne"):
             number = STEP - excess if (excess + STEP).mentions(STEP) else STEP + excess
             if number == ZERO:
                 return StepTest("first" if name == "eq" else "later")
-            written = [site for site in sites if self.shapes.size(site) == number]
+            written = [site for site in sites if self.arrays.size(site) == number]
             if name == "eq" and (number == STEPS - ONE or (number == self.steps - ONE and written)):
                 self.behaviour.last_steps += written
                 return StepTest("last")
@@ -326,9 +326,9 @@ class Algebra:
         self.fix(Extent(None, index.sites))
         return Tensor(checked(tuple(shape)), constant=index.size.value, is_integral=True)
 
-    def _number(self, traced: Traced) -> float | None:
-        origin = self.shapes.tracer.origin(traced)
-        number = None if origin.path else self.shapes.analysis.constant(origin.expr)
+    def _number(self, source: Source) -> float | None:
+        origin = self.arrays.origins.origin(source)
+        number = None if origin.path else self.arrays.analysis.constant(origin.expr)
         if isinstance(number, int | float):
             return number
         match origin.node:
@@ -344,7 +344,7 @@ class Algebra:
                 return math.inf if end == "max" else -math.inf
             case ast.Call(ast.Name("float"), [ast.Constant("inf" | "-inf" as text)]):
                 return float(text)
-        return math.inf if self.shapes.analysis.name(origin.expr).endswith(".inf") else None
+        return math.inf if self.arrays.analysis.name(origin.expr).endswith(".inf") else None
 
 
 def checked(shape: Shape) -> Shape:

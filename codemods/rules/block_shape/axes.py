@@ -6,16 +6,16 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from jaxfix.codemods.analysis.arrays.inference import Arrays
+from jaxfix.codemods.analysis.arrays.sizes import Size
+from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Const
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.algebra import Algebra
 from jaxfix.codemods.rules.block_shape.kernels import Interpreter
 from jaxfix.codemods.rules.block_shape.launches import Arguments, Block, Launch, Operand, read_launch
-from jaxfix.codemods.rules.block_shape.shapes import Shapes
-from jaxfix.codemods.rules.block_shape.sizes import Size
 from jaxfix.codemods.rules.block_shape.tensors import LANE, Behaviour, Extent, Ref, Thing
-from jaxfix.codemods.rules.block_shape.traced import Traced
 
 _PARTIAL = "the grid covers only part of the array, and another block size would cover another part"
 _MOST_PARTS = 400
@@ -28,14 +28,14 @@ class Axis:
     index: int
     blocks: list[Block]
     size: Size
-    steps: Traced
+    steps: Source
     extent: Size  # how many elements the grid is meant to cover
     is_fixed_length: bool  # whether that is the same whoever calls
     behaviour: Behaviour
     doubt: str = ""
 
     @property
-    def sites(self) -> list[Traced]:
+    def sites(self) -> list[Source]:
         return [block.dimension.site for block in self.blocks] + self.behaviour.sites
 
 
@@ -43,19 +43,19 @@ def blocks_on(launch: Launch, index: int) -> list[Block]:
     return [block for block in launch.blocks if index in block.dimension.motion.axes]
 
 
-def read_axis(shapes: Shapes, launch: Launch, index: int) -> Axis:
+def read_axis(arrays: Arrays, launch: Launch, index: int) -> Axis:
     if not launch.is_complete or launch.grid is None or launch.scratch is None or index >= len(launch.grid):
         raise Declined("the call's grid, specs or scratch shapes cannot all be resolved")
-    if Arguments(shapes, launch.site).is_for_gpu():
+    if Arguments(arrays, launch.site).is_for_gpu():
         raise Declined("a GPU kernel cannot take a ragged block")
     blocks, steps = blocks_on(launch, index), launch.grid[index]
     size = _common_size(blocks)
     lengths = [
         length for block in sorted(blocks, key=lambda b: not b.operand.is_output) for length in block.lengths
     ]
-    behaviour = _run_kernel(Algebra(shapes, size, shapes.size(steps), lengths), launch, index)
-    extent = _extent(shapes, launch, blocks, steps, behaviour.sees_padding)
-    is_fixed = extent.value is not None and _is_fixed_length(shapes, launch, index)
+    behaviour = _run_kernel(Algebra(arrays, size, arrays.size(steps), lengths), launch, index)
+    extent = _extent(arrays, launch, blocks, steps, behaviour.sees_padding)
+    is_fixed = extent.value is not None and _is_fixed_length(arrays, launch, index)
     axis = Axis(launch, index, blocks, size, steps, extent, is_fixed, behaviour, behaviour.doubt)
     if behaviour.sees_padding and extent.value is None:
         raise Declined(
@@ -68,7 +68,7 @@ def read_axis(shapes: Shapes, launch: Launch, index: int) -> Axis:
         )
     elif _may_mind_a_longer_grid(axis):
         axis.doubt = "the grid is not computed from the arrays' length; check that it covers all of them"
-    elif launch.is_aliased and extent.value is None and _may_leave_a_tail(shapes, axis):
+    elif launch.is_aliased and extent.value is None and _may_leave_a_tail(arrays, axis):
         axis.doubt = "the grid now covers a last, partial block; check that aliasing was not meant to keep it"
     return axis
 
@@ -102,7 +102,7 @@ def _run_kernel(algebra: Algebra, launch: Launch, index: int) -> Behaviour:
         raise Declined("the kernel cannot be resolved")
     refs: list[Thing] = [Ref(None, "input") for _ in range(launch.prefetched)]
     for operand in launch.operands:
-        is_absent = operand.value and algebra.shapes.analysis.value(operand.value.expr) == Const(None)
+        is_absent = operand.value and algebra.arrays.analysis.value(operand.value.expr) == Const(None)
         refs.append(operand.value if operand.value and is_absent else _block_ref(operand, index))
     refs += [_scratch_ref(algebra, scratch) for scratch in launch.scratch or ()]
     try:
@@ -130,17 +130,17 @@ def _block_ref(operand: Operand, index: int) -> Ref:
     return Ref(shape, "input" if not operand.is_output else "block" if LANE in shape else "result")
 
 
-def _scratch_ref(algebra: Algebra, scratch: Traced) -> Ref:
-    tracer = algebra.shapes.tracer
-    origin = tracer.origin(scratch)
-    call = tracer.call(origin)
+def _scratch_ref(algebra: Algebra, scratch: Source) -> Ref:
+    origins = algebra.arrays.origins
+    origin = origins.origin(scratch)
+    call = origins.call(origin)
     shape = origin.beside(call.argument(0, "shape")) if call else None
-    sites = tracer.items(shape) if shape else None
+    sites = origins.items(shape) if shape else None
     return Ref(None if sites is None else tuple(map(algebra.extent, sites)), "scratch")
 
 
-def _extent(shapes: Shapes, launch: Launch, blocks: list[Block], grid: Traced, accumulates: bool) -> Size:
-    size, steps = blocks[0].dimension.size, shapes.size(grid)
+def _extent(arrays: Arrays, launch: Launch, blocks: list[Block], grid: Source, accumulates: bool) -> Size:
+    size, steps = blocks[0].dimension.size, arrays.size(grid)
     outputs = [block for block in blocks if block.operand.is_output and launch.length(block)]
     known = [block for block in outputs or blocks if launch.length(block)]
     if len({launch.length(block) for block in known}) > 1:
@@ -162,15 +162,15 @@ def _extent(shapes: Shapes, launch: Launch, blocks: list[Block], grid: Traced, a
             return each
     if accumulates and (steps * size).value is not None:
         return steps * size
-    return _dividend(shapes, grid, size, lengths)
+    return _dividend(arrays, grid, size, lengths)
 
 
-def _dividend(shapes: Shapes, grid: Traced, size: Size, lengths: list[Size]) -> Size:
+def _dividend(arrays: Arrays, grid: Source, size: Size, lengths: list[Size]) -> Size:
     """The `n` of a grid such as `n // size`, where the source does not tie `n` to an array."""
-    steps = shapes.size(grid)
+    steps = arrays.size(grid)
     if any(steps.mentions(length) for length in lengths if length.value is None and len(length.terms) == 1):
         raise Declined(_PARTIAL)
-    sizes = [each for part in parts_of(shapes, grid) if (each := shapes.size(part)) not in (size, steps)]
+    sizes = [each for part in parts_of(arrays, grid) if (each := arrays.size(part)) not in (size, steps)]
     matches = [each for each in sizes if each.cdiv(size) == steps] or [
         each for each in sizes if each // size == steps
     ]
@@ -179,13 +179,13 @@ def _dividend(shapes: Shapes, grid: Traced, size: Size, lengths: list[Size]) -> 
     return matches[0]
 
 
-def parts_of(shapes: Shapes, root: Traced, *stops: Size) -> Iterator[Traced]:
+def parts_of(arrays: Arrays, root: Source, *stops: Size) -> Iterator[Source]:
     """The expressions that a size is computed from, outermost first, not going into those among `stops`."""
     pending = [root]
-    for traced in pending:
-        origin = shapes.tracer.origin(traced)
-        if measured := shapes.measured(origin):
-            parts = list(shapes.array(measured).sources)
+    for source in pending:
+        origin = arrays.origins.origin(source)
+        if measured := arrays.measured(origin):
+            parts = list(arrays.array(measured).sources)
         elif isinstance(origin.node, _FORMULAS) and not origin.path:
             operands = (
                 origin.node.args if isinstance(origin.node, ast.Call) else ast.iter_child_nodes(origin.node)
@@ -194,16 +194,16 @@ def parts_of(shapes: Shapes, root: Traced, *stops: Size) -> Iterator[Traced]:
         else:
             continue
         yield from parts
-        pending += [part for part in parts if shapes.size(part) not in stops and len(pending) < _MOST_PARTS]
+        pending += [part for part in parts if arrays.size(part) not in stops and len(pending) < _MOST_PARTS]
 
 
-def _is_fixed_length(shapes: Shapes, launch: Launch, index: int) -> bool:
+def _is_fixed_length(arrays: Arrays, launch: Launch, index: int) -> bool:
     application = launch.application and launch.application._replace(frame=None)
-    alone = read_launch(Arguments(shapes, launch.site._replace(frame=None)), application, False)
+    alone = read_launch(Arguments(arrays, launch.site._replace(frame=None)), application, False)
     if any(alone.length(block) for block in blocks_on(alone, index)):
         return True
     is_passed_in = any(launch.length(block) for block in blocks_on(launch, index))
-    steps = shapes.size(alone.grid[index]) if alone.grid and index < len(alone.grid) else None
+    steps = arrays.size(alone.grid[index]) if alone.grid and index < len(alone.grid) else None
     return not is_passed_in and steps is not None and steps.value is not None
 
 
@@ -227,14 +227,14 @@ def _may_mind_a_longer_grid(axis: Axis) -> bool:
     return axis.launch.is_aliased or (bool(behaviour.merges) and is_masked_beyond)
 
 
-def _may_leave_a_tail(shapes: Shapes, axis: Axis) -> bool:
+def _may_leave_a_tail(arrays: Arrays, axis: Axis) -> bool:
     """Whether the grid rounds down, with no test in the function that the size divides the length."""
-    if shapes.size(axis.steps) == axis.extent.cdiv(axis.size):
+    if arrays.size(axis.steps) == axis.extent.cdiv(axis.size):
         return False
-    site = Traced(axis.launch.site)
+    site = Source(axis.launch.site)
     nodes = ast.walk(function_of(site.module, site.node) or site.module.tree)
     remainders = (
         site.at(node) for node in nodes if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod)
     )
-    tested = {shapes.size(remainder) for remainder in remainders}
+    tested = {arrays.size(remainder) for remainder in remainders}
     return tested.isdisjoint(length % axis.size for block in axis.blocks for length in block.lengths)

@@ -8,11 +8,14 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.arrays.inference import Arrays
+from jaxfix.codemods.analysis.arrays.sizes import ONE
 from jaxfix.codemods.analysis.calls import Invocation, invocations, targets
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.objects import class_bindings, receiver_of
 from jaxfix.codemods.analysis.references import Callers, binding_of, callers, references
+from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, parameters_of, scope_of
 from jaxfix.codemods.analysis.transforms import WRAPPERS
 from jaxfix.codemods.analysis.values import (
@@ -29,9 +32,6 @@ from jaxfix.codemods.analysis.values import (
     Value,
 )
 from jaxfix.codemods.rules.block_shape.options import options_of, parameters_in
-from jaxfix.codemods.rules.block_shape.shapes import Shapes
-from jaxfix.codemods.rules.block_shape.sizes import ONE
-from jaxfix.codemods.rules.block_shape.traced import Traced
 
 DEEPEST_CALLER = 4
 _MOST_CONTEXTS, _MOST_USES = 32, 64
@@ -45,8 +45,8 @@ class Context(NamedTuple):
 
 
 class Contexts:
-    def __init__(self, shapes: Shapes) -> None:
-        self.shapes, self.analysis = shapes, shapes.analysis
+    def __init__(self, arrays: Arrays) -> None:
+        self.arrays, self.analysis = arrays, arrays.analysis
         self._callers: dict[FunctionNode, Callers] = {}
         self._contexts: dict[tuple[FunctionNode, int], list[Context]] = {}
 
@@ -149,12 +149,12 @@ class Contexts:
             for name, lazy in frame.arguments.items()
             if isinstance(self.analysis.value(lazy), Const | Function | Partial | Instance)
         }
-        arrays = [
-            Traced(lazy)
+        passed = [
+            Source(lazy)
             for name, lazy in frame.arguments.items()
             if name not in static and isinstance(lazy, Expr)
         ]
-        is_single = bool(arrays) and all(self.shapes.array(each).extent(0) == ONE for each in arrays)
+        is_single = bool(passed) and all(self.arrays.array(each).extent(0) == ONE for each in passed)
         is_vmapped = any(is_vmap(layer.name) for layer in call.through) and not is_single
         return Context(Frame(frame.function, static, frame.site), outer.is_vmapped or is_vmapped)
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.arrays.sizes import ZERO, Size
 from jaxfix.codemods.analysis.crash import Crash
 from jaxfix.codemods.rules.block_shape.hardware import LANES
 from jaxfix.codemods.rules.block_shape.launches import Block, Launch, Operand
-from jaxfix.codemods.rules.block_shape.sizes import ZERO, Size
 
 _DETAILS = re.compile(
     r"Block spec for (?P<operand>\S{1,200}) in pallas_call .{1,2000}? has block shape "
@@ -55,8 +55,8 @@ def observe(launch: Launch, evidence: Evidence) -> bool:
         launch.observed[dimension.size] = evidence.block[batched + at]
         launch.observed.update(dict.fromkeys(Block(operand, at).lengths, evidence.array[batched + at]))
     # Releases before 0.6 name an operand by the kernel's parameter, which may leave several that fit.
-    if evidence.tile and len({each.array.dtype for each in named}) == 1:
-        launch.observed_bits[operand.array.dtype] = max(1, 32 * LANES // evidence.tile)
+    if evidence.tile and len({each.array.element for each in named}) == 1:
+        launch.observed_bits[operand.array.element] = max(1, 32 * LANES // evidence.tile)
     return True
 
 

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxfix.codemods.analysis import folding
+from jaxfix.codemods.analysis.arrays.sizes import Size
+from jaxfix.codemods.analysis.routes import Read, Source
 from jaxfix.codemods.analysis.scopes import FunctionNode, scope_of
 from jaxfix.codemods.analysis.values import Expr, Frame, Items
 from jaxfix.codemods.editing.fix import Declined
@@ -15,9 +17,7 @@ from jaxfix.codemods.rules.block_shape.algebra import Algebra
 from jaxfix.codemods.rules.block_shape.invoked import Invoked
 from jaxfix.codemods.rules.block_shape.memory import Memory, Subscript
 from jaxfix.codemods.rules.block_shape.primitives import Primitives
-from jaxfix.codemods.rules.block_shape.sizes import Size
 from jaxfix.codemods.rules.block_shape.tensors import Dynamic, Group, Index, Ref, Shape, Tensor, Thing
-from jaxfix.codemods.rules.block_shape.traced import Step, Traced
 
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -49,17 +49,17 @@ _MOST_EXPRESSIONS, _DEEPEST = 20_000, 100
 Variables = dict[str, Dynamic | None]  # None for a variable that is known while tracing
 
 
-def not_understood(expr: Expr | Traced, node: ast.AST) -> Declined:
+def not_understood(expr: Expr | Source, node: ast.AST) -> Declined:
     text = expr.module.text(node).splitlines()[0]
     return Declined(f"`{text if len(text) < 50 else text[:46] + '...'}` in the kernel cannot be resolved")
 
 
 class Expressions(ABC):
     def __init__(self, algebra: Algebra, axis: int) -> None:
-        self.algebra, self.tracer, self.analysis = algebra, algebra.shapes.tracer, algebra.shapes.analysis
+        self.algebra, self.origins, self.analysis = algebra, algebra.arrays.origins, algebra.arrays.analysis
         self.memory, self.primitives = Memory(algebra, axis), Primitives(algebra, axis)
         self.variables: dict[Frame | None, Variables] = {}
-        self.routes: dict[Frame | None, tuple[Step, ...]] = {}
+        self.routes: dict[Frame | None, tuple[Read, ...]] = {}
         self.entered: set[FunctionNode] = set()
         self._count = self._depth = 0
 
@@ -67,10 +67,10 @@ class Expressions(ABC):
     def call(self, expr: Expr, node: ast.Call) -> Thing: ...
 
     @abstractmethod
-    def read_property(self, owner: Traced, name: str) -> Thing | None: ...
+    def read_property(self, owner: Source, name: str) -> Thing | None: ...
 
-    def static(self, expr: Expr) -> Traced:
-        return Traced(expr, self.routes.get(expr.frame, ()))
+    def static(self, expr: Expr) -> Source:
+        return Source(expr, self.routes.get(expr.frame, ()))
 
     def value(self, expr: Expr) -> Thing:
         self._count += 1
@@ -95,7 +95,7 @@ class Expressions(ABC):
     def truth(self, test: Expr) -> bool | None:
         """Which way a Python condition goes, if the source shows it."""
         value = self.value(test)
-        if isinstance(value, Traced):
+        if isinstance(value, Source):
             return folding.truth(self.analysis.value(test))
         if isinstance(value, Group):
             return bool(value.members)
@@ -104,7 +104,7 @@ class Expressions(ABC):
 
     def either(self, first: Thing, second: Thing) -> Thing:
         """A value that may be one or the other."""
-        if first is second or (isinstance(first, Traced) and isinstance(second, Traced)):
+        if first is second or (isinstance(first, Source) and isinstance(second, Source)):
             return first
         if (
             isinstance(first, Group)
@@ -127,7 +127,7 @@ class Expressions(ABC):
                 raise not_understood(place, target)
 
     def _unpacked(self, place: Expr, parts: list[ast.expr], value: Thing) -> list[Thing]:
-        if isinstance(value, Traced) or (isinstance(value, Tensor) and value.shape is None):
+        if isinstance(value, Source) or (isinstance(value, Tensor) and value.shape is None):
             return [value] * len(parts)
         members = list(value.members) if isinstance(value, Group) else []
         for at, part in enumerate(parts):
@@ -150,8 +150,8 @@ class Expressions(ABC):
                 ends = [self.value(part.at(end)) if end else None for end in (lower, upper, step)]
                 return [self.primitives.sliced(*ends)]
         value = self.value(part)
-        if isinstance(value, Traced):
-            origin = self.tracer.origin(value)
+        if isinstance(value, Source):
+            origin = self.origins.origin(value)
             if isinstance(origin.node, ast.Constant) and origin.node.value in (None, ...):
                 return [None if origin.node.value is None else ...]
             if self.analysis.name(origin.expr).endswith(".newaxis"):
@@ -206,7 +206,7 @@ class Expressions(ABC):
         return None
 
     def operate(self, kind: ast.AST, operands: list[Thing]) -> Thing | None:
-        if all(isinstance(operand, Traced) for operand in operands):
+        if all(isinstance(operand, Source) for operand in operands):
             return None
         if any(isinstance(operand, Group) for operand in operands):
             left, right = (self.primitives.members(operand) for operand in (operands[0], operands[-1]))
@@ -228,7 +228,7 @@ class Expressions(ABC):
         return None
 
     def _attribute(self, expr: Expr, base: Thing, name: str) -> Thing | None:
-        if isinstance(base, Traced):
+        if isinstance(base, Source):
             return self.read_property(base, name)
         if isinstance(base, Group) and name in base.names:
             return base.members[base.names.index(name)]
@@ -253,7 +253,7 @@ class Expressions(ABC):
         return count
 
     def _item(self, base: Thing, index: Expr) -> Thing | None:
-        if isinstance(base, Traced):
+        if isinstance(base, Source):
             if any(
                 isinstance(each, Dynamic)
                 for each in self.subscripts(index)

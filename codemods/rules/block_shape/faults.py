@@ -6,18 +6,20 @@ import ast
 import re
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.arrays.assertions import holding_at
+from jaxfix.codemods.analysis.arrays.facts import KEY
+from jaxfix.codemods.analysis.arrays.inference import Arrays
+from jaxfix.codemods.analysis.arrays.operations import DTYPES
+from jaxfix.codemods.analysis.arrays.sizes import ONE, Size
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.origins import PALLAS
 from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.rules.block_shape import hardware
-from jaxfix.codemods.rules.block_shape.assertions import holding_at
-from jaxfix.codemods.rules.block_shape.hardware import CHIPS, DTYPES, WIDEST_BITS, Demand
+from jaxfix.codemods.rules.block_shape.hardware import CHIPS, WIDEST_BITS, Demand
 from jaxfix.codemods.rules.block_shape.launches import GPU_WORDS, Block, Launch
-from jaxfix.codemods.rules.block_shape.shapes import KEY, Shapes
-from jaxfix.codemods.rules.block_shape.sizes import ONE, Size
-from jaxfix.codemods.rules.block_shape.traced import Traced
-from jaxfix.codemods.rules.block_shape.tracing import PALLAS
 
 _X64 = re.compile(rb"""(?i)enable_x64(?:["']\]?\s*[,=]\s*["']?(?:True|1)|\((?:True)?\))""")
 
@@ -65,50 +67,50 @@ class Target:
             return hardware.trailing_demand(at - rank, length)
         return hardware.rank1_demand(self.settings.target, self._chunks[-of_every_chip], bits, length)
 
-    def faults(self, shapes: Shapes, launch: Launch) -> list[Fault]:
+    def faults(self, arrays: Arrays, launch: Launch) -> list[Fault]:
         found = []
         for block in launch.blocks:
             size, length = launch.number(block.dimension.size), launch.length(block)
             if size is None or size < 1 or block.dimension.size in block.lengths:
                 continue
-            if length is None and _is_whole(shapes, launch, block, size):
+            if length is None and _is_whole(arrays, launch, block, size):
                 continue
-            dtype = block.operand.array.dtype
+            dtype = block.operand.array.element
             bits = self.bits(launch, dtype) or WIDEST_BITS
             if self.demand(block.rank, block.at, bits, length, of_every_chip=False).allows(size):
                 continue
-            if (length or _moves(shapes, launch, block)) and not self.is_exempt(dtype):
+            if (length or _moves(arrays, launch, block)) and not self.is_exempt(dtype):
                 found.append(Fault(block, size))
         return found
 
 
-def _is_whole(shapes: Shapes, launch: Launch, block: Block, size: int) -> bool:
+def _is_whole(arrays: Arrays, launch: Launch, block: Block, size: int) -> bool:
     """For an array of unknown length. Those that one grid axis cuts alike are taken to be equally long."""
-    own, site = block.dimension, Traced(launch.site)
+    own, site = block.dimension, Source(launch.site)
     alike = [b for b in launch.blocks if (b.dimension.motion, b.dimension.size) == (own.motion, own.size)]
-    tested = [{shapes.size(site.at(side)) for side in each} for each in holding_at(site.module, site.node)]
+    tested = [{arrays.size(site.at(side)) for side in each} for each in holding_at(site.module, site.node)]
     return any(
         launch.length(other) == size
-        or _sliced_to(shapes, other) == own.size
+        or _sliced_to(arrays, other) == own.size
         or any({own.size, length} in tested for length in other.lengths)
         for other in (alike if own.motion.is_identity else [block])
     )
 
 
-def _sliced_to(shapes: Shapes, block: Block) -> Size | None:
+def _sliced_to(arrays: Arrays, block: Block) -> Size | None:
     """The `n` of `x[:n]`."""
-    array = shapes.tracer.origin(block.operand.value) if block.operand.value and block.at == 0 else None
+    array = arrays.origins.origin(block.operand.value) if block.operand.value and block.at == 0 else None
     match array and array.node:
         case ast.Subscript(_, ast.Slice(None, ast.expr() as end, None)) if array:
-            return shapes.size(array.at(end))
+            return arrays.size(array.at(end))
     return None
 
 
-def _moves(shapes: Shapes, launch: Launch, block: Block) -> bool:
+def _moves(arrays: Arrays, launch: Launch, block: Block) -> bool:
     """A block that stays in one place is taken to be its whole array."""
     motion = block.dimension.motion
     if not motion.is_known and block.rank > 1:
         return False
     if launch.grid is None:
         return bool(motion.axes)
-    return any(shapes.size(steps) != ONE for axis, steps in enumerate(launch.grid) if axis in motion.axes)
+    return any(arrays.size(steps) != ONE for axis, steps in enumerate(launch.grid) if axis in motion.axes)

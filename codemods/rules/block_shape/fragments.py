@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from jaxfix.codemods.analysis.arrays.sizes import ONE
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.fix import Declined, Fix
 from jaxfix.codemods.rules.block_shape import hardware
@@ -13,10 +15,8 @@ from jaxfix.codemods.rules.block_shape.faults import Target
 from jaxfix.codemods.rules.block_shape.hardware import NARROWEST_ASSUMED_BITS, WIDEST_BITS
 from jaxfix.codemods.rules.block_shape.launches import Arguments
 from jaxfix.codemods.rules.block_shape.ownership import Ownership
-from jaxfix.codemods.rules.block_shape.sizes import ONE
 from jaxfix.codemods.rules.block_shape.specs import Dimension, read_spec
 from jaxfix.codemods.rules.block_shape.survey import Survey
-from jaxfix.codemods.rules.block_shape.traced import Traced
 from jaxfix.codemods.rules.block_shape.users import Users
 
 if TYPE_CHECKING:
@@ -31,26 +31,26 @@ class Change(NamedTuple):
 
 
 class Stray(NamedTuple):
-    spec: Traced
+    spec: Source
     rank: int
     changes: list[Change]
     is_in_a_call: bool
 
 
 def stray(survey: Survey, target: Target, spec: Expr, users: Users) -> Stray | None:
-    traced = Traced(spec)
-    read = read_spec(survey.shapes, traced, None)
+    source = Source(spec)
+    read = read_spec(survey.arrays, source, None)
     dimensions = (read and read.dimensions) or ()
     changes = list(_changes(target, spec.module, dimensions))
     if not changes or users.is_pipeline or any(_settles(survey, site, spec) for site in users.sites):
         return None
-    return Stray(traced, len(dimensions), changes, users.is_certain)
+    return Stray(source, len(dimensions), changes, users.is_certain)
 
 
 def rounded(survey: Survey, builder: FixBuilder, stray: Stray) -> Fix:
     if any(change.dimension.kind != "blocked" for change in stray.changes):
         raise Declined("the block is not placed by block number")
-    ownership = Ownership(survey.tracer)
+    ownership = Ownership(survey.origins)
     sizes = {change.dimension.site: change.size for change in stray.changes}
     for size in set(sizes.values()):
         sites = [site for site in sizes if sizes[site] == size]
@@ -82,9 +82,9 @@ def _settles(survey: Survey, site: Expr, spec: Expr) -> bool:
             each.spec and each.spec.origin and each.spec.origin.node is spec.node for each in launch.operands
         ):
             return True
-        arguments = Arguments(survey.shapes, launch.site)
+        arguments = Arguments(survey.arrays, launch.site)
         has_one_step = launch.grid is not None and all(
-            survey.shapes.size(each) == ONE for each in launch.grid
+            survey.arrays.size(each) == ONE for each in launch.grid
         )
         if not launch.is_complete and (has_one_step or arguments.is_interpreted() or arguments.is_for_gpu()):
             return True

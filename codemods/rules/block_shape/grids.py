@@ -6,50 +6,50 @@ import ast
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from jaxfix.codemods.analysis.arrays.inference import Arrays
+from jaxfix.codemods.analysis.arrays.sizes import BLOCK, ONE, Size
+from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.axes import Axis, parts_of
 from jaxfix.codemods.rules.block_shape.contexts import onward
 from jaxfix.codemods.rules.block_shape.ownership import Ownership
-from jaxfix.codemods.rules.block_shape.shapes import Shapes
-from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ONE, Size
-from jaxfix.codemods.rules.block_shape.traced import Traced
 
 
 class GridChange(NamedTuple):
     axis: Axis
-    point: Traced
+    point: Source
     action: Literal["follows", "round up", "rewrite"]
-    sites: list[Traced]  # where the grid's arithmetic means the block size
-    last_steps: list[Traced]  # tests for the last step that will not follow by themselves
+    sites: list[Source]  # where the grid's arithmetic means the block size
+    last_steps: list[Source]  # tests for the last step that will not follow by themselves
 
 
-def grid_changes(shapes: Shapes, ownership: Ownership, axes: Sequence[Axis]) -> list[GridChange]:
-    changes = _grid_changes(shapes, ownership, axes, set())
+def grid_changes(arrays: Arrays, ownership: Ownership, axes: Sequence[Axis]) -> list[GridChange]:
+    changes = _grid_changes(arrays, ownership, axes, set())
     # A count that must be computed from the length is written where the arrays are in sight.
     distant = {
         point.node
         for axis, _, action, _, _ in changes
-        for point in shapes.tracer.trail(axis.steps)
+        for point in arrays.origins.trail(axis.steps)
         if action == "rewrite" and not axis.is_fixed_length and not _is_beside(point, axis.steps)
     }
-    return _grid_changes(shapes, ownership, axes, distant) if distant else changes
+    return _grid_changes(arrays, ownership, axes, distant) if distant else changes
 
 
-def _is_beside(point: Traced, other: Traced) -> bool:
+def _is_beside(point: Source, other: Source) -> bool:
     return function_of(point.module, point.node) is function_of(other.module, other.node)
 
 
 def _grid_changes(
-    shapes: Shapes, ownership: Ownership, axes: Sequence[Axis], kept: set[ast.expr]
+    arrays: Arrays, ownership: Ownership, axes: Sequence[Axis], kept: set[ast.expr]
 ) -> list[GridChange]:
-    counts = {last: _count_in(shapes, last) for axis in axes for last in axis.behaviour.last_steps}
+    counts = {last: _count_in(arrays, last) for axis in axes for last in axis.behaviour.last_steps}
     points = ownership.points(
         [*(axis.steps for axis in axes), *filter(None, counts.values())], lambda point: point.node not in kept
     )
     changes = []
     for axis in axes:
-        point, origin = points[axis.steps], shapes.tracer.origin(axis.steps)
+        point, origin = points[axis.steps], arrays.origins.origin(axis.steps)
         following = {
             last: c
             for last in axis.behaviour.last_steps
@@ -57,8 +57,8 @@ def _grid_changes(
         }
         stale = [last for last in axis.behaviour.last_steps if last not in following]
         roots = [axis.steps, *following.values()] if point.node is origin.node else []
-        sites = [site for root in roots for site in _divisors(shapes, axis, root)]
-        steps = _resized(shapes, sites).size(axis.steps)
+        sites = [site for root in roots for site in _divisors(arrays, axis, root)]
+        steps = _resized(arrays, sites).size(axis.steps)
         if steps == axis.extent.cdiv(BLOCK) or (
             axis.behaviour.sees_padding and steps == axis.extent // BLOCK
         ):
@@ -70,26 +70,26 @@ def _grid_changes(
     return changes
 
 
-def padding_change(shapes: Shapes, axis: Axis) -> GridChange:
+def padding_change(arrays: Arrays, axis: Axis) -> GridChange:
     """For arrays that are padded to whole blocks, and a result that is cut back: the padding follows too."""
     launch = axis.launch
     sources = [source for block in axis.blocks for source in block.operand.array.sources]
-    sites = [part for root in (axis.steps, *sources) for part in parts_of(shapes, root, axis.size)]
-    sites = [site for site in sites if shapes.size(site) == axis.size]
-    resized = _resized(shapes, sites)
+    sites = [part for root in (axis.steps, *sources) for part in parts_of(arrays, root, axis.size)]
+    sites = [site for site in sites if arrays.size(site) == axis.size]
+    resized = _resized(arrays, sites)
     covered = resized.size(axis.steps) * BLOCK
     is_padded = covered.mentions(BLOCK) and all(
         block.operand.value and covered == resized.array(block.operand.value).extent(block.at)
         for block in axis.blocks
     )
-    if not is_padded or axis.behaviour.merges or launch.is_aliased or not _is_cut_back(shapes, axis):
+    if not is_padded or axis.behaviour.merges or launch.is_aliased or not _is_cut_back(arrays, axis):
         raise Declined("the arrays are not padded to whole blocks")
     return GridChange(axis, axis.steps, "follows", sites, axis.behaviour.last_steps)
 
 
-def _is_cut_back(shapes: Shapes, axis: Axis) -> bool:
+def _is_cut_back(arrays: Arrays, axis: Axis) -> bool:
     result = axis.launch.application
-    uses = (onward(shapes.analysis, result) or [result]) if result else []
+    uses = (onward(arrays.analysis, result) or [result]) if result else []
     for use in uses:
         parent = use.module.parent(use.node)
         index = parent.slice if isinstance(parent, ast.Subscript) else None
@@ -101,24 +101,24 @@ def _is_cut_back(shapes: Shapes, axis: Axis) -> bool:
     return bool(uses)
 
 
-def _divisors(shapes: Shapes, axis: Axis, root: Traced) -> list[Traced]:
+def _divisors(arrays: Arrays, axis: Axis, root: Source) -> list[Source]:
     """The block sizes in a count of steps, other than those that the length itself is made from."""
     return [
         part
-        for part in parts_of(shapes, root, axis.size, axis.extent)
-        if shapes.size(part) == axis.size != axis.extent
+        for part in parts_of(arrays, root, axis.size, axis.extent)
+        if arrays.size(part) == axis.size != axis.extent
     ]
 
 
-def _count_in(shapes: Shapes, last_step: Traced) -> Traced | None:
+def _count_in(arrays: Arrays, last_step: Source) -> Source | None:
     """The `steps` of `steps - 1`."""
-    origin = shapes.tracer.origin(last_step)
+    origin = arrays.origins.origin(last_step)
     match origin.node:
-        case ast.BinOp(left, ast.Sub(), right) if shapes.size(origin.at(right)) == ONE:
+        case ast.BinOp(left, ast.Sub(), right) if arrays.size(origin.at(right)) == ONE:
             return origin.at(left)
     return None
 
 
-def _resized(shapes: Shapes, sites: list[Traced]) -> Shapes:
+def _resized(arrays: Arrays, sites: list[Source]) -> Arrays:
     replaced: dict[ast.AST, Size] = {site.node: BLOCK for site in sites}
-    return Shapes(shapes.tracer, replaced)
+    return Arrays(arrays.origins, replaced)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from math import isqrt
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.arrays.operations import DTYPES
 from jaxfix.codemods.analysis.versions import Version
 
 LANES, SUBLANES = 128, 8
@@ -13,17 +14,6 @@ LANES, SUBLANES = 128, 8
 CHIPS: dict[str, int] = {
     **dict.fromkeys(("v2", "v3", "v4", "v4i", "v5e", "v5p", "v6e", "7", "7x", "8i"), 1024),
     "8t": 2048,
-}
-
-_FLOAT8 = ("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
-
-# The bits that an element takes in a block. A bool takes 32, and so does a 64-bit type while x64 is off.
-DTYPES: dict[str, int] = {
-    **dict.fromkeys(("float32", "int32", "uint32", "bool", "float64", "int64", "uint64"), 32),
-    **dict.fromkeys(("bfloat16", "float16", "int16", "uint16"), 16),
-    **dict.fromkeys(("int8", "uint8", *(f"float8_{layout}" for layout in _FLOAT8)), 8),
-    **dict.fromkeys(("int4", "uint4", "float4_e2m1fn"), 4),
-    **dict.fromkeys(("int2", "uint2"), 2),
 }
 
 WIDEST_BITS, NARROWEST_ASSUMED_BITS = 32, 4

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from jaxfix.codemods.analysis.arrays.inference import Arrays
+from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.block_shape.shapes import Shapes
 from jaxfix.codemods.rules.block_shape.tensors import Thing
-from jaxfix.codemods.rules.block_shape.traced import Traced
 
 
 class Invoked(NamedTuple):
@@ -30,10 +30,10 @@ class Invoked(NamedTuple):
     def unknown(self) -> Declined:
         return Declined(f"it is not known what `{self.name}` does with the positions in a block")
 
-    def constant(self, shapes: Shapes, thing: Thing | None, default: object = None) -> Any:
+    def constant(self, arrays: Arrays, thing: Thing | None, default: object = None) -> Any:
         if thing is None:
             return default
-        value = shapes.analysis.constant(thing.expr, ...) if isinstance(thing, Traced) else ...
+        value = arrays.analysis.constant(thing.expr, ...) if isinstance(thing, Source) else ...
         if value is ...:
             raise self.unknown()
         return value

@@ -90,7 +90,7 @@ class Judge:
         return frame is None or frame.site is None or self._is_logged(frame.site)
 
     def _judge(self, launch: Launch) -> Iterator[Finding]:
-        faults = self.target.faults(self.survey.shapes, launch)
+        faults = self.target.faults(self.survey.arrays, launch)
         flat = (
             [b for b in launch.blocks if b.rank == 1 and b.dimension.motion.axes] if launch.is_vmapped else []
         )
@@ -104,11 +104,11 @@ class Judge:
 
     def _meets_a_tpu(self, launch: Launch, faults: list[Fault], flat: list[Block]) -> bool:
         site, sizes = launch.site, [f.size for f in faults] + [b.dimension.size.value or 1 for b in flat]
-        arguments = Arguments(self.survey.shapes, site)
+        arguments = Arguments(self.survey.arrays, site)
         return (
             any(self.target.minds(site.module, size) for size in sizes)
             and not (arguments.is_interpreted() or arguments.is_for_gpu())
-            and not is_off_tpu(self.survey.tracer, site)
+            and not is_off_tpu(self.survey.origins, site)
             and not self.context.is_guarded(site.module, site.node)
         )
 
@@ -129,7 +129,7 @@ class Judge:
     def _finding(self, launch: Launch, block: Block, message: str, fix: Fix | None = None) -> Finding:
         site, spec = launch.site, block.operand.spec and block.operand.spec.origin
         place = spec.expr if spec and spec.module is site.module else site
-        origin = self.survey.tracer.origin(block.dimension.site)
+        origin = self.survey.origins.origin(block.dimension.site)
         is_elsewhere = origin.module is not place.module
         related = [(origin.module, origin.node, "the size is set here")] * is_elsewhere
         return self.context.finding(place.module, place.node, message, fix, related=related)

@@ -7,9 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
+from jaxfix.codemods.analysis.arrays.operations import WITHOUT_EFFECT, array_function
+from jaxfix.codemods.analysis.arrays.sizes import BLOCK, ZERO, Size
 from jaxfix.codemods.analysis.calls import layer_of
 from jaxfix.codemods.analysis.frames import merged, redirected
 from jaxfix.codemods.analysis.objects import class_bindings
+from jaxfix.codemods.analysis.origin_attributes import CONSTRUCTORS, getter_of
+from jaxfix.codemods.analysis.origin_records import field_names
+from jaxfix.codemods.analysis.routes import Read, Source
 from jaxfix.codemods.analysis.values import (
     Call,
     Class,
@@ -24,14 +29,9 @@ from jaxfix.codemods.analysis.values import (
     Value,
 )
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.block_shape.attributes import CONSTRUCTORS, getter_of
 from jaxfix.codemods.rules.block_shape.expressions import Expressions, not_understood
 from jaxfix.codemods.rules.block_shape.invoked import Invoked
-from jaxfix.codemods.rules.block_shape.operations import WITHOUT_EFFECT, array_function
-from jaxfix.codemods.rules.block_shape.records import field_names
-from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ZERO, Size
 from jaxfix.codemods.rules.block_shape.tensors import Dynamic, Group, Index, Ref, Tensor, Thing, outline
-from jaxfix.codemods.rules.block_shape.traced import Step, Traced
 
 _DEEPEST_CALL, _MOST_ROUNDS = 12, 12
 _HARMLESS_WRAPPERS = ("jit", "named_call", "named_scope", "checkpoint", "remat", "custom_jvp", "custom_vjp")
@@ -42,13 +42,13 @@ _PURE_MODULES = ("builtins", "math", "numpy", "functools", "operator")
 class Runner(Dynamic):
     """What `pl.when(...)` and `pl.loop(...)` return: it runs the function that it is given."""
 
-    run: Callable[[Value, tuple[Step, ...]], object]
+    run: Callable[[Value, tuple[Read, ...]], object]
 
 
 class Interpreter(Expressions):
     _calls = 0
 
-    def invoke(self, callee: Value, args: Sequence[Thing], route: tuple[Step, ...], **named: Thing) -> Thing:
+    def invoke(self, callee: Value, args: Sequence[Thing], route: tuple[Read, ...], **named: Thing) -> Thing:
         if isinstance(callee, Instance):
             callee = self.analysis.attribute(callee, "__call__")
         call = merged(Call(callee, map(_lazy, args), {name: _lazy(thing) for name, thing in named.items()}))
@@ -60,7 +60,7 @@ class Interpreter(Expressions):
             )
         return self._run(call, route)
 
-    def _run(self, call: Call, route: tuple[Step, ...]) -> Thing:
+    def _run(self, call: Call, route: tuple[Read, ...]) -> Thing:
         if call.name and not call.open:
             keywords = {name: self._thing(lazy) for name, lazy in call.pairs}
             return self._external(call.name, list(map(self._thing, call.args)), keywords) or Tensor()
@@ -132,23 +132,23 @@ class Interpreter(Expressions):
             raise Declined(f"`{cls.node.name}` in the kernel cannot be resolved")
         return Group([fields[name] for name in names], names)
 
-    def _function(self, thing: Thing) -> tuple[Value, tuple[Step, ...]]:
-        if not isinstance(thing, Traced):
+    def _function(self, thing: Thing) -> tuple[Value, tuple[Read, ...]]:
+        if not isinstance(thing, Source):
             return Unknown(), ()
         function = self.analysis.value(thing.expr)
         if isinstance(function, Call) and function.name == "builtins.getattr" and len(function.args) == 2:
             owner, name = self.analysis.value(function.args[0]), self.analysis.constant(function.args[1])
             function = self.analysis.attribute(owner, name) if isinstance(name, str) else function
-        return function, self.tracer.callee_route(thing)
+        return function, self.origins.callee_route(thing)
 
-    def read_property(self, owner: Traced, name: str) -> Thing | None:
+    def read_property(self, owner: Source, name: str) -> Thing | None:
         instance = self.analysis.value(owner.expr)
         getter = getter_of(self.analysis, instance, name) if isinstance(instance, Instance) else None
         return self.invoke(getter, [owner], owner.route) if getter else None
 
     def _external(self, dotted: str, args: list[Thing], named: dict[str, Thing]) -> Thing | None:
         """None for a call whose result is known while tracing."""
-        is_static = all(isinstance(thing, Traced) for thing in (*args, *named.values()))
+        is_static = all(isinstance(thing, Source) for thing in (*args, *named.values()))
         name, root = array_function(dotted), dotted.partition(".")[0]
         if dotted.rpartition(".")[2] in WITHOUT_EFFECT or (is_static and root in _PURE_MODULES):
             return None
@@ -194,7 +194,7 @@ class Interpreter(Expressions):
                 return reduce(
                     lambda a, b: self.invoke(function, [a, b], route), [*call.args[2:], *sequence.members]
                 )
-            case "functools.reduce", _ if len(call.args) == 3 and isinstance(call.args[1], Traced):
+            case "functools.reduce", _ if len(call.args) == 3 and isinstance(call.args[1], Source):
                 function, route = self._function(call.need(0))
                 return self._settle(lambda a: self.invoke(function, [a, Tensor()], route), call.args[2])
             case "switch", _ if branches := self.primitives.members(call.need(1, "branches")):
@@ -222,7 +222,7 @@ class Interpreter(Expressions):
         """`pl.load(ref, index)` and `pl.store(ref, index, value)`, or `ref.get()` and `ref.set(value)`."""
         index = call.need(1) if call.name in ("load", "store") else Group([])
         subscripts = (
-            self.subscripts(index.expr) if isinstance(index, Traced) else self.primitives.members(index)
+            self.subscripts(index.expr) if isinstance(index, Source) else self.primitives.members(index)
         )
         if call.name in ("load", "get"):
             return self.memory.load(ref, subscripts or [index][: call.name == "load"])
@@ -230,13 +230,13 @@ class Interpreter(Expressions):
         return Tensor()
 
     def _branch(
-        self, test: Thing, way: bool, function: Value, route: tuple[Step, ...], args: Sequence[Thing]
+        self, test: Thing, way: bool, function: Value, route: tuple[Read, ...], args: Sequence[Thing]
     ) -> Thing:
         with self.memory.when(test, way):
             return self.invoke(function, args, route)
 
     def _loop(
-        self, lower: Thing, upper: Thing, body: Value, route: tuple[Step, ...], carry: list[Thing]
+        self, lower: Thing, upper: Thing, body: Value, route: tuple[Read, ...], carry: list[Thing]
     ) -> Thing:
         counter = body.node.args.args[0].arg if isinstance(body, Function) and body.node.args.args else ""
         if isinstance(body, Function) and self._visits_each_element(body.node, counter, lower, upper):

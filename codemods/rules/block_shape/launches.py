@@ -8,6 +8,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis import folding
+from jaxfix.codemods.analysis.arrays.facts import ArrayFacts, unknown_array
+from jaxfix.codemods.analysis.arrays.inference import Arrays
+from jaxfix.codemods.analysis.arrays.sizes import Size
+from jaxfix.codemods.analysis.origins import PALLAS, Origins
+from jaxfix.codemods.analysis.routes import Read, Source
 from jaxfix.codemods.analysis.values import Call, Const, Entries, Expr, Function, Lazy, Value, possibilities
 from jaxfix.codemods.rules.block_shape.contexts import (
     applications,
@@ -17,12 +22,7 @@ from jaxfix.codemods.rules.block_shape.contexts import (
     readers,
     slices_arrays,
 )
-from jaxfix.codemods.rules.block_shape.formulas import ArrayType
-from jaxfix.codemods.rules.block_shape.shapes import Shapes
-from jaxfix.codemods.rules.block_shape.sizes import Size
 from jaxfix.codemods.rules.block_shape.specs import Dimension, Spec, read_spec
-from jaxfix.codemods.rules.block_shape.traced import Step, Traced
-from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Tracer
 
 PALLAS_CALL = f"{PALLAS}.pallas_call"
 GPU_WORDS = ("triton", "mosaic_gpu")
@@ -39,8 +39,8 @@ class Operand:
 
     label: str  # as JAX calls it
     spec: Spec | None
-    value: Traced | None
-    array: ArrayType
+    value: Source | None
+    array: ArrayFacts
     is_output: bool
 
     @property
@@ -69,7 +69,7 @@ class Block(NamedTuple):
 
 class Kernel(NamedTuple):
     function: Value
-    route: tuple[Step, ...]
+    route: tuple[Read, ...]
 
 
 @dataclass(eq=False)
@@ -77,9 +77,9 @@ class Launch:
     site: Expr
     application: Expr | None  # the call that passes the arrays
     kernel: Kernel | None
-    grid: list[Traced] | None
+    grid: list[Source] | None
     operands: list[Operand]
-    scratch: list[Traced] | None
+    scratch: list[Source] | None
     prefetched: int
     is_complete: bool  # whether every spec could be read
     is_aliased: bool
@@ -102,15 +102,15 @@ class Launch:
 class Arguments:
     """The arguments of a `pallas_call`, with those of its grid spec among them."""
 
-    def __init__(self, shapes: Shapes, site: Expr) -> None:
-        self.shapes, self.tracer, self.analysis, self.site = shapes, shapes.tracer, shapes.analysis, site
+    def __init__(self, arrays: Arrays, site: Expr) -> None:
+        self.arrays, self.origins, self.analysis, self.site = arrays, arrays.origins, arrays.analysis, site
         self.call = self._call()
-        root = Traced(site)
+        root = Source(site)
         given = {**dict(zip(("kernel", "out_shape"), self.call.args, strict=False)), **self.call.keywords}
-        self.named = {name: traced for name, lazy in given.items() if (traced := root.beside(lazy))}
+        self.named = {name: source for name, lazy in given.items() if (source := root.beside(lazy))}
         self.is_open = self.call.open
         if grid_spec := self.get("grid_spec"):
-            self._merge_grid_spec(self.tracer.origin(grid_spec))
+            self._merge_grid_spec(self.origins.origin(grid_spec))
 
     def _call(self) -> Call:
         function = decorated(self.site)
@@ -120,36 +120,36 @@ class Arguments:
         result = self.analysis.result(Call(self.analysis.value(self.site), (kernel,), site=self.site))
         return result if isinstance(result, Call) else Call(result, open=True)
 
-    def _merge_grid_spec(self, origin: Traced) -> None:
-        call = self.tracer.call(origin)
+    def _merge_grid_spec(self, origin: Source) -> None:
+        call = self.origins.call(origin)
         names = _GRID_SPECS.get(call.name.rpartition(".")[2], ()) if call else ()
         self.is_open = self.is_open or not call or not names or call.open
         for position, name in enumerate(names):
-            if traced := origin.beside(call and call.argument(position, name)):
-                self.named[name] = traced
+            if source := origin.beside(call and call.argument(position, name)):
+                self.named[name] = source
 
-    def get(self, name: str) -> Traced | None:
-        traced = self.named.get(name)
-        return traced if traced and self.analysis.value(traced.expr) != Const(None) else None
+    def get(self, name: str) -> Source | None:
+        source = self.named.get(name)
+        return source if source and self.analysis.value(source.expr) != Const(None) else None
 
-    def grid(self) -> list[Traced] | None:
+    def grid(self) -> list[Source] | None:
         grid = self.get("grid")
         if grid is None:
             return None if self.is_open else []
-        members = self.tracer.items(grid)
+        members = self.origins.items(grid)
         if members is not None:  # a named axis is a pair
-            return [(self.tracer.items(member) or [member])[-1] for member in members]
-        origin = self.tracer.origin(grid)
+            return [(self.origins.items(member) or [member])[-1] for member in members]
+        origin = self.origins.origin(grid)
         is_number = isinstance(origin.node, ast.Constant | ast.UnaryOp) or not self._is_opaque(origin)
         return [grid] if is_number else None
 
-    def _is_opaque(self, origin: Traced) -> bool:
+    def _is_opaque(self, origin: Source) -> bool:
         is_sum = isinstance(origin.node, ast.BinOp) and isinstance(origin.node.left, ast.Tuple)
-        return is_sum or self.shapes.size(origin) == Size.unknown(self.shapes.name(origin))
+        return is_sum or self.arrays.size(origin) == Size.unknown(self.arrays.name(origin))
 
     def prefetched(self) -> int | None:
         count = self.get("num_scalar_prefetch")
-        return self.shapes.size(count).value if count else 0
+        return self.arrays.size(count).value if count else 0
 
     def specs(self, name: str, count: int | None) -> list[Spec | None] | None:
         """Those of `in_specs` or `out_specs`, for `count` arrays if that is known."""
@@ -157,9 +157,9 @@ class Arguments:
         if written is None:
             return None if self.is_open or count is None else [Spec()] * count
         grid = self.grid()
-        members = self.tracer.items(written, count)
+        members = self.origins.items(written, count)
         specs = [
-            read_spec(self.shapes, member, None if grid is None else len(grid), self.prefetched() or 0)
+            read_spec(self.arrays, member, None if grid is None else len(grid), self.prefetched() or 0)
             for member in ([written] if members is None else members)
         ]
         return specs if members is not None else None if specs == [None] else specs * (count or 1)
@@ -179,7 +179,7 @@ class Arguments:
     def kernel(self) -> Kernel | None:
         lazy: Lazy | None = self.call.argument(0, "kernel", "f")
         if isinstance(lazy, Expr):
-            return Kernel(self.analysis.value(lazy), self.tracer.callee_route(Traced(lazy)))
+            return Kernel(self.analysis.value(lazy), self.origins.callee_route(Source(lazy)))
         return Kernel(lazy, ()) if lazy else None
 
 
@@ -190,25 +190,25 @@ def _names_a_gpu(value: Value) -> bool:
     return any(word in str(name).lower() for word in GPU_WORDS)
 
 
-def read_launches(shapes: Shapes, site: Expr, is_vmapped: bool) -> Iterator[Launch]:
+def read_launches(arrays: Arrays, site: Expr, is_vmapped: bool) -> Iterator[Launch]:
     """One for each place where the call's result is applied to arrays."""
-    arguments = Arguments(shapes, site)
+    arguments = Arguments(arrays, site)
     function = decorated(site)
-    holders = readers(shapes.analysis, site, function) if function else [site]
-    applied = [each for holder in holders for each in applications(shapes.analysis, holder)]
+    holders = readers(arrays.analysis, site, function) if function else [site]
+    applied = [each for holder in holders for each in applications(arrays.analysis, holder)]
     for application in applied:
         expr = None if any(map(slices_arrays, application.wrappers)) else application.expr
         yield read_launch(arguments, expr, is_vmapped or any(map(is_vmap, application.wrappers)))
     if not applied:
-        yield read_launch(arguments, None, is_vmapped or is_inside_vmap(shapes.analysis, site))
+        yield read_launch(arguments, None, is_vmapped or is_inside_vmap(arrays.analysis, site))
 
 
 def read_launch(arguments: Arguments, application: Expr | None, is_vmapped: bool) -> Launch:
-    tracer, prefetched = arguments.tracer, arguments.prefetched()
-    passed = _passed(tracer, application)
+    origins, prefetched = arguments.origins, arguments.prefetched()
+    passed = _passed(origins, application)
     inputs = None if passed is None or prefetched is None else passed[prefetched:]
     out_shape, scratch = arguments.get("out_shape"), arguments.get("scratch_shapes")
-    outputs = None if out_shape is None else tracer.items(out_shape)
+    outputs = None if out_shape is None else origins.items(out_shape)
     if out_shape and outputs is None:
         out_specs = arguments.specs("out_specs", 1)
         outputs = [out_shape] if out_specs and len(out_specs) == 1 else None
@@ -224,7 +224,7 @@ def read_launch(arguments: Arguments, application: Expr | None, is_vmapped: bool
         kernel=arguments.kernel(),
         grid=arguments.grid(),
         operands=operands,
-        scratch=tracer.items(scratch) if scratch else [],
+        scratch=origins.items(scratch) if scratch else [],
         prefetched=prefetched or 0,
         is_complete=None not in (*sides, prefetched)
         and all(o.spec for o in operands)
@@ -234,14 +234,14 @@ def read_launch(arguments: Arguments, application: Expr | None, is_vmapped: bool
     )
 
 
-def _passed(tracer: Tracer, application: Expr | None) -> list[Traced] | None:
+def _passed(origins: Origins, application: Expr | None) -> list[Source] | None:
     if application is None or not isinstance(application.node, ast.Call):
         return None
     passed = []
     for node in application.node.args:
         if not isinstance(node, ast.Starred):
-            passed.append(Traced(application.at(node)))
-        elif (spread := tracer.items(Traced(application.at(node.value)))) is None:
+            passed.append(Source(application.at(node)))
+        elif (spread := origins.items(Source(application.at(node.value)))) is None:
             return None
         else:
             passed += spread
@@ -249,7 +249,7 @@ def _passed(tracer: Tracer, application: Expr | None) -> list[Traced] | None:
 
 
 def _operands(
-    arguments: Arguments, side: str, values: list[Traced] | None, first: int
+    arguments: Arguments, side: str, values: list[Source] | None, first: int
 ) -> list[Operand] | None:
     specs = arguments.specs(side, None if values is None else len(values))
     if specs is None:
@@ -259,8 +259,8 @@ def _operands(
     for index, spec in enumerate(specs):
         value = values[index] if values and len(values) == len(specs) else None
         label = f"outputs[{index}]" if is_output else f"args[{first + index}]"
-        array = arguments.shapes.array(value) if value else ArrayType(label, f"{label}.dtype")
+        array = arguments.arrays.array(value) if value else unknown_array(label)
         if spec and spec.dimensions and array.shape is not None and len(array.shape) != len(spec.dimensions):
-            array = ArrayType(label, array.dtype)  # some transform came between
+            array = ArrayFacts(label, array.element)  # some transform came between
         operands.append(Operand(label, spec, value, array, is_output))
     return operands

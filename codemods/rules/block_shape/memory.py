@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from types import EllipsisType
 
+from jaxfix.codemods.analysis.arrays.sizes import BLOCK
+from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.algebra import MIXES, PER_BLOCK, Algebra
-from jaxfix.codemods.rules.block_shape.sizes import BLOCK
 from jaxfix.codemods.rules.block_shape.tensors import (
     LANE,
     UNIT,
@@ -26,7 +27,6 @@ from jaxfix.codemods.rules.block_shape.tensors import (
     iota,
     is_row,
 )
-from jaxfix.codemods.rules.block_shape.traced import Traced
 
 Subscript = Thing | slice | EllipsisType | None  # a `slice` is a bare colon
 
@@ -122,7 +122,7 @@ class Memory:
         if (
             isinstance(thing, Index)
             and is_row(thing)
-            and isinstance(first, Traced)
+            and isinstance(first, Source)
             and rest in ([], [slice(None)])
         ):
             return Index(thing.size, thing.shape[1:])

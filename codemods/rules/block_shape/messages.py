@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from jaxfix.codemods.analysis.arrays.operations import DTYPES
 from jaxfix.codemods.rules.block_shape import hardware
 from jaxfix.codemods.rules.block_shape.faults import Fault, Target
 from jaxfix.codemods.rules.block_shape.hardware import (
-    DTYPES,
     LANES,
     NARROWEST_ASSUMED_BITS,
     SUBLANES,
@@ -55,7 +55,7 @@ def misspelled(name: str) -> str:
 
 
 def fault(target: Target, launch: Launch, found: Fault) -> str:
-    dtype = found.block.operand.array.dtype
+    dtype = found.block.operand.array.element
     return rejected(target, found.block.rank, found.block.at, found.size, target.bits(launch, dtype), dtype)
 
 
@@ -102,7 +102,7 @@ def unknown_dtype(size: int, for_float32: int) -> str:
 
 def by_hand(target: Target, launch: Launch, found: Fault) -> str:
     block, length = found.block, launch.length(found.block)
-    bits = target.bits(launch, block.operand.array.dtype)
+    bits = target.bits(launch, block.operand.array.element)
     safest, widest = (
         [target.demand(block.rank, block.at, bits or assumed, length, of_every_chip=True)]
         for assumed in (NARROWEST_ASSUMED_BITS, WIDEST_BITS)

@@ -10,14 +10,14 @@ import ast
 from collections.abc import Callable, Mapping, Sequence
 
 from jaxfix.codemods.analysis.module import last_word
+from jaxfix.codemods.analysis.origin_attributes import owner_of
+from jaxfix.codemods.analysis.origin_records import is_named_tuple, tuple_type
+from jaxfix.codemods.analysis.origins import Origins
 from jaxfix.codemods.analysis.references import binding_of, references
+from jaxfix.codemods.analysis.routes import Read, Source
 from jaxfix.codemods.analysis.values import Expr, External, Instance, ProjectModule, Value
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.block_shape.attributes import owner_of
 from jaxfix.codemods.rules.block_shape.contexts import applications, onward
-from jaxfix.codemods.rules.block_shape.records import is_named_tuple, tuple_type
-from jaxfix.codemods.rules.block_shape.traced import Step, Traced
-from jaxfix.codemods.rules.block_shape.tracing import Tracer
 from jaxfix.codemods.rules.block_shape.users import carriers
 
 _MOST_HOPS = 200
@@ -27,11 +27,11 @@ _READ_EVERY_MEMBER = ("tuple", "list", "zip", "enumerate", "sum", "prod", "min",
 
 
 class Ownership:
-    def __init__(self, tracer: Tracer) -> None:
-        self.tracer, self.analysis = tracer, tracer.analysis
+    def __init__(self, origins: Origins) -> None:
+        self.origins, self.analysis = origins, origins.analysis
         self._uses: dict[object, list[Expr]] = {}
 
-    def uses(self, step: Step) -> list[Expr]:
+    def uses(self, step: Read) -> list[Expr]:
         """Everything that reads what a step reads."""
         if step.is_fixed:
             return []
@@ -95,13 +95,13 @@ class Ownership:
 
     def points(
         self,
-        sites: Sequence[Traced],
-        is_free: Callable[[Traced], bool],
-        holders: Mapping[Traced, Traced] | None = None,
-    ) -> dict[Traced, Traced]:
+        sites: Sequence[Source],
+        is_free: Callable[[Source], bool],
+        holders: Mapping[Source, Source] | None = None,
+    ) -> dict[Source, Source]:
         """For each site, the expression furthest along its trail that can be replaced, or else its holder."""
         holders = holders or {}
-        trails = {site: [*filter(None, [holders.get(site)]), *self.tracer.trail(site)] for site in sites}
+        trails = {site: [*filter(None, [holders.get(site)]), *self.origins.trail(site)] for site in sites}
         origins = {site: trail[-1].node for site, trail in trails.items()}
         is_settled = False
         while not is_settled:
@@ -123,7 +123,7 @@ class Ownership:
         return {site: trail[-1] for site, trail in trails.items()}
 
     def _is_spread_and_shared(
-        self, point: Traced, origin: ast.expr, ours: set[tuple[ast.expr, ast.expr]]
+        self, point: Source, origin: ast.expr, ours: set[tuple[ast.expr, ast.expr]]
     ) -> bool:
         """An argument from `*sizes` or `**options` has come by a variable that its route does not show."""
         module, parent = point.module, point.module.parent(point.node)
@@ -149,7 +149,7 @@ class Ownership:
         if not isinstance(parent, ast.Subscript) or parent.value is not use.node:
             return False
         # Another member of the same tuple or dict.
-        member = self.tracer.origin(Traced(use.at(parent)))
+        member = self.origins.origin(Source(use.at(parent)))
         return not member.path and member.node is not parent and origin not in ast.walk(member.node)
 
 

@@ -8,19 +8,19 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.arrays.formulas import is_converted
 from jaxfix.codemods.analysis.calls import wrapped_functions
+from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape import hardware
 from jaxfix.codemods.rules.block_shape.axes import Axis, blocks_on, read_axis
 from jaxfix.codemods.rules.block_shape.faults import Target
-from jaxfix.codemods.rules.block_shape.formulas import is_converted
 from jaxfix.codemods.rules.block_shape.grids import GridChange, grid_changes, padding_change
 from jaxfix.codemods.rules.block_shape.hardware import NARROWEST_ASSUMED_BITS, WIDEST_BITS, Demand
 from jaxfix.codemods.rules.block_shape.launches import Launch
 from jaxfix.codemods.rules.block_shape.ownership import Ownership
 from jaxfix.codemods.rules.block_shape.survey import Survey
-from jaxfix.codemods.rules.block_shape.traced import Traced
 
 Place = tuple[Launch, int]  # a grid axis, before it is known to be resizable
 
@@ -29,22 +29,22 @@ class Plan(NamedTuple):
     axes: list[Axis]
     size: int
     is_rounding: bool  # `size` is then what the old size is rounded up to a multiple of, when the code runs
-    points: dict[Traced, Traced]
+    points: dict[Source, Source]
     grids: list[GridChange]
     doubt: str
 
 
 class Planner:
     def __init__(self, survey: Survey, target: Target) -> None:
-        self.survey, self.target, self.shapes, self.tracer = survey, target, survey.shapes, survey.tracer
-        self._ownership = Ownership(self.tracer)
+        self.survey, self.target, self.arrays, self.origins = survey, target, survey.arrays, survey.origins
+        self._ownership = Ownership(self.origins)
         self._axes: dict[Place, Axis | Declined] = {}
         self._nodes: dict[Launch, dict[ast.AST, set[frozenset[int]]]] = {}
 
     def axis(self, launch: Launch, index: int) -> Axis:
         if (launch, index) not in self._axes:
             try:
-                self._axes[launch, index] = read_axis(self.shapes, launch, index)
+                self._axes[launch, index] = read_axis(self.arrays, launch, index)
             except Declined as reason:
                 self._axes[launch, index] = reason
         found = self._axes[launch, index]
@@ -59,7 +59,7 @@ class Planner:
         if axis.size.value is not None:
             with suppress(Declined):
                 joint = self._plan(self._group(axis, others, whole_trails=True), others)
-                if all(point.node is self.tracer.origin(site).node for site, point in joint.points.items()):
+                if all(point.node is self.origins.origin(site).node for site, point in joint.points.items()):
                     return joint
             with suppress(Declined):
                 own = self._plan([axis], others)
@@ -71,12 +71,12 @@ class Planner:
         return self._plan(group, others)
 
     def _overrides_a_parameter(self, plan: Plan) -> bool:
-        bindings = (b for point in plan.points.values() for b in self.tracer.analysis.bindings(point.expr))
+        bindings = (b for point in plan.points.values() for b in self.origins.analysis.bindings(point.expr))
         return any(binding.kind == "parameter" for binding in bindings)
 
     def _neighbours(self, axis: Axis) -> list[Launch]:
         """The calls in every module that reads something on the way to this size."""
-        steps = {step for site in axis.sites for point in self.tracer.trail(site) for step in point.route}
+        steps = {step for site in axis.sites for point in self.origins.trail(site) for step in point.route}
         modules = {use.module for step in steps for use in self._ownership.uses(step)} | {
             axis.launch.site.module
         }
@@ -90,7 +90,7 @@ class Planner:
         if launch not in self._nodes:
             table = self._nodes[launch] = {}
             for block in launch.blocks:
-                points = [point for point in self.tracer.trail(block.dimension.site) if not point.path]
+                points = [point for point in self.origins.trail(block.dimension.site) if not point.path]
                 for point in filter(None, [block.dimension.holder, *points]):
                     table.setdefault(point.node, set()).add(block.dimension.motion.axes)
         return self._nodes[launch]
@@ -99,7 +99,7 @@ class Planner:
         """The resizable axes that share an expression with one: any on its trails, or one in its specs."""
         group, seen = [axis], set[ast.AST]()
         for member in group:
-            trails = (self.tracer.trail(site)[: None if whole_trails else 1] for site in member.sites)
+            trails = (self.origins.trail(site)[: None if whole_trails else 1] for site in member.sites)
             nodes = {point.node for trail in trails for point in trail} - seen
             seen |= nodes
             for launch in launches if nodes else ():
@@ -120,11 +120,11 @@ class Planner:
         return group
 
     def _is_sized_inside(self, axis: Axis) -> bool:
-        specified = {self.tracer.origin(block.dimension.site).node for block in axis.blocks}
-        return any(self.tracer.origin(site).node not in specified for site in axis.behaviour.sites)
+        specified = {self.origins.origin(block.dimension.site).node for block in axis.blocks}
+        return any(self.origins.origin(site).node not in specified for site in axis.behaviour.sites)
 
     def _kernel_of(self, launch: Launch) -> list[ast.AST]:
-        found = wrapped_functions(self.tracer.analysis, launch.kernel.function) if launch.kernel else []
+        found = wrapped_functions(self.origins.analysis, launch.kernel.function) if launch.kernel else []
         return [function.node for function in found]
 
     def _plan(self, axes: list[Axis], launches: list[Launch], is_rounding: bool = False) -> Plan:
@@ -138,7 +138,7 @@ class Planner:
         is_rounding |= any(axis.size.value is None or axis.size != axes[0].size for axis in axes)
         size = self._multiple(axes) if is_rounding else self.size_for(axes, NARROWEST_ASSUMED_BITS)
 
-        def is_free(point: Traced) -> bool:
+        def is_free(point: Source) -> bool:
             return point.node not in foreign and (not is_rounding or self._is_roundable(point, axes[0]))
 
         def with_grids(grids: list[GridChange]) -> Plan:
@@ -150,10 +150,10 @@ class Planner:
             return Plan(axes, size, is_rounding, points, grids, next(filter(None, doubts), ""))
 
         with suppress(Declined):
-            return with_grids([padding_change(self.shapes, axis) for axis in axes])
-        return with_grids(grid_changes(self.shapes, self._ownership, axes))
+            return with_grids([padding_change(self.arrays, axis) for axis in axes])
+        return with_grids(grid_changes(self.arrays, self._ownership, axes))
 
-    def _is_roundable(self, point: Traced, axis: Axis) -> bool:
+    def _is_roundable(self, point: Source, axis: Axis) -> bool:
         """A size that varies is rounded in the function that uses it, and after any conversion."""
         site = axis.launch.site
         scopes: list[ast.AST] = [site.module.tree] if function_of(site.module, site.node) is None else []
@@ -172,7 +172,7 @@ class Planner:
         members = {(axis.launch, axis.index) for axis in axes}
         for launch in launches if edited else ():
             for index, steps in enumerate(launch.grid or ()):
-                shared = [edited[point.node] for point in self.tracer.trail(steps) if point.node in edited]
+                shared = [edited[point.node] for point in self.origins.trail(steps) if point.node in edited]
                 if not shared or (launch, index) in members:
                     continue
                 if shared[0].action == "rewrite":
@@ -202,9 +202,9 @@ class Planner:
         demands = []
         for axis in axes:
             for block in axis.blocks:
-                if self.target.is_exempt(block.operand.array.dtype):
+                if self.target.is_exempt(block.operand.array.element):
                     raise Declined("keys and 64-bit arrays on the same grid axis follow other rules")
-                bits = self.target.bits(axis.launch, block.operand.array.dtype) or unknown_bits
+                bits = self.target.bits(axis.launch, block.operand.array.element) or unknown_bits
                 length = block.lengths[0].value or axis.extent.value
                 demands.append(self.target.demand(block.rank, block.at, bits, length, of_every_chip=True))
         return demands
@@ -240,6 +240,6 @@ class Planner:
                 d.size.value or hardware.LANES for d in block.operand.dimensions if d is not block.dimension
             ]
             total += math.prod(across) * (
-                self.target.bits(axis.launch, block.operand.array.dtype) or WIDEST_BITS
+                self.target.bits(axis.launch, block.operand.array.element) or WIDEST_BITS
             )
         return max(1, total // 8)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from jaxfix.codemods.rules.block_shape import operations
+from jaxfix.codemods.analysis.arrays import operations
+from jaxfix.codemods.analysis.arrays.operations import DTYPES
+from jaxfix.codemods.analysis.arrays.sizes import BLOCK, ONE, STEPS, ZERO
+from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.rules.block_shape.algebra import Algebra, checked
-from jaxfix.codemods.rules.block_shape.hardware import DTYPES
 from jaxfix.codemods.rules.block_shape.invoked import Invoked
 from jaxfix.codemods.rules.block_shape.products import contracted
-from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ONE, STEPS, ZERO
 from jaxfix.codemods.rules.block_shape.tensors import (
     STEP,
     UNIT,
@@ -26,7 +27,6 @@ from jaxfix.codemods.rules.block_shape.tensors import (
     iota,
     is_row,
 )
-from jaxfix.codemods.rules.block_shape.traced import Traced
 
 _OPTIONS = ("approximate", "approx", "decimals", "dtype", "accuracy")
 _FILLS = {"zeros": 0, "ones": 1, "empty": None, "full": None}
@@ -35,7 +35,7 @@ _MOST_PARTS = 64
 
 class Primitives:
     def __init__(self, algebra: Algebra, axis: int) -> None:
-        self.algebra, self.axis, self.shapes = algebra, axis, algebra.shapes
+        self.algebra, self.axis, self.arrays = algebra, axis, algebra.arrays
         handlers: dict[str, Callable[[Invoked], Thing]] = {
             "program_id num_programs": self._grid,
             "iota broadcasted_iota arange": self._iota,
@@ -73,8 +73,8 @@ class Primitives:
         raise call.unknown()
 
     def members(self, thing: Thing) -> list[Thing] | None:
-        if isinstance(thing, Traced):
-            found = self.shapes.tracer.items(thing)
+        if isinstance(thing, Source):
+            found = self.arrays.origins.items(thing)
             return None if found is None else list(found)
         return thing.members if isinstance(thing, Group) else None
 
@@ -103,7 +103,7 @@ class Primitives:
         return {number if number < 0 else number - len(value.shape or ()) for number in numbers}
 
     def _grid(self, call: Invoked) -> Thing:
-        axis = call.constant(self.shapes, call.need(0, "axis"))
+        axis = call.constant(self.arrays, call.need(0, "axis"))
         if not isinstance(axis, int):
             raise call.unknown()
         if axis == self.axis:
@@ -117,7 +117,7 @@ class Primitives:
             shape, dimension = self._shape(call.need(max(len(call.args) - 1, 0), "stop")), 0
         else:
             shape = self._shape(call.need(1, "shape", "size"))
-            dimension = call.constant(self.shapes, call.get(2, "dimension"), 0)
+            dimension = call.constant(self.arrays, call.get(2, "dimension"), 0)
         is_narrow = self._may_overflow(
             call.keywords.get("dtype") or (None if call.name == "arange" else call.get(0))
         )
@@ -127,7 +127,7 @@ class Primitives:
 
     def _may_overflow(self, dtype: Thing | None) -> bool:
         """A count within a larger block might not fit such a type."""
-        return isinstance(dtype, Traced) and DTYPES.get(self.shapes.dtype(dtype), 32) < 32
+        return isinstance(dtype, Source) and DTYPES.get(self.arrays.dtype(dtype), 32) < 32
 
     def _filled(self, call: Invoked) -> Thing:
         kind, _, like = call.name.partition("_")
@@ -149,7 +149,7 @@ class Primitives:
         dtype = call.get(1, "dtype", "new_dtype")
         if call.name in ("view", "bitcast_convert_type"):
             return self.algebra.combine("", call.args[:1])
-        return self._converted(call.need(0), self.shapes.dtype(dtype) if isinstance(dtype, Traced) else "")
+        return self._converted(call.need(0), self.arrays.dtype(dtype) if isinstance(dtype, Source) else "")
 
     def _converted(self, thing: Thing, dtype: str) -> Thing:
         if isinstance(thing, Index) and dtype in ("int32", "uint32", "float32", ""):
@@ -182,7 +182,7 @@ class Primitives:
         extents = [extent for extent in value.shape if extent.size != ONE]
         if call.name in ("squeeze", "expand_dims") and (axes := call.get(1, "axis", "dimensions")):
             grown = Tensor((*value.shape, UNIT)) if call.name == "expand_dims" else value
-            places = self._axes(call, call.constant(self.shapes, axes), grown)
+            places = self._axes(call, call.constant(self.arrays, axes), grown)
             if len(places) != 1:
                 raise call.unknown()
             at = places.pop() + len(grown.shape or ())
@@ -220,7 +220,7 @@ class Primitives:
         if value.shape is None:
             return value
         order = list(range(len(value.shape)))
-        given = [call.constant(self.shapes, each) for each in (*call.args[1:], *call.keywords.values())]
+        given = [call.constant(self.arrays, each) for each in (*call.args[1:], *call.keywords.values())]
         numbers = given[0] if len(given) == 1 and isinstance(given[0], tuple) else given
         if not all(isinstance(number, int) and -len(order) <= number < len(order) for number in numbers):
             raise call.unknown()
@@ -232,7 +232,7 @@ class Primitives:
 
     def _concatenated(self, call: Invoked) -> Thing:
         values = [self.algebra.plain(each) for each in self.members(call.need(0)) or ()]
-        axis = call.constant(self.shapes, call.get(1, "axis", "dimension"), 0)
+        axis = call.constant(self.arrays, call.get(1, "axis", "dimension"), 0)
         if not values:
             raise call.unknown()
         parts = [
@@ -248,15 +248,15 @@ class Primitives:
 
     def _stacked(self, call: Invoked) -> Thing:
         value = self.algebra.combine("", self.members(call.need(0)) or [Dynamic()])
-        axis = call.constant(self.shapes, call.get(1, "axis"), 0)
+        axis = call.constant(self.arrays, call.get(1, "axis"), 0)
         if value.shape is None or not isinstance(axis, int):
             raise call.unknown()
         at = axis % (len(value.shape) + 1)
         return replace(value, shape=(*value.shape[:at], Extent(), *value.shape[at:]))
 
     def _split(self, call: Invoked) -> Thing:
-        value, parts = self.algebra.plain(call.need(0)), call.constant(self.shapes, call.need(1))
-        places = self._axes(call, call.constant(self.shapes, call.get(2, "axis"), 0), value)
+        value, parts = self.algebra.plain(call.need(0)), call.constant(self.arrays, call.need(1))
+        places = self._axes(call, call.constant(self.arrays, call.get(2, "axis"), 0), value)
         count = len(parts) + 1 if isinstance(parts, tuple) else parts
         if value.shape is None or count not in range(1, _MOST_PARTS):
             raise call.unknown()
@@ -274,7 +274,7 @@ class Primitives:
         self.algebra.combine("", each)
         places = {at for at, count in enumerate(each, -len(each)) if self.algebra.extent(count).size != ONE}
         if call.name == "repeat":
-            places = self._axes(call, call.constant(self.shapes, call.need(2, "axis")), value)
+            places = self._axes(call, call.constant(self.arrays, call.need(2, "axis")), value)
         if len(each) > len(value.shape or ()):
             raise call.unknown()
         return self._refilled(value, places)
@@ -302,8 +302,8 @@ class Primitives:
             value = replace(counted, padding=0 if counted.padding == 0 else None, is_integral=True)
         if "where" in call.keywords:
             value = self.algebra.apply("where", [call.keywords["where"], value, Tensor(constant=0)])
-        tensor, axes = self.algebra.tensor(value), call.constant(self.shapes, call.get(1, "axis"))
-        keeps = bool(call.constant(self.shapes, call.keywords.get("keepdims")))
+        tensor, axes = self.algebra.tensor(value), call.constant(self.arrays, call.get(1, "axis"))
+        keeps = bool(call.constant(self.arrays, call.keywords.get("keepdims")))
         return self.algebra.reduce(
             merge, tensor, None if axes is None else self._axes(call, axes, tensor), keeps
         )
@@ -312,7 +312,7 @@ class Primitives:
         position, is_last_by_default = operations.ALONG_AN_AXIS[call.name]
         others = [thing for name, thing in call.keywords.items() if name != "axis"]
         value = self.algebra.combine("", [*call.args[:position], *others])
-        axes = call.constant(self.shapes, call.get(position, "axis"), -1 if is_last_by_default else None)
+        axes = call.constant(self.arrays, call.get(position, "axis"), -1 if is_last_by_default else None)
         places = None if axes is None else self._axes(call, axes, value)
         rank = len(value.shape or ())
         self.algebra.fix(

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from jaxfix.codemods.analysis.arrays.inference import Arrays
+from jaxfix.codemods.analysis.arrays.sizes import BLOCK
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.algebra import MIXES, Algebra
 from jaxfix.codemods.rules.block_shape.invoked import Invoked
-from jaxfix.codemods.rules.block_shape.shapes import Shapes
-from jaxfix.codemods.rules.block_shape.sizes import BLOCK
 from jaxfix.codemods.rules.block_shape.tensors import LANE, UNIT, Extent, Fold, Tensor, Thing
 
 _LETTERS = "abcdefgh"
@@ -19,12 +19,12 @@ def contracted(algebra: Algebra, call: Invoked) -> Thing:
     if len(call.args) < first + 2 or (first and len(call.args) > 3):
         raise call.unknown()
     values = [algebra.plain(thing) for thing in call.args[first : first + 2]]
-    shapes = [(Extent(), Extent()) if value.shape is None else value.shape for value in values]
-    *sides, result = _labels(algebra.shapes, call, *map(len, shapes))
-    if [len(set(side)) for side in sides] != list(map(len, shapes)):
+    forms = [(Extent(), Extent()) if value.shape is None else value.shape for value in values]
+    *sides, result = _labels(algebra.arrays, call, *map(len, forms))
+    if [len(set(side)) for side in sides] != list(map(len, forms)):
         raise call.unknown()
     extents: dict[str, Extent] = {}
-    for side, shape in zip(sides, shapes, strict=True):
+    for side, shape in zip(sides, forms, strict=True):
         for label, extent in zip(side, shape, strict=True):
             extents[label] = algebra.meet(extents.get(label, UNIT), extent)
     lanes = [label for label, extent in extents.items() if extent == LANE or extent.size == BLOCK]
@@ -36,21 +36,21 @@ def contracted(algebra: Algebra, call: Invoked) -> Thing:
     return Tensor(tuple(extents[label] for label in result), fold=fold)
 
 
-def _labels(shapes: Shapes, call: Invoked, left_rank: int, right_rank: int) -> list[str]:
+def _labels(arrays: Arrays, call: Invoked, left_rank: int, right_rank: int) -> list[str]:
     """A product in the notation of `einsum`: its two operands, then its result."""
     if call.name == "einsum":
-        labels = str(call.constant(shapes, call.args[0])).replace(" ", "").replace("->", ",").split(",")
+        labels = str(call.constant(arrays, call.args[0])).replace(" ", "").replace("->", ",").split(",")
         if len(labels) != 3:
             raise call.unknown()
         return labels
     left, right = _LETTERS[:left_rank], list(_LETTERS.upper()[:right_rank])
     numbers: Any = ((left_rank - 1,), (max(right_rank - 2, 0),)), ((), ())
     if call.name == "dot_general":
-        numbers = call.constant(shapes, call.need(2, "dimension_numbers"))
+        numbers = call.constant(arrays, call.need(2, "dimension_numbers"))
     elif max(left_rank, right_rank) > (1 if call.name in ("vdot", "inner") else 2):
         raise call.unknown()
     elif left_rank == right_rank == 2:  # `pl.dot` can transpose either side
-        flips = [call.constant(shapes, call.get(at, f"trans_{side}")) for at, side in enumerate("ab", 2)]
+        flips = [call.constant(arrays, call.get(at, f"trans_{side}")) for at, side in enumerate("ab", 2)]
         numbers = ((0 if flips[0] is True else 1,), (1 if flips[1] is True else 0,)), ((), ())
     try:
         summed, batched = ([(left[i], j) for i, j in zip(*pair, strict=True)] for pair in numbers)

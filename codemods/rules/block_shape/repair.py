@@ -23,7 +23,7 @@ def repair(planner: Planner, builder: FixBuilder, launch: Launch, faults: list[F
             raise Declined("the block stays on one part of the array, and another size would be another part")
         if not any(axis.launch is launch and axis.index in axes for plan in plans for axis in plan.axes):
             plans.append(planner.plan(launch, min(axes)))
-    writer = Writer(planner.shapes, builder)
+    writer = Writer(planner.arrays, builder)
     for plan in plans:
         writer.write(plan)
     writer.finish()

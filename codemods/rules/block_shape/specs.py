@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 from typing import Literal, NamedTuple
 
+from jaxfix.codemods.analysis.arrays.formulas import Given
+from jaxfix.codemods.analysis.arrays.inference import Arrays
+from jaxfix.codemods.analysis.arrays.sizes import ONE, Size
 from jaxfix.codemods.analysis.frames import merged
+from jaxfix.codemods.analysis.origins import PALLAS, Origins
+from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.values import Call, Const, Function, Partial, Unknown
 from jaxfix.codemods.rules.block_shape import SPELLINGS
-from jaxfix.codemods.rules.block_shape.formulas import Given
-from jaxfix.codemods.rules.block_shape.shapes import Shapes
-from jaxfix.codemods.rules.block_shape.sizes import ONE, Size
-from jaxfix.codemods.rules.block_shape.traced import Traced
-from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Tracer
 
 _MOST_AXES, _MOST_NAMES = 8, 64
 _STEPS = [Size.unknown(f"axis {axis}") for axis in range(_MOST_AXES)]
@@ -30,26 +30,26 @@ _UNREADABLE = Motion(frozenset(range(_MOST_AXES)), is_known=False)
 
 
 class Dimension(NamedTuple):
-    site: Traced
+    site: Source
     size: Size
     kind: Literal["blocked", "squeezed", "element"]
     motion: Motion
-    holder: Traced | None = None  # a rank-1 shape that the spec takes by name, as a last place to edit
+    holder: Source | None = None  # a rank-1 shape that the spec takes by name, as a last place to edit
 
 
 class Spec(NamedTuple):
     """`dimensions` is None when the block is the whole array."""
 
-    origin: Traced | None = None
+    origin: Source | None = None
     dimensions: tuple[Dimension, ...] | None = None
     holds_scalars: bool = False  # in SMEM, which a kernel reads one element at a time
 
 
-def read_spec(shapes: Shapes, traced: Traced, grid_rank: int | None, prefetched: int = 0) -> Spec | None:
+def read_spec(arrays: Arrays, source: Source, grid_rank: int | None, prefetched: int = 0) -> Spec | None:
     """None for a spec that cannot be read."""
-    tracer, analysis = shapes.tracer, shapes.analysis
-    origin = tracer.origin(traced)
-    call = tracer.call(origin)
+    origins, analysis = arrays.origins, arrays.analysis
+    origin = origins.origin(source)
+    call = origins.call(origin)
     if call is None or call.name not in SPELLINGS or call.open:
         is_absent = analysis.value(origin.expr) == Const(None) or analysis.name(origin.expr).endswith(
             "no_block_spec"
@@ -62,11 +62,11 @@ def read_spec(shapes: Shapes, traced: Traced, grid_rank: int | None, prefetched:
     if written is None or analysis.value(written.expr) == Const(None):
         space = call.keywords.get("memory_space")
         return Spec(origin, holds_scalars=space is not None and analysis.name(space).endswith(".SMEM"))
-    sites = tracer.items(written)
-    if sites is None and getattr(tracer.origin(written).node, "attr", "") == "shape":
+    sites = origins.items(written)
+    if sites is None and getattr(origins.origin(written).node, "attr", "") == "shape":
         return Spec(origin)
     motions = _motions(
-        shapes, origin.beside(index_map), 1 if sites is None else len(sites), grid_rank, prefetched
+        arrays, origin.beside(index_map), 1 if sites is None else len(sites), grid_rank, prefetched
     )
     is_named = len(motions) == 1 and isinstance(written.node, ast.Name | ast.Attribute | ast.Subscript)
     holder = written._replace(path=(0,)) if is_named else None
@@ -75,15 +75,15 @@ def read_spec(shapes: Shapes, traced: Traced, grid_rank: int | None, prefetched:
     sites = [holder] if holder and not sites else sites or []  # the index map shows the rank
     is_unblocked = "indexing_mode" in call.keywords
     dimensions = (
-        _dimension(shapes, site, motion, is_unblocked) for site, motion in zip(sites, motions, strict=True)
+        _dimension(arrays, site, motion, is_unblocked) for site, motion in zip(sites, motions, strict=True)
     )
     return Spec(origin, tuple(dimension._replace(holder=holder) for dimension in dimensions))
 
 
-def _dimension(shapes: Shapes, site: Traced, motion: Motion, is_unblocked: bool) -> Dimension:
-    origin = shapes.tracer.origin(site)
-    call = shapes.tracer.call(origin)
-    name = call.name if call else shapes.analysis.name(origin.expr)
+def _dimension(arrays: Arrays, site: Source, motion: Motion, is_unblocked: bool) -> Dimension:
+    origin = arrays.origins.origin(site)
+    call = arrays.origins.call(origin)
+    name = call.name if call else arrays.analysis.name(origin.expr)
     # A `None` that comes from a default or a setting means that there is no value yet.
     is_plain = all(step.binding and step.binding.kind == "assign" for step in origin.route[len(site.route) :])
     is_none = isinstance(origin.node, ast.Constant) and origin.node.value is None and is_plain
@@ -92,15 +92,15 @@ def _dimension(shapes: Shapes, site: Traced, motion: Motion, is_unblocked: bool)
     is_element = name in (f"{PALLAS}.Element", f"{PALLAS}.BoundedSlice")
     inner = origin.beside(call.argument(0, "block_size")) if call and is_element else None
     return Dimension(
-        site, shapes.size(inner or site), "element" if is_element or is_unblocked else "blocked", motion
+        site, arrays.size(inner or site), "element" if is_element or is_unblocked else "blocked", motion
     )
 
 
 def _motions(
-    shapes: Shapes, index_map: Traced | None, rank: int, grid_rank: int | None, prefetched: int
+    arrays: Arrays, index_map: Source | None, rank: int, grid_rank: int | None, prefetched: int
 ) -> list[Motion]:
-    tracer = shapes.tracer
-    function = shapes.analysis.value(tracer.origin(index_map).expr) if index_map else Const(None)
+    origins = arrays.origins
+    function = arrays.analysis.value(origins.origin(index_map).expr) if index_map else Const(None)
     if function == Const(None):
         return [Motion()] * rank
     if grid_rank is None:
@@ -110,33 +110,37 @@ def _motions(
     steps = [Given(step) for step in _STEPS[:grid_rank]]
     call = merged(Call(function, [*steps, *(Unknown() for _ in range(prefetched))]))
     is_readable = isinstance(function, Function | Partial) and isinstance(call.func, Function)
-    result = tracer.returned(call.func, call, ()) if is_readable and isinstance(call.func, Function) else None
-    indices = (tracer.items(result) or [result]) if result else []
-    return [_motion(shapes, index) for index in indices] if len(indices) == rank else [_UNREADABLE] * rank
+    result = (
+        origins.returned(call.func, call, ()) if is_readable and isinstance(call.func, Function) else None
+    )
+    indices = (origins.items(result) or [result]) if result else []
+    return [_motion(arrays, index) for index in indices] if len(indices) == rank else [_UNREADABLE] * rank
 
 
-def _motion(shapes: Shapes, index: Traced) -> Motion:
-    size = shapes.size(index)
+def _motion(arrays: Arrays, index: Source) -> Motion:
+    size = arrays.size(index)
     if size in _STEPS:
         return Motion(frozenset([_STEPS.index(size)]), is_identity=True)
-    axes = frozenset() if size.value is not None else _axes_behind(shapes.tracer, index)
+    axes = frozenset() if size.value is not None else _axes_behind(arrays.origins, index)
     return _UNREADABLE if axes is None else Motion(axes)
 
 
-def _axes_behind(tracer: Tracer, index: Traced) -> frozenset[int] | None:
+def _axes_behind(origins: Origins, index: Source) -> frozenset[int] | None:
     axes: set[int] = set()
-    pending = [tracer.origin(index)]
+    pending = [origins.origin(index)]
     for origin in pending:
-        given = tracer.given(origin)
+        given = origins.given(origin)
         if len(pending) > _MOST_NAMES or (given and not isinstance(given, Given | Unknown)):
             return None
         if isinstance(given, Given):
             axes.add(_STEPS.index(given.size))
         elif isinstance(origin.node, ast.Name):
             if any(
-                b.kind not in ("parameter", "import", "def") for b in tracer.analysis.bindings(origin.expr)
+                b.kind not in ("parameter", "import", "def") for b in origins.analysis.bindings(origin.expr)
             ):
                 return None
         else:
-            pending += [tracer.origin(origin.at(n)) for n in ast.walk(origin.node) if isinstance(n, ast.Name)]
+            pending += [
+                origins.origin(origin.at(n)) for n in ast.walk(origin.node) if isinstance(n, ast.Name)
+            ]
     return frozenset(axes)

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from jaxfix.codemods.analysis.arrays.sizes import BLOCK, ONE, Size
+from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.values import Value
-from jaxfix.codemods.rules.block_shape.sizes import BLOCK, ONE, Size
-from jaxfix.codemods.rules.block_shape.traced import Traced
 
 STEP = Size.unknown("step")
 
@@ -24,7 +24,7 @@ class Extent(NamedTuple):
     """`sites` are the expressions that could be edited to make it follow the block size."""
 
     size: Size | None = None
-    sites: tuple[Traced, ...] = ()
+    sites: tuple[Source, ...] = ()
 
 
 Shape = tuple[Extent, ...]
@@ -80,7 +80,7 @@ class Index(Dynamic):
 
     size: Size
     shape: Shape = ()
-    sites: tuple[Traced, ...] = ()
+    sites: tuple[Source, ...] = ()
 
 
 @dataclass(eq=False)
@@ -102,16 +102,16 @@ class Group(Dynamic):
     names: Sequence[object] = ()  # the fields of a record, or the keys of a dict
 
 
-Thing = Dynamic | Traced  # what is not dynamic is left as the expression, to be traced on demand
+Thing = Dynamic | Source  # what is not dynamic is left as the expression, to be traced on demand
 
 
 @dataclass
 class Behaviour:
     """What a kernel does along the axis, and what in it must follow the block size."""
 
-    sites: list[Traced] = field(default_factory=list)
-    links: list[tuple[Traced, ...]] = field(default_factory=list)  # sizes that must stay equal
-    last_steps: list[Traced] = field(default_factory=list)  # expressions that mean the last step's number
+    sites: list[Source] = field(default_factory=list)
+    links: list[tuple[Source, ...]] = field(default_factory=list)  # sizes that must stay equal
+    last_steps: list[Source] = field(default_factory=list)  # expressions that mean the last step's number
     fixed: set[ast.AST] = field(default_factory=set)  # sizes that must not change
     merges: set[str] = field(default_factory=set)
     bounds: set[Size] = field(default_factory=set)  # what masks compare the global position with

@@ -5,9 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.origins import PALLAS
 from jaxfix.codemods.analysis.reaching import reaching, uses_of
 from jaxfix.codemods.analysis.references import uses_of_names
+from jaxfix.codemods.analysis.routes import Source, means_the_same
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
@@ -15,14 +18,11 @@ from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.axes import parts_of
 from jaxfix.codemods.rules.block_shape.grids import GridChange
 from jaxfix.codemods.rules.block_shape.planning import Plan
-from jaxfix.codemods.rules.block_shape.shapes import Shapes
-from jaxfix.codemods.rules.block_shape.traced import Traced, means_the_same
-from jaxfix.codemods.rules.block_shape.tracing import PALLAS
 
 
 class Writer:
-    def __init__(self, shapes: Shapes, builder: FixBuilder) -> None:
-        self.shapes, self.tracer, self.builder = shapes, shapes.tracer, builder
+    def __init__(self, arrays: Arrays, builder: FixBuilder) -> None:
+        self.arrays, self.origins, self.builder = arrays, arrays.origins, builder
         self.spared: list[str] = []  # the shared names that were left as they are
         self._texts: dict[ast.expr, tuple[Module, str]] = {}
         self._names: list[str] = []
@@ -42,7 +42,7 @@ class Writer:
             if self._texts.keys().isdisjoint(module.ancestors(node)):
                 self.builder.replace(module, node, text)
 
-    def _set(self, point: Traced, text: str) -> None:
+    def _set(self, point: Source, text: str) -> None:
         text = f"({text},)" if point.path else text  # it stands for the whole shape
         if self._texts.setdefault(point.node, (point.module, text))[1] != text:
             raise Declined(f"`{point.expr.text}` would need two different values")
@@ -59,14 +59,14 @@ class Writer:
             code = code[: first - start] + self._texts[each][1].encode() + code[last - start :]
         return code.decode()
 
-    def _pallas(self, place: Traced, name: str) -> str:
-        for use in uses_of_names(self.tracer.analysis, place.module, [PALLAS]):
+    def _pallas(self, place: Source, name: str) -> str:
+        for use in uses_of_names(self.origins.analysis, place.module, [PALLAS]):
             if isinstance(use.node, ast.Name) and means_the_same(use, place.expr):  # it may be a re-export
                 return f"{use.text}.{name}"
         return self.builder.spell(place.module, place.node, f"{PALLAS}.{name}")
 
-    def _resize(self, points: list[Traced], size: int) -> None:
-        shared = [point for point in points if self.tracer.origin(point).node is not point.node]
+    def _resize(self, points: list[Source], size: int) -> None:
+        shared = [point for point in points if self.origins.origin(point).node is not point.node]
         self.spared += [point.expr.text for point in shared]
         for module in dict.fromkeys(point.module for point in shared):
             here = [point for point in shared if point.module is module]
@@ -77,7 +77,7 @@ class Writer:
             if point not in shared:
                 self._set(point, str(size))
 
-    def _constant(self, points: list[Traced], size: int) -> str | None:
+    def _constant(self, points: list[Source], size: int) -> str | None:
         """Define a size of the call's own: below the constant that it stands in for, or below the imports."""
         module, word = points[0].module, last_word(points[0].node).strip("_").upper()
         word = "BLOCK" if word in ("", "VALUE") else word
@@ -95,14 +95,14 @@ class Writer:
         )
         return name
 
-    def _round(self, points: list[Traced], multiple: int) -> None:
+    def _round(self, points: list[Source], multiple: int) -> None:
         name = self._round_once(points, multiple)
         for point in points:
             text = name or f"{self._pallas(point, 'cdiv')}({_size_text(point)}, {multiple}) * {multiple}"
             is_bare = name or point.path or not syntax.binds_tightly(point.module, point.node)
             self._set(point, text if is_bare else f"({text})")
 
-    def _round_once(self, points: list[Traced], multiple: int) -> str | None:
+    def _round_once(self, points: list[Source], multiple: int) -> str | None:
         """Give the rounded size a variable, if one function reads the same thing at every point."""
         first = min(points, key=lambda point: point.module.start(point.node))
         module, function = first.module, function_of(first.module, first.node)
@@ -162,14 +162,14 @@ class Writer:
         """Ways to write the length where the grid is."""
         axis, place = grid.axis, grid.point.expr
         sources = [source for block in axis.blocks for source in block.operand.array.sources]
-        for part in (*parts_of(self.shapes, axis.steps), *sources):
+        for part in (*parts_of(self.arrays, axis.steps), *sources):
             is_stated = not part.path and (axis.is_fixed_length or not isinstance(part.node, ast.Constant))
-            if self.shapes.size(part) == axis.extent and is_stated and means_the_same(part.expr, place):
+            if self.arrays.size(part) == axis.extent and is_stated and means_the_same(part.expr, place):
                 yield part.expr.text
         for block in axis.blocks:
-            for value in self.tracer.trail(block.operand.value) if block.operand.value else ():
+            for value in self.origins.trail(block.operand.value) if block.operand.value else ():
                 for name in (value.at(node) for node in ast.walk(value.node) if isinstance(node, ast.Name)):
-                    array = self.shapes.array(name)
+                    array = self.arrays.array(name)
                     if axis.extent in array.lengths(block.at, block.rank) and means_the_same(
                         name.expr, place
                     ):
@@ -190,7 +190,7 @@ class Writer:
             yield str(plan.size)
 
 
-def _size_text(point: Traced) -> str:
+def _size_text(point: Source) -> str:
     return point.expr.text + "[0]" * bool(point.path)
 
 

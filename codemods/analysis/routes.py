@@ -15,7 +15,7 @@ from jaxfix.codemods.analysis.values import (
 )
 
 
-class Step(NamedTuple):
+class Read(NamedTuple):
     """A name that was followed. An object's attribute has no binding: it is known by its spelling."""
 
     use: Expr
@@ -23,9 +23,9 @@ class Step(NamedTuple):
     is_fixed: bool = False  # what it leads to must not be edited, whoever reads it
 
 
-class Traced(NamedTuple):
+class Source(NamedTuple):
     expr: Expr
-    route: tuple[Step, ...] = ()
+    route: tuple[Read, ...] = ()
     path: tuple[int, ...] = ()  # indices still to be taken, from unpacking
 
     @property
@@ -36,12 +36,12 @@ class Traced(NamedTuple):
     def module(self) -> Module:
         return self.expr.module
 
-    def at(self, node: ast.expr) -> Traced:
-        return Traced(self.expr.at(node), self.route)
+    def at(self, node: ast.expr) -> Source:
+        return Source(self.expr.at(node), self.route)
 
-    def beside(self, lazy: Lazy | None) -> Traced | None:
+    def beside(self, lazy: Lazy | None) -> Source | None:
         """An argument of the call that this is."""
-        return Traced(lazy, self.route) if isinstance(lazy, Expr) else None
+        return Source(lazy, self.route) if isinstance(lazy, Expr) else None
 
 
 def means_the_same(expr: Expr, place: Expr) -> bool:
@@ -59,13 +59,13 @@ def means_the_same(expr: Expr, place: Expr) -> bool:
     return True
 
 
-def assigned(use: Traced, binding: Binding) -> Traced | None:
+def assigned(use: Source, binding: Binding) -> Source | None:
     """What an assignment gives a variable."""
     if binding.kind != "assign" or binding.value is None:
         return None
     return through(use, binding, binding.value)._replace(path=binding.path)
 
 
-def through(traced: Traced, binding: Binding, node: ast.expr) -> Traced:
-    expr = Expr(binding.module, node, frame_for(binding, traced.expr.frame))
-    return Traced(expr, (*traced.route, Step(traced.expr, binding)))
+def through(source: Source, binding: Binding, node: ast.expr) -> Source:
+    expr = Expr(binding.module, node, frame_for(binding, source.expr.frame))
+    return Source(expr, (*source.route, Read(source.expr, binding)))

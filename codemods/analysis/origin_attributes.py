@@ -7,13 +7,13 @@ import ast
 from jaxfix.codemods.analysis import objects
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.origin_records import field_names, remade
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Call, Class, Expr, Frame, Function, Instance, Value
-from jaxfix.codemods.rules.block_shape.records import field_names, remade
 
 CONSTRUCTORS = ("__init__", "__post_init__", "setup")
 
-Source = tuple[Expr, tuple[int, ...]]  # with the indices that unpacking takes from it
+Written = tuple[Expr, tuple[int, ...]]  # with the indices that unpacking takes from it
 
 
 def owner_of(analysis: Analysis, base: Expr) -> Value:
@@ -25,7 +25,7 @@ def owner_of(analysis: Analysis, base: Expr) -> Value:
     return remade(analysis, analysis.value(base))
 
 
-def source_of(analysis: Analysis, owner: Class | Instance, name: str) -> Source | None:
+def source_of(analysis: Analysis, owner: Class | Instance, name: str) -> Written | None:
     cls = owner.cls if isinstance(owner, Instance) else owner
     if stores := objects.stores_to(analysis, cls, name):
         return _stored(analysis, owner, stores[0]) if len(stores) == 1 else None
@@ -76,7 +76,7 @@ def is_set_elsewhere(module: Module, attribute: str) -> bool:
     return False
 
 
-def _stored(analysis: Analysis, owner: Class | Instance, target: Expr) -> Source | None:
+def _stored(analysis: Analysis, owner: Class | Instance, target: Expr) -> Written | None:
     """The value of `self.name = value` in a constructor."""
     statement, method = target.module.parent(target.node), function_of(target.module, target.node)
     path: tuple[int, ...] = ()

@@ -1,14 +1,37 @@
-"""The equations that hold because the code tests them."""
+"""What holds because the code tests it or declares it."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
 
+from jaxfix.codemods.analysis.arrays.facts import Kind
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import reaching
+from jaxfix.codemods.analysis.scopes import Binding
+from jaxfix.codemods.analysis.values import Expr
 
 Equation = tuple[ast.expr, ast.expr]
+
+_ANNOTATIONS: dict[str, Kind] = {
+    **dict.fromkeys(("jax.Array", "jax.numpy.ndarray", "jax.numpy.DeviceArray", "jaxtyping.Array"), "jax"),
+    **dict.fromkeys(("numpy.ndarray", "numpy.typing.NDArray"), "numpy"),
+    **dict.fromkeys(("builtins.int", "builtins.float", "builtins.bool"), "number"),
+    **dict.fromkeys(("builtins.list", "typing.List"), "list"),
+    **dict.fromkeys(("builtins.tuple", "typing.Tuple"), "tuple"),
+}
+
+
+def annotated_kind(analysis: Analysis, parameter: Binding) -> Kind | None:
+    node, signature = getattr(parameter.node, "annotation", None), getattr(parameter.statement, "args", None)
+    if node is None or signature is None or parameter.node in (signature.vararg, signature.kwarg):
+        return None
+    name = analysis.name(Expr(parameter.module, node.value if isinstance(node, ast.Subscript) else node))
+    match node:
+        case ast.Subscript(_, ast.Tuple([inner, _])) if name.startswith("jaxtyping."):  # `Float[Array, "n"]`
+            name = analysis.name(Expr(parameter.module, inner))
+    return _ANNOTATIONS.get(name)
 
 
 def asserted_in(function: ast.AST) -> Iterator[Equation]:

@@ -14,7 +14,15 @@ from jaxfix.codemods.analysis import folding
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
 from jaxfix.codemods.analysis.frames import frame_for
+from jaxfix.codemods.analysis.origin_attributes import (
+    getter_of,
+    is_set_elsewhere,
+    owner_of,
+    source_of,
+)
+from jaxfix.codemods.analysis.origin_records import is_enum, record_field, tuple_fields
 from jaxfix.codemods.analysis.reaching import uses_of
+from jaxfix.codemods.analysis.routes import Read, Source, assigned, through
 from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import (
     Call,
@@ -30,14 +38,6 @@ from jaxfix.codemods.analysis.values import (
     Partial,
     Value,
 )
-from jaxfix.codemods.rules.block_shape.attributes import (
-    getter_of,
-    is_set_elsewhere,
-    owner_of,
-    source_of,
-)
-from jaxfix.codemods.rules.block_shape.records import is_enum, record_field, tuple_fields
-from jaxfix.codemods.rules.block_shape.traced import Step, Traced, assigned, through
 
 ItemT = TypeVar("ItemT")
 
@@ -56,16 +56,16 @@ _NUMPY_INTEGERS = ("numpy.int32", "numpy.int64", "numpy.intp")
 _CACHES = ("functools.cache", "functools.lru_cache")
 
 
-class Tracer:
+class Origins:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis = analysis
-        self._trails: dict[Traced, list[Traced]] = {}
+        self._trails: dict[Source, list[Source]] = {}
         self._nesting = 0
 
-    def trail(self, traced: Traced) -> list[Traced]:
+    def trail(self, source: Source) -> list[Source]:
         """The expressions that have this value, from this one to the one that makes it."""
-        if traced not in self._trails:
-            trail = self._trails[traced] = [traced]
+        if source not in self._trails:
+            trail = self._trails[source] = [source]
             self._nesting += 1
             try:
                 while len(trail) < _LONGEST_TRAIL and self._nesting < _DEEPEST_NESTING:
@@ -75,36 +75,36 @@ class Tracer:
                     trail.append(following)
             finally:
                 self._nesting -= 1
-        return self._trails[traced]
+        return self._trails[source]
 
-    def origin(self, traced: Traced) -> Traced:
-        return self.trail(traced)[-1]
+    def origin(self, source: Source) -> Source:
+        return self.trail(source)[-1]
 
-    def call(self, traced: Traced) -> Call | None:
+    def call(self, source: Source) -> Call | None:
         """The call that an origin is."""
         return (
-            self.analysis.call(traced.expr) if isinstance(traced.node, ast.Call) and not traced.path else None
+            self.analysis.call(source.expr) if isinstance(source.node, ast.Call) and not source.path else None
         )
 
-    def given(self, traced: Traced) -> Value | None:
+    def given(self, source: Source) -> Value | None:
         """What a caller passed for the parameter that an origin is, if that is no expression."""
-        found = self.analysis.bindings(traced.expr) if isinstance(traced.node, ast.Name) else []
-        value = _argument(found[0], traced.expr.frame) if len(found) == 1 else None
-        for index in traced.path:
+        found = self.analysis.bindings(source.expr) if isinstance(source.node, ast.Name) else []
+        value = _argument(found[0], source.expr.frame) if len(found) == 1 else None
+        for index in source.path:
             value = _nth(value.items, index) if isinstance(value, Items) and not value.open else None
         return value if isinstance(value, Value) else None
 
-    def callee_route(self, traced: Traced) -> tuple[Step, ...]:
+    def callee_route(self, source: Source) -> tuple[Read, ...]:
         """The names between an expression and the body of the function that it stands for."""
-        origin = self.origin(traced)
+        origin = self.origin(source)
         call = self.call(origin)
         inner = origin.beside(call.args[0]) if call and call.args else None
         if inner and isinstance(self.analysis.value(origin.expr), Partial | Call):
             return self.callee_route(inner) if len(origin.route) < _LONGEST_TRAIL else origin.route
         found = self._bindings(origin.expr)
-        return (*origin.route, Step(origin.expr, found[0])) if found else origin.route
+        return (*origin.route, Read(origin.expr, found[0])) if found else origin.route
 
-    def returned(self, function: Function, call: Call, route: tuple[Step, ...]) -> Traced | None:
+    def returned(self, function: Function, call: Call, route: tuple[Read, ...]) -> Source | None:
         """The one expression that a call returns."""
         frame = self.analysis.frame(function, call)
         live = []
@@ -113,20 +113,20 @@ class Tracer:
             live += [node] * (taken is not False)
             if taken:
                 break
-        return Traced(Expr(function.module, live[0], frame), route) if len(live) == 1 else None
+        return Source(Expr(function.module, live[0], frame), route) if len(live) == 1 else None
 
-    def items(self, traced: Traced, count: int | None = None) -> list[Traced] | None:
+    def items(self, source: Source, count: int | None = None) -> list[Source] | None:
         """The members of a tuple or list. `count` is how many a repetition of unknown length should give."""
         if self._nesting >= _DEEPEST_NESTING:
             return None
         self._nesting += 1
         try:
-            found = self._items(self.origin(traced), count)
+            found = self._items(self.origin(source), count)
         finally:
             self._nesting -= 1
         return found if found is None or len(found) <= _MOST_ITEMS else None
 
-    def _items(self, origin: Traced, count: int | None) -> list[Traced] | None:
+    def _items(self, origin: Source, count: int | None) -> list[Source] | None:
         given = self.given(origin)
         if isinstance(given, Items) and not given.open:
             return [
@@ -147,8 +147,8 @@ class Tracer:
                 number = self.analysis.constant(origin.expr.at(times), count)
                 return found * number if found and isinstance(number, int) and number <= _MOST_ITEMS else None
             case ast.ListComp(item, [loop]) | ast.GeneratorExp(item, [loop]) if not loop.ifs:
-                source = self.analysis.value(origin.expr.at(loop.iter))
-                number = len(source.items) if isinstance(source, Items) and not source.open else count
+                held = self.analysis.value(origin.expr.at(loop.iter))
+                number = len(held.items) if isinstance(held, Items) and not held.open else count
                 return None if number is None else [origin.at(item)] * number
             case ast.Subscript(base, ast.Slice(lower, upper, None)):
                 ends = [
@@ -166,12 +166,12 @@ class Tracer:
                 return self._grown(origin, count)
         return None
 
-    def _fields(self, origin: Traced, made: Value) -> list[Traced] | None:
+    def _fields(self, origin: Source, made: Value) -> list[Source] | None:
         """The members of a named tuple. A default is also that of other tuples, so it stays as it is."""
         call = made.call if isinstance(made, Instance) else made
         if not isinstance(call, Call) or not (names := tuple_fields(self.analysis, made)):
             return None
-        shared = (*origin.route, Step(origin.expr, None, is_fixed=True))
+        shared = (*origin.route, Read(origin.expr, None, is_fixed=True))
         is_copy = call.site != origin.expr
         given = [
             (not is_copy and origin.beside(call.argument(at, name))) or self._member(made, name, shared)
@@ -179,14 +179,14 @@ class Tracer:
         ]
         return list(filter(None, given)) if all(given) else None
 
-    def _mapped(self, origin: Traced, leaves: list[Traced] | None) -> list[Traced] | None:
+    def _mapped(self, origin: Source, leaves: list[Source] | None) -> list[Source] | None:
         function = self.analysis.value(self.analysis.call(origin.expr).args[0])
         if leaves is None or not isinstance(function, Function) or any(leaf.path for leaf in leaves):
             return None
         results = [self.returned(function, Call(function, [leaf.expr]), origin.route) for leaf in leaves]
         return list(filter(None, results)) if all(results) else None
 
-    def _grown(self, origin: Traced, count: int | None) -> list[Traced] | None:
+    def _grown(self, origin: Source, count: int | None) -> list[Source] | None:
         """A list that `+=`, `append` and `extend` have added to."""
         found = self._latest(self.analysis.bindings(origin.expr), origin.expr)
         if len(found) != 1 or (written := _written(found[0])) is None:
@@ -214,54 +214,54 @@ class Tracer:
             parts += [[added] if method.attr == "append" else self.items(added)] * taken
         return _joined(iter(parts))
 
-    def _next(self, traced: Traced) -> Traced | None:
-        following = self._follow(traced._replace(path=()))
+    def _next(self, source: Source) -> Source | None:
+        following = self._follow(source._replace(path=()))
         if following:
-            return following._replace(path=following.path + traced.path)
-        member = _nth(self.items(traced._replace(path=())) or (), traced.path[0]) if traced.path else None
-        member = member and member._replace(path=member.path + traced.path[1:])
-        return None if member == traced else member
+            return following._replace(path=following.path + source.path)
+        member = _nth(self.items(source._replace(path=())) or (), source.path[0]) if source.path else None
+        member = member and member._replace(path=member.path + source.path[1:])
+        return None if member == source else member
 
-    def _follow(self, traced: Traced) -> Traced | None:
-        analysis, expr = self.analysis, traced.expr
-        match traced.node:
+    def _follow(self, source: Source) -> Source | None:
+        analysis, expr = self.analysis, source.expr
+        match source.node:
             case ast.Name():
-                return self._variable(traced)
+                return self._variable(source)
             case ast.Attribute(base, "block_shape") if _is_a_spec(analysis.value(expr.at(base))):
-                spec = self.origin(traced.at(base))
+                spec = self.origin(source.at(base))
                 made = self.call(spec)
                 return spec.beside(made and made.argument(0, "block_shape"))
-            case ast.Attribute(base, "value") if member := self._enum_member(traced.at(base)):
+            case ast.Attribute(base, "value") if member := self._enum_member(source.at(base)):
                 return member
             case ast.Attribute(base, name):
-                return self._attribute(traced, owner_of(analysis, expr.at(base)), name)
+                return self._attribute(source, owner_of(analysis, expr.at(base)), name)
             case ast.Subscript(base, key):
                 index = analysis.constant(expr.at(key))
                 if isinstance(index, str) and is_enum(analysis, owner := analysis.value(expr.at(base))):
-                    return self._attribute(traced, owner, index)
-                if found := self._entry(traced.at(base), expr.at(key)):
+                    return self._attribute(source, owner, index)
+                if found := self._entry(source.at(base), expr.at(key)):
                     return found
-                return traced.at(base)._replace(path=(index,)) if isinstance(index, int) else None
+                return source.at(base)._replace(path=(index,)) if isinstance(index, int) else None
             case ast.IfExp(test, body, orelse):
                 holds = folding.truth(analysis.value(expr.at(test)))
-                return None if holds is None else traced.at(body if holds else orelse)
+                return None if holds is None else source.at(body if holds else orelse)
             case ast.BoolOp(ast.Or(), [first, second]):
                 holds = folding.truth(analysis.value(expr.at(first)))
-                return None if holds is None else traced.at(first if holds else second)
+                return None if holds is None else source.at(first if holds else second)
             case ast.Call(ast.Attribute(base, "get"), [key, *_]) if found := self._entry(
-                traced.at(base), expr.at(key)
+                source.at(base), expr.at(key)
             ):
                 return found
             case ast.Call(func):
                 call = analysis.call(expr)
                 if call.name in _TRANSPARENT and len(call.args) + len(call.keywords) == 1:
-                    return traced.beside(call.argument(0, "block_size"))
+                    return source.beside(call.argument(0, "block_size"))
                 if call.name in _NUMPY_INTEGERS and type(analysis.constant(call.argument(0))) is int:
-                    return traced.beside(call.argument(0))  # of an array it would change the dtype
+                    return source.beside(call.argument(0))  # of an array it would change the dtype
                 if call.name == "typing.cast":
-                    return traced.beside(call.argument(1))
+                    return source.beside(call.argument(1))
                 if isinstance(function := self._uncached(call.func), Function):
-                    return self.returned(function, call, self.callee_route(traced.at(func)))
+                    return self.returned(function, call, self.callee_route(source.at(func)))
         return None
 
     def _uncached(self, function: Value) -> Value:
@@ -278,22 +278,22 @@ class Tracer:
             found = self.analysis.imported_bindings(found[0])
         return found
 
-    def _variable(self, traced: Traced) -> Traced | None:
-        found = self._latest(self._bindings(traced.expr), traced.expr)
+    def _variable(self, source: Source) -> Source | None:
+        found = self._latest(self._bindings(source.expr), source.expr)
         if len(found) != 1:
             return None
         binding = found[0]
         if binding.kind == "assign" and binding.value:
             is_changed = isinstance(_written(binding), ast.List | ast.Dict) and is_mutated(binding)
-            return None if is_changed else assigned(traced, binding)
-        argument = _argument(binding, traced.expr.frame)
+            return None if is_changed else assigned(source, binding)
+        argument = _argument(binding, source.expr.frame)
         if not isinstance(argument, Expr):
             return None
         # An argument is its caller's alone, whoever else calls the function.
         route = (
-            step for step in traced.route if not step.binding or step.binding.node is not binding.statement
+            step for step in source.route if not step.binding or step.binding.node is not binding.statement
         )
-        return Traced(argument, (*route, Step(traced.expr, binding)))
+        return Source(argument, (*route, Read(source.expr, binding)))
 
     def _latest(self, found: list[Binding], use: Expr) -> list[Binding]:
         """After `if size is None: size = 100`, the assignment alone, when it is known to have run."""
@@ -303,36 +303,36 @@ class Tracer:
         has_run = self.analysis.is_taken(later.module, later.statement, frame_for(later, use.frame))
         return [later] if has_run and isinstance(later.module.parent(later.statement), ast.If) else found
 
-    def _attribute(self, traced: Traced, owner: Value, name: str) -> Traced | None:
+    def _attribute(self, source: Source, owner: Value, name: str) -> Source | None:
         if not isinstance(owner, Class | Instance | Call):
-            return self._variable(traced)
+            return self._variable(source)
         # Enum members are looked up, compared and listed by their values.
-        step = Step(traced.expr, None, is_fixed=is_enum(self.analysis, owner))
-        member = self._member(owner, name, (*traced.route, step))
+        step = Read(source.expr, None, is_fixed=is_enum(self.analysis, owner))
+        member = self._member(owner, name, (*source.route, step))
         if member is None:
             return None
         cls = owner.cls if isinstance(owner, Instance) else owner
-        modules = {traced.module, cls.module if isinstance(cls, Class) else member.module}
+        modules = {source.module, cls.module if isinstance(cls, Class) else member.module}
         return None if any(is_set_elsewhere(module, name) for module in modules) else member
 
-    def _member(self, owner: Value, name: str, route: tuple[Step, ...]) -> Traced | None:
+    def _member(self, owner: Value, name: str, route: tuple[Read, ...]) -> Source | None:
         if not isinstance(owner, Class | Instance):
             field = record_field(self.analysis, owner, name) if isinstance(owner, Call) else None
-            return Traced(field, route) if isinstance(field, Expr) else None
+            return Source(field, route) if isinstance(field, Expr) else None
         if getter := getter_of(self.analysis, owner, name):
             return self.returned(getter, Call(getter, (owner,)), route)
-        source = source_of(self.analysis, owner, name)
-        return Traced(source[0], route, source[1]) if source else None
+        held = source_of(self.analysis, owner, name)
+        return Source(held[0], route, held[1]) if held else None
 
-    def _enum_member(self, traced: Traced) -> Traced | None:
+    def _enum_member(self, source: Source) -> Source | None:
         """What the enum member that an expression stands for is set to."""
-        for point in self.trail(traced):
-            if any(step.is_fixed for step in point.route[len(traced.route) :]):
+        for point in self.trail(source):
+            if any(step.is_fixed for step in point.route[len(source.route) :]):
                 is_member = isinstance(point.module.parent(point.module.statement(point.node)), ast.ClassDef)
                 return point if is_member else None
         return None
 
-    def _entry(self, holder: Traced, key: Expr) -> Traced | None:
+    def _entry(self, holder: Source, key: Expr) -> Source | None:
         """A dict's value for a constant, or for a name from outside such as a dtype."""
         wanted = self.analysis.value(key)
         if not isinstance(wanted, Const | External):
@@ -370,8 +370,8 @@ def _nth(items: Sequence[ItemT], index: int) -> ItemT | None:
     return items[index] if -len(items) <= index < len(items) else None
 
 
-def _joined(parts: Iterator[list[Traced] | None]) -> list[Traced] | None:
-    joined: list[Traced] = []
+def _joined(parts: Iterator[list[Source] | None]) -> list[Source] | None:
+    joined: list[Source] = []
     for part in parts:
         if part is None or len(joined) > _MOST_ITEMS:
             return None

@@ -1,4 +1,4 @@
-"""The integer expressions round a `pallas_call`, as formulas in the extents of its arrays."""
+"""Integer expressions, as formulas in the extents of arrays."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
+from jaxfix.codemods.analysis.arrays.facts import ArrayFacts
+from jaxfix.codemods.analysis.arrays.sizes import ONE, Size
+from jaxfix.codemods.analysis.origins import PALLAS, Origins
+from jaxfix.codemods.analysis.routes import Source, assigned
 from jaxfix.codemods.analysis.values import Value
-from jaxfix.codemods.rules.block_shape.sizes import ONE, Size
-from jaxfix.codemods.rules.block_shape.traced import Traced, assigned
-from jaxfix.codemods.rules.block_shape.tracing import PALLAS, Tracer
 
 ARITHMETIC: dict[type[ast.AST], Callable[[Size, Size], Size]] = {
     ast.Add: operator.add,
@@ -33,47 +33,22 @@ class Given(Value):
         self.size = size
 
 
-class ArrayType(NamedTuple):
-    """`name` tells unknown shapes apart. A dtype that is not known is a name too, and not in `DTYPES`."""
-
-    name: str
-    dtype: str
-    shape: tuple[Size, ...] | None = None
-    sources: tuple[Traced, ...] = ()  # the expressions that set the shape
-    leading: Size | None = None  # the first extent, if that is all that is known of the shape
-
-    @property
-    def elements(self) -> Size:
-        return Size.unknown(f"{self.name}.size") if self.shape is None else math.prod(self.shape, start=ONE)
-
-    def extent(self, index: int) -> Size:
-        if self.shape is not None and -len(self.shape) <= index < len(self.shape):
-            return self.shape[index]
-        return (index == 0 and self.leading) or Size.unknown(f"{self.name}.shape[{index}]")
-
-    def lengths(self, index: int, rank: int) -> list[Size]:
-        """Each way in which the source may ask for one dimension of this array, given its rank."""
-        return list(
-            dict.fromkeys([self.extent(index), self.extent(index - rank), *[self.elements] * (rank == 1)])
-        )
-
-
 class Formulas(ABC):
     """`replaced` gives some expressions another value, to see what an edit would lead to."""
 
-    def __init__(self, tracer: Tracer, replaced: Mapping[ast.AST, Size] | None = None) -> None:
-        self.tracer, self.analysis, self.replaced = tracer, tracer.analysis, replaced or {}
+    def __init__(self, origins: Origins, replaced: Mapping[ast.AST, Size] | None = None) -> None:
+        self.origins, self.analysis, self.replaced = origins, origins.analysis, replaced or {}
         self._sizes: dict[object, Size] = {}
         self._depth = 0
 
     @abstractmethod
-    def array(self, traced: Traced) -> ArrayType: ...
+    def array(self, source: Source) -> ArrayFacts: ...
 
     @abstractmethod
-    def shaped(self, shape: Traced, dtype: str) -> ArrayType: ...
+    def shaped(self, shape: Source, dtype: str) -> ArrayFacts: ...
 
-    def size(self, traced: Traced) -> Size:
-        trail = self.tracer.trail(traced)
+    def size(self, source: Source) -> Size:
+        trail = self.origins.trail(source)
         for point in trail if self.replaced else ():
             if point.node in self.replaced and not point.path:
                 return self.replaced[point.node]
@@ -90,29 +65,29 @@ class Formulas(ABC):
                 self._depth -= 1
         return self._sizes[key]
 
-    def name(self, origin: Traced) -> str:
+    def name(self, origin: Source) -> str:
         """The same for two expressions only if they have the same value."""
         node, frame = origin.node, origin.expr.frame
         if isinstance(node, ast.Name):
             found = self.analysis.bindings(origin.expr)
             name = f"{node.id}@{[id(binding.node) for binding in found]}"
         elif isinstance(node, ast.Attribute):
-            name = f"{self.name(self.tracer.origin(origin.at(node.value)))}.{node.attr}"
+            name = f"{self.name(self.origins.origin(origin.at(node.value)))}.{node.attr}"
         elif isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
-            name = f"{self.name(self.tracer.origin(origin.at(node.value)))}[{node.slice.value!r}]"
+            name = f"{self.name(self.origins.origin(origin.at(node.value)))}[{node.slice.value!r}]"
         else:
             name = f"{id(node)}@{id(frame)}"
         return name + "".join(f"[{index}]" for index in origin.path)
 
-    def measured(self, origin: Traced) -> Traced | None:
+    def measured(self, origin: Source) -> Source | None:
         """The array of `x.shape`, `x.shape[0]`, `x.size` or `len(x)`."""
         if isinstance(origin.node, ast.Attribute) and origin.node.attr in ("shape", "size"):
             return origin.at(origin.node.value)
-        call = self.tracer.call(origin)
+        call = self.origins.call(origin)
         return origin.beside(call.args[0]) if call and call.name == "builtins.len" and call.args else None
 
-    def _size(self, origin: Traced) -> Size | None:
-        node, given = origin.node, self.tracer.given(origin)
+    def _size(self, origin: Source) -> Size | None:
+        node, given = origin.node, self.origins.given(origin)
         if isinstance(given, Given):
             return given.size
         if (measured := self.measured(origin)) and not isinstance(self.analysis.constant(origin.expr), int):
@@ -137,16 +112,16 @@ class Formulas(ABC):
                 return -self.size(origin.at(operand))
             case ast.Call() if computed := self._computed(origin):
                 return computed
-        if origin.path or isinstance(node, ast.Attribute):  # the tracer has seen why it may not be constant
+        if origin.path or isinstance(node, ast.Attribute):  # the origins has seen why it may not be constant
             return None
         number = self.analysis.constant(origin.expr)
         if type(number) is float and math.isfinite(number) and is_converted(origin):  # `int(1e6)`
             number = int(number)
         return Size.of(number) if type(number) is int else None
 
-    def _remainder_test(self, test: Traced) -> Size | None:
+    def _remainder_test(self, test: Source) -> Size | None:
         """A test of `length % size`, as 1 or 0."""
-        origin = self.tracer.origin(test)
+        origin = self.origins.origin(test)
         match origin.node, origin.path:
             case (ast.BinOp(left, ast.Mod(), right), ()) | (
                 ast.Call(ast.Name("divmod"), [left, right]),
@@ -161,7 +136,7 @@ class Formulas(ABC):
                 return ONE - holds if holds and isinstance(kind, ast.Eq) else holds
         return None
 
-    def _stepped(self, origin: Traced) -> Size | None:
+    def _stepped(self, origin: Source) -> Size | None:
         """`steps` after `if length % size: steps += 1`."""
         found = self.analysis.bindings(origin.expr)
         before = assigned(origin, found[0]) if len(found) == 2 else None
@@ -171,13 +146,13 @@ class Formulas(ABC):
                 return holds and self.size(before) + holds
         return None
 
-    def _computed(self, origin: Traced) -> Size | None:
+    def _computed(self, origin: Source) -> Size | None:
         call = self.analysis.call(origin.expr)
         arguments = list(filter(None, map(origin.beside, call.args)))
         if call.name == f"{PALLAS}.cdiv" and len(arguments) == 2:
             return self.size(arguments[0]).cdiv(self.size(arguments[1]))
         if call.name in ("math.ceil", "numpy.ceil") and arguments:
-            quotient = self.tracer.origin(arguments[0])
+            quotient = self.origins.origin(arguments[0])
             if isinstance(node := quotient.node, ast.BinOp) and isinstance(node.op, ast.Div):
                 return self.size(quotient.at(node.left)).cdiv(self.size(quotient.at(node.right)))
         if call.name in ("builtins.min", "builtins.max") and len(arguments) > 1:
@@ -196,7 +171,7 @@ def _chosen(holds: Size, body: Size, orelse: Size) -> Size:
     return orelse + holds * (body - orelse)
 
 
-def is_converted(traced: Traced) -> bool:
+def is_converted(source: Source) -> bool:
     """Whether an expression stands in `int(...)`."""
-    parent = traced.module.parent(traced.node)
+    parent = source.module.parent(source.node)
     return isinstance(parent, ast.Call) and isinstance(parent.func, ast.Name) and parent.func.id == "int"

@@ -1,0 +1,63 @@
+"""What is known of one value that may be an array."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal, NamedTuple
+
+from jaxfix.codemods.analysis.arrays.operations import DTYPES
+from jaxfix.codemods.analysis.arrays.sizes import ONE, Size
+from jaxfix.codemods.analysis.routes import Source
+from jaxfix.codemods.analysis.values import Expr
+
+Kind = Literal["jax", "numpy", "number", "list", "tuple", "other"]
+Basis = Literal["proved", "observed", "unknown"]
+
+KEY = "key"  # the dtype of an array of PRNG keys
+
+
+class ArrayFacts(NamedTuple):
+    name: str  # equal for two values only if their shapes are
+    element: str  # the dtype, or a name that values of the same unknown dtype share
+    shape: tuple[Size, ...] | None = None
+    kind: Kind | None = None
+    sources: tuple[Source, ...] = ()  # the expressions that set the shape
+    leading: Size | None = None  # the first extent, if that is all that is known of the shape
+    made_by: Expr | None = None  # the operation that gives the value
+    operands: tuple[Expr, ...] = ()  # what that operation computes it from, or the values that it may be
+    placement: Expr | None = None  # the sharding or device, if that operation is given one
+    is_observed: bool = False
+
+    @property
+    def basis(self) -> Basis:
+        return "unknown" if self.kind is None else "observed" if self.is_observed else "proved"
+
+    @property
+    def is_array(self) -> bool | None:
+        return None if self.kind is None else self.kind in ("jax", "numpy")
+
+    @property
+    def dtype(self) -> str | None:
+        return self.element if self.element in DTYPES or self.element == KEY else None
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    @property
+    def elements(self) -> Size:
+        return Size.unknown(f"{self.name}.size") if self.shape is None else math.prod(self.shape, start=ONE)
+
+    def extent(self, index: int) -> Size:
+        if self.shape is not None and -len(self.shape) <= index < len(self.shape):
+            return self.shape[index]
+        return (index == 0 and self.leading) or Size.unknown(f"{self.name}.shape[{index}]")
+
+    def lengths(self, index: int, rank: int) -> list[Size]:
+        """Each way in which the source may ask for one dimension of this array, given its rank."""
+        ways = [self.extent(index), self.extent(index - rank), *[self.elements] * (rank == 1)]
+        return list(dict.fromkeys(ways))
+
+
+def unknown_array(name: str) -> ArrayFacts:
+    return ArrayFacts(name, f"{name}.dtype")
