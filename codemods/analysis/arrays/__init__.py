@@ -1,4 +1,4 @@
-"""Whether a value is an array, and of what shape and dtype."""
+"""Whether a value is an array, and of what shape and dtype. Ask `array`; `facts.ArrayFacts` is the answer."""
 
 from __future__ import annotations
 
@@ -13,9 +13,11 @@ if TYPE_CHECKING:
 
 
 def array(analysis: Analysis, expr: Expr) -> ArrayFacts:
+    """What the source shows of a value, or else what a run showed."""
     from jaxfix.codemods.analysis.routes import Source
 
-    return arrays_of(analysis).array(Source(expr))
+    found = arrays_of(analysis).array(Source(expr))
+    return found.filled(analysis.facts.seen(expr.module, expr.node)) if analysis.facts else found
 
 
 @lru_cache(maxsize=1)  # the rules take their turns on one analysis

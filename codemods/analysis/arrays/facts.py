@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from jaxfix.codemods.analysis.arrays.operations import DTYPES
 from jaxfix.codemods.analysis.arrays.sizes import ONE, Size
+from jaxfix.codemods.analysis.facts import Seen
 from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.values import Expr
 
@@ -14,6 +15,11 @@ Kind = Literal["jax", "numpy", "number", "list", "tuple", "other"]
 Basis = Literal["proved", "observed", "unknown"]
 
 KEY = "key"  # the dtype of an array of PRNG keys
+
+_SEEN_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("int", "float", "bool", "complex"), "number"),
+    **{"jax.Array": "jax", "numpy.ndarray": "numpy", "list": "list", "tuple": "tuple"},
+}
 
 
 class ArrayFacts(NamedTuple):
@@ -57,6 +63,19 @@ class ArrayFacts(NamedTuple):
         """Each way in which the source may ask for one dimension of this array, given its rank."""
         ways = [self.extent(index), self.extent(index - rank), *[self.elements] * (rank == 1)]
         return list(dict.fromkeys(ways))
+
+    def filled(self, seen: list[Seen]) -> ArrayFacts:
+        """With the kind, dtype and rank that a run's values agree on. Extents hold for one run alone."""
+        kinds = {_SEEN_KINDS.get(each.type, "other") for each in seen}
+        if len(kinds) != 1:
+            return self
+        dtypes, ranks = {each.dtype for each in seen}, {each.shape and len(each.shape) for each in seen}
+        found = self._replace(kind=self.kind or kinds.pop())
+        if not self.dtype and len(dtypes) == 1 and seen[0].dtype in DTYPES:
+            found = found._replace(element=seen[0].dtype)
+        if self.shape is None and len(ranks) == 1 and seen[0].shape is not None:
+            found = found._replace(shape=tuple(map(self.extent, range(len(seen[0].shape)))))
+        return found._replace(is_observed=found != self)
 
 
 def unknown_array(name: str) -> ArrayFacts:
