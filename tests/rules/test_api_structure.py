@@ -1,7 +1,7 @@
 """The structural upgrade rules on text: what is left alone, what is reported, and what is rewritten."""
 
 import pytest
-from harness import assert_reported, assert_silent, fix
+from harness import assert_declined, assert_silent, fix
 
 PALLAS = """\
 import functools
@@ -156,42 +156,45 @@ def test_rewritten(before, after):
 
 
 @pytest.mark.parametrize(
-    ("source", "phrase"),
+    ("source", "reason"),
     [
-        (SHARD_MAP + "shard_map(f, *rest)", "positional arguments"),
-        (SHARD_MAP + "shard_map(f, mesh(), a, b, auto=axes)", "axis names"),
-        ("def spec(s):\n    return pl.BlockSpec(s, f, indexing_mode=pl.unblocked)", "not written out"),
-        ("mode = pl.Unblocked()", "pl.Element"),
-        (SHARD_MAP + "register(functools.partial(shard_map, mesh=m))", "out of sight"),
-        ("def f(x):\n    return x.device()", "Check that the object is a JAX array"),
-        (SHARD_MAP + "def g(f, **o):\n    return shard_map(f, m, **o)\ng(f, auto=a)", "through a wrapper"),
-        ("def f():\n    return pl.GridSpec((1,))", "does not go straight"),
-        ("pl.pallas_call(k, s, compiler_params=dict(mosaic={}, triton={}))", "several backends"),
-        ("pl.pallas_call(k, s, compiler_params=dict(triton=dict(other=1)))", "no option other"),
-        ("def f(t):\n    pl.semaphore_signal(s, device_id=1, device_id_type=t)", "not one known kind"),
-        (COMPUTE_ON + "def f(x, o):\n    with compute_on('device'):\n        o.append(x)", "side effect"),
+        (SHARD_MAP + "shard_map(f, *rest)", "arguments-out-of-sight"),
+        (SHARD_MAP + "shard_map(f, mesh(), a, b, auto=axes)", "mesh-axes-unknown"),
+        ("def spec(s):\n    return pl.BlockSpec(s, f, indexing_mode=pl.unblocked)", "not-written-out"),
+        ("mode = pl.Unblocked()", "not-written-out"),
+        (SHARD_MAP + "register(functools.partial(shard_map, mesh=m))", "arguments-out-of-sight"),
+        ("def f(x):\n    return x.device()", "may-not-be-array"),
+        (
+            SHARD_MAP + "def g(f, **o):\n    return shard_map(f, m, **o)\ng(f, auto=a)",
+            "arguments-out-of-sight",
+        ),
+        ("def f():\n    return pl.GridSpec((1,))", "used-otherwise"),
+        ("pl.pallas_call(k, s, compiler_params=dict(mosaic={}, triton={}))", "several-backends"),
+        ("pl.pallas_call(k, s, compiler_params=dict(triton=dict(other=1)))", "unknown-option"),
+        ("def f(t):\n    pl.semaphore_signal(s, device_id=1, device_id_type=t)", "id-type-unknown"),
+        (COMPUTE_ON + "def f(x, o):\n    with compute_on('device'):\n        o.append(x)", "side-effect"),
         (
             COMPUTE_ON + "def f(x):\n    with compute_on('device'):\n        n = x.shape[0]\n    return n",
-            "may not be an array",
+            "may-not-be-array",
         ),
         (
             COMPUTE_ON
             + "def f(x):\n    with compute_on('device'):\n        y = x / float(jnp.sum(x))\n    return y",
-            "Python value",
+            "needs-python-value",
         ),
-        ("class S(jax.sharding.SingleDeviceSharding): ...", "used as a class"),
-        ("f = jax.jit(g, device=d)\nf.lower(x)", "own methods"),
-        ("jax.xla_computation(f, axis_env=e)(x)", "axis_env"),
+        ("class S(jax.sharding.SingleDeviceSharding): ...", "used-as-class"),
+        ("f = jax.jit(g, device=d)\nf.lower(x)", "jit-methods-used"),
+        ("jax.xla_computation(f, axis_env=e)(x)", "option-has-no-successor"),
     ],
 )
-def test_reported(source, phrase):
-    assert_reported(f"{PALLAS}{source}\n", phrase, **UPGRADE)
+def test_declined(source, reason):
+    assert_declined(f"{PALLAS}{source}\n", reason, **UPGRADE)
 
 
 def test_the_oldest_release_decides_the_spelling():
     old = {"min_jax": "0.4.30", **UPGRADE}
-    assert_reported(PALLAS + SHARD_MAP + "shard_map(f, m, a, b)\n", "needs JAX 0.6.1", **old)
-    assert_reported(PALLAS + "pl.load(r, i, mask=m)\n", "needs JAX 0.7.1", **old)
+    assert_declined(PALLAS + SHARD_MAP + "shard_map(jnp.sin, m, a, b)\n", "needs-newer-minimum", **old)
+    assert_declined(PALLAS + "pl.load(r, i, mask=m)\n", "needs-newer-minimum", **old)
     assert "index_map=lambda i: i, block_shape=s" in fix(PALLAS + "pl.BlockSpec(lambda i: i, s)\n", **old)[0]
     assert "\n_pallas_dot(a, b, True)" in fix(PALLAS + "pl.dot(a, b, True)\n", **old)[0]
     assert "jnp.concatenate" in fix(PALLAS + "pltpu.repeat(x, 2, -1)\n", **old)[0]

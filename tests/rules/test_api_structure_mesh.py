@@ -1,7 +1,7 @@
 """`with mesh:`, its readers and `pjit`: who belongs to the family, and what holds it back."""
 
 import pytest
-from harness import assert_reported, assert_silent, fix
+from harness import assert_declined, assert_silent, fix
 
 HEAD = """\
 import jax
@@ -62,23 +62,23 @@ def test_rewritten(before, after):
 
 
 @pytest.mark.parametrize(
-    ("source", "phrase"),
+    ("source", "reason"),
     [
-        ("def f(x):\n    with M: ...\ng = jax.grad(f)", "under jax.grad"),
-        ("def f(c, x):\n    with M: ...\njax.lax.scan(lambda c, x: f(c, x), 0, xs)", "under jax.lax.scan"),
-        ("with M:\n    jax.pmap(f)(x)", "calls pmap"),
-        (READER + "mesh = M\nmesh.__enter__()", "no twin"),
-        (READER + "with M: ...  # jaxfix: ignore", "to stay as it is"),
-        (READER + "mesh = M if on else open(p)\nwith mesh: ...", "may or may not"),
-        (READER.replace(".size", ".devices") + "jax.jit(size)\nwith M: ...", "needs a mesh with devices"),
+        ("def f(x):\n    with M: ...\ng = jax.grad(f)", "under-transform"),
+        ("def f(c, x):\n    with M: ...\njax.lax.scan(lambda c, x: f(c, x), 0, xs)", "under-transform"),
+        ("with M:\n    jax.pmap(f)(x)", "pmap-under-mesh"),
+        (READER + "mesh = M\nmesh.__enter__()", "entered-otherwise"),
+        (READER + "with M: ...  # jaxfix: ignore", "member-ignored"),
+        (READER + "mesh = M if on else open(p)\nwith mesh: ...", "may-not-be-mesh"),
+        (READER.replace(".size", ".devices") + "jax.jit(size)\nwith M: ...", "under-transform"),
     ],
 )
-def test_one_place_holds_back_all(source, phrase):
-    assert_reported(f"{HEAD}{source}\n", phrase, **OPTIONS)
+def test_one_place_holds_back_all(source, reason):
+    assert_declined(f"{HEAD}{source}\n", reason, **OPTIONS)
 
 
 def test_it_waits_for_set_mesh():
-    assert_reported(HEAD + "with M: ...\n", "needs JAX 0.7.1", min_jax="0.6.2", **OPTIONS)
+    assert_declined(HEAD + "with M: ...\n", "needs-newer-minimum", min_jax="0.6.2", **OPTIONS)
 
 
 def test_a_removed_reader_only_moves_while_the_old_context_is_current():

@@ -16,9 +16,9 @@ from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import Version, format_version
 from jaxfix.codemods.checking.context import Context
-from jaxfix.codemods.checking.finding import Finding
+from jaxfix.codemods.checking.finding import Finding, Severity
 from jaxfix.codemods.editing.builder import FixBuilder
-from jaxfix.codemods.editing.fix import Declined, Fix, Grade
+from jaxfix.codemods.editing.fix import Declined, Fix
 from jaxfix.codemods.editing.import_removal import is_exported
 from jaxfix.codemods.upgrades.constructs.patches import patches_of
 
@@ -27,11 +27,27 @@ _BY_STRING = ("patch", "object", "setattr", "getattr", "spy")
 
 
 class Remedy(NamedTuple):
-    """What a rewrite did, as a sentence for the message."""
+    """What a rewrite did, as a sentence for the message. One with a reason code is unsafe."""
 
     text: str
     needs: Version | None = None
-    grade: Grade = "safe"
+    reason: str = ""
+
+
+class Outcome(NamedTuple):
+    """A fix and the sentences on it, or else why there is none."""
+
+    text: str
+    fix: Fix | None = None
+    reason: str = ""
+
+    def finding(
+        self, context: Context, at: Expr, problem: str, severity: Severity, related: Iterable[Link] = ()
+    ) -> Finding:
+        message = f"{problem} {self.text}"
+        return context.finding(
+            at.module, at.node, message, self.fix, related=related, reason=self.reason, severity=severity
+        )
 
 
 Rewrite = Callable[[Context, FixBuilder, Expr], Remedy]
@@ -60,6 +76,10 @@ def retirement_of(context: Context, name: str) -> str:
     return f"{name} is deprecated{since}, so using it warns."
 
 
+def severity_of(context: Context, name: str) -> Severity:
+    return "warning" if catalogue.state(name, context.settings.target) == "warns" else "error"
+
+
 def since(name: str) -> Version | None:
     life = catalogue.life(name)
     return life.first if life else None
@@ -67,17 +87,23 @@ def since(name: str) -> Version | None:
 
 def attempt(
     context: Context, rewrite: Callable[[FixBuilder], Remedy], advice: str, builder: FixBuilder | None = None
-) -> tuple[str, Fix | None]:
-    """A fix and the sentences on it, or else why there is none."""
+) -> Outcome:
     builder = builder or context.builder()
     try:
         remedy = rewrite(builder)
         if remedy.needs and remedy.needs > context.settings.minimum:
             needs, minimum = format_version(remedy.needs), format_version(context.settings.minimum)
-            raise Declined(f"the new spelling needs JAX {needs}, and the code must also run on {minimum}")
-        return remedy.text, builder.build(remedy.grade, needs=remedy.needs)
-    except Declined as reason:
-        return f"Not fixed: {reason}. {advice}", None
+            raise Declined(
+                f"the new spelling needs JAX {needs}, and the code must also run on {minimum}",
+                "needs-newer-minimum",
+            )
+        return Outcome(
+            remedy.text,
+            builder.build("unsafe" if remedy.reason else "safe", needs=remedy.needs),
+            remedy.reason,
+        )
+    except Declined as why:
+        return Outcome(f"Not fixed: {why}. {advice}", None, why.reason)
 
 
 def answer(
@@ -88,9 +114,12 @@ def answer(
     rewrite: Callable[[FixBuilder], Remedy],
     advice: str,
     related: Iterable[Link] = (),
+    severity: Severity = "error",
 ) -> Finding:
-    text, fix = attempt(context, rewrite, advice)
-    return context.finding(module, node, f"{problem} {text}", fix, related=related)
+    text, fix, reason = attempt(context, rewrite, advice)
+    return context.finding(
+        module, node, f"{problem} {text}", fix, related=related, reason=reason, severity=severity
+    )
 
 
 def check_retirement(context: Context, module: Module, retirement: Retirement) -> Iterator[Finding]:
@@ -132,19 +161,20 @@ def origin_of(use: Expr) -> list[Link]:
 
 
 def use_finding(context: Context, use: Expr, retirement: Retirement) -> Finding:
-    problem = retirement_of(context, context.analysis.name(use))
+    name = context.analysis.name(use)
     patched = _patched_import(context, use)
-    if patched and (successor := retirement.successor(context.analysis.name(use))):
+    if patched and (successor := retirement.successor(name)):
         rewrite = partial(_rewrite_under_old_name, context, patched, retirement, successor)
-        text, fix = attempt(context, rewrite, retirement.advice, _NameKeeper(context.project, patched))
+        outcome = attempt(context, rewrite, retirement.advice, _NameKeeper(context.project, patched))
     else:
-        text, fix = attempt(
+        outcome = attempt(
             context, lambda builder: retirement.rewrite(context, builder, use), retirement.advice
         )
-        if patched and fix:
-            text, fix = f"{text} A test patches this import, and must follow.", fix._replace(grade="unsafe")
+        if patched and outcome.fix:
+            text = f"{outcome.text} A test patches this import, and must follow."
+            outcome = Outcome(text, outcome.fix._replace(grade="unsafe"), "patched-by-test")
     related = origin_of(use) if context.crash else []
-    return context.finding(use.module, use.node, f"{problem} {text}", fix, related=related)
+    return outcome.finding(context, use, retirement_of(context, name), severity_of(context, name), related)
 
 
 def _patched_import(context: Context, use: Expr) -> Binding | None:
@@ -172,7 +202,7 @@ def _rewrite_under_old_name(
     remedies = [retirement.rewrite(context, builder, Expr(binding.module, use)) for use in uses_of(binding)]
     assert isinstance(binding.node, ast.alias)
     builder.move_import(binding.module, binding.node, *successor.rsplit(".", 1))
-    worst = max(remedies, key=lambda remedy: remedy.grade == "unsafe")
+    worst = max(remedies, key=lambda remedy: remedy.reason)
     return worst._replace(text=f"{worst.text} The import keeps its name, which a test patches.")
 
 
@@ -196,12 +226,22 @@ def _binding_finding(context: Context, binding: Binding, retirement: Retirement)
 
     def rewrite(builder: FixBuilder) -> Remedy:
         if users:
-            raise Declined(f"it can change only after its uses have, such as {context.where(*users[0][:2])}")
+            raise Declined(
+                f"it can change only after its uses have, such as {context.where(*users[0][:2])}",
+                "still-used",
+            )
         return _retire_binding(context, builder, binding, retirement.successor(name))
 
     related = [(user.module, user.node, "used here") for user in users]
     yield answer(
-        context, module, binding.node, retirement_of(context, name), rewrite, retirement.advice, related
+        context,
+        module,
+        binding.node,
+        retirement_of(context, name),
+        rewrite,
+        retirement.advice,
+        related,
+        severity_of(context, name),
     )
 
 
@@ -221,7 +261,7 @@ def _retire_binding(context: Context, builder: FixBuilder, binding: Binding, suc
         )
         return Remedy(text, since(successor))
     if is_public and any(isinstance(other, ast.Constant) for other in module.occurrences(binding.name)):
-        raise Declined("the module exports it, and nothing can stand in under that name")
+        raise Declined("the module exports it, and nothing can stand in under that name", "exported")
     if isinstance(node, ast.alias):
         builder.drop_import(module, node)
     else:
@@ -255,7 +295,9 @@ def _string_finding(context: Context, string: Expr, name: str, retirement: Retir
     def rewrite(builder: FixBuilder) -> Remedy:
         call = module.enclosing(string.node, ast.Call)
         if not successor or call is None or last_word(call.func) == "getattr":
-            raise Declined("it is named in a string, and no other function can simply take its place")
+            raise Declined(
+                "it is named in a string, and no other function can simply take its place", "named-in-string"
+            )
         owner, _, word = successor.rpartition(".")
         is_whole = name in string.text
         builder.replace(
@@ -265,4 +307,13 @@ def _string_finding(context: Context, string: Expr, name: str, retirement: Retir
             builder.rename(module, call.args[0], f"{owner}:")
         return Remedy(f"The fix makes {successor} the target.", since(successor))
 
-    return answer(context, module, string.node, retirement_of(context, name), rewrite, retirement.advice)
+    return answer(
+        context,
+        module,
+        string.node,
+        retirement_of(context, name),
+        rewrite,
+        retirement.advice,
+        (),
+        severity_of(context, name),
+    )

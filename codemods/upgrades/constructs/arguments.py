@@ -46,7 +46,7 @@ def call_of(use: Expr) -> ast.Call | None:
 def direct_call(use: Expr) -> ast.Call:
     if call := call_of(use):
         return call
-    raise Declined("it is passed on, not called, so its arguments are out of sight")
+    raise Declined("it is passed on, not called, so its arguments are out of sight", "arguments-out-of-sight")
 
 
 def assigned_uses(analysis: Analysis, value: Expr) -> list[Expr] | None:
@@ -127,10 +127,10 @@ def forwarded_keywords(analysis: Analysis, spread: Expr) -> list[tuple[Module, a
 def bind(call: ast.Call, parameters: Sequence[str], required: int = 0) -> dict[str, ast.expr]:
     """A call's arguments by parameter."""
     if any(isinstance(node, ast.Starred) for node in call.args) or not all(k.arg for k in call.keywords):
-        raise Declined("its arguments are spread with * or **")
+        raise Declined("its arguments are spread with * or **", "arguments-out-of-sight")
     bound = dict(zip(parameters, call.args, strict=False)) | {k.arg or "": k.value for k in call.keywords}
     if len(call.args) > len(parameters) or not set(parameters[:required]) <= bound.keys() <= set(parameters):
-        raise Declined("its arguments do not fit the old signature")
+        raise Declined("its arguments do not fit the old signature", "arguments-do-not-fit")
     return bound
 
 
@@ -138,7 +138,9 @@ def name_positionals(builder: FixBuilder, stage: Stage, parameters: Sequence[str
     """Pass everything after the function, which is the first parameter, by keyword."""
     for index, argument in enumerate(stage.positional, stage.offset):
         if isinstance(argument, ast.Starred) or index >= len(parameters):
-            raise Declined("it is not clear which parameters its positional arguments fill")
+            raise Declined(
+                "it is not clear which parameters its positional arguments fill", "arguments-out-of-sight"
+            )
         if index:
             builder.name_argument(stage.module, stage.call, argument, parameters[index])
 

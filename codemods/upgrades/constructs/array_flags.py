@@ -14,10 +14,8 @@ from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.editing.syntax import reindented
 from jaxfix.codemods.upgrades.constructs import arguments
 from jaxfix.codemods.upgrades.constructs.answers import Remedy, answer
-from jaxfix.codemods.upgrades.constructs.layout import start_with_comments
 
 _ARRAY = "jax_array"
 _REMOVED = {_ARRAY: (0, 4, 14), "jax_parallel_functions_output_gda": (0, 4, 26)}
@@ -57,31 +55,31 @@ def _rewrite(context: Context, use: Expr, flag: str, builder: FixBuilder) -> Rem
     if isinstance(statement, ast.Assign) and statement.targets == [node]:
         return _drop_setting(context, builder, use, flag, [statement.value])
     if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
-        raise Declined("it is one of several things that the statement sets")
+        raise Declined("it is one of several things that the statement sets", "part-of-larger-statement")
     _fold(builder, module, node, flag == _ARRAY)
     if flag == _ARRAY:
         return Remedy("It is always on now, so the fix keeps the code for jax.Array.", _ALWAYS_ON)
     text = (
         "GlobalDeviceArray is gone, so the fix takes it as off. Check that what is left suits global arrays."
     )
-    return Remedy(text, _ALWAYS_ON, "unsafe")
+    return Remedy(text, _ALWAYS_ON, "old-array-type")
 
 
 def _drop_setting(
     context: Context, builder: FixBuilder, use: Expr, flag: str, value: list[ast.expr]
 ) -> Remedy:
     module, statement = use.module, use.module.statement(use.node)
-    if isinstance(statement, ast.With) and [item.context_expr for item in statement.items] == [use.node]:
-        _keep_block(builder, module, statement, statement.body)
+    if isinstance(statement, ast.With) and (item := module.parent(use.node)) in statement.items:
+        _unwrap(builder, module, statement, item=statement.items.index(item))
     elif isinstance(statement, ast.Expr | ast.Assign) and module.parent(use.node) is statement:
         builder.remove_statement(module, statement)
     else:
-        raise Declined("it is part of a larger statement")
+        raise Declined("it is part of a larger statement", "part-of-larger-statement")
     text = "jax.Array is all there is, so the fix deletes the setting."
     if flag != _ARRAY or (value and context.analysis.constant(use.at(value[0]))):
         return Remedy(text, _ALWAYS_ON)
     return Remedy(
-        f"{text} It may have turned jax.Array off: check the code that follows.", _ALWAYS_ON, "unsafe"
+        f"{text} It may have turned jax.Array off: check the code that follows.", _ALWAYS_ON, "old-array-type"
     )
 
 
@@ -97,25 +95,15 @@ def _fold(builder: FixBuilder, module: Module, node: ast.expr, holds: bool) -> N
                 builder.replace(module, node, str(holds))
         case ast.IfExp(test, body, orelse) as choice if test is node:
             builder.replace(module, choice, arguments.standalone_text(module, body if holds else orelse))
-        case ast.If(test, body, orelse) as branch if test is node and _can_unwrap(module, branch, holds):
-            _keep_block(builder, module, branch, body if holds else orelse)
+        case ast.If(test) as branch if test is node and not module.text(branch).startswith("elif"):
+            _unwrap(builder, module, branch, holds=holds)
         case _:
             builder.replace(module, node, str(holds))
 
 
-def _can_unwrap(module: Module, branch: ast.If, holds: bool) -> bool:
-    kept = branch.body if holds else branch.orelse
-    return not any(
-        module.text(s).startswith("elif") or not module.owns_its_lines(s) for s in [branch, *kept[:1]]
-    )
+def _unwrap(
+    builder: FixBuilder, module: Module, statement: ast.stmt, *, holds: bool = True, item: int | None = None
+) -> None:
+    from jaxfix.codemods.editing.transformers import Unwrap  # LibCST is slow to import
 
-
-def _keep_block(builder: FixBuilder, module: Module, statement: ast.stmt, block: list[ast.stmt]) -> None:
-    if not block:
-        builder.remove_statement(module, statement)
-        return
-    if not module.owns_its_lines(block[0]):
-        raise Declined("its block shares its line")
-    span = start_with_comments(module, block[0]), module.lines_span(block[-1])[1]
-    text = reindented(module, *span, module.indentation(block[0]), module.indentation(statement))
-    builder.replace_span(module, *module.lines_span(statement), text)
+    builder.transform(module, [statement], Unwrap("body" if holds else "orelse", item=item))

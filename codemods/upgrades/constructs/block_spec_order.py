@@ -62,7 +62,9 @@ def _has_old_order(context: Context, stage: Stage) -> bool:
 def _rewrite(context: Context, stage: Stage, builder: FixBuilder) -> Remedy:
     module, given = stage.module, stage.positional
     if len(given) > len(_OLD_ORDER) or any(isinstance(node, ast.Starred) for node in given):
-        raise Declined("it is not clear which parameters its positional arguments fill")
+        raise Declined(
+            "it is not clear which parameters its positional arguments fill", "arguments-out-of-sight"
+        )
     can_swap = len(given) > 1 and context.settings.minimum >= _SWAPPED
     if can_swap:
         builder.replace(module, given[0], module.text(given[1]))

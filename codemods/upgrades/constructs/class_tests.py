@@ -40,11 +40,11 @@ def rewrite_class_test(builder: FixBuilder, use: Expr, call: ast.Call, test: str
     if is_compound and any(
         isinstance(node, ast.Call | ast.NamedExpr | ast.Await) for node in ast.walk(subject)
     ):
-        raise Declined("the value would be computed twice; put it in a variable first")
+        raise Declined("the value would be computed twice; put it in a variable first", "evaluated-twice")
     text = test.replace("{x}", operand_text(module, subject) if is_compound else module.text(subject))
     if assertion := _ASSERTIONS.get(last_word(call.func)):
         if not isinstance(call.func, ast.Attribute):
-            raise Declined("the test case that makes the assertion is not in sight")
+            raise Declined("the test case that makes the assertion is not in sight", "test-case-unknown")
         rest = [module.text(node) for node in (*call.args[2:], *call.keywords)]
         text = f"{module.text(call.func.value)}.{assertion}({', '.join([text, *rest])})"
     elif is_compound and _needs_brackets(module, call, has_or=bool(others)):

@@ -44,7 +44,7 @@ def _imports(context: Context, module: Module) -> Iterator[ast.alias]:
 def _remove_call(use: Expr, builder: FixBuilder) -> Remedy:
     statement = use.module.parent(arguments.direct_call(use))
     if not isinstance(statement, ast.Expr):
-        raise Declined("the call is part of a larger expression")
+        raise Declined("the call is part of a larger expression", "part-of-larger-statement")
     builder.remove_statement(use.module, statement)
     return Remedy("JAX finds TPUs by itself, so the fix deletes the call.", _RAISES)
 

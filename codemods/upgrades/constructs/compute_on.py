@@ -12,7 +12,7 @@ from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.upgrades.constructs import arguments, placed_functions, static_values
+from jaxfix.codemods.upgrades.constructs import arguments, static_values
 from jaxfix.codemods.upgrades.constructs.answers import (
     Remedy,
     Retirement,
@@ -56,6 +56,8 @@ def _is_old_form(call: ast.Call) -> bool:
 
 
 def _rewrite(context: Context, use: Expr, call: ast.Call, builder: FixBuilder) -> Remedy:
+    from jaxfix.codemods.upgrades.constructs import placed_functions  # LibCST is slow to import
+
     module, parent = use.module, use.module.parent(call)
     kind = use.at(call.args[0] if call.args else call.keywords[0].value)
     for option in possibilities(context.analysis.value(kind)):
@@ -63,7 +65,8 @@ def _rewrite(context: Context, use: Expr, call: ast.Call, builder: FixBuilder) -
             ("device", "tpu_sparse", "gpu_stream")
         ):
             raise Declined(
-                f'{option.value!r} is no compute type ("device_host" is the CPU, "device" the default)'
+                f'{option.value!r} is no compute type ("device_host" is the CPU, "device" the default)',
+                "unknown-compute-type",
             )
     region = module.statement(call)
     if isinstance(parent, ast.withitem) and isinstance(region, ast.With):
@@ -90,7 +93,7 @@ def _rewrite(context: Context, use: Expr, call: ast.Call, builder: FixBuilder) -
         how = "passes both"
     text = f"The fix {how}. The results are in device memory."
     if any(word in module.text(region) for word in ("pinned_host", "Space.Host")):
-        return Remedy(f"{text} Check whether some should be in Space.Host.", _CHANGED, "unsafe")
+        return Remedy(f"{text} Check whether some should be in Space.Host.", _CHANGED, "memory-space-unknown")
     return Remedy(text, _CHANGED)
 
 
@@ -113,4 +116,7 @@ def _require_traceable(context: Context, decorator: Expr) -> None:
         is_function = isinstance(function, ast.FunctionDef | ast.Lambda)
         if not is_function or not static_values.takes_only_arrays(context, module, function, user.node):  # type: ignore[arg-type]
             where = context.where(user.module, user.node)
-            raise Declined(f"at {where} it is not applied to a function that is known to take only arrays")
+            raise Declined(
+                f"at {where} it is not applied to a function that is known to take only arrays",
+                "may-not-be-array",
+            )

@@ -40,7 +40,7 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
                 and "DeviceIdType" not in module.text(keyword)
             ):
                 rewrite = partial(_omit, context, given=Expr(stage.module, keyword.value))
-                yield answer(context, stage.module, keyword, _PROBLEM, rewrite, _ADVICE)
+                yield answer(context, stage.module, keyword, _PROBLEM, rewrite, _ADVICE, severity="warning")
 
 
 def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
@@ -72,14 +72,16 @@ def _omit(context: Context, builder: FixBuilder, given: Expr) -> Remedy:
     module, call = given.module, _operation_given(context, given)
     kind = context.analysis.name(given).rpartition(".DeviceIdType.")[2]
     if call is None or kind not in ("MESH", "LOGICAL"):
-        raise Declined("it is not one known kind given straight to a remote copy or a signal")
+        raise Declined(
+            "it is not one known kind given straight to a remote copy or a signal", "id-type-unknown"
+        )
     builder.edit_arguments(module, call, remove=[arguments.keyword_of(call, "device_id_type") or given.node])
     if kind == "MESH":
         return Remedy("MESH is the default, so the fix leaves the argument out.")
     keyword = arguments.keyword_of(call, "device_id")
     device = keyword.value if keyword else next(iter(call.args[_ID_POSITION:]), None)
     if device is None or arguments.is_none(device):
-        raise Declined("the LOGICAL id is given elsewhere")
+        raise Declined("the LOGICAL id is given elsewhere", "arguments-out-of-sight")
     unravel = builder.spell(module, call, "jax.numpy.unravel_index")
     mesh = builder.spell(module, call, "jax.sharding.get_abstract_mesh")
     builder.replace(module, device, f"{unravel}({module.text(device)}, {mesh}().axis_sizes)")
@@ -87,4 +89,4 @@ def _omit(context: Context, builder: FixBuilder, given: Expr) -> Remedy:
         "The fix turns the LOGICAL id into coordinates in the current mesh. Check that the kernel runs under "
         "shard_map over every axis of its mesh, and that the id is never None."
     )
-    return Remedy(text, (0, 10, 0), "unsafe")
+    return Remedy(text, (0, 10, 0), "logical-id")

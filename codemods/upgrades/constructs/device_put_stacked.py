@@ -22,6 +22,8 @@ def _device_put_{kind}({first}, devices):
 
     def stack({leaves}):
         rows = [jax.device_put(leaf, device)[None] for {pairs}]
+        if rows[0].weak_type:  # as of a Python number, which must not widen what it meets
+            return jax.device_put(jax.numpy.concatenate(jax.device_put(rows, devices[0])), sharding)
         return jax.make_array_from_single_device_arrays((len(rows), *rows[0].shape[1:]), sharding, rows)
 
     return jax.tree_util.tree_map(stack, {trees})

@@ -48,7 +48,10 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     if call is None:
         given = {k.arg for stage in arguments.stages(context.analysis, use) for k in stage.call.keywords}
         if not given <= {"x", "idx", "y"} or isinstance(module.parent(use.node), ast.Attribute):
-            raise Declined("it is given options, or used as an object, where its calls are out of sight")
+            raise Declined(
+                "it is given options, or used as an object, where its calls are out of sight",
+                "arguments-out-of-sight",
+            )
         asarray = builder.spell(module, use.node, "jax.numpy.asarray")
         text = f"lambda x, idx, y: {asarray}(x).at[idx].{method}(y)"
         is_item = isinstance(

@@ -33,7 +33,7 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
                 yield answer(context, stage.module, keyword, _PROBLEM, rewrite, _ADVICE)
     for use in live_uses(context, module, UNBLOCKED):
         if use.node not in answered:
-            yield context.finding(module, use.node, f"{_PROBLEM} {_ADVICE}")
+            yield context.finding(module, use.node, f"{_PROBLEM} {_ADVICE}", reason="not-written-out")
 
 
 def _rewrite(context: Context, stage: Stage, keyword: ast.keyword, builder: FixBuilder) -> Remedy:
@@ -45,13 +45,13 @@ def _rewrite(context: Context, stage: Stage, keyword: ast.keyword, builder: FixB
     named = stage.keyword("block_shape")
     shape = named.value if named else next(iter(stage.positional), None)
     if name not in UNBLOCKED or not isinstance(shape, ast.Tuple | ast.List):
-        raise Declined("the mode, or the block shape, is not written out here")
+        raise Declined("the mode, or the block shape, is not written out here", "not-written-out")
     paddings = _paddings(
         mode.argument(0, "padding") if isinstance(mode, Call) else None, keyword, len(shape.elts)
     )
     for size, padding in zip(shape.elts, paddings, strict=True):
         if isinstance(size, ast.Starred | ast.IfExp) or (padding and arguments.is_none(size)):
-            raise Declined("not every size of the block is written out")
+            raise Declined("not every size of the block is written out", "not-written-out")
         if not arguments.is_none(size):  # a squeezed dimension was indexed by element in either mode
             builder.insert(module, module.start(size), f"{builder.spell(module, size, _ELEMENT)}(")
             builder.insert(module, module.span(size)[1], f", {padding})" if padding else ")")
@@ -67,4 +67,4 @@ def _paddings(given: object, keyword: ast.keyword, rank: int) -> list[str]:
         case Expr(module, ast.Tuple(pairs) | ast.List(pairs) as node) if keyword in module.ancestors(node):
             if len(pairs) == rank and not any(isinstance(pair, ast.Starred) for pair in pairs):
                 return list(map(module.text, pairs))
-    raise Declined("the padding is not written out here")
+    raise Declined("the padding is not written out here", "not-written-out")

@@ -53,7 +53,7 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
             placing = [k for k in stage.call.keywords if k.arg in ("device", "backend")]
             if given := [k for k in placing if _is_given(context, Expr(stage.module, k.value))]:
                 rewrite = partial(_rewrite, context, use, stages)
-                yield answer(context, stage.module, given[0], _PROBLEM, rewrite, _ADVICE)
+                yield answer(context, stage.module, given[0], _PROBLEM, rewrite, _ADVICE, severity="warning")
 
 
 def _is_given(context: Context, device: Expr) -> bool:
@@ -89,14 +89,17 @@ def _may_fill(function: FunctionNode, name: str, code: bytes) -> bool:
 
 def _rewrite(context: Context, use: Expr, stages: list[Stage], builder: FixBuilder) -> Remedy:
     if any(len(stage.positional) + stage.offset > 1 for stage in stages):
-        raise Declined("it passes options by position")
+        raise Declined("it passes options by position", "arguments-out-of-sight")
     for stage in stages:
         for user in _users(context, Expr(stage.module, stage.call)):
             where = context.where(user.module, user.node)
             if isinstance(user.module.parent(user.node), ast.Attribute):
-                raise Declined(f"{where} uses the jitted function's own methods")
+                raise Declined(f"{where} uses the jitted function's own methods", "jit-methods-used")
             if arguments.call_of(user) and traced_through(context, user.module, user.node):
-                raise Declined(f"{where} calls it under a transform, where the keyword places the caller too")
+                raise Declined(
+                    f"{where} calls it under a transform, where the keyword places the caller too",
+                    "under-transform",
+                )
     name = add_drop_in(builder, use.module, use.node, _DROP_IN)
     call = arguments.call_of(use)
     if call and not call.args and not arguments.keyword_of(call, "fun"):  # `@jax.jit(device=...)`

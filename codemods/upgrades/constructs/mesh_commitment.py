@@ -36,7 +36,10 @@ def mend_commitments(context: Context, builder: FixBuilder, module: Module, bloc
     for node in calls_in(*block.body):
         layer = layer_of(analysis, analysis.value(Expr(module, node.func)))
         if layer and layer.name == "jax.pmap":
-            raise Declined(f"{context.where(module, node)} calls pmap, which raises under jax.set_mesh")
+            raise Declined(
+                f"{context.where(module, node)} calls pmap, which raises under jax.set_mesh",
+                "pmap-under-mesh",
+            )
         is_jit = layer and layer.name in (PJIT, "jax.jit")
         shardings = layer.call.argument(1, "in_shardings", "in_axis_resources") if layer and is_jit else None
         for argument, sharding in _paired(analysis, node, shardings) if layer and shardings else ():
@@ -54,7 +57,8 @@ def mend_commitments(context: Context, builder: FixBuilder, module: Module, bloc
                 ):
                     where = context.where(module, node)
                     raise Declined(
-                        f"{where} passes a new array that would need a device_put to its in_shardings"
+                        f"{where} passes a new array that would need a device_put to its in_shardings",
+                        "committed-array",
                     )
                 builder.insert(
                     module, module.start(argument), f"{builder.spell(module, node, 'jax.device_put')}("

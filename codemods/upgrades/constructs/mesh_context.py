@@ -13,7 +13,7 @@ from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.upgrades.constructs import MESH_READERS, RESOURCE_ENV, answers
-from jaxfix.codemods.upgrades.constructs.answers import Remedy, Retirement, answer, retirement_of
+from jaxfix.codemods.upgrades.constructs.answers import Remedy, Retirement, retirement_of
 from jaxfix.codemods.upgrades.constructs.filters import WITH_MESH_WARNS, may_enter_a_mesh
 from jaxfix.codemods.upgrades.constructs.mesh_entries import entries_in
 from jaxfix.codemods.upgrades.constructs.mesh_family import ADVICE, rewrite_alone, verdict_for
@@ -27,11 +27,10 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
     is_wanted = context.settings.target >= WITH_MESH_WARNS and may_enter_a_mesh(module.code)
     for entry in entries_in(context, module) if is_wanted else ():
         if entry.is_mesh and (verdict := verdict_for(context, module)).is_joint:
-            yield context.finding(module, entry.mesh.node, f"{_PROBLEM} {verdict.text}", verdict.fix)
+            yield verdict.outcome.finding(context, entry.mesh, _PROBLEM, "warning")
         elif entry.is_mesh:
-            yield answer(
-                context, module, entry.mesh.node, _PROBLEM, partial(rewrite_alone, context, entry), ADVICE
-            )
+            outcome = answers.attempt(context, partial(rewrite_alone, context, entry), ADVICE)
+            yield outcome.finding(context, entry.mesh, _PROBLEM, "warning")
     stale = [name for name in (*MESH_READERS, RESOURCE_ENV) if answers.is_stale(context, name)]
     for use in answers.live_uses(context, module, stale):
         if not answers.alias_made_by(use):
@@ -45,12 +44,12 @@ def _check_reader(context: Context, use: Expr) -> Iterator[Finding]:
     problem, related = retirement_of(context, name), answers.origin_of(use) if context.crash else []
     is_setter = name == RESOURCE_ENV and "thread_resources" in module.text(module.statement(use.node))
     if name in MESH_READERS[1:] and not _sets_the_mesh(use):
-        yield answer(context, module, use.node, problem, partial(_move, context, use=use), ADVICE, related)
+        outcome = answers.attempt(context, partial(_move, context, use=use), ADVICE)
     elif is_setter or use in readers_in(context, module):
-        verdict = verdict_for(context, module)
-        yield context.finding(module, use.node, f"{problem} {verdict.text}", verdict.fix, related=related)
+        outcome = verdict_for(context, module).outcome
     else:
-        yield answer(context, module, use.node, problem, _decline, ADVICE, related)
+        outcome = answers.attempt(context, _decline, ADVICE)
+    yield outcome.finding(context, use, problem, answers.severity_of(context, name), related)
 
 
 def _sets_the_mesh(use: Expr) -> bool:
@@ -65,4 +64,4 @@ def _move(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
 
 
 def _decline(builder: FixBuilder) -> Remedy:
-    raise Declined("it serves something other than finding the one current mesh")
+    raise Declined("it serves something other than finding the one current mesh", "reads-more-than-mesh")

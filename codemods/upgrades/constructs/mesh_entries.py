@@ -149,7 +149,10 @@ def _uses_jax(context: Context, module: Module) -> bool:
 def rewrite_entry(context: Context, builder: FixBuilder, entry: Entry) -> None:
     module, node = entry.mesh.module, entry.mesh.node
     if "other" in entry.kinds or not entry.is_mesh:
-        raise Declined(f"{context.where(module, node)} enters something that may or may not be a JAX mesh")
+        raise Declined(
+            f"{context.where(module, node)} enters something that may or may not be a JAX mesh",
+            "may-not-be-mesh",
+        )
     parent, set_mesh = module.parent(node), builder.spell(module, node, "jax.set_mesh")
     holder = next(above for above in module.ancestors(node) if not isinstance(above, ast.IfExp))
     if isinstance(parent, ast.withitem) and parent.optional_vars and entry.block:
@@ -158,7 +161,8 @@ def rewrite_entry(context: Context, builder: FixBuilder, entry: Entry) -> None:
     is_unbound = isinstance(holder, ast.withitem) and not holder.optional_vars
     if not is_unbound and not (isinstance(holder, ast.Call) and isinstance(module.parent(holder), ast.Expr)):
         raise Declined(
-            f"{context.where(module, node)} enters the mesh in a way that jax.set_mesh has no twin for"
+            f"{context.where(module, node)} enters the mesh in a way that jax.set_mesh does not offer",
+            "entered-otherwise",
         )
     builder.insert(module, module.start(node), f"{set_mesh}(")
     builder.insert(module, module.span(node)[1], ")")
@@ -176,7 +180,7 @@ def _bind_first(
     elif isinstance(target, ast.Name):
         name = f"{name} := {mesh}"
     else:
-        raise Declined("a mesh is bound with `as` to something other than a variable")
+        raise Declined("a mesh is bound with `as` to something other than a variable", "entered-otherwise")
     builder.replace_span(
         module, module.start(item.context_expr), module.span(target)[1], f"{set_mesh}({name})"
     )

@@ -15,10 +15,10 @@ from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.builder import FixBuilder
-from jaxfix.codemods.editing.fix import Declined, Fix
+from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.sources.discovery import is_within
 from jaxfix.codemods.upgrades.constructs import PJIT, pjit_calls
-from jaxfix.codemods.upgrades.constructs.answers import Remedy, alias_made_by, attempt, live_uses
+from jaxfix.codemods.upgrades.constructs.answers import Outcome, Remedy, alias_made_by, attempt, live_uses
 from jaxfix.codemods.upgrades.constructs.filters import may_enter_a_mesh
 from jaxfix.codemods.upgrades.constructs.mesh_commitment import mend_commitments
 from jaxfix.codemods.upgrades.constructs.mesh_entries import Entry, entries_in, rewrite_entry
@@ -38,8 +38,7 @@ _CAUTION = (
 class Verdict(NamedTuple):
     """What holds for a whole family. It has no syntax tree in it, so it outlives the modules."""
 
-    text: str = ""
-    fix: Fix | None = None
+    outcome: Outcome = Outcome("")
     has_entries: bool = False  # some `with mesh:` is part of it
     is_joint: bool = False  # otherwise nothing depends on the old context, and each block changes alone
 
@@ -87,7 +86,7 @@ def verdict_for(context: Context, module: Module) -> Verdict:
 
 def rewrite_alone(context: Context, entry: Entry, builder: FixBuilder) -> Remedy:
     _rewrite_entry(context, builder, entry)
-    return Remedy(f"The fix enters the mesh with jax.set_mesh. {_CAUTION}", SET_MESH, "unsafe")
+    return Remedy(f"The fix enters the mesh with jax.set_mesh. {_CAUTION}", SET_MESH, "work-moves-to-mesh")
 
 
 def _unit(project: Project, path: str) -> str:
@@ -151,14 +150,14 @@ def _judge(context: Context, paths: list[str]) -> Verdict:
         if not any(_transform_round(context, entry) for entry in meshes):
             return Verdict(has_entries=bool(meshes))
     members = _Members([], readers, pjits)
-    text, fix = attempt(context, partial(_rewrite_all, context, paths, members), ADVICE)
-    return Verdict(text, fix, bool(members.entries or readers), is_joint=True)
+    outcome = attempt(context, partial(_rewrite_all, context, paths, members), ADVICE)
+    return Verdict(outcome, bool(members.entries or readers), is_joint=True)
 
 
 def _require_changeable(context: Context, site: Expr) -> None:
     start, end = site.module.line_starts[site.node.lineno - 1 : site.node.lineno + 1]
     if b"jaxfix: ignore" in site.module.code[start:end]:
-        raise Declined(f"{context.where(site.module, site.node)} is to stay as it is")
+        raise Declined(f"{context.where(site.module, site.node)} is to stay as it is", "member-ignored")
 
 
 def _rewrite_all(context: Context, paths: list[str], members: _Members, builder: FixBuilder) -> Remedy:
@@ -179,7 +178,9 @@ def _rewrite_all(context: Context, paths: list[str], members: _Members, builder:
     counts = (len(members.entries), len(members.readers), len(members.pjits))
     changes = ", ".join(f"{label} ({count})" for label, count in zip(labels, counts, strict=True) if count)
     outside = "" if members.entries else " Callers must then enter the mesh with jax.set_mesh."
-    return Remedy(f"The fix changes together: {changes}.{outside} {_CAUTION}", max(needs), "unsafe")
+    return Remedy(
+        f"The fix changes together: {changes}.{outside} {_CAUTION}", max(needs), "work-moves-to-mesh"
+    )
 
 
 def _transform_round(context: Context, entry: Entry) -> str:
@@ -190,6 +191,8 @@ def _rewrite_entry(context: Context, builder: FixBuilder, entry: Entry) -> None:
     rewrite_entry(context, builder, entry)
     if transform := _transform_round(context, entry):
         where = context.where(entry.mesh.module, entry.mesh.node)
-        raise Declined(f"{where} enters the mesh under {transform}, where jax.set_mesh raises")
+        raise Declined(
+            f"{where} enters the mesh under {transform}, where jax.set_mesh raises", "under-transform"
+        )
     if entry.block:
         mend_commitments(context, builder, entry.mesh.module, entry.block)

@@ -55,7 +55,10 @@ def rewrite_reader(context: Context, builder: FixBuilder, reader: Expr) -> Versi
 
 
 def _out_of_reach(context: Context, use: Expr) -> Declined:
-    return Declined(f"{context.where(use.module, use.node)} uses thread_resources for more than its mesh")
+    return Declined(
+        f"{context.where(use.module, use.node)} uses thread_resources for more than its mesh",
+        "reads-more-than-mesh",
+    )
 
 
 def _rewrite_setter(context: Context, builder: FixBuilder, env: Expr) -> Version:
@@ -82,7 +85,8 @@ def _rewrite_env(context: Context, builder: FixBuilder, env: Expr) -> Version:
     if concrete and (transform := traced_through(context, module, mesh.node)):
         raise Declined(
             f"{context.where(concrete.module, concrete.node)} needs a mesh with devices under {transform}, "
-            "where only the abstract mesh can be had"
+            "where only the abstract mesh can be had",
+            "under-transform",
         )
     getter = builder.spell(
         module, mesh.node, f"jax.sharding.{'get_mesh' if concrete else 'get_abstract_mesh'}"

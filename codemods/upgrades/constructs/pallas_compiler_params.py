@@ -105,7 +105,7 @@ def _convert(context: Context, stage: Stage, table: Expr, builder: FixBuilder) -
         or is_lost
         or any(getattr(u.module.parent(u.node), "arg", "") != "compiler_params" for u in users)
     ):
-        raise Declined("the dict is computed, or is also used in another way")
+        raise Declined("the dict is computed, or is also used in another way", "not-written-out")
     if not entries:
         builder.replace(module, table.node, "None")
         return Remedy("The dict is empty, so the fix passes None.")
@@ -114,7 +114,9 @@ def _convert(context: Context, stage: Stage, table: Expr, builder: FixBuilder) -
     elif len(entries) == 1:
         [(backend, options)] = entries.items()
     else:
-        raise Declined("it has options for several backends, and a call now takes those of one")
+        raise Declined(
+            "it has options for several backends, and a call now takes those of one", "several-backends"
+        )
     is_inline = module.enclosing(table.node, ast.Call) is stage.call
     is_direct = is_inline and isinstance(module.parent(table.node), ast.keyword)
     text, name = _construct(context, builder, table.at(options), backend.removesuffix("_params"), is_direct)
@@ -125,7 +127,7 @@ def _convert(context: Context, stage: Stage, table: Expr, builder: FixBuilder) -
 def _gather(context: Context, stage: Stage, loose: list[ast.keyword], builder: FixBuilder) -> Remedy:
     module, is_mosaic = stage.module, stage.keyword("mosaic_params") is not None
     if stage.keyword("compiler_params") or (is_mosaic and len(loose) > 1):
-        raise Declined("the call has other compiler options as well")
+        raise Declined("the call has other compiler options as well", "several-backends")
     if is_mosaic:
         text, name = _construct(context, builder, Expr(module, loose[0].value), "mosaic", is_direct=True)
     else:
@@ -145,7 +147,7 @@ def _construct(
     known, value = signature(name, context.settings.target), context.analysis.value(options)
     keys = entries if entries is not None else value.entries if isinstance(value, Entries) else {}
     if known and (unknown := sorted(str(key) for key in keys if key not in known.names)):
-        raise Declined(f"{name} has no option {unknown[0]}")
+        raise Declined(f"{name} has no option {unknown[0]}", "unknown-option")
     if entries is None and "CompilerParams" in getattr(value, "name", ""):
         return options.text, name
     texts = (
@@ -157,7 +159,7 @@ def _construct(
 
 def _class_for(context: Context, backend: str) -> str:
     if backend not in _CLASSES:
-        raise Declined(f"{backend!r} is not the name of a backend")
+        raise Declined(f"{backend!r} is not the name of a backend", "unknown-option")
     releases = context.settings.minimum, context.settings.target
     shared = (name for name in _CLASSES[backend] if all(catalogue.exists(name, one) for one in releases))
     return next(shared, _CLASSES[backend][0])

@@ -72,7 +72,7 @@ def _write_numpy_dot(context: Context, builder: FixBuilder, use: Expr) -> None:
     bound = arguments.bind(call, _PARAMETERS, required=2)
     flags = {name: bound[name] for name in _PARAMETERS[2:5] if not arguments.is_none(bound.get(name))}
     if not all(isinstance(node, ast.Constant) for node in flags.values()):
-        raise Declined("trans_a, trans_b or allow_tf32 is not a literal")
+        raise Declined("trans_a, trans_b or allow_tf32 is not a literal", "not-written-out")
     holds = {name: bool(context.analysis.constant(use.at(node))) for name, node in flags.items()}
     texts = [
         f"{operand_text(module, bound[name])}.T" if holds.get(f"trans_{name}") else module.text(bound[name])

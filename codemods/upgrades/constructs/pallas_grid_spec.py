@@ -26,17 +26,22 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
 def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     module, call = use.module, arguments.direct_call(use)
     if any(isinstance(node, ast.Starred) for node in call.args) or len(call.args) > len(_PARAMETERS):
-        raise Declined("it is not clear which parameters its positional arguments fill")
+        raise Declined(
+            "it is not clear which parameters its positional arguments fill", "arguments-out-of-sight"
+        )
     if keyword := _grid_spec_keyword(context, use.at(call)):
         _splice(builder, module, keyword, call)
         return Remedy("The fix gives its arguments to pallas_call.")
     users = arguments.assigned_uses(context.analysis, use.at(call))
     keywords = [(user, _grid_spec_keyword(context, user)) for user in users or ()]
     if not keywords or not isinstance(module.parent(call), ast.Assign):
-        raise Declined("it does not go straight to a pallas_call")
+        raise Declined("it does not go straight to a pallas_call", "used-otherwise")
     for user, keyword in keywords:
         if keyword is None or context.analysis.definition(user) != use.at(call):
-            raise Declined(f"it is used in another way, or is one of several, at {context.where(*user[:2])}")
+            raise Declined(
+                f"it is used in another way, or is one of several, at {context.where(*user[:2])}",
+                "used-otherwise",
+            )
         builder.replace(user.module, keyword, f"**{user.text}")
     builder.replace(module, use.node, "dict")
     for argument, name in zip(call.args, _PARAMETERS, strict=False):
@@ -54,9 +59,11 @@ def _grid_spec_keyword(context: Context, value: Expr) -> ast.keyword | None:
 
 
 def _splice(builder: FixBuilder, module: Module, keyword: ast.keyword, call: ast.Call) -> None:
+    from jaxfix.codemods.editing.slices import dedented  # LibCST is slow to import
+
     spans = syntax.argument_spans(module, call)
     if not spans:
-        raise Declined("it has no arguments, and can simply go")
+        raise Declined("it has no arguments, and can simply go", "no-arguments")
     outer = syntax.separator_before(module, module.start(keyword))
     names = dict(zip(call.args, _PARAMETERS, strict=False))
     texts = []
@@ -64,6 +71,6 @@ def _splice(builder: FixBuilder, module: Module, keyword: ast.keyword, call: ast
         inner = syntax.separator_before(module, start)
         text = module.code[start:end].decode()
         if " " not in (inner, outer):
-            text = syntax.reindented(module, start, end, inner.lstrip("\r\n"), outer.lstrip("\r\n"))
+            text = dedented(text, inner.lstrip("\r\n").removeprefix(outer.lstrip("\r\n")))
         texts.append(f"{names[argument]}={text}" if isinstance(argument, ast.expr) else text)
     arguments.replace_keeping_comments(builder, module, keyword, f",{outer}".join(texts))

@@ -45,8 +45,7 @@ def _check_use(context: Context, use: Expr) -> Finding:
     kinds = pjit_calls.sharding_kinds(context, use)
     if kinds == {"named"} or ("spec" not in kinds and not verdict_for(context, module).has_entries):
         return answers.use_finding(context, use, Retirement([PJIT], _rewrite, ADVICE))
-    verdict = verdict_for(context, module)
-    return context.finding(module, use.node, f"{problem} {verdict.text}", verdict.fix, related=related)
+    return verdict_for(context, module).outcome.finding(context, use, problem, "warning", related)
 
 
 def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:

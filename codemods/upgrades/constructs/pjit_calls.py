@@ -25,7 +25,8 @@ def rewrite_pjit(context: Context, builder: FixBuilder, use: Expr, *, is_under_a
             table = context.analysis.value(spread)
             if isinstance(table, Entries) and not OLD_KEYWORDS.keys().isdisjoint(table.entries):
                 raise Declined(
-                    f"at {context.where(stage.module, stage.call)} an old keyword comes from a dict"
+                    f"at {context.where(stage.module, stage.call)} an old keyword comes from a dict",
+                    "arguments-out-of-sight",
                 )
         arguments.name_positionals(builder, stage, _positions(context, stage))
         rename_old_keywords(builder, stage)

@@ -6,8 +6,9 @@ The new function takes no arguments. What it reads reaches it by closure or as a
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
+
+import libcst as cst
 
 from jaxfix.codemods.analysis.flow import evaluated
 from jaxfix.codemods.analysis.module import Module, first_line
@@ -15,11 +16,17 @@ from jaxfix.codemods.analysis.reaching import dominates, reaching, uses_of
 from jaxfix.codemods.analysis.scopes import Binding, Loop, scope_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.checking.context import Context
-from jaxfix.codemods.editing import syntax
+from jaxfix.codemods.editing import slices
 from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
 from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.editing.transformers import (
+    ExtractFunction,
+    FillTemplate,
+    SliceTransformer,
+    Unwrap,
+    function_template,
+)
 from jaxfix.codemods.upgrades.constructs import static_values
-from jaxfix.codemods.upgrades.constructs.layout import start_with_comments
 
 _UNMOVABLE = (ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal, ast.Delete)
 _HARMLESS_CALLS = ("jax.debug.", "builtins.print", "chex.assert")
@@ -30,32 +37,40 @@ def extract_block(
 ) -> None:
     body, scope = block.body, scope_of(module, block)
     is_bound = any(one.optional_vars for one in block.items)
-    if is_bound or isinstance(scope.node, ast.ClassDef) or not module.owns_its_lines(body[0]):
-        raise Declined("the block binds a name with `as`, is in a class body, or shares its first line")
+    if is_bound or isinstance(scope.node, ast.ClassDef):
+        raise Declined("the block binds a name with `as`, or is in a class body", "block-cannot-move")
     _require_movable(context, module, body)
     returns = any(isinstance(node, ast.Return) for node in evaluated(*body))
     if returns and not isinstance(body[-1], ast.Return):
-        raise Declined("the block returns on some paths only")
+        raise Declined("the block returns on some paths only", "block-cannot-move")
     written = _written(module, body)
     results = [] if returns else _results(context, module, block, written)
     if not returns and not results:
-        raise Declined("nothing that the block computes is used")
-    name, names = _name_for(module, block), ", ".join(results)
-    indent, inner = module.indentation(block), module.indentation(body[0])
-    final = f"return {name}()" if returns else f"{names} = {name}()"
+        raise Declined("nothing that the block computes is used", "result-unused")
+    name = _name_for(module, block)
+    call = f"return {name}()" if returns else f"{', '.join(results)} = {name}()"
     if others := [module.text(other.context_expr) for other in block.items if other is not item]:
-        final = f"with {', '.join(others)}:\n{inner}{final}"
-    (start, end), below = module.lines_span(block), start_with_comments(module, body[0])
-    comments = re.findall(r"[ \t]*#[^\r\n]*", module.code[module.span(item.context_expr)[1] : below].decode())
-    defaults = _defaults(_carried_in(module, body, written, results))
-    is_set_off = block is module.block_of(block)[0] or start_with_comments(module, block) < start
-    head = (
-        "\n" * (not is_set_off)
-        + f"{indent}@{placement}{''.join(comments)}\n{indent}def {name}({defaults}):\n"
-    )
-    lines = module.code[below:end].decode().rstrip("\r\n") + "\n"
-    tail = ("" if returns else f"{inner}return {names}\n") + f"\n{indent}{final}\n"
-    builder.replace_span(module, start, end, head + lines + tail)
+        call = f"with {', '.join(others)}:\n    {call}"
+    parameters = _defaults(_carried_in(module, body, written, results))
+    template = f"{function_template(name, parameters, results, [placement])}\n{call}"
+    builder.transform(module, [block], Unwrap(), FillTemplate(template))
+
+
+class _SplitRound(SliceTransformer):
+    """Close a `with` block before one of its statements, and reopen it after."""
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+    def transform(self, tree: cst.Module) -> cst.Module:
+        block = cst.ensure_type(tree.body[0], cst.With)
+        inside, bare = slices.module_of(block.body).body, block.with_changes(leading_lines=())
+        before, after = (
+            [bare.with_changes(body=slices.indented(slices.without_blank_start(part)))] if part else []
+            for part in (inside[: self.index], inside[self.index + 1 :])
+        )
+        first, *rest = [*before, inside[self.index], *after]
+        return tree.with_changes(body=[slices.with_lines_above(first, slices.lines_above(block)), *rest])
 
 
 def split_round(
@@ -68,12 +83,7 @@ def split_round(
     values = (analysis.bound_value(binding) for binding in _written(module, outer.body))
     if not is_plain or len(outer.items) > 1 or any(static_values.is_static(analysis, v) for v in values):
         return False
-    (start, _), below = module.lines_span(outer), start_with_comments(module, outer.body[0])
-    first, last = start_with_comments(module, inner), module.lines_span(inner)[1]
-    text = syntax.reindented(module, first, last, module.indentation(inner), module.indentation(outer))
-    reopening = module.code[start:below].decode() if inner is not outer.body[-1] else ""
-    kept = module.code[start:first].decode() if index else ""
-    builder.replace_span(module, start, last, kept + text + reopening)
+    builder.transform(module, [outer], _SplitRound(index))
     return True
 
 
@@ -86,18 +96,14 @@ def close_over_parameters(
     placement: str,
 ) -> None:
     body = function.body[1:] if ast.get_docstring(function) is not None else function.body
-    if not body or not module.owns_its_lines(body[0]):
-        raise Declined("the function has no body on lines of its own")
+    if not body:
+        raise Declined("the function has no body", "block-cannot-move")
     _require_movable(context, module, body)
     if any(isinstance(node, ast.Name) and node.id == "super" for node in evaluated(*body)):
-        raise Declined("super() does not work in an inner function")
+        raise Declined("super() does not work in an inner function", "block-cannot-move")
     kept, name = _carried_in(module, body, _written(module, body), []), fresh_name(module, "placed")
-    indent = module.indentation(body[0])
-    step = indent.removeprefix(module.indentation(function))
-    start, end = start_with_comments(module, body[0]), module.lines_span(body[-1])[1]
-    lines = syntax.reindented(module, start, end, indent, indent + step).rstrip("\r\n") + module.newline
-    head = f"{indent}@{placement}\n{indent}def {name}({_defaults(kept)}):\n"
-    builder.replace_span(module, start, end, f"{head}{lines}\n{indent}return {name}()\n")
+    inner = ExtractFunction(name, parameters=_defaults(kept), decorators=[placement], returns=True)
+    builder.transform(module, body, inner)
     builder.replace_span(
         module, module.line_starts[decorator.lineno - 1], module.line_starts[decorator.end_lineno or 0], ""
     )
@@ -113,8 +119,8 @@ def _name_for(module: Module, block: ast.With) -> str:
     return names[-1]
 
 
-def _defaults(names: list[str]) -> str:
-    return ", ".join(f"{name}={name}" for name in names)
+def _defaults(names: list[str]) -> list[str]:
+    return [f"{name}={name}" for name in names]
 
 
 def _is_within(body: list[ast.stmt], node: ast.AST) -> bool:
@@ -129,17 +135,22 @@ def _require_movable(context: Context, module: Module, body: list[ast.stmt]) -> 
             module.enclosing(node, ast.For, ast.While) if isinstance(node, ast.Break | ast.Continue) else None
         )
         if isinstance(node, _UNMOVABLE) or (loop and not _is_within(body, loop)):
-            raise Declined(f"{where} cannot move into a function of its own")
+            raise Declined(f"{where} cannot move into a function of its own", "block-cannot-move")
         if (
             isinstance(node, ast.Return)
             and node.value
             and static_values.is_static(analysis, Expr(module, node.value))
         ):
-            raise Declined(f"{where} returns something other than arrays")
+            raise Declined(f"{where} returns something other than arrays", "may-not-be-array")
         if (changed := _changed_object(context, module, node)) and not _is_made_within(module, body, changed):
-            raise Declined(f"{where} has a side effect, through which a traced value would leak")
+            raise Declined(
+                f"{where} has a side effect, through which a traced value would leak", "side-effect"
+            )
     if call := static_values.concretized(analysis, module, body):
-        raise Declined(f"the result of line {call.lineno} is used as a Python value, which tracing rules out")
+        raise Declined(
+            f"the result of line {call.lineno} is used as a Python value, which tracing rules out",
+            "needs-python-value",
+        )
 
 
 def _changed_object(context: Context, module: Module, node: ast.AST) -> ast.expr | None:
@@ -163,7 +174,7 @@ def _written(module: Module, body: list[ast.stmt]) -> list[Binding]:
     scope = scope_of(module, body[0])
     stored = (n for n in evaluated(*body) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
     if any(scope_of(module, node) is scope and node.id not in scope.table for node in stored):
-        raise Declined("it assigns a global or nonlocal variable")
+        raise Declined("it assigns a global or nonlocal variable", "side-effect")
     found = (binding for bindings in scope.table.values() for binding in bindings)
     return sorted((b for b in found if _is_within(body, b.node)), key=lambda b: module.start(b.node))
 
@@ -181,7 +192,7 @@ def _results(context: Context, module: Module, block: ast.With, written: list[Bi
         is_eager_too = binding.scope.parent is None
         is_tested = not is_eager_too and any(_is_a_size(context, Expr(module, use), binding) for use in later)
         if is_static or is_tested or binding.kind in ("def", "class", "import", "loop"):
-            raise Declined(f"{binding.name} leaves the block, and may not be an array")
+            raise Declined(f"{binding.name} leaves the block, and may not be an array", "may-not-be-array")
         names.append(binding.name)
     return list(dict.fromkeys(names))
 

@@ -117,7 +117,7 @@ def _rewrite(module: Module, node: ast.Attribute, loss: _Loss, is_sure: bool, bu
     said = f"The fix uses {loss.new.format('x')}."
     if node.attr == "device_buffers":
         doubt = "Check the shapes: the shards of a pmap result now keep a leading axis of length 1."
-        return Remedy(f"{said} {doubt}", loss.needs, "unsafe")
+        return Remedy(f"{said} {doubt}", loss.needs, "may-not-be-array")
     if is_sure:
         return Remedy(said, loss.needs)
-    return Remedy(f"{said} Check that the object is a JAX array.", loss.needs, "unsafe")
+    return Remedy(f"{said} Check that the object is a JAX array.", loss.needs, "may-not-be-array")

@@ -4,18 +4,28 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from functools import partial
 
 from jaxfix.codemods.analysis.meshes import meshes_of
 from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.values import Entries, Expr, Value
+from jaxfix.codemods.analysis.references import binding_of
+from jaxfix.codemods.analysis.values import Entries, Expr, Function, Value
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.syntax import operand_text
 from jaxfix.codemods.upgrades.constructs import arguments
-from jaxfix.codemods.upgrades.constructs.answers import Remedy, Retirement, check_retirement, since
+from jaxfix.codemods.upgrades.constructs.answers import (
+    Remedy,
+    Retirement,
+    answer,
+    check_retirement,
+    live_uses,
+    since,
+)
 from jaxfix.codemods.upgrades.constructs.arguments import Stage
+from jaxfix.codemods.upgrades.constructs.shard_map_bodies import TYPED_FROM, Dependence, dependence_of
 
 _OLD, _NEW = "jax.experimental.shard_map.shard_map", "jax.shard_map"
 _POSITIONS = ("f", "mesh", "in_specs", "out_specs", "check_vma", "axis_names")
@@ -23,31 +33,88 @@ _ADVICE = (
     "Call jax.shard_map with mesh=, in_specs= and out_specs= as keywords, check_vma= for check_rep=, "
     "and axis_names= holding the axes that auto= left out."
 )
+_TYPED = "From JAX 0.6.0, shard_map sums gradients of replicated inputs and rejects constant loop carries."
+_TYPED_ADVICE = "Pass check_rep=False to compute what it computed before."
+_UNCHECKED = "With {}=False, gradients and loops in the body mean what they meant before JAX 0.6.0."
 
 
 def check(context: Context, module: Module) -> Iterator[Finding]:
-    return check_retirement(context, module, Retirement([_OLD], _rewrite, _ADVICE, lambda _: _NEW))
+    moves = list(check_retirement(context, module, Retirement([_OLD], _rewrite, _ADVICE, lambda _: _NEW)))
+    yield from moves
+    moved = {finding.place.start for finding in moves if finding.fix}
+    for use in live_uses(context, module, [_OLD]) if context.settings.crosses(TYPED_FROM) else ():
+        stages = list(arguments.stages(context.analysis, use))
+        if stages and module.start(use.node) not in moved and _typing_matters(context, stages):
+            yield answer(context, module, use.node, _TYPED, partial(_uncheck_in_place, stages), _TYPED_ADVICE)
 
 
 def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     stages = list(arguments.stages(context.analysis, use))
     builder.rename(use.module, use.node, _NEW)
-    is_visible = [_rewrite_stage(context, builder, stage, stages) for stage in stages]
-    text = "The fix calls jax.shard_map, with its options as keywords."
+    text, needs = "The fix calls jax.shard_map, with its options as keywords.", since(_NEW)
+    dependence, holder = _typing_matters(context, stages), None
+    if dependence and context.settings.crosses(TYPED_FROM):
+        holder, text = _uncheck(builder, stages), f"{text} {_UNCHECKED.format('check_vma')}"
+    is_visible = [_rewrite_stage(context, builder, stage, stages, stage is holder) for stage in stages]
     is_complete = any(stage.keyword("in_specs") and stage.keyword("out_specs") for stage in stages)
-    if (
-        stages
-        and all(is_visible)
-        and (is_complete or arguments.is_followed_to_the_end(context.analysis, use))
-    ):
-        return Remedy(text, since(_NEW))
-    doubt = (
-        "Some arguments are out of sight: check that they are keywords, and that none is check_rep or auto."
-    )
-    return Remedy(f"{text} {doubt}", since(_NEW), "unsafe")
+    is_followed = is_complete or arguments.is_followed_to_the_end(context.analysis, use)
+    if not (stages and all(is_visible) and is_followed):
+        doubt = "Some arguments are out of sight: they must be keywords, and neither check_rep nor auto."
+        return Remedy(f"{text} {doubt}", needs, "arguments-out-of-sight")
+    if dependence == "gradient" and not _is_origin_known(context):
+        doubt = "If the body was written before JAX 0.6.0, its gradients need check_vma=False."
+        return Remedy(f"{text} {doubt}", needs, "release-left-unknown")
+    return Remedy(text, needs)
 
 
-def _rewrite_stage(context: Context, builder: FixBuilder, stage: Stage, stages: list[Stage]) -> bool:
+def _is_origin_known(context: Context) -> bool:
+    settings = context.settings
+    return settings.leaving is not None or settings.minimum < settings.target
+
+
+def _typing_matters(context: Context, stages: list[Stage]) -> Dependence | None:
+    """None if the check is off already, or the body is known to mean the same with it."""
+    analysis = context.analysis
+    options = [analysis.call(Expr(stage.module, stage.call)).keywords.get("check_rep") for stage in stages]
+    options += [_argument(stage, 4, "check_rep") for stage in stages]
+    if any(not analysis.constant(option, True) for option in options):
+        return None
+    found = {dependence_of(analysis, body) for stage in stages for body in _bodies(context, stage)}
+    return "gradient" if "gradient" in found else None if found == {"none"} else "possible"
+
+
+def _bodies(context: Context, stage: Stage) -> Iterator[Value]:
+    if given := _argument(stage, 0, "f"):
+        yield context.analysis.value(given)
+    made = Expr(stage.module, stage.call)
+    for user in arguments.assigned_uses(context.analysis, made) or [made]:
+        function = user.module.parent(user.node)
+        if isinstance(function, ast.FunctionDef) and (binding := binding_of(user.module, function)):
+            is_last = function.decorator_list[-1:] == [user.node]
+            yield Function(user.module, function) if is_last else context.analysis.bound_value(binding)
+
+
+def _uncheck(builder: FixBuilder, stages: list[Stage]) -> Stage | None:
+    """Turn the check off, which gives the old values. Gives the call that must still get the keyword."""
+    given = [option for stage in stages if (option := _argument(stage, 4, "check_rep"))]
+    is_spread = not stages or any(not keyword.arg for stage in stages for keyword in stage.call.keywords)
+    if not all(isinstance(option.node, ast.Constant) for option in given) or (is_spread and not given):
+        why = "from JAX 0.6.0 the body needs the check off, and check_rep= is not written out here"
+        raise Declined(why, "check-not-written-out")
+    for option in given:
+        builder.replace(option.module, option.node, "False")
+    return None if given else stages[0]
+
+
+def _uncheck_in_place(stages: list[Stage], builder: FixBuilder) -> Remedy:
+    if holder := _uncheck(builder, stages):
+        builder.edit_arguments(holder.module, holder.call, append=["check_rep=False"])
+    return Remedy(_UNCHECKED.format("check_rep"))
+
+
+def _rewrite_stage(
+    context: Context, builder: FixBuilder, stage: Stage, stages: list[Stage], unchecks: bool
+) -> bool:
     """Gives whether all the arguments could be seen."""
     module = stage.module
     removed: list[ast.expr | ast.keyword] = [*arguments.unname_function(builder, stage, "f")]
@@ -63,8 +130,8 @@ def _rewrite_stage(context: Context, builder: FixBuilder, stage: Stage, stages: 
         removed.append(keyword or auto.node)
     kept = [node for node in stage.positional if node not in removed]
     arguments.name_positionals(builder, stage._replace(positional=kept), _POSITIONS)
-    if removed:
-        builder.edit_arguments(module, stage.call, remove=removed)
+    if removed or unchecks:
+        builder.edit_arguments(module, stage.call, remove=removed, append=["check_vma=False"] * unchecks)
     spread = [Expr(module, keyword.value) for keyword in stage.call.keywords if not keyword.arg]
     return all([_rewrite_options(context, builder, options) for options in spread])  # noqa: C419
 
@@ -83,7 +150,9 @@ def _manual_axes(context: Context, builder: FixBuilder, auto: Expr, stages: list
         return ""
     meshes = [mesh for stage in stages if (mesh := _argument(stage, 1, "mesh"))]
     if len(meshes) != 1:
-        raise Declined("the mesh, from which the complement of auto= is taken, is given elsewhere")
+        raise Declined(
+            "the mesh, from which the complement of auto= is taken, is given elsewhere", "mesh-axes-unknown"
+        )
     mesh = meshes[0]
     is_together = mesh.module is auto.module and (
         mesh.module.statement(mesh.node) is auto.module.statement(auto.node)
@@ -96,11 +165,17 @@ def _manual_axes(context: Context, builder: FixBuilder, auto: Expr, stages: list
     if len(names) == 1 and (axes := names.pop()) and isinstance(automatic, frozenset | tuple):
         manual = [builder.string(auto.module, auto.node, axis) for axis in axes if axis not in automatic]
         if not manual:
-            raise Declined("auto= names every axis, whereas an empty axis_names= makes every axis manual")
+            raise Declined(
+                "auto= names every axis, whereas an empty axis_names= makes every axis manual",
+                "every-axis-automatic",
+            )
         if is_written_out or not is_reference:
             return f"{{{', '.join(manual)}}}"
     if not is_reference:
-        raise Declined("the mesh's axis names, from which the complement of auto= is taken, are not known")
+        raise Declined(
+            "the mesh's axis names, from which the complement of auto= is taken, are not known",
+            "mesh-axes-unknown",
+        )
     if isinstance(auto.node, ast.Set) or last_word(getattr(auto.node, "func", auto.node)) in (
         "set",
         "frozenset",
@@ -115,13 +190,13 @@ def _rewrite_options(context: Context, builder: FixBuilder, options: Expr) -> bo
     if not isinstance(table, Entries):
         return _rewrite_callers(context, builder, options)
     if not {"auto", "f"}.isdisjoint(table.entries):
-        raise Declined("auto= or f= comes from a dict")
+        raise Declined("auto= or f= comes from a dict", "arguments-out-of-sight")
     written = context.analysis.definition(options)
     every = arguments.assigned_uses(context.analysis, written) or []
     keys = {user: key for user in every if (key := _key_set_through(user))}
     users = [user for user in every if user not in keys]
     if any(key.value in ("auto", "f") for key in keys.values()):
-        raise Declined("auto= or f= comes from a dict")
+        raise Declined("auto= or f= comes from a dict", "arguments-out-of-sight")
     places: list[tuple[Module, ast.AST | None]] = [
         (u.module, k) for u, k in keys.items() if k.value == "check_rep"
     ]
@@ -139,7 +214,9 @@ def _rewrite_options(context: Context, builder: FixBuilder, options: Expr) -> bo
         )
     if entry or places:
         if not is_private or isinstance(entry, Value):
-            raise Declined("check_rep= comes from a dict that is also used elsewhere")
+            raise Declined(
+                "check_rep= comes from a dict that is also used elsewhere", "arguments-out-of-sight"
+            )
         for module, place in places:
             if isinstance(place, ast.keyword):
                 builder.rename_keyword(module, place, "check_vma")
@@ -167,7 +244,10 @@ def _rewrite_callers(context: Context, builder: FixBuilder, options: Expr) -> bo
     keywords = arguments.forwarded_keywords(context.analysis, options)
     for module, keyword in keywords or ():
         if keyword.arg in ("auto", "f"):
-            raise Declined(f"{context.where(module, keyword)} passes {keyword.arg}= through a wrapper")
+            raise Declined(
+                f"{context.where(module, keyword)} passes {keyword.arg}= through a wrapper",
+                "arguments-out-of-sight",
+            )
         if keyword.arg == "check_rep":
             builder.rename_keyword(module, keyword, "check_vma")
     return keywords is not None

@@ -37,7 +37,7 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     if test := class_test(use):
         rewrite_class_test(builder, use, test, f"{builder.spell(module, use.node, _TEST)}({{x}})")
         return Remedy(f"The fix tests with {_TEST}.", since(_TEST))
-    raise Declined("it is used as a class, and its successor is a function")
+    raise Declined("it is used as a class, and its successor is a function", "used-as-class")
 
 
 def _is_annotation(module: Module, node: ast.AST) -> bool:

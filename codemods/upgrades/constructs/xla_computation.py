@@ -42,13 +42,13 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     stages = list(arguments.stages(context.analysis, use))
     keywords = [keyword for stage in stages for keyword in stage.call.keywords]
     if other := next((k for k in keywords if not _carries_over(context, use.at(k.value), k.arg)), None):
-        raise Declined(f"jax.jit has nothing for {use.module.text(other)}")
+        raise Declined(f"jax.jit has nothing for {use.module.text(other)}", "option-has-no-successor")
     call = arguments.call_of(use)
     if call and all(keyword.arg in _SHARED_WITH_JIT for keyword in keywords):
         return _lower_in_place(context, builder, use, call)
     is_decorator = use.node in getattr(use.module.parent(use.node), "decorator_list", ())
     if not (stages or is_decorator) or any(stage.offset + len(stage.positional) > 2 for stage in stages):
-        raise Declined("the options that it is given are out of sight")
+        raise Declined("the options that it is given are out of sight", "arguments-out-of-sight")
     name = add_drop_in(builder, use.module, use.node, _DROP_IN)
     builder.replace(use.module, use.node, name)
     return Remedy(
@@ -71,7 +71,9 @@ def _lower_in_place(context: Context, builder: FixBuilder, use: Expr, call: ast.
     maker = use.at(call)
     for user in arguments.assigned_uses(context.analysis, maker) or [maker]:
         if context.analysis.definition(user) != maker:
-            raise Declined(f"it is one of several functions at {context.where(user.module, user.node)}")
+            raise Declined(
+                f"it is one of several functions at {context.where(user.module, user.node)}", "used-otherwise"
+            )
         run, module = arguments.direct_call(user), user.module
         builder.insert(module, opening_of(module, run) - 1, ".lower")
         builder.insert(module, module.span(run)[1], f".compiler_ir({builder.string(module, run, 'hlo')})")

@@ -7,9 +7,9 @@ from jax.experimental.compute_on import compute_on
 def update(weight, grad, second):
     grad = jnp.tanh(grad)
 
+    # The state is large.
     @compute_on(compute_type="device_host", out_memory_spaces=jax.memory.Space.Device)
     def placed(second=second):
-        # The state is large.
         second = 0.9 * second + 0.1 * grad * grad
         root = jnp.sqrt(second + 1.0)
         direction = grad / root
@@ -48,6 +48,7 @@ class Scaler:
 
     def __call__(self, x, mode="log"):
         """Compress the range."""
+
         @compute_on(compute_type="device_host", out_memory_spaces=jax.memory.Space.Device)
         def placed(x=x):
             x = x + self.floor
