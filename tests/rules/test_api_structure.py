@@ -133,7 +133,7 @@ def test_left_alone(source, target):
         ),
         (
             COMPUTE_ON + "def f(x):\n    with compute_on('device_host'):  # big\n        return x + 1",
-            f"    @{PLACED}  # big\n    def placed():\n        return x + 1\n\n    return placed()\n",
+            f"    # big\n    @{PLACED}\n    def placed():\n        return x + 1\n\n    return placed()\n",
         ),
         (
             "t.assertIsInstance(s, jax.sharding.SingleDeviceSharding)",
