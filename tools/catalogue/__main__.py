@@ -6,10 +6,12 @@ import os
 import sys
 from pathlib import Path
 
+from jaxfix.codemods.catalogue.libraries import JAX, LIBRARIES, Library
+from jaxfix.codemods.catalogue.releases import releases_file
 from tools.catalogue.archives import DownloadError
 from tools.catalogue.history import History
 from tools.catalogue.proposals import proposals
-from tools.catalogue.release import Release, read_package
+from tools.catalogue.release import Release, inspect_numpy, read_package
 from tools.catalogue.summary import Summary
 
 DATA = Path(__file__).parents[2] / "codemods" / "catalogue"
@@ -28,12 +30,25 @@ def listed(name: str) -> list[str]:
 def build(releases: list[str], jaxlibs: list[str], cache: Path) -> History:
     """A release without a jaxlib of its own uses the one before it, or else the oldest that is listed."""
     history = History()
-    jaxlib: dict[str, Summary] = read_package("jaxlib", jaxlibs[0], cache)
+    jaxlib: dict[str, Summary] = read_package("jaxlib", "jaxlib", jaxlibs[0], cache)
     for release in releases:
         print(f"reading {release}", file=sys.stderr)
         if release in jaxlibs:
-            jaxlib = read_package("jaxlib", release, cache)
-        history.add(Release(release, read_package("jax", release, cache) | jaxlib))
+            jaxlib = read_package("jaxlib", "jaxlib", release, cache)
+        history.add(Release(release, read_package("jax", "jax", release, cache) | jaxlib))
+    history.finish()
+    return history
+
+
+def build_library(library: Library, releases: list[str], cache: Path) -> History:
+    history, modules = History(), dict[str, Summary]()
+    for release in releases:
+        print(f"reading {release}", file=sys.stderr)
+        if library.name == "numpy":
+            modules = inspect_numpy(release, modules)
+        else:
+            modules = read_package(library.distribution, library.packages[0], release, cache)
+        history.add(Release(release, modules, library))
     history.finish()
     return history
 
@@ -41,21 +56,28 @@ def build(releases: list[str], jaxlibs: list[str], cache: Path) -> History:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.catalogue", description=__doc__)
     parser.add_argument("release", nargs="*", type=release_number, help="a new release, such as 0.13.0")
+    parser.add_argument("--library", choices=LIBRARIES, default="jax")
     parser.add_argument("--same-jaxlib", action="store_true", help="the new releases have no jaxlib")
     parser.add_argument("--cache", type=Path, default=CACHE, help="where the downloaded sources are kept")
     options = parser.parse_args()
+    library = LIBRARIES[options.library]
     new = {".".join(map(str, release)) for release in options.release}
-    releases = sorted({*listed("releases.txt"), *new}, key=release_number)
+    releases = sorted({*listed(releases_file(library)), *new}, key=release_number)
     jaxlibs = sorted({*listed("jaxlibs.txt"), *(() if options.same_jaxlib else new)}, key=release_number)
     gc.disable()  # millions of small objects, none in a cycle that matters
     try:
-        history = build(releases, jaxlibs, options.cache)
+        if library is JAX:
+            history = build(releases, jaxlibs, options.cache)
+        else:
+            history = build_library(library, releases, options.cache)
     except DownloadError as error:
         sys.exit(str(error))
-    (DATA / "releases.txt").write_text("\n".join(releases) + "\n")
-    (DATA / "jaxlibs.txt").write_text("\n".join(jaxlibs) + "\n")
-    (DATA / "public.txt").write_text(history.text(private=False))
-    (DATA / "private.txt").write_text(history.text(private=True))
+    (DATA / releases_file(library)).write_text("\n".join(releases) + "\n")
+    if library is JAX:
+        (DATA / "jaxlibs.txt").write_text("\n".join(jaxlibs) + "\n")
+    prefix = "" if library is JAX else f"{library.name}-"
+    (DATA / f"{prefix}public.txt").write_text(history.text(private=False))
+    (DATA / f"{prefix}private.txt").write_text(history.text(private=True))
     for line in proposals(history, new or set(releases)):
         print(line)
 

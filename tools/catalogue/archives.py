@@ -17,13 +17,13 @@ class DownloadError(Exception):
     pass
 
 
-def sources(package: str, release: str, cache: Path) -> dict[str, bytes]:
+def sources(distribution: str, package: str, release: str, cache: Path) -> dict[str, bytes]:
     """The package's `.py` and `.pyi` files by path. A compiled module is there too, with no content."""
     kept = cache / f"{package}-{release}.zip"
     if not kept.exists():
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as folder:
-            archive, partial = _download(package, release, Path(folder)), Path(folder, "sources")
+            archive, partial = _download(distribution, release, Path(folder)), Path(folder, "sources")
             with zipfile.ZipFile(partial, "w") as output:
                 for path, content in _members(archive):
                     if path.startswith(f"{package}/"):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from jaxfix.codemods.catalogue.libraries import library_of
 from tools.catalogue.release import Release, is_private
 from tools.catalogue.summary import Binding
 
@@ -86,7 +87,7 @@ class History:
         for name, record in self.records():
             module = name.rpartition(".")[0]
             is_export = record.target == name or module == "jax" or self._newest.is_facade(module)
-            if record.state == "+" and is_export and not is_private(name) and record.target.startswith("jax"):
+            if record.state == "+" and is_export and not is_private(name) and _is_inside(record.target, name):
                 exports.setdefault(record.target, []).append(name)
         for name, record in self.records():
             if record.state != "+" and record.target:
@@ -101,8 +102,13 @@ class History:
                 lines.append(f"[{path}]\t{_life(namespace.importable)}\t{complete}".rstrip())
                 for name, record in sorted(namespace.members.items()):
                     if record.states and (record.is_own or not private):
-                        lines.append(_line(name, record, namespace))
+                        lines.append(_line(path, name, record, namespace))
         return "\n".join(lines) + "\n"
+
+
+def _is_inside(name: str, other: str) -> bool:
+    """Whether a name belongs to the same library as another."""
+    return library_of(name) is library_of(other)
 
 
 def _is_opaque(release: Release, path: str, is_listed: bool) -> bool:
@@ -119,7 +125,7 @@ def _observe(record: Record, name: str, binding: Binding, release: Release) -> N
     record.target, record.home = binding.target, ""
     path = name.rpartition(".")[0]
     record.is_own |= binding.target.startswith(f"{path}.") or (
-        path in release.children and binding.target.startswith("jax")
+        path in release.children and _is_inside(binding.target, name)
     )
     if not is_private(name):
         record.was_exported |= binding.target == name or path == "jax" or release.is_facade(path)
@@ -128,7 +134,7 @@ def _observe(record: Record, name: str, binding: Binding, release: Release) -> N
 
 def _track(record: Record, name: str, release: Release, arrivals: dict[str, list[str]]) -> None:
     """Follow the object behind a name that is going or gone, for as long as it can be told from others."""
-    if not record.target.startswith("jax"):
+    if not _is_inside(record.target, name):
         record.home = record.target
         return
     parent, _, last = record.target.rpartition(".")
@@ -158,8 +164,8 @@ def _life(timeline: Timeline) -> str:
     return " ".join(state + release for release, state in timeline)
 
 
-def _line(name: str, record: Record, namespace: Namespace) -> str:
+def _line(path: str, name: str, record: Record, namespace: Namespace) -> str:
     life = "=" if record.states == namespace.importable else _life(record.states)
     signatures = " ".join(release + signature for release, signature in record.signatures)
-    heirs = dict.fromkeys(heir for heir in [*record.public[:1], record.home] if heir.startswith("jax"))
+    heirs = dict.fromkeys(heir for heir in [*record.public[:1], record.home] if _is_inside(heir, path))
     return "\t".join([name, life, signatures, " ".join(heirs)]).rstrip()

@@ -1,19 +1,23 @@
-"""One release of JAX: its modules, and where each of their names leads."""
+"""One release of a library: its modules, and where each of their names leads."""
 
 import functools
 import hashlib
+import json
 import pickle
 import re
+import subprocess
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+from jaxfix.codemods.catalogue.libraries import JAX, Library
 from tools.catalogue import archives
 from tools.catalogue.summary import Binding, Summary, summarise
 
 # Generated bindings to MLIR, and JAX's own test data: large, and not JAX's to keep stable.
 UNREAD = re.compile(
     r"jaxlib\.mlir\.|jaxlib\.\w+\.python\.|.*\._\w+_gen$|.*\.(internal_test_util|tests|examples)\.|.*_test$"
+    r"|orbax\.checkpoint\.(_src|experimental|testing)\.(v1|emergency|testing|benchmarks)\."
 )
 STATES = "+~-"
 # Packages whose imported modules users reach into, as in `jax.ad.deflinear` and `jax.lib.xla_client.Device`.
@@ -26,16 +30,37 @@ def is_private(name: str) -> bool:
     return "._" in name or name.startswith("jaxlib")
 
 
-def read_package(package: str, release: str, cache: Path) -> dict[str, Summary]:
+def read_package(distribution: str, package: str, release: str, cache: Path) -> dict[str, Summary]:
     """The summaries by module. They are cached for as long as the code that makes them is unchanged."""
     readers = b"".join(
         Path(__file__).with_name(name).read_bytes() for name in ("summary.py", "signatures.py")
     )
     kept = cache / f"{package}-{release}-{hashlib.sha256(readers).hexdigest()[:8]}.pickle"
     if not kept.exists():
-        kept.write_bytes(pickle.dumps(summarise_files(archives.sources(package, release, cache))))
+        kept.write_bytes(pickle.dumps(summarise_files(archives.sources(distribution, package, release, cache))))
     summaries: dict[str, Summary] = pickle.loads(kept.read_bytes())
     return summaries
+
+
+def inspect_numpy(release: str, earlier: dict[str, Summary]) -> dict[str, Summary]:
+    """uv finds a Python for which the release has a wheel."""
+    number = tuple(map(int, release.split(".")))
+    python = "3.8" if number < (1, 25) else "3.11" if number < (2, 1) else "3.12"
+    command = ["uv", "run", "--quiet", "--no-project", "--isolated", f"--python={python}"]
+    command += [f"--with=numpy=={release}", "python", "-I", str(Path(__file__).with_name("inspection.py"))]
+    names = json.dumps({module: list(summary.bindings) for module, summary in earlier.items()})
+    run = subprocess.run(command, input=names, capture_output=True, text=True, check=False)
+    if run.returncode:
+        raise archives.DownloadError(f"uv could not run numpy {release}:\n{run.stderr.strip()}")
+    return {
+        module: Summary(
+            {
+                name: Binding(f"{module}.{name}", signature=signature, state=state)
+                for name, (state, signature) in members.items()
+            }
+        )
+        for module, members in json.loads(run.stdout).items()
+    }
 
 
 def summarise_files(files: dict[str, bytes]) -> dict[str, Summary]:
@@ -61,8 +86,8 @@ def summarise_files(files: dict[str, bytes]) -> dict[str, Summary]:
 
 
 class Release:
-    def __init__(self, version: str, modules: dict[str, Summary]) -> None:
-        self.version, self.modules = version, modules
+    def __init__(self, version: str, modules: dict[str, Summary], library: Library = JAX) -> None:
+        self.version, self.modules, self.library = version, modules, library
         self._names: dict[str, dict[str, Binding]] = {}
         self._followed: dict[str, Binding | None] = {}
         self.children: dict[str, list[str]] = {}
@@ -105,7 +130,7 @@ class Release:
 
     def _follow(self, name: str) -> Binding | None:
         parent, _, last = name.rpartition(".")
-        if not name.startswith("jax") or not parent:
+        if not name.startswith(self.library.packages) or not parent:
             return Binding(name, is_import=True)
         if parent not in self.modules:
             owner = self.follow(parent)
@@ -131,7 +156,8 @@ class Release:
                 yield module, members, self.is_complete(module)
             for name, binding in members.items():
                 yield from self._inner(module, name, binding)
-        yield "jax.config", self._configuration(), False
+        if self.library is JAX:
+            yield "jax.config", self._configuration(), False
 
     def _members(self, module: str) -> dict[str, Binding]:
         followed = {name: self.follow(f"{module}.{name}") for name in self.names(module) if name[:2] != "__"}
@@ -166,7 +192,8 @@ class Release:
         return {
             module
             for module, summary in self.modules.items()
-            if all(b.target.startswith("jax") for name, b in summary.bindings.items() if name[0] != "_")
+            if all(b.target.startswith(self.library.packages) for name, b in summary.bindings.items() if name[0] != "_")
+            or (self.library is not JAX and module in self.children)
         }
 
     @functools.cached_property

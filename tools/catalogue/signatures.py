@@ -58,7 +58,7 @@ def own_notice(definition: Function | ast.ClassDef) -> tuple[str, str] | None:
     return None
 
 
-def signature(definition: Function | ast.ClassDef) -> str:
+def signature(definition: Function | ast.ClassDef, is_linen: bool = False) -> str:
     """As `(a,/,b=,*,~c=,**)`, or empty if the source does not tell."""
     if not all(TRANSPARENT.fullmatch(last_word(decorator)) for decorator in definition.decorator_list):
         return ""
@@ -70,7 +70,7 @@ def signature(definition: Function | ast.ClassDef) -> str:
     if method := _method(definition, "__init__") or _method(definition, "__new__"):
         parameters = _parameters(method)[1:]
         return _spell(parameters[1:] if parameters[:1] == ["/"] else parameters)
-    return _spell(fields) if (fields := _fields(definition)) else ""
+    return _spell(fields) if (fields := _fields(definition, is_linen)) else ""
 
 
 def is_enum(definition: ast.ClassDef) -> bool:
@@ -124,11 +124,12 @@ def _given(test: ast.expr) -> list[str]:
     return [match[1] or match[2]] if match else []
 
 
-def _fields(definition: ast.ClassDef) -> list[str]:
-    """The parameters of a dataclass or named tuple that inherits none."""
+def _fields(definition: ast.ClassDef, is_linen: bool) -> list[str]:
+    """The parameters of a dataclass, named tuple or linen module that inherits none."""
     bases = {last_word(base) for base in definition.bases} - {"Generic", "CompilerParams"}
     decorators = [ast.unparse(d) for d in definition.decorator_list if last_word(d) == "dataclass"]
-    if bases != (set() if decorators else {"NamedTuple"}):
+    is_module = is_linen and bases == {"Module"}
+    if not is_module and bases != (set() if decorators else {"NamedTuple"}):
         return []
     positional: list[str] = []
     named: list[str] = []
@@ -141,4 +142,5 @@ def _fields(definition: ast.ClassDef) -> list[str]:
             elif kind != "ClassVar" and "init=False" not in ast.unparse(statement):
                 field = statement.target.id + "=" * (statement.value is not None)
                 (named if "kw_only=True" in ast.unparse(statement) else fields).append(field)
+    positional += ["parent=", "name="] * is_module
     return [*positional, "*", *named] if named else positional

@@ -1,6 +1,7 @@
 """The names that one module binds, read from its source without running it."""
 
 import ast
+import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -34,7 +35,7 @@ def summarise(module: str, is_package: bool, source: bytes) -> Summary:
     summary = reader.summary
     # `__getattr__` is asked only for names that the module does not bind.
     summary.bindings = reader.deprecated | summary.bindings
-    if b"globals()[" in source or b"globals().update" in source or b"sys.modules[__name__] =" in source:
+    if re.search(rb"globals\(\)\[" + (b"" if module.startswith("jax") else rb".*\] ="), source) or b"globals().update" in source or b"sys.modules[__name__] =" in source:
         summary.is_complete = False
     return summary
 
@@ -95,15 +96,24 @@ class _Reader:
 
     def _definition(self, definition: Function | ast.ClassDef) -> None:
         if definition.name == "__getattr__":
-            self.summary.is_complete = False
+            self._module_getattr(definition)
         state, message = signatures.own_notice(definition) or ("+", "")
         self.bindings[definition.name] = Binding(
             f"{self.module}.{definition.name}",
-            signature=signatures.signature(definition),
+            signature=signatures.signature(definition, is_linen=self.module.startswith("flax.linen.")),
             state=state,
             message=message,
             members=_members(definition) if isinstance(definition, ast.ClassDef) else (),
         )
+
+    def _module_getattr(self, definition: Function | ast.ClassDef) -> None:
+        """Its names are known if it only compares the name with strings."""
+        tests = [ast.unparse(node.test) for node in ast.walk(definition) if isinstance(node, ast.If)]
+        found = [re.fullmatch(r"name == '(\w+)'|name not in globals\(\)", test) for test in tests]
+        is_plain = bool(found) and all(found) and not self.module.startswith("jax")
+        self.summary.is_complete &= is_plain
+        for name in (match[1] for match in found if is_plain and match and match[1]):
+            self.deprecated[name] = Binding(f"{self.module}.{name}", state="~")
 
     def _assign(self, target: ast.expr, value: ast.expr) -> None:
         match target, value:
