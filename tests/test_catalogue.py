@@ -85,6 +85,6 @@ def test_every_replacement_that_is_more_than_a_name_has_an_example():
 
 
 @pytest.mark.jax
-@pytest.mark.parametrize("check", ["names", "signatures", "replacements", "examples", "meanings"])
+@pytest.mark.parametrize("check", ["names", "signatures", "replacements", "examples"])
 def test_against_real_jax(check, tmp_path):
     real_jax.assert_passes(ON_JAX, tmp_path, check)

@@ -1,4 +1,4 @@
-"""The JAX names that a file may use, found without parsing it. Rules filter files on this."""
+"""The names of JAX and its libraries that a file may use, found without parsing it. Rules filter files on this."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ CONVENTIONAL = {
     "plgpu": "jax.experimental.pallas.triton",
 }
 
+PACKAGES = frozenset({"jax", "jaxlib", "flax", "optax", "chex", "haiku", "orbax", "equinox", "numpy"})
+
 Alias = tuple[str, str]  # a local name, and the JAX name that it may stand for
 Origin = tuple[str, str]  # a file, and a name in it or none for the module itself
 
@@ -51,14 +53,25 @@ class Skim:
         return imports_in(self.code) if self._is_excerpt else self.project.imports(self.path)
 
     @cached_property
+    def packages(self) -> set[str]:
+        """Those of `PACKAGES` that this very file imports, or uses as a fragment would."""
+        imported = {entry.module.partition(".")[0] for entry in self.imports} & PACKAGES
+        return imported or {name.partition(".")[0] for name in self._own[0]}
+
+    @cached_property
     def names(self) -> set[str]:
+        """JAX's share of `all_names`."""
+        return {name for name in self.all_names if name.startswith("jax")}
+
+    @cached_property
+    def all_names(self) -> set[str]:
         """Dotted names as far as they are spelled: `jax.numpy.linalg.norm`, `jax.tree_map.__name__`."""
         return self._own[0] | _expand(self.code, list(self.borrowed_aliases))[0]
 
     @cached_property
     def prefixes(self) -> set[str]:
-        """`names` and all their leading parts."""
-        return set[str]().union(*map(_prefixes_of, self.names))
+        """`all_names` and all their leading parts."""
+        return set[str]().union(*map(_prefixes_of, self.all_names))
 
     def imported_files(self) -> list[str]:
         """The project files that it imports, and those that they pass its imports on from."""
@@ -83,9 +96,9 @@ class Skim:
 
     @cached_property
     def _own(self) -> tuple[set[str], dict[str, set[str]]]:
-        if b"jax" not in self.code and b"jnp" not in self.code and b"pl." not in self.code:
+        imported = [entry for entry in self.imports if entry.module.partition(".")[0] in PACKAGES]
+        if not imported and b"jax" not in self.code and b"jnp" not in self.code and b"pl." not in self.code:
             return set(), {}
-        imported = [entry for entry in self.imports if is_jax(entry.module)]
         bound = {entry.bound for entry in self.imports} - {"jax"}
         aliases = [(entry.bound, entry.value) for entry in imported if entry.name != "*"]
         aliases += [alias for alias in CONVENTIONAL.items() if alias[0] not in bound]

@@ -8,17 +8,18 @@ class Library(NamedTuple):
     title: str
     distribution: str
     packages: tuple[str, ...]
+    loaded: tuple[str, ...] = ()  # prefixes of names that are written from the top package, which loads them
 
 
 JAX = Library("jax", "JAX", "jax", ("jax", "jaxlib"))
 STACK = (
-    Library("flax", "Flax", "flax", ("flax",)),
-    Library("optax", "Optax", "optax", ("optax",)),
-    Library("chex", "Chex", "chex", ("chex",)),
-    Library("haiku", "Haiku", "dm-haiku", ("haiku",)),
+    Library("flax", "Flax", "flax", ("flax",), ("flax.core.",)),
+    Library("optax", "Optax", "optax", ("optax",), ("optax.",)),
+    Library("chex", "Chex", "chex", ("chex",), ("chex.",)),
+    Library("haiku", "Haiku", "dm-haiku", ("haiku",), ("haiku.",)),
     Library("orbax", "Orbax", "orbax-checkpoint", ("orbax",)),
-    Library("equinox", "Equinox", "equinox", ("equinox",)),
-    Library("numpy", "NumPy", "numpy", ("numpy",)),
+    Library("equinox", "Equinox", "equinox", ("equinox",), ("equinox.",)),
+    Library("numpy", "NumPy", "numpy", ("numpy",), ("numpy.",)),
 )
 LIBRARIES = {library.name: library for library in (JAX, *STACK)}
 _BY_PACKAGE = {package: library for library in LIBRARIES.values() for package in library.packages}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections import Counter
 from typing import Literal, NamedTuple
 
 from jaxfix.codemods.editing.fix import Declined, Fix
@@ -59,6 +60,7 @@ class Finding(NamedTuple):
     alternative: Alternative | None = None
     reason: str = ""  # a stable code for why there is no fix, or only an unsafe one
     severity: Severity = "error"
+    once: str = ""  # findings with the same key are reported as one, with their number
 
     def without_fix(self, why: Declined) -> Finding:
         message = f"{self.message} Not fixed: {why}."
@@ -73,3 +75,14 @@ class Finding(NamedTuple):
     @property
     def order(self) -> tuple[str, int, str, str]:
         return self.place.path, self.place.start, self.rule, self.message
+
+
+def merged(findings: list[Finding]) -> list[Finding]:
+    """With only the first of those that share a `once` key."""
+    counts, kept = Counter(finding.once for finding in findings), []
+    for finding in findings:
+        count = counts.pop(finding.once, 0) if finding.once else 1
+        if count:
+            more = f" This is the first of {count} places." * (count > 1)
+            kept.append(finding._replace(message=finding.message + more))
+    return kept

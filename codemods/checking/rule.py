@@ -23,7 +23,7 @@ _PAGES = os.path.join(os.path.dirname(jaxfix.__file__), "pages")  # docs/rules/ 
 
 class Rule(NamedTuple):
     name: str
-    group: Literal["core", "upgrade"]
+    group: Literal["core", "upgrade", "stack"]
     check: str  # "package.module:function" under codemods/, taking a Context and a Module and giving Findings
     words: tuple[str, ...] = ()  # a file is parsed if it contains one of these,
     names: tuple[str, ...] = ()  # or may use one of these dotted names,
@@ -32,8 +32,14 @@ class Rule(NamedTuple):
     errors: str = ""  # a regular expression for the "Type: message" of the errors that it answers
     stems: tuple[str, ...] = ()  # one is part of each name that matters, which spares finding a file's names
     reads_crashes: bool = False  # given a crash, it decides itself which findings the log shows
+    has_recipes: bool = False  # upgrades/data has changes under its name; `check` may then be empty
 
     def wants(self, skim: Skim, settings: Settings) -> bool:
+        if self.has_recipes and self.name in _load("upgrades.recipes.loading:rules")(skim, settings):
+            return True
+        return bool(self.check) and self._wants_to_check(skim, settings)
+
+    def _wants_to_check(self, skim: Skim, settings: Settings) -> bool:
         is_named = not (self.words or self.names) or any(map(skim.contains, self.words)) or self._uses(skim)
         return is_named and (not self.wanted or bool(_load(self.wanted)(skim, settings)))
 
@@ -42,8 +48,8 @@ class Rule(NamedTuple):
         return bool(self.names) and is_possible and not skim.prefixes.isdisjoint(self.names)
 
     def run(self, context: Context, module: Module) -> Iterable[Finding]:
-        findings: Iterable[Finding] = _load(self.check)(context, module)
-        return findings
+        for check in filter(None, ["upgrades.recipes.check:check" * self.has_recipes, self.check]):
+            yield from _load(check)(context, module)
 
     def answers(self, error: str) -> bool:
         return bool(self.errors and re.search(self.errors, error))

@@ -24,6 +24,7 @@ class Settings(NamedTuple):
     leaving: Version | None = None  # the project's own release, where the target is a newer one
     libraries: tuple[LibraryTarget, ...] = ()
     line_length: int | None = None  # the limit that the project gives its formatter or linter
+    recipes: tuple[str, ...] = ()  # the text of each of the project's own recipe files
 
     def crosses(self, release: Version) -> bool:
         """Whether the code is known to have run before `release`, and must now run on or after it."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis.project import Project
-from jaxfix.codemods.checking.finding import Finding, Place, Related, place_in
+from jaxfix.codemods.checking.finding import Finding, Place, Related, merged, place_in
 from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.editing.batch import Batch, linked_files
 from jaxfix.codemods.editing.fix import Declined, Edit, Fix, offset_after, offset_before
@@ -282,7 +282,7 @@ class Migration:
             for f in self._inspections[task].findings
         )
         distinct = {finding.order: finding for finding in found if self._is_selected(finding)}
-        self.findings = [self._restricted(distinct[order]) for order in sorted(distinct)]
+        self.findings = merged([self._restricted(distinct[order]) for order in sorted(distinct)])
 
     def _is_selected(self, finding: Finding) -> bool:
         settings = self.plan.selection.get(finding.place.path)

@@ -232,19 +232,7 @@ def examples():
             yield f"{test}: {error!r}"
 
 
-def meanings():
-    has_changed = {
-        "jax.make_mesh": lambda: "Explicit" in str(getattr(jax.make_mesh((1,), ("x",)), "axis_types", "")),
-        "jax.numpy.empty": lambda: "empty" in str(jax.make_jaxpr(lambda: jax.numpy.empty(2))()),
-        "jax.random.key": lambda: jax.config.jax_threefry_partitionable,
-        "jax.experimental.layout.Layout": lambda: hasattr(real("jax.experimental.layout.Layout")[0], "AUTO"),
-    }
-    for name, probe in has_changed.items():
-        if probe() != (tables.meanings()[name].since <= RELEASE):
-            yield f"{name} did not change when the table says"
-
-
-CHECKS = {check.__name__: check for check in (names, signatures, replacements, examples, meanings)}
+CHECKS = {check.__name__: check for check in (names, signatures, replacements, examples)}
 
 if __name__ == "__main__":
     problems = [problem for check in sys.argv[1:] for problem in CHECKS[check]()]

@@ -36,7 +36,7 @@ RULES = (
     Rule(
         "changed-meaning",
         "upgrade",
-        "upgrades.names.meanings:check",
-        wanted="upgrades.names.filters:meanings",
+        "",
+        has_recipes=True,
     ),
 )

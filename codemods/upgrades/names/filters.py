@@ -136,14 +136,3 @@ def losses(name: str, target: Version) -> Losses | None:
     has_shrunk = not now.more_positional and any(len(old.positional) > len(now.positional) for old in others)
     most = min(marked, default=len(now.positional) if has_shrunk else None)
     return Losses(lost, most) if lost or most is not None else None
-
-
-def meanings(skim: Skim, settings: Settings) -> bool:
-    return settings.minimum < settings.target and not skim.names.isdisjoint(crossed(settings))
-
-
-def crossed(settings: Settings) -> list[str]:
-    """The names whose meaning changes between the minimum release and the target."""
-    return [
-        name for name, row in tables.meanings().items() if settings.minimum < row.since <= settings.target
-    ]

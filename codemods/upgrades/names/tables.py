@@ -6,8 +6,6 @@ import os
 from functools import cache
 from typing import Any, NamedTuple
 
-from jaxfix.codemods.analysis.versions import Version, parse_version
-
 
 class Replacement(NamedTuple):
     to: tuple[str, ...] = ()  # successors, the preferred first
@@ -31,14 +29,6 @@ class Keyword(NamedTuple):
     gives_way: bool = False  # it is dropped if the call has the new keyword already
     unsafe: bool = False
     advice: str = ""
-
-
-class Meaning(NamedTuple):
-    since: Version
-    message: str
-    unless: str = ""  # a keyword that settles the meaning,
-    position: int | None = None  # and its place among the positional arguments
-    option: str = ""  # a configuration option that settles it; a file is then told once
 
 
 @cache
@@ -96,15 +86,6 @@ def _keyword(row: Any) -> Keyword:
     if isinstance(row, str):
         return Keyword(row)
     return Keyword(**row | {"values": tuple(row.get("values", {}).items())})
-
-
-@cache
-def meanings() -> dict[str, Meaning]:
-    return {
-        name: Meaning(**row | {"since": parse_version(row["since"])})
-        for names, row in _load("meanings.toml").items()
-        for name in names.split()
-    }
 
 
 @cache

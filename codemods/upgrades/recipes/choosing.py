@@ -1,0 +1,114 @@
+"""Whether a recipe applies at a match, and the fix that it then makes."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+
+from jaxfix.codemods import catalogue
+from jaxfix.codemods.analysis.facts import Raised
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.catalogue.libraries import JAX, library_of
+from jaxfix.codemods.catalogue.releases import known_releases
+from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.upgrades.recipes.conditions import Verdict, decide, decide_at, holds
+from jaxfix.codemods.upgrades.recipes.loading import passes_filter
+from jaxfix.codemods.upgrades.recipes.matching import Match, match_at
+from jaxfix.codemods.upgrades.recipes.reading import Recipe
+from jaxfix.codemods.upgrades.recipes.uses import is_used_as
+from jaxfix.codemods.upgrades.recipes.writing import Risk, Writer
+from jaxfix.codemods.upgrades.targets import target_for
+
+OBSERVED = Risk("observed", "A run showed the value, and other inputs may differ.")
+_RISKS = {
+    Verdict.UNKNOWN: Risk("value-unknown", "The source does not show that the value is of this kind."),
+    Verdict.SEEN: OBSERVED,
+    Verdict.SOMETIMES: Risk("value-varies", "Not every value that reaches this place is of this kind."),
+}
+
+
+class Choice(NamedTuple):
+    recipe: Recipe
+    match: Match
+    verdict: Verdict
+    items: list[ast.expr]  # those that `each` picked
+
+    def write(self, context: Context, builder: FixBuilder, name_text: str = "") -> list[Risk]:
+        recipe, is_unknown = self.recipe, self.verdict is Verdict.UNKNOWN
+        if not recipe.has_rewrite:
+            raise Declined("it needs a change by hand", recipe.reason or "needs-judgement")
+        if is_unknown and recipe.if_unknown == "report":
+            raise Declined("the source does not show what the value is", "value-unknown")
+        for name in recipe.names:
+            target = target_for(name, context.settings)
+            if catalogue.exists(name, target.release) is False:
+                raise Declined(f"{target.title} has no {name}", "successor-missing")
+        risks = Writer(context, builder, recipe, self.match).write(self.items, name_text)
+        is_trusted = recipe.if_unknown == "fix" if is_unknown else recipe.harmless
+        if self.verdict in _RISKS and not is_trusted:
+            risks.append(_RISKS[self.verdict])
+        return [Risk(recipe.reason or "behaviour-differs", "")] * recipe.unsafe + risks
+
+
+def choose(context: Context, recipe: Recipe, match: Match) -> Choice | None:
+    module, analysis, verdict, items = match.module, context.analysis, Verdict.YES, []
+    if not holds(recipe.use, partial(is_used_as, context, Expr(module, match.node))):
+        return None
+    if recipe.each:
+        conditions = dict(recipe.when).get(recipe.each, ())
+        verdicts = {
+            item: decide_at(analysis, Expr(module, item), conditions) for item in match.items(recipe.each)
+        }
+        best = max(verdicts.values(), default=Verdict.NO)
+        least = Verdict.UNKNOWN if best is Verdict.UNKNOWN or recipe.if_unknown == "fix" else Verdict.SEEN
+        items = [item for item in verdicts if verdicts[item] >= least and not isinstance(item, ast.Starred)]
+        verdict = min(map(verdicts.__getitem__, items), default=Verdict.NO)
+    for name, conditions in recipe.when:
+        if name != recipe.each and verdict:
+            verdict = min(verdict, decide(analysis, match, name, conditions))
+    if verdict is Verdict.UNKNOWN and recipe.error:
+        raised = (fact.data for fact, _ in analysis.facts.through(module, match.node))
+        if any(isinstance(error, Raised) and re.search(recipe.error, error.text) for error in raised):
+            verdict = Verdict.SEEN
+    if not verdict or (verdict is Verdict.UNKNOWN and recipe.if_unknown == "skip"):
+        return None
+    return Choice(recipe, match, verdict, items)
+
+
+def first_choice(context: Context, recipes: Iterable[Recipe], name: Expr) -> Choice | None:
+    """Among recipes that start from the name which an expression stands for."""
+    for recipe in recipes:
+        match = passes_filter(recipe, name.module.code) and match_at(context.analysis, name, recipe.before[0])
+        if match and (choice := choose(context, recipe, match)):
+            return choice
+    return None
+
+
+def oldest_jax(names: Iterable[str], target: Version, needs: Version | None = None) -> Version | None:
+    """The first release that has all of some names, unless every release does."""
+    lives = (catalogue.life(name, target) for name in names if library_of(name) is JAX)
+    first = max([needs or known_releases()[0], *(life.first for life in lives if life)])
+    return first if first > known_releases()[0] else None
+
+
+def action(recipe: Recipe) -> str:
+    """What the fix does, as words that follow "The fix"."""
+    if recipe.after == "":
+        return "deletes it"
+    if recipe.helper:
+        return "uses a helper of the module's own"
+    changes = [text or f"no {name}" for name, text in recipe.arguments]
+    changes = [
+        t if re.match(r"\w+=|no ", t) else f"{n}={t}"
+        for (n, _), t in zip(recipe.arguments, changes, strict=True)
+    ]
+    if recipe.to or recipe.after:
+        new = recipe.to or "; ".join((recipe.after or "").strip().splitlines())
+        return f"uses {new}" + f" with {' and '.join(changes)}" * bool(changes)
+    return f"passes {' and '.join(changes)}"

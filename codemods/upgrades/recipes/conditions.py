@@ -1,0 +1,282 @@
+"""Deciding a recipe's `when`: from the source, through the callers, and then from what a run saw."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+from fnmatch import fnmatchcase
+from typing import Any
+
+from jaxfix.codemods.analysis import objects
+from jaxfix.codemods.analysis.arrays import array
+from jaxfix.codemods.analysis.calls import targets
+from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.facts import Seen
+from jaxfix.codemods.analysis.references import callers
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of
+from jaxfix.codemods.analysis.values import (
+    Attribute,
+    Call,
+    Class,
+    Const,
+    Entries,
+    Expr,
+    External,
+    Function,
+    Instance,
+    Item,
+    Items,
+    Lazy,
+    OneOf,
+    Unknown,
+    Value,
+)
+from jaxfix.codemods.upgrades.recipes.matching import Match
+from jaxfix.codemods.upgrades.recipes.reading import Conditions
+
+_DEEPEST = 4
+_UNKNOWN = object()
+_ON_CONSTANTS = ("==", "in", "matches", "constant", "str")
+_TYPES = {
+    "array": ("jax.Array",),
+    "numpy-array": ("numpy.ndarray",),
+    "list": ("list", "tuple"),
+    "dict": ("dict",),
+    "str": ("str",),
+    "number": ("int", "float", "bool", "complex"),
+}
+_KINDS = {"array": ("jax",), "numpy-array": ("numpy",), "list": ("list", "tuple"), "number": ("number",)}
+_DTYPE_KINDS = {"integer": "u?int.*", "floating": "b?float.*", "complex": "complex.*"}
+_EVIDENT = Const | Items | Entries | Function | Class | Instance | External
+
+Test = Callable[[str, str], bool | None]  # given a condition's first word and its operand
+
+
+class Verdict(IntEnum):
+    """The verdict on several conditions is the least of theirs."""
+
+    NO = 0
+    UNKNOWN = 1
+    SEEN = 2  # in a run
+    SOMETIMES = 3
+    YES = 4
+
+    @staticmethod
+    def of(answer: bool | None) -> Verdict:
+        return Verdict.UNKNOWN if answer is None else Verdict.YES if answer else Verdict.NO
+
+
+def holds(conditions: Conditions, test: Test) -> bool | None:
+    def one(text: str) -> bool | None:
+        word, _, operand = text.removeprefix("not ").partition(" ")
+        answer = test(word, operand)
+        return None if answer is None else answer != text.startswith("not ")
+
+    for_all: bool | None = True
+    for condition in conditions:
+        answer = _any(map(one, condition.split(" | ")))
+        if answer is False:
+            return False
+        for_all = for_all and answer
+    return for_all
+
+
+def _any(answers: Iterable[bool | None]) -> bool | None:
+    found = set(answers)
+    return True if True in found else None if None in found else False
+
+
+def decide(analysis: Analysis, match: Match, variable: str, conditions: Conditions) -> Verdict:
+    if node := match.value(variable):
+        return decide_at(analysis, Expr(match.module, node), conditions)
+    call, is_open = match.calls.get(variable), match.is_open
+    if call and is_open and match.is_called:  # the mapping that is spread may be in sight
+        merged = analysis.call(Expr(match.module, call))
+        is_open = merged.open or variable in merged.keywords
+    default = match.default(variable)
+    value = Const(default.value) if isinstance(default, ast.Constant) else Unknown()
+
+    def test(word: str, operand: str) -> bool | None:
+        if is_open or word in ("given", "positional"):
+            return None if is_open else False
+        return _test(analysis, value, word, operand)
+
+    return Verdict.of(holds(conditions, test))
+
+
+def decide_at(analysis: Analysis, expr: Expr, conditions: Conditions) -> Verdict:
+    is_positional = not isinstance(expr.module.parent(expr.node), ast.keyword)
+
+    def judge(subject: Lazy | Seen) -> bool | None:
+        def test(word: str, operand: str) -> bool | None:
+            if word in ("given", "positional"):
+                return word == "given" or is_positional
+            return (
+                _test_seen(subject, word, operand)
+                if isinstance(subject, Seen)
+                else _test(analysis, subject, word, operand)
+            )
+
+        return holds(conditions, test)
+
+    answers = _answers(analysis, expr, judge, _DEEPEST)
+    # A variable that holds a class's object once, and is not seen to hold anything else, is of that class.
+    if True in answers:
+        is_typed = all(condition.startswith("instance") for condition in conditions) and False not in answers
+        return Verdict.YES if answers == {True} or is_typed else Verdict.SOMETIMES
+    if None not in answers:
+        return Verdict.NO
+    seen = _any(map(judge, analysis.facts.seen(expr.module, expr.node) or [Unknown()]))
+    return Verdict.SEEN if seen else Verdict.of(seen)
+
+
+def _answers(
+    analysis: Analysis, lazy: Lazy, judge: Callable[[Lazy], bool | None], depth: int
+) -> set[bool | None]:
+    """One for each value that an expression may have."""
+    answer = judge(lazy)
+    cases = _cases(analysis, lazy) if answer is None and depth else []
+    return {found for case in cases for found in _answers(analysis, case, judge, depth - 1)} or {answer}
+
+
+def _cases(analysis: Analysis, lazy: Lazy) -> list[Lazy]:
+    match analysis.value(lazy):
+        case OneOf(options):
+            return list(options)
+        case Unknown(parameter=Binding(statement=function) as parameter) if isinstance(
+            function, FunctionNode
+        ):
+            found = callers(analysis, parameter.module, function)
+            given = [call.frame.arguments.get(parameter.name, Unknown()) for call in found.invocations]
+            return [*given, *[Unknown()] * bool(found.escapes)]
+    if isinstance(lazy, Expr) and not lazy.frame and (function := function_of(lazy.module, lazy.node)):
+        found = callers(analysis, lazy.module, function)
+        framed = [lazy._replace(frame=call.frame) for call in found.invocations]
+        return [*framed, *[Unknown()] * bool(found.escapes)]
+    return []
+
+
+def _test(analysis: Analysis, lazy: Lazy, word: str, operand: str, depth: int = _DEEPEST) -> bool | None:
+    value = analysis.value(lazy)
+    if word == "is":
+        return fnmatchcase(value.name, operand) if isinstance(value, External) else _not_if_evident(value)
+    if word == "instance":
+        return _is_instance(analysis, value, operand)
+    if word in ("result", "from"):
+        while word == "from" and isinstance(value, Item):
+            value = value.base
+        return _is_result(analysis, value, operand)
+    if word == "holds":
+        return _holds_item(analysis, lazy, operand, depth) if depth else None
+    if word == "dict":
+        is_made = isinstance(value, Call) and value.name == "builtins.dict"
+        return isinstance(value, Entries) or is_made or _not_if_evident(value)
+    if word in _ON_CONSTANTS:
+        constant = analysis.constant(lazy, _UNKNOWN)
+        return _not_if_evident(value) if constant is _UNKNOWN else _test_constant(constant, word, operand)
+    return _test_array(analysis, lazy, word, operand)
+
+
+def _not_if_evident(value: Value) -> bool | None:
+    return False if isinstance(value, _EVIDENT) else None
+
+
+def _test_constant(value: Any, word: str, operand: str) -> bool:
+    if word in ("==", "in"):
+        wanted = ast.literal_eval(operand)
+        return any(value == one for one in (wanted if word == "in" else [wanted]))
+    return word == "constant" or (isinstance(value, str) and bool(re.search(operand, value)))
+
+
+def _test_array(analysis: Analysis, lazy: Lazy, word: str, operand: str) -> bool | None:
+    expr = lazy if isinstance(lazy, Expr) else lazy.site if isinstance(lazy, Call) else None
+    if expr is None:
+        value = analysis.value(lazy)
+        kind = value.kind if isinstance(value, Items) else type(getattr(value, "value", None)).__name__
+        return kind in _TYPES.get(word, ()) if isinstance(value, _EVIDENT) else None
+    facts = array(analysis, expr)
+    if word in _KINDS:
+        return facts.kind in _KINDS[word] if facts.kind else _not_if_evident(analysis.value(expr))
+    if word == "dtype":
+        return _has_dtype(facts.dtype, operand) if facts.dtype else None
+    if facts.shape is None:
+        return None
+    return _has_shape(tuple(size.value for size in facts.shape), word, operand)
+
+
+def _has_dtype(dtype: str, wanted: str) -> bool:
+    return bool(re.fullmatch(_DTYPE_KINDS.get(wanted, re.escape(wanted)), dtype))
+
+
+def _has_shape(shape: tuple[int | None, ...], word: str, operand: str) -> bool | None:
+    wanted = ast.literal_eval(operand)
+    if word == "ndim" or len(shape) != len(wanted):
+        return bool(len(shape) == wanted)
+    return None if None in shape else bool(shape == wanted)
+
+
+def _is_instance(analysis: Analysis, value: Value, pattern: str) -> bool | None:
+    match value:
+        case Instance(cls):
+            classes = objects.lineage(analysis, cls)
+            bases = (analysis.name(Expr(c.module, base)) for c in classes for base in c.node.bases)
+            return any(fnmatchcase(base, pattern) for base in bases)
+        case Call(External(name)):
+            return fnmatchcase(name, pattern) or (False if name.rpartition(".")[2][:1].isupper() else None)
+        case Unknown(parameter=Binding(node=ast.arg(annotation=ast.expr() as annotation)) as parameter):
+            declared = analysis.value(Expr(parameter.module, annotation))
+            made = Instance(declared) if isinstance(declared, Class) else Call(declared)
+            return _is_instance(analysis, made, pattern) or None
+    return _not_if_evident(value)
+
+
+def _is_result(analysis: Analysis, value: Value, pattern: str) -> bool | None:
+    if not isinstance(value, Call):
+        return _not_if_evident(value)
+    answers: list[bool | None] = []
+    for call in (value, *(target.call for target in targets(analysis, value))):
+        name = f".{call.func.name}" if isinstance(call.func, Attribute) else call.name
+        answers.append(fnmatchcase(name, "*" * pattern.startswith(".") + pattern) if name else None)
+    return True in answers or _any(answers[1:])
+
+
+def _holds_item(analysis: Analysis, lazy: Lazy, condition: str, depth: int) -> bool | None:
+    value, made = analysis.value(lazy), analysis.definition(lazy) if isinstance(lazy, Expr) else None
+    if made and isinstance(made.node, ast.ListComp | ast.DictComp):
+        items: list[Lazy] = [
+            made.at(made.node.elt if isinstance(made.node, ast.ListComp) else made.node.value)
+        ]
+    elif isinstance(value, Items | Entries):
+        items = [
+            *(value.items if isinstance(value, Items) else value.entries.values()),
+            *[Unknown()] * value.open,
+        ]
+    else:
+        return _not_if_evident(value)
+    word, _, operand = condition.partition(" ")
+    tests = ((word, operand), ("holds", condition))
+    return _any(_test(analysis, item, *test, depth - 1) for item in items for test in tests)
+
+
+def _test_seen(seen: Seen, word: str, operand: str) -> bool | None:
+    if word in _TYPES:
+        return seen.type in _TYPES[word]
+    if word in _ON_CONSTANTS:
+        is_kept = seen.value is not None or seen.type == "NoneType"
+        return _test_constant(seen.value, word, operand) if is_kept else None
+    if word == "dtype":
+        return _has_dtype(seen.dtype, operand) if seen.dtype else None
+    if word in ("ndim", "shape"):
+        return None if seen.shape is None else _has_shape(seen.shape, word, operand)
+    if word == "holds":
+        inner, _, rest = operand.partition(" ")
+        return (
+            any(_test_seen(item, inner, rest) or _test_seen(item, word, operand) for _, item in seen.items)
+            or None
+        )
+    if word == "instance":  # a run sees where a class is defined, and a recipe names where it is exported
+        package, name = operand.partition(".")[0], operand.rpartition(".")[2]
+        return fnmatchcase(seen.type, f"{package}.*{name}") or None
+    return None

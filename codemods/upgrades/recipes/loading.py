@@ -1,0 +1,91 @@
+"""Which recipes are in force for a file. A library's are read only once a file uses that library."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cache, lru_cache
+
+from jaxfix.codemods.analysis.skim import Skim, skim_of
+from jaxfix.codemods.catalogue.libraries import LIBRARIES, Library
+from jaxfix.codemods.checking.settings import Settings
+from jaxfix.codemods.upgrades.recipes.patterns import Pattern
+from jaxfix.codemods.upgrades.recipes.reading import Recipe, parse
+from jaxfix.codemods.upgrades.targets import target_of
+
+DATA = os.path.join(os.path.dirname(os.path.dirname(__file__)), "data")
+PROJECT_RULE = "project-recipe"
+
+Candidate = tuple[Library | None, Recipe, Pattern]  # the project's own recipes have no library
+
+
+@cache
+def shipped(library: Library, folder: str = "") -> list[Recipe]:
+    """Those in a library's folder have a release; those in its `successors` go by the catalogue."""
+    path, recipes = os.path.join(DATA, library.name, folder), []
+    for name in sorted(os.listdir(path)) if os.path.isdir(path) else ():
+        if name.endswith(".toml"):
+            with open(os.path.join(path, name), encoding="utf-8") as file:
+                recipes += parse(file.read(), name, checks=False)
+    return recipes
+
+
+@cache
+def successors(library: Library) -> dict[str, list[Recipe]]:
+    """By the name that they start from, each with that one pattern."""
+    found: dict[str, list[Recipe]] = {}
+    for recipe in shipped(library, "successors"):
+        for pattern in recipe.before:
+            found.setdefault(pattern.name, []).append(recipe._replace(before=(pattern,)))
+    return found
+
+
+@lru_cache(maxsize=1)  # the rules ask in turn
+def candidates(skim: Skim, settings: Settings) -> list[Candidate]:
+    """The dated recipes, and the project's, that a file's bytes leave possible."""
+    own = [found for text in settings.recipes for found in _own(text)]
+    dated = [found for library in _libraries(skim) for found in _in_force(library, settings)]
+    return [
+        found for found in own + dated if _is_spelled(skim, *found) and passes_filter(found[1], skim.code)
+    ]
+
+
+def passes_filter(recipe: Recipe, code: bytes) -> bool:
+    return not recipe.filter or bool(re.search(recipe.filter.encode(), code))
+
+
+def rules(skim: Skim, settings: Settings) -> set[str]:
+    return {recipe.rule if library else PROJECT_RULE for library, recipe, _ in candidates(skim, settings)}
+
+
+@cache
+def _own(text: str) -> list[Candidate]:
+    return [(None, recipe, pattern) for recipe in parse(text, "", checks=False) for pattern in recipe.before]
+
+
+def _libraries(skim: Skim) -> Iterator[Library]:
+    """A file may be handed a library's objects without importing it, if a module that it imports does."""
+    packages = skim.packages.union(*(skim_of(skim.project, path).packages for path in skim.imported_files()))
+    for library in LIBRARIES.values() if packages else ():
+        is_used = not packages.isdisjoint(library.packages)
+        if is_used and not any(skim.project.find_file(name, skim.path) for name in library.packages):
+            yield library
+
+
+@cache
+def _in_force(library: Library, settings: Settings) -> list[Candidate]:
+    target, found = target_of(library, settings), list[Candidate]()
+    for recipe in shipped(library):
+        start = recipe.warns or recipe.since or target.release
+        is_due = start <= target.release and not (recipe.until and recipe.until <= target.release)
+        if is_due and (not recipe.silent or target.crosses(recipe.since or start)):
+            found += [(library, recipe, pattern) for pattern in recipe.before]
+    return found
+
+
+def _is_spelled(skim: Skim, library: Library | None, recipe: Recipe, pattern: Pattern) -> bool:
+    if pattern.receiver:
+        return skim.contains(pattern.word)
+    is_tracked = library and not pattern.name.startswith(("builtins.", "os."))
+    return pattern.name in skim.prefixes if is_tracked else skim.contains(pattern.word)

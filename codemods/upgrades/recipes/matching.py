@@ -1,0 +1,141 @@
+"""Where a pattern fits a module, and which expression each of its variables stands for there."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from inspect import Parameter, Signature
+
+from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.references import uses_of_names
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.upgrades.recipes.patterns import MORE, Parameters, Pattern, defaults_of, parameter_list
+
+PARTIALS = ("functools.partial", "jax.tree_util.Partial", "jax.partial", "jax.util.partial")
+
+Argument = ast.expr | ast.keyword
+
+
+@dataclass
+class Match:
+    module: Module
+    pattern: Pattern
+    root: ast.expr  # the name or the receiver
+    node: ast.expr  # the whole, without the targets of an unpacking
+    given: dict[str, list[Argument]] = field(default_factory=dict)  # several for `*args` and `...`
+    calls: dict[str, ast.Call] = field(default_factory=dict)  # the call that each parameter belongs to
+    is_open: bool = False  # `**`, or a later call, may give more arguments
+    is_called: bool = True  # False for a `partial`, and for a function that is only passed on
+
+    def value(self, variable: str) -> ast.expr | None:
+        return next(map(value_of, self.given.get(variable, ())), None)
+
+    def default(self, variable: str) -> ast.expr | None:
+        return next((d[variable] for d in map(defaults_of, self.pattern.calls) if variable in d), None)
+
+    def items(self, variable: str) -> list[ast.expr]:
+        """The members of a `*args`, or of a list display."""
+        if any(call.vararg and call.vararg.arg == variable for call in self.pattern.calls):
+            return [value_of(node) for node in self.given.get(variable, ())]
+        value = self.value(variable)
+        return value.elts if isinstance(value, ast.List | ast.Tuple) else []
+
+
+def value_of(argument: Argument) -> ast.expr:
+    return argument.value if isinstance(argument, ast.keyword) else argument
+
+
+def find(analysis: Analysis, module: Module, pattern: Pattern) -> Iterator[Match]:
+    for root in _roots(analysis, module, pattern):
+        found = match_at(analysis, Expr(module, root), pattern)
+        if found and (found.node is not root or not pattern.steps):  # an alias is judged where it is called
+            yield found
+
+
+def _roots(analysis: Analysis, module: Module, pattern: Pattern) -> list[ast.expr]:
+    if pattern.name:
+        return [use.node for use in uses_of_names(analysis, module, [pattern.name])]
+    if not pattern.word:
+        return [node.func for node in ast.walk(module.tree) if isinstance(node, ast.Call)]
+    return [node.value for node in module.occurrences(pattern.word) if isinstance(node, ast.Attribute)]
+
+
+def match_at(analysis: Analysis, root: Expr, pattern: Pattern) -> Match | None:
+    """The root is taken to be the pattern's name or receiver. A name that is not called matches alone."""
+    module, found = root.module, Match(root.module, pattern, root.node, root.node)
+    if pattern.receiver:
+        found.given[pattern.receiver] = [root.node]
+    for step in pattern.steps:
+        node, parent = found.node, module.parent(found.node)
+        is_sole_call = len(pattern.steps) == 1 and bool(pattern.name) and not pattern.targets
+        match step, parent:
+            case str(), ast.Attribute(_, word, ast.Load()) if word == step:
+                found.node = parent
+            case int(), ast.Subscript(base, index, ast.Load()) if base is node and ast.unparse(index) == str(
+                step
+            ):
+                found.node = parent
+            case Parameters(), ast.Call(function) if function is node:
+                if not _bind(found, step, parent, parent.args):
+                    return None
+            case Parameters(), ast.Call(function, [first, *rest]) if (
+                is_sole_call and first is node and analysis.name(root.at(function)) in PARTIALS
+            ):
+                found.is_open, found.is_called = True, False
+                return found if _bind(found, step, parent, rest) else None
+            case Parameters(), _ if is_sole_call:
+                found.is_open, found.is_called = True, False
+            case _:
+                return None
+    return found if not pattern.targets or _unpack(found) else None
+
+
+def _unpack(found: Match) -> bool:
+    names = found.pattern.targets
+    match found.module.parent(found.node):
+        case ast.Assign([ast.Tuple(targets) | ast.List(targets)]) if len(targets) == len(names):
+            found.given |= {name: [target] for name, target in zip(names, targets, strict=True)}
+            return not any(isinstance(target, ast.Starred) for target in targets)
+    return False
+
+
+def _bind(found: Match, step: Parameters, call: ast.Call, positional: list[ast.expr]) -> bool:
+    signature = _signature(step.text)
+    spreads = [keyword for keyword in call.keywords if not keyword.arg]
+    bind = signature.bind if found.is_called else signature.bind_partial
+    try:
+        bound = bind(*positional, **{keyword.arg: keyword for keyword in call.keywords if keyword.arg})
+    except TypeError:
+        return False
+    for name, given in bound.arguments.items():
+        if isinstance(given, ast.Starred):
+            return False
+        many = given.values() if isinstance(given, dict) else given if isinstance(given, tuple) else [given]
+        found.given[name] = list(many)
+    if spreads:
+        found.given[MORE], found.is_open = [*found.given.get(MORE, ()), *spreads], True
+    found.node, found.calls = call, found.calls | dict.fromkeys(signature.parameters, call)
+    return not spreads or MORE in signature.parameters
+
+
+@cache
+def _signature(text: str) -> Signature:
+    listed = parameter_list(text)
+    kinds = [
+        (Parameter.POSITIONAL_ONLY, listed.posonlyargs),
+        (Parameter.POSITIONAL_OR_KEYWORD, listed.args),
+        (Parameter.VAR_POSITIONAL, [listed.vararg] if listed.vararg else []),
+        (Parameter.KEYWORD_ONLY, listed.kwonlyargs),
+        (Parameter.VAR_KEYWORD, [listed.kwarg] if listed.kwarg else []),
+    ]
+    defaults = defaults_of(listed)
+    return Signature(
+        [
+            Parameter(node.arg, kind, default=defaults.get(node.arg, Parameter.empty))
+            for kind, nodes in kinds
+            for node in nodes
+        ]
+    )

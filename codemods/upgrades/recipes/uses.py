@@ -1,0 +1,77 @@
+"""Deciding a recipe's `use`: what the code does with an expression."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.upgrades.constructs.arguments import onward_uses
+from jaxfix.codemods.upgrades.constructs.class_tests import class_test
+from jaxfix.codemods.upgrades.constructs.tracing import traced_through
+
+_MOST_PLACES = 32
+
+
+def is_used_as(context: Context, use: Expr, word: str, operand: str) -> bool:
+    if word == "traced":
+        return bool(traced_through(context, use.module, use.node))
+    if word == "passed":
+        pattern = "*" * operand.startswith(".") + operand
+        return any(fnmatchcase(_callee(context, place), pattern) for place in _places(context, use))
+    if word.startswith("."):
+        parents = (place.module.parent(place.node) for place in _places(context, use))
+        return any(isinstance(node, ast.Attribute) and fnmatchcase(node.attr, word[1:]) for node in parents)
+    return bool(class_test(use)) if word == "isinstance" else word == _kind(use)
+
+
+def _places(context: Context, use: Expr) -> Iterator[Expr]:
+    """The expression, and where its value turns up through variables and returns."""
+    pending = [use]
+    for place in pending:
+        yield place
+        later = onward_uses(context.analysis, place) if len(pending) < _MOST_PLACES else None
+        pending += [found for found in later or () if found not in pending]
+
+
+def _callee(context: Context, argument: Expr) -> str:
+    module, holder = argument.module, argument.module.parent(argument.node)
+    call = module.parent(holder) if isinstance(holder, ast.keyword) else holder
+    if not isinstance(call, ast.Call) or call.func is argument.node:
+        return ""
+    return context.analysis.name(argument.at(call.func)) or f".{ast.unparse(call.func)}"
+
+
+def _kind(use: Expr) -> str:
+    module, node = use.module, use.node
+    parent = module.parent(node)
+    if isinstance(parent, ast.Tuple | ast.List | ast.Set) and isinstance(module.parent(parent), ast.Compare):
+        return "compared"
+    match parent:
+        case ast.Expr():
+            return "statement"
+        case ast.withitem():
+            return "with"
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() if node in parent.decorator_list:
+            return "decorator"
+        case ast.ClassDef():
+            return "subclassed"
+        case ast.Call(function) if function is node:
+            return "called"
+        case ast.Assign(targets):
+            return "unpacked" if isinstance(targets[0], ast.Tuple | ast.List) else "assigned"
+        case ast.AnnAssign(value=value) if value is node:
+            return "assigned"
+        case ast.Subscript(base) if base is node:
+            return "subscripted"
+        case ast.Subscript(ctx=ast.Store()):
+            return "key"
+        case ast.Dict(keys) if node in keys:
+            return "key"
+        case ast.Compare():
+            return "compared"
+    chain = [node, *module.ancestors(node)]
+    annotations = (getattr(holder, field, None) for holder in chain for field in ("annotation", "returns"))
+    return "annotation" if any(annotation in chain for annotation in annotations) else ""

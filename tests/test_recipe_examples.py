@@ -1,0 +1,82 @@
+"""Each shipped recipe's example: fixed and run today, it gives the value recorded on its old release."""
+
+import json
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import real_jax
+from harness import scratch_tree
+
+from jaxfix.codemods.engine.registry import RULES
+from jaxfix.codemods.upgrades.recipes.choosing import Choice
+from tools.record_examples import key, program, recipe_files, recorded
+
+FILES = dict(recipe_files())
+RECIPES = [(path, number, recipe) for path in FILES for number, recipe in enumerate(FILES[path], 1)]
+EVERY_RECIPE = pytest.mark.parametrize(
+    "entry", RECIPES, ids=lambda entry: f"{entry[0].as_posix()}-{entry[1]}"
+)
+
+
+def fixed(recipe, release):
+    """The example after every fix, and whether this very recipe was chosen."""
+    files = {"example.py": program(recipe), "requirements.txt": "\n".join(recipe.ran_on.split())}
+    with (
+        scratch_tree(files) as tree,
+        mock.patch.object(Choice, "write", autospec=True, side_effect=Choice.write) as write,
+    ):
+        run = tree.run("--unsafe-fixes", "example.py", jax=release)
+        assert run.status != 2, run.stderr
+        chosen = (call.args[0].recipe._replace(before=recipe.before) for call in write.call_args_list)
+        return tree.read("example.py"), recipe in chosen
+
+
+def is_close(one, other):
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(is_close(one[name], other[name]) for name in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(is_close, one, other))
+    return one == (
+        pytest.approx(other, rel=1e-4, abs=1e-6, nan_ok=True) if isinstance(other, float) else other
+    )
+
+
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
+    """One process runs them all."""
+    rewritten = {recipe: fixed(recipe, real_jax.VERSION) for _, _, recipe in RECIPES}
+    exchange = tmp_path_factory.mktemp("examples") / "programs.json"
+    exchange.write_text(json.dumps([text for text, _ in rewritten.values()]))
+    real_jax.assert_passes(Path(__file__).with_name("example_values.py"), exchange.parent, str(exchange))
+    results = zip(rewritten.items(), json.loads(exchange.read_text()), strict=True)
+    return {recipe: (*pair, outcome) for (recipe, pair), outcome in results}
+
+
+@pytest.mark.jax
+def test_every_example_gives_its_old_value_or_is_reported(outcomes):
+    problems = []
+    for path, number, recipe in RECIPES:
+        text, was_chosen, outcome = outcomes[recipe]
+        old = recorded(path)[key(recipe)] if recipe.ran_on else True
+        is_same = "value" in outcome and is_close(outcome["value"], old) and not outcome["warnings"]
+        is_left = (
+            was_chosen
+            and (not recipe.has_rewrite or recipe.if_unknown == "report")
+            and text == program(recipe)
+        )
+        if is_same == is_left:
+            problems.append(f"{path}, entry {number}:\n{text}gives {outcome}, and gave {old}")
+    assert not problems, "\n\n".join(problems)
+
+
+@EVERY_RECIPE
+def test_its_example_shows_it(entry):
+    path, _, recipe = entry
+    assert RULES[recipe.rule].has_recipes
+    assert recipe.example and (not recipe.ran_on or key(recipe) in recorded(path)), (
+        "run tools.record_examples"
+    )
+    assert (recipe.since or recipe.warns) or path.parent.name == "successors"
+    last = ".".join(map(str, recipe.since)) if recipe.until and path.parts[0] == "jax" else "0.12.1"
+    assert fixed(recipe, last)[1]
