@@ -35,6 +35,7 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 @click.option("--tpu", metavar="CHIP", help="The chip that Pallas kernels are for, such as v5e.")
 @click.option("--dtype", metavar="D", help="The dtype to assume where a kernel's cannot be inferred.")
 @click.option("--compute-on", metavar="hoist|inline", help="The one way to undo a nested compute_on.")
+@click.option("--recipes", metavar="FILE", multiple=True, help="Also apply the recipes in this TOML file.")
 @click.option("--exclude", metavar="GLOB", multiple=True, help="Leave out these files or folders.")
 @click.option("--from-error", metavar="LOG", help="Fix only what a crash log shows (- is stdin).")
 @click.option("--verify", metavar="CMD", help="Keep only the fixes with which this shell command passes.")

@@ -85,6 +85,6 @@ def test_an_archive_is_downloaded_once(tmp_path, monkeypatch):
         return folder / "jax-1.0.0.tar.gz"
 
     monkeypatch.setattr(archives, "_download", download)
-    assert archives.sources("jax", "1.0.0", tmp_path) == {"jax/api.py": b""}
+    assert archives.sources("jax", "jax", "1.0.0", tmp_path) == {"jax/api.py": b""}
     monkeypatch.delattr(archives, "_download")
-    assert archives.sources("jax", "1.0.0", tmp_path) == {"jax/api.py": b""}
+    assert archives.sources("jax", "jax", "1.0.0", tmp_path) == {"jax/api.py": b""}

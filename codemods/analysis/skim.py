@@ -1,4 +1,4 @@
-"""The names of JAX and its libraries that a file may use, found without parsing it. Rules filter files on this."""
+"""The names of JAX and its libraries that a file may use, found without parsing it."""
 
 from __future__ import annotations
 

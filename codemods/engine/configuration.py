@@ -80,6 +80,7 @@ class Configuration:
             tpu=self.option("tpu", folder),
             dtype=self.option("dtype", folder),
             compute_on=self.option("compute-on", folder),
+            recipes=self._recipes(self._section(folder)),
             leaving=pinned[0] if pinned and pinned[0] < min(target, newest) else None,
         )
 
@@ -102,6 +103,11 @@ class Configuration:
                 requirements.installed(folder) if is_top else self._detected(os.path.dirname(folder))
             )
         return self._pins[folder]
+
+    def _recipes(self, section: _Section) -> tuple[str, ...]:
+        own = (os.path.join(section.folder, name) for name in section.options.get("recipes", ()))
+        paths = [*map(os.path.abspath, self._given.get("recipes", ())), *own]
+        return tuple(map(_read_recipes, dict.fromkeys(paths)))
 
     def _section(self, folder: str) -> _Section:
         if folder not in self._sections:
@@ -153,3 +159,16 @@ def _read_section(path: str) -> Options | None:
     if section is not None and not isinstance(section, dict):
         raise UsageError(f"{display_name(path)}: tool.jaxfix must be a table")
     return None if section is None else checked(section, f"{display_name(path)}: [tool.jaxfix] ")
+
+
+def _read_recipes(path: str) -> str:
+    from jaxfix.codemods.upgrades.recipes.reading import RecipeError, parse
+
+    try:
+        text = read_bytes(path).decode("utf-8-sig")
+        parse(text, display_name(path))
+    except (SourceError, UnicodeError) as error:
+        raise UsageError(f"{display_name(path)}: {error}") from None
+    except RecipeError as error:
+        raise UsageError(str(error)) from None
+    return text

@@ -109,6 +109,7 @@ _CHECKS: dict[str, Callable[[object], object]] = {
     "select": _rules,
     "ignore": _rules,
     "exclude": _texts,
+    "recipes": _texts,
     "unsafe-fixes": _flag,
     "tpu": _chip,
     "dtype": _dtype,

@@ -26,6 +26,7 @@ class _Options(TypedDict, total=False):
     ignore: Sequence[str] | None
     exclude: Sequence[str] | None
     unsafe_fixes: bool | None
+    recipes: Iterable[str | os.PathLike[str]]
     tpu: str | None
     dtype: str | None
     compute_on: Literal["hoist", "inline"] | None

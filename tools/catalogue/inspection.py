@@ -1,4 +1,4 @@
-"""NumPy makes its names in C and at run time, so each release is imported and asked, in a Python of its own."""
+"""NumPy makes its names in C and at run time, so each release is imported in its own Python."""
 
 import importlib
 import inspect
@@ -6,10 +6,11 @@ import json
 import sys
 import warnings
 
-MODULES = "numpy numpy.char numpy.fft numpy.lib numpy.linalg numpy.ma numpy.random numpy.testing numpy.typing"
-MODULES += " numpy.core numpy.exceptions numpy.lib.stride_tricks numpy.lib.function_base numpy.lib.npyio"
-MODULES += " numpy.lib.arraypad numpy.lib.arraysetops numpy.lib.shape_base numpy.lib.index_tricks numpy.compat"
-MODULES += " numpy.core.numeric numpy.core.fromnumeric numpy.core.multiarray numpy.distutils numpy.dual"
+SUBMODULES = """
+    char compat core core.fromnumeric core.multiarray core.numeric distutils dual exceptions fft lib
+    lib.arraypad lib.arraysetops lib.function_base lib.index_tricks lib.npyio lib.shape_base
+    lib.stride_tricks linalg ma random testing typing
+"""
 
 
 def describe(module, name):
@@ -39,7 +40,7 @@ def main():
     """Standard input lists the names that earlier releases had, since `dir` leaves out deprecated ones."""
     earlier, modules = json.load(sys.stdin), {}
     warnings.simplefilter("ignore")
-    for path in MODULES.split():
+    for path in ["numpy", *(f"numpy.{name}" for name in SUBMODULES.split())]:
         try:
             module = importlib.import_module(path)
         except ImportError:

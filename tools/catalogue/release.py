@@ -37,7 +37,9 @@ def read_package(distribution: str, package: str, release: str, cache: Path) -> 
     )
     kept = cache / f"{package}-{release}-{hashlib.sha256(readers).hexdigest()[:8]}.pickle"
     if not kept.exists():
-        kept.write_bytes(pickle.dumps(summarise_files(archives.sources(distribution, package, release, cache))))
+        kept.write_bytes(
+            pickle.dumps(summarise_files(archives.sources(distribution, package, release, cache)))
+        )
     summaries: dict[str, Summary] = pickle.loads(kept.read_bytes())
     return summaries
 
@@ -192,7 +194,11 @@ class Release:
         return {
             module
             for module, summary in self.modules.items()
-            if all(b.target.startswith(self.library.packages) for name, b in summary.bindings.items() if name[0] != "_")
+            if all(
+                b.target.startswith(self.library.packages)
+                for name, b in summary.bindings.items()
+                if name[0] != "_"
+            )
             or (self.library is not JAX and module in self.children)
         }
 

@@ -35,7 +35,8 @@ def summarise(module: str, is_package: bool, source: bytes) -> Summary:
     summary = reader.summary
     # `__getattr__` is asked only for names that the module does not bind.
     summary.bindings = reader.deprecated | summary.bindings
-    if re.search(rb"globals\(\)\[" + (b"" if module.startswith("jax") else rb".*\] ="), source) or b"globals().update" in source or b"sys.modules[__name__] =" in source:
+    writes_globals = re.search(rb"globals\(\)\[" + (b"" if module.startswith("jax") else rb".*\] ="), source)
+    if writes_globals or b"globals().update" in source or b"sys.modules[__name__] =" in source:
         summary.is_complete = False
     return summary
 

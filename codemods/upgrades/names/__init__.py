@@ -39,4 +39,5 @@ RULES = (
         "",
         has_recipes=True,
     ),
+    Rule("project-recipe", "upgrade", "", has_recipes=True),
 )

@@ -128,7 +128,7 @@ def decide_at(analysis: Analysis, expr: Expr, conditions: Conditions) -> Verdict
         return Verdict.YES if answers == {True} or is_typed else Verdict.SOMETIMES
     if None not in answers:
         return Verdict.NO
-    seen = _any(map(judge, analysis.facts.seen(expr.module, expr.node) or [Unknown()]))
+    seen = _any([*map(judge, analysis.facts.seen(expr.module, expr.node))] or [None])
     return Verdict.SEEN if seen else Verdict.of(seen)
 
 
@@ -151,8 +151,8 @@ def _cases(analysis: Analysis, lazy: Lazy) -> list[Lazy]:
             found = callers(analysis, parameter.module, function)
             given = [call.frame.arguments.get(parameter.name, Unknown()) for call in found.invocations]
             return [*given, *[Unknown()] * bool(found.escapes)]
-    if isinstance(lazy, Expr) and not lazy.frame and (function := function_of(lazy.module, lazy.node)):
-        found = callers(analysis, lazy.module, function)
+    if isinstance(lazy, Expr) and not lazy.frame and (owner := function_of(lazy.module, lazy.node)):
+        found = callers(analysis, lazy.module, owner)
         framed = [lazy._replace(frame=call.frame) for call in found.invocations]
         return [*framed, *[Unknown()] * bool(found.escapes)]
     return []
@@ -197,6 +197,8 @@ def _test_array(analysis: Analysis, lazy: Lazy, word: str, operand: str) -> bool
         kind = value.kind if isinstance(value, Items) else type(getattr(value, "value", None)).__name__
         return kind in _TYPES.get(word, ()) if isinstance(value, _EVIDENT) else None
     facts = array(analysis, expr)
+    if facts.is_observed:  # the run has its turn later, and a lower grade
+        return None
     if word in _KINDS:
         return facts.kind in _KINDS[word] if facts.kind else _not_if_evident(analysis.value(expr))
     if word == "dtype":

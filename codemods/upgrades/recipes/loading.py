@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 
 from jaxfix.codemods.analysis.skim import Skim, skim_of
-from jaxfix.codemods.catalogue.libraries import LIBRARIES, Library
+from jaxfix.codemods.catalogue.libraries import LIBRARIES, Library, library_of
 from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.upgrades.recipes.patterns import Pattern
 from jaxfix.codemods.upgrades.recipes.reading import Recipe, parse
@@ -47,7 +47,7 @@ def candidates(skim: Skim, settings: Settings) -> list[Candidate]:
     own = [found for text in settings.recipes for found in _own(text)]
     dated = [found for library in _libraries(skim) for found in _in_force(library, settings)]
     return [
-        found for found in own + dated if _is_spelled(skim, *found) and passes_filter(found[1], skim.code)
+        found for found in own + dated if _is_spelled(skim, found[2]) and passes_filter(found[1], skim.code)
     ]
 
 
@@ -84,8 +84,5 @@ def _in_force(library: Library, settings: Settings) -> list[Candidate]:
     return found
 
 
-def _is_spelled(skim: Skim, library: Library | None, recipe: Recipe, pattern: Pattern) -> bool:
-    if pattern.receiver:
-        return skim.contains(pattern.word)
-    is_tracked = library and not pattern.name.startswith(("builtins.", "os."))
-    return pattern.name in skim.prefixes if is_tracked else skim.contains(pattern.word)
+def _is_spelled(skim: Skim, pattern: Pattern) -> bool:
+    return pattern.name in skim.prefixes if library_of(pattern.name) else skim.contains(pattern.word)

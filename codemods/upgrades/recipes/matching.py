@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from functools import cache
 from inspect import Parameter, Signature
 
-from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.core import Analysis, split_import
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.references import uses_of_names
-from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.analysis.reaching import uses_of
+from jaxfix.codemods.analysis.references import binding_of, uses_of_names
+from jaxfix.codemods.analysis.values import Expr, ProjectModule
 from jaxfix.codemods.upgrades.recipes.patterns import MORE, Parameters, Pattern, defaults_of, parameter_list
 
 PARTIALS = ("functools.partial", "jax.tree_util.Partial", "jax.partial", "jax.util.partial")
@@ -56,11 +57,28 @@ def find(analysis: Analysis, module: Module, pattern: Pattern) -> Iterator[Match
 
 
 def _roots(analysis: Analysis, module: Module, pattern: Pattern) -> list[ast.expr]:
+    owner = pattern.name.rpartition(".")[0]
+    if owner and (location := analysis.project.find_file(owner, module.path)):
+        return [] if location == module.path else _project_uses(analysis, module, pattern, location)
     if pattern.name:
         return [use.node for use in uses_of_names(analysis, module, [pattern.name])]
     if not pattern.word:
         return [node.func for node in ast.walk(module.tree) if isinstance(node, ast.Call)]
     return [node.value for node in module.occurrences(pattern.word) if isinstance(node, ast.Attribute)]
+
+
+def _project_uses(analysis: Analysis, module: Module, pattern: Pattern, location: str) -> list[ast.expr]:
+    """Of a name in one of the project's modules, which may no longer define it."""
+    wanted = analysis.attribute(ProjectModule(location), pattern.word)
+    found: list[ast.expr] = []
+    for node in module.occurrences(pattern.word):
+        if isinstance(node, ast.alias) and (binding := binding_of(module, node)):
+            source = split_import(binding.imported)[0]
+            is_direct = source and analysis.project.find_file(source, module.path) == location
+            found += uses_of(binding) if is_direct or analysis.bound_value(binding) == wanted else ()
+        elif isinstance(node, ast.Attribute) and analysis.value(Expr(module, node)) == wanted:
+            found.append(node)
+    return found
 
 
 def match_at(analysis: Analysis, root: Expr, pattern: Pattern) -> Match | None:

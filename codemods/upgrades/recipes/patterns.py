@@ -78,6 +78,9 @@ def parameter_list(text: str) -> ast.arguments:
     function = ast.parse(f"lambda {text}: 0", mode="eval").body
     if not isinstance(function, ast.Lambda):
         raise SyntaxError(f"{text!r} is not a parameter list")
+    names = [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]
+    if len(set(names)) < len(names):
+        raise ValueError(f"({text}) names a parameter twice")
     return function.args
 
 

@@ -15,7 +15,7 @@ from jaxfix.codemods.upgrades.recipes.matching import Argument, Match, value_of
 from jaxfix.codemods.upgrades.recipes.patterns import MORE, REST, dotted_names, local_names, parse_template
 from jaxfix.codemods.upgrades.targets import spelled
 
-_HOLDS_ITEMS = ast.Call | ast.keyword | ast.List | ast.Set | ast.Assign
+_HOLDS_ITEMS = ast.Call | ast.keyword | ast.List | ast.Set | ast.Assign | ast.Expr
 
 
 class Filler(ast.NodeTransformer):
@@ -113,6 +113,10 @@ def item_text(module: Module, node: ast.expr) -> str:
 def placed(module: Module, node: ast.expr, text: str) -> str:
     """The text, in brackets if it binds less tightly than the node's place needs."""
     new, parent = ast.parse(f"({text})", mode="eval").body, module.parent(node)
+    try:
+        ast.parse(text, mode="eval")
+    except SyntaxError:  # it breaks a line outside brackets
+        return f"({text})"
     is_whole = isinstance(new, ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.List | ast.ListComp)
     if is_whole or (isinstance(new, ast.Constant) and not isinstance(parent, ast.Attribute)):
         return text

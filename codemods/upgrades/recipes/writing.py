@@ -102,7 +102,7 @@ class Writer:
             raise Declined("it is not called here, and the successor takes other arguments", "not-called")
         self._written += [value_of(node) for nodes in self.match.given.values() for node in nodes]
         self._written.sort(key=self.module.span)
-        body = self._fill(template, **{name: name for name in pattern.variables})[0]
+        body = self._fill(template, None, **{name: name for name in pattern.variables})[0]
         return f"lambda {ast.unparse(listed)}".rstrip().replace("'", self.module.quote) + f": {body}"
 
     def _statements(self, lines: list[str]) -> None:

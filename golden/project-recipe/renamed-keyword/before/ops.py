@@ -1,0 +1,2 @@
+def total(x, axis):
+    return x.sum(axis)

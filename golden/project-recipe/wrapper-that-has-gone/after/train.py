@@ -1,0 +1,5 @@
+import jax.numpy as jnp
+
+
+def loss(errors):
+    return (jnp.mean(errors) * (1 + 1)) ** 2
