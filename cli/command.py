@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.cli import text_report
-from jaxfix.cli.terminal import Output, ProgressBar, inert
+from jaxfix.cli.terminal import Output, ProgressBar, inert, signals_calling
 from jaxfix.cli.text_report import Mode
 from jaxfix.codemods.engine.configuration import Configuration
 from jaxfix.codemods.engine.errors import UsageError
@@ -20,12 +21,18 @@ from jaxfix.codemods.sources.discovery import display_name
 from jaxfix.codemods.sources.document import DEFAULT_SIZE_LIMIT, decode
 from jaxfix.codemods.sources.errors import SourceError
 
+if TYPE_CHECKING:
+    from jaxfix.cli.prompt import Review
+
 _STDIN = "-"
 _EXCLUSIVE = (
     ("dry-run", "check", "interactive", "undo"),
     ("dry-run", "check", "verify", "undo"),
     ("from-error", "undo"),
     ("shard", "undo"),
+    ("run", "verify", "undo"),
+    ("run", "from-error"),
+    ("run", "shard"),
 )
 
 
@@ -38,6 +45,9 @@ class Request(NamedTuple):
     interactive: bool = False
     undo: bool = False
     verify: str | None = None
+    run: str | None = None
+    run_timeout: float | None = None
+    run_devices: int | None = None
     from_error: str | None = None
     shard: tuple[int, int] | None = None
     stdin_filename: str | None = None
@@ -60,7 +70,9 @@ class Command:
             return undo(self.stderr)
         self._warn_of_a_killed_run()
         plan, errors = self._plan()
-        outcome = self._execute(self._start(plan))
+        outcome = (
+            self._observe(self.request.run, plan) if self.request.run else self._execute(self._start(plan))
+        )
         outcome = outcome._replace(errors=outcome.errors | errors)
         self._report(outcome)
         is_left = outcome.remaining or self.has_failed or (outcome.fixed and self.mode != "write")
@@ -102,6 +114,32 @@ class Command:
         self.has_failed = bool(complaints)
         return migration
 
+    def _observe(self, command: str, plan: Plan) -> Outcome:
+        from jaxfix.cli import run_report
+        from jaxfix.codemods.engine import reruns
+        from jaxfix.codemods.observe.runner import runner_of
+
+        request, narrator = self.request, run_report.Narrator("run", self.stderr)
+        program = reruns.program_of(command, plan, request.run_timeout, request.run_devices)
+        with signals_calling(signal.default_int_handler), runner_of(program, narrator) as runner:
+            first = runner.run("on the original files")
+            if problem := reruns.unusable(first, program):
+                narrator.quote("Its output", first)
+                raise UsageError(f"--run: {problem}")
+            self.configuration = self.configuration.running(first.jax)
+            migration = Migration(self._plan()[0], ProgressBar(self.stderr))
+            review = self._reviewer(migration) if request.interactive else None
+            proof = reruns.Reruns(migration, runner).fix(first, review)
+        if proof.last.status and not proof.last.failures:
+            narrator.quote("The command's output", proof.last)
+        self.notes += run_report.summary(proof)
+        self.has_failed = proof.last.status != 0
+        outcome = self._write(migration) if self.mode == "write" else Outcome.of(migration, is_written=False)
+        if self.mode == "check":
+            found = sorted(outcome.fixed + outcome.remaining, key=lambda finding: finding.order)
+            return outcome._replace(fixed=[], remaining=found, changes={})
+        return self._without_silencers(outcome, review) if review else outcome
+
     def _execute(self, migration: Migration) -> Outcome:
         if self.request.shard:
             migration = shard_of(migration, *self.request.shard)
@@ -111,16 +149,21 @@ class Command:
             migration.run()
         return self._write(migration) if self.mode == "write" else Outcome.of(migration, is_written=False)
 
-    def _review(self, migration: Migration) -> Outcome:
+    def _reviewer(self, migration: Migration) -> Review:
         from jaxfix.cli.keyboard import Keyboard
         from jaxfix.cli.prompt import Review
 
         keyboard = Keyboard(is_stdin_taken=self.request.from_error == _STDIN)
-        review = Review(migration, self.stdout if self._format == "text" else self.stderr, keyboard)
+        return Review(migration, self.stdout if self._format == "text" else self.stderr, keyboard)
+
+    def _review(self, migration: Migration) -> Outcome:
+        review = self._reviewer(migration)
         with review.keeping_answers():
             migration.run(review)
             outcome = None if self.request.verify else self._write(migration)
-        outcome = outcome or self._write(migration)
+        return self._without_silencers(outcome or self._write(migration), review)
+
+    def _without_silencers(self, outcome: Outcome, review: Review) -> Outcome:
         if silenced := sum(finding.fix in review.silencers for finding in outcome.fixed):
             self.notes.append(f"Added {text_report.counted(silenced, 'ignore comment')}.")
         return outcome._replace(
@@ -204,9 +247,11 @@ def _check_combination(request: Request) -> None:
     for options in _EXCLUSIVE:
         if len(both := [f"--{option}" for option in options if option in given]) > 1:
             raise UsageError(f"{both[0]} cannot be used with {both[1]}")
+    if unused := sorted(given & {"run-timeout", "run-devices"}) * (not given & {"run", "verify"}):
+        raise UsageError(f"--{unused[0]} needs --run or --verify")
     if request.undo and request.paths:
         raise UsageError("--undo takes no paths: it restores the whole of the last run")
-    needs_files = sorted(given & {"interactive", "verify", "from-error", "shard"})
+    needs_files = sorted(given & {"interactive", "verify", "run", "from-error", "shard"})
     if _STDIN in request.paths and (needs_files or len(request.paths) > 1):
         raise UsageError(
             f"- (stdin) cannot be used with {f'--{needs_files[0]}' if needs_files else 'other paths'}"

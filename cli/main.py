@@ -38,6 +38,18 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 @click.option("--recipes", metavar="FILE", multiple=True, help="Also apply the recipes in this TOML file.")
 @click.option("--exclude", metavar="GLOB", multiple=True, help="Leave out these files or folders.")
 @click.option("--from-error", metavar="LOG", help="Fix only what a crash log shows (- is stdin).")
+@click.option(
+    "--run", metavar="CMD", help="Watch this shell command, fix what it shows, and prove the fixes."
+)
+@click.option(
+    "--run-timeout",
+    metavar="SECONDS",
+    type=click.FloatRange(0, 1e9, min_open=True),
+    help="For each run. Default: 1800 with --run.",
+)
+@click.option(
+    "--run-devices", metavar="N", type=click.IntRange(1, 4096), help="CPU devices to give the command."
+)
 @click.option("--verify", metavar="CMD", help="Keep only the fixes with which this shell command passes.")
 @click.option("--undo", is_flag=True, help="Restore the files of the last run that changed any.")
 @click.option("--jobs", metavar="N", type=int, help="Processes to use. Default: one per core.")
@@ -70,7 +82,7 @@ def main(explain: str | None, list_rules: bool, shard: str | None, **given: Any)
 
 def _refuse_empty(given: dict[str, Any]) -> None:
     """An unset shell variable must not rewrite the working folder, or pass as a check that checks nothing."""
-    for key, name in (("paths", "a path"), ("select", "--select"), ("verify", "--verify")):
+    for key, name in (("paths", "a path"), ("select", "--select"), ("verify", "--verify"), ("run", "--run")):
         values = [given[key]] if isinstance(given[key], str) else given[key] or ()
         if not all(value.strip() for value in values):
             raise UsageError(f"{name} cannot be empty")

@@ -26,7 +26,7 @@ def layer(path):
 def imported(path):
     for node in ast.walk(ast.parse((ROOT / path).read_text())):
         if isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{path} has a relative import"
+            assert not node.level or "probe" in path.parts, f"{path} has a relative import"
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

@@ -7,7 +7,7 @@ import re
 from fnmatch import translate
 from typing import Any, NamedTuple
 
-from jaxfix.codemods.analysis.versions import format_version
+from jaxfix.codemods.analysis.versions import format_version, parse_version
 from jaxfix.codemods.catalogue.releases import known_releases
 from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.engine import requirements
@@ -48,6 +48,10 @@ class Configuration:
 
     def option(self, key: str, folder: str, default: Any = None) -> Any:
         return self._given.get(key, self._section(folder).options.get(key, default))
+
+    def running(self, release: str) -> Configuration:
+        """The same, with the JAX that a run imported as the default target."""
+        return Configuration(self._given | {"running-jax": parse_version(release)})
 
     def is_excluded(self, path: str) -> bool:
         exclusions = self._exclusions + self._section(path.rpartition(os.sep)[0] or os.sep).exclusions
@@ -91,6 +95,8 @@ class Configuration:
         if "target-jax" in section.options:
             name = display_name(os.path.join(section.folder, "pyproject.toml"))
             return section.options["target-jax"], f"from {name}"
+        if "running-jax" in self._given:
+            return self._given["running-jax"], "from the run"
         detected = self._detected(folder) if self._reads_files else None
         return (
             (detected[0], f"from {detected[1]}") if detected else (known_releases()[-1], "the newest known")

@@ -67,7 +67,9 @@ class _Run:
 
     def __init__(self, project: Project, task: Task) -> None:
         self._project, self._task = project, task
-        self._is_filtered = task.crash is None and "JAXFIX_NO_FILTER" not in os.environ
+        self._is_filtered = (
+            task.path not in task.facts.paths and task.crash is None and "JAXFIX_NO_FILTER" not in os.environ
+        )
         self.analysis: Analysis | None = None
         self.skim = skim_of(project, task.path)
         if not self.skim.code:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import copy
 import sys
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from jaxfix.codemods.analysis.facts import NO_FACTS, Facts
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.checking.finding import Finding, Place, Related, merged, place_in
 from jaxfix.codemods.checking.settings import Settings
@@ -92,7 +94,8 @@ class Migration:
         self.choices: dict[Identity, Choice] = {}
         self.fixed: list[Finding] = []  # each with the fix that was applied, placed in the original files
         self._steps: dict[str, list[list[Edit]]] = {}
-        self._refused: dict[Identity, str] = {}
+        self.facts = NO_FACTS  # of a run of the code as it now stands
+        self._refused: dict[Identity, Declined] = {}
         self._write_errors: dict[str, str] = {}
         self._inspections = inspections
 
@@ -117,6 +120,33 @@ class Migration:
 
         replay.run(choose)
         return replay
+
+    def observe(self, facts: Facts) -> None:
+        """Look at every file again, with the facts of a run of the current sources."""
+        self.facts = facts
+        self._inspect(self.plan.tasks)
+
+    def checkpoint(self) -> Migration:
+        """A copy for `restore`, which later fixes leave as it is."""
+        saved = copy.copy(self)
+        vars(saved).update(
+            {name: copy.copy(v) for name, v in vars(self).items() if isinstance(v, dict | list)}
+        )
+        return saved
+
+    def restore(self, saved: Migration) -> None:
+        vars(self).update(vars(saved.checkpoint()))
+
+    def refuse(self, finding: Finding, why: Declined) -> None:
+        self._refused[self.identity(finding)] = why
+        self._inspect([])
+
+    def current_line(self, fixed: Finding) -> tuple[str, int]:
+        """The file and line at which a fixed finding's code now stands."""
+        path, offset = fixed.place[:2]
+        for step in self._steps.get(path, ()):
+            offset = offset_after(offset, step)
+        return path, bisect_right(line_starts(self.project.code(path)), offset)
 
     def has_findings(self, task: Task) -> bool:
         return task in self._inspections and bool(self._inspections[task].findings)
@@ -227,14 +257,14 @@ class Migration:
             if finding.fix in result.accepted:
                 self.fixed.append(self.in_original(finding))
             elif finding.fix and (reason := result.error or result.refused.get(finding.fix)):
-                self._refused[self.identity(finding)] = reason
+                self._refused[self.identity(finding)] = Declined(reason, "cannot-be-applied")
                 self._write_errors |= {finding.place.path: reason} if result.error else {}
         changed = {path: file for result in results.values() for path, file in result.files.items()}
         for path, file in changed.items():
             self.changes[path] = Change(
                 self.changes[path].before if path in self.changes else file.before, file.after
             )
-            self._steps.setdefault(path, []).extend(file.steps)
+            self._steps[path] = [*self._steps.get(path, ()), *file.steps]
         self._look_again(changed.keys(), {finding.order[:3] for finding in self.fixed[earlier:]})
 
     def _try(self, fixes: list[Fix]) -> _Applied:
@@ -258,7 +288,7 @@ class Migration:
     def _look_again(self, changed: Iterable[str], done: set[tuple[str, int, str]]) -> None:
         overlay = {**self.plan.given, **{path: change.after for path, change in self.changes.items()}}
         self.project = self.project.with_overlay(overlay)
-        paths = set(changed)
+        paths, self.facts = set(changed), NO_FACTS
         stale = [t for t in self.plan.tasks if t.path in paths or _involves(self._inspections.get(t), paths)]
         for task in (task for task in stale if task.crash and task in self._inspections):
             left = (finding for finding in self._inspections[task].findings if finding.order[:3] not in done)
@@ -268,7 +298,10 @@ class Migration:
     def _inspect(self, tasks: Sequence[Task]) -> None:
         died = Inspection(error="not analysed: the process that was reading it died")
         results = map_unordered(
-            lambda task: inspect(self.project, task), tasks, self.plan.jobs, lambda _: died
+            lambda task: inspect(self.project, task._replace(facts=self.facts) if self.facts else task),
+            tasks,
+            self.plan.jobs,
+            lambda _: died,
         )
         for count, (task, inspection) in enumerate(results, 1):
             self._progress(count, len(tasks))
@@ -299,7 +332,7 @@ class Migration:
                 )
             )
         reason = self._refused.get(self.identity(finding)) if self._refused else None
-        return finding.without_fix(Declined(reason, "cannot-be-applied")) if reason else finding
+        return finding.without_fix(reason) if reason else finding
 
     def _outside(self, fix: Fix) -> str:
         return ", ".join(display_name(path) for path in fix.paths if path not in self.plan.selection)
@@ -312,7 +345,9 @@ def _moved(place: Place, document: Document, start: int) -> Place:
 def _with_fix(finding: Finding, fix: Fix) -> Finding:
     if finding.alternative and fix == finding.alternative.fix:
         return finding._replace(message=finding.alternative.message, fix=fix)
-    return finding._replace(fix=fix)
+    tries = finding.fix.next_tries if finding.fix else ()
+    message = next((text for text, other in tries if other.edits == fix.edits), finding.message)
+    return finding._replace(message=message, fix=fix)
 
 
 def _involves(inspection: Inspection | None, paths: set[str]) -> bool:

@@ -1,0 +1,92 @@
+"""What `--run` and `--verify` say of the user's command: each run as it ends, and a summary."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from jaxfix.cli.terminal import Output, inert
+from jaxfix.cli.text_report import counted, location
+from jaxfix.codemods.checking.finding import Finding
+from jaxfix.codemods.observe.records import Failure, Run
+from jaxfix.codemods.sources.discovery import display_name
+
+if TYPE_CHECKING:
+    from jaxfix.codemods.engine.reruns import Proof
+
+_SHOWN_LINES, _LISTED, _LONGEST_CAUSE = 60, 10, 300
+_TOO_FEW_DEVICES = re.compile(
+    r"(?i)number of devices|devices? (?:are |is )?available|cannot reshape array of size 1 "
+)
+
+
+class Narrator:
+    def __init__(self, option: str, output: Output) -> None:
+        self._label, self._output = output.styled(f"{option}:", bold=True), output
+
+    def __call__(self, purpose: str, run: Run | None) -> None:
+        if run:
+            self._output.write(b"\r\x1b[K" * self._output.is_terminal)
+            self.say(f"{_result(run)} {purpose}.")
+        elif self._output.is_terminal:
+            self._output.write(f"{self._label} running {inert(purpose)}...".encode())
+
+    def say(self, text: str) -> None:
+        self._output.line(f"{self._label} {inert(text)}")
+
+    def quote(self, title: str, run: Run) -> None:
+        self._output.line(self._output.styled(f"{title}:", bold=True))
+        for line in run.output[-16_000:].decode(errors="replace").splitlines()[-_SHOWN_LINES:] or ["(none)"]:
+            self._output.line(f"  | {inert(line)}")
+
+
+def _result(run: Run) -> str:
+    if run.status is None:
+        return "does not finish"
+    verdict = "passes" if run.status == 0 else f"fails (exit {run.status})"
+    return verdict + (f", {_tests(run)} tests passing," if run.tests else "")
+
+
+def _tests(run: Run) -> str:
+    return f"{run.tests.count:,} of {run.tests.count + len(run.tests.failed):,}" if run.tests else "none"
+
+
+def summary(proof: Proof) -> Iterator[str]:
+    first, last = proof.first, proof.last
+    if last is not first and (first.tests or last.tests):
+        yield f"Tests passing: {_tests(first)} before, {_tests(last)} after."
+    elif last is not first:
+        before, now = "failed" if first.status else "passed", "fails" if last.status else "passes"
+        yield f"The command {before} before, and {now} now."
+    if proof.proved:
+        yield f"Proved by a rerun: {_listed(proof.proved)}."
+    if proof.unexercised:
+        yield f"Safe by the source alone, and never exercised: {_listed(proof.unexercised)}."
+    for each in [each for each in last.comparisons if each.level == "second"][:_LISTED]:
+        shapes = ", ".join(map(str, dict.fromkeys(each.shapes)))
+        yield f"{each.function[1]} gives the old values with poisoned padding, also on shapes {shapes}."
+    if proof.is_cut_short:
+        yield "The limit on reruns was reached with fixes still to try: run jaxfix again."
+    failures = Counter(map(_described, last.failures if last.status else ()))
+    yield from (f"Still failing: {failure}" for failure in list(failures)[:_LISTED])
+    if len(failures) > _LISTED:
+        yield f"And {counted(len(failures) - _LISTED, 'other failure')}."
+    if any(map(_TOO_FEW_DEVICES.search, failures)):
+        yield "If the program needs more devices, --run-devices N gives it that many on the CPU."
+    for hook, error in (first.unknown | last.unknown).items():
+        yield f"The probe does not know JAX {first.jax}'s internals, so it may miss faults ({hook}: {error})."
+
+
+def _listed(findings: Sequence[Finding]) -> str:
+    places = list(dict.fromkeys(location(finding.place) for finding in findings))
+    more = f" and {len(places) - _LISTED:,} more" * (len(places) > _LISTED)
+    return f"{counted(len(findings), 'fix')}, at {', '.join(places[:_LISTED])}{more}"
+
+
+def _described(failure: Failure) -> str:
+    site, text, library = failure
+    place = f"{display_name(site.path)}:{site.line}: " if site else ""
+    cause = text[:_LONGEST_CAUSE] + "..." * (len(text) > _LONGEST_CAUSE)
+    return place + cause + (f" (raised in the installed package {library.package})" if library else "")
