@@ -9,9 +9,12 @@ from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined, apply_edits
 from jaxfix.codemods.editing.slices import Slice, dedented
 from jaxfix.codemods.editing.transformers import (
-    CopyFunction,
+    Copy,
     ExtractFunction,
     FillTemplate,
+    LiftFunctions,
+    Regroup,
+    SplitFunction,
     Unwrap,
     WrapInWith,
 )
@@ -81,11 +84,24 @@ CASES = {
         "def f(x):\n    z\n\n    @d\n    def g():\n        y = x\n        return y\n\n"
         "    y = g()\n    return y\n",
     ),
-    "copy": (
-        "# about f\n@d\ndef f():\n    a\n\n\nb\n",
+    "regroup": (
+        "def f():\n    a\n    # about b\n    b; c\n",
+        ("a", "c"),
+        [Regroup(("BODY", ["t = 1", 2]), ("with m():\n    BODY", [0, 1]))],
+        "def f():\n    t = 1\n    c\n    with m():\n        a\n        # about b\n        b\n",
+    ),
+    "split": (
+        '# about f\n@d\n@e\ndef f(x, y=1):\n    """Doc."""\n\n    a\nb\n',
         ("def",),
-        [CopyFunction("g")],
-        "# about f\n@d\ndef f():\n    a\n\n\n@d\ndef g():\n    a\n\n\nb\n",
+        [SplitFunction("g", "return g(h, x, y)", decorators=1, parameters=["h"])],
+        '# about f\n@d\ndef f(x, y=1):\n    """Doc."""\n    return g(h, x, y)\n\n\n'
+        "@e\ndef g(h, x, y=1):\n    a\nb\n",
+    ),
+    "lift": (
+        "# about f\ndef f():\n    a\n\n    def g():\n        b\n\n    g()\n",
+        ("def f",),
+        [LiftFunctions(["g"])],
+        "def g():\n    b\n\n\n# about f\ndef f():\n    a\n    g()\n",
     ),
     "a definition is set off": (
         "if z:\n    z\na\nb\n",
@@ -130,8 +146,8 @@ def test_changes_inside_one_another_compose_in_any_order(tree):
 def test_edits_can_be_meant_for_the_copy_alone(tree):
     module, builder = opened(tree, "def f():\n    old\n")
     builder.replace(module, module.occurrences("old")[0], "new")
-    builder.transform(module, module.tree.body, CopyFunction("g", Slice(module, module.tree.body).original))
-    assert result(module, builder) == "def f():\n    old\n\n\ndef g():\n    new\n"
+    builder.transform(module, module.tree.body, Copy(Slice(module, module.tree.body).parsed()))
+    assert result(module, builder) == "def f():\n    old\n\n\ndef f():\n    new\n"
 
 
 def test_an_expression_is_dedented_but_for_its_strings():

@@ -334,6 +334,10 @@ def _field_nodes(node: ast.AST) -> list[ast.AST]:
     return own + [inner for child in ast.iter_child_nodes(node) for inner in _field_nodes(child)]
 
 
+def contains(module: Module, outer: ast.AST, node: ast.AST) -> bool:
+    return node is outer or outer in module.ancestors(node)
+
+
 def last_word(node: ast.AST) -> str:
     return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
 

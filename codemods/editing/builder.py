@@ -67,8 +67,9 @@ class FixBuilder:
         """A span as the changes so far leave it."""
         return _spliced(module, span, self._settled(module, span))
 
-    def touches(self, module: Module, span: Span) -> bool:
-        return bool(self._changes(module, span))
+    def changed(self, module: Module, span: Span) -> list[Span]:
+        """The spans within one that the fix changes."""
+        return [(change.start, change.end) for change in self._changes(module, span)]
 
     def fresh_name(self, module: Module, wanted: str) -> str:
         """A name that neither the module nor this fix spells yet."""
@@ -179,6 +180,9 @@ class FixBuilder:
     def remove_statement(self, module: Module, statement: ast.stmt) -> None:
         is_alone = len(module.block_of(statement)) == 1
         self.replace_span(module, *syntax.statement_removal(module, statement, leaves_block_empty=is_alone))
+
+    def remove_decorator(self, module: Module, decorator: ast.expr) -> None:
+        self.replace_span(module, *syntax.decorator_removal(module, decorator))
 
     def claim(self, module: Module, node: ast.AST) -> None:
         """Make other fixes that touch a node wait for the next pass, when they will see this one's result."""

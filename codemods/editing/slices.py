@@ -44,10 +44,11 @@ class Slice:
         )
         before = _text_before(module, block[first]).rstrip(b"\\ \t\f\r\n")
         self._is_after_colon = before.endswith(b":")
+        header = module.parent(block[first])
+        outer = module.indentation(header) if isinstance(header, ast.stmt) else self.indent
+        self._unit = self.indent.removeprefix(outer) or module.indent_unit
         if self._is_after_colon:
             self.start = module.code.rindex(b":", 0, module.start(block[first])) + 1
-            header = module.parent(block[first])
-            outer = module.indentation(header) if isinstance(header, ast.stmt) else self.indent
             self.indent = outer + module.indent_unit
         else:
             self.start = start_with_comments(module, block[first])
@@ -77,10 +78,9 @@ class Slice:
         code = self._render(self._set_off(tree.with_changes(body=body), whole.body))
         return code if text.endswith(("\n", "\r")) else code.rstrip("\r\n")
 
-    @property
-    def original(self) -> Sequence[cst.BaseStatement]:
-        """The statements as the file has them."""
-        body = self._parse(self.module.code[self.start : self.end].decode()).body
+    def parsed(self, text: str | None = None) -> Sequence[cst.BaseStatement]:
+        """The statements as the file has them, or as another text of the slice does."""
+        body = self._parse(text or self.module.code[self.start : self.end].decode()).body
         return body[self.neighbours[0] : len(body) - self.neighbours[1]]
 
     def _parse(self, text: str) -> cst.Module:
@@ -108,7 +108,7 @@ class Slice:
 
     def _render(self, tree: cst.Module) -> str:
         body, newline = list(tree.body), self.module.newline
-        style = cst.Module([], default_indent=self.module.indent_unit, default_newline=newline)
+        style = cst.Module([], default_indent=self._unit, default_newline=newline)
         if not body and (self._is_elif or self._range != (0, len(self._block) - 1)):
             return "".join(self.indent * line.indent + style.code_for_node(line) for line in tree.footer)
         if self._is_elif:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
-from jaxfix.codemods.analysis.module import Module, first_line
+from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.sources.parsing import Span
 
 _GAP = re.compile(rb"(?:\s|\\[\r\n]|#[^\r\n]*)*")
@@ -161,18 +162,28 @@ def statement_removal(
         start, end = module.lines_span(statement)
         if code[end - 1 : end] not in b"\r\n":  # the file has no final line break, and keeps none
             return len(code[:start].rstrip(b"\r\n")), end, ""
-        return start, end + _doubled_blank(module, statement), ""
+        above, below = code[:start].splitlines(keepends=True), code[end:].splitlines(keepends=True)
+        gaps = [list(takewhile(bytes.isspace, lines)) for lines in (above[::-1], below)]
+        if above and (len(gaps[0]) <= len(gaps[1]) or not below):  # of two gaps that meet, the wider stays
+            return start - sum(map(len, gaps[0])), end, ""
+        return start, end + sum(map(len, gaps[1])), ""
     if following := re.compile(rb"[ \t]*;[ \t]*(?=[^\s#])").match(code, end):
         return start, following.end(), ""
     return len(code[:start].rstrip(b"; \t")), end, ""
 
 
-def _doubled_blank(module: Module, statement: ast.stmt) -> int:
-    """The length of an empty line below a statement that would join one above it, or open the file."""
-    starts, first, last = module.line_starts, first_line(statement), statement.end_lineno or 0
-    above = module.code[starts[max(first - 2, 0)] : starts[first - 1]]
-    below = module.code[starts[last] : starts[min(last + 1, len(starts) - 1)]]
-    return len(below) if not above.strip(b"\r\n") and not below.strip(b"\r\n") else 0
+def name_span(module: Module, function: ast.FunctionDef | ast.AsyncFunctionDef) -> Span:
+    start = skip_gap(module, module.code.index(b"def", module.start(function)) + len("def"))
+    return start, start + len(function.name.encode())
+
+
+def decorator_removal(module: Module, decorator: ast.expr) -> tuple[int, int, str]:
+    """The span and text that take a decorator out. A comment beside it stays."""
+    sign = module.code.rindex(b"@", 0, module.start(decorator))
+    end = item_spans(module, sign + 1, [decorator])[0][1]
+    start, stop = module.line_starts[module.line_of(sign) - 1], module.line_starts[module.line_of(end - 1)]
+    comment = module.code[end:stop].lstrip()
+    return start, stop, (module.code[start:sign] + comment).decode() if comment else ""
 
 
 def reindented(module: Module, start: int, end: int, old: str, new: str) -> str:

@@ -6,14 +6,18 @@ Import this file inside the function that needs it: LibCST is slow to import.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 import libcst as cst
 
 from jaxfix.codemods.editing import slices
+from jaxfix.codemods.editing.fix import Declined
 
 _HOLE = "BODY"
+
+Member = int | str | cst.BaseStatement
+Group = tuple[str, Sequence[Member]]  # a template, and what stands for its `BODY`
 
 
 class SliceTransformer(cst.CSTTransformer):
@@ -99,19 +103,111 @@ class Unwrap(SliceTransformer):
         return tree.with_changes(body=body, footer=[*inner.footer, *tree.footer])
 
 
-class CopyFunction(SliceTransformer):
-    """Follow a definition with a copy under another name.
+class Regroup(SliceTransformer):
+    """Deal the statements out to several templates. A member is a statement's index, or a new statement."""
 
-    Give `original` (`Slice.original`) if the edits made inside the definition are meant for the copy alone.
+    def __init__(self, *groups: Group) -> None:
+        self.groups = groups
+
+    def transform(self, tree: cst.Module) -> cst.Module:
+        if sum(isinstance(m, int) for _, members in self.groups for m in members) != len(tree.body):
+            raise Declined("another change adds statements to the same block", reason="overlapping-edits")
+        return tree.with_changes(body=regrouped(self.groups, tree.body))
+
+
+class Copy(SliceTransformer):
+    """Keep the edited statement as a copy beside the `original`, which `Slice.parsed` gives."""
+
+    def __init__(self, original: Sequence[cst.BaseStatement], *, is_first: bool = False) -> None:
+        self.original, self.is_first = original, is_first
+
+    def transform(self, tree: cst.Module) -> cst.Module:
+        first, second = (tree.body, self.original) if self.is_first else (self.original, tree.body)
+        return tree.with_changes(body=[*first, second[0].with_changes(leading_lines=()), *second[1:]])
+
+
+class ReplaceBody(SliceTransformer):
+    """Give a definition one statement for a body."""
+
+    def __init__(self, statement: str) -> None:
+        self.statement = statement
+
+    def transform(self, tree: cst.Module) -> cst.Module:
+        function = tree.body[0].with_changes(body=slices.indented(slices.parse(self.statement)))
+        return tree.with_changes(body=[function])
+
+
+class SplitFunction(SliceTransformer):
+    """Leave a definition its docstring and the statement `call`; a new one below it takes over the body.
+
+    The new one gets the last `decorators` decorators, and `parameters` after the first `at` of the old ones.
     """
 
-    def __init__(self, name: str, original: Sequence[cst.BaseStatement] | None = None) -> None:
-        self.name, self.original = name, original
+    def __init__(
+        self, name: str, call: str, *, decorators: int = 0, parameters: Sequence[str] = (), at: int = 0
+    ) -> None:
+        self.name, self.call, self.decorators = name, call, decorators
+        self.parameters, self.at = parameters, at
 
     def transform(self, tree: cst.Module) -> cst.Module:
         function = cst.ensure_type(tree.body[0], cst.FunctionDef)
-        copy = function.with_changes(name=cst.Name(self.name), leading_lines=())
-        return tree.with_changes(body=[*(self.original or tree.body), copy])
+        block, staying = slices.module_of(function.body), len(function.decorators) - self.decorators
+        skipped = function.get_docstring(clean=False) is not None
+        front = function.with_changes(
+            decorators=function.decorators[:staying],
+            body=_with_body(function, [*block.body[:skipped], *slices.parse(self.call)]),
+        )
+        kind = "posonly_params" if function.params.posonly_params else "params"
+        given = list(getattr(function.params, kind))
+        comma = given[0].comma if len(given) > 1 else cst.MaybeSentinel.DEFAULT
+        given[self.at : self.at] = (cst.Param(cst.Name(name), comma=comma) for name in self.parameters)
+        back = function.with_changes(
+            name=cst.Name(self.name),
+            params=function.params.with_changes(**{kind: given}),
+            leading_lines=(),
+            decorators=function.decorators[staying:],
+            lines_after_decorators=(),
+            body=_with_body(function, slices.without_blank_start(block.body[skipped:]), block.footer),
+        )
+        return tree.with_changes(body=[front, back])
+
+
+class LiftFunctions(SliceTransformer):
+    """Move some local definitions out of the last function, to stand above it."""
+
+    def __init__(self, names: Collection[str]) -> None:
+        self.names = names
+
+    def transform(self, tree: cst.Module) -> cst.Module:
+        *earlier, last = tree.body
+        function = cst.ensure_type(last, cst.FunctionDef)
+        block, lifted, kept = slices.module_of(function.body), [], []
+        comments: list[cst.EmptyLine] | None = None
+        for statement in block.body:
+            if isinstance(statement, cst.FunctionDef) and statement.name.value in self.names:
+                lifted.append(statement.with_changes(leading_lines=()))
+                comments = [line for line in statement.leading_lines if line.comment]
+            else:
+                kept.append(statement if comments is None else statement.with_changes(leading_lines=comments))
+                comments = None
+        body = _with_body(function, kept, block.footer)
+        return tree.with_changes(body=[*earlier, *lifted, function.with_changes(body=body)])
+
+
+def regrouped(groups: Sequence[Group], body: Sequence[cst.BaseStatement] = ()) -> list[cst.BaseStatement]:
+    def statement(member: Member) -> cst.BaseStatement:
+        if isinstance(member, str):
+            return slices.parse(member)[0]
+        return body[member] if isinstance(member, int) else member
+
+    return [s for template, members in groups for s in fill(template, [*map(statement, members)])]
+
+
+def _with_body(
+    function: cst.FunctionDef, body: Sequence[cst.BaseStatement], footer: Sequence[cst.EmptyLine] = ()
+) -> cst.IndentedBlock:
+    block = function.body if isinstance(function.body, cst.IndentedBlock) else cst.IndentedBlock([])
+    return block.with_changes(body=body, footer=footer)
 
 
 def function_template(

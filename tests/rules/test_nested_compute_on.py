@@ -1,6 +1,7 @@
 """Releases, options, spellings, layout and crash logs of nested-compute-on."""
 
 import ast
+import re
 
 import pytest
 import real_jax
@@ -125,6 +126,12 @@ def test_invented_spellings_get_the_fix_and_the_real_name(release, tree):
     assert "`jax.experimental.compute_on.compute_on" in findings[0]["message"]
     assert '"cpu": it is "device_host"' in findings[0]["message"]
     assert "fix hoists" in findings[2]["message"]
+
+
+@pytest.mark.parametrize("arguments", ["", '("cpu")', '(device="cpu")', "(jax.devices()[0])", "(KIND)"])
+def test_two_misspelt_regions_are_a_nest_whatever_their_arguments(arguments):
+    source = re.sub(r"\(compute_type=.*", arguments, WRITE_UP)
+    assert [finding.line for finding in fixed(source)[1]][-1] == 10
 
 
 def test_an_invented_spelling_under_partial_is_named():

@@ -1,25 +1,18 @@
-"""Which values are certainly arrays inside a region, and which may be in host memory."""
+"""Which values are certainly arrays inside a region."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
-from weakref import WeakKeyDictionary
 
 from jaxfix.codemods.analysis.calls import invocations, targets
-from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import uses_of
-from jaxfix.codemods.analysis.references import callers, uses_of_names
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_for
-from jaxfix.codemods.analysis.values import Call, Entries, Expr, External, Frame, Items, Lazy, Unknown
-from jaxfix.codemods.checking.context import Context
-from jaxfix.codemods.rules.nested_compute_on.dead_code import ARRAY_METHODS, METADATA, is_evaluated_early
-from jaxfix.codemods.rules.nested_compute_on.graph import Graph
-from jaxfix.codemods.rules.nested_compute_on.placements import Placement, layer_placement
-
-Spaces = str | tuple["Spaces", ...] | list["Spaces"] | dict[object, "Spaces"] | None  # None is not known
+from jaxfix.codemods.analysis.values import Call, Expr, Frame, Items, Lazy, Unknown
+from jaxfix.codemods.rules.nested_compute_on.call_graph import CallGraph
+from jaxfix.codemods.rules.nested_compute_on.dead_code import ARRAY_METHODS, is_evaluated_early
+from jaxfix.codemods.rules.nested_compute_on.placements import defaulted, layer_placement
 
 _OPERATIONS = ("jax.numpy.", "jax.lax.", "jax.nn.", "jax.random.", "jax.scipy.", "jax.image.", "jax.ops.")
 _NOT_ARRAYS = frozenset(
@@ -27,15 +20,15 @@ _NOT_ARRAYS = frozenset(
     can_cast iscomplexobj isrealobj broadcast_shapes einsum_path vectorize frompyfunc array_repr array_str
     axis_size padtype_to_pads conv_dimension_numbers key_impl stop_gradient""".split()  # noqa: SIM905
 )
+_USUAL_NAMES = ("jnp.", "lax.", "jax.numpy.", "jax.nn.", "jax.lax.")
 _ARRAY_ATTRIBUTES = frozenset({"T", "mT", "real", "imag"})
 _MOST_STEPS = 2_000
-_IN_HOST_MEMORY: WeakKeyDictionary[Analysis, dict[Expr, bool]] = WeakKeyDictionary()
 
 
 class Arrays:
     """Shows that a value holds nothing but traced arrays, in whatever containers."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: CallGraph) -> None:
         self.context, self.analysis, self.graph = graph.context, graph.analysis, graph
         self._known: dict[Expr, bool] = {}
         self._assumed: dict[Expr, bool] = {}
@@ -165,16 +158,6 @@ def _may_be_a_key(binding: Binding) -> bool:
     return any(isinstance(parent, ast.Subscript) and parent.slice is use for use, parent in parents)
 
 
-def defaulted(function: FunctionNode) -> dict[str, ast.expr]:
-    """The parameters that have a default, which the new form does not trace."""
-    signature = function.args
-    pairs = [
-        *zip(reversed(signature.posonlyargs + signature.args), reversed(signature.defaults), strict=False),
-        *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
-    ]
-    return {parameter.arg: default for parameter, default in pairs if default}
-
-
 def is_only_an_operand(module: Module, function: FunctionNode, name: str) -> bool:
     """Whether a parameter is only used in arithmetic, where a number serves as well as an array."""
     bindings = scope_for(module, function).table.get(name, [])
@@ -182,124 +165,11 @@ def is_only_an_operand(module: Module, function: FunctionNode, name: str) -> boo
         node: ast.AST = use
         while isinstance(parent := module.parent(node), ast.BinOp) and not isinstance(parent.op, ast.MatMult):
             node = parent
-        is_argument = isinstance(parent, ast.Call) and node in parent.args[:1] and _is_jnp(parent.func)
+        is_argument = (
+            isinstance(parent, ast.Call)
+            and node in parent.args[:1]
+            and ast.unparse(parent.func).startswith(_USUAL_NAMES)
+        )
         if not (is_argument or (node is not use and isinstance(parent, ast.Return | ast.Lambda))):
             return False
     return True
-
-
-def _is_jnp(func: ast.expr) -> bool:
-    return isinstance(func, ast.Attribute) and ast.unparse(func.value) in (
-        "jnp",
-        "jax.numpy",
-        "jax.nn",
-        "lax",
-        "jax.lax",
-    )
-
-
-def spaces_of(context: Context, placement: Placement) -> Spaces:
-    if placement.spaces is None:
-        return None if placement.call.open else "Device"
-    return _spaces(context, placement.spaces, 6)
-
-
-def _spaces(context: Context, lazy: Lazy, depth: int) -> Spaces:
-    value = context.analysis.value(lazy)
-    if isinstance(value, External) and value.name.endswith(("Space.Host", "Space.Device")):
-        return value.name.rpartition(".")[2]
-    if not isinstance(value, Items | Entries) or value.open or not depth:
-        return None
-    held = value.items if isinstance(value, Items) else value.entries.values()
-    parts = [_spaces(context, part, depth - 1) for part in held]
-    if None in parts:
-        return None
-    if isinstance(value, Entries):
-        return dict(zip(value.entries, parts, strict=True))
-    return tuple(parts) if value.kind == "tuple" else parts
-
-
-def is_all_device(spaces: Spaces) -> bool:
-    if isinstance(spaces, str | None):
-        return spaces == "Device"
-    return all(map(is_all_device, spaces.values() if isinstance(spaces, dict) else spaces))
-
-
-def mentions_host(module: Module) -> bool:
-    return b".Host" in module.code or b"pinned_host" in module.code
-
-
-def parks_arrays(context: Context, module: Module) -> bool:
-    """Whether a module moves arrays to host memory, which its users may then pass back to it."""
-    uses = uses_of_names(context.analysis, module, ["jax.device_put"]) if mentions_host(module) else []
-    calls = (module.parent(use.node) for use in uses)
-    places = [place for call in calls if isinstance(call, ast.Call) for place in call.args[1:]]
-    return may_be_in_host_memory(context, *(Expr(module, place) for place in places))
-
-
-def may_be_in_host_memory(context: Context, *sources: Expr) -> bool:
-    """Whether a host array visibly flows into some expressions, through variables, results and callers."""
-    known = _IN_HOST_MEMORY.setdefault(context.analysis, {})
-    pending = list(sources)
-    seen = {source.node for source in sources}
-    for expr in pending:
-        if len(seen) > _MOST_STEPS:
-            known.update(dict.fromkeys(pending, True))
-        if known.get(expr) or _is_host_source(context, expr):
-            return True
-        for earlier in () if expr in known else _inputs(context, expr):
-            if earlier.node not in seen:
-                seen.add(earlier.node)
-                pending.append(earlier)
-    known.update(dict.fromkeys(pending, False))
-    return False
-
-
-def _is_host_source(context: Context, expr: Expr) -> bool:
-    if isinstance(expr.node, ast.Constant):
-        return expr.node.value in ("pinned_host", "unpinned_host")
-    if isinstance(expr.node, ast.Call):
-        return any(
-            not is_all_device(spaces_of(context, placement)) for placement in _placements(context, expr)
-        )
-    return isinstance(expr.node, ast.Attribute) and context.analysis.name(expr).endswith("Space.Host")
-
-
-def _placements(context: Context, call: Expr) -> list[Placement]:
-    """For each way that a call may go, the region that its result comes out of."""
-    found = targets(context.analysis, context.analysis.call(call))
-    entered = ([p for layer in t.through if (p := layer_placement(context, layer))] for t in found)
-    return [placements[0] for placements in entered if placements]
-
-
-def _inputs(context: Context, expr: Expr) -> Iterator[Expr]:
-    node, analysis = expr.node, context.analysis
-    if isinstance(node, ast.Attribute) and node.attr in METADATA:
-        return
-    if isinstance(node, ast.Call):
-        if _placements(context, expr):
-            return
-        for run in invocations(analysis, expr):
-            yield from (Expr(run.function.module, value) for value in returns_of(run.function.node) or ())
-    for binding in analysis.bindings(expr):
-        for source in analysis.imported_bindings(binding) if binding.kind == "import" else [binding]:
-            yield from _sources_of(context, source)
-    for child in ast.iter_child_nodes(node):
-        part = child.value if isinstance(child, ast.keyword) else child
-        part = part.iter if isinstance(part, ast.comprehension) else part
-        if isinstance(part, ast.expr):
-            yield Expr(expr.module, part)
-
-
-def _sources_of(context: Context, binding: Binding) -> Iterator[Expr]:
-    if binding.value is not None:
-        yield Expr(binding.module, binding.value)
-    if binding.kind == "parameter" and isinstance(binding.statement, FunctionNode):
-        for run in callers(context.analysis, binding.module, binding.statement).invocations:
-            given = run.frame.arguments.get(binding.name)
-            if isinstance(given, Expr):
-                yield given._replace(frame=None)
-            elif (site := run.frame.site) and isinstance(
-                site.node, ast.Call
-            ):  # a loop's operands, or `*args`
-                yield from (Expr(site.module, argument) for argument in site.node.args)

@@ -9,7 +9,7 @@ from functools import cached_property
 from jaxfix.codemods.analysis.flow import calls_in
 from jaxfix.codemods.analysis.module import blocks_of
 from jaxfix.codemods.analysis.values import Expr
-from jaxfix.codemods.rules.nested_compute_on.graph import Edge, Graph
+from jaxfix.codemods.rules.nested_compute_on.call_graph import CallGraph, Edge
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting, bodies_of
 from jaxfix.codemods.rules.nested_compute_on.regions import Region
 
@@ -20,7 +20,7 @@ class Evidence:
     The new form raises at lowering, so its frames end at the call of the outer function, or above that.
     """
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: CallGraph) -> None:
         assert graph.context.crash is not None
         self.graph, self.context, self.crash = graph, graph.context, graph.context.crash
 

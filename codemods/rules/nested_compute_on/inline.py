@@ -1,4 +1,4 @@
-"""Inlining: every name by which a region reaches an inner one is made to mean an unplaced twin.
+"""Inlining: every name by which a region reaches an inner one is made to mean an unplaced variant.
 
 Code that only the region runs is changed where it stands. Anything that others can reach is left as it is,
 and the region gets the split-off body or a copy.
@@ -9,62 +9,78 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from jaxfix.codemods.analysis.calls import invocations, targets
+from jaxfix.codemods.analysis.calls import invocations, layer_of, targets
 from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.frames import frame_for
+from jaxfix.codemods.analysis.module import contains
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import callers
 from jaxfix.codemods.analysis.scopes import Binding, function_of
 from jaxfix.codemods.analysis.values import Call, Entries, Expr, Function, Instance, Items, possibilities
+from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.nested_compute_on import naming, twins
+from jaxfix.codemods.editing.transformers import Unwrap
+from jaxfix.codemods.rules.nested_compute_on import members
 from jaxfix.codemods.rules.nested_compute_on.arrays import Arrays
-from jaxfix.codemods.rules.nested_compute_on.bare_calls import BareCalls
+from jaxfix.codemods.rules.nested_compute_on.boundary import Boundary
+from jaxfix.codemods.rules.nested_compute_on.call_graph import Body, Edge
 from jaxfix.codemods.rules.nested_compute_on.callees import held_by, instance_of
-from jaxfix.codemods.rules.nested_compute_on.drafts import Draft, contains, decorator_lines
-from jaxfix.codemods.rules.nested_compute_on.graph import Body, Edge
+from jaxfix.codemods.rules.nested_compute_on.effects import is_repeatable
+from jaxfix.codemods.rules.nested_compute_on.movable import parts_of
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting, block_of
+from jaxfix.codemods.rules.nested_compute_on.ownership import Ownership, is_within
 from jaxfix.codemods.rules.nested_compute_on.placements import (
+    Decoration,
     Placement,
     application,
     conflicts,
     decorations,
+    defaulted,
+    statements_of,
 )
-from jaxfix.codemods.rules.nested_compute_on.redirects import Redirects
-from jaxfix.codemods.rules.nested_compute_on.territory import Territory, is_within
+from jaxfix.codemods.rules.nested_compute_on.variants import Variants
 
 _DEEPEST = 60
+_NO_CALL_SITE = "there is no call site to redirect", "no-call-site"
 
 
-def inline(arrays: Arrays, nestings: list[Nesting], draft: Draft) -> None:
+def inline(arrays: Arrays, builder: FixBuilder, nestings: list[Nesting]) -> None:
     """Inline some calls in one body of a region."""
-    nesting = nestings[0]
-    region, site = nesting.region, nesting.edge.site
+    nesting, inliner = nestings[0], _Inliner(arrays, builder, nestings)
     if nesting.is_from_log:
-        raise Declined("the source does not show which function is called")
+        raise Declined("the source does not show which function is called", reason="unresolved-call")
     if nesting.entry:
-        _Inliner(arrays, nestings, draft).follow(nesting.entry, [nesting.entry.site])
+        inliner.follow(nesting.entry, [nesting.entry.site])
     elif nesting.body:
-        _Inliner(arrays, nestings, draft).enter(nesting.body)
-    elif isinstance(region.node, ast.With):
-        twins.unwrap_block(draft, site.module, region.node, site.node)
+        inliner.enter(nesting.body)
+    elif isinstance(nesting.region.node, ast.With):
+        inliner.unwrap(nesting.edge)
     else:
-        draft.replace(site.module, decorator_lines(site.module, site.node), "")
+        builder.remove_decorator(nesting.region.module, nesting.edge.site.node)
+    inliner.variants.write()
 
 
 class _Inliner:
-    def __init__(self, arrays: Arrays, nestings: list[Nesting], draft: Draft) -> None:
+    def __init__(self, arrays: Arrays, builder: FixBuilder, nestings: list[Nesting]) -> None:
         graph, nesting = arrays.graph, nestings[0]
-        self.asked = [n.edge.site.node if n.edge.target else block_of(n.edge) for n in nestings]
-        self.context, self.analysis, self.draft = graph.context, graph.analysis, draft
-        self.graph, self.nesting, self.outer = graph, nesting, nesting.region.placement
+        self.nestings, self.nesting, self.outer = nestings, nesting, nesting.region.placement
+        self.graph, self.context, self.analysis, self.builder = graph, graph.context, graph.analysis, builder
         self.search = graph.search(self.outer, differentiated=True)
-        self.bare_calls = BareCalls(arrays, nesting.region, draft)
-        self.territory = Territory(self.analysis, (nesting.region.module, nesting.region.node))
-        self.redirects = Redirects(nesting.region, self.territory, draft)
+        self.boundary = Boundary(arrays, builder, nesting.region)
+        self.ownership = Ownership(self.analysis, (nesting.region.module, nesting.region.node))
+        self.variants = Variants(self.context, builder, nesting.region, self.ownership)
         self.removed: set[Call] = set()
         self.done: set[object] = set()
         self.depth = 0
+
+    def unwrap(self, edge: Edge) -> None:
+        block = block_of(edge)
+        index = [item.context_expr for item in block.items].index(edge.site.node)
+        if block.items[index].optional_vars:
+            raise Declined("the inner block is bound to a name", reason="other-block")
+        if self._is_first(edge.site.node):
+            index -= sum((item.context_expr,) in self.done for item in block.items[:index])
+            self.builder.transform(edge.site.module, [block], Unwrap(item=index))
 
     def _is_first(self, *key: object) -> bool:
         is_first = key not in self.done
@@ -79,39 +95,42 @@ class _Inliner:
                 continue
             site = edge.site
             if edge.target is None:
-                if self._is_first(site.node):
-                    twins.unwrap_block(self.draft, site.module, block_of(edge), site.node)
+                self.unwrap(edge)
             elif edge.is_rule:
                 self._follow_rule(edge)
             elif isinstance(site.node, ast.Call):
                 is_callee = self._carries(site.at(site.node.func), edge)
                 self.follow(edge, [site.at(site.node.func)] if is_callee else self._carriers(site, edge))
             elif instance_of(self.analysis.value(site)):
-                raise Declined("it is reached through a property that gives an object")
+                raise Declined("it is reached through a property that gives an object", reason="no-call-site")
             else:  # the read of a property
                 self.follow(edge, [site])
 
     def _is_asked_for(self, edge: Edge) -> bool:
         node, module = edge.site.node, edge.site.module
         return any(
-            node is asked or (isinstance(asked, ast.With) and contains(module, asked, node))
-            for asked in self.asked
+            node is asked.edge.site.node
+            if asked.edge.target
+            else contains(module, block_of(asked.edge), node)
+            for asked in self.nestings
         )
 
     def follow(self, edge: Edge, carriers: list[Expr]) -> None:
         self.depth += 1
         if self.depth > _DEEPEST:
-            raise Declined("the path to it runs through too many functions")
+            raise Declined("the path to it runs through too many functions", reason="too-deep")
         for carrier in carriers:
             self._unplace(carrier, edge)
         if not carriers or any(clash.call not in self.removed for clash in self.search.clashes(edge)):
-            raise Declined("there is no call site to redirect")
+            raise Declined(*_NO_CALL_SITE)
         self.depth -= 1
 
     def _follow_rule(self, edge: Edge) -> None:
         module, rule = edge.site.module, edge.site.module.parent(edge.site.node)
-        if not self.territory.is_editable(edge.site):
-            raise Declined("it is reached through a derivative rule that other code shares")
+        if not self.ownership.is_editable(edge.site):
+            raise Declined(
+                "it is reached through a derivative rule that other code shares", reason="shared-function"
+            )
         if isinstance(rule, ast.FunctionDef):
             self.enter(edge.callee)
         else:
@@ -128,17 +147,15 @@ class _Inliner:
         return False
 
     def _carriers(self, expr: Expr, edge: Edge) -> list[Expr]:
-        children = (
-            c.value if isinstance(c, ast.keyword | ast.Starred) else c
-            for c in ast.iter_child_nodes(expr.node)
-        )
-        parts = (expr.at(child) for child in children if isinstance(child, ast.expr))
-        return [part for part in parts if self._carries(part, edge)]
+        return [part for part in map(expr.at, parts_of(expr.node)) if self._carries(part, edge)]
 
     def _unplace(self, expr: Expr, edge: Edge) -> None:
         node = expr.node
-        if not self.territory.is_editable(expr):
-            raise Declined("the function is handed to the region from outside, where other code may share it")
+        if not self.ownership.is_editable(expr):
+            raise Declined(
+                "the function is handed to the region from outside, where other code may share it",
+                reason="shared-function",
+            )
         if not self._is_first(expr, edge.site, edge.callee, edge.placements):
             return
         if isinstance(node, ast.Lambda):
@@ -155,7 +172,7 @@ class _Inliner:
         elif isinstance(node, ast.Call):
             self._unplace_factory(expr, edge)
         else:
-            raise Declined("there is no call site to redirect")
+            raise Declined(*_NO_CALL_SITE)
 
     def _keep_only(self, call: Expr, argument: ast.expr) -> None:
         if self._is_first(call.node):
@@ -163,44 +180,45 @@ class _Inliner:
             (start, end), (first, last) = module.span(call.node), module.span(argument)
             is_called = isinstance(parent, ast.Call) and parent.func is call.node
             is_bare = not is_called or isinstance(argument, ast.Name | ast.Attribute | ast.Call)
-            self.draft.replace(module, (start, first), "" if is_bare else "(")
-            self.draft.replace(module, (last, end), "" if is_bare else ")")
+            self.builder.replace_span(module, start, first, "" if is_bare else "(")
+            self.builder.replace_span(module, last, end, "" if is_bare else ")")
 
     def _note_removal(self, expr: Expr, edge: Edge, placement: Placement, *, is_jitted: bool = False) -> None:
         self.removed.add(placement.call)
         if edge is not self.nesting.entry:  # the outer placement does the same to arguments and results
-            self.bare_calls.adapt(expr, edge, placement, is_jitted=is_jitted)
+            self.boundary.adapt(
+                expr, edge, placement, is_jitted=is_jitted, is_value=self.variants.is_passed_in(expr)
+            )
 
     def _unplace_factory(self, call: Expr, edge: Edge) -> None:
         """The call makes the function, so what its callee returns is followed."""
         runs = invocations(self.analysis, call)
         if len(runs) != 1 or not isinstance(call.node, ast.Call) or runs[0].through:
-            raise Declined("there is no call site to redirect")
+            raise Declined(*_NO_CALL_SITE)
         use, function = call.at(call.node.func), runs[0].function
-        binding = self._single(naming.definitions(self.context, use, function), use)
-        self.redirects.claim(use, binding)
+        binding = self._single(members.definitions(self.context, use, function), use)
+        self.variants.claim(use, binding)
         for node in returns_of(function.node) or ():
             if self._carries(returned := Expr(function.module, node, runs[0].frame), edge):
                 self._unplace(returned, edge)
-        self.redirects.use_copy(use, binding)
+        self.variants.use_copy(use, binding)
 
     def _unplace_reference(self, use: Expr, edge: Edge) -> None:
         function = edge.target.call.func if edge.target else None
         if given := self._given_to_the_constructor(use):
             self._unplace(given, edge)
             return
-        found = naming.definitions(self.context, use, function)
+        found = members.definitions(self.context, use, function)
         if not found and not isinstance(function, Function):
             return  # someone else's function, such as `jnp.sin`
         if len(found) > 1:
-            self.territory.own_together(found[0])
-        is_local = bool(found) and all(map(self.territory.is_editable, found))
+            self.ownership.own_together(found[0])
+        is_local = bool(found) and all(map(self.ownership.is_editable, found))
         if is_local and len(found) > 1:
             found = [b for b in found if b.kind != "assign" or self._carries(self._assigned(b, use), edge)]
         for binding in found if is_local else [self._single(found, use)]:
-            if naming.is_member(binding):
-                naming.check_member(self.context, use, binding)
-                naming.check_receivers(self.context, self._in_every_call(use), binding)
+            if members.is_member(binding):
+                members.check_member(self.context, self._in_every_call(use), binding)
             if binding.kind == "parameter":
                 self._unplace_argument(use, binding, edge)
             elif isinstance(binding.node, ast.FunctionDef):
@@ -208,7 +226,7 @@ class _Inliner:
             elif binding.value and binding.kind in ("assign", "loop"):
                 self._unplace_variable(use, binding, self._assigned(binding, use), edge)
             else:
-                raise Declined(f"{use.text} cannot be redirected")
+                raise Declined(f"{use.text} cannot be redirected", reason="no-call-site")
 
     def _given_to_the_constructor(self, use: Expr) -> Expr | None:
         """The `f` of `Block(f)`, where that becomes the attribute used and the object is the region's own."""
@@ -218,7 +236,7 @@ class _Inliner:
         same = [
             a for a in arguments if isinstance(a, Expr) and self.analysis.value(a) == self.analysis.value(use)
         ]
-        return same[0] if len(same) == 1 and self.territory.is_editable(same[0]) else None
+        return same[0] if len(same) == 1 and self.ownership.is_editable(same[0]) else None
 
     def _assigned(self, binding: Binding, use: Expr) -> Expr:
         assert binding.value
@@ -227,7 +245,7 @@ class _Inliner:
     def _in_every_call(self, use: Expr) -> list[Expr]:
         """A reference in each call that will see it changed. A copy is run by the calls that nest only."""
         function = function_of(use.module, use.node)
-        if function is None or is_within(use, self.territory.copied):
+        if function is None or is_within(use, self.ownership.copied):
             return [use]
         if not self.nesting.is_general and contains(use.module, function, self.nesting.edge.site.node):
             frames = [run.frame for run in callers(self.analysis, use.module, function).invocations]
@@ -238,7 +256,7 @@ class _Inliner:
 
     def _single(self, found: list[Binding], use: Expr) -> Binding:
         if len(found) != 1:
-            raise Declined(f"{use.text} has no single definition to redirect")
+            raise Declined(f"{use.text} has no single definition to redirect", reason="no-call-site")
         return found[0]
 
     def _unplace_argument(self, use: Expr, parameter: Binding, edge: Edge) -> None:
@@ -247,13 +265,15 @@ class _Inliner:
         held = given.items if isinstance(given, Items) else [given]
         arguments = [item for item in held if isinstance(item, Expr) and self._carries(item, edge)]
         if not arguments:
-            raise Declined(f"{parameter.name} is handed in by callers that cannot be redirected")
+            raise Declined(
+                f"{parameter.name} is handed in by callers that cannot be redirected", reason="no-call-site"
+            )
         is_confined = all(
-            self.territory.is_editable(Expr(parameter.module, read)) for read in uses_of(parameter)
+            self.ownership.is_editable(Expr(parameter.module, read)) for read in uses_of(parameter)
         )
         for argument in arguments:
-            if is_confined and not self.territory.is_editable(argument) and not self.nesting.is_general:
-                self.territory.owned.append((argument.module, argument.node))
+            if is_confined and not self.ownership.is_editable(argument) and not self.nesting.is_general:
+                self.ownership.owned.append((argument.module, argument.node))
             self._unplace(argument, edge)
 
     def _unplace_definition(self, use: Expr, binding: Binding, node: ast.FunctionDef, edge: Edge) -> None:
@@ -262,22 +282,37 @@ class _Inliner:
         placing = [d for d in layers if d.placement and conflicts(self.context, self.outer, d.placement)]
         bodies = list(self._bodies_of(node, edge, is_placed=bool(placing)))
         nests = any(self.search.witness(body) for body in bodies)
-        is_shared = binding.scope.parent is None or naming.is_member(binding) or len(uses_of(binding)) > 1
-        stand_in = self.bare_calls.stand_in(use, binding, layers, placing[-1]) if placing else ""
-        is_splittable = placing and not stand_in and twins.can_split(self.analysis, module, node, layers)
-        if is_splittable and is_shared and not nests:
-            self.redirects.use_twin(use, binding, self.redirects.split(use, binding, node, placing[0]))
+        is_shared = binding.scope.parent is None or members.is_member(binding) or len(uses_of(binding)) > 1
+        needs_jit = bool(placing) and self.boundary.needs_jit(use, binding, layers, placing[-1])
+        if placing and is_shared and not (nests or needs_jit) and self._can_split(binding, node, layers):
+            self.variants.use_body(use, binding, node, layers.index(placing[0]))
         elif placing or nests:
-            self.redirects.claim(use, binding, must_copy=bool(placing) and is_shared)
-            for decoration in placing if self._is_first(node, "unplaced") else ():
-                lines = stand_in * (decoration is placing[-1])
-                self.draft.replace(module, decorator_lines(module, decoration.decorator), lines)
+            self.variants.claim(use, binding, must_copy=bool(placing) and is_shared)
+            for decorator in (d.decorator for d in placing if self._is_first(d.decorator)):
+                if needs_jit and decorator is placing[-1].decorator:
+                    self.builder.replace(module, decorator, self.builder.spell(module, decorator, "jax.jit"))
+                else:
+                    self.builder.remove_decorator(module, decorator)
             for body in bodies:
                 self.enter(body)
-            self.redirects.use_copy(use, binding)
-        for decoration in placing[::-1]:
-            assert decoration.placement
-            self._note_removal(use, edge, decoration.placement, is_jitted=bool(stand_in))
+            self.variants.use_copy(use, binding)
+        for placement in filter(None, (decoration.placement for decoration in placing[::-1])):
+            self._note_removal(use, edge, placement, is_jitted=needs_jit)
+
+    def _can_split(self, binding: Binding, node: ast.FunctionDef, layers: list[Decoration]) -> bool:
+        """Whether the placed name can hand its arguments on, and the region can do without what is above."""
+        index = next(index for index, layer in enumerate(layers) if layer.placement)
+        above = [self.analysis.name(Expr(binding.module, layer.decorator)) for layer in layers[index + 1 :]]
+        beneath = [layer_of(self.analysis, layer.beneath) for layer in layers[1 : index + 1]]
+        return (
+            above in ([], ["jax.jit"] * self.outer.is_new)
+            and all(
+                layer and layer.name.startswith("jax.") and "custom" not in layer.name for layer in beneath
+            )
+            and not (beneath and (defaulted(node) or node.args.kwonlyargs))
+            and bool(statements_of(node))
+            and returns_of(node) is not None
+        )
 
     def _bodies_of(self, node: ast.FunctionDef, edge: Edge, *, is_placed: bool) -> Iterator[Body]:
         """The definition's own body, which may lie behind the wrappers of the project's decorators."""
@@ -291,14 +326,14 @@ class _Inliner:
                 if inner.callee and leads_there:
                     pending += [] if inner.callee in pending else [inner.callee]
                 elif self.search.nests(inner) and not (is_placed and inner.target is None):
-                    raise Declined(f"it is entered by a decorator of {node.name}")
+                    raise Declined(f"it is entered by a decorator of {node.name}", reason="no-call-site")
 
     def _unplace_variable(self, use: Expr, binding: Binding, value: Expr, edge: Edge) -> None:
         applied = application(self.context, value)
         applied = applied if applied and conflicts(self.context, self.outer, applied[0]) else None
-        is_confined = self.territory.is_confined(binding) and not (applied and binding.scope.parent is None)
+        is_confined = self.ownership.is_confined(binding) and not (applied and binding.scope.parent is None)
         if is_confined:
-            self.redirects.claim(use, binding)
+            self.variants.claim(use, binding)
             held = held_by(self.analysis.bound_value(binding, use.frame))
             added = [item for item in held if item not in held_by(self.analysis.value(value))]
             for part in [part for part in (value, *added) if added and self._carries(part, edge)] or [value]:
@@ -310,21 +345,24 @@ class _Inliner:
             or not isinstance(statement, ast.Assign | ast.AnnAssign)
             or len(getattr(statement, "targets", "x")) > 1
         ):
-            raise Declined(f"{binding.name} is bound in a way that cannot be copied")
+            raise Declined(f"{binding.name} is bound in a way that cannot be copied", reason="cannot-copy")
         if applied and self._is_bare(value.at(applied[1]), edge):
-            self.redirects.use_twin(use, binding, self.redirects.named(use, binding, statement, applied[1]))
+            self.variants.use_argument(use, binding, statement, applied[1])
             self._note_removal(use, edge, applied[0])
             return
         is_table = isinstance(self.analysis.value(value), Items | Entries)
-        if is_table and not (isinstance(value.node, ast.Tuple) and self.territory.has_no_other_user(binding)):
+        if is_table and not (isinstance(value.node, ast.Tuple) and self.ownership.has_no_other_user(binding)):
             raise Declined(
-                f"it is reached through {binding.name}, a table of functions that other code can use"
+                f"it is reached through {binding.name}, a table of functions that other code can use",
+                reason="shared-function",
             )
-        if not twins.is_repeatable(self.analysis, value):
-            raise Declined(f"making a second {binding.name} would run its set-up code again")
-        self.redirects.claim(use, binding)
+        if not is_repeatable(self.analysis, value):
+            raise Declined(
+                f"making a second {binding.name} would run its set-up code again", reason="cannot-copy"
+            )
+        self.variants.claim(use, binding)
         self._unplace(value, edge)
-        self.redirects.use_copy(use, binding)
+        self.variants.use_copy(use, binding)
 
     def _is_bare(self, function: Expr, edge: Edge) -> bool:
         inside = self.graph.edges_of(Call(self.analysis.value(function), open=True), function)

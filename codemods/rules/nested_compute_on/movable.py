@@ -13,10 +13,10 @@ from jaxfix.codemods.analysis.values import Attribute, Call, Expr, Frame, Functi
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.nested_compute_on.callees import property_call
-from jaxfix.codemods.rules.nested_compute_on.naming import overriding_class
+from jaxfix.codemods.rules.nested_compute_on.effects import effect_in
+from jaxfix.codemods.rules.nested_compute_on.members import overriding_class
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting, block_of
 from jaxfix.codemods.rules.nested_compute_on.placements import block_placement, layer_placement, statements_of
-from jaxfix.codemods.rules.nested_compute_on.state import changes_state
 
 # Transforms that add no operation of their own to a placed function.
 TRANSPARENT = (
@@ -35,20 +35,20 @@ _DEEPEST_FORWARDER = 4
 def check_movable(context: Context, nesting: Nesting) -> None:
     body, site = nesting.body, nesting.edge.site
     if body is None:
-        raise Declined("both placements are on one function")
+        raise Declined("both placements are on one function", reason="not-a-call")
     if not nesting.is_general and nesting.region.placement.is_new:
-        raise Declined("only some callers make it a placed function")
+        raise Declined("only some callers make it a placed function", reason="depends-on-caller")
     is_block = nesting.edge.target is None and not nesting.is_from_log
     if nesting.edge.is_rule:
-        raise Declined("it runs in a derivative rule")
+        raise Declined("it runs in a derivative rule", reason="not-a-call")
     if nesting.edge.target and isinstance(site.node, ast.Attribute):
-        raise Declined("it runs in a property")
+        raise Declined("it runs in a property", reason="not-a-call")
     _check_runs_once(context, site, body.node, is_block=is_block, is_new=nesting.region.placement.is_new)
     if is_block:
         if nesting.region.placement.is_new:
-            raise Declined("a block cannot leave a traced function")
+            raise Declined("a block cannot leave a traced function", reason="not-a-call")
         if not only_sets_up(context, site, block_of(nesting.edge), but=site.node):
-            raise Declined("the inner `with` does more than place")
+            raise Declined("the inner `with` does more than place", reason="other-block")
         return
     if not nesting.is_from_log:
         _check_moves_whole(
@@ -70,28 +70,27 @@ def _check_runs_once(context: Context, site: Expr, owner: ast.AST, *, is_block: 
             )
         )
         if is_conditional:
-            raise Declined("it is in a branch")
+            raise Declined("it is in a branch", reason="conditional")
         if isinstance(parent, Comprehension | ast.For | ast.While):
-            raise Declined("it is in a loop")
+            raise Declined("it is in a loop", reason="in-a-loop")
         is_own_block = is_block and isinstance(child, ast.withitem)
         is_block_round_it = isinstance(parent, ast.stmt) and not (isinstance(parent, _SIMPLE) or is_own_block)
         is_kept = (
             isinstance(parent, ast.With) and child in parent.body and only_sets_up(context, site, parent)
         )
         if is_block_round_it and not (is_kept and (not is_new or _is_label(context, site, parent))):
-            raise Declined("it is inside another block")
+            raise Declined("it is inside another block", reason="other-block")
         child = parent
 
 
 def only_sets_up(context: Context, at: Expr, block: ast.With, but: ast.expr | None = None) -> bool:
     """Whether a block's managers compute and place nothing, as `jax.named_scope("a")` or a mesh."""
     for manager in (item.context_expr for item in block.items if item.context_expr is not but):
-        parts = arguments_of(manager) if isinstance(manager, ast.Call) else []
         value = context.analysis.value(at.at(manager))
         if (
             not (isinstance(value, Call) and value.name.startswith("jax."))
             or block_placement(context, at.at(manager))
-            or calls_in(*parts)
+            or calls_in(*arguments_of(manager))
         ):
             return False
     return True
@@ -107,19 +106,21 @@ def _check_moves_whole(context: Context, site: Expr, depth: int) -> None:
     analysis = context.analysis
     assert isinstance(site.node, ast.Call)
     if not is_plain(context, site.at(site.node.func), builds_functions=True):
-        raise Declined("making the function takes operations of the outer region")
+        raise Declined("making the function takes operations of the outer region", reason="takes-other-work")
     if reason := overriding_class(context, site.at(site.node.func)):
-        raise Declined(reason)
+        raise Declined(reason, reason="overridden")
     for target in targets(analysis, analysis.call(site)):
         for layer in target.through:
             if layer_placement(context, layer):
                 break
             if layer.name not in _MOVES_WITH_IT:
-                raise Declined(f"it is run by {layer.name or 'a decorator'}")
+                raise Declined(f"it is run by {layer.name or 'a decorator'}", reason="takes-other-work")
         else:
             function = target.call.func
             if not isinstance(function, Function) or not depth:
-                raise Declined("it is only one of several functions that may be called there")
+                raise Declined(
+                    "it is only one of several functions that may be called there", reason="takes-other-work"
+                )
             _check_forwards(context, analysis.frame(function, target.call), depth - 1)
 
 
@@ -140,7 +141,7 @@ def _check_forwards(context: Context, frame: Frame, depth: int) -> None:
                     with suppress(Declined):
                         _check_moves_whole(context, expr, depth)
                         continue
-        raise Declined(f"{function.name} has operations of its own")
+        raise Declined(f"{function.name} has operations of its own", reason="takes-other-work")
 
 
 def is_plain(context: Context, expr: Expr, *, builds_functions: bool = False) -> bool:
@@ -187,28 +188,25 @@ def _check_order(context: Context, site: Expr) -> None:
     statement = module.enclosing(site.node, ast.stmt, ast.Lambda)
     nodes = list(evaluated(statement.body if isinstance(statement, ast.Lambda) else statement or site.node))
     if any(isinstance(node, ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom) for node in nodes):
-        raise Declined("its statement also binds a name or yields")
-
-    def may_have_effects(call: ast.Call) -> bool:
-        found = list(targets(analysis, analysis.call(site.at(call))))
-        is_placed = all(any(layer_placement(context, layer) for layer in target.through) for target in found)
-        return not is_placed and not analysis.name(site.at(call.func)).startswith("jax.")
-
-    own = calls_in(site.node)
-    earlier = [
-        node for node in nodes[: nodes.index(site.node)] if isinstance(node, ast.Call) and node not in own
-    ]
-    shared = {ast.dump(call.func) for call in earlier if may_have_effects(call)}
+        raise Declined("its statement also binds a name or yields", reason="side-effect")
     before = nodes[: nodes.index(next(evaluated(site.node)))]
-    reads_state = any(isinstance(node, ast.Subscript) for node in before) or bool(shared)
-    if (
-        any(ast.dump(call.func) in shared for call in own[:-1])  # `next(keys)` on both sides, say
-        or changes_state(analysis, site, *earlier, spares_own=False)
-        or (reads_state and changes_state(analysis, site, site.node, spares_own=False))
-    ):
-        raise Declined("the calls in its statement would run in another order")
+    earlier = [node for node in before if isinstance(node, ast.Call)]
+    effect = effect_in(analysis, site, *earlier, spares_own=False)
+    if not effect and any(isinstance(node, ast.Subscript) for node in before):  # which it may change
+        effect = effect_in(analysis, site, site.node, spares_own=False)
+    if effect:
+        raise Declined(f"its statement, whose order would change, {effect}", reason=effect.reason)
 
 
-def arguments_of(call: ast.Call) -> list[ast.expr]:
+def arguments_of(call: ast.expr) -> list[ast.expr]:
+    if not isinstance(call, ast.Call):
+        return []
     given = (*call.args, *(keyword.value for keyword in call.keywords))
     return [argument.value if isinstance(argument, ast.Starred) else argument for argument in given]
+
+
+def parts_of(node: ast.AST) -> list[ast.expr]:
+    """The expressions that one is made of."""
+    children = (c.iter if isinstance(c, ast.comprehension) else c for c in ast.iter_child_nodes(node))
+    parts = (child.value if isinstance(child, ast.keyword | ast.Starred) else child for child in children)
+    return [part for part in parts if isinstance(part, ast.expr)]

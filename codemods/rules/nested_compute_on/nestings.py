@@ -7,17 +7,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import Invocation, invocations
-from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.module import Module, contains
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of, callers, references
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
 from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function, Lazy
-from jaxfix.codemods.rules.nested_compute_on.arrays import defaulted
-from jaxfix.codemods.rules.nested_compute_on.drafts import contains
-from jaxfix.codemods.rules.nested_compute_on.graph import (
+from jaxfix.codemods.rules.nested_compute_on.call_graph import (
     Body,
+    CallGraph,
     Edge,
-    Graph,
     Search,
     differentiates,
     is_differentiation,
@@ -27,6 +25,7 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
     block_placement,
     conflicts,
     decorations,
+    defaulted,
 )
 from jaxfix.codemods.rules.nested_compute_on.regions import Region, is_private, under
 
@@ -47,7 +46,7 @@ class Nesting(NamedTuple):
         return self.path[0]
 
 
-def nestings_in(graph: Graph, region: Region) -> list[Nesting]:
+def nestings_in(graph: CallGraph, region: Region) -> list[Nesting]:
     found = list(_nestings(graph, region))
     if _depends_on_callers(graph, region):
         for run in _calls_round(graph, region):
@@ -58,11 +57,11 @@ def nestings_in(graph: Graph, region: Region) -> list[Nesting]:
     return list(first.values())
 
 
-def bodies_of(graph: Graph, region: Region) -> list[Body]:
+def bodies_of(graph: CallGraph, region: Region) -> list[Body]:
     return [body for body, _ in _entries(graph, region) if body]
 
 
-def _nestings(graph: Graph, region: Region, call: Frame | None = None) -> Iterator[Nesting]:
+def _nestings(graph: CallGraph, region: Region, call: Frame | None = None) -> Iterator[Nesting]:
     search = graph.search(region.placement, differentiated=False)
     for stacked in _stacked(graph, region):
         yield Nesting(region, [stacked], stacked.placements[0], None)
@@ -100,7 +99,7 @@ def block_of(edge: Edge) -> ast.With:
     return block
 
 
-def _stacked(graph: Graph, region: Region) -> Iterator[Edge]:
+def _stacked(graph: CallGraph, region: Region) -> Iterator[Edge]:
     """The placements beneath the region's decorator, or after its item in one `with`."""
     context, marker = graph.context, region.marker
     inside: list[tuple[ast.expr, Placement | None]] = []
@@ -119,7 +118,7 @@ def _stacked(graph: Graph, region: Region) -> Iterator[Edge]:
 
 
 def _entries(
-    graph: Graph, region: Region, call: Frame | None = None
+    graph: CallGraph, region: Region, call: Frame | None = None
 ) -> Iterator[tuple[Body | None, Edge | None]]:
     module, node, frame = region.module, region.node, region.marker.frame
     if isinstance(node, ast.With):
@@ -134,7 +133,7 @@ def _entries(
             yield body, entry._replace(callee=body)
 
 
-def _entered(graph: Graph, region: Region, frame: Frame) -> Body:
+def _entered(graph: CallGraph, region: Region, frame: Frame) -> Body:
     """The new form traces what it is passed, so only a default other than None can steer it."""
     function = frame.function
     if not region.placement.is_new:
@@ -148,7 +147,7 @@ def _entered(graph: Graph, region: Region, frame: Frame) -> Body:
     return graph.body(Frame(function, {**defaults, **frame.arguments}))
 
 
-def _needs_rules(graph: Graph, region: Region, body: Body, entry: Edge | None) -> bool:
+def _needs_rules(graph: CallGraph, region: Region, body: Body, entry: Edge | None) -> bool:
     """Whether derivative rules hold further nestings, and the region is differentiated."""
     plain, full = (graph.search(region.placement, differentiated=mode) for mode in (False, True))
     if len(_own_edges(full, body, entry)) == len(plain.nesting_edges(body)):
@@ -161,7 +160,7 @@ def _needs_rules(graph: Graph, region: Region, body: Body, entry: Edge | None) -
     return function is not None and _is_differentiated(graph, body.module, function)
 
 
-def _is_differentiated(graph: Graph, module: Module, function: FunctionNode) -> bool:
+def _is_differentiated(graph: CallGraph, module: Module, function: FunctionNode) -> bool:
     pending = [(module, function)]
     for module, function in pending:
         runs = callers(graph.analysis, module, function).invocations
@@ -174,7 +173,7 @@ def _is_differentiated(graph: Graph, module: Module, function: FunctionNode) -> 
     return False
 
 
-def _is_handed_to_grad(graph: Graph, module: Module, function: FunctionNode) -> bool:
+def _is_handed_to_grad(graph: CallGraph, module: Module, function: FunctionNode) -> bool:
     """`jax.grad(f)` counts even where nobody is seen to call it."""
     if isinstance(function, ast.Lambda):
         uses = [Expr(module, function)]
@@ -189,7 +188,7 @@ def _is_handed_to_grad(graph: Graph, module: Module, function: FunctionNode) -> 
     return False
 
 
-def _depends_on_callers(graph: Graph, region: Region) -> bool:
+def _depends_on_callers(graph: CallGraph, region: Region) -> bool:
     """Whether the function round the region is handed what the region calls, or its compute type."""
     if not region.placement.is_new and region.placement.kind is None:
         return True
@@ -198,14 +197,14 @@ def _depends_on_callers(graph: Graph, region: Region) -> bool:
     return is_untyped or any(body.unresolved for body in bodies)
 
 
-def _calls_round(graph: Graph, region: Region) -> list[Invocation]:
+def _calls_round(graph: CallGraph, region: Region) -> list[Invocation]:
     functions = [function_of(region.module, region.marker.node)]
     if isinstance(region.node, ast.FunctionDef) and not region.placement.is_new:
         functions.append(region.node)
     return [run for f in functions if f for run in _calls_of(graph, region.module, f)[:_MOST_CALLERS]]
 
 
-def _calls_of(graph: Graph, module: Module, function: FunctionNode) -> list[Invocation]:
+def _calls_of(graph: CallGraph, module: Module, function: FunctionNode) -> list[Invocation]:
     binding = binding_of(module, function)
     if binding is None or not is_private(binding):
         return callers(graph.analysis, module, function).invocations
@@ -214,7 +213,7 @@ def _calls_of(graph: Graph, module: Module, function: FunctionNode) -> list[Invo
     return [run for run in runs if run.function.node is function]
 
 
-def _in_call(graph: Graph, region: Region, frame: Frame) -> Iterator[Nesting]:
+def _in_call(graph: CallGraph, region: Region, frame: Frame) -> Iterator[Nesting]:
     if frame.function.node is region.node:
         yield from _nestings(graph, region, frame)
     elif called := under(graph.context, region, frame):

@@ -103,9 +103,11 @@ def _peel(context: Context, value: Value) -> Placed | None:
     if layer and layer.name == "jax.jit" and layer.call is value and not layer.call.keywords:
         return _peel(context, context.analysis.value(layer.function))
     placement = layer_placement(context, layer) if layer else None
-    if layer is None or placement is None or (layer.call is value and not placement.call.keywords):
-        return None  # in `compute_on(kind)`, the argument is no function
-    return Placed(placement, layer.function)
+    if layer is None or placement is None:
+        return None
+    is_bare = layer.call is value and not placement.call.keywords  # `compute_on(kind)` places nothing yet
+    is_function = isinstance(context.analysis.value(layer.function), Function)
+    return Placed(placement, layer.function) if is_function or not is_bare else None
 
 
 def _forwarded(context: Context, wrapper: Function) -> Placed | None:
@@ -159,7 +161,8 @@ def decorations(
 
 
 def conflicts(context: Context, outer: Placement, inner: Placement) -> bool:
-    if outer.is_new and inner.is_new:
+    is_misspelt = outer.call.name in INVENTED_NAMES and inner.call.name in INVENTED_NAMES
+    if (outer.is_new and inner.is_new) or is_misspelt:
         return True
     if outer.is_new != inner.is_new and not (outer.is_invented or inner.is_invented):
         return False
@@ -179,6 +182,16 @@ def is_same_place(context: Context, outer: Placement, inner: Placement) -> bool:
 def _options_text(analysis: Analysis, placement: Placement) -> object:
     options = placement.options
     return ast.dump(analysis.definition(options).node) if isinstance(options, Expr) else options
+
+
+def defaulted(function: FunctionNode) -> dict[str, ast.expr]:
+    """The parameters that have a default, which the new form does not trace."""
+    signature = function.args
+    pairs = [
+        *zip(reversed(signature.posonlyargs + signature.args), reversed(signature.defaults), strict=False),
+        *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
+    ]
+    return {parameter.arg: default for parameter, default in pairs if default}
 
 
 def statements_of(function: FunctionNode) -> list[ast.stmt]:

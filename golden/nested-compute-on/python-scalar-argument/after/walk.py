@@ -7,13 +7,13 @@ DEVICE = jax.memory.Space.Device
 TABLE = np.linspace(0, 1, 4, dtype="f")
 
 
-def _nudge_body(x, table, step):
-    return jnp.sin(x) + table.at[0].set(step.astype(x.dtype))
-
-
 @compute_on2(compute_type="device_host", out_memory_spaces=DEVICE)
 def nudge(x, table, step):
     return _nudge_body(x, table, step)
+
+
+def _nudge_body(x, table, step):
+    return jnp.sin(x) + table.at[0].set(step.astype(x.dtype))
 
 
 @compute_on2(compute_type="device", out_memory_spaces=DEVICE)

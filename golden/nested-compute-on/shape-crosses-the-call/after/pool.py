@@ -3,15 +3,15 @@ import jax.numpy as jnp
 from jax.experimental.compute_on import compute_on
 
 
-@jax.vmap
-def _centre_body(row):
-    return jnp.sin(row - row.mean())
-
-
 @compute_on(compute_type="device_host", out_memory_spaces=jax.memory.Space.Device)
 def centre(row):
     """Subtract the mean of each row."""
     return _centre_body(row)
+
+
+@jax.vmap
+def _centre_body(row):
+    return jnp.sin(row - row.mean())
 
 
 @compute_on(compute_type="device", out_memory_spaces=jax.memory.Space.Device)

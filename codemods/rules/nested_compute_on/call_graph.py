@@ -98,7 +98,7 @@ def _is_opaque(callee: Value) -> bool:
     )
 
 
-class Graph:
+class CallGraph:
     def __init__(self, context: Context) -> None:
         self.context, self.analysis = context, context.analysis
         self.traced: set[ast.AST] = set()  # the functions whose arguments the new form turns into arrays
@@ -243,7 +243,7 @@ def _names_of(context: Context, function: Function) -> Iterator[Binding]:
 class Search:
     """Which edges lead to a region that may not be entered within a given kind of region."""
 
-    def __init__(self, graph: Graph, outer: Placement, differentiated: bool) -> None:
+    def __init__(self, graph: CallGraph, outer: Placement, differentiated: bool) -> None:
         self.graph, self.outer, self.differentiated = graph, outer, differentiated
         self._witness: dict[Body, Edge | None] = {}
         self._nesting: dict[Body, list[Edge]] = {}

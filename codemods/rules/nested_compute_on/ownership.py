@@ -9,13 +9,13 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import references
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
 from jaxfix.codemods.analysis.values import Expr
-from jaxfix.codemods.rules.nested_compute_on import naming
-from jaxfix.codemods.rules.nested_compute_on.graph import rule_registrations
+from jaxfix.codemods.rules.nested_compute_on.call_graph import rule_registrations
+from jaxfix.codemods.rules.nested_compute_on.members import is_member
 
 Place = tuple[Module, ast.AST]
 
 
-class Territory:
+class Ownership:
     def __init__(self, analysis: Analysis, region: Place) -> None:
         self.analysis = analysis
         self.owned: list[Place] = [region]
@@ -30,7 +30,7 @@ class Territory:
 
     def is_confined(self, binding: Binding) -> bool:
         """Whether nothing but the region can get at a binding."""
-        if naming.is_member(binding):
+        if is_member(binding):
             return False
         if any(
             module is binding.module and node in module.ancestors(binding.statement)

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jaxfix.codemods.checking.finding import Alternative, Finding
-from jaxfix.codemods.editing.fix import Declined, Fix
+from jaxfix.codemods.editing.fix import Declined, Fix, Grade
 from jaxfix.codemods.rules.nested_compute_on import messages
 from jaxfix.codemods.rules.nested_compute_on.arrays import Arrays
-from jaxfix.codemods.rules.nested_compute_on.drafts import Draft
-from jaxfix.codemods.rules.nested_compute_on.graph import Graph
+from jaxfix.codemods.rules.nested_compute_on.call_graph import CallGraph
 from jaxfix.codemods.rules.nested_compute_on.hoist_blocks import hoist_from_blocks
 from jaxfix.codemods.rules.nested_compute_on.hoist_functions import hoist_from_function
 from jaxfix.codemods.rules.nested_compute_on.inline import inline
@@ -24,11 +23,11 @@ _MOST_RETRIES = 12  # each tries a whole region again, which must not make the c
 
 class _Attempt(NamedTuple):
     fix: Fix | None
-    reason: str = ""
+    why: Declined = Declined("")
     is_retraced: bool = False
 
 
-def findings_for(graph: Graph, nestings: list[Nesting]) -> Iterator[Finding]:
+def findings_for(graph: CallGraph, nestings: list[Nesting]) -> Iterator[Finding]:
     """The findings for one region."""
     context, mode = graph.context, graph.context.settings.compute_on
     arrays = Arrays(graph)  # shared, since the calls of one region have most of their values in common
@@ -59,8 +58,8 @@ def _hoistings(arrays: Arrays, nestings: list[Nesting], wanted: list[bool]) -> l
     for index, nesting in enumerate(nestings):
         try:
             check_movable(arrays.context, nesting)
-        except Declined as reason:
-            results[index] = _Attempt(None, str(reason))
+        except Declined as why:
+            results[index] = _Attempt(None, why)
     movable = [index for index in range(len(nestings)) if index not in results]
     group = [
         index for index in movable if wanted[index] and nestings[index].body is nestings[movable[0]].body
@@ -76,29 +75,30 @@ def _hoistings(arrays: Arrays, nestings: list[Nesting], wanted: list[bool]) -> l
     others = [index for index in movable if index not in results]
     results.update((index, _attempt(arrays, [nestings[index]], [])) for index in others[:_MOST_RETRIES])
     return [
-        results.get(index, _Attempt(None, "the region holds too many such calls"))
+        results.get(
+            index, _Attempt(None, Declined("the region holds too many such calls", reason="too-many-calls"))
+        )
         for index in range(len(nestings))
     ]
 
 
 def _attempt(arrays: Arrays, hoisted: list[Nesting], inlined: list[Nesting]) -> _Attempt:
-    draft, is_retraced = Draft(arrays.context), False
+    builder, is_retraced = arrays.context.builder(), False
     try:
         if inlined:
-            inline(arrays, inlined, draft)
+            inline(arrays, builder, inlined)
         if hoisted and hoisted[0].region.placement.is_new:
-            is_retraced = hoist_from_function(arrays.graph, hoisted, draft)
+            is_retraced = hoist_from_function(arrays, builder, hoisted)
         elif hoisted:
-            hoist_from_blocks(hoisted, draft)
-        return _Attempt(
-            draft.build("unsafe" if any(n.is_from_log for n in hoisted) else "safe"), "", is_retraced
-        )
-    except Declined as reason:
-        return _Attempt(None, str(reason))
+            hoist_from_blocks(arrays.context, builder, hoisted)
+        grade: Grade = "unsafe" if any(nesting.is_from_log for nesting in hoisted) else "safe"
+        return _Attempt(builder.build(grade), is_retraced=is_retraced)
+    except Declined as why:
+        return _Attempt(None, why)
 
 
 def _finding(
-    graph: Graph, nesting: Nesting, hoisting: _Attempt, inlining: _Attempt, *, prefers_hoisting: bool
+    graph: CallGraph, nesting: Nesting, hoisting: _Attempt, inlining: _Attempt, *, prefers_hoisting: bool
 ) -> Finding:
     context, site, last = graph.context, nesting.edge.site, nesting.path[-1].site
     problem, mode = messages.problem(context, nesting), context.settings.compute_on
@@ -107,12 +107,18 @@ def _finding(
         message = messages.hoisted(nesting, is_retraced=hoisting.is_retraced)
         ways.append(Alternative("hoist", f"{problem} {message}", hoisting.fix))
     if inlining.fix:
-        message = messages.inlined(context, nesting, "" if mode == "inline" else hoisting.reason)
+        message = messages.inlined(context, nesting, "" if mode == "inline" else str(hoisting.why))
         ways.insert(len(ways) * prefers_hoisting, Alternative("inline", f"{problem} {message}", inlining.fix))
     related = [(last.module, last.node, "the inner region is entered here")] * (last is not site)
     if not ways or (mode and ways[0].label != mode):
-        message = f"{problem} {messages.not_fixed(hoisting.reason, inlining.reason)}"
-        return context.finding(site.module, site.node, message, related=related)
+        message = f"{problem} {messages.not_fixed(str(hoisting.why), str(inlining.why))}"
+        return context.finding(
+            site.module,
+            site.node,
+            message,
+            related=related,
+            reason=inlining.why.reason or hoisting.why.reason,
+        )
     alternative = ways[1] if len(ways) > 1 else None
     return context.finding(
         site.module, site.node, ways[0].message, ways[0].fix, related=related, alternative=alternative

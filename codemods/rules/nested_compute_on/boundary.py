@@ -10,7 +10,7 @@ import ast
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.flow import body_of, returns_of
-from jaxfix.codemods.analysis.scopes import Binding
+from jaxfix.codemods.analysis.scopes import Binding, bindings_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -22,21 +22,15 @@ from jaxfix.codemods.analysis.values import (
     Unknown,
     possibilities,
 )
+from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.nested_compute_on.arrays import (
-    Arrays,
-    is_all_device,
-    is_only_an_operand,
-    may_be_in_host_memory,
-    mentions_host,
-    spaces_of,
-)
-from jaxfix.codemods.rules.nested_compute_on.drafts import Draft
-from jaxfix.codemods.rules.nested_compute_on.graph import Edge, differentiates
-from jaxfix.codemods.rules.nested_compute_on.movable import arguments_of
+from jaxfix.codemods.rules.nested_compute_on import memory_spaces
+from jaxfix.codemods.rules.nested_compute_on.arrays import Arrays, is_only_an_operand
+from jaxfix.codemods.rules.nested_compute_on.call_graph import Edge, differentiates
+from jaxfix.codemods.rules.nested_compute_on.effects import effect_in
+from jaxfix.codemods.rules.nested_compute_on.movable import arguments_of, parts_of
 from jaxfix.codemods.rules.nested_compute_on.placements import Decoration, Placement
 from jaxfix.codemods.rules.nested_compute_on.regions import Region
-from jaxfix.codemods.rules.nested_compute_on.state import changes_state
 
 _PASSES_LEAVES_ON = ("jax.tree", "builtins.", "functools.")
 
@@ -48,14 +42,14 @@ def _results(edge: Edge) -> list[Expr]:
     return [Expr(body.module, node, body.frame) for node in returns_of(body.node) or ()]
 
 
-class BareCalls:
-    def __init__(self, arrays: Arrays, region: Region, draft: Draft) -> None:
+class Boundary:
+    def __init__(self, arrays: Arrays, builder: FixBuilder, region: Region) -> None:
         self.context, self.analysis = arrays.context, arrays.analysis
-        self.region, self.draft, self.arrays = region, draft, arrays
+        self.region, self.builder, self.arrays = region, builder, arrays
         self._wrapped: set[tuple[ast.AST, str]] = set()
 
-    def stand_in(self, use: Expr, binding: Binding, layers: list[Decoration], placing: Decoration) -> str:
-        """`@jax.jit`, where the placed function is given something other than the call's arguments."""
+    def needs_jit(self, use: Expr, binding: Binding, layers: list[Decoration], placing: Decoration) -> bool:
+        """Whether the placed function is given something other than the call's arguments."""
         above = [Expr(binding.module, layer.decorator) for layer in layers[layers.index(placing) + 1 :]]
         names = set(map(self._transform, above))
         is_filtered = not names <= {"jax.jit", "jax.vmap", "builtins.staticmethod"}
@@ -63,13 +57,8 @@ class BareCalls:
         while isinstance(receiver, ast.Attribute):
             receiver = receiver.value
         is_method = isinstance(binding.scope.node, ast.ClassDef) and "builtins.staticmethod" not in names
-        assert placing.placement
-        if not placing.placement.is_new or not (
-            is_filtered or (is_method and not self.arrays.holds(use.at(receiver)))
-        ):
-            return ""
-        jit = self.draft.spell(Expr(binding.module, placing.decorator), "jax.jit")
-        return f"{binding.module.indentation(binding.module.statement(placing.decorator))}@{jit}\n"
+        is_new = bool(placing.placement and placing.placement.is_new)
+        return is_new and (is_filtered or (is_method and not self.arrays.holds(use.at(receiver))))
 
     def _transform(self, decorator: Expr) -> str:
         """The name of a decorator, unless it makes arguments static."""
@@ -79,31 +68,36 @@ class BareCalls:
             return self.analysis.name(value)
         return "" if call.open or any("static" in keyword for keyword in call.keywords) else call.name
 
-    def adapt(self, function: Expr, edge: Edge, placement: Placement, *, is_jitted: bool) -> None:
-        """`function` now names a bare body. Keep its arguments arrays and its result in its memory space."""
+    def adapt(
+        self, function: Expr, edge: Edge, placement: Placement, *, is_jitted: bool, is_value: bool
+    ) -> None:
+        """`function` now names a bare body. Keep its arguments arrays and its result in its memory space.
+
+        With `is_value`, nothing outside the expression `function` may change.
+        """
         if not placement.is_new or edge.target is None:
             return
-        site = edge.site
-        spaces = self.draft.spaces(function, placement) if self._needs_spaces(edge, placement) else ""
-        is_behind_wrapper = placement not in edge.placements and not is_all_device(
-            spaces_of(self.context, placement)
+        site, needs_spaces = edge.site, self._needs_spaces(edge, placement)
+        spaces = (
+            memory_spaces.spaces_text(self.context, self.builder, function, placement) if needs_spaces else ""
         )
+        is_behind_wrapper = placement not in edge.placements and not self._is_on_device(placement)
         is_called = isinstance(site.node, ast.Call) and site.node.func is function.node
         if spaces and is_called and (differentiates(edge.through) or is_behind_wrapper):
-            raise Declined("the inner result's memory space cannot be kept under its other decorators")
-        if is_called:
-            assert isinstance(site.node, ast.Call)
-            kinds = {node: self._kind_of(site.at(node), edge) for node in arguments_of(site.node)}
-            needs_jit = "tree" in kinds.values()
-        else:
-            kinds, needs_jit = {}, any(self._operand_conversions(edge))
+            message = "the inner result's memory space cannot be kept under its other decorators"
+            raise Declined(message, reason="memory-space")
+        kinds = {node: self._kind_of(site.at(node), edge) for node in arguments_of(site.node) if is_called}
+        is_called = is_called and not is_value
+        needs_jit = (
+            "tree" in kinds.values() if is_called else any(kinds.values() or self._operand_conversions(edge))
+        )
         if not is_jitted and (needs_jit or not self._is_self_contained(edge)):
-            self._wrap(function, self.draft.spell(function, "jax.jit") + "(", ")")
+            self._wrap(function, "jax.jit")
         elif not is_jitted:
             for node in (node for node, kind in kinds.items() if kind):
-                self._wrap(site.at(node), self.draft.spell(site, "jax.numpy.asarray") + "(", ")")
+                self._wrap(site.at(node), "jax.numpy.asarray")
         if spaces and is_called:
-            self._wrap(site, self.draft.spell(site, "jax.device_put") + "(", f", {spaces})")
+            self._wrap(site, "jax.device_put", f", {spaces}")
         elif spaces:
             self._put_result(function, spaces)
 
@@ -112,28 +106,28 @@ class BareCalls:
         body = edge.callee
         if body is None or isinstance(body.node, ast.With):
             return True
-        is_changing = changes_state(
-            self.analysis, Expr(body.module, edge.site.node, body.frame), *body_of(body.node)
-        )
-        return not is_changing and all(map(self.arrays.holds, _results(edge)))
+        effect = effect_in(self.analysis, Expr(body.module, edge.site.node, body.frame), *body_of(body.node))
+        return not effect and all(map(self.arrays.holds, _results(edge)))
 
-    def _wrap(self, expr: Expr, before: str, after: str) -> None:
-        if (expr.node, before) not in self._wrapped:
-            self._wrapped.add((expr.node, before))
-            self.draft.change(expr.module, expr.module.span(expr.node), lambda text: before + text + after)
+    def _wrap(self, expr: Expr, function: str, more: str = "") -> None:
+        if (expr.node, function) not in self._wrapped:
+            self._wrapped.add((expr.node, function))
+            name = self.builder.spell(expr.module, expr.node, function)
+            self.builder.wrap(expr.module, expr.node, f"{name}(", f"{more})")
+
+    def _is_on_device(self, placement: Placement) -> bool:
+        return memory_spaces.is_all_device(memory_spaces.spaces_of(self.context, placement))
 
     def _needs_spaces(self, edge: Edge, placement: Placement) -> bool:
         if placement.spaces is None and not placement.call.open:
             return False
-        if not all(is_all_device(spaces_of(self.context, p)) for p in (placement, self.region.placement)):
-            return True
         modules = {self.region.module, edge.site.module, *([edge.callee.module] if edge.callee else [])}
-        operands = [
-            edge.site.at(node) for node in ast.iter_child_nodes(edge.site.node) if isinstance(node, ast.expr)
-        ]
-        operands += [edge.site.at(keyword.value) for keyword in getattr(edge.site.node, "keywords", ())]
-        return any(map(mentions_host, modules)) or may_be_in_host_memory(
-            self.context, *operands, *_results(edge)
+        return (
+            not all(map(self._is_on_device, (placement, self.region.placement)))
+            or any(map(memory_spaces.mentions_host, modules))
+            or memory_spaces.may_be_on_host(
+                self.context, *map(edge.site.at, parts_of(edge.site.node)), *_results(edge)
+            )
         )
 
     def _operand_conversions(self, edge: Edge) -> Iterator[bool]:
@@ -184,14 +178,21 @@ class BareCalls:
         if (function.node, "lambda") in self._wrapped:
             return
         self._wrapped.add((function.node, "lambda"))
-        put, parent = self.draft.spell(function, "jax.device_put"), function.module.parent(function.node)
+        module, node = function.module, function.node
+        put, parent = self.builder.spell(module, node, "jax.device_put"), module.parent(node)
         is_free = isinstance(parent, ast.stmt | ast.keyword | ast.List | ast.Tuple | ast.Dict)
-        is_argument = isinstance(parent, ast.Call) and parent.func is not function.node
+        is_argument = isinstance(parent, ast.Call) and parent.func is not node
+        # A lambda reads its variables when it is called, by which time they may hold something else.
+        bindings = (
+            b for n in ast.walk(node) if isinstance(n, ast.Name) for b in bindings_of(module, n.id, n)
+        )
+        is_rebound = any(b.kind == "loop" or len(b.scope.table[b.name]) > 1 for b in bindings)
 
         def as_lambda(text: str) -> str:
-            arguments = ", ".join(name + "_" * (name.strip("*") in text) for name in ("*args", "**kwargs"))
-            callee = f"({text})" if text.startswith("lambda") else text
-            wrapper = f"lambda {arguments}: {put}({callee}({arguments}), {spaces})"
+            star, stars = (name + "_" * (name.strip("*") in text + spaces) for name in ("*args", "**kwargs"))
+            callee = "_f" if is_rebound else f"({text})" if text.startswith("lambda") else text
+            parameters = ", ".join([star, *[f"_f={text}"] * is_rebound, stars])
+            wrapper = f"lambda {parameters}: {put}({callee}({star}, {stars}), {spaces})"
             return wrapper if is_free or is_argument else f"({wrapper})"
 
-        self.draft.change(function.module, function.module.span(function.node), as_lambda)
+        self.builder.rewrite(module, module.span(node), as_lambda)

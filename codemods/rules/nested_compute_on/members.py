@@ -1,0 +1,104 @@
+"""Which definition a reference means, and whether a class can take an unplaced variant of its member."""
+
+from __future__ import annotations
+
+import ast
+
+from jaxfix.codemods.analysis import objects
+from jaxfix.codemods.analysis.references import binding_of
+from jaxfix.codemods.analysis.scopes import Binding, scope_for, scope_of
+from jaxfix.codemods.analysis.values import (
+    Call,
+    Class,
+    Expr,
+    Function,
+    Instance,
+    Value,
+    possibilities,
+)
+from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.rules.nested_compute_on.callees import heirs, instance_of
+
+_LONGEST_RE_EXPORT = 8
+
+
+def definitions(context: Context, use: Expr, function: object) -> list[Binding]:
+    """What a name, an attribute or a callable object stands for, past any imports."""
+    analysis, node = context.analysis, use.node
+    if value := instance_of(analysis.value(use)):
+        return objects.class_bindings(analysis, value.cls, "__call__")
+    found = analysis.bindings(use)
+    for _ in range(_LONGEST_RE_EXPORT):
+        found = [
+            b for old in found for b in (analysis.imported_bindings(old) if old.kind == "import" else [old])
+        ]
+    if not isinstance(node, ast.Attribute):
+        return found
+    if owner := instance_of(analysis.value(use.at(node.value))):
+        found += map(_stored, objects.stores_to(analysis, owner.cls, node.attr))
+    elif not found and isinstance(function, Function) and function.name == node.attr:  # by way of `super()`
+        found += filter(None, [binding_of(function.module, function.node)])
+    return found
+
+
+def _stored(target: Expr) -> Binding:
+    """`self.name = value`, as a binding."""
+    module, node = target.module, target.node
+    statement = module.statement(node)
+    if (
+        not isinstance(node, ast.Attribute)
+        or not isinstance(statement, ast.Assign)
+        or statement.targets != [node]
+    ):
+        raise Declined(
+            "the function is stored on an object in a way that cannot be followed", reason="no-call-site"
+        )
+    return Binding(node.attr, "assign", node, statement, scope_of(module, node), statement.value)
+
+
+def is_member(binding: Binding) -> bool:
+    return isinstance(binding.node, ast.Attribute) or isinstance(binding.scope.node, ast.ClassDef)
+
+
+def check_member(context: Context, uses: list[Expr], binding: Binding) -> None:
+    """A variant is a member of one class only, which must allow it and be every receiver's class."""
+    module, analysis = binding.module, context.analysis
+    owner = module.enclosing(binding.node, ast.ClassDef)
+    if owner is None:
+        raise Declined("the function is stored on an object from outside", reason="no-call-site")
+    has_foreign_base = len(objects.lineage(analysis, Class(module, owner))) <= len(owner.bases)
+    if binding.kind != "def" and (owner.decorator_list or has_foreign_base):
+        raise Declined(f"{owner.name} has no room for a second, unplaced field", reason="cannot-copy")
+    if any("compact" in ast.unparse(decorator) for decorator in getattr(binding.node, "decorator_list", ())):
+        raise Declined("a Flax module may have only one compact method", reason="cannot-copy")
+    if any(analysis.name(Expr(module, base)).startswith("haiku.") for base in owner.bases):
+        raise Declined("Haiku names parameters after the method that makes them", reason="cannot-copy")
+    if overriding := overriding_class(context, uses[0]):
+        raise Declined(overriding, reason="overridden")
+    for option in (option for use in uses for option in possibilities(_receiver(context, use)[0])):
+        cls = option.cls if isinstance(option, Instance) else option
+        family = objects.lineage(analysis, cls) if isinstance(cls, Class) else []
+        is_super = isinstance(option, Call) and option.name == "builtins.super"
+        if not is_super and not any(relative.node is owner for relative in family):
+            raise Declined(
+                f"{uses[0].text} may also belong to an object of another class", reason="overridden"
+            )
+
+
+def _receiver(context: Context, use: Expr) -> tuple[Value, str]:
+    """The object that a reference takes a member of, and the member's name."""
+    value = context.analysis.value(use)
+    if isinstance(use.node, ast.Attribute) and not instance_of(value):
+        return context.analysis.value(use.at(use.node.value)), use.node.attr
+    return value, "__call__"
+
+
+def overriding_class(context: Context, use: Expr) -> str:
+    """Says so if a reference may mean the method of a subclass."""
+    receiver, name = _receiver(context, use)
+    for option in possibilities(receiver):
+        for heir in heirs(context.analysis, option.cls) if isinstance(option, Instance) else ():
+            if name in scope_for(heir.module, heir.node).table:
+                return f"the subclass {heir.node.name} overrides {name}"
+    return ""
