@@ -97,14 +97,16 @@ class ErrorCheck(NamedTuple):
     """Kind "error_check": a use of JAX's error state, explicit or not. Each is listed once, in order."""
 
     action: Literal["set", "raise", "enter", "exit"]  # set_error_if, raise_if_error, error_checking_context
-    state: Mesh | None  # the error state's mesh just before; None if there was no state yet
-    current: Mesh  # the mesh that `set_mesh` had made current
+    state: Mesh | None  # the error state's mesh just before; None if there was none yet, or it is not shown
+    current: Mesh | None  # the mesh that `set_mesh` had made current; None if a log does not show it
     predicate: Mesh | None = None  # for "set"
     mesh_set: Stack = ()  # the `set_mesh` call that made `current` so
     state_made: Stack = ()  # the context, or the first check, that made the state
     is_traced: bool = False  # under `jit` or the like, whose cache keeps the state that it was traced with
     is_refused: bool = False  # JAX raised, other than to report a recorded error
     rank: int = 0  # the predicate's
+    # Why, if that ended the program or failed a test. JAX does not always say that the state is the cause.
+    refusal: Literal["", "axes", "devices", "perhaps-devices", "rank", "vmap"] = ""
 
 
 class Block(NamedTuple):
@@ -129,13 +131,15 @@ class PallasCall(NamedTuple):
 class Collective(NamedTuple):
     """Kind "collective": a collective or a cast was called inside `shard_map`."""
 
-    name: str  # as it was called: "pmax", "all_gather", "pcast", "unreduced_psum"
+    name: str  # as it was called: "pmax", "all_gather", "pcast", "unreduced_psum"; "" if not shown
     axes: tuple[str, ...]
     # For each leaf of the operand, (axis, state) on every manual axis. A state is "varying", "invarying",
     # "reduced", or the kind that is pending: "sum", "max" or "min".
     operands: tuple[tuple[tuple[str, str], ...], ...]
     to: str = ""
     is_refused: bool = False  # JAX raised
+    refusal: Literal["", "other-kind", "other-axis", "state"] = ""  # why, if that ended the program or a test
+    pending: str = ""  # the kind that the error names
 
 
 class Raised(NamedTuple):

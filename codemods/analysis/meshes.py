@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.scopes import FunctionNode
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -34,6 +36,11 @@ _CLASSES = (
     "jax._src.mesh.Mesh",
     "jax.experimental.maps.Mesh",
     "jax.interpreters.pxla.Mesh",
+)
+SET_MESH = frozenset(
+    f"{module}.{name}"
+    for module in ("jax", "jax.sharding", "jax._src.sharding_impls")
+    for name in ("set_mesh", "use_mesh")
 )
 _DEVICE_LISTS = ("jax.devices", "jax.local_devices")
 _DEVICE_COUNTS = ("jax.device_count", "jax.local_device_count")
@@ -101,6 +108,32 @@ def meshes_of(analysis: Analysis, mesh: Lazy, release: Version) -> list[Mesh]:
     """Each mesh that an expression may be, under a JAX release. `None` is `NO_MESH`."""
     options = possibilities(analysis.value(mesh))
     return list(dict.fromkeys(_mesh(analysis, option, release) for option in options))
+
+
+def current_mesh(analysis: Analysis, start: Expr, also: Collection[str] = ()) -> Lazy | None:
+    """What the `set_mesh` round an expression, or round the calls that lead to it, is given.
+
+    It is `Const(None)` if there is none, and None if that is not known. `also` are other such managers.
+    """
+    expr: Expr | None = start
+    while expr:
+        module, statement = expr.module, expr.module.statement(expr.node)
+        for node in takewhile(lambda node: not isinstance(node, FunctionNode), module.ancestors(expr.node)):
+            for item in reversed(node.items) if isinstance(node, ast.With) else ():
+                value = analysis.value(expr.at(item.context_expr))
+                if not isinstance(value, Call) or value.name in ("", "contextlib.ExitStack"):
+                    return None
+                if value.name in (*SET_MESH, *also) and (given := value.argument(0, "mesh")):
+                    return given
+        last = None  # of the global calls in the expression's own block
+        for call in map(module.statement, module.occurrences("set_mesh")):
+            match call:
+                case ast.Expr(ast.Call(_, [mesh])) if call in module.block_of(statement):
+                    last = expr.at(mesh) if call.lineno < statement.lineno else last
+        if last:
+            return last
+        expr = expr.frame.site if expr.frame else None
+    return Const(None)
 
 
 def axes_differ(one: Mesh, other: Mesh) -> bool | None:

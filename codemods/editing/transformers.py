@@ -56,6 +56,34 @@ class WrapInWith(FillTemplate):
         super().__init__("\n    ".join(lines))
 
 
+class ExtendWith(SliceTransformer):
+    """Start the block of a `with` by the line `opening`, and move the statements after it to its end.
+
+    With `depth`, the `with` is that many blocks further in, each time as the last statement.
+    """
+
+    def __init__(self, opening: str = "", depth: int = 0) -> None:
+        self.opening, self.depth = opening, depth
+
+    def transform(self, tree: cst.Module) -> cst.Module:
+        return tree.with_changes(body=[self._extended(tree.body[0], tree.body[1:], self.depth)])
+
+    def _extended(
+        self, node: cst.BaseStatement, following: Sequence[cst.BaseStatement], depth: int
+    ) -> cst.With:
+        statement = cst.ensure_type(node, cst.With)
+        inner = slices.module_of(statement.body)
+        body: list[cst.BaseStatement] = list(inner.body)
+        if depth:
+            body[-1] = self._extended(body[-1], following, depth - 1)
+        else:
+            moved = [slices.with_lines_above(each, inner.footer) for each in following[:1]]
+            body = [*slices.parse(self.opening), *body, *slices.indented([*moved, *following[1:]]).body]
+        block = statement.body if isinstance(statement.body, cst.IndentedBlock) else cst.IndentedBlock([])
+        footer = () if following and not depth else inner.footer
+        return statement.with_changes(body=block.with_changes(body=body, footer=footer))
+
+
 class ExtractFunction(FillTemplate):
     """Move the statements into a function that is defined where they stood, and call it.
 

@@ -15,6 +15,7 @@ from jaxfix.codemods.analysis.crash import Crash, LoggedFrame
 from jaxfix.codemods.analysis.facts import Fact, Facts, Kind, Raised, Site
 from jaxfix.codemods.analysis.project import Project, is_jax
 from jaxfix.codemods.observe.crash_log import NOTEBOOK_CELL
+from jaxfix.codemods.observe.refusals import explained
 from jaxfix.codemods.sources.document import is_notebook
 
 _SITE_FOLDERS = ("site-packages", "dist-packages")
@@ -54,7 +55,7 @@ class FrameMatcher:
         stack, named = (tuple(Site(*frame) for frame in frames) for frames in (crash.frames, crash.named))
         data = Raised(crash.kind, crash.message, named, self.installed_culprit(logged))
         kind: Kind = "warning" if crash.kind.endswith("Warning") else "exception"
-        return Facts([Fact(stack[-1], stack, kind, data)] if stack else [], is_log=True)
+        return Facts(explained([Fact(stack[-1], stack, kind, data)] if stack else []), is_log=True)
 
     def installed_culprit(self, crash: Crash) -> str:
         """The installed package whose code is the last to run before JAX's, if it is not the user's own."""

@@ -43,6 +43,13 @@ def verdict(body, **options):
     return "unsafe" if analysed(body, unsafe_fixes=True, **options)[0] != result else "reported"
 
 
+def reasons(body, **options):
+    """Why it is left as it is."""
+    result, findings = analysed(body, **options)
+    assert result == code(body)
+    return {finding.reason for finding in findings}
+
+
 def in_function(statements):
     return f"{USE}def main(x, flag):\n{indent(code(statements), '    ')}\n"
 

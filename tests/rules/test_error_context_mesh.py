@@ -3,7 +3,17 @@
 from textwrap import indent
 
 import pytest
-from error_context_mesh_texts import CLEAR, HEAD, USE, after_a, analysed, in_function, under_b, verdict
+from error_context_mesh_texts import (
+    CLEAR,
+    HEAD,
+    USE,
+    after_a,
+    analysed,
+    in_function,
+    reasons,
+    under_b,
+    verdict,
+)
 from harness import fix
 
 EXPLICIT = "axis_types=(AxisType.Explicit,)"
@@ -133,27 +143,27 @@ def test_fixed_on_a_path_through_two_meshes(statements):
 
 
 @pytest.mark.parametrize(
-    ("statement", "phrase"),
+    ("statement", "reason"),
     [
-        ("set_error_if((x < 0).any(), '')", "rank differs"),
-        ("set_error_if(x.sum() > 9, '')", "rank differs"),
-        ("set_error_if(jnp.ones((8, 2)) < 0, '')", "rank differs"),
-        ("check(jnp.ones(8).sum(axis=0))", "rank differs"),
-        ("check(jax.random.normal(x, (8, 4)))", "rank differs"),
-        ("check(jax.device_put(x, jax.P('b', None)))", "rank differs"),
-        ("loss, _ = jax.value_and_grad(jnp.sum)(x); check(loss)", "rank differs"),
-        ("check(np.random.default_rng(0).uniform(size=8))", "NumPy"),
-        ("set_error_if(np.isnan(x), '')", "NumPy"),
-        ("check(jax.device_put(x, jax.NamedSharding(A, jax.P('a'))))", "does not live on the mesh"),
-        ("jax.vmap(check)(x)", "vmap"),
-        ("jax.shard_map(check, out_specs=None)(x)", "shard_map"),
-        ("jax.jit(lambda: raise_if_error())()", "traced"),
+        ("set_error_if((x < 0).any(), '')", "predicate-rank"),
+        ("set_error_if(x.sum() > 9, '')", "predicate-rank"),
+        ("set_error_if(jnp.ones((8, 2)) < 0, '')", "predicate-rank"),
+        ("check(jnp.ones(8).sum(axis=0))", "predicate-rank"),
+        ("check(jax.random.normal(x, (8, 4)))", "predicate-rank"),
+        ("check(jax.device_put(x, jax.P('b', None)))", "predicate-rank"),
+        ("loss, _ = jax.value_and_grad(jnp.sum)(x); check(loss)", "predicate-rank"),
+        ("check(np.random.default_rng(0).uniform(size=8))", "numpy-predicate"),
+        ("set_error_if(np.isnan(x), '')", "numpy-predicate"),
+        ("check(jax.device_put(x, jax.NamedSharding(A, jax.P('a'))))", "predicate-elsewhere"),
+        ("jax.vmap(check)(x)", "check-in-vmap"),
+        ("jax.shard_map(check, out_specs=None)(x)", "check-in-shard-map"),
+        ("jax.jit(lambda: raise_if_error())()", "traced-raise"),
     ],
 )
-def test_what_fails_in_a_fresh_context_too_is_only_reported(statement, phrase):
+def test_what_fails_in_a_fresh_context_too_is_only_reported(statement, reason):
     body = under_b("check(x)", statement, "raise_if_error()")
     result, findings = analysed(body, unsafe_fixes=True)
-    assert result == body and any(phrase in finding.message for finding in findings)
+    assert result == body and reason in [finding.reason for finding in findings]
 
 
 @pytest.mark.parametrize(
@@ -176,6 +186,73 @@ def test_an_array_of_the_previous_global_mesh_is_reported():
     phase = "check(y)\nraise_if_error()\n"
     body = f"jax.set_mesh(A)\ny = jax.device_put(x, jax.P('a'))\n{phase}jax.set_mesh(B)\n{phase}"
     assert verdict(body) == "reported"
+
+
+ON_B = "y = jax.device_put(x, jax.NamedSharding(B, jax.P('b')))\n"
+ENTER_B = "with jax.set_mesh(B), error_checking_context():\n"
+RAISE = "raise_if_error()\n"
+
+
+@pytest.mark.parametrize(
+    ("setup", "moved", "header"),
+    [
+        (ON_B, f"check(y)\n{RAISE}", ENTER_B),
+        (f"{ON_B}bad = y < 0\n", f"set_error_if(bad, '')\nz = y + 1\nprint(z)\n{RAISE}", ENTER_B),
+        (ON_B, f"for _ in range(3):\n    check(y)\n{RAISE}", ENTER_B),
+        (ON_B, f"z = jitted(y)\n{RAISE}", f"{ENTER_B}    {CLEAR}\n"),
+        (f"jax.set_mesh(A)\n{ON_B}", f"bad = y < 0\nset_error_if(bad, '')\n{RAISE}", ENTER_B),
+        (
+            ON_B.replace("B,", "jax.make_mesh((8,), ('b',)),"),
+            f"check(y)\n{RAISE}",
+            ENTER_B.replace("B", "y.sharding.mesh"),
+        ),
+    ],
+)
+def test_an_array_on_a_second_mesh_gets_a_block(setup, moved, header):
+    before, after = (
+        in_function(f"use(A, x)\n{setup}{end}") for end in (moved, header + indent(moved, "    "))
+    )
+    assert analysed(before)[0] == after
+
+
+def test_the_block_goes_where_the_array_is_placed():
+    helper = f"def audit(v):\n    check(v)\n    {RAISE}"
+    result, _ = analysed(helper + after_a(f"{ON_B}audit(y)"))
+    assert result.startswith(helper) and f"{ENTER_B}        audit(y)" in result
+
+
+def test_a_script_that_enters_no_mesh_at_all():
+    phase = f"{ON_B}check(y)\n{RAISE}"
+    assert (
+        analysed(phase.replace("B", "A").replace("'b'", "'a'") + phase)[0].count("error_checking_context()")
+        == 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("statements", "reason"),
+    [
+        (f"{ON_B}check(y)\nflag.update(x)\n{RAISE}", "other-code-in-block"),
+        (f"{ON_B}check(y)", "no-block"),
+        (f"{ON_B}check(y.sum())\n{RAISE}", "fails-in-context"),
+        (f"with jax.set_mesh(B), flag:\n    check(x)\n{RAISE}", "unknown-manager"),
+    ],
+)
+def test_what_keeps_a_fix_from_being_safe(statements, reason):
+    first = f"with jax.set_mesh(A):\n    check(x)\n    {RAISE}    x()\n"
+    assert reason in reasons(in_function(first + statements))
+
+
+def test_meshes_that_other_callers_may_make_equal_leave_the_default_state_together():
+    site = f"def {{}}(mesh, x):\n    with jax.set_mesh(mesh):\n        jitted(x)\n        {RAISE}"
+    body = site.format("train") + site.format("test") + "train(A, x)\ntest(B, x)\n"
+    assert analysed(body)[0].count(CLEAR) == 2
+    assert analysed(body.replace("jitted", "check"))[0].count("error_checking_context()") == 1
+
+
+def test_a_block_on_one_line():
+    result, _ = analysed(after_a(f"with jax.set_mesh(B): jitted(x)\n{RAISE}"))
+    assert result.endswith(indent(f"{ENTER_B}    {CLEAR}\n    jitted(x)\n    {RAISE}", "    ") + "\n")
 
 
 def test_a_predicate_made_before_the_mesh_is_reported():
@@ -227,7 +304,8 @@ LOSING = {
 
 @pytest.mark.parametrize("statements", LOSING.values(), ids=LOSING)
 def test_no_fix_where_a_context_would_lose_an_error(statements):
-    assert verdict(in_function(statements)) == "reported"
+    losing = {"traced-block"} if "jit" in statements else {"raise-outside-block", "raised-under-other-mesh"}
+    assert losing & reasons(in_function(statements), unsafe_fixes=True)
 
 
 def test_implicit_checks_need_their_release_and_category():

@@ -3,7 +3,7 @@
 from textwrap import indent
 
 import pytest
-from error_context_mesh_texts import verdict
+from error_context_mesh_texts import reasons, verdict
 
 HELPERS = """\
 def lazily(xs):
@@ -27,16 +27,17 @@ SKIPPED = f"try:\n    check(x)\n    save(x)\n    {RAISE}\nexcept OSError:\n    "
 def graded(block, caller=""):
     head = "def run(m, x, options):\n    with jax.set_mesh(m):\n"
     calls = "def both(x, options):\n    run(A, x, options)\n    run(B, x, options)\n"
-    return verdict(f"{HELPERS}{head}{indent(block, ' ' * 8)}\n{calls}{caller}")
+    body = f"{HELPERS}{head}{indent(block, ' ' * 8)}\n{calls}{caller}"
+    return " ".join(reasons(body)) if (found := verdict(body)) == "unsafe" else found
 
 
 @pytest.mark.parametrize("made", ["(check(y) for y in x)", "map(check, (x, x))", "lazily(x)", "produce(x)"])
 @pytest.mark.parametrize(
     ("block", "expected"),
     [
-        (f"ys = MADE\n{RAISE}\nreturn list(ys)", "unsafe"),
-        (f"ys = enumerate(MADE)\n{RAISE}\nreturn ys", "unsafe"),
-        (f"options.later.append(MADE)\n{RAISE}", "unsafe"),
+        (f"ys = MADE\n{RAISE}\nreturn list(ys)", "lazy-checks"),
+        (f"ys = enumerate(MADE)\n{RAISE}\nreturn ys", "lazy-checks"),
+        (f"options.later.append(MADE)\n{RAISE}", "lazy-checks"),
         (f"ys = MADE\nzs = list(ys)\n{RAISE}\nreturn zs", "safe"),
         (f"ys = [y for y in zip(MADE, x)]\n{RAISE}\nreturn ys", "safe"),
         (f"a, b = MADE\n{RAISE}\nreturn a", "safe"),
@@ -54,11 +55,11 @@ def test_an_iterator_that_is_consumed_after_the_raise_under_a_global_mesh():
 @pytest.mark.parametrize(
     ("flag", "between", "expected"),
     [
-        ("options.strict", "options.strict = False", "unsafe"),
-        ("options.strict", "quieten(options)", "unsafe"),
-        ("options['strict']", "options['strict'] = x", "unsafe"),
-        ("options.step < 3", "options.step += 1", "unsafe"),
-        ("STRICT", "disable()", "unsafe"),
+        ("options.strict", "options.strict = False", "flag-changes"),
+        ("options.strict", "quieten(options)", "flag-changes"),
+        ("options['strict']", "options['strict'] = x", "flag-changes"),
+        ("options.step < 3", "options.step += 1", "flag-changes"),
+        ("STRICT", "disable()", "flag-changes"),
         ("options.strict", "options.step += 1", "safe"),
     ],
 )
@@ -74,9 +75,9 @@ def test_a_flag_that_changes_after_the_raise():
 @pytest.mark.parametrize(
     ("block", "caught", "expected"),
     [
-        (f"check(x)\nsave(x)\n{RAISE}", "OSError: pass", "unsafe"),
-        (f"options.write(check(x))\n{RAISE}", "Exception: pass", "unsafe"),
-        (f"check(x)\nassert options\n{RAISE}", "AssertionError: pass", "unsafe"),
+        (f"check(x)\nsave(x)\n{RAISE}", "OSError: pass", "raise-skipped"),
+        (f"options.write(check(x))\n{RAISE}", "Exception: pass", "raise-skipped"),
+        (f"check(x)\nassert options\n{RAISE}", "AssertionError: pass", "raise-skipped"),
         (f"check(x)\nsave(x)\n{RAISE}", "OSError: raise", "safe"),
         (f"check(x)\nsave(x)\n{RAISE}", "JaxValueError: pass", "safe"),
         (f"save(x)\ncheck(x)\nprint(float(x.max()))\n{RAISE}\nsave(x)", "Exception: pass", "safe"),
@@ -92,8 +93,8 @@ def test_a_call_that_fails_and_is_forgiven_outside(block, caught, expected):
 @pytest.mark.parametrize(
     ("block", "expected"),
     [
-        (f"{SKIPPED}pass", "unsafe"),
-        (f"with contextlib.suppress(OSError):\n    check(x)\n    save(x)\n    {RAISE}", "unsafe"),
+        (f"{SKIPPED}pass", "raise-skipped"),
+        (f"with contextlib.suppress(OSError):\n    check(x)\n    save(x)\n    {RAISE}", "raise-skipped"),
         (f"{SKIPPED}{RAISE}", "safe"),
         (f"{SKIPPED}pass\n{RAISE}", "safe"),
     ],

@@ -4,9 +4,9 @@ import pytest
 import real_jax
 from harness import code
 
-from jaxfix.codemods.analysis.meshes import NO_MESH
+from jaxfix.codemods.analysis.facts import Fact, Mesh, Raised, Site
 from jaxfix.codemods.engine.registry import RULES
-from jaxfix.codemods.rules.error_context_mesh.observed import logged_meshes
+from jaxfix.codemods.observe.refusals import explained
 
 SAME = "The error code state and the predicate must be on the same mesh, but got {} and {} respectively."
 ONE_AXIS = "AbstractMesh('a': 8, axis_types=(Explicit,))"
@@ -171,7 +171,7 @@ def test_a_failure_in_jax_numpy_shows_that_its_checks_were_on(tree):
     tree.write({"stages.py": stages.replace("    return", "        root(y)\n    return", 1)})
     log = traceback(tree, f"ValueError: {WORDINGS['0.12.1']}", ("stages.py", 8))
     [finding] = tree.findings("--from-error", "-", stdin=log)
-    assert "would discard its errors" in finding["message"]
+    assert finding["reason"] == "raise-outside-block"
 
 
 WORDINGS = {
@@ -195,18 +195,24 @@ OTHER_DEVICES = (
 )
 
 
+def logged_meshes(message):
+    site = Site("m.py", 1)
+    _, told = explained([Fact(site, (site,), "exception", Raised("ValueError", message))])
+    return told.data.state, told.data.predicate or told.data.current
+
+
 @pytest.mark.parametrize("message", WORDINGS.values(), ids=WORDINGS)
 def test_each_wording_names_the_state_and_the_use(message):
     assert RULES["error-context-mesh"].answers(f"ValueError: {message}")
     state, use = logged_meshes(message)
-    assert (state.names, state.sizes, state.is_explicit) == (("a",), (8,), True)
-    assert (use.names, use.sizes, use.is_explicit) == (("a", "b"), (4, 2), True)
+    assert state == Mesh(("a",), (8,), ("Explicit",))
+    assert use == Mesh(("a", "b"), (4, 2), ("Explicit", "Explicit"))
 
 
 def test_no_mesh_is_read_from_either_wording():
     empty = SAME.format(ONE_AXIS, "AbstractMesh((), axis_types=())")
-    assert logged_meshes(empty)[1] is NO_MESH
-    assert logged_meshes(OTHER_DEVICES)[0] is NO_MESH
+    assert logged_meshes(empty)[1] == Mesh()
+    assert logged_meshes(OTHER_DEVICES)[0] == Mesh()
 
 
 def test_other_arrays_on_the_wrong_devices_are_not_this_rule():
@@ -228,7 +234,7 @@ def test_a_log_does_not_make_a_fix_that_would_lose_an_error(tree):
     tree.write({"kernel.py": KERNEL, "stages.py": STAGES.replace("        raise_if_error()\n", "")})
     log = traceback(tree, f"ValueError: {WORDINGS['0.12.1']}", ("stages.py", 8), ("kernel.py", 8))
     [finding] = tree.findings("--from-error", "-", stdin=log)
-    assert finding["fix"] is None and "would discard its errors" in finding["message"]
+    assert finding["fix"] is None and finding["reason"] == "raise-outside-block"
 
 
 def test_a_fault_that_the_log_does_not_show_is_left(tree):
@@ -250,18 +256,18 @@ def test_the_type_error_and_the_invented_module_are_answered(tree):
 
 
 @pytest.mark.parametrize(
-    ("message", "phrase"),
+    ("message", "reason"),
     [
-        (SAME.format(ONE_AXIS, "AbstractMesh((), axis_types=())"), "does not live on the mesh"),
-        (SAME.format(ONE_AXIS, ONE_AXIS.replace("Explicit", "Manual")), "inside `shard_map`"),
+        (SAME.format(ONE_AXIS, "AbstractMesh((), axis_types=())"), "predicate-elsewhere"),
+        (SAME.format(ONE_AXIS, ONE_AXIS.replace("Explicit", "Manual")), "check-in-shard-map"),
         (
             "shard_map applied to the function 'any' was given an out_specs entry which is too long",
-            "rank differs",
+            "predicate-rank",
         ),
     ],
 )
-def test_a_log_that_blames_the_predicate_gets_no_context(tree, message, phrase):
+def test_a_log_that_blames_the_predicate_gets_no_context(tree, message, reason):
     tree.write({"kernel.py": KERNEL, "stages.py": STAGES})
     log = traceback(tree, f"ValueError: {message}", ("stages.py", 8), ("kernel.py", 8))
     [finding] = tree.findings("--from-error", "-", stdin=log)
-    assert finding["fix"] is None and phrase in finding["message"]
+    assert finding["fix"] is None and finding["reason"] == reason

@@ -97,7 +97,7 @@ def test_a_logged_wrong_state_stops_the_rename(tree):
         """
     run = through_the_log(tree.write({"main.py": main}))
     assert run.status == 1
-    assert "in the logged run" in run.stdout + run.stderr
+    assert "in the observed run" in run.stdout + run.stderr
     assert tree.read("main.py") == code(main)
 
 

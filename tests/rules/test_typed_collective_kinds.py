@@ -1,7 +1,7 @@
 """Pending kinds: where they come from, the two safe repairs, and what is only reported."""
 
 import pytest
-from harness import assert_becomes, assert_reported, assert_silent, code, fix
+from harness import assert_becomes, assert_declined, assert_reported, assert_silent, code, fix
 
 ONLY = {"select": ["typed-collective"]}
 HEAD = """\
@@ -31,6 +31,7 @@ def test_over_the_pending_axis(spec, operation):
     if operation == finish or (spec == "SUM" and operation not in ("pmax", "pmin")):
         assert_silent(source, **ONLY)
         return
+    assert_declined(source, "other-kind", **ONLY)
     assert_reported(source, f"unreduced_kind=UnreducedKind.{spec.lower()}", **ONLY)
     expected = source if operation in ("pmean", "psum_scatter") else source.replace(operation, finish)
     assert_becomes(source, expected, unsafe_fixes=True, **ONLY)
@@ -48,9 +49,8 @@ def test_over_the_pending_axis(spec, operation):
 )
 def test_over_another_axis(call):
     assert_silent(program("SUM", f"return lax.{call}"), **ONLY)
-    assert_reported(
-        program("MAX", f"return lax.{call}"), "Finish it with pmax first", unsafe_fixes=True, **ONLY
-    )
+    reason = "gather-has-other-use" if "gather" in call else "still-pending"
+    assert_declined(program("MAX", f"return lax.{call}"), reason, unsafe_fixes=True, **ONLY)
     assert_silent(program("MAX", f'x = lax.pmax(x, "a")\nreturn lax.{call}'), **ONLY)
 
 
@@ -63,21 +63,21 @@ def test_kinds_start_with_their_release_and_need_the_check():
 def test_each_axis_is_finished_separately():
     both = 'P(unreduced={"a", "b"}, unreduced_kind=UnreducedKind.max)'
     assert_silent(program(both, 'return lax.pmax(lax.pmax(x, "a"), "b")'), **ONLY)
-    assert_reported(program(both, 'return lax.psum(lax.pmax(x, "a"), "b")'), "pending max", **ONLY)
+    assert_declined(program(both, 'return lax.psum(lax.pmax(x, "a"), "b")'), "other-kind", **ONLY)
 
 
 def test_each_leaf_has_its_own_kind():
     specs = '({"high": MAX, "total": SUM},)'
     assert_silent(program(specs, 'return lax.pmax(x["high"], "a"), lax.psum(x["total"], "a")'), **ONLY)
     mapped = program(specs, 'return jax.tree.map(lambda v: lax.psum(v, "a"), x)')
-    assert_reported(mapped, "not all that this call reduces", unsafe_fixes=True, **ONLY)
+    assert_declined(mapped, "mixed-kinds", unsafe_fixes=True, **ONLY)
 
 
 def test_specs_in_a_named_tuple():
     stats = "import typing\nclass Stats(typing.NamedTuple):\n    high: object\n    total: object\n"
     assert_silent(program("(Stats(MAX, total=SUM),)", 'return lax.psum(x.total, "a")', stats), **ONLY)
-    assert_reported(
-        program("(Stats(MAX, total=SUM),)", 'return lax.psum(x.high, "a")', stats), "pending max", **ONLY
+    assert_declined(
+        program("(Stats(MAX, total=SUM),)", 'return lax.psum(x.high, "a")', stats), "other-kind", **ONLY
     )
 
 
@@ -136,19 +136,19 @@ def test_the_cast_is_dropped(before, after):
 
 
 @pytest.mark.parametrize(
-    ("statements", "phrase"),
+    ("statements", "reason"),
     [
-        ('return lax.pmax(lax.pcast(x.sum(), "a", to="unreduced"), "a")', "computes something else"),
-        ('return lax.pmin(lax.pcast(x.max(), "a", to="unreduced"), "a")', "computes something else"),
+        ('return lax.pmax(lax.pcast(x.sum(), "a", to="unreduced"), "a")', "other-kind"),
+        ('return lax.pmin(lax.pcast(x.max(), "a", to="unreduced"), "a")', "other-kind"),
         (
             'p = lax.pcast(x.max(), "a", to="unreduced")\nreturn lax.pmax(p, "a"), lax.psum(p, "a")',
-            "other uses",
+            "cast-has-other-use",
         ),
-        ('return lax.pmax(lax.pcast(x.max(), ("a", "b"), to="unreduced"), "a")', "cast only the axes"),
+        ('return lax.pmax(lax.pcast(x.max(), ("a", "b"), to="unreduced"), "a")', "other-axes"),
     ],
 )
-def test_the_cast_stays(statements, phrase):
-    assert_reported(program("SPLIT", statements), phrase, **ONLY)
+def test_the_cast_stays(statements, reason):
+    assert_declined(program("SPLIT", statements), reason, **ONLY)
 
 
 @pytest.mark.parametrize(
@@ -174,25 +174,25 @@ def test_the_gather_moves_behind_pmax(before, after):
 
 
 @pytest.mark.parametrize(
-    ("statements", "phrase"),
+    ("statements", "reason"),
     [
-        ('g = lax.all_gather(x, "b")\nreturn lax.pmax(g, "a"), g', "straight to pmax alone"),
-        ('return lax.pmin(lax.all_gather(x, "b"), "a")', "straight to pmax alone"),
-        ('return lax.pmax(lax.all_gather(x, "b"), ("a", "b"))', "just the pending axes"),
+        ('g = lax.all_gather(x, "b")\nreturn lax.pmax(g, "a"), g', "gather-has-other-use"),
+        ('return lax.pmin(lax.all_gather(x, "b"), "a")', "gather-has-other-use"),
+        ('return lax.pmax(lax.all_gather(x, "b"), ("a", "b"))', "other-axes"),
         (
             'finish = lambda v: lax.pmax(v, axis)\ng = lax.all_gather(x, "b")\naxis = "a"\nreturn finish(g)',
-            "not yet defined",
+            "not-in-scope",
         ),
-        ('g = lax.all_gather(x, "b")\naxis = "a"\nreturn lax.pmax(g, axis)', "not yet defined"),
+        ('g = lax.all_gather(x, "b")\naxis = "a"\nreturn lax.pmax(g, axis)', "not-in-scope"),
     ],
 )
-def test_the_gather_stays(statements, phrase):
-    assert_reported(program("MAX", statements), phrase, **ONLY)
+def test_the_gather_stays(statements, reason):
+    assert_declined(program("MAX", statements), reason, **ONLY)
 
 
 def test_renames_wait_for_the_error_that_they_lead_to():
     source = program("SPLIT", 'return lax.unreduced_pmax(lax.vary_unreduced_cast(x.sum(), "a"), "a")')
-    assert_reported(source, "has to be settled first", **ONLY)
+    assert_declined(source, "tied-to-fault", **ONLY)
     after = program("SPLIT", 'return lax.psum(lax.pcast(x.sum(), "a", to="unreduced"), "a")')
     assert_becomes(source, after, unsafe_fixes=True, **ONLY)
 
@@ -222,7 +222,7 @@ def test_long_chains_and_wide_call_graphs():
     assert not fix(program("MAX", f'{chain}return lax.pmax(x, "a")'), **ONLY)[1]
     diamonds = "".join(f"@jax.jit\ndef f{n}(v):\n    return f{n + 1}(v), f{n + 1}(v)\n" for n in range(40))
     source = program("MAX", "return f0(x)", f'{diamonds}def f40(v):\n    return lax.psum(v, "a")\n')
-    assert_reported(source, "pending max", **ONLY)
+    assert_declined(source, "other-kind", **ONLY)
 
 
 @pytest.mark.parametrize(
@@ -328,7 +328,7 @@ def test_a_repair_must_suit_the_other_callers(spec, statement, helpers):
 def test_kinds_as_write_ups_spell_them():
     source = program('P(unreduced={"a"}, unreduced_kind="max")', 'return lax.pmax(x, "a")')
     assert_becomes(source, source.replace('"max"', "UnreducedKind.max"), **ONLY)
-    assert_reported('y = lax.psum(x, "a", unreduced_kind="max")', "has never taken", **ONLY)
+    assert_declined('y = lax.psum(x, "a", unreduced_kind="max")', "kind-on-collective", **ONLY)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Low-level names: where they are found, how they are rewritten, and when they are left."""
 
 import pytest
-from harness import assert_becomes, assert_reported, assert_silent, code, fix
+from harness import assert_becomes, assert_declined, assert_reported, assert_silent, code, fix
 
 from jaxfix.codemods.catalogue.collectives import SPELLINGS
 from jaxfix.codemods.engine.registry import RULES
@@ -43,27 +43,27 @@ def test_rewritten(before, after):
 
 
 @pytest.mark.parametrize(
-    ("expression", "phrase"),
+    ("expression", "reason"),
     [
-        ("parallel.all_gather_reduced(x, 'a', is_async=True)", "is_async"),
-        ("parallel.all_gather_reduced(x, 'a', is_async=overlap)", "is_async"),
-        ("parallel.all_gather_reduced(x, 'a', **{'is_async': False})", "is_async"),
-        ("parallel.psum_invariant_p.bind(x, z, axes=('a',), axis_index_groups=None)", "one operand"),
-        ("parallel.psum_invariant_p.bind", "passed on as a value"),
-        ("parallel.unreduced_psum(x, 'a', True)", "by position"),
-        ("(total := parallel.unreduced_psum)(x, 'a', False)", "by position"),
-        ("parallel.unreduced_psum(x, 'a', unreduced_kind='sum')", "neither function takes"),
-        ("{f.__name__: f for f in (parallel.pvary, parallel.preduced)}", "compared or inspected"),
-        ("op is parallel.pvary", "compared or inspected"),
+        ("parallel.all_gather_reduced(x, 'a', is_async=True)", "is-async"),
+        ("parallel.all_gather_reduced(x, 'a', is_async=overlap)", "is-async"),
+        ("parallel.all_gather_reduced(x, 'a', **{'is_async': False})", "is-async"),
+        ("parallel.psum_invariant_p.bind(x, z, axes=('a',), axis_index_groups=None)", "other-arguments"),
+        ("parallel.psum_invariant_p.bind", "other-arguments"),
+        ("parallel.unreduced_psum(x, 'a', True)", "other-arguments"),
+        ("(total := parallel.unreduced_psum)(x, 'a', False)", "other-arguments"),
+        ("parallel.unreduced_psum(x, 'a', unreduced_kind='sum')", "other-arguments"),
+        ("{f.__name__: f for f in (parallel.pvary, parallel.preduced)}", "function-identity"),
+        ("op is parallel.pvary", "function-identity"),
         (
             "parallel.all_gather_reduced_p.bind("
             "x, all_gather_dimension=0, axis_name=('a',), axis_size=lax.axis_size('b'), tiled=True)",
-            "another axis",
+            "other-arguments",
         ),
     ],
 )
-def test_reported(expression, phrase):
-    assert_reported(f"{PRIVATE}y = {expression}\n", phrase, **ONLY)
+def test_reported(expression, reason):
+    assert_declined(f"{PRIVATE}y = {expression}\n", reason, **ONLY)
 
 
 @pytest.mark.parametrize(
@@ -97,9 +97,9 @@ def test_waits_for_the_public_spelling(name, too_old, first):
 
 def test_a_range_of_releases():
     assert_silent(f"{PRIVATE}y = parallel.pvary(x, 'a')\n", min_jax="0.7.1", **ONLY)
-    assert_reported(f"{HEAD}y = lax.pvary(x, 'a')\n", "--min-jax is 0.7.1", min_jax="0.7.1", **ONLY)
-    assert_reported(
-        f"{HEAD}y = lax.all_gather_invariant(x, 'a')\n", "needs JAX 0.10.0", target_jax="0.9.2", **ONLY
+    assert_declined(f"{HEAD}y = lax.pvary(x, 'a')\n", "no-public-spelling", min_jax="0.7.1", **ONLY)
+    assert_declined(
+        f"{HEAD}y = lax.all_gather_invariant(x, 'a')\n", "no-public-spelling", target_jax="0.9.2", **ONLY
     )
 
 
@@ -164,7 +164,7 @@ def test_an_operand_in_the_right_or_an_unknown_state(statements):
 
 def test_a_total_is_recognised_without_a_visible_body():
     source = f"{PRIVATE}def f(x, axis):\n    return parallel.unreduced_psum(lax.psum(x, axis), axis)\n"
-    assert_reported(source, "is invarying", **ONLY)
+    assert_declined(source, "operand-state", **ONLY)
 
 
 def test_the_axes_of_an_outer_shard_map_are_not_in_the_inner_spec():
@@ -176,11 +176,18 @@ def test_the_axes_of_an_outer_shard_map_are_not_in_the_inner_spec():
 def test_check_vma():
     gather = "return parallel.all_gather_invariant(x, 'a')"
     unchecked = "in_specs=jax.P('a'), check_vma=False"
-    assert_reported(in_body(gather, unchecked), "gradient differs", **ONLY)
+    assert_declined(in_body(gather, unchecked), "unchecked", **ONLY)
     assert "to='invarying'" in fix(in_body(gather, unchecked), target_jax="0.11.1", **ONLY)[0]
     assert "lax.pcast" in fix(in_body("return lax.pvary(x, 'a')", unchecked), **ONLY)[0]
     unknown = in_body("return parallel.vary_unreduced_cast(x, 'a')", "check_vma=flags.check")
     assert [finding.fix for finding in fix(unknown, **ONLY)[1]] == ["unsafe"]
+    assert_declined(unknown, "check-unknown", **ONLY)
+
+
+@pytest.mark.parametrize("mapped", ["jax.pmap(total, 'a')", "jax.jit(jax.pmap(lambda v: total(v), 'a'))(x)"])
+def test_pmap_checks_no_types(mapped):
+    total = f"{PRIVATE}def total(x):\n    return lax.psum(parallel.vary_unreduced_cast(x, 'a'), 'a')\n"
+    assert_declined(f"{total}y = {mapped}\n", "unchecked", **ONLY)
 
 
 def test_a_gather_of_a_total_that_is_also_returned():
@@ -195,8 +202,8 @@ def test_an_alias_takes_the_flags_of_its_calls_along():
         f"{HEAD}gather = functools.partial(lax.all_gather, to='reduced')\ny = gather(x, 'a')\n",
         **ONLY,
     )
-    assert_reported(
-        f"{PRIVATE}g = parallel.all_gather_reduced\ny = g(x, 'a', is_async=True)\n", "is_async", **ONLY
+    assert_declined(
+        f"{PRIVATE}g = parallel.all_gather_reduced\ny = g(x, 'a', is_async=True)\n", "is-async", **ONLY
     )
 
 
@@ -257,7 +264,7 @@ def test_check_vma_set_by_a_decorator_of_the_project():
         def total(x):
             return lax.psum(parallel.vary_unreduced_cast(x, "a"), "a")
         """)
-    assert_reported(source, "check_vma=False", **ONLY)
+    assert_declined(source, "unchecked", **ONLY)
 
 
 def test_a_star_import_goes_with_its_uses():

@@ -15,6 +15,7 @@ RULES = (
             r"|context mesh .* should match the aval mesh .* for shape (Ref\{)?uint32\["
             r"|Received incompatible devices .* shape (Ref\{)?uint32\["
             r"|Received incompatible devices .* context mesh .* and ARG_SHARDING with"
+            r"|Received incompatible devices .* of logical_and with shape bool\[\]"
             r"|error_checking_context\.__init__\(\)|'error_checking_context' object is not callable"
             r"|raise_if_error\(\) should not be called within a traced context"
             r"|shard_map applied to the function 'any' was given an out_specs"

@@ -25,11 +25,6 @@ WORDS = (CHECK, RAISE, CONTEXT, BEHAVIOR)
 CATEGORIES = ("nan", "divide", "oob")
 OPTION_PREFIX = f"jax_{BEHAVIOR}_"
 
-SET_MESH = frozenset(
-    f"{module}.{name}"
-    for module in ("jax", "jax.sharding", "jax._src.sharding_impls")
-    for name in ("set_mesh", "use_mesh")
-)
 EXIT_STACK = "contextlib.ExitStack"
 ROLES = {
     f"{module}.{word}": word for module in (REAL_MODULE, BEHAVIOR_MODULE, *INVENTED_MODULES) for word in WORDS

@@ -30,7 +30,7 @@ from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh import events as ev
 from jaxfix.codemods.rules.error_context_mesh.events import Events, Holds, How, Place
-from jaxfix.codemods.rules.error_context_mesh.predicates import Arrays, Mapped
+from jaxfix.codemods.rules.error_context_mesh.predicates import Mapped, Predicates
 
 if TYPE_CHECKING:
     from jaxfix.codemods.rules.error_context_mesh.statements import EventReader
@@ -55,9 +55,8 @@ _EXITS = ("sys.exit", "builtins.exit", "builtins.quit", "builtins.SystemExit", "
 class Calls:
     def __init__(self, reader: EventReader, release: Version) -> None:
         self.reader, self.analysis = reader, reader.analysis
-        self.arrays = Arrays(self.analysis, release)
+        self.arrays = Predicates(self.analysis, release)
         self.implicit: dict[str, frozenset[str]] = {}
-        self.logged: dict[ast.AST, Function] = {}  # what a log shows a statement to have called
         self.followed: set[FunctionNode] = set()
         self._bodies: dict[FunctionNode, dict[Hashable, Events]] = {}
         self._running: set[FunctionNode] = set()
@@ -127,24 +126,26 @@ class Calls:
         if isinstance(call.func, Function):
             return self.body(call.func, call)
         if role == api.CHECK:
-            return (ev.Check(place, self.arrays.predicate(expr, call.argument(0, "pred"))),)
+            return (ev.Check(place, self.arrays.checked(expr, call.argument(0, "pred"))),)
         if role == api.RAISE:
             return (ev.Raise(place),)
         if categories := self.implicit.get(call.name):
             return (ev.Check(place, self.arrays.of(expr)._replace(kind="jax", rank=None), categories),)
         if call.name in _EXITS:
             return (ev.Exit("raise"),)
-        if self.logged and (callee := self._logged_callee(expr, call.func)):
-            # The log shows neither transforms nor what another run calls, so the call stays opaque as well.
-            return ev.UnknownCall(place), *self.body(callee, Call(callee, site=expr, open=True))
+        if callees := self._observed_callees(expr, call.func):
+            # A stack shows neither transforms nor what another run calls, so the call stays unknown as well.
+            bodies = [self.body(callee, Call(callee, site=expr, open=True)) for callee in callees]
+            return ev.UnknownCall(place), *self.reader.choice(bodies, None)
         return (
             (ev.UnknownCall(place),) if _is_opaque(call.func) else self.reader.hidden.handed_over(expr, call)
         )
 
-    def _logged_callee(self, expr: Expr, func: Value) -> Function | None:
-        callee = self.logged.get(expr.module.statement(expr.node))
-        is_method = isinstance(func, Attribute) and callee is not None and func.name == callee.name
-        return callee if is_method or isinstance(func, Call) or _is_opaque(func) else None
+    def _observed_callees(self, expr: Expr, func: Value) -> list[Function]:
+        calls = self.reader.evidence.calls
+        seen = calls.get(Place(expr.module, expr.module.statement(expr.node)), ()) if calls else ()
+        is_any = isinstance(func, Call) or _is_opaque(func)
+        return [f for f in seen if is_any or (isinstance(func, Attribute) and func.name == f.name)]
 
     def body(self, function: Function, call: Call) -> Events:
         node = function.node

@@ -2,52 +2,15 @@
 
 from __future__ import annotations
 
-from enum import Enum
-
 from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh, axes_differ, devices_differ
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh.events import Array, How
+from jaxfix.codemods.rules.error_context_mesh.reasons import SAME_MESH, Fault
 
 STATE_IS_COMMITTED = (0, 8, 2)  # from here on, a state made under no mesh is tied to one device
 
-SAME_MESH = "The error code state and the predicate must be on the same mesh"
 SHOULD_MATCH = "context mesh ... should match the aval mesh"
 OTHER_DEVICES = "Received incompatible devices"
-
-
-class Fault(Enum):
-    """A use that fails in a fresh context too."""
-
-    RANK = (
-        "The predicate's rank differs from the explicit mesh's number of axes, so JAX raises a ValueError, "
-        "in a fresh `error_checking_context()` too. Pass the elementwise predicate, with one dimension for "
-        "each mesh axis: `set_error_if` reduces it itself."
-    )
-    LIKELY_RANK = "the predicate looks like a scalar, which an explicit mesh rejects in any context"
-    LIKELY_NUMPY = "the predicate looks like a NumPy value, which an explicit mesh rejects in any context"
-    SHARD_MAP = (
-        f'A check inside `shard_map` fails ("{SAME_MESH}"), even with one mesh and a context. Return the '
-        "predicate from the mapped function and call `set_error_if` on it outside."
-    )
-    VMAP = (
-        "JAX does not support a check on a `vmap`ped value, with or without a context. Return the predicate "
-        "from the mapped function and call `set_error_if` on the whole batch."
-    )
-    NUMPY = (
-        f'The predicate is a NumPy value, which is on no mesh, so JAX raises "{SAME_MESH}" and a context '
-        "does not help. Place the data with `jax.device_put` first, or test it in plain Python."
-    )
-    OTHER_MESH = (
-        "The predicate does not live on the mesh in force, so JAX raises a ValueError and a context does "
-        "not help. Compute and check it under its own mesh, or move the data with `jax.device_put` first."
-    )
-    TRACED_RAISE = (
-        "`raise_if_error()` raises a ValueError when it is traced. Call it after the traced function returns."
-    )
-
-
-# The faults that rest on a guess, and what each is once a log confirms it.
-GUESSES = {Fault.LIKELY_RANK: Fault.RANK, Fault.LIKELY_NUMPY: Fault.NUMPY}
 
 
 def conflict(state: Mesh, use: Mesh, release: Version) -> bool | None:
@@ -82,22 +45,26 @@ def error_text(state: Mesh, use: Mesh) -> str:
 def fault_of(predicate: Array, how: How, mesh: Mesh, state: Mesh, release: Version) -> Fault | None:
     """`mesh` is in force, and the state was made for `state`."""
     if How.SHARD_MAPPED in how:
-        return Fault.SHARD_MAP
+        return Fault.CHECK_IN_SHARD_MAP
     if predicate.is_mapped:
-        return Fault.VMAP
+        return Fault.CHECK_IN_VMAP
     home = predicate.home
     if mesh is NO_MESH:
-        return Fault.OTHER_MESH if state is NO_MESH and home and conflict(state, home, release) else None
+        return (
+            Fault.PREDICATE_ELSEWHERE
+            if state is NO_MESH and home and conflict(state, home, release)
+            else None
+        )
     if home and home is not NO_MESH and conflict(home, mesh, release):
-        return Fault.OTHER_MESH
+        return Fault.PREDICATE_ELSEWHERE
     if not mesh.is_explicit or (state is NO_MESH and release < STATE_IS_COMMITTED):
         return None
     if How.TRANSFORMED not in how and predicate.kind in ("numpy", "number"):
-        return Fault.NUMPY
+        return Fault.NUMPY_PREDICATE
     if How.TRANSFORMED not in how and predicate.is_stranded:
-        return Fault.OTHER_MESH
+        return Fault.PREDICATE_ELSEWHERE
     if mesh.rank and predicate.least_rank > mesh.rank:
-        return Fault.RANK
+        return Fault.PREDICATE_RANK
     if predicate.rank is not None and (predicate.rank == 0 or mesh.rank not in (None, predicate.rank)):
-        return Fault.LIKELY_RANK if predicate.rank_is_guess else Fault.RANK
+        return Fault.LIKELY_SCALAR if predicate.rank_is_guess else Fault.PREDICATE_RANK
     return Fault.LIKELY_NUMPY if predicate.is_likely_numpy and How.TRANSFORMED not in how else None

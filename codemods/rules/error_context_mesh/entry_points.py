@@ -16,7 +16,7 @@ from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh import events as ev
 from jaxfix.codemods.rules.error_context_mesh.evaluation import PassEvaluator
-from jaxfix.codemods.rules.error_context_mesh.events import CallPath, Events, Holds, Place
+from jaxfix.codemods.rules.error_context_mesh.events import Events, Evidence, Holds, Place
 from jaxfix.codemods.rules.error_context_mesh.state import Program
 from jaxfix.codemods.rules.error_context_mesh.statements import EventReader
 
@@ -32,20 +32,17 @@ def checking_modules(project: Project, also: Module) -> list[Module]:
 
 
 def find_programs(
-    analysis: PassEvaluator, modules: list[Module], release: Version, logged: CallPath
+    analysis: PassEvaluator, modules: list[Module], release: Version, evidence: Evidence
 ) -> list[Program]:
-    """`logged` holds the calls that a log shows, which the source may not."""
-    has_behavior = logged.failed or any(api.BEHAVIOR.encode() in module.code.lower() for module in modules)
-    reader = EventReader(analysis, release)
+    has_behavior = bool(evidence.checks) or any(
+        api.BEHAVIOR.encode() in module.code.lower() for module in modules
+    )
+    reader = EventReader(analysis, release, evidence)
     reader.calls.implicit = (
         api.implicit_checks() if has_behavior and release >= api.IMPLICIT_CHECKS_SINCE else {}
     )
-    reader.calls.logged = {caller.node: callee for caller, callee in logged.calls}
-    reader.hidden.logged = logged
     uses = [Place(*use[:2]) for module in modules for use in uses_of_names(analysis, module, api.ROLES)]
-    starts = _users(
-        analysis, uses + [caller for caller, _ in logged.calls] + list(filter(None, [logged.failed]))
-    )
+    starts = _users(analysis, [*uses, *evidence.calls, *evidence.checks])
     for module, function in starts:
         reader.skipped_raises.note(body_of(function) if function else module.tree.body)
         if function:
@@ -54,9 +51,7 @@ def find_programs(
     traced: dict[Start, list[Events]] = {}
     called: set[FunctionNode] = set()
     starts.sort(key=lambda start: start[1] is None)
-    for module, function in reversed(
-        starts
-    ):  # likely callers first, so that few functions are traced in vain
+    for module, function in reversed(starts):  # likely callers first, so that few are read in vain
         if function is None:
             traced[module, None] = [imports.before(module) + reader.module(module, is_script=True)]
         elif function not in called:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Flag, auto
 from typing import Literal, NamedTuple
 
+from jaxfix.codemods.analysis.arrays.facts import Kind
 from jaxfix.codemods.analysis.meshes import Mesh
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.values import Function
+from jaxfix.codemods.analysis.values import Expr, Function
 
 BlockKind = Literal["mesh", "context", "context with argument"]
 
@@ -31,14 +32,12 @@ class Place(NamedTuple):
         return self.module.path, self.module.start(self.node)
 
 
-class CallPath(NamedTuple):
-    """What the frames of a log show."""
+class Evidence(NamedTuple):
+    """What a run or a log showed of the project's statements."""
 
-    calls: tuple[
-        tuple[Place, Function], ...
-    ] = ()  # each statement of the project, and the function it led to
-    failed: Place | None = None  # the last one
-    is_certain: bool = False  # whether the message can only be about the error state
+    calls: dict[Place, dict[Function, None]]  # the functions that each led to
+    checks: dict[Place, bool]  # those that made a check, and whether that is certain
+    entries: set[ast.AST]  # those that entered a mesh
 
 
 class How(Flag):
@@ -61,10 +60,13 @@ class MeshBlock:
 
     module: Module
     statements: tuple[ast.stmt, ...]
-    item: ast.withitem | None = None  # None for the statements that follow a global `set_mesh`
+    item: ast.withitem | None = None  # None for statements with no `with` round them
     kind: BlockKind = "mesh"
     early_context: ast.withitem | None = None  # entered before the mesh, in the same statement
     next_raise: ast.stmt | None = None  # the statement right after the block, if that is a raise
+    enters: str = ""  # the mesh that its predicates are placed on, which a new `with` would have to enter
+    bystander: ast.stmt | None = field(default=None, compare=False)  # may mean something else under that
+    may_catch: bool = field(default=False, compare=False)  # a manager that is not known would see the raise
 
     @property
     def place(self) -> Place:
@@ -74,7 +76,7 @@ class MeshBlock:
 class Array(NamedTuple):
     """What is visible of a value. `home` is the mesh it lives on."""
 
-    kind: Literal["jax", "numpy", "number"] | None = None
+    kind: Kind | None = None
     rank: int | None = None
     home: Mesh | None = None
     rank_is_guess: bool = False
@@ -82,6 +84,8 @@ class Array(NamedTuple):
     is_mapped: bool = False
     least_rank: int = 0  # a partition spec has no more entries than its array has dimensions
     is_stranded: bool = False  # made under no mesh, and checked inside a `with` that enters one
+    placed_by: Expr | None = None  # where `home` is written
+    misplaced: tuple[Expr, ...] = ()  # the operations that compute it under another mesh than that
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,11 +174,12 @@ class Scope:
 
 @dataclass(frozen=True, eq=False)
 class InBlock:
-    """The code of a block. `mesh` is the argument that its context was wrongly given."""
+    """The code of a block. `mesh` is the one that it `enters`, or that its context was wrongly given."""
 
     block: MeshBlock
     body: Events
     mesh: Mesh | None = None
+    others: tuple[Mesh, ...] = ()  # those that other callers of its function may have it run under
 
 
 @dataclass(frozen=True, eq=False)
@@ -286,6 +291,14 @@ class Contents:
 
     def __init__(self) -> None:
         self._known: dict[Event, Holds] = {}
+        self._predicates: dict[Event, dict[Array, None]] = {}
+
+    def predicates(self, events: Events) -> dict[Array, None]:
+        """Those of the explicit checks."""
+        for event in (event for event in events if event not in self._predicates):
+            own = {event.predicate: None} if isinstance(event, Check) and not event.categories else {}
+            self._predicates[event] = own | {p: None for body in parts(event) for p in self.predicates(body)}
+        return {predicate: None for event in events for predicate in self._predicates[event]}
 
     def of(self, events: Events) -> Holds:
         found = Holds.NOTHING

@@ -25,7 +25,7 @@ from jaxfix.codemods.analysis.values import (
     possibilities,
 )
 from jaxfix.codemods.rules.error_context_mesh import events as ev
-from jaxfix.codemods.rules.error_context_mesh.events import CallPath, Events, Holds, How, Place
+from jaxfix.codemods.rules.error_context_mesh.events import Events, Holds, How, Place
 
 if TYPE_CHECKING:
     from jaxfix.codemods.rules.error_context_mesh.statements import EventReader
@@ -39,8 +39,7 @@ class HiddenCalls:
     def __init__(self, reader: EventReader) -> None:
         self.reader, self.analysis = reader, reader.analysis
         self.checkers: set[FunctionNode] = set()  # the functions that may lead to a check
-        self.logged = CallPath()
-        self.switched_on: set[str] = set()  # the checks inside `jax.numpy` that the log shows to be on
+        self.switched_on: set[str] = set()  # the checks inside `jax.numpy` that were seen to be on
         self._methods: dict[str, list[Function]] = {}
 
     def note(self, module: Module, node: FunctionNode) -> None:
@@ -92,17 +91,17 @@ class HiddenCalls:
                     rules += [Expr(module, given) for given in (*args, *(each.value for each in keywords))]
         return self._opaque(expr, rules)
 
-    def shown_by_log(self, statement: ast.stmt, events: Events) -> Events:
-        """The check that a log's last statement ran, where no frame of the project holds it."""
-        place = self.logged.failed
-        if not place or place.node is not statement or hasattr(statement, "body"):
+    def observed_check(self, place: Place, events: Events) -> Events:
+        """The check that a statement was seen to make, where no frame of the project holds it."""
+        is_certain = self.reader.evidence.checks.get(place)
+        if is_certain is None or hasattr(place.node, "body"):
             return ()
         if any(
             isinstance(event, ev.Raise) or (isinstance(event, ev.Check) and not event.categories)
             for event in events
         ):
             return ()
-        if not self.logged.is_certain and Holds.CHECK not in self.reader.contents.of(events):
+        if not is_certain and Holds.CHECK not in self.reader.contents.of(events):
             return ()
         if all(isinstance(event, ev.Check | ev.Exit) for event in events):
             self.switched_on.update(*(event.categories for event in events if isinstance(event, ev.Check)))

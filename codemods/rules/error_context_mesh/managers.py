@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import ast
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from jaxfix.codemods.analysis.calls import Layer, targets, wrapped_functions
 from jaxfix.codemods.analysis.flow import body_of, evaluated, returns_of
-from jaxfix.codemods.analysis.meshes import Mesh, meshes_of
+from jaxfix.codemods.analysis.meshes import SET_MESH, Mesh, is_mesh, meshes_of
 from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.objects import lineage
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of
-from jaxfix.codemods.analysis.scopes import bindings_of, scope_of
+from jaxfix.codemods.analysis.scopes import bindings_of, function_of, scope_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -42,6 +43,7 @@ _JAX_IMPORT = re.compile(rb"^(import|from) jax\b", re.MULTILINE)
 _EXPECTS_THE_ERROR = re.compile(
     r"[\w.]*[rR]aises\w*\(.*(same mesh|error code state|should match|incompatible devices)", re.DOTALL
 )
+_PASS_ERRORS_ON = ("jax.", "builtins.", "contextlib.", "flax.", "numpy.", "tempfile.", "tqdm.", "warnings.")
 _SWALLOWERS = ("suppress", "raises", "assertRaises", "assertRaisesRegex")
 
 
@@ -55,34 +57,56 @@ class Managers:
         if any(_EXPECTS_THE_ERROR.match(here.module.text(item.context_expr)) for item in statement.items):
             return ()  # a test of the very error, which has to stay
         values = [self.analysis.value(here.expr(item.context_expr)) for item in statement.items]
-        next_raise = self._next_raise(statement, here)
+        next_raise, passed = self._next_raise(statement, here)
+        may_catch = any(map(self._is_unknown, passed))
         early = self._early_context(statement, values)
         for index, item in reversed(list(enumerate(statement.items))):
             expr, value = here.expr(item.context_expr), values[index]
-            site = MeshBlock(here.module, (statement,), item, next_raise=next_raise)
+            site = MeshBlock(here.module, (statement,), item, next_raise=next_raise, may_catch=may_catch)
             if early and index == early[1]:
                 kind: ev.BlockKind = "context with argument" if _has_argument(values[early[0]]) else "mesh"
-                site = MeshBlock(here.module, (statement,), item, kind, statement.items[early[0]], next_raise)
+                site = replace(site, kind=kind, early_context=statement.items[early[0]])
             if early and index == early[0] and _has_argument(value):
                 continue
             body = self._arguments(expr, here) + self._entered(expr, value, site, body)
         return body
 
-    def _next_raise(self, statement: With, here: Here, is_outer: bool = False) -> ast.stmt | None:
-        """The raise that runs right after a block, or after a `with` round it, and can be moved in."""
-        values = [self.analysis.value(here.expr(item.context_expr)) for item in statement.items]
-        is_plain = all(
-            _name(value) not in ("", *api.SET_MESH) and _role(value) != api.CONTEXT for value in values
-        )
-        if is_outer and not is_plain:
-            return None
-        block, parent = here.module.block_of(statement), here.module.parent(statement)
-        if statement is block[-1]:
-            found = self._next_raise(parent, here, True) if isinstance(parent, ast.With) else None
-        else:
-            after = block[block.index(statement) + 1]
-            found = after if self.reader.is_lone_raise(after, here) else None
-        return None if found and any(map(self._may_swallow, values)) else found
+    def _next_raise(self, statement: With, here: Here) -> tuple[ast.stmt | None, list[Value]]:
+        """The raise right after a block, or after a `with` round it, and the managers it would move into."""
+        passed: list[Value] = []
+        while True:
+            values = [self.analysis.value(here.expr(item.context_expr)) for item in statement.items]
+            changes_state = any(_name(v) in ("", *SET_MESH) or _role(v) == api.CONTEXT for v in values)
+            if (passed and changes_state) or any(map(self._may_swallow, values)):
+                return None, []
+            passed += values
+            block, parent = here.module.block_of(statement), here.module.parent(statement)
+            if statement is not block[-1]:
+                after = block[block.index(statement) + 1]
+                return (after, passed) if self.reader.is_lone_raise(after, here) else (None, [])
+            if not isinstance(parent, ast.With):
+                return None, []
+            statement = parent
+
+    def _is_unknown(self, manager: Value) -> bool:
+        for option in possibilities(manager):
+            is_own = isinstance(option, Call) and wrapped_functions(self.analysis, option.func)
+            if not (is_own or isinstance(option, Instance) or _name(option).startswith(_PASS_ERRORS_ON)):
+                return True
+        return False
+
+    def other_meshes(self, entry: Expr) -> tuple[Mesh, ...]:
+        """What a manager or a global call may enter, whoever calls the function that it stands in."""
+        if function_of(entry.module, entry.node) is None:
+            return ()
+        framed, bare = self.analysis.value(entry), self.analysis.value(entry._replace(frame=None))
+        given = self.analysis.call(entry).args if isinstance(entry.node, ast.Call) else ()
+        meshes = [each for each in given if isinstance(each, Expr) and is_mesh(self.analysis.value(each))]
+        if meshes:
+            return tuple(mesh for each in meshes for mesh in self._options(each._replace(frame=None)))
+        names = (entry.at(node) for node in ast.walk(entry.node) if isinstance(node, ast.Name))
+        is_open = any(b.kind == "parameter" for name in names for b in self.analysis.bindings(name))
+        return (Mesh(identity=bare),) if is_open and _name(framed) not in SET_MESH else ()
 
     def _may_swallow(self, manager: Value) -> bool:
         """Whether a raise that is moved into this manager's block may be caught by it."""
@@ -105,7 +129,7 @@ class Managers:
     def _early_context(self, statement: With, values: list[Value]) -> tuple[int, int] | None:
         """The positions of a context and of the mesh that is entered after it, with no context after that."""
         contexts = [index for index, value in enumerate(values) if _role(value) == api.CONTEXT]
-        meshes = [index for index, value in enumerate(values) if _name(value) in api.SET_MESH]
+        meshes = [index for index, value in enumerate(values) if _name(value) in SET_MESH]
         return (contexts[-1], meshes[-1]) if contexts and meshes and contexts[-1] < meshes[-1] else None
 
     def _arguments(self, expr: Expr, here: Here) -> Events:
@@ -114,7 +138,7 @@ class Managers:
 
     def _entered(self, expr: Expr, value: Value, site: MeshBlock | None, body: Events) -> Events:
         """The events of `with expr: body`. `site` is where a context could be added."""
-        inside = (ev.InBlock(site, body),) if site else body
+        inside = (ev.InBlock(site, body, others=self.other_meshes(expr)),) if site and body else body
         if site and isinstance(value, Call) and _role(value) == api.CONTEXT:
             return (self._context(value, site, body),)
         if opening := self._opening(expr, value):
@@ -127,12 +151,26 @@ class Managers:
             return (ev.Catch(body, frozenset(kinds)),)
         if _name(value) == api.EXIT_STACK:
             return (ev.Scope(body),) if body else ()
-        return self._generator_manager(value, inside, body) if isinstance(value, Call) else body
+        events = self._generator_manager(value, inside, body) if isinstance(value, Call) else body
+        if events is body and site and self._was_seen_entering(site):
+            return (ev.Scope((ev.SetMesh(Mesh(identity=expr)), *inside)),)
+        return events
+
+    def _was_seen_entering(self, block: MeshBlock) -> bool:
+        """Of several managers the last stands for the one that did: a context after it follows them all."""
+        statement = block.statements[0]
+        if not isinstance(statement, ast.With) or statement not in self.reader.evidence.entries:
+            return False
+        values = [self.analysis.value(Expr(block.module, item.context_expr)) for item in statement.items]
+        unknown = [
+            item for item, value in zip(statement.items, values, strict=True) if self._is_unknown(value)
+        ]
+        return unknown[-1:] == [block.item] and not any(_name(value) in SET_MESH for value in values)
 
     def _context(self, call: Call, site: MeshBlock, body: Events) -> ev.InBlock:
         given = call.argument(0, "mesh")
         kind: ev.BlockKind = "context with argument" if _has_argument(call) else "context"
-        site = MeshBlock(site.module, site.statements, site.item, kind, None, site.next_raise)
+        site = replace(site, kind=kind, early_context=None)
         meshes = meshes_of(self.analysis, given, self.release) if given else []
         several = Mesh(identity=tuple(meshes)) if len(meshes) > 1 else None
         return ev.InBlock(site, body, several or next(iter(meshes), None))
@@ -149,7 +187,7 @@ class Managers:
     def _opening_one(self, value: Value, lasting: bool) -> Events:
         if not isinstance(value, Call):
             return ()
-        if value.name in api.SET_MESH and (given := value.argument(0, "mesh")):
+        if value.name in SET_MESH and (given := value.argument(0, "mesh")):
             meshes = self._options(given)
             is_free = len(meshes) == 1 or self.reader.variation.varies(given)
             arms = [(ev.SetMesh(mesh, lasting, meshes),) for mesh in meshes]
@@ -251,7 +289,7 @@ class Managers:
     def by_hand(self, expr: Expr, call: Call) -> Events | None:
         """A global `set_mesh` or option, `stack.enter_context(...)`, or `manager.__enter__()`."""
         match call:
-            case Call(External(name)) if name in api.SET_MESH:
+            case Call(External(name)) if name in SET_MESH:
                 return self._opening(expr, call, lasting=True) if _is_global_call(expr) else ()
             case Call(Attribute(_, "enter_context"), (manager,)):
                 return self._left_open(expr, self.analysis.value(manager))

@@ -90,7 +90,7 @@ class BlockIndex:
         """The blocks that may hit a trace which another one, among the sources, has cached."""
         cachers: dict[tuple[Hashable, Mesh], list[MeshBlock]] = {}
         for source, usage in sources.items():
-            for key in ((check, mesh) for check in usage.cached for mesh in usage.meshes):
+            for key in ((check, mesh) for check in usage.cached for mesh in (*usage.meshes, *usage.others)):
                 cachers.setdefault(key, []).append(source)
         found = {
             block
@@ -104,7 +104,7 @@ class BlockIndex:
         meshes = self.usage[block].meshes
         if check == UNSEEN and all(other.module is not block.module for other in cachers):
             return mesh in meshes  # this could be any check, so a far block needs more evidence
-        return any(not axes_differ(mesh, other) for other in meshes)
+        return any(not axes_differ(mesh, other) for other in (*meshes, *self.usage[block].others))
 
     def of_mesh(self, module: Module, mesh: Mesh) -> list[MeshBlock]:
         return self._by_mesh.get((module, mesh), [])

@@ -7,9 +7,8 @@ from collections.abc import Callable
 from jaxfix.codemods.analysis.meshes import NO_MESH
 from jaxfix.codemods.rules.error_context_mesh.conflicts import OTHER_DEVICES, error_text
 from jaxfix.codemods.rules.error_context_mesh.events import MeshBlock, Place
-from jaxfix.codemods.rules.error_context_mesh.observed import logged_meshes
 from jaxfix.codemods.rules.error_context_mesh.safety import Wrapping
-from jaxfix.codemods.rules.error_context_mesh.state import Clash, Remark
+from jaxfix.codemods.rules.error_context_mesh.state import Clash, Refusal, Remark
 
 Where = Callable[[Place], str]
 
@@ -23,21 +22,26 @@ DECORATOR = (
 
 def invented(name: str) -> str:
     return (
-        f"JAX has no `{name}`, so this fails with an AttributeError or ImportError. The functions exist "
+        f"JAX has no `{name}`. This fails with an AttributeError or ImportError. The functions exist "
         "only in the private module `jax._src.error_check`, which may change without notice."
     )
 
 
-def clash(found: Clash, logged: str, where: Where) -> str:
-    state, use = logged_meshes(logged) or (found.first.mesh, found.second.mesh)
-    owner, error = found.first.block, OTHER_DEVICES if OTHER_DEVICES in logged else error_text(state, use)
+def clash(found: Clash, refusal: Refusal | None, where: Where) -> str:
+    state, use = (refusal.state, refusal.use) if refusal else (found.first.mesh, found.second.mesh)
+    error = OTHER_DEVICES if refusal and refusal.is_about_devices else error_text(state, use)
+    owner = found.first.block
     at = f" at {where(owner.place)}" if owner and owner != found.second.block else ""
     here = str(use)
     if NO_MESH not in (state, use) and here == str(state):
         here = "a mesh of other devices" if error == OTHER_DEVICES else "a different mesh"
     elif state.types and use.types and state.types != use.types:
         here += " with other axis types"
-    return f'The error state is made under {state}{at} and then used under {here}, so JAX raises "{error}".'
+    used = "for an array on" if found.second.block and found.second.block.enters else "under"
+    return (
+        f"The error state belongs to another mesh. It is made under {state}{at} and then used {used} {here}, "
+        f'so JAX raises "{error}".'
+    )
 
 
 def remedy(wrapping: Wrapping, where: Where) -> str:
@@ -57,12 +61,14 @@ def remedy(wrapping: Wrapping, where: Where) -> str:
 
 
 def remark(found: Remark, where: Where) -> str:
-    return found.clause.replace("{}", where(found.place))
+    return str(found.reason.value).replace("{}", where(found.place))
 
 
 def _action(block: MeshBlock, wrapping: Wrapping) -> str:
     if block.early_context:
         return "enters the context after the mesh"
+    if block.enters:
+        return f"enters `{block.enters}` and a context"
     if block.kind == "mesh":
         return "adds `error_checking_context()`"
     return (

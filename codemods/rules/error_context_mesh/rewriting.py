@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+from typing import cast
 
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.module import Module, first_line
+from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.editing import syntax
@@ -26,21 +27,17 @@ class Rewriter:
         self.builder, self.analysis, self.release, self.wrapping = builder, analysis, release, wrapping
 
     def write(self) -> None:
-        """A block inside a range that is being indented would overlap it, and is left to the next pass."""
-        ranges = [block for block in self.wrapping.changes.wrapped if block.item is None]
         for block in dict.fromkeys([*self.wrapping.changes.wrapped, *self.wrapping.clearings]):
-            if any(_is_inside(block, outer) for outer in ranges):
-                continue
             statement = block.statements[0]
             if block.item and isinstance(statement, ast.With):
                 self._block(block, statement, block.item)
             elif block.item is None:
                 self._statements(block)
             else:
-                raise Declined("a context cannot be entered by `async with`")
+                raise Declined("a context cannot be entered by `async with`", reason="async-with")
 
     def _block(self, block: MeshBlock, statement: ast.With, item: ast.withitem) -> None:
-        module, body = block.module, statement.body
+        module = block.module
         if block.early_context:
             self._swap(block, statement, block.early_context, item)
         elif block.kind == "context with argument":
@@ -48,20 +45,14 @@ class Rewriter:
         elif block.kind == "mesh":
             added = f"{self._context_name(module, item.context_expr)}()"
             self.builder.insert(module, *syntax.insertion_after(module, _item_span(module, item), [added]))
-        if block not in self.wrapping.clearings and block not in self.wrapping.changes.moved:
-            return
-        if not module.owns_its_lines(body[0]) or not module.owns_its_lines(body[-1]):
-            raise Declined("the block is written on one line")
-        indentation = module.indentation(body[0])
-        if block in self.wrapping.clearings:
-            start = _start_with_comments(module, body[0])
-            self.builder.insert(module, start, f"{indentation}{self._clearing(module, item.context_expr)}\n")
-        if block in self.wrapping.changes.moved and (after := block.next_raise):
-            if not module.owns_its_lines(after):
-                raise Declined("the `raise_if_error()` after the block shares its line")
-            start, end = module.lines_span(statement)[1], module.lines_span(after)[1]
-            lines = syntax.reindented(module, start, end, module.indentation(after), indentation)
-            self.builder.replace_span(module, start, end, lines)
+        after = block.next_raise if block in self.wrapping.changes.moved else None
+        if (opening := self._clearing(block)) or after:
+            from jaxfix.codemods.editing.transformers import ExtendWith  # LibCST is slow to import
+
+            outer, depth = statement, 0
+            while after and after not in module.block_of(outer):
+                outer, depth = cast(ast.With, module.parent(outer)), depth + 1
+            self.builder.transform(module, [outer, *filter(None, [after])], ExtendWith(opening, depth))
 
     def _swap(self, block: MeshBlock, statement: ast.With, context: ast.withitem, mesh: ast.withitem) -> None:
         module, items = block.module, statement.items
@@ -85,36 +76,28 @@ class Rewriter:
             or not is_direct
             or isinstance(mesh, ast.Starred | ast.keyword | None)
         ):
-            raise Declined("what the context is given is not visibly one mesh")
+            raise Declined("what the context is given is not visibly one mesh", reason="unknown-argument")
         self.builder.edit_arguments(module, call, remove=arguments)
         if block in self.wrapping.needs_mesh:
-            name = "jax.set_mesh" if self.release >= _SET_MESH_SINCE else "jax.sharding.use_mesh"
-            start = module.start(call)
-            entry = f"{self.builder.spell(module, call, name)}({module.text(mesh)})"
+            start, entry = module.start(call), self._entry(module, call, module.text(mesh))
             self.builder.insert(module, start, f"{entry},{syntax.separator_before(module, start)}")
 
     def _statements(self, block: MeshBlock) -> None:
-        import libcst as cst
-
-        from jaxfix.codemods.editing.cst import Slice
-
-        class KeepBlank(cst.CSTTransformer):
-            def leave_EmptyLine(
-                self, original_node: cst.EmptyLine, updated_node: cst.EmptyLine
-            ) -> cst.EmptyLine:
-                return updated_node if updated_node.comment else updated_node.with_changes(indent=False)
+        from jaxfix.codemods.editing.transformers import WrapInWith
 
         module, first = block.module, block.statements[0]
-        piece = Slice(module, first, block.statements[-1])
-        clearing = (
-            [cst.parse_statement(self._clearing(module, first))] if block in self.wrapping.clearings else []
-        )
-        entry = cst.WithItem(cst.parse_expression(f"{self._context_name(module, first)}()"))
-        wrapped = cst.With([entry], piece.indented([*clearing, *piece.transformed(KeepBlank())]))
-        self.builder.replace_span(module, piece.start, piece.end, piece.render([wrapped]))
+        managers = [self._entry(module, first, block.enters)] if block.enters else []
+        managers.append(f"{self._context_name(module, first)}()")
+        self.builder.transform(module, block.statements, WrapInWith(*managers, opening=self._clearing(block)))
 
-    def _clearing(self, module: Module, at: ast.AST) -> str:
-        return f"{self.builder.spell(module, at, 'jax.clear_caches')}()  {CLEAR_COMMENT}"
+    def _entry(self, module: Module, at: ast.AST, mesh: str) -> str:
+        name = "jax.set_mesh" if self.release >= _SET_MESH_SINCE else "jax.sharding.use_mesh"
+        return f"{self.builder.spell(module, at, name)}({mesh})"
+
+    def _clearing(self, block: MeshBlock) -> str:
+        if block not in self.wrapping.clearings:
+            return ""
+        return f"{self.builder.spell(*block.place, 'jax.clear_caches')}()  {CLEAR_COMMENT}"
 
     def _context_name(self, module: Module, at: ast.AST) -> str:
         for node in invented_spellings(self.analysis, module):
@@ -125,18 +108,3 @@ class Rewriter:
 
 def _item_span(module: Module, item: ast.withitem) -> Span:
     return module.start(item.context_expr), module.span(item.optional_vars or item.context_expr)[1]
-
-
-def _start_with_comments(module: Module, statement: ast.stmt) -> int:
-    """The start of a statement's line, or of the comments right above it."""
-    line, starts = first_line(statement) - 1, module.line_starts
-    while module.code[starts[line - 1] : starts[line]].lstrip().startswith(b"#"):
-        line -= 1
-    return starts[line]
-
-
-def _is_inside(block: MeshBlock, outer: MeshBlock) -> bool:
-    if block == outer or block.module is not outer.module:
-        return False
-    start, end = outer.module.start(outer.statements[0]), outer.module.span(outer.statements[-1])[1]
-    return start <= block.module.start(block.statements[0]) < end

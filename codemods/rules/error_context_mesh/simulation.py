@@ -6,8 +6,9 @@ from collections.abc import Hashable, Iterable
 
 from jaxfix.codemods.analysis.meshes import NO_MESH, axes_differ
 from jaxfix.codemods.rules.error_context_mesh import events as ev
-from jaxfix.codemods.rules.error_context_mesh.conflicts import GUESSES, Fault, conflict, fault_of
-from jaxfix.codemods.rules.error_context_mesh.events import Events, How, Place
+from jaxfix.codemods.rules.error_context_mesh.conflicts import conflict, fault_of
+from jaxfix.codemods.rules.error_context_mesh.events import Events, How, MeshBlock, Place
+from jaxfix.codemods.rules.error_context_mesh.reasons import GUESSES, Fault, Risk
 from jaxfix.codemods.rules.error_context_mesh.state import (
     UNSEEN,
     Changes,
@@ -16,6 +17,7 @@ from jaxfix.codemods.rules.error_context_mesh.state import (
     MeshUse,
     Outcome,
     Program,
+    Refusal,
     Remark,
     Restore,
     ThreadState,
@@ -29,10 +31,6 @@ from jaxfix.codemods.rules.error_context_mesh.state import (
 _MOST_THREADS = 48
 _FEW_THREADS = 8
 _CATCH_ALL = frozenset({"BaseException", "Exception"})
-_UNKNOWN_CALL = "the call at {} may set an error after the last raise"
-_DEFERRED = "the iterator at {} runs its checks only when it is consumed, which may be after the last raise"
-_FLIPPED = "a flag changes in the block at {}, so the raise may be skipped after a check has run"
-_SKIPPED = "an exception that is swallowed can skip the raise in the block at {}"
 
 
 def simulate(program: Program, changes: Changes | None = None) -> Outcome:
@@ -54,7 +52,7 @@ def _maybe_pending(thread: ThreadState, remark: Remark) -> ThreadState:
 
 class _Player:
     def __init__(self, program: Program, changes: Changes) -> None:
-        self.release, self.failure, self.changes = program.release, program.failure, changes
+        self.release, self.refusals, self.changes = program.release, program.refusals, changes
         self.moved_raises = {block.next_raise for block in changes.moved if block.next_raise}
         self.outcome = Outcome()
         self._subjects: dict[str, set[Hashable]] = {}  # of the questions asked so far, by the words they read
@@ -88,8 +86,8 @@ class _Player:
                 return [self._opaque(event.place, thread)]
             case ev.Deferred(place, escapes):
                 if escapes:
-                    self._risk(thread, Remark(_DEFERRED, place))
-                return [_maybe_pending(thread, Remark(_DEFERRED, place))]
+                    self._risk(thread, Remark(Risk.LAZY_CHECKS, place))
+                return [_maybe_pending(thread, Remark(Risk.LAZY_CHECKS, place))]
             case ev.MayFail():
                 is_felt = How.GUARDED in how and How.TRACED not in how and thread.states[-1].pending
                 return (
@@ -174,7 +172,11 @@ class _Player:
                     self.outcome.interrupted[each.interrupted] = None
             elif each.leaving != "raise" or How.GUARDED in how:
                 threads.append(each)
-        return [_maybe_pending(w, Remark(_SKIPPED, skipping.place)) for w in threads] if skipping else threads
+        return (
+            [_maybe_pending(w, Remark(Risk.RAISE_SKIPPED, skipping.place)) for w in threads]
+            if skipping
+            else threads
+        )
 
     def _check(self, check: ev.Check, thread: ThreadState, how: How) -> ThreadState:
         place, predicate, state = check.place, check.predicate, thread.states[-1]
@@ -191,17 +193,24 @@ class _Player:
         if thread.lasting and predicate.kind == "jax" and predicate.home is NO_MESH:
             predicate = predicate._replace(home=None, is_stranded=False)  # no `with` shows where it was made
         fault = fault_of(predicate, how, thread.mesh, owner.mesh, self.release)
-        if self.failure.fault and place in self.failure.places and thread.block in self.failure.blocks:
-            fault = self.failure.fault if fault in (None, *GUESSES) else fault
-        if fault and (predicate.kind or not check.categories):
-            self.outcome.faults.setdefault(place, (fault, thread.block))
+        refusal = self._refusal(place, thread.block)
+        if refusal and refusal.fault and fault in (None, *GUESSES):
+            fault = refusal.fault
         # Under no mesh it is the array that decides.
         mesh = predicate.home if thread.mesh is NO_MESH else thread.mesh
-        if state.owner and (mesh or place in self.failure.places):
+        lacks_mesh = thread.block and thread.block.enters and thread.block not in self.changes.wrapped
+        if fault is Fault.PREDICATE_ELSEWHERE and lacks_mesh and predicate.home:
+            self.outcome.clashes.setdefault(Clash(owner, MeshUse(thread.block, predicate.home)), place)
+        elif fault and (predicate.kind or not check.categories):
+            self.outcome.faults.setdefault(place, (fault, thread.block))
+        if state.owner and (mesh or refusal):
             self._compare(owner, MeshUse(thread.block, mesh or NO_MESH), place)
         source = thread.block.place if thread.block else next(iter(self.outcome.usage[None].uses))
         pending = state.pending if How.NOT_RUN in how else state.pending | {source}
         return thread.with_state(state._replace(owner=owner, pending=pending))
+
+    def _refusal(self, place: Place, block: MeshBlock | None) -> Refusal | None:
+        return next((each for each in self.refusals if place in each.places and block in each.blocks), None)
 
     def _cache(self, thread: ThreadState, check: Hashable, place: Place) -> None:
         """A cached trace concerns its block, and the context whose state it holds."""
@@ -233,7 +242,7 @@ class _Player:
         if thread.block is None:
             return thread
         self._cache(thread._replace(ended=frozenset()), UNSEEN, place)
-        return _maybe_pending(thread, Remark(_UNKNOWN_CALL, place))
+        return _maybe_pending(thread, Remark(Risk.UNRESOLVED_CALL, place))
 
     def _risk(self, thread: ThreadState, remark: Remark) -> None:
         """The context in force may end with an error pending, whatever follows."""
@@ -249,7 +258,7 @@ class _Player:
 
     def _compare(self, first: MeshUse, second: MeshUse, place: Place) -> None:
         differ = conflict(first.mesh, second.mesh, self.release)
-        if differ is None and place in self.failure.places and second.block in self.failure.blocks:
+        if differ is None and self._refusal(place, second.block):
             differ = True
         if differ is not False:
             record = self.outcome.clashes if differ else self.outcome.undecided
@@ -257,11 +266,18 @@ class _Player:
 
     def _region(self, region: ev.InBlock, thread: ThreadState, how: How) -> list[ThreadState]:
         block, how = region.block, how & ~How.DECORATED
-        if region.mesh and region.mesh != thread.mesh:
+        if block.enters and block not in self.changes.wrapped:
+            is_global = thread.lasting and not (thread.block and thread.block.item)
+            if thread.mesh is not NO_MESH and not (
+                is_global and region.mesh and conflict(region.mesh, thread.mesh, self.release)
+            ):
+                return self.play(region.body, [thread], how)
+        elif region.mesh and region.mesh != thread.mesh:
             self.outcome.changes_mesh.add(block)
             return self._event(ev.Scope((ev.SetMesh(region.mesh), region)), thread, how)
         usage = self.outcome.usage.setdefault(block, Usage())
         usage.entered |= how
+        usage.others.update(region.others)
         usage.outer.update(filter(None, [thread.restore.entry and thread.restore.entry.block, thread.block]))
         if thread.categories:  # any call into JAX may reach one of its cached checks
             usage.cached.add(UNSEEN)
@@ -329,7 +345,7 @@ class _Player:
             return thread._replace(flipped=thread.flipped - {subject})
         inner = (event for arm in choice.arms for event in ev.nested(arm, in_scopes=True))
         if thread.block and any(isinstance(event, ev.Raise | ev.Exit) for event in inner):
-            self._risk(thread, Remark(_FLIPPED, thread.block.place))
+            self._risk(thread, Remark(Risk.FLAG_CHANGES, thread.block.place))
         return thread
 
     def _loop(self, loop: ev.Loop, thread: ThreadState, how: How) -> list[ThreadState]:

@@ -46,7 +46,7 @@ def mend(builder: FixBuilder, module: Module, node: ast.AST) -> None:
     members = [alias.name for alias in node.names] if isinstance(node, ast.ImportFrom) else []
     members += [parent.attr] if isinstance(parent, ast.Attribute) else []
     if missing := [member for member in members if member not in _MEMBERS]:
-        raise Declined(f"{api.REAL_MODULE} has no {missing[0]}")
+        raise Declined(f"{api.REAL_MODULE} has no {missing[0]}", reason="no-such-member")
     if isinstance(node, ast.ImportFrom):
         start = module.start(node)
         source = re.match(rb"from[\s\\]+([\w.]+)", module.text(node).encode())

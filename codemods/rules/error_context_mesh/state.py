@@ -9,8 +9,8 @@ from typing import NamedTuple
 from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import events as ev
-from jaxfix.codemods.rules.error_context_mesh.conflicts import Fault
 from jaxfix.codemods.rules.error_context_mesh.events import Events, How, MeshBlock, Place
+from jaxfix.codemods.rules.error_context_mesh.reasons import Fault, Reason
 
 UNSEEN = "unseen"  # stands for any cached check inside `jax.numpy` or an unknown callable
 
@@ -23,9 +23,7 @@ class MeshUse(NamedTuple):
 
 
 class Remark(NamedTuple):
-    """A clause about a place, which stands in it as `{}`."""
-
-    clause: str
+    reason: Reason
     place: Place
 
 
@@ -78,6 +76,7 @@ class Usage:
     """Everything that was seen of one block."""
 
     meshes: dict[Mesh, None] = field(default_factory=dict)
+    others: set[Mesh] = field(default_factory=set)  # those that callers which are not visible may give it
     uses: dict[Place, None] = field(default_factory=dict)
     cached: set[Hashable] = field(default_factory=set)  # the checks it reaches through a cached trace
     entered: How = How.DIRECTLY
@@ -87,6 +86,7 @@ class Usage:
 
     def absorb(self, other: Usage) -> None:
         self.meshes |= other.meshes
+        self.others |= other.others
         self.uses |= other.uses
         self.cached |= other.cached
         self.entered |= other.entered
@@ -103,9 +103,7 @@ class Outcome:
     faults: dict[Place, tuple[Fault, MeshBlock | None]] = field(default_factory=dict)
     discarding: dict[MeshBlock, None] = field(default_factory=dict)  # contexts that end with an error pending
     maybe_discarding: dict[MeshBlock, Remark] = field(default_factory=dict)
-    interrupted: dict[MeshBlock, None] = field(
-        default_factory=dict
-    )  # likewise, by an exception that is caught
+    interrupted: dict[MeshBlock, None] = field(default_factory=dict)  # by an exception that is caught
     unraised: dict[Place, None] = field(default_factory=dict)
     stale: dict[Place, None] = field(default_factory=dict)  # checks that write to a state which has ended
     assumed: dict[Place, None] = field(default_factory=dict)  # checks that need a mesh from the caller
@@ -113,12 +111,15 @@ class Outcome:
     is_complete: bool = True
 
 
-class Failure(NamedTuple):
-    """From a log: these uses failed in these blocks, whatever the source leaves open."""
+class Refusal(NamedTuple):
+    """JAX refused these uses in these blocks, whatever the source leaves open."""
 
-    places: frozenset[Place] = frozenset()
-    blocks: frozenset[MeshBlock | None] = frozenset()
-    fault: Fault | None = None
+    places: frozenset[Place]
+    blocks: frozenset[MeshBlock | None]
+    fault: Fault | None
+    state: Mesh
+    use: Mesh
+    is_about_devices: bool
 
 
 class Program(NamedTuple):
@@ -127,15 +128,13 @@ class Program(NamedTuple):
     events: Events
     release: Version
     is_script: bool = False
-    failure: Failure = Failure()
+    refusals: tuple[Refusal, ...] = ()
 
 
 class Changes(NamedTuple):
     wrapped: dict[MeshBlock, None]  # these get a context,
     moved: set[MeshBlock]  # these also the raise that follows them,
-    cleared: dict[MeshBlock, None] | None = (
-        None  # and these start with `jax.clear_caches()`, once that is chosen
-    )
+    cleared: dict[MeshBlock, None] | None = None  # and these `jax.clear_caches()`, once that is chosen
 
 
 def resumed(threads: list[ThreadState], after: str) -> list[ThreadState]:

@@ -16,9 +16,10 @@ from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import events as ev
 from jaxfix.codemods.rules.error_context_mesh.calls import Calls
 from jaxfix.codemods.rules.error_context_mesh.evaluation import Pass, PassEvaluator
-from jaxfix.codemods.rules.error_context_mesh.events import Events, Holds, MeshBlock, Place
+from jaxfix.codemods.rules.error_context_mesh.events import Events, Holds, Place
 from jaxfix.codemods.rules.error_context_mesh.hidden import HiddenCalls
 from jaxfix.codemods.rules.error_context_mesh.managers import Managers, swallowed_by
+from jaxfix.codemods.rules.error_context_mesh.regions import Row, with_regions
 from jaxfix.codemods.rules.error_context_mesh.skipped_raises import SkippedRaises, words_in
 from jaxfix.codemods.rules.error_context_mesh.variation import Variation
 
@@ -38,8 +39,8 @@ class Here(NamedTuple):
 
 
 class EventReader:
-    def __init__(self, analysis: PassEvaluator, release: Version) -> None:
-        self.analysis = analysis
+    def __init__(self, analysis: PassEvaluator, release: Version, evidence: ev.Evidence) -> None:
+        self.analysis, self.evidence = analysis, evidence
         self.variation = Variation(analysis)
         self.contents = ev.Contents()
         self.calls = Calls(self, release)
@@ -62,7 +63,10 @@ class EventReader:
 
     def block(self, statements: Sequence[ast.stmt], here: Here) -> Events:
         traced = [self._guarded(self._statement, statement, here) for statement in statements]
-        traced = [self.hidden.shown_by_log(*pair) + pair[1] for pair in zip(statements, traced, strict=True)]
+        traced = [
+            self.hidden.observed_check(Place(here.module, s), e) + e
+            for s, e in zip(statements, traced, strict=True)
+        ]
         for index, (earlier, statement) in enumerate(pairwise(statements), 1):
             if isinstance(earlier, ast.With) and self.is_lone_raise(statement, here):
                 traced[index] = (ev.Raise(Place(here.module, statement)),)
@@ -70,7 +74,8 @@ class EventReader:
         for index, statement in enumerate(statements):
             traced[index] += self.skipped_raises.failure(statement, traced[index], here) if has_use else ()
             traced[index] += self.skipped_raises.flips(statement, here.module)
-        return self._with_regions(here.module, statements, traced)
+        rows = [Row((statement,), events) for statement, events in zip(statements, traced, strict=True)]
+        return with_regions(self, rows, here) if has_use else _joined(traced)
 
     def is_lone_raise(self, statement: ast.stmt, here: Here) -> bool:
         """`raise_if_error()`, or a call of a helper that does nothing else which a mesh could affect."""
@@ -84,17 +89,6 @@ class EventReader:
             and isinstance(events[0], ev.Raise)
             and self.skipped_raises.is_idle(here.expr(statement.value))
         )
-
-    def _with_regions(self, module: Module, statements: Sequence[ast.stmt], traced: list[Events]) -> Events:
-        """Make a site of what follows a global `set_mesh`, from its first use to the last before the next."""
-        held = [self.contents.of(events) for events in traced]
-        switches = [index for index, holds in enumerate(held) if Holds.SWITCH in holds]
-        for start, end in zip(switches, [*switches[1:], len(held)], strict=False):
-            if uses := [index for index in range(start + 1, end) if Holds.USE in held[index]]:
-                inside = slice(uses[0], uses[-1] + 1)
-                region = ev.InBlock(MeshBlock(module, tuple(statements[inside])), _joined(traced[inside]))
-                traced[inside] = [(region,), *[()] * (uses[-1] - uses[0])]
-        return _joined(traced)
 
     def _guarded(self, trace: Callable[..., Events], node: ast.AST, here: Here) -> Events:
         if self._depth > _DEEPEST:

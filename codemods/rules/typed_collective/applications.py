@@ -33,7 +33,7 @@ from jaxfix.codemods.analysis.values import (
 )
 from jaxfix.codemods.rules.typed_collective import specs
 from jaxfix.codemods.rules.typed_collective.axis_types import Leaves
-from jaxfix.codemods.rules.typed_collective.collectives import Collective, collective_of
+from jaxfix.codemods.rules.typed_collective.collectives import Collective, collective_of, observed_collectives
 from jaxfix.codemods.rules.typed_collective.operand_types import OperandTypes, passed_on
 from jaxfix.codemods.rules.typed_collective.specs import ShardMap
 
@@ -57,6 +57,7 @@ class Application(NamedTuple):
     leaves: Leaves  # of its operand
     body: ShardMap | None
     is_certain: bool  # no undecided branch of its function leads past it
+    is_observed: bool = False  # only a run shows which collective it is
 
     @property
     def site(self) -> Expr:
@@ -204,7 +205,7 @@ class _Walk:
 
     def _map_uncalled(self, layer: Layer | None, body: ShardMap | None) -> bool:
         """The specs tell what a body gets even if the call is out of sight."""
-        if layer is None or layer.name not in specs.SHARD_MAPS:
+        if layer is None or not specs.binds_axes(layer):
             return False
         self._follow(self._mapped(layer, None, body), specs.body_under(self.analysis, layer), True)
         return True
@@ -220,23 +221,29 @@ class _Walk:
         if isinstance(call.func, OneOf):
             for option in call.func.values:
                 self._follow(merged(redirected(call, option)), body, False, depth - 1)
-        elif layer and layer.name in specs.SHARD_MAPS:
+        elif layer and specs.binds_axes(layer):
             self._follow(self._mapped(layer, call, body), specs.body_under(analysis, layer), True, depth - 1)
         elif inner := passed_on(analysis, call, layer) or (body and _loop_body(analysis, call)):
             self._follow(inner, body, is_certain, depth - 1)
         elif collective := collective_of(analysis, call):
-            first = self.operands.first_round(collective.operand) if is_certain else ()
-            self.applications.append(
-                Application(collective, first + self.operands.leaves(collective.operand), body, is_certain)
-            )
+            self._apply(collective, body, is_certain)
         elif isinstance(call.func, Function):
             if body or self.explores or self._leads_on(call):
                 self._enter(call, body)
         else:
             for target in targets(analysis, call):
-                is_mapped = any(passed.name in specs.SHARD_MAPS for passed in target.through)
+                is_mapped = any(map(specs.binds_axes, target.through))
                 if target.call.func != call.func and not is_mapped:
                     self._follow(target.call, body, is_certain and not target.through, depth - 1)
+            for collective in observed_collectives(analysis, call):
+                self._apply(collective, body, True, is_observed=True)
+
+    def _apply(
+        self, collective: Collective, body: ShardMap | None, is_certain: bool, is_observed: bool = False
+    ) -> None:
+        first = self.operands.first_round(collective.operand) if is_certain else ()
+        leaves = first + self.operands.leaves(collective.operand)
+        self.applications.append(Application(collective, leaves, body, is_certain, is_observed))
 
     def _leads_on(self, call: Call) -> bool:
         """Whether it calls, or hands on, one of the functions that lead to the seeds."""

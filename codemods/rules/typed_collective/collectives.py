@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis import facts
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.values import Call, Const, Expr, Items, Lazy, Unknown
+from jaxfix.codemods.analysis.frames import redirected
+from jaxfix.codemods.analysis.values import Call, Const, Expr, External, Items, Lazy, Unknown
 from jaxfix.codemods.catalogue.collectives import SPELLINGS, Spelling
 from jaxfix.codemods.rules.typed_collective.axis_types import INVARYING, VARYING, Axis, AxisTypes
 
@@ -65,6 +68,14 @@ def collective_of(analysis: Analysis, call: Call) -> Collective | None:
         call,
         call.site,
     )
+
+
+def observed_collectives(analysis: Analysis, call: Call) -> Iterator[Collective]:
+    """Those that a run saw called, where the source does not show the callee."""
+    seen = analysis.facts.at(*call.site[:2], facts.Collective) if call.site and not call.name else []
+    for name in dict.fromkeys(made.name for fact, made in seen if fact.site.span and len(call.args) > 1):
+        if collective := collective_of(analysis, redirected(call, External(f"jax.lax.{name}"))):
+            yield collective
 
 
 def collective_at(analysis: Analysis, expr: Expr) -> Collective | None:

@@ -6,6 +6,7 @@ import ast
 import re
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis import facts
 from jaxfix.codemods.analysis.calls import invocations
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import returns_of
@@ -28,7 +29,11 @@ class Producer(NamedTuple):
 
 def producer_of(analysis: Analysis, consumer: Collective) -> Producer | None:
     """Follow an operand back through variables, arguments and helpers that return one expression."""
-    expr, is_shared = consumer.operand, not _has_one_callee(analysis, consumer.site)
+    # A callee that a run showed to be a collective is given the axis, so it is one in other runs too.
+    is_observed = bool(analysis.facts.at(*consumer.site[:2], facts.Collective)) and not collective_at(
+        analysis, consumer.site
+    )
+    expr, is_shared = consumer.operand, not (is_observed or _has_one_callee(analysis, consumer.site))
     for _ in range(_LONGEST_ROUTE):
         if not isinstance(expr, Expr):
             break

@@ -22,16 +22,21 @@ from jaxfix.codemods.rules.typed_collective.axis_types import (
 from jaxfix.codemods.rules.typed_collective.collectives import FINISHES, Collective
 from jaxfix.codemods.rules.typed_collective.faults import Fault
 from jaxfix.codemods.rules.typed_collective.operand_types import OperandTypes
+from jaxfix.codemods.rules.typed_collective.specs import ShardMap
+
+_REASONS = {
+    "other-kind": "other-kind",
+    "other-axis": "still-pending",
+    "state": "operand-state",
+    "unchecked": "unchecked",
+}
 
 
 class Diagnosis(NamedTuple):
     fault: Fault
     finding: Finding
     calls: tuple[ast.AST, ...]  # those that the finding speaks for
-
-    @property
-    def is_cured(self) -> bool:
-        return self.finding.fix is not None and self.finding.fix.grade == "safe"
+    is_cured: bool  # by a fix that is safe, or will be once a rerun proves it
 
 
 class _Case(NamedTuple):
@@ -46,39 +51,51 @@ class _Remedy(NamedTuple):
     advice: str
     fix: Fix | None = None
     partners: Sequence[Collective] = ()  # the other calls that the fix changes or cures
+    reason: str = ""  # why there is no fix, or only an unsafe one
 
 
 def diagnose(context: Context, faults: Sequence[Fault], applications: Sequence[Application]) -> Diagnosis:
     """`faults` and `applications` are all those of one call."""
     fault = min(faults, key=lambda found: (found.cause, found.state, axis_names(found.collective.axes)))
+    module, node, _ = fault.application.site
     try:
         if fault.is_one_of_several:
-            raise Declined("the log does not tell which of the calls on this line raised")
-        advice, fix, partners = _REMEDIES[fault.cause](context, _Case(applications, faults, fault))
-    except Declined as reason:
-        advice, fix, partners = f"{_by_hand(fault)} No fix: {reason}.", None, ()
-    module, node, _ = fault.application.site
+            raise Declined(
+                "the log does not tell which of the calls on this line raised", reason="several-calls-logged"
+            )
+        advice, fix, partners, reason = _REMEDIES[fault.cause](context, _Case(applications, faults, fault))
+    except Declined as why:
+        finding = context.finding(module, node, f"{_problem(fault)} {_by_hand(fault)}")
+        return Diagnosis(fault, finding.without_fix(why), (node,), False)
     related = [(partner.site.module, partner.site.node, f"the {partner.written}") for partner in partners]
-    finding = context.finding(module, node, f"{_problem(fault)} {advice}", fix, related=related)
-    return Diagnosis(fault, finding, (node, *(other for _, other, _ in related)))
+    is_cured = fix is not None and fix.grade == "safe"
+    if fix and is_cured and any(each.is_observed for each in faults) and not context.analysis.facts.is_log:
+        fix = fix.observed()
+    finding = context.finding(
+        module, node, f"{_problem(fault)} {advice}", fix, related=related, reason=reason
+    )
+    if fault.cause == "unchecked":  # it runs as it is
+        finding = finding._replace(severity="warning")
+    return Diagnosis(fault, finding, (node, *(other for _, other, _ in related)), is_cured)
 
 
 def _problem(fault: Fault) -> str:
     collective, name = fault.collective, fault.collective.written
     if fault.cause == "unchecked":
-        is_known = fault.application.body is not None and fault.application.body.is_checked is False
-        return f"{name} is not public, and here it {'runs' if is_known else 'may run'} under check_vma=False."
+        body = fault.application.body or ShardMap(None)
+        verb = "may run" if body.is_checked is None else "runs"
+        return f"{name} is not public, and here it {verb} under {body.setting}."
     if fault.cause == "state":
         needed = describe(collective.spelling.operand) if collective.spelling else VARYING
-        got = f"is {describe(fault.state)}" if fault.state else "was not in the logged run"
+        got = f"is {describe(fault.state)}" if fault.state else "was not in the observed run"
         return (
             f"{name} needs an operand that is {needed} on {axis_names(collective.axes)}, and this one {got}."
         )
     error = f'JAX raises "cannot accept args with unreduced_kind=UnreducedKind.{fault.state}"'
     if fault.cause == "other-kind":
         axes = axis_names(collective.axes, "")
-        return f"{name}{axes and f' over {axes}'} is given a pending {fault.state}: {error}."
-    return f"{name} is given a value whose {fault.state} over another axis is still pending: {error}."
+        return f"{name}{axes and f' over {axes}'} is given a pending {fault.state}. {error}."
+    return f"{name} is given a value whose {fault.state} over another axis is still pending. {error}."
 
 
 def _by_hand(fault: Fault) -> str:
@@ -97,6 +114,10 @@ def _by_hand(fault: Fault) -> str:
     return f"Finish it with {finish} first."
 
 
+def _reported(fault: Fault) -> _Remedy:
+    return _Remedy(_by_hand(fault), reason=_REASONS[fault.cause])
+
+
 def _finisher(kind: str) -> str:
     return f"p{kind}"
 
@@ -104,17 +125,19 @@ def _finisher(kind: str) -> str:
 def _for_other_kind(context: Context, case: _Case) -> _Remedy:
     applications, faults, fault = case
     collective = fault.collective
-    if all(found.typed.extreme == FINISHES[collective.name] and found.state == "sum" for found in faults):
+    # Where the program chooses the collective as it runs, that choice is not the mistake.
+    extremes = {FINISHES[collective.name], *[""] * fault.application.is_observed}
+    if all(found.typed.extreme in extremes and found.state == "sum" for found in faults):
         return _drop_cast(context, case)
     if collective.name != _finisher(FINISHES[collective.name]):
-        return _Remedy(_by_hand(fault))
+        return _reported(fault)
     if not all(
         _owes(leaf, application, fault.state)
         for application in applications
         for leaf in application.leaves
         if leaf.axes
     ):
-        raise Declined(f"not all that this call reduces is a pending {fault.state}")
+        raise Declined(f"not all that this call reduces is a pending {fault.state}", reason="mixed-kinds")
     builder, finish = context.builder(), _finisher(fault.state)
     repairs.call_instead(builder, context.analysis, collective, finish)
     advice = (
@@ -123,7 +146,7 @@ def _for_other_kind(context: Context, case: _Case) -> _Remedy:
     producer = dataflow.producer_of(context.analysis, collective)
     if producer and producer.collective.result == "sum":
         advice += f" If {collective.name} is what you mean, drop the cast instead."
-    return _Remedy(advice, builder.build("unsafe"))
+    return _Remedy(advice, builder.build("unsafe"), reason="other-kind")
 
 
 def _owes(leaf: AxisTypes, application: Application, kind: str) -> bool:
@@ -137,15 +160,18 @@ def _drop_cast(context: Context, case: _Case) -> _Remedy:
     for fault in case.faults:
         producer = dataflow.producer_of(analysis, fault.collective)
         if producer is None or producer.collective.result != "sum":
-            return _Remedy(f"{advice}: pass it the value from before the cast.")
+            return _Remedy(f"{advice}: pass it the value from before the cast.", reason="cast-not-found")
         if producer.is_shared:
-            return _Remedy(f"{advice}: pass it the value from before the cast, which has other uses.")
+            return _Remedy(
+                f"{advice}: pass it the value from before the cast, which has other uses.",
+                reason="cast-has-other-use",
+            )
         found[producer.collective.site.node] = producer.collective
     for application in case.applications:
         producer = dataflow.producer_of(analysis, application.collective)
         cast = producer.collective if producer else None
         if cast and cast.site.node in found and not set(cast.axes) <= set(application.collective.axes):
-            return _Remedy(f"{advice}: cast only the axes that are to be summed.")
+            return _Remedy(f"{advice}: cast only the axes that are to be summed.", reason="other-axes")
     casts = list(found.values())
     for cast in casts:
         repairs.remove_call(builder, cast)
@@ -157,14 +183,17 @@ def _drop_cast(context: Context, case: _Case) -> _Remedy:
 def _for_other_axis(context: Context, case: _Case) -> _Remedy:
     fault = case.fault
     if fault.collective.name != "all_gather":
-        return _Remedy(_by_hand(fault))
+        return _reported(fault)
     analysis, builder = context.analysis, context.builder()
     found = [_route_to_finish(context, each) for each in case.faults]
     by_start = {route[0].site.node: route for route in found}
     for application in case.applications:
         route = _route_from(context, application.collective)
         if route[0].site.node in by_start and not _commutes(route):
-            raise Declined(f"for another caller, the gather and the {route[-1].name} share an axis")
+            raise Declined(
+                f"for another caller, the gather and the {route[-1].name} share an axis",
+                reason="other-caller",
+            )
     for route in by_start.values():
         repairs.finish_first(builder, route[0], route[-1])
     for gather in (fault.collective, *(later for route in by_start.values() for later in route[1:-1])):
@@ -193,9 +222,14 @@ def _route_to_finish(context: Context, fault: Fault) -> list[Collective]:
     route = _route_from(context, fault.collective)
     finish = route[-1]
     if finish.name != _finisher(fault.state):
-        raise Declined(f"the gathered value is not passed straight to {_finisher(fault.state)} alone")
+        raise Declined(
+            f"the gathered value is not passed straight to {_finisher(fault.state)} alone",
+            reason="gather-has-other-use",
+        )
     if not (_commutes(route) and finish.result == INVARYING and fault.typed.pending <= set(finish.axes)):
-        raise Declined(f"the {finish.written} that follows is not over just the pending axes")
+        raise Declined(
+            f"the {finish.written} that follows is not over just the pending axes", reason="other-axes"
+        )
     return route
 
 
@@ -208,10 +242,10 @@ def _for_state(context: Context, case: _Case) -> _Remedy:
         else None
     )
     if producer is None or producer.collective.name != "psum" or fault.state != INVARYING:
-        return _Remedy(_by_hand(fault))
+        return _reported(fault)
     total = producer.collective
     if set(total.axes) != set(gather.axes) or OperandTypes(analysis).typed(total.operand).kind:
-        return _Remedy(_by_hand(fault))
+        return _reported(fault)
     builder = context.builder()
     if producer.is_shared:
         repairs.bypass(builder, gather, producer.collective)
@@ -224,7 +258,10 @@ def _for_state(context: Context, case: _Case) -> _Remedy:
     )
     since = gather.spelling.since if gather.spelling else None
     return _Remedy(
-        advice, builder.build("unsafe", needs=since), [] if producer.is_shared else [producer.collective]
+        advice,
+        builder.build("unsafe", needs=since),
+        [] if producer.is_shared else [producer.collective],
+        "changes-value",
     )
 
 
@@ -234,11 +271,11 @@ def _for_unchecked(context: Context, case: _Case) -> _Remedy:
     if spelling is None or any(
         application.body and application.body.is_checked is False for application in case.applications
     ):
-        return _Remedy(_by_hand(fault))
+        return _reported(fault)
     builder = context.builder()
     repairs.make_public(builder, context.analysis, fault.collective)
     advice = f"The fix writes {spelling.replacement}, the same operation only while check_vma is True."
-    return _Remedy(advice, builder.build("unsafe", needs=spelling.since))
+    return _Remedy(advice, builder.build("unsafe", needs=spelling.since), reason="check-unknown")
 
 
 _REMEDIES = {

@@ -24,6 +24,7 @@ class Fault(NamedTuple):
     typed: AxisTypes  # the offending leaf of the operand
     state: str = ""  # the state that it has instead of the one needed, if that is known
     is_one_of_several: bool = False  # a log shows a line with more calls that may have raised
+    is_observed: bool = False  # the source alone does not show it
 
     @property
     def collective(self) -> Collective:
@@ -57,7 +58,7 @@ def fault_of(application: Application, target: Version) -> Fault | None:
         return Fault("unchecked", application, application.leaves[0])
     for typed in application.leaves:
         if is_checked and target >= KINDS_SINCE and (cause := _kind_error(application.collective, typed)):
-            return Fault(cause, application, typed, typed.kind)
+            return Fault(cause, application, typed, typed.kind, is_observed=application.is_observed)
         if state := _wrong_state(application, typed, target):
             return Fault("state", application, typed, state)
     return None

@@ -34,13 +34,15 @@ def misspellings_in(context: Context, module: Module) -> Iterator[Finding]:
         node, value = module.parent(keyword), keyword.value
         if not isinstance(node, ast.Call) or context.is_guarded(module, node):
             continue
+        if analysis.facts.is_log and not context.is_logged(module, node):
+            continue
         call, kind = analysis.call(Expr(module, node)), specs.kind_of(analysis, Expr(module, value))
         if (collective := collective_of(analysis, call)) and not collective.spelling:
             message = (
                 f"{collective.name} has never taken `unreduced_kind`. The kind is part of the operand's "
                 "PartitionSpec: finish a sum with psum, a max with pmax and a min with pmin."
             )
-            yield context.finding(module, keyword, message)
+            yield context.finding(module, keyword, message, reason="kind-on-collective")
         elif specs.is_spec(call) and kind and isinstance(value, ast.Constant) and value.value:
             builder = context.builder()
             builder.rename(module, value, f"jax.sharding:UnreducedKind.{kind}")

@@ -16,7 +16,7 @@ from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.editing.builder import FixBuilder
-from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.editing.fix import Declined, Fix
 from jaxfix.codemods.rules.typed_collective import renaming
 from jaxfix.codemods.rules.typed_collective.aliases import Alias
 from jaxfix.codemods.rules.typed_collective.applications import Application
@@ -40,9 +40,7 @@ class Renames:
         self.context = context
         self._held = entangled(applications, faults)
         self._by_call: dict[ast.AST, list[Application]] = defaultdict(list)
-        self._indirect: dict[Spelling, list[Application]] = defaultdict(
-            list
-        )  # by an alias, a table or `partial`
+        self._indirect: dict[Spelling, list[Application]] = defaultdict(list)  # by an alias or a table
         for application in applications:
             if application.collective.spelling and is_direct(context.analysis, application.site):
                 self._by_call[application.site.node].append(application)
@@ -74,12 +72,10 @@ class Renames:
         if alias:
             alias.remove(builder)
         fix = builder.build(needs=max(use.spelling.since for use in uses))
+        remedy = "{} The fix writes {}, the same operation."
         return [
-            self.context.finding(
-                module,
-                node,
-                f"{self._problem(spelling)} The fix writes {spelling.replacement}, the same operation.",
-                fix,
+            self._finding(
+                module, node, spelling, remedy.format(self._problem(spelling), spelling.replacement), fix
             )
             for spelling, (module, node, _), *_ in uses
         ]
@@ -107,9 +103,10 @@ class Renames:
         except Declined as reason:
             return [self._declined(module, binding.node, spelling, reason) for spelling, binding in exports]
         return [
-            self.context.finding(
+            self._finding(
                 module,
                 binding.node,
+                spelling,
                 f"{self._problem(spelling)} {_export_remedy(spelling, binding.scope.parent is None)}",
                 fix,
             )
@@ -124,13 +121,16 @@ class Renames:
             raise Declined(
                 f"that needs JAX {format_version(spelling.since)}, and {oldest} is "
                 f"{format_version(settings.minimum)}. Choose between the two by release, or import the "
-                "function from jax._src"
+                "function from jax._src",
+                reason="no-public-spelling",
             )
         for application in applications:
             if fault := self._held.get(application.site.node):
                 site = fault.application.site
                 where = f"the {fault.collective.written} at {self.context.where(site.module, site.node)}"
-                raise Declined(f"it is tied to {where}, which has to be settled first")
+                raise Declined(
+                    f"it is tied to {where}, which has to be settled first", reason="tied-to-fault"
+                )
             _check_arguments(application, is_direct(self.context.analysis, application.site))
             if flag := application.collective.call.keywords.get("is_async"):
                 self._drop_flag(builder, application, flag)
@@ -146,13 +146,17 @@ class Renames:
             if is_own and (flags := renaming.synchronous_flags(analysis, flag, owner)):
                 builder.edit_arguments(flag.module, owner, remove=flags)
                 return
-        raise Declined("it is passed `is_async`, which the public function does not take")
+        raise Declined("it is passed `is_async`, which the public function does not take", reason="is-async")
 
     def _declined(self, module: Module, node: ast.AST, spelling: Spelling, reason: Declined) -> Finding:
-        message = (
-            f"{self._problem(spelling)} Its public spelling is {spelling.replacement}. No fix: {reason}."
-        )
-        return self.context.finding(module, node, message)
+        message = f"{self._problem(spelling)} Its public spelling is {spelling.replacement}."
+        return self._finding(module, node, spelling, message).without_fix(reason)
+
+    def _finding(
+        self, module: Module, node: ast.AST, spelling: Spelling, message: str, fix: Fix | None = None
+    ) -> Finding:
+        is_gone = spelling.is_gone(self.context.settings.target)
+        return self.context.finding(module, node, message, fix, severity="error" if is_gone else "warning")
 
     def _problem(self, spelling: Spelling) -> str:
         target = self.context.settings.target
@@ -177,9 +181,11 @@ def _check_arguments(application: Application, is_written_out: bool) -> None:
     if spelling is None or spelling.is_primitive:
         return
     if unknown := sorted(call.keywords.keys() - _KEYWORDS):
-        raise Declined(f"neither function takes `{unknown[0]}`")
+        raise Declined(f"neither function takes `{unknown[0]}`", reason="other-arguments")
     if len(call.args) > 2 and not is_written_out:
-        raise Declined("the public function takes only the operand and the axis by position")
+        raise Declined(
+            "the public function takes only the operand and the axis by position", reason="other-arguments"
+        )
 
 
 def _export_remedy(spelling: Spelling, is_global: bool) -> str:

@@ -20,11 +20,15 @@ def rename_use(builder: FixBuilder, analysis: Analysis, use: Use) -> None:
     spelling, (module, node, _) = use.spelling, use.callee
     if use.role == "identity":
         raise Declined(
-            "the function itself is compared or inspected here, and the public one is another object"
+            "the function itself is compared or inspected here, and the public one is another object",
+            reason="function-identity",
         )
     if use.call is None:
         if spelling.is_primitive:
-            raise Declined("`bind` is passed on as a value, and the public function takes other keywords")
+            raise Declined(
+                "`bind` is passed on as a value, and the public function takes other keywords",
+                reason="other-arguments",
+            )
         builder.replace(module, node, _function_text(builder, module, node, spelling))
         return
     builder.rename(module, node, f"jax.lax.{spelling.public}")
@@ -35,7 +39,10 @@ def rename_use(builder: FixBuilder, analysis: Analysis, use: Use) -> None:
     elif use.role == "call" and not any(isinstance(argument, ast.Starred) for argument in use.call.args):
         unwanted += use.call.args[2:]  # only `unreduced_psum` had a third, which is `is_async`
         if any(analysis.constant(call.at(flag), True) is not False for flag in use.call.args[2:]):
-            raise Declined("the public function takes only the operand and the axis by position")
+            raise Declined(
+                "the public function takes only the operand and the axis by position",
+                reason="other-arguments",
+            )
     added = [f"to={builder.string(module, use.call, spelling.to)}"] if spelling.to else []
     if unwanted or added:
         builder.edit_arguments(module, use.call, remove=unwanted, append=added)
@@ -45,7 +52,10 @@ def synchronous_flags(analysis: Analysis, at: Expr, call: ast.Call) -> list[ast.
     """A call's `is_async=False`, which the public functions do not take."""
     flags = [keyword for keyword in call.keywords if keyword.arg == "is_async"]
     if any(analysis.constant(Expr(at.module, flag.value), True) for flag in flags):
-        raise Declined("the public function has no `is_async`, so it cannot start the collective early")
+        raise Declined(
+            "the public function has no `is_async`, so it cannot start the collective early",
+            reason="is-async",
+        )
     return flags
 
 
@@ -66,9 +76,12 @@ def _rebind(builder: FixBuilder, analysis: Analysis, use: Use, call: ast.Call) -
         isinstance(a, ast.Starred) for a in operands
     )
     if not is_single or given.keys() != parameters.keys():
-        raise Declined(f"`bind` should get one operand, and only these keywords: {', '.join(parameters)}")
+        raise Declined(
+            f"`bind` should get one operand, and only these keywords: {', '.join(parameters)}",
+            reason="other-arguments",
+        )
     if "axis_size" in given and _is_other_size(analysis, use.callee, given):
-        raise Declined("`axis_size` is the size of another axis than `axis_name`")
+        raise Declined("`axis_size` is the size of another axis than `axis_name`", reason="other-arguments")
     for name, public in parameters.items():
         if public == "axis_name" and use.role == "call" and call.keywords[0] is given[name]:
             builder.unname_argument(module, given[name])
@@ -101,8 +114,6 @@ def last_import_of(export: Export) -> ast.stmt:
 def assign_exports(builder: FixBuilder, exports: Sequence[Export]) -> None:
     """Turn imports of one run into assignments below it, so that their importers need no edit."""
     module, last = exports[0].binding.module, last_import_of(exports[0])
-    if not module.owns_its_lines(last):
-        raise Declined("the import shares its line with other code")
     block = module.block_of(last)
     at = block[min(block.index(last) + 1, len(block) - 1)]
     lines = []
@@ -111,9 +122,11 @@ def assign_exports(builder: FixBuilder, exports: Sequence[Export]) -> None:
             builder.drop_import(module, binding.node)
         if binding.scope.parent is None or isinstance(binding.scope.node, ast.ClassDef):
             value = _function_text(builder, module, at, spelling)
-            lines.append(f"{module.indentation(last)}{binding.name} = {value}")
-    if lines:
+            lines.append(f"{binding.name} = {value}")
+    if lines and not module.owns_its_lines(last):
+        builder.insert(module, module.span(last)[1], "".join(f"; {line}" for line in lines))
+    elif lines:
         end = module.lines_span(last)[1]
         is_last_line = module.code[end - 1 : end] not in b"\r\n"
-        text = "\n".join(lines)
+        text = "\n".join(module.indentation(last) + line for line in lines)
         builder.insert(module, end, f"\n\n{text}" if is_last_line else f"\n{text}\n")

@@ -38,7 +38,7 @@ def call_instead(builder: FixBuilder, analysis: Analysis, collective: Collective
         n for n in parts if n not in inner and analysis.name(Expr(site.module, n)) == collective.call.name
     ]
     if len(named) != 1 or (spelling and spelling.is_primitive):
-        raise Declined(f"{collective.written} is not called by its name here")
+        raise Declined(f"{collective.written} is not called by its name here", reason="indirect-call")
     builder.rename(site.module, named[0], f"jax.lax.{name}")
 
 
@@ -72,7 +72,7 @@ def remove_call(builder: FixBuilder, collective: Collective) -> None:
     removed = (module.code[start:first] + b"\n" + module.code[last:end]).decode()
     for comment in filter(None, _STRING_OR_COMMENT.findall(removed)):
         if not module.owns_its_lines(statement):
-            raise Declined("a comment inside the call would be lost")
+            raise Declined("a comment inside the call would be lost", reason="comment-lost")
         builder.insert(module, module.lines_span(statement)[0], f"{module.indentation(statement)}{comment}\n")
 
 
@@ -109,7 +109,7 @@ def bypass(builder: FixBuilder, consumer: Collective, producer: Collective) -> N
     """Give a collective the operand of the one that feeds it, which stays for its other uses."""
     module, old, new = consumer.site.module, _operand_of(consumer), _operand_of(producer)
     if producer.site.module is not module or not _means_the_same(module, new, old):
-        raise Declined(f"the operand of the {producer.written} is not available here")
+        raise Declined(f"the operand of the {producer.written} is not available here", reason="not-in-scope")
     builder.replace(module, old, module.text(new))
 
 
@@ -124,7 +124,9 @@ def finish_first(builder: FixBuilder, gather: Collective, finish: Collective) ->
     read = (b for n in names if isinstance(n, ast.Name) for b in reaching(module, n.id, n))
     is_early = any(_is_between(binding, operand, call) for binding in read)
     if is_early or not all(_means_the_same(module, node, operand) for node in (call.func, *options)):
-        raise Declined(f"the arguments of {finish.written} are not yet defined at the gather")
+        raise Declined(
+            f"the arguments of {finish.written} are not yet defined at the gather", reason="not-in-scope"
+        )
     callee = (
         builder.spell(module, operand, f"jax.lax.{finish.name}")
         if finish.spelling
@@ -140,7 +142,7 @@ def finish_first(builder: FixBuilder, gather: Collective, finish: Collective) ->
 
 def _call_of(collective: Collective) -> ast.Call:
     if not isinstance(collective.site.node, ast.Call):
-        raise Declined(f"{collective.written} is not called by its name here")
+        raise Declined(f"{collective.written} is not called by its name here", reason="indirect-call")
     return collective.site.node
 
 
@@ -148,5 +150,7 @@ def _operand_of(collective: Collective) -> ast.expr:
     call, operand = _call_of(collective), collective.operand
     written = [*call.args[:1], *(keyword.value for keyword in call.keywords)]
     if not isinstance(operand, Expr) or operand.node not in written:
-        raise Declined(f"the operand of {collective.written} is not written in the call")
+        raise Declined(
+            f"the operand of {collective.written} is not written in the call", reason="indirect-call"
+        )
     return operand.node

@@ -35,6 +35,7 @@ from jaxfix.codemods.rules.typed_collective.collectives import axes_of
 
 _OLD_SHARD_MAP = "jax.experimental.shard_map.shard_map"
 SHARD_MAPS = ("jax.shard_map", _OLD_SHARD_MAP, "flax.nnx.shard_map")
+_PMAPS = ("jax.pmap", "flax.nnx.pmap", "equinox.filter_pmap")
 _SPECS = ("jax.P", "jax.sharding.PartitionSpec", "jax._src.partition_spec.PartitionSpec")
 _SHARDINGS = ("jax.NamedSharding", "jax.sharding.NamedSharding")
 _DEEPEST_SPEC = 8
@@ -44,9 +45,16 @@ class ShardMap(NamedTuple):
     """The `shard_map` that some code runs in."""
 
     is_checked: bool | None  # `check_vma`, if it is known
+    setting: str = "check_vma=False"  # what switches the check off, for a message
+
+
+def binds_axes(layer: Layer) -> bool:
+    return layer.name in SHARD_MAPS + _PMAPS
 
 
 def body_under(analysis: Analysis, layer: Layer) -> ShardMap:
+    if layer.name in _PMAPS:
+        return ShardMap(False, "pmap, which checks no types")
     given = layer.call.argument(4 if layer.name == _OLD_SHARD_MAP else None, "check_vma", "check_rep")
     if given is None:
         return ShardMap(None if layer.call.open else True)
@@ -56,6 +64,8 @@ def body_under(analysis: Analysis, layer: Layer) -> ShardMap:
 
 def entering(analysis: Analysis, layer: Layer, call: Call | None, is_nested: bool) -> list[Lazy]:
     """The arguments as the body sees them. Where the spec is not known, an argument keeps its own type."""
+    if layer.name in _PMAPS:
+        return list(call.args) if call else [Unknown() for _ in range(_parameter_count(analysis, layer))]
     given = layer.call.argument(2 if layer.name == _OLD_SHARD_MAP else None, "in_specs")
     specs = analysis.value(given or Unknown())
     manual = layer.call.argument(None, "axis_names", "auto")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import invocations
 from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.facts import Facts
 from jaxfix.codemods.analysis.module import Module, blocks_of
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.reaching import reaching
@@ -28,8 +29,8 @@ class _Store(NamedTuple):
 class StoreAware(Analysis):
     """A part that its function has assigned to is what was assigned, or else unknown."""
 
-    def __init__(self, project: Project) -> None:
-        super().__init__(project)
+    def __init__(self, project: Project, facts: Facts) -> None:
+        super().__init__(project, facts)
         self._stores: dict[tuple[ast.AST, str], list[_Store]] = {}
         self._current: dict[Expr, Lazy] = {}
 

@@ -1,0 +1,116 @@
+"""Statements that could become a block: those after a global `set_mesh`, and checks of a placed array."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from jaxfix.codemods.analysis.flow import calls_in, evaluated
+from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh
+from jaxfix.codemods.analysis.reaching import means_the_same
+from jaxfix.codemods.analysis.scopes import function_of
+from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.rules.error_context_mesh import events as ev
+from jaxfix.codemods.rules.error_context_mesh.events import Array, Events, Holds, MeshBlock
+
+if TYPE_CHECKING:
+    from jaxfix.codemods.rules.error_context_mesh.statements import EventReader, Here
+
+
+class Row(NamedTuple):
+    """Consecutive statements and their events."""
+
+    statements: tuple[ast.stmt, ...]
+    events: Events
+
+
+def joined(rows: Sequence[Row]) -> Row:
+    return Row(tuple(s for row in rows for s in row.statements), tuple(e for row in rows for e in row.events))
+
+
+def with_regions(reader: EventReader, rows: list[Row], here: Here) -> Events:
+    held = [reader.contents.of(row.events) for row in rows]
+    for last in reversed([index for index, holds in enumerate(held) if Holds.RAISE in holds]):
+        if found := _placed_block(reader, rows[: last + 1], here):
+            rows[found[0] : last + 1] = [found[1], *[Row((), ())] * (last - found[0])]
+    held = [reader.contents.of(row.events) for row in rows]
+    switches = [index for index, holds in enumerate(held) if Holds.SWITCH in holds]
+    for start, end in zip(switches, [*switches[1:], len(held)], strict=False):
+        if uses := [index for index in range(start + 1, end) if Holds.USE in held[index]]:
+            statements, events = joined(rows[uses[0] : uses[-1] + 1])
+            calls = calls_in(*rows[start].statements)
+            others = reader.managers.other_meshes(here.expr(calls[-1])) if calls else ()
+            region = ev.InBlock(MeshBlock(here.module, statements), events, others=others)
+            rows[uses[0] : uses[-1] + 1] = [Row(statements, (region,)), *[Row((), ())] * (uses[-1] - uses[0])]
+    return joined(rows).events
+
+
+def _placed_block(reader: EventReader, rows: list[Row], here: Here) -> tuple[int, Row] | None:
+    """From the first check that the last row raises, if all are of arrays on one mesh; and its index."""
+    first, predicates = len(rows), list[Array]()
+    for index in reversed(range(len(rows))):
+        holds = reader.contents.of(rows[index].events)
+        if Holds.MESH in holds or (Holds.RAISE in holds and index < len(rows) - 1):
+            break
+        if checked := reader.contents.predicates(rows[index].events):
+            first, predicates = index, [*checked, *predicates]
+    home = predicates[0].home if predicates else None
+    if not home or home is NO_MESH or any(each.home not in (home, None) for each in predicates):
+        return None
+    # What computes a predicate under another mesh fails there, so it has to come along.
+    for made in (made for each in predicates for made in each.misplaced):
+        outer = set(made.module.ancestors(made.node))
+        start = next((i for i, row in enumerate(rows) if outer.intersection(row.statements)), None)
+        if start is None and not _is_inside(made, rows[first:]):
+            return None
+        first = first if start is None else min(first, start)
+    statements, events = joined(rows[first:])
+    if Holds.MESH in reader.contents.of(events):
+        return None
+    mesh = next(_spellings(reader, predicates[0], statements[0], here), "")
+    others = (
+        row.statements[0] for row in rows[first:] if row.statements and not _suits(reader, row, home, here)
+    )
+    block = MeshBlock(here.module, statements, enters=mesh, bystander=next(others, None))
+    return (first, Row(statements, (ev.InBlock(block, events, home),))) if mesh else None
+
+
+def _is_inside(expr: Expr, rows: list[Row]) -> bool:
+    """Whether it runs in a function that the rows call."""
+    statements = set(joined(rows).statements)
+    return any(statements.intersection(site.module.ancestors(site.node)) for site in _callers(expr))
+
+
+def _callers(expr: Expr) -> Iterator[Expr]:
+    while expr.frame and expr.frame.site:
+        yield (expr := expr.frame.site)
+
+
+def _spellings(reader: EventReader, predicate: Array, at: ast.stmt, here: Here) -> Iterator[str]:
+    """Ways to name the predicate's mesh before a statement. If a caller places it, the block goes there."""
+    mesh = predicate.placed_by
+    there = next((here.expr(node) for node in ast.walk(at) if isinstance(node, ast.expr)), None)
+    if mesh is None or there is None or reader.calls.arrays.mesh_at(there) == predicate.home:
+        return
+    home, own = function_of(*mesh[:2]), function_of(here.module, at)
+    if home is not own and any(function_of(*site[:2]) is home for site in _callers(there)):
+        return
+    is_name = all(isinstance(n, ast.Name | ast.Attribute | ast.Load) for n in ast.walk(mesh.node))
+    if is_name and mesh.module is here.module and means_the_same(mesh, at):
+        yield mesh.text
+    for name in (here.expr(node) for node in evaluated(at) if isinstance(node, ast.Name)):
+        if means_the_same(name, at) and reader.calls.arrays.of(name).home == predicate.home:
+            yield f"{name.text}.sharding.mesh"
+
+
+def _suits(reader: EventReader, row: Row, home: Mesh, here: Here) -> bool:
+    """Whether a statement visibly means the same under the mesh."""
+    match row.statements[0]:
+        case _ if reader.contents.of(row.events) & Holds.USE:
+            return True
+        case ast.Assign(_, value) | ast.AnnAssign(_, _, ast.expr() as value):
+            return isinstance(value, ast.Constant) or reader.calls.arrays.of(here.expr(value)).home == home
+        case ast.Expr(ast.Call() as call):
+            return all(reader.skipped_raises.is_idle(here.expr(each)) for each in calls_in(call))
+    return False
