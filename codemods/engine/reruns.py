@@ -17,6 +17,7 @@ from jaxfix.codemods.engine import proof
 from jaxfix.codemods.engine.pipeline import Change, Chooser, Migration, Plan, Round, StopChoosing
 from jaxfix.codemods.engine.registry import RULES
 from jaxfix.codemods.observe.records import Run
+from jaxfix.codemods.observe.refusals import explained
 from jaxfix.codemods.observe.runner import Program, Runner, Trial
 
 MOST_RUNS = 30
@@ -87,7 +88,7 @@ class Reruns:
         )
 
     def _observe(self, run: Run) -> None:
-        self._migration.observe(Facts(run.facts))
+        self._migration.observe(Facts(explained(run.facts)))
 
     def _fault(self, current: Finding) -> Fault:
         return self._migration.identity(current)[:3]
