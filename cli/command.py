@@ -51,6 +51,7 @@ class Request(NamedTuple):
     from_error: str | None = None
     shard: tuple[int, int] | None = None
     stdin_filename: str | None = None
+    no_cache: bool = False
 
 
 class Command:
@@ -81,7 +82,9 @@ class Command:
     def _plan(self) -> tuple[Plan, dict[str, str]]:
         if self.is_filter:
             return self._plan_stdin()
-        return plan_paths(self.request.paths or (".",), self.configuration)
+        paths = self.request.paths or (".",)
+        plan, errors = plan_paths(paths, self.configuration)
+        return plan._replace(cached_as=() if self.request.no_cache else paths), errors
 
     def _plan_stdin(self) -> tuple[Plan, dict[str, str]]:
         path = os.path.realpath(self.request.stdin_filename or _STDIN)

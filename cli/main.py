@@ -53,6 +53,7 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 @click.option("--verify", metavar="CMD", help="Keep only the fixes with which this shell command passes.")
 @click.option("--undo", is_flag=True, help="Restore the files of the last run that changed any.")
 @click.option("--jobs", metavar="N", type=int, help="Processes to use. Default: one per core.")
+@click.option("--no-cache", is_flag=True, help="Neither read nor write the cache of results.")
 @click.option("--shard", metavar="K/N", help="Do part K of N disjoint parts.")
 @click.option("--format", metavar="|".join(FORMATS), help="How to report. Default: text.")
 @click.option(

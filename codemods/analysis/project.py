@@ -5,12 +5,13 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakSet
 
+from jaxfix.codemods.analysis.inputs import ALL_FILES, Input, Inputs, Query, importable
 from jaxfix.codemods.analysis.lexical import Import, imports_in
 from jaxfix.codemods.sources import discovery
 from jaxfix.codemods.sources.document import DEFAULT_SIZE_LIMIT, Document, decode, read_bytes
@@ -18,6 +19,8 @@ from jaxfix.codemods.sources.errors import SourceError
 
 if TYPE_CHECKING:
     from jaxfix.codemods.analysis.module import Module
+
+AnswerT = TypeVar("AnswerT")
 
 _KEPT_CODE = 800_000  # bytes of parsed source whose trees stay in memory between files
 _KEPT_BYTES = 50_000_000
@@ -31,13 +34,18 @@ def is_jax(name: str) -> bool:
 
 
 class Project:
+    """The only way to other files. It notes in `inputs` what it is asked, for the cache's sake."""
+
     def __init__(
         self,
         roots: Sequence[str],
         overlay: Mapping[str, Document] | None = None,
         size_limit: int = DEFAULT_SIZE_LIMIT,
         selected: Collection[str] = (),
+        takes_snapshots: bool = False,
     ) -> None:
+        self.inputs = Inputs(takes_snapshots=takes_snapshots)
+        self.answers: dict[Query, list[str]] = {}
         self.roots, self.size_limit = tuple(roots), size_limit
         self.overlay = overlay or {}  # contents that differ from what is on disk
         self._selected = selected  # part of the project even where a search would skip them
@@ -51,12 +59,21 @@ class Project:
         self._read = 0
         self._imports: dict[str, list[Import]] = {}
         self._drafted: set[str] = set()
-        self._holders: dict[tuple[str, ...], list[str]] = {}
-        self._importers: dict[str, list[str]] = {}
+        self._remembered: dict[Hashable, tuple[Any, frozenset[Input]]] = {}
         self._has_loaded = False
         self._lingering: WeakSet[Module] = WeakSet()
         self._bases: dict[str, str] = {}
         self._search_paths: dict[str, list[str]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker that cannot be forked starts with nothing read."""
+        return Project, (
+            self.roots,
+            self.overlay,
+            self.size_limit,
+            self._selected,
+            self.inputs.takes_snapshots,
+        )
 
     def with_overlay(self, overlay: Mapping[str, Document]) -> Project:
         """The project after some files have changed in memory."""
@@ -64,10 +81,24 @@ class Project:
         project._listings = self._listings
         return project
 
+    def remember(self, key: Hashable, compute: Callable[[], AnswerT]) -> AnswerT:
+        """An answer that many files share. It must be complete: to read on later would hide inputs."""
+        if key not in self._remembered:
+            with self.inputs.apart() as consulted:
+                self._remembered[key] = compute(), frozenset(consulted)
+        answer: AnswerT = self._remembered[key][0]
+        self.inputs.consulted.add(self._remembered[key][1])
+        return answer
+
     def document(self, path: str) -> Document:
+        self.inputs.consulted.add(path)
         document = self.overlay.get(path) or self._documents.get(path)
         if document is None:
-            document = decode(path, read_bytes(path, self.size_limit))
+            raw = None
+            try:
+                document = decode(path, raw := read_bytes(path, self.size_limit))
+            finally:
+                self.inputs.saw_file(path, raw)
             if self._read > _KEPT_BYTES:
                 self._documents, self._read = {}, 0
             self._documents[path] = document
@@ -76,21 +107,27 @@ class Project:
 
     def code(self, path: str) -> bytes:
         """A file's code without parsing it; nothing if it cannot be read."""
+        self.inputs.consulted.add(path)
         try:
             return self._modules[path].code if path in self._modules else self.document(path).code
         except SourceError:
             return b""
 
     def imports(self, path: str) -> list[Import]:
+        self.inputs.consulted.add(path)
         if path in self._drafted:
             return imports_in(self.code(path))
         if path not in self._imports:
             self._imports[path] = imports_in(self.code(path))
         return self._imports[path]
 
+    def assume_imports(self, known: Mapping[str, list[Import]]) -> None:
+        self._imports.update(known)
+
     def load(self, path: str) -> Module:
         from jaxfix.codemods.analysis.module import Module
 
+        self.inputs.consulted.add(path)
         self._has_loaded = True
         if path in self._refused:
             raise self._refused[path]
@@ -171,24 +208,34 @@ class Project:
         names = (".".join(parts[-count:]) for count in range(packages + 1, len(parts)))
         return next((name for name in names if self.locate(name, importer) == path), None)
 
-    @cached_property
+    @property
     def files(self) -> list[str]:
-        return sorted(
-            {path for root in self.roots for path in discovery.walk(root)} | {*self.overlay, *self._selected}
-        )
+        return self._ask(ALL_FILES, self._find_files)
 
     def files_with(self, *texts: str) -> list[str]:
-        """Those with any of some texts. Remembered, since a large project has to be read again for it."""
-        if texts not in self._holders:
-            wanted = [text.encode() for text in texts]
-            self._holders[texts] = [p for p in self.files if any(map(self.code(p).__contains__, wanted))]
-        return self._holders[texts]
+        """Those with any of some texts."""
+        return self._ask(("holding", *texts), lambda: self.holding(self.files, texts))
+
+    def holding(self, paths: Iterable[str], texts: Iterable[str]) -> list[str]:
+        wanted = [text.encode() for text in texts]
+        return [path for path in paths if any(map(self.code(path).__contains__, wanted))]
 
     def importers(self, path: str, word: str = "") -> list[str]:
         """The files that import a module, or bind a package above it, and that contain a word."""
-        if path not in self._importers:
-            self._importers[path] = self._find_importers(path)
-        return [file for file in self._importers[path] if not word or word.encode() in self.code(file)]
+        found = self._ask(("importers", path), lambda: self._find_importers(path))
+        return self.holding(found, [word]) if word else list(found)
+
+    def _ask(self, query: Query, search: Callable[[], list[str]]) -> list[str]:
+        """What follows rests on the answer, and not on each file that was searched."""
+        self.inputs.consulted.add(query)
+        if query not in self.answers:
+            with self.inputs.apart():
+                self.answers[query] = self.inputs.seen.answers[query] = search()
+        return self.answers[query]
+
+    def _find_files(self) -> list[str]:
+        walked = {path for root in self.roots for path in discovery.walk(root)}
+        return sorted(walked | {*self.overlay, *self._selected})
 
     def _find_importers(self, path: str) -> list[str]:
         location = path.removesuffix(".py").removesuffix(f"{os.sep}__init__")
@@ -220,15 +267,13 @@ class Project:
     def outside_packages(self, folder: str) -> str:
         """All the folders of one package look up absolute names alike, and so share their answers."""
         if folder not in self._bases:
-            is_inner = (
-                "__init__.py" in self._listing(folder) and folder not in self.roots and folder != os.sep
-            )
+            is_inner = "__init__.py" in self.listing(folder) and folder not in self.roots and folder != os.sep
             self._bases[folder] = self.outside_packages(os.path.dirname(folder)) if is_inner else folder
         return self._bases[folder]
 
     def _packages_above(self, location: str) -> Iterator[str]:
         for folder in discovery.ancestors(os.path.dirname(location)):
-            if "__init__.py" not in self._listing(folder):
+            if "__init__.py" not in self.listing(folder):
                 return
             yield folder
 
@@ -256,11 +301,11 @@ class Project:
             above = [
                 f for f in discovery.ancestors(folder) if any(discovery.is_within(f, r) for r in self.roots)
             ]
-            if above and "__init__.py" in self._listing(above[-1]):
+            if above and "__init__.py" in self.listing(above[-1]):
                 above.append(os.path.dirname(above[-1]))
-            plain = [f for f in above if f in self.roots or "__init__.py" not in self._listing(f)]
+            plain = [f for f in above if f in self.roots or "__init__.py" not in self.listing(f)]
             places = [place for f in (*plain, *self.roots) for place in (f, os.path.join(f, "src"))]
-            self._search_paths[folder] = [place for place in dict.fromkeys(places) if self._listing(place)]
+            self._search_paths[folder] = [place for place in dict.fromkeys(places) if self.listing(place)]
         return self._search_paths[folder]
 
     @cached_property
@@ -269,12 +314,12 @@ class Project:
         found: dict[str, list[str]] = {}
         pending = [(root, 0) for root in self.roots]
         for folder, depth in pending:
-            names = self._listing(folder)
+            names = self.listing(folder)
             is_root = os.path.basename(folder) == "src" or not names.isdisjoint(
                 ("pyproject.toml", "setup.py")
             )
             for name in sorted(names - discovery.FOREIGN_FOLDERS):
-                inside = frozenset() if "." in name else self._listing(os.path.join(folder, name))
+                inside = frozenset() if "." in name else self.listing(os.path.join(folder, name))
                 if "__init__.py" in inside or (is_root and (inside or name.endswith(".py"))):
                     found.setdefault(name.removesuffix(".py"), []).append(folder)
                 if inside and inside.isdisjoint(("__init__.py", "pyvenv.cfg")) and depth < _ROOT_DEPTH:
@@ -284,23 +329,24 @@ class Project:
 
     def _inside(self, folder: str, parts: list[str]) -> str | None:
         for index, part in enumerate(parts):
-            names = self._listing(folder)
+            names = self.listing(folder)
             child = f"{folder}{os.sep}{part}"
-            is_package = part in names and "__init__.py" in self._listing(child)
+            is_package = part in names and "__init__.py" in self.listing(child)
             if not is_package and f"{part}.py" in names:
                 return f"{child}.py" if index == len(parts) - 1 else None
             if part not in names:
                 return None
             folder = child
-        names = self._listing(folder)
+        names = self.listing(folder)
         return os.path.join(folder, "__init__.py") if "__init__.py" in names else folder if names else None
 
-    def _listing(self, folder: str) -> frozenset[str]:
+    def listing(self, folder: str) -> frozenset[str]:
         if folder not in self._listings:
             try:
                 self._listings[folder] = frozenset(os.listdir(folder))
             except (OSError, ValueError):
                 self._listings[folder] = frozenset()
+            self.inputs.seen.folders[folder] = importable(self._listings[folder])
         return self._listings[folder]
 
 

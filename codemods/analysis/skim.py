@@ -73,13 +73,19 @@ class Skim:
         """`all_names` and all their leading parts."""
         return set[str]().union(*map(_prefixes_of, self.all_names))
 
+    @property
+    def interface(self) -> str:
+        """All that the skims of other files learn from this one: a line for each import, then its aliases."""
+        aliases = sorted(f"{alias}={value}" for alias, values in self._own[1].items() for value in values)
+        return "\n".join([*map(" ".join, self.imports), " ".join(aliases)])
+
     def imported_files(self) -> list[str]:
         """The project files that it imports, and those that they pass its imports on from."""
         return list(dict.fromkeys(path for path, _ in self._imported))
 
     def may_borrow(self, stems: tuple[str, ...]) -> bool:
         """Whether a name with one of some stems may come from another file. Far cheaper than `names`."""
-        return any(skim_of(self.project, path)._lends(stems, not name) for path, name in self._imported)
+        return any(_skim(self.project, path)._lends(stems, not name) for path, name in self._imported)
 
     def _lends(self, stems: tuple[str, ...], as_a_module: bool) -> bool:
         key = stems, as_a_module
@@ -87,7 +93,7 @@ class Skim:
             values = self._own[1].values() if any(map(self.contains, stems)) else ()
             lends = any(stem in value for options in values for value in options for stem in stems)
             behind = self._imported if as_a_module else ()
-            self._lent[key] = lends or any(skim_of(self.project, p)._lends(stems, False) for p, _ in behind)
+            self._lent[key] = lends or any(_skim(self.project, p)._lends(stems, False) for p, _ in behind)
         return self._lent[key]
 
     @cached_property
@@ -116,7 +122,7 @@ class Skim:
     def _borrow(self) -> Iterator[Alias]:
         for entry in self.imports:
             for path, name in self._sources(entry):
-                source = skim_of(self.project, path)
+                source = _skim(self.project, path)
                 if name == "*":
                     names = source._own[1].keys()
                     yield from ((alias, value) for alias in names for value in source._own[1][alias])
@@ -126,7 +132,7 @@ class Skim:
                     for word in self._attributes_of(entry.bound):
                         if word not in source._passed_words and "*" not in source._passed_words:
                             continue
-                        passed = (skim_of(self.project, p)._values_of(n) for p, n in source._origins(word))
+                        passed = (_skim(self.project, p)._values_of(n) for p, n in source._origins(word))
                         yield from ((word, value) for values in passed for value in values)
 
     @cached_property
@@ -151,7 +157,7 @@ class Skim:
         key = entry.module, entry.name, self._folder if entry.module[0] == "." else self._base
         if key not in self.project.origins:
             origin = self._origin(entry)
-            found = skim_of(self.project, origin[0])._origins(origin[1]) if origin else []
+            found = _skim(self.project, origin[0])._origins(origin[1]) if origin else []
             self.project.origins[key] = found
         return self.project.origins[key]
 
@@ -168,7 +174,7 @@ class Skim:
         if name not in self._traced:
             found = [(self.path, name)]
             for path, current in found:
-                skim = skim_of(self.project, path) if path != self.path else self
+                skim = _skim(self.project, path) if path != self.path else self
                 starred = (
                     [star._replace(name=current) for star in skim._by_bound.get("*", ())] if current else []
                 )
@@ -178,7 +184,16 @@ class Skim:
         return self._traced[name]
 
 
+def imports_of_interface(interface: str) -> list[Import]:
+    return [Import(*line.split(" ")) for line in interface.split("\n")[:-1]]
+
+
 def skim_of(project: Project, path: str) -> Skim:
+    project.inputs.consulted.add(path)
+    return _skim(project, path)
+
+
+def _skim(project: Project, path: str) -> Skim:
     skim = project.skims.get(path)
     if not isinstance(skim, Skim):
         project.keep_skim(path, skim := Skim(project, path))

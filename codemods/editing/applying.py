@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from binascii import crc32
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ class Rewritten(NamedTuple):
 def apply_fixes(project: Project, fixes: Sequence[Fix]) -> dict[str, Rewritten]:
     """The files that some compatible fixes change. Raises Declined if a result would not parse."""
     drafts = {path: _Draft(project.document(path)) for path in sorted({p for f in fixes for p in f.paths})}
-    if any(hash(drafts[path].code) != known for fix in fixes for path, known in fix.basis if path in drafts):
+    if any(crc32(drafts[path].code) != known for fix in fixes for path, known in fix.basis if path in drafts):
         raise SourceError("not written: it was edited while jaxfix ran; run again")
     for path, draft in drafts.items():
         edits = sorted({edit for fix in fixes for edit in fix.edits if edit.path == path})

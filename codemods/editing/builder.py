@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import re
+from binascii import crc32
 from collections.abc import Callable, Collection, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
@@ -200,7 +201,7 @@ class FixBuilder:
         if not edits and not self._imports:
             raise Declined("there is nothing here to change", reason="nothing-to-change")
         fix = Fix(grade, tuple(edits), tuple(dict.fromkeys(self._imports)), tuple(self._claims), needs)
-        return fix._replace(basis=tuple((path, hash(self.project.code(path))) for path in fix.paths))
+        return fix._replace(basis=tuple((path, crc32(self.project.code(path))) for path in fix.paths))
 
     def _changes(self, module: Module, span: Span) -> list[Edit | _Rewrite]:
         """Those within a span, each after the ones that it holds."""

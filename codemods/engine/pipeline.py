@@ -6,6 +6,7 @@ import copy
 import sys
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis.facts import NO_FACTS, Facts
@@ -14,7 +15,8 @@ from jaxfix.codemods.checking.finding import Finding, Place, Related, merged, pl
 from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.editing.batch import Batch, linked_files
 from jaxfix.codemods.editing.fix import Declined, Edit, Fix, offset_after, offset_before
-from jaxfix.codemods.engine.inspection import Inspection, Task, inspect
+from jaxfix.codemods.engine.cache import Cache, Recorded, inspect_recording, is_cacheable
+from jaxfix.codemods.engine.inspection import Inspection, Task
 from jaxfix.codemods.engine.registry import RULES
 from jaxfix.codemods.engine.workers import map_unordered
 from jaxfix.codemods.sources.discovery import display_name
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from jaxfix.codemods.editing.applying import Rewritten
 
 MOST_PASSES = 40  # fixes that overlap wait for the next pass
+FILES_PER_JOB = 24  # with fewer, starting a process costs more than it saves
 _RECURSION_LIMIT = 4000
 
 Identity = tuple[str, str, int, str]
@@ -59,6 +62,7 @@ class Plan(NamedTuple):
     given: Mapping[str, Document] = {}  # contents that do not come from the disk
     jobs: int = 1
     size_limit: int = DEFAULT_SIZE_LIMIT
+    cached_as: Sequence[str] = ()  # the paths that the user gave, if results are to be kept
 
     def project(self) -> Project:
         return Project(self.roots, self.given, self.size_limit, [task.path for task in self.tasks])
@@ -85,7 +89,8 @@ class Migration:
         # A log's line numbers hold only for the code that wrote it.
         self._is_single_pass = any(task.crash for task in plan.tasks)
         self._start({})
-        self._inspect(plan.tasks)
+        is_cached = plan.cached_as and not (plan.given or self.facts) and is_cacheable(plan.tasks)
+        self._inspect(plan.tasks, Cache(self.project, plan.tasks, plan.cached_as) if is_cached else None)
         self._first_inspections = dict(self._inspections)
 
     def _start(self, inspections: dict[Task, Inspection]) -> None:
@@ -248,9 +253,10 @@ class Migration:
         for fix in fixes:
             groups.setdefault(links[fix.paths[0]], []).append(fix)
         died = _Applied({}, [], {}, "not fixed: the process that was rewriting it died")
-        results = dict(
-            map_unordered(lambda g: self._try(groups[g]), list(groups), self.plan.jobs, lambda _: died)
+        tried = map_unordered(
+            partial(_try, self.project), list(groups.values()), self.plan.jobs, lambda _: died
         )
+        results = {links[group[0].paths[0]]: result for group, result in tried}
         earlier = len(self.fixed)
         for finding in chosen:
             result = results[links[finding.fix.paths[0]]] if finding.fix else died
@@ -267,24 +273,6 @@ class Migration:
             self._steps[path] = [*self._steps.get(path, ()), *file.steps]
         self._look_again(changed.keys(), {finding.order[:3] for finding in self.fixed[earlier:]})
 
-    def _try(self, fixes: list[Fix]) -> _Applied:
-        """Apply fixes to linked files. If the result is no good, find those that are at fault."""
-        from jaxfix.codemods.editing.applying import apply_fixes
-
-        self.project.trim()
-        try:
-            return _Applied(apply_fixes(self.project, fixes), fixes, {})
-        except SourceError as error:
-            return _Applied({}, [], {}, str(error))
-        except (Declined, RecursionError) as error:
-            if len(fixes) == 1:
-                return _Applied({}, [], {fixes[0]: str(error)})
-        first = self._try(fixes[: len(fixes) // 2])
-        if first.accepted:  # the other half gets its turn in the next pass
-            return first
-        second = self._try(fixes[len(fixes) // 2 :])
-        return second._replace(refused=first.refused | second.refused)
-
     def _look_again(self, changed: Iterable[str], done: set[tuple[str, int, str]]) -> None:
         overlay = {**self.plan.given, **{path: change.after for path, change in self.changes.items()}}
         self.project = self.project.with_overlay(overlay)
@@ -295,16 +283,20 @@ class Migration:
             self._inspections[task] = Inspection(tuple(filter(None, map(self._carried_over, left))))
         self._inspect([task for task in stale if not task.crash])
 
-    def _inspect(self, tasks: Sequence[Task]) -> None:
-        died = Inspection(error="not analysed: the process that was reading it died")
-        results = map_unordered(
-            lambda task: inspect(self.project, task._replace(facts=self.facts) if self.facts else task),
-            tasks,
-            self.plan.jobs,
-            lambda _: died,
-        )
-        for count, (task, inspection) in enumerate(results, 1):
-            self._progress(count, len(tasks))
+    def _inspect(self, tasks: Sequence[Task], cache: Cache | None = None) -> None:
+        done = {task: known for task in tasks if cache and (known := cache.get(task))}
+        left = [task for task in tasks if task not in done]
+        died = Recorded(Inspection(error="not analysed: the process that was reading it died"))
+        jobs = min(self.plan.jobs, 1 + len(left) // FILES_PER_JOB) if done else self.plan.jobs
+        inspect = partial(inspect_recording, self.project, self.facts)
+        for task, recorded in map_unordered(inspect, left, jobs, lambda _: died):
+            done[task] = recorded.inspection
+            self._progress(len(done), len(tasks))
+            if cache:
+                cache.put(task, recorded)
+        if cache:
+            cache.save()
+        for task, inspection in done.items():
             self._inspections.pop(task, None)
             if inspection.findings or inspection.error:
                 self._inspections[task] = inspection
@@ -336,6 +328,25 @@ class Migration:
 
     def _outside(self, fix: Fix) -> str:
         return ", ".join(display_name(path) for path in fix.paths if path not in self.plan.selection)
+
+
+def _try(project: Project, fixes: list[Fix]) -> _Applied:
+    """Apply fixes to linked files. If the result is no good, find those that are at fault."""
+    from jaxfix.codemods.editing.applying import apply_fixes
+
+    project.trim()
+    try:
+        return _Applied(apply_fixes(project, fixes), fixes, {})
+    except SourceError as error:
+        return _Applied({}, [], {}, str(error))
+    except (Declined, RecursionError) as error:
+        if len(fixes) == 1:
+            return _Applied({}, [], {fixes[0]: str(error)})
+    first = _try(project, fixes[: len(fixes) // 2])
+    if first.accepted:  # the other half gets its turn in the next pass
+        return first
+    second = _try(project, fixes[len(fixes) // 2 :])
+    return second._replace(refused=first.refused | second.refused)
 
 
 def _moved(place: Place, document: Document, start: int) -> Place:

@@ -8,12 +8,10 @@ from collections.abc import Mapping, Sequence
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.engine.configuration import Configuration
 from jaxfix.codemods.engine.inspection import Task
-from jaxfix.codemods.engine.pipeline import Plan
+from jaxfix.codemods.engine.pipeline import FILES_PER_JOB, Plan
 from jaxfix.codemods.engine.registry import RULES
 from jaxfix.codemods.sources import discovery
 from jaxfix.codemods.sources.document import DEFAULT_SIZE_LIMIT, Document
-
-_FILES_PER_JOB = 24  # with fewer, starting a process costs more than it saves
 
 
 def plan_paths(
@@ -34,7 +32,7 @@ def plan_paths(
     selection = {path: configuration.settings(path) for path in sorted(named)}
     tasks = [Task(path, settings, is_named=named[path]) for path, settings in selection.items()]
     top = os.path.commonpath(folders)
-    jobs = configuration.option("jobs", top, min(_processors(), 1 + len(tasks) // _FILES_PER_JOB))
+    jobs = configuration.option("jobs", top, min(_processors(), 1 + len(tasks) // FILES_PER_JOB))
     limit = configuration.option("max-file-size", top, DEFAULT_SIZE_LIMIT)
     plan = Plan(tasks, selection, roots, given or {}, jobs, limit)
     is_partial = not set(roots) <= set(places)

@@ -6,13 +6,11 @@ import os
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.analysis.values import Expr
-from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
@@ -50,12 +48,12 @@ class _Members(NamedTuple):
 
 
 class _Survey:
-    """The files that may take part, by top-level package, and the verdicts reached so far."""
+    """The files that may take part, by top-level package."""
 
     def __init__(self, project: Project) -> None:
         self.files: dict[str, list[str]] = {}
         self.dependent: set[str] = set()  # those with a reader or a pjit
-        for path in project.files:
+        for path in project.files_with("esh", "ESH", "pjit", "thread_resources"):
             code = project.code(path)
             depends = _may_depend(code) and not skim_of(project, path).prefixes.isdisjoint(
                 (PJIT, *ALL_READERS)
@@ -64,24 +62,13 @@ class _Survey:
                 unit = _unit(project, path)
                 self.files.setdefault(unit, []).append(path)
                 self.dependent.update([unit] * depends)
-        self.reach: dict[str, set[str]] = {}
-        self.verdicts: dict[tuple[str, Version, Version], Verdict] = {}
-
-
-_SURVEYS: WeakKeyDictionary[Project, _Survey] = WeakKeyDictionary()
 
 
 def verdict_for(context: Context, module: Module) -> Verdict:
-    project, (target, minimum) = context.project, context.settings[:2]
-    if project not in _SURVEYS:
-        _SURVEYS[project] = _Survey(project)
-    survey, unit = _SURVEYS[project], _unit(project, module.path)
-    if (unit, target, minimum) not in survey.verdicts:
-        units = _linked_units(project, survey, unit)
-        paths = sorted({module.path, *(path for one in units for path in survey.files.get(one, ()))})
-        verdict = _judge(context, paths)
-        survey.verdicts.update(((one, target, minimum), verdict) for one in units)
-    return survey.verdicts[unit, target, minimum]
+    project, unit = context.project, _unit(context.project, module.path)
+    linked = project.remember((_linked_files, unit), lambda: _linked_files(project, unit))
+    paths = sorted({module.path, *linked})
+    return project.remember((_judge, *context.settings[:2], *paths), lambda: _judge(context, paths))
 
 
 def rewrite_alone(context: Context, entry: Entry, builder: FixBuilder) -> Remedy:
@@ -99,30 +86,29 @@ def _unit(project: Project, path: str) -> str:
     return os.path.join(root, parts[0]) if parts and not is_package else root
 
 
-def _linked_units(project: Project, survey: _Survey, unit: str) -> list[str]:
-    """The units tied to one: where either imports the other, and either depends on the old context."""
+def _linked_files(project: Project, unit: str) -> list[str]:
+    """Those of the units tied to one: either imports the other, and either depends on the old context."""
+    survey = project.remember(_Survey, lambda: _Survey(project))
+
+    def reach(start: str) -> set[str]:
+        return project.remember((_reach, start), lambda: _reach(project, survey.files.get(start, [])))
 
     def are_tied(one: str, other: str) -> bool:
-        return not survey.dependent.isdisjoint((one, other)) and (
-            other in _reach(project, survey, one) or one in _reach(project, survey, other)
-        )
+        return not survey.dependent.isdisjoint((one, other)) and (other in reach(one) or one in reach(other))
 
     linked = [unit]
     for current in linked:
         linked += [other for other in survey.files if other not in linked and are_tied(current, other)]
-    return linked
+    return [path for one in linked for path in survey.files.get(one, ())]
 
 
-def _reach(project: Project, survey: _Survey, unit: str) -> set[str]:
-    if unit not in survey.reach:
-        pending = list(survey.files.get(unit, ()))
-        seen = set(pending)
-        for path in pending:
-            found = [file for file in skim_of(project, path).imported_files() if file not in seen]
-            seen.update(found)
-            pending += found
-        survey.reach[unit] = {_unit(project, path) for path in seen}
-    return survey.reach[unit]
+def _reach(project: Project, paths: list[str]) -> set[str]:
+    pending, seen = list(paths), set(paths)
+    for path in pending:
+        found = [file for file in skim_of(project, path).imported_files() if file not in seen]
+        seen.update(found)
+        pending += found
+    return {_unit(project, path) for path in seen}
 
 
 def _may_depend(code: bytes) -> bool:

@@ -7,13 +7,11 @@ import re
 import string
 from collections.abc import Iterator
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.scopes import Binding
 
 _ALPHANUMERIC = (string.ascii_letters + string.digits).encode()
-_quoting: WeakKeyDictionary[Project, dict[bytes, list[str]]] = WeakKeyDictionary()
 
 
 class Patch(NamedTuple):
@@ -24,12 +22,13 @@ class Patch(NamedTuple):
 
 def _files_quoting(project: Project, word: bytes) -> list[str]:
     """Those that patch something, and in which a string may end in the word or a member of it."""
-    found = _quoting.setdefault(project, {})
-    if word not in found:
+
+    def search() -> list[str]:
         quoted = re.compile(rb"%b(?<=[.'\"]%b)(?:\.\w+)*['\"]" % (word, word))
         patching = project.files_with("patch", "setattr", "spy(")
-        found[word] = [path for path in patching if quoted.search(project.code(path))]
-    return found[word]
+        return [path for path in patching if quoted.search(project.code(path))]
+
+    return project.remember((__name__, word), search)
 
 
 def patches_of(project: Project, binding: Binding) -> Iterator[Patch]:

@@ -1,0 +1,83 @@
+"""Comparing the project with a snapshot of it: which inputs of the cached results have changed."""
+
+from __future__ import annotations
+
+from jaxfix.codemods.analysis.inputs import ALL_FILES, Input, Query, Snapshot, digest, importable
+from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.skim import imports_of_interface, skim_of
+from jaxfix.codemods.sources.document import read_bytes
+from jaxfix.codemods.sources.errors import SourceError
+
+
+def refresh(project: Project, snapshot: Snapshot) -> set[Input] | None:
+    """Bring the snapshot up to date, tell the project what is known, and return the changed inputs.
+
+    None means that a folder or a package has come or gone, after which any import may lead elsewhere.
+    """
+    folders = {folder: importable(project.listing(folder)) for folder in snapshot.folders}
+    names = {name for folder, now in folders.items() for name in set(now) ^ set(snapshot.folders[folder])}
+    if any(not name.endswith(".py") or name in ("__init__.py", "setup.py") for name in names):
+        return None
+    digests = {path: _digest_of(path, project.size_limit) for path in snapshot.files}
+    changed = {path for path, now in digests.items() if now != snapshot.files[path]}
+    snapshot.folders.update(folders)
+    snapshot.files.update(digests)
+    if ALL_FILES in snapshot.answers:
+        changed |= set(snapshot.answers[ALL_FILES]) ^ set(project.files)
+    relinked = {path for path in changed if _has_other_interface(project, snapshot, path)}
+    # A module that comes or goes changes what its name means, wherever that is spelled.
+    if stems := [name.removesuffix(".py") for name in names]:
+        for path in snapshot.files:
+            if any(stem in path or stem.encode(errors="replace") in project.code(path) for stem in stems):
+                relinked.add(path)
+    if changed or relinked:
+        project.assume_imports({path: imports_of_interface(text) for path, text in snapshot.skims.items()})
+    stale: set[Input] = {*changed, *_with_importers(project, snapshot, relinked)}
+    for query, before in snapshot.answers.items():
+        answer = _answer(project, query, before, changed, is_relinked=bool(relinked))
+        snapshot.answers[query] = project.answers[query] = answer
+        stale.update([query] * (answer != before))
+    return stale
+
+
+def _digest_of(path: str, size_limit: int) -> str:
+    try:
+        return digest(read_bytes(path, size_limit))
+    except SourceError:
+        return digest(None)
+
+
+def _has_other_interface(project: Project, snapshot: Snapshot, path: str) -> bool:
+    """Whether its imports or its aliases of JAX have changed. A file that has come or gone counts."""
+    before = snapshot.skims.pop(path, None)
+    if before is None or not snapshot.files[path] or path not in project.files:
+        return True
+    snapshot.skims[path] = skim_of(project, path).interface
+    return snapshot.skims[path] != before
+
+
+def _with_importers(project: Project, snapshot: Snapshot, paths: set[str]) -> set[str]:
+    """Skims follow names through any number of imports, and do not note the files that they pass."""
+    if not paths:
+        return paths
+    reached = paths | (snapshot.files.keys() - project.files)  # what an ignored file imports is not indexed
+    pending = list(reached)
+    for path in pending:
+        new = [importer for importer in project.importers(path) if importer not in reached]
+        reached.update(new)
+        pending += new
+    return reached
+
+
+def _answer(
+    project: Project, query: Query, before: list[str], changed: set[str], *, is_relinked: bool
+) -> list[str]:
+    kind, *arguments = query
+    if query == ALL_FILES:
+        return project.files
+    if kind == "importers":
+        return project.importers(arguments[0]) if is_relinked else before
+    if not changed:
+        return before
+    holders = project.holding(changed.intersection(project.files), arguments)
+    return sorted({*before} - changed | {*holders})
