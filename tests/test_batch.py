@@ -4,6 +4,7 @@ import errno
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 from harness import COMMAND, NEWEST, scratch_tree
@@ -27,6 +28,25 @@ def test_output_is_the_same_for_any_number_of_jobs():
     one = result("1")
     assert one == result("3")
     assert one[1]["p0/m0.py"] == fixed(0).encode()
+
+
+def test_several_jobs_need_no_fork_and_import_nothing_from_the_tree(tree, monkeypatch):
+    expected = tree.write(FILES | {"selectors.py": "raise SystemExit"}).run("--dry-run", "--no-cache")
+    monkeypatch.delattr(os, "fork")
+    assert tree.run("--dry-run", "--jobs", "2") == expected
+
+
+def test_no_worker_outlives_a_terminated_run():
+    script = """if True:
+        import os, time
+        from jaxfix.codemods.engine.workers import map_unordered
+        list(map_unordered(lambda _: (os.write(1, b"x"), time.sleep(60)), range(2), 2, print))
+    """
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as process:
+        assert process.stdout.read(2) == b"xx"
+        process.terminate()
+        assert process.communicate(timeout=30)[0] == b""  # a worker would keep the pipe open
+    assert process.returncode == -signal.SIGTERM
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

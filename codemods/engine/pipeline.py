@@ -89,7 +89,7 @@ class Migration:
         # A log's line numbers hold only for the code that wrote it.
         self._is_single_pass = any(task.crash for task in plan.tasks)
         self._start({})
-        is_cached = plan.cached_as and not (plan.given or self.facts) and is_cacheable(plan.tasks)
+        is_cached = plan.cached_as and not plan.given and is_cacheable(plan.tasks)
         self._inspect(plan.tasks, Cache(self.project, plan.tasks, plan.cached_as) if is_cached else None)
         self._first_inspections = dict(self._inspections)
 
