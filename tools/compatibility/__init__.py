@@ -1,0 +1,1 @@
+"""Makes the table of which releases of the libraries round JAX run on which JAX."""

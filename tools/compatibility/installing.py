@@ -1,0 +1,78 @@
+"""Releases and environments, installed with uv and kept in a cache."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from functools import cache
+from importlib.metadata import Distribution
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+INSTALL = ["uv", "pip", "install", "--quiet", "--only-binary", ":all:"]
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.declared = cache(self._declared)
+
+    def _declared(self, name: str, since: str) -> dict[str, list[str]]:
+        """What each release that has a wheel requires everywhere, oldest first."""
+        kept = self.folder / f"{name}-{since}.json"
+        if not kept.exists():
+            command = [sys.executable, "-m", "pip", "index", "versions", "--ignore-requires-python", name]
+            listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+            releases = sorted(listing.partition("versions: ")[2].splitlines()[0].split(", "), key=Version)
+            folders = {r: self.release(name, r) for r in releases if Version(r) >= Version(since)}
+            found = {release: _requirements(folder) for release, folder in folders.items() if folder}
+            kept.write_text(json.dumps(found))
+        return json.loads(kept.read_text())
+
+    def release(self, name: str, release: str) -> Path | None:
+        """A folder with that release alone."""
+        folder = self.folder / "releases" / f"{name}-{release}"
+        if not any(folder.glob("*.dist-info")):
+            options = ["--python", sys.executable, "--no-deps", "--target", str(folder)]
+            subprocess.run([*INSTALL, *options, f"{name}=={release}"], capture_output=True, check=False)
+        return folder if any(folder.glob("*.dist-info")) else None
+
+    def interpreter(self, jax: str, packages: list[str]) -> subprocess.Popen[str]:
+        """`exercising.py`, running on a release of JAX."""
+        python = self.folder / f"jax-{jax}" / "bin" / "python"
+        if not python.exists():
+            subprocess.run(
+                ["uv", "venv", "--quiet", "--python", sys.executable, python.parents[1]], check=True
+            )
+        subprocess.run([*INSTALL, "--python", python, f"jax=={jax}", *packages], check=True)
+        settings = {
+            "JAX_PLATFORMS": "cpu",
+            "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
+            "OPENBLAS_NUM_THREADS": "1",
+        }
+        return subprocess.Popen(
+            [python, "-P", Path(__file__).with_name("exercising.py")],
+            env=os.environ | settings,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+        )
+
+
+def _requirements(folder: Path) -> list[str]:
+    distribution = Distribution.at(next(folder.glob("*.dist-info")))
+    python = distribution.metadata.get("Requires-Python")
+    found = []
+    for line in [*([f"python{python}"] if python else []), *(distribution.requires or ())]:
+        try:
+            requirement = Requirement(re.sub(r"(>=[\d.]+)\.\*", r"\1", line))
+        except InvalidRequirement:
+            continue
+        if not requirement.marker:
+            found.append(f"{canonicalize_name(requirement.name)}{requirement.specifier}")
+    return found
