@@ -11,6 +11,7 @@ from jaxfix.cli import text_report
 from jaxfix.cli.terminal import Output, ProgressBar, inert, signals_calling
 from jaxfix.cli.text_report import Mode
 from jaxfix.codemods.engine.configuration import Configuration
+from jaxfix.codemods.engine.documentation import stale_examples
 from jaxfix.codemods.engine.errors import UsageError
 from jaxfix.codemods.engine.options import Options
 from jaxfix.codemods.engine.outcome import Outcome
@@ -205,7 +206,7 @@ class Command:
         if style != "text":
             from jaxfix.cli.machine_reports import REPORTS
 
-            if report := REPORTS[style](outcome, self.mode):
+            if report := REPORTS[style](outcome, self.mode, list(self.configuration.targets)):
                 (self.stderr if has_result else self.stdout).line(report)
         elif self.mode == "dry-run":
             self._show_diff(outcome)
@@ -230,13 +231,27 @@ class Command:
         if outcome.changes and outcome.top != os.getcwd():
             self.notes.append(f"The diff's paths start at {outcome.top}: apply it there.")
 
+    def _mention_stale_examples(self, outcome: Outcome) -> None:
+        findings = [*outcome.fixed, *outcome.remaining]
+        if not findings or self.is_filter or self.configuration.option("docs", os.getcwd()) is not None:
+            return
+        folders = filter(os.path.isdir, map(os.path.realpath, self.request.paths or ["."]))
+        if stale := stale_examples(findings, folders, self.configuration.is_excluded):
+            others = f" and {text_report.counted(len(stale) - 1, 'other file')}" * (len(stale) > 1)
+            self.notes.append(
+                f"Examples in {display_name(stale[0])}{others} look stale too: --docs fixes them."
+            )
+
     def _show_summary(self, outcome: Outcome) -> None:
         for path, cause in sorted(outcome.errors.items()):
             self.stderr.line(
                 f"{self.stderr.styled('error:', 'red', bold=True)} {inert(f'{display_name(path)}: {cause}')}"
             )
-        targets = [f"Target: {target}." for target in self.configuration.targets]
-        for note in (*self.notes, *text_report.raised_requirements(outcome), *targets):
+        for path, cause in sorted(outcome.skipped.items()):
+            self.stderr.line(inert(f"Skipped {display_name(path)}, which does not use JAX: {cause}"))
+        self._mention_stale_examples(outcome)
+        targets = dict.fromkeys(text_report.target_notes(self.configuration))
+        for note in (*self.notes, *text_report.raised_requirements(outcome, self.configuration), *targets):
             self.stderr.line(inert(note))
         # "Nothing to fix" would contradict what has just been said of a log.
         if outcome.fixed or outcome.remaining or outcome.errors or not self.has_failed:

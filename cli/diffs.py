@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -12,6 +11,7 @@ from jaxfix.cli.terminal import Output
 from jaxfix.codemods.editing.diff import unified_diff
 from jaxfix.codemods.engine.outcome import Outcome
 from jaxfix.codemods.engine.pipeline import Change
+from jaxfix.codemods.sources.discovery import relative_path
 
 _LONGEST_MARKED = 4000  # comparing words is quadratic
 _COLOURS = {"-": "red", "+": "green", "@": "cyan"}
@@ -20,14 +20,15 @@ _COLOURS = {"-": "red", "+": "green", "@": "cyan"}
 def patch_of(outcome: Outcome) -> bytes:
     changes = outcome.changes.values()
     return b"".join(
-        unified_diff(os.path.relpath(old.path, outcome.top), old.raw, new.raw) for old, new in changes
+        unified_diff(relative_path(old.path, outcome.top), old.raw, new.raw) for old, new in changes
     )
 
 
 def show_changes(output: Output, changes: Iterable[Change], top: str = ".") -> None:
     """A notebook is shown as its code, and not as JSON."""
     for old, new in changes:
-        patch = unified_diff(os.path.relpath(old.path, top), old.code, new.code).decode(errors="replace")
+        texts = (document.code if document.prose is None else document.raw for document in (old, new))
+        patch = unified_diff(relative_path(old.path, top), *texts).decode(errors="replace")
         lines = [line.removesuffix("\r").replace("#\ufdd0", "# cell ") for line in patch.split("\n")[:-1]]
         for header in lines[:2]:
             output.line(output.styled(header, bold=True))

@@ -38,13 +38,20 @@ def _run_editor(draft: Path, keyboard: IO[Any]) -> None:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
     try:
         status = subprocess.call(
-            [*shlex.split(editor), draft], stdin=keyboard if keyboard.isatty() else subprocess.DEVNULL
+            [*words_of(editor), draft], stdin=keyboard if keyboard.isatty() else subprocess.DEVNULL
         )
         draft.read_bytes().decode()
     except (OSError, ValueError) as error:
         raise Declined(f"{editor}: {error}") from None
     if status:
         raise Declined(f"{editor} ended with exit code {status}")
+
+
+def words_of(command: str) -> list[str]:
+    """On Windows a backslash escapes nothing, and a program's path often has spaces but no quotes."""
+    if os.path.isfile(command):
+        return [command]
+    return shlex.split(command.replace("\\", "\\\\") if os.path.sep == "\\" else command)
 
 
 def _differences(path: str, old: bytes, new: bytes) -> Iterator[Edit]:

@@ -26,11 +26,15 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 @click.option("--check", is_flag=True, help="Write nothing; list the findings.")
 @click.option("-i", "--interactive", is_flag=True, help="Ask about each fix.")
 @click.option("--unsafe-fixes/--no-unsafe-fixes", default=None, help="Also apply the fixes that need a look.")
+@click.option("--docs/--no-docs", default=None, help="Also fix examples in docstrings, Markdown and reST.")
 @click.option("--select", metavar="RULES", multiple=True, help="Only these rules or groups (core, upgrade).")
 @click.option("--ignore", metavar="RULES", multiple=True, help="Not these rules or groups.")
 @click.option("--target-jax", metavar="V", help="The release that the code must run on. Default: detected.")
 @click.option(
     "--min-jax", metavar="V", help="The oldest release that must keep working. Default: the target."
+)
+@click.option(
+    "--target", metavar="LIB==V", multiple=True, help="The release of a library. Default: detected."
 )
 @click.option("--tpu", metavar="CHIP", help="The chip that Pallas kernels are for, such as v5e.")
 @click.option("--dtype", metavar="D", help="The dtype to assume where a kernel's cannot be inferred.")

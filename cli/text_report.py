@@ -9,8 +9,9 @@ from typing import Literal
 
 from jaxfix.cli.terminal import Output, inert
 from jaxfix.codemods.analysis.versions import Version, format_version
+from jaxfix.codemods.catalogue.releases import known_releases
 from jaxfix.codemods.checking.finding import Finding, Place
-from jaxfix.codemods.engine import requirements
+from jaxfix.codemods.engine.configuration import Configuration
 from jaxfix.codemods.engine.outcome import Outcome
 from jaxfix.codemods.sources.discovery import display_name
 
@@ -115,17 +116,37 @@ def summary(outcome: Outcome, mode: Mode) -> str:
     return f"Checked {counted(len(outcome.files), 'file')}: {found}."
 
 
-def raised_requirements(outcome: Outcome) -> Iterator[str]:
+def raised_requirements(outcome: Outcome, configuration: Configuration) -> Iterator[str]:
     """A note for each project whose declared JAX is older than the applied fixes need."""
     by_folder: dict[str, Version] = {}
     for fix in (finding.fix for finding in outcome.fixed):
         if fix and fix.needs:
             folder = os.path.dirname(fix.paths[0])
             by_folder[folder] = max(fix.needs, by_folder.get(folder, fix.needs))
-    floors = {folder: requirements.declared_floor(folder) for folder in by_folder}
-    for floor, name in sorted(set(filter(None, floors.values()))):
-        needed = max(version for folder, version in by_folder.items() if floors[folder] == (floor, name))
+    floors = {folder: configuration.floor(folder) for folder in by_folder}
+    for floor, name, _ in sorted(set(filter(None, floors.values()))):
+        needed = max(
+            version for folder, version in by_folder.items() if floors[folder] == (floor, name, None)
+        )
         if needed > floor:
             old, new = format_version(floor), format_version(needed)
             advice = f"raise it to jax>={new}, or use --min-jax {old}"
             yield f"The fixes need JAX {new}, but {name} allows {old}: {advice}."
+
+
+def target_notes(configuration: Configuration) -> Iterator[str]:
+    """Each release in use, and why."""
+    for path, cause in sorted(configuration.unread.items()):
+        yield f"Warning: the requirements in {display_name(path)} were not used: it {cause}."
+    for jax, minimum, leaving, libraries in configuration.targets:
+        if leaving:
+            yield f"Leaving: JAX {format_version(leaving.version)} ({leaving.source})."
+        if listed := [
+            f"{name} {format_version(version)} ({source}{f', leaving {format_version(old)}' if old else ''})"
+            for name, version, old, source, _ in libraries
+            if source
+        ]:
+            yield f"Libraries: {', '.join(listed)}."
+        note, newest = f"Target: JAX {format_version(jax.version)} ({jax.source})", known_releases()[-1]
+        note += f", treated as {format_version(newest)}, the newest release known" * (jax.version > newest)
+        yield note + f", back to {format_version(minimum)}" * (minimum < jax.version) + "."

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["JAXFIX_DEBUG"] = "1"  # a rule's own bug fails the test, and is not turned into a message
-os.environ.pop("FORCE_COLOR", None)
+for variable in ("FORCE_COLOR", "VIRTUAL_ENV", "CONDA_PREFIX"):
+    os.environ.pop(variable, None)
 
 _COMMON = {
     "deadline": None,

@@ -1,5 +1,7 @@
 """Small programs that several tests of the command share."""
 
+import json
+
 IMPORT = "from jax._src.lax import parallel\n"
 
 
@@ -39,3 +41,16 @@ HOISTABLE = (
     + PLACED.format(kind="device").splitlines(keepends=True)[-1]
     + "def project(x):\n    features = encode(x)\n    return jax.numpy.tanh(features)\n"
 )
+
+
+def notebook(*sources, as_list=True, **layout):
+    cells = [
+        {
+            "cell_type": "code",
+            "outputs": [{"text": [calls(9), "😀"]}],
+            "source": source.splitlines(keepends=True) if as_list else source,
+        }
+        for source in sources
+    ]
+    markdown = {"cell_type": "markdown", "source": [calls(8)]}
+    return json.dumps({"cells": [markdown, *cells], "metadata": {}, "nbformat": 4}, **layout).encode()

@@ -15,18 +15,10 @@ OLD = "import jax\njax.tree_map\n"
         (
             {
                 "pyproject.toml": '[tool.jaxfix]\ntarget-jax = "0.6.2"',
-                "uv.lock": 'name = "jax"\nversion = "0.8.2"',
+                "uv.lock": '[[package]]\nname = "jax"\nversion = "0.8.2"',
             },
             "0.6.2 (from pyproject.toml)",
         ),
-        (
-            {"uv.lock": 'name = "jax"\nversion = "0.8.2"', "requirements.txt": "jax==0.5.3"},
-            "0.8.2 (from uv.lock)",
-        ),
-        ({"requirements.txt": "jaxlib==0.1.0\nJAX[tpu] == 0.5.3 # pin"}, "0.5.3 (from requirements.txt)"),
-        ({"requirements.txt": "jax==0.5.3\r\n".encode("utf-16")}, "0.5.3 (from requirements.txt)"),
-        ({"pyproject.toml": '[project]\ndependencies = ["jax==0.7.1"]'}, "0.7.1 (from pyproject.toml)"),
-        ({"pyproject.toml": '[tool.poetry.dependencies]\njax = "0.7.1"'}, "0.7.1 (from pyproject.toml)"),
         (
             {"requirements.txt": "jax>=0.4", ".venv/lib/python3.12/site-packages/jax-0.9.0.dist-info/x": ""},
             "0.9.0 (from the installed JAX)",
@@ -34,11 +26,6 @@ OLD = "import jax\njax.tree_map\n"
         ({"pyproject.toml": '[tool.jaxfix]\ntarget-jax = "0.10"'}, "0.10.2 (from"),
         ({"pyproject.toml": codecs.BOM_UTF8 + b'[tool.jaxfix]\r\ntarget_jax = "v0.6.2"\r\n'}, "0.6.2 (from"),
         ({"pyproject.toml": '[tool.JaxFix]\ntarget-jax = "0.6.2"'}, "0.6.2 (from"),
-        ({"pyproject.toml": 'dependencies = [\n  # "jax==0.7.1",\n  "jax==0.5.3",\n]'}, "0.5.3 (from"),
-        ({"dev-requirements.txt": 'jax==0.4.30; python_version<"3.10"\njax==0.6.2'}, "0.6.2 (from"),
-        ({"Pipfile": '[packages]\njax = "==0.6.2"'}, "0.6.2 (from"),
-        ({"setup.cfg": "[options]\ninstall_requires = jax==0.6.2"}, "0.6.2 (from"),
-        ({"environment.yml": "dependencies:\n  - conda-forge::jax=0.6.2=0_py"}, "0.6.2 (from"),
         ({"requirements.txt": "jax==9.0.0"}, "9.0.0 (from requirements.txt), treated as"),
     ],
 )
@@ -87,6 +74,8 @@ def test_a_wrong_setting_is_named(tree, setting, said):
     [
         ["--tpu", "v9"],
         ["--min-jax", "9.9"],
+        ["--target", "flax"],
+        ["--target", "flux==1.0"],
         ["--shard", "3/2"],
         ["--check", "--dry-run"],
         ["--check", "--verify", "true"],

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from harness import COMMAND, NEWEST, Tree
-from samples import IMPORT, calls
+from samples import CROSS_FILE, IMPORT, calls, notebook
 
 from jaxfix.codemods.engine.registry import RULES
 
@@ -78,3 +78,46 @@ def test_statistics(tree):
 def test_every_rule_is_listed_and_explained(tree, name):
     assert tree.run("--explain", name).stdout.startswith(f"# {name}\n\n")
     assert re.search(rf"(?m)^{name} +(core|upgrade) +\S", tree.run("--list-rules").stdout)
+
+
+def applied(tree, edits):
+    files = {edit["path"]: tree.read(edit["path"]) for edit in edits}
+    for edit in reversed(edits):
+        text = files[edit["path"]]
+        lines = text.splitlines(keepends=True)
+        start, end = (
+            len("".join(lines[: edit[f"{key}line"] - 1])) + edit[f"{key}column"] - 1 for key in ("", "end_")
+        )
+        files[edit["path"]] = text[:start] + edit["text"] + text[end:]
+    return files
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.py": calls(1)},
+        {"a.py": b"import jax\r\nx = '\xc3\xa9', jax.tree_map(\r\n  abs, 1)"},
+        {"n.ipynb": notebook(calls(1), indent=1)},
+        CROSS_FILE,
+    ],
+)
+def test_a_findings_edits_are_its_fix(tree, files):
+    (finding,) = tree.write(files).findings()
+    expected = applied(tree, finding["edits"])
+    (result,) = json.loads(tree.run("--dry-run", "--format", "sarif").raw)["runs"][0]["results"]
+    changes = result["fixes"][0]["artifactChanges"]
+    texts = [part["insertedContent"]["text"] for change in changes for part in change["replacements"]]
+    assert texts == [edit["text"] for edit in finding["edits"]] and result["level"] == finding["severity"]
+    assert json.loads(tree.run("--format", "json", "--unsafe-fixes").raw)["fixed"] == [finding]
+    assert expected and expected == {name: tree.read(name) for name in expected}
+
+
+def test_json_names_the_target_and_where_a_finding_ends(tree):
+    tree.write({"a.py": "import jax\n(jax\n  .tree_map)\n", "requirements.txt": "jax==0.6.2\nchex==0.1.90"})
+    report = json.loads(tree.run("--check", "--format", "json", jax=None).raw)
+    chex = {"version": "0.1.90", "source": "from requirements.txt", "leaving": None}
+    target = {"jax": "0.6.2", "source": "from requirements.txt", "minimum": "0.6.2", "leaving": None}
+    assert report["targets"] == [target | {"libraries": {"chex": chex}}]
+    assert [(f["line"], f["column"], f["end_line"], f["end_column"]) for f in report["findings"]] == [
+        (2, 2, 3, 12)
+    ]

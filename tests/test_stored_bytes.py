@@ -1,14 +1,13 @@
 """However a file was saved, only the edited bytes change, and the diff gives the same result."""
 
 import codecs
-import json
 import subprocess
 
 import pytest
 from harness import scratch_tree
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import IMPORT, call, calls, fixed
+from samples import IMPORT, call, calls, fixed, notebook
 
 from jaxfix.codemods.editing.diff import unified_diff
 
@@ -42,19 +41,6 @@ def test_source_files(middle, end, ending, encoding, has_final_break, name):
         return text.replace("\n", ending).encode(encoding)
 
     assert rewritten_both_ways(name, saved(IMPORT, call(1))) == saved(*fixed(1).splitlines(keepends=True))
-
-
-def notebook(*sources, as_list=True, **layout):
-    cells = [
-        {
-            "cell_type": "code",
-            "outputs": [{"text": [calls(9), "😀"]}],
-            "source": source.splitlines(keepends=True) if as_list else source,
-        }
-        for source in sources
-    ]
-    markdown = {"cell_type": "markdown", "source": [calls(8)]}
-    return json.dumps({"cells": [markdown, *cells], "metadata": {}, "nbformat": 4}, **layout).encode()
 
 
 @given(
@@ -103,7 +89,7 @@ def test_a_notebook_finding_gives_its_cell(tree):
         's="""Why?\n"""; {}',
         "\n  y = {}\n  z = 1",
         "#@title Set up\n%%capture\n{}",
-        "pip install jax==0.4.1\ncd ..\nd['a'] = !ls\nf()?\n{}",
+        "pip install rich==1.0\ncd ..\nd['a'] = !ls\nf()?\n{}",
     ],
 )
 def test_code_as_ipython_takes_it(tree, cell):
@@ -121,7 +107,7 @@ def test_an_import_that_a_magic_uses_stays(tree):
 
 @pytest.mark.parametrize("content", [b"{", b"[]", b'{"cells": [3]}', b'{"worksheets": []}', b"[" * 100_000])
 def test_a_broken_notebook_is_refused(tree, content):
-    run = tree.write({"n.ipynb": content}).run()
+    run = tree.write({"n.ipynb": content}).run("n.ipynb")
     assert run.status == 2 and "n.ipynb: not a" in run.stderr
 
 

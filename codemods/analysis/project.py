@@ -14,7 +14,14 @@ from weakref import WeakSet
 from jaxfix.codemods.analysis.inputs import ALL_FILES, Input, Inputs, Query, importable
 from jaxfix.codemods.analysis.lexical import Import, imports_in
 from jaxfix.codemods.sources import discovery
-from jaxfix.codemods.sources.document import DEFAULT_SIZE_LIMIT, Document, decode, read_bytes
+from jaxfix.codemods.sources.document import (
+    DEFAULT_SIZE_LIMIT,
+    Document,
+    decode,
+    is_page,
+    is_plain_text,
+    read_bytes,
+)
 from jaxfix.codemods.sources.errors import SourceError
 
 if TYPE_CHECKING:
@@ -235,7 +242,8 @@ class Project:
 
     def _find_files(self) -> list[str]:
         walked = {path for root in self.roots for path in discovery.walk(root)}
-        return sorted(walked | {*self.overlay, *self._selected})
+        given = (*self.overlay, *self._selected)
+        return sorted(walked.union(path for path in given if not (is_plain_text(path) or is_page(path))))
 
     def _find_importers(self, path: str) -> list[str]:
         location = path.removesuffix(".py").removesuffix(f"{os.sep}__init__")

@@ -22,20 +22,35 @@ class Place(NamedTuple):
     source_line: str
     width: int  # how many of that line's characters it covers
     lines: tuple[int, int]  # the first and last line, in the code, of its statement without any block
+    end_line: int = 0
+    end_column: int = 0  # just after its last character
 
 
 def place_in(document: Document, starts: list[int], start: int, end: int, lines: tuple[int, int]) -> Place:
-    line, cell = min(bisect_right(starts, start), len(starts) - 1), None
-    line_start = starts[line - 1]
-    text = document.code[line_start : starts[line]].rstrip(b"\r\n")
-    if document.is_notebook:
-        from jaxfix.codemods.sources.notebook import cell_at
+    line, column, cell, text = _position(document, starts, start)
+    end_line, end_column, *_ = _position(document, starts, end)
+    width = (end_column if end_line == line else len(text) + 1) - column
+    return Place(document.path, start, end, line, column, cell, text, width, lines, end_line, end_column)
 
-        cell, cell_start = cell_at(document.code, start)
-        line -= bisect_right(starts, cell_start) - 1
-    column = len(text[: start - line_start].decode()) + 1
-    width = len(text[start - line_start : end - line_start].decode(errors="ignore"))
-    return Place(document.path, start, end, line, column, cell, text.decode(), width, lines)
+
+def _position(document: Document, starts: list[int], offset: int) -> tuple[int, int, int | None, str]:
+    """The line, column, cell and line of text, as the user sees the file."""
+    line, cell = min(bisect_right(starts, offset), len(starts) - 1), None
+    code = document.code[starts[line - 1] : starts[line]].rstrip(b"\r\n")
+    text = shown = code.decode()
+    if document.is_notebook:
+        from jaxfix.codemods.sources.cells import cell_at
+
+        cell, cell_start, indent = cell_at(document.code, offset)
+        shown, row = text[indent:], line - bisect_right(starts, cell_start) + 1
+    elif document.prose is not None:
+        from jaxfix.codemods.sources.examples import positions
+
+        row, shown = positions(document.code, document.prose).get(line, (1, text))
+    else:
+        row = line
+    column = len(code[: offset - starts[line - 1]].decode(errors="ignore")) + 1
+    return row, column + len(shown) - len(text), cell, shown
 
 
 class Related(NamedTuple):

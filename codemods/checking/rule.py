@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from jaxfix.codemods.checking.context import Context
     from jaxfix.codemods.checking.finding import Finding
     from jaxfix.codemods.checking.settings import Settings
+    from jaxfix.codemods.sources.document import Document
 
 _PAGES = os.path.join(os.path.dirname(jaxfix.__file__), "pages")  # docs/rules/ installs there
 
@@ -33,6 +34,7 @@ class Rule(NamedTuple):
     stems: tuple[str, ...] = ()  # one is part of each name that matters, which spares finding a file's names
     reads_crashes: bool = False  # given a crash, it decides itself which findings the log shows
     has_recipes: bool = False  # upgrades/data has changes under its name; `check` may then be empty
+    reads_requirements: bool = False  # its check takes a Document and the Settings, and no syntax tree
 
     def wants(self, skim: Skim, settings: Settings) -> bool:
         if self.has_recipes and self.name in _load("upgrades.recipes.loading:rules")(skim, settings):
@@ -50,6 +52,10 @@ class Rule(NamedTuple):
     def run(self, context: Context, module: Module) -> Iterable[Finding]:
         for check in filter(None, ["upgrades.recipes.check:check" * self.has_recipes, self.check]):
             yield from _load(check)(context, module)
+
+    def run_on_requirements(self, document: Document, settings: Settings) -> Iterable[Finding]:
+        findings: Iterable[Finding] = _load(self.check)(document, settings)
+        return findings
 
     def answers(self, error: str) -> bool:
         return bool(self.errors and re.search(self.errors, error))

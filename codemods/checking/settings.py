@@ -11,6 +11,8 @@ class LibraryTarget(NamedTuple):
     distribution: str  # normalised, as "dm-haiku"
     target: Version
     leaving: Version | None = None  # its pin or installed release, where that is older than `target`
+    source: str = ""  # why this release; nothing for a library that the project neither declares nor has
+    is_given: bool = False
 
 
 class Settings(NamedTuple):

@@ -29,6 +29,11 @@ class Suppressions:
         wanted = {finding.rule.encode(), group.encode()}
         return any(names is None or not wanted.isdisjoint(_split(names)) for names in listed)
 
+    def names(self, finding: Finding) -> set[str]:
+        """Those that the comments on a finding list."""
+        listed = (comment[1] or b"" for line in self._lines(finding) for comment in self._comments(*line))
+        return {name.decode() for names in listed for name in _split(names) if name}
+
     def fix_for(self, finding: Finding) -> Fix:
         """The edit that silences a finding."""
         path, rule = finding.place.path, finding.rule.encode()

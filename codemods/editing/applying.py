@@ -14,8 +14,8 @@ from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.editing import import_adding, import_removal
 from jaxfix.codemods.editing.fix import Declined, Edit, Fix, ImportChange, apply_edits, offset_after
 from jaxfix.codemods.sources.discovery import display_name
-from jaxfix.codemods.sources.document import Document
-from jaxfix.codemods.sources.errors import SourceError
+from jaxfix.codemods.sources.document import Document, is_plain_text
+from jaxfix.codemods.sources.errors import CellError, SourceError
 from jaxfix.codemods.sources.parsing import validate
 
 
@@ -41,13 +41,15 @@ def apply_fixes(project: Project, fixes: Sequence[Fix]) -> dict[str, Rewritten]:
         draft.edit(edits)
         draft.add_imports()
     # Whether an import is still exported depends on the other files as they are now.
-    with project.showing([draft.module for draft in drafts.values()]):
-        unused = {path: draft.unwanted_imports(Analysis(project)) for path, draft in drafts.items()}
-    for path, draft in drafts.items():
+    modules = {path: draft for path, draft in drafts.items() if draft.changes or not is_plain_text(path)}
+    with project.showing([draft.module for draft in modules.values()]):
+        unused = {path: draft.unwanted_imports(Analysis(project)) for path, draft in modules.items()}
+    for path, draft in modules.items():
         draft.remove_imports(unused[path])
-    return {
-        path: Rewritten(d.before, d.before.with_code(d.module.code), d.steps) for path, d in drafts.items()
-    }
+    try:
+        return {path: Rewritten(d.before, d.before.with_code(d.code), d.steps) for path, d in drafts.items()}
+    except CellError as error:
+        raise Declined(str(error)) from None
 
 
 class _Draft:

@@ -4,20 +4,30 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from fnmatch import translate
 from typing import Any, NamedTuple
 
-from jaxfix.codemods.analysis.versions import format_version, parse_version
+from jaxfix.codemods.analysis.versions import Version, format_version, parse_version
 from jaxfix.codemods.catalogue.releases import known_releases
-from jaxfix.codemods.checking.settings import Settings
-from jaxfix.codemods.engine import requirements
+from jaxfix.codemods.checking.settings import LibraryTarget, Settings
 from jaxfix.codemods.engine.errors import UsageError
+from jaxfix.codemods.engine.line_length import line_length_in
 from jaxfix.codemods.engine.options import Options, checked
 from jaxfix.codemods.engine.registry import RULES
-from jaxfix.codemods.engine.requirements import Source
-from jaxfix.codemods.sources.discovery import display_name, is_within, project_root
-from jaxfix.codemods.sources.document import read_bytes
+from jaxfix.codemods.engine.targets import (
+    Declared,
+    Release,
+    Requirements,
+    declared_in,
+    library_targets,
+    requirement_files,
+)
+from jaxfix.codemods.sources import environments
+from jaxfix.codemods.sources.discovery import display_name, is_within, listing, project_root, walk
+from jaxfix.codemods.sources.document import decode, is_plain_text, read_bytes
 from jaxfix.codemods.sources.errors import SourceError
+from jaxfix.codemods.sources.requirements import may_declare
 
 
 class _Exclusion(NamedTuple):
@@ -37,14 +47,33 @@ class _Section(NamedTuple):
     exclusions: tuple[_Exclusion, ...]
 
 
+class Target(NamedTuple):
+    """The releases that a part of the project is checked against, and why."""
+
+    jax: Release
+    minimum: Version
+    leaving: Release | None
+    libraries: tuple[LibraryTarget, ...]
+
+
+class _Folder(NamedTuple):
+    """What the files in a folder and above it say. Folders that add nothing share their parent's."""
+
+    path: str
+    requirements: Requirements
+    line_length: int | None
+
+
 class Configuration:
     def __init__(self, given: Options, *, reads_files: bool = True) -> None:
         self._given, self._reads_files = given, reads_files
         self._exclusions = _exclusions(os.getcwd(), given)
         self._sections: dict[str, _Section] = {}
-        self._settings: dict[str, Settings] = {}
-        self._pins: dict[str, Source | None] = {}
-        self.targets: dict[str, None] = {}  # each release in use and why, in the order met
+        self._folders: dict[str, _Folder] = {}
+        self._settings: dict[tuple[str, str], Settings] = {}
+        self.targets: dict[Target, None] = {}  # in the order met
+        self.requirement_files: dict[str, None] = {}  # those that were read
+        self.unread: dict[str, str] = {}  # and the cause for each that could not be
 
     def option(self, key: str, folder: str, default: Any = None) -> Any:
         return self._given.get(key, self._section(folder).options.get(key, default))
@@ -59,25 +88,38 @@ class Configuration:
 
     def settings(self, path: str) -> Settings:
         folder = path.rpartition(os.sep)[0] or os.sep
-        if folder not in self._settings:
-            self._settings[folder] = self._settings_of(folder)
-        return self._settings[folder]
+        found = self._folder(folder)
+        if own := self._declared_by_script(path):
+            levels = (own, *found.requirements.levels)
+            found = found._replace(path=path, requirements=found.requirements._replace(levels=levels))
+        key = found.path, self._section(folder).folder
+        if key not in self._settings:
+            self._settings[key] = self._settings_of(folder, found)
+        return self._settings[key]
 
-    def _settings_of(self, folder: str) -> Settings:
-        (target, reason), newest = self._target(folder), known_releases()[-1]
-        note = f"JAX {format_version(target)} ({reason})"
-        if target > newest:
-            note += f", treated as {format_version(newest)}, the newest release known"
-        minimum = self.option("min-jax", folder, target)
-        if minimum > target:
-            raise UsageError(f"min-jax {format_version(minimum)} is newer than the target, {note}")
-        self.targets[note + (f", back to {format_version(minimum)}" if minimum < target else "")] = None
+    def floor(self, folder: str) -> Release | None:
+        """The oldest JAX that the nearest requirement allows."""
+        return self._folder(folder).requirements.floor()
+
+    def _settings_of(self, folder: str, found: _Folder) -> Settings:
+        own, newest = found.requirements.release("jax"), known_releases()[-1]
+        jax = self._named_target(folder) or own or self._default_target(found.requirements)
+        minimum = self.option("min-jax", folder, jax.oldest or jax.version)
+        if minimum > jax.version:
+            raise UsageError(
+                f"min-jax {format_version(minimum)} is newer than the target, "
+                f"JAX {format_version(jax.version)} ({jax.source})"
+            )
+        target = min(jax.version, newest)
+        leaving = Release(own.oldest or own.version, own.source) if own and own.version < target else None
+        given = self._section(folder).options.get("target", {}) | self._given.get("target", {})
+        libraries = library_targets(found.requirements, target, given, lambda word: _uses(found.path, word))
+        self.targets[Target(jax, minimum, leaving, libraries)] = None
         ignored = self._given.get("ignore", frozenset())
         if "select" not in self._given:  # a rule asked for by name overrides the configuration's `ignore`
             ignored |= self._section(folder).options.get("ignore", frozenset())
-        pinned = self._detected(folder) if self._reads_files else None
         return Settings(
-            target=min(target, newest),
+            target=target,
             minimum=min(minimum, newest),
             rules=self.option("select", folder, frozenset(RULES)) - ignored,
             unsafe_fixes=self.option("unsafe-fixes", folder, False),
@@ -85,30 +127,55 @@ class Configuration:
             dtype=self.option("dtype", folder),
             compute_on=self.option("compute-on", folder),
             recipes=self._recipes(self._section(folder)),
-            leaving=pinned[0] if pinned and pinned[0] < min(target, newest) else None,
+            leaving=leaving.version if leaving else None,
+            libraries=libraries,
+            line_length=found.line_length,
         )
 
-    def _target(self, folder: str) -> Source:
+    def _named_target(self, folder: str) -> Release | None:
         if "target-jax" in self._given:
-            return self._given["target-jax"], "from --target-jax"
+            return Release(self._given["target-jax"], "from --target-jax")
         section = self._section(folder)
         if "target-jax" in section.options:
             name = display_name(os.path.join(section.folder, "pyproject.toml"))
-            return section.options["target-jax"], f"from {name}"
-        if "running-jax" in self._given:
-            return self._given["running-jax"], "from the run"
-        detected = self._detected(folder) if self._reads_files else None
-        return (
-            (detected[0], f"from {detected[1]}") if detected else (known_releases()[-1], "the newest known")
-        )
+            return Release(section.options["target-jax"], f"from {name}")
+        return Release(self._given["running-jax"], "from the run") if "running-jax" in self._given else None
 
-    def _detected(self, folder: str) -> Source | None:
-        if folder not in self._pins:
-            is_top = project_root(folder) == folder or os.path.dirname(folder) == folder
-            self._pins[folder] = requirements.pinned_in(folder) or (
-                requirements.installed(folder) if is_top else self._detected(os.path.dirname(folder))
+    def _default_target(self, requirements: Requirements) -> Release:
+        beside = requirements.beside_jaxfix() if self._reads_files else None
+        return beside or Release(known_releases()[-1], "the newest known")
+
+    def _folder(self, folder: str) -> _Folder:
+        if folder not in self._folders:
+            self._folders[folder] = (
+                self._read_folder(folder)
+                if self._reads_files
+                else _Folder(folder, Requirements((), {}), None)
             )
-        return self._pins[folder]
+        return self._folders[folder]
+
+    def _read_folder(self, folder: str) -> _Folder:
+        is_top = os.path.dirname(folder) == folder or project_root(folder) == folder
+        outer = (
+            _Folder(folder, Requirements((), {}), None) if is_top else self._folder(os.path.dirname(folder))
+        )
+        names = listing(folder)
+        documents = requirement_files(folder, names, self.unread.__setitem__)
+        self.requirement_files |= dict.fromkeys([*(document.path for document in documents), *self.unread])
+        level, length = declared_in(documents, self.unread.__setitem__), line_length_in(folder, names)
+        if not (is_top or level or length):
+            return outer
+        installed = environments.installed(environments.site_folders(folder))
+        requirements = Requirements((level, *outer.requirements.levels), installed)
+        return _Folder(folder, requirements, length or outer.line_length)
+
+    def _declared_by_script(self, path: str) -> Declared:
+        """A script's block of metadata, or what a notebook installs."""
+        if self._reads_files and not is_plain_text(path) and path not in self.requirement_files:
+            with suppress(SourceError):
+                if may_declare(path, raw := read_bytes(path)):
+                    return declared_in([decode(path, raw)], self.unread.__setitem__)
+        return ()
 
     def _recipes(self, section: _Section) -> tuple[str, ...]:
         own = (os.path.join(section.folder, name) for name in section.options.get("recipes", ()))
@@ -130,6 +197,15 @@ class Configuration:
         working = os.getcwd()
         is_below = folder != working and is_within(folder, working)
         return self._section(os.path.dirname(folder)).exclusions if is_below else ()
+
+
+def _uses(place: str, word: str) -> bool:
+    """Whether a script, or a source file below a folder, has a word."""
+    for path in walk(place) if os.path.isdir(place) else [place]:
+        with suppress(SourceError):
+            if re.search(rb"\b%b(?:\.| import)" % word.encode(), read_bytes(path)):
+                return True
+    return False
 
 
 def _exclusions(base: str, options: Options) -> tuple[_Exclusion, ...]:

@@ -13,10 +13,12 @@ from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.checking.rule import Rule
 from jaxfix.codemods.checking.settings import Settings
-from jaxfix.codemods.engine.registry import RULES
+from jaxfix.codemods.engine.registry import GROUPS, RULES
 from jaxfix.codemods.sources.document import is_notebook
 from jaxfix.codemods.sources.errors import SourceError
 from jaxfix.codemods.sources.parsing import validate
+from jaxfix.codemods.sources.patterns import USE_OF_JAX
+from jaxfix.codemods.sources.requirements import may_declare
 
 if TYPE_CHECKING:
     from jaxfix.codemods.analysis.core import Analysis
@@ -48,6 +50,8 @@ def inspect(project: Project, task: Task) -> Inspection:
                 raise
             except RecursionError:
                 problem = f"not analysed by {rule.name}: it is nested too deeply"
+            except MemoryError:
+                problem = f"not analysed by {rule.name}: there is not enough memory"
             except Exception as error:  # one rule's bug must not end a batch
                 if os.environ.get("JAXFIX_DEBUG"):
                     raise
@@ -57,9 +61,21 @@ def inspect(project: Project, task: Task) -> Inspection:
             outline.validate()
         elif task.is_named:
             validate(run.skim.code, notebook=is_notebook(task.path))
+        problem = problem or _broken_cell(project, task)
     except SourceError as error:
         return Inspection(error=str(error))
     return Inspection(tuple(_not_silenced(project, findings)), problem)
+
+
+def _broken_cell(project: Project, task: Task) -> str:
+    """The first that may hide a finding."""
+    if not is_notebook(task.path):
+        return ""
+    from jaxfix.codemods.sources.notebook import broken_cells
+
+    cells = broken_cells(project.document(task.path).raw)
+    causes = (cause for source, cause in cells if USE_OF_JAX.search(source.encode()))
+    return next((f"a cell {cause}; the other cells were checked" for cause in causes), "")
 
 
 class _Run:
@@ -77,6 +93,13 @@ class _Run:
 
     def findings_of(self, rule: Rule) -> Iterable[Finding]:
         task = self._task
+        if rule.reads_requirements:
+            is_wanted = task.crash is None and may_declare(task.path, self.skim.code)
+            return (
+                rule.run_on_requirements(self._project.document(task.path), task.settings)
+                if is_wanted
+                else ()
+            )
         if self._is_filtered and not rule.wants(self.skim, task.settings):
             return ()
         from jaxfix.codemods.analysis.core import Analysis
@@ -104,4 +127,10 @@ def _not_silenced(project: Project, findings: list[Finding]) -> Iterator[Finding
 
             comments = Suppressions(code)
             own = [finding for finding in own if not comments.silences(finding, RULES[finding.rule].group)]
+            own = [_with_hint(finding, comments.names(finding) - {*RULES, *GROUPS}) for finding in own]
         yield from own
+
+
+def _with_hint(finding: Finding, unknown: set[str]) -> Finding:
+    hint = f" The ignore comment here names {', '.join(sorted(unknown))}, which is no rule or group."
+    return finding._replace(message=finding.message + hint) if unknown else finding

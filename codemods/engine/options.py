@@ -65,6 +65,21 @@ def _target(value: object) -> Version:
     return series[-1] if series and _text(value).count(".") == 1 else version
 
 
+def _library_targets(value: object) -> dict[str, Version]:
+    from jaxfix.codemods.catalogue.compatibility import libraries
+
+    found = {}
+    for text in (part for item in _texts(value) for part in item.split(",")):
+        name, _, release = text.lower().replace("_", "-").partition("==")
+        if name.strip() == "jax":
+            raise ValueError("the release of JAX is given with target-jax")
+        if not release:
+            raise ValueError(f"expected a library and its release, such as flax==0.12.12, not {text!r}")
+        name = {"haiku": "dm-haiku", "orbax": "orbax-checkpoint"}.get(name.strip(), name.strip())
+        found[_one_of(name, libraries())] = parse_version(release)
+    return found
+
+
 def suggestion(name: str, known: Collection[str]) -> str:
     import difflib
 
@@ -106,11 +121,13 @@ def _dtype(value: object) -> str:
 _CHECKS: dict[str, Callable[[object], object]] = {
     "target-jax": _target,
     "min-jax": _oldest,
+    "target": _library_targets,
     "select": _rules,
     "ignore": _rules,
     "exclude": _texts,
     "recipes": _texts,
     "unsafe-fixes": _flag,
+    "docs": _flag,
     "tpu": _chip,
     "dtype": _dtype,
     "compute-on": lambda value: _one_of(_text(value).lower(), ("hoist", "inline")),

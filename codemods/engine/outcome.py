@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
 
+from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.engine.pipeline import Change, Migration
-from jaxfix.codemods.sources.discovery import is_within
+from jaxfix.codemods.sources.discovery import common_folder, is_within
+from jaxfix.codemods.sources.document import is_plain_text, may_use_jax
+
+if TYPE_CHECKING:
+    from jaxfix.codemods.editing.text_edits import TextEdit
 
 
 class Outcome(NamedTuple):
@@ -19,6 +25,8 @@ class Outcome(NamedTuple):
     errors: dict[str, str]
     as_before: Callable[[Finding], Finding]  # places a remaining finding in the unchanged files
     top: str  # where a diff's paths start: `git apply` takes none that leads upwards
+    skipped: Mapping[str, str] = {}  # files that could not be read, but have nothing to do with JAX
+    edits: Callable[[Finding], Sequence[TextEdit]] = lambda finding: ()
 
     @classmethod
     def of(cls, migration: Migration, *, is_written: bool) -> Outcome:
@@ -28,11 +36,22 @@ class Outcome(NamedTuple):
             path: change for path, change in sorted(migration.changes.items()) if change[0] != change[1]
         }
         fixed = sorted(migration.fixed, key=lambda finding: finding.order)
-        files, top = list(migration.plan.selection), os.getcwd()
+        found = {finding.place.path for finding in (*fixed, *remaining)}
+        files = [path for path in migration.plan.selection if path in found or not is_plain_text(path)]
+        top = os.getcwd()
         if changes and not all(is_within(path, top) for path in files):
-            top = os.path.commonpath(migration.plan.roots)
+            top = common_folder(migration.plan.roots)
         as_before = migration.in_original if is_written else lambda finding: finding
-        return cls(files, fixed, remaining, changes, migration.errors, as_before, top)
+        named = found | {task.path for task in migration.plan.tasks if task.is_named}
+        errors = {
+            path: cause for path, cause in migration.errors.items() if path in named or may_use_jax(path)
+        }
+        skipped = {
+            path: cause for path, cause in migration.errors.items() if path not in errors and path in files
+        }
+        return cls(
+            files, fixed, remaining, changes, errors, as_before, top, skipped, _editor(migration, is_written)
+        )
 
     def without(self, failed: dict[str, str]) -> Outcome:
         """As it stands when some files could not be written, each for a cause."""
@@ -44,3 +63,27 @@ class Outcome(NamedTuple):
             changes={path: change for path, change in self.changes.items() if path not in failed},
             errors=self.errors | failed,
         )
+
+
+def _editor(migration: Migration, is_written: bool) -> Callable[[Finding], Sequence[TextEdit]]:
+    """A finding's edits address the files that its place does: those after the run, or those before it."""
+
+    @cache
+    def start() -> tuple[Project, dict[object, Finding], set[int]]:
+        first = migration.restarted(migration.plan.selection) if migration.changes else migration
+        return (
+            first.project,
+            {finding.order: finding for finding in first.findings},
+            set(map(id, migration.fixed)),
+        )
+
+    def edits(finding: Finding) -> Sequence[TextEdit]:
+        from jaxfix.codemods.editing.text_edits import text_edits
+
+        project, offered, fixed = start()
+        if is_written and id(finding) not in fixed:
+            return text_edits(migration.project, finding.fix) if finding.fix else ()
+        fix = offered[finding.order].fix if finding.order in offered else None
+        return text_edits(project, fix) if fix and finding.fix else ()
+
+    return edits

@@ -6,37 +6,72 @@ import os
 from collections.abc import Mapping, Sequence
 
 from jaxfix.codemods.analysis.skim import skim_of
+from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.engine.configuration import Configuration
+from jaxfix.codemods.engine.documentation import examples_of, is_manual
 from jaxfix.codemods.engine.inspection import Task
 from jaxfix.codemods.engine.pipeline import FILES_PER_JOB, Plan
 from jaxfix.codemods.engine.registry import RULES
 from jaxfix.codemods.sources import discovery
-from jaxfix.codemods.sources.document import DEFAULT_SIZE_LIMIT, Document
+from jaxfix.codemods.sources.document import DEFAULT_SIZE_LIMIT, Document, is_page, is_plain_text
+
+_ON_REQUIREMENTS = frozenset(name for name, rule in RULES.items() if rule.reads_requirements)
 
 
 def plan_paths(
     paths: Sequence[str], configuration: Configuration, given: Mapping[str, Document] | None = None
 ) -> tuple[Plan, dict[str, str]]:
     """The plan, and the cause for each path that could not be searched."""
+
+    def has_docs(path: str) -> bool:
+        return bool(configuration.option("docs", path.rpartition(os.sep)[0] or os.sep))
+
+    def is_wanted(path: str) -> bool:
+        return (
+            discovery.is_python(path)
+            or discovery.is_requirements(path)
+            or (is_manual(path) and has_docs(path))
+        )
+
     errors: dict[str, str] = {}
     named: dict[str, bool] = {}
     places = [os.path.realpath(path) for path in paths]
     for place in places:
         if os.path.isdir(place):
-            found = discovery.walk(place, configuration.is_excluded, errors.__setitem__)
+            found = discovery.walk(place, configuration.is_excluded, errors.__setitem__, is_wanted)
             named = dict.fromkeys(found, False) | named
         elif not configuration.is_excluded(place):
             named[place] = True
     folders = sorted({place if os.path.isdir(place) else os.path.dirname(place) for place in places})
     roots = _outermost({discovery.project_root(folder) for folder in folders})
-    selection = {path: configuration.settings(path) for path in sorted(named)}
+    documents = dict(given or {})
+    for path in [path for path in named if has_docs(path) or (is_page(path) and os.path.isfile(path))]:
+        if document := examples_of(path, documents.get(path)):
+            documents[path] = document
+        elif is_page(path):
+            del named[path]
+    selection = _with_requirements(named, places, configuration)
     tasks = [Task(path, settings, is_named=named[path]) for path, settings in selection.items()]
-    top = os.path.commonpath(folders)
+    top = discovery.common_folder(folders)
     jobs = configuration.option("jobs", top, min(_processors(), 1 + len(tasks) // FILES_PER_JOB))
     limit = configuration.option("max-file-size", top, DEFAULT_SIZE_LIMIT)
-    plan = Plan(tasks, selection, roots, given or {}, jobs, limit)
+    plan = Plan(tasks, selection, roots, documents, jobs, limit)
     is_partial = not set(roots) <= set(places)
     return plan._replace(tasks=tasks + _tasks_beyond(plan)) if is_partial else plan, errors
+
+
+def _with_requirements(
+    named: dict[str, bool], places: list[str], configuration: Configuration
+) -> dict[str, Settings]:
+    """The settings of each file, and of those that its requirements include. No list is read as Python."""
+    selection = {path: configuration.settings(path) for path in sorted(named)}
+    for path in filter(is_plain_text, list(configuration.requirement_files)):
+        is_included = not discovery.is_requirements(path) and os.path.isfile(path)
+        is_included = is_included and any(discovery.is_within(path, place) for place in places)
+        if path in named or (is_included and not configuration.is_excluded(path)):
+            settings, named[path] = configuration.settings(path), False
+            selection[path] = settings._replace(rules=settings.rules & _ON_REQUIREMENTS)
+    return selection
 
 
 def _tasks_beyond(plan: Plan) -> list[Task]:

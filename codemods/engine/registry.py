@@ -7,7 +7,7 @@ from jaxfix.codemods.rules import (
     nested_compute_on,
     typed_collective,
 )
-from jaxfix.codemods.upgrades import constructs, names
+from jaxfix.codemods.upgrades import PINS, constructs, names
 
 RULES: dict[str, Rule] = {
     rule.name: rule
@@ -18,6 +18,7 @@ RULES: dict[str, Rule] = {
         *block_shape.RULES,
         *names.RULES,
         *constructs.RULES,
+        PINS,
     )
 }
 GROUPS = ("core", "upgrade")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,11 @@ FOREIGN_FOLDERS = frozenset(
 )
 _ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
 _PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg")
+_SHEBANG = re.compile(rb"#![^\n]*\b(?:python[\d.]*|uv run)\b")
+_REQUIREMENTS = re.compile(
+    r"(?:uv|poetry|pdm|Pipfile)\.lock|(?:pylock.*|pyproject|pixi)\.toml|Pipfile|setup\.(?:py|cfg)"
+    r"|(?:env|environment|conda)(?:[-_.].*)?\.ya?ml|.*(?:requirements|constraints).*\.(?:txt|in)"
+)
 
 Ignores = tuple[tuple[str, "GitIgnoreSpec"], ...]
 
@@ -30,6 +36,29 @@ def ancestors(folder: str) -> Iterator[str]:
 
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def common_folder(paths: Sequence[str]) -> str:
+    """Paths on two drives have none, and get the working folder."""
+    try:
+        return os.path.commonpath(paths)
+    except ValueError:
+        return os.getcwd()
+
+
+def relative_path(path: str, folder: str) -> str:
+    """A path on another drive stays whole."""
+    try:
+        return os.path.relpath(path, folder)
+    except ValueError:
+        return path
+
+
+def listing(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
 
 
 def repository_of(folder: str) -> str | None:
@@ -51,37 +80,78 @@ def is_foreign(entry: os.DirEntry[str]) -> bool:
     return entry.name.startswith(".") or entry.name in FOREIGN_FOLDERS
 
 
+def is_python(path: str) -> bool:
+    """By its suffix, or by its first line if it has no suffix."""
+    name = path.rpartition(os.sep)[2]
+    if "." in name:
+        return name.lower().endswith(SUFFIXES)
+    with suppress(OSError), open(path, "rb", buffering=0) as file:
+        return bool(_SHEBANG.match(file.read(200)))
+    return False
+
+
+def is_requirements(path: str) -> bool:
+    folder, _, name = path.rpartition(os.sep)
+    is_listed = folder.endswith(f"{os.sep}requirements") and name.endswith((".txt", ".in"))
+    return is_listed or bool(_REQUIREMENTS.fullmatch(name))
+
+
 def walk(
     top: str,
     is_excluded: Callable[[str], bool] = lambda path: False,
     on_error: Callable[[str, str], None] = lambda path, cause: None,
+    is_wanted: Callable[[str], bool] = is_python,
 ) -> Iterator[str]:
-    """The source files below a folder. Links are not followed: their targets are in the tree, or not ours."""
-    pending = [(top, _ignores_above(top))]
+    """The source files below a folder. Links are not followed: their targets are in the tree, or not ours.
+
+    Git says which files belong to a repository. Where it cannot, the .gitignore files do.
+    """
+    listed = _listed_by_git(top) if repository_of(top) else None
+    pending = [(top, listed, () if listed else _ignores_above(top))]
     while pending:
-        folder, ignores = pending.pop()
+        folder, listed, ignores = pending.pop()
         try:
-            with os.scandir(folder) as listing:
-                entries = {entry.name: entry for entry in listing}
+            with os.scandir(folder) as found:
+                entries = {entry.name: entry for entry in found}
         except OSError as error:
             on_error(folder, f"cannot be listed: {error.strerror}")
             continue
         if folder != top and not _ENVIRONMENT_MARKS.isdisjoint(entries):
             continue
-        if ".git" in entries:
-            ignores = _read_ignores(folder, ".git/info/exclude")
-        if ".gitignore" in entries:
+        if ".git" in entries and not listed:
+            listed = _listed_by_git(folder)
+            ignores = () if listed else _read_ignores(folder, ".git/info/exclude")
+        if ".gitignore" in entries and not listed:
             ignores += _read_ignores(folder, ".gitignore")
         for name, entry in entries.items():
-            if entry.is_dir(follow_symlinks=False):
-                if not (
-                    is_foreign(entry) or _is_ignored(entry.path + "/", ignores) or is_excluded(entry.path)
-                ):
-                    pending.append((entry.path, ignores))
-            elif name.lower().endswith(SUFFIXES) and entry.is_file(follow_symlinks=False):
-                is_hidden = name.startswith(".") or _is_ignored(entry.path, ignores)
-                if not is_hidden and not is_excluded(entry.path):
-                    yield entry.path
+            is_folder = entry.is_dir(follow_symlinks=False)
+            path = entry.path + os.sep * is_folder
+            if name.startswith(".") or (path not in listed if listed else _is_ignored(path, ignores)):
+                continue
+            if is_folder and not (is_foreign(entry) or is_excluded(entry.path)):
+                pending.append((entry.path, listed, ignores))
+            elif entry.is_file(follow_symlinks=False) and is_wanted(path) and not is_excluded(path):
+                yield path
+
+
+def _listed_by_git(top: str) -> set[str] | None:
+    """Files that are tracked or not ignored, and their folders with a final slash. No submodule's."""
+    import subprocess
+
+    # A repository's own configuration may name a program to run, and a hook's variables another repository.
+    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "-co", "--exclude-standard"]
+    hooks = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    variables = {key: value for key, value in os.environ.items() if key not in hooks}
+    try:
+        done = subprocess.run(
+            command, cwd=top, env=variables, stdin=subprocess.DEVNULL, capture_output=True, check=True
+        )
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    names = os.fsdecode(done.stdout).replace("/", os.sep).split("\0")
+    files = {os.path.join(top, name) for name in names if name and not name.endswith(os.sep)}
+    folders = {path.rpartition(os.sep)[0] for path in files}
+    return files | {above + os.sep for folder in folders for above in ancestors(folder)}
 
 
 def _ignores_above(top: str) -> Ignores:

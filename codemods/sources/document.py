@@ -9,11 +9,18 @@ import stat
 from typing import NamedTuple
 
 from jaxfix.codemods.sources.errors import SourceError
+from jaxfix.codemods.sources.patterns import USE_OF_JAX
 
 DEFAULT_SIZE_LIMIT = 10_000_000
 
 _COOKIE = re.compile(rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)")
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+_MARKED_ENCODINGS = {
+    codecs.BOM_UTF8[:2]: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_PLAIN_TEXT = (".txt", ".in", ".toml", ".lock", ".cfg", ".yml", ".yaml", f"{os.sep}Pipfile")
 
 
 class Document(NamedTuple):
@@ -23,6 +30,7 @@ class Document(NamedTuple):
     raw: bytes
     code: bytes
     encoding: str
+    prose: str | None = None  # if `code` holds its examples: a page's text, or "" for a module
 
     @property
     def is_notebook(self) -> bool:
@@ -39,6 +47,10 @@ class Document(NamedTuple):
         return self._replace(raw=self._encode(code), code=code)
 
     def _encode(self, code: bytes) -> bytes:
+        if self.prose is not None:
+            from jaxfix.codemods.sources import examples
+
+            code = examples.store(code, self.prose).encode()
         try:
             return code.decode().encode(self.encoding)
         except UnicodeError as error:
@@ -47,6 +59,15 @@ class Document(NamedTuple):
 
 def is_notebook(path: str) -> bool:
     return path.lower().endswith(".ipynb")
+
+
+def is_plain_text(path: str) -> bool:
+    """A list of requirements, which is never parsed as Python."""
+    return path.endswith(_PLAIN_TEXT)
+
+
+def is_page(path: str) -> bool:
+    return path.lower().endswith((".md", ".markdown", ".rst"))
 
 
 def read_bytes(path: str, size_limit: int = DEFAULT_SIZE_LIMIT) -> bytes:
@@ -64,7 +85,23 @@ def read_bytes(path: str, size_limit: int = DEFAULT_SIZE_LIMIT) -> bytes:
         raise SourceError(f"cannot be read: {error.strerror}") from None
 
 
+def may_use_jax(path: str) -> bool:
+    """For a file that cannot be decoded or parsed, whatever its size."""
+    try:
+        with open(path, "rb") as file:
+            tail = b""
+            while chunk := file.read(DEFAULT_SIZE_LIMIT):
+                if USE_OF_JAX.search(tail + chunk.replace(b"\0", b"")):
+                    return True
+                tail = chunk[-40:]
+    except OSError:
+        return True
+    return False
+
+
 def decode(path: str, raw: bytes) -> Document:
+    if is_plain_text(path) or is_page(path):
+        return _plain_text(path, raw)
     if raw.startswith(_WIDE_MARKS):
         raise SourceError("cannot be decoded: it is saved as UTF-16 or UTF-32; save it as UTF-8")
     if is_notebook(path):
@@ -85,6 +122,15 @@ def decode(path: str, raw: bytes) -> Document:
         raise SourceError(
             f"cannot be decoded as {encoding} at line {line}; declare its encoding or save it as UTF-8"
         ) from None
+
+
+def _plain_text(path: str, raw: bytes) -> Document:
+    """PowerShell's `pip freeze >` writes UTF-16. Latin-1 keeps any other bytes as they are."""
+    try:
+        encoding = _MARKED_ENCODINGS.get(raw[:2], "utf-8")
+        return Document(path, raw, raw.decode(encoding).encode(), encoding)
+    except UnicodeError:
+        return Document(path, raw, raw.decode("latin-1").encode(), "latin-1")
 
 
 def _declared_encoding(raw: bytes) -> str:

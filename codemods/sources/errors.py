@@ -3,3 +3,7 @@
 
 class SourceError(Exception):
     """A file cannot be read, parsed or written. The message is the cause; the caller names the file."""
+
+
+class CellError(SourceError):
+    """Changed code does not fit back into its cells. The message is a clause about the fix."""

@@ -31,7 +31,7 @@ _MAGIC = re.compile(
     rb"|(?:[\w.,:() \t]|\[[^\]=\n]*\])++=[ \t]*(?P<value>[%!])",
     re.MULTILINE,
 )
-_TIMER = re.compile(rb"%(?:time|timeit(?:[ \t]+-(?:[nrp][ \t]*\d+|[tcqo]\b))*)[ \t]+")
+_TIMER = re.compile(rb"%(?:time|%?timeit(?:[ \t]+-(?:[nrp][ \t]*\d+|[tcqo]\b))*)[ \t]+")
 _INDENTED_CELL = re.compile(rb"(?m)^%b\d+(?=\n(?:[ \t]*\r?\n)*+[ \t]+[^#\s])" % CELL_MARK)
 _REST_OF_LINE = re.compile(rb"(?:\\\r?\n|[^\r\n])*")
 _OPENING, _CLOSING = (b"(", b"[", b"{"), (b")", b"]", b"}")
@@ -193,7 +193,7 @@ def _cover_for(magic: bytes, *, is_statement: bool) -> bytes:
             match ast.parse(magic[timer.end() :]).body:
                 case [ast.Expr()]:
                     return (b"0," if is_statement else b"").ljust(timer.end())
-                case [ast.Assign()] if timer[0].strip() == b"%time":  # `%timeit` keeps no variable
+                case [ast.Assign()] if not magic.startswith(b"%timeit"):  # which keeps no variable
                     return b"_=".ljust(timer.end())
     return b"0" + re.sub(rb"[^\r\n]", b" ", magic[1:])
 

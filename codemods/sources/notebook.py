@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
+from jaxfix.codemods.sources.cells import Cell, joined, split
 from jaxfix.codemods.sources.errors import SourceError
-from jaxfix.codemods.sources.patterns import CELL_MARK
+from jaxfix.codemods.sources.parsing import validate
 
-_CELL_LINE = re.compile(b"(?m)^" + CELL_MARK + rb"(\d+)\n")
 _PYTHON_CELL_MAGICS = frozenset({"capture", "debug", "prun", "time", "timeit"})
 _PUNCTUATION = re.compile(r"[\s,:]*")
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
@@ -18,42 +19,38 @@ _STRING_UNIT = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.|[^\x0
 _DECODER = json.JSONDecoder()
 
 
-class _Cell(NamedTuple):
-    number: int
-    source: str
-    start: int
+class _Stored(NamedTuple):
+    cell: Cell
+    start: int  # of its source in the JSON
     end: int
+    fault: str = ""  # why it cannot be parsed
 
 
 def code_of(raw: bytes) -> bytes:
-    script = "".join(f"{CELL_MARK.decode()}{cell.number}\n{cell.source}\n" for cell in _cells(_text(raw)))
     try:
-        return script.encode()
+        return joined([stored.cell for stored in _cells(_text(raw))]).encode()
     except UnicodeError:
         raise SourceError("not a valid notebook: a cell holds half a surrogate pair") from None
+
+
+def broken_cells(raw: bytes) -> list[tuple[str, str]]:
+    """The JSON of the source, and the cause, for each cell that cannot be parsed."""
+    text = _text(raw)
+    return [(text[start:end], fault) for _, start, end, fault in _cells(text) if fault]
 
 
 def store(raw: bytes, code: bytes) -> bytes:
     """The notebook with its cells' sources taken from `code`."""
     text = _text(raw)
     cells = _cells(text)
-    before, *parts = _CELL_LINE.split(code)
-    if before or [int(number) for number in parts[::2]] != [cell.number for cell in cells]:
-        raise SourceError("cannot be written: a fix would join notebook cells")
+    sources = split(code, [stored.cell for stored in cells])
     escaped = text.isascii() and "\\u" in text
-    for cell, source in reversed(list(zip(cells, parts[1::2], strict=True))):
-        new = source.decode().removesuffix("\n")
-        if new != cell.source:
-            text = (
-                text[: cell.start] + _restyled(new, text[cell.start : cell.end], escaped) + text[cell.end :]
-            )
-    return text.encode()
-
-
-def cell_at(code: bytes, offset: int) -> tuple[int, int]:
-    """The number of the cell that holds an offset, and the offset at which its source starts."""
-    line = _CELL_LINE.match(code, max(code.rfind(CELL_MARK, 0, offset + len(CELL_MARK)), 0))
-    return (int(line[1]), line.end()) if line else (1, 0)
+    pieces, position = [], 0
+    for (cell, start, end, fault), new in zip(cells, sources, strict=True):
+        if new != cell.source and not fault:
+            pieces += [text[position:start], _restyled(new, text[start:end], escaped)]
+            position = end
+    return "".join([*pieces, text[position:]]).encode()
 
 
 def _text(raw: bytes) -> str:
@@ -63,7 +60,8 @@ def _text(raw: bytes) -> str:
         raise SourceError("cannot be decoded: a notebook must be UTF-8") from None
 
 
-def _cells(text: str) -> list[_Cell]:
+@lru_cache(maxsize=2)
+def _cells(text: str) -> list[_Stored]:
     start = int(text.startswith("\ufeff"))
     try:
         document = json.loads(text[start:])
@@ -72,7 +70,7 @@ def _cells(text: str) -> list[_Cell]:
         if "cells" not in document:
             raise SourceError("not a notebook of format 4: it has no cells")
         cells_at = {key: at for key, at, _ in _members(text, text.index("{", start))}["cells"]
-        return list(_python_cells(text, document["cells"], cells_at))
+        return list(map(_checked, _python_cells(text, document["cells"], cells_at)))
     except (ValueError, RecursionError) as error:
         raise SourceError(f"not a valid notebook: broken JSON ({error})") from None
     except (AttributeError, KeyError, TypeError):
@@ -85,14 +83,26 @@ def _is_python(metadata: dict[str, Any]) -> bool:
     return "python" in (language or "python").lower()
 
 
-def _python_cells(text: str, cells: list[Any], cells_at: int) -> Iterator[_Cell]:
+def _python_cells(text: str, cells: list[Any], cells_at: int) -> Iterator[_Stored]:
     for number, (cell, (_, at, _)) in enumerate(zip(cells, _members(text, cells_at), strict=True), 1):
         if cell["cell_type"] == "code":
             source = "".join(cell["source"])
             magic = re.match(r"(?:\s|#[^\n]*+)*+%%(\w+)", source)  # Colab allows a `#@title` first
             if not magic or magic[1] in _PYTHON_CELL_MAGICS:
                 spans = {key: (start, end) for key, start, end in _members(text, at)}
-                yield _Cell(number, source, *spans["source"])
+                is_local = bool(magic and magic[1] == "timeit")
+                yield _Stored(Cell(number, source, is_local), *spans["source"])
+
+
+def _checked(stored: _Stored) -> _Stored:
+    """A cell that cannot run stands as a magic of its words, so that the imports it may use are kept."""
+    cell = stored.cell
+    try:
+        validate(joined([cell]).encode(errors="replace"), notebook=True)
+    except SourceError as error:
+        words = " ".join(re.findall(r"\w+", cell.source))
+        return stored._replace(cell=Cell(cell.number, f"%broken {words}"), fault=str(error))
+    return stored
 
 
 def _members(text: str, opening: int) -> Iterator[tuple[str, int, int]]:

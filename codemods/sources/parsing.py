@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 import warnings
 from bisect import bisect_right
 from itertools import accumulate
@@ -14,6 +15,7 @@ from jaxfix.codemods.sources.errors import SourceError
 Span = tuple[int, int]
 
 BLOCK_FIELDS = ("body", "handlers", "orelse", "finalbody", "cases")
+_SMALL_FILE = 200_000  # bytes
 
 
 class Parsed(NamedTuple):
@@ -43,10 +45,17 @@ def parse(code: bytes, *, notebook: bool = False) -> Parsed:
     except SyntaxError as error:
         place = _describe_line(code, error.lineno or 1, notebook)
         raise SourceError(f"cannot be parsed: syntax error at {place}: {error.msg}") from None
-    except (RecursionError, MemoryError):
+    except (RecursionError, MemoryError) as error:
+        if isinstance(error, MemoryError) and not _is_full_stack(error, code):
+            raise SourceError("cannot be parsed: there is not enough memory") from None
         raise SourceError("cannot be parsed: it is nested too deeply for Python's parser") from None
     except ValueError as error:
         raise SourceError(f"cannot be parsed: {error}") from None
+
+
+def _is_full_stack(error: MemoryError, code: bytes) -> bool:
+    """The parser's own stack overflows with a MemoryError too, which has a message only from Python 3.12."""
+    return bool(error.args) if sys.version_info >= (3, 12) else len(code) < _SMALL_FILE
 
 
 def validate(code: bytes, *, notebook: bool = False) -> None:
@@ -100,8 +109,8 @@ def _parse_masked(code: bytes) -> Parsed:
 def _describe_line(code: bytes, line: int, notebook: bool) -> str:
     if not notebook:
         return f"line {line}"
-    from jaxfix.codemods.sources.notebook import cell_at
+    from jaxfix.codemods.sources.cells import cell_at
 
     starts = line_starts(code)
-    cell, first = cell_at(code, starts[min(line, len(starts)) - 1])
+    cell, first, _ = cell_at(code, starts[min(line, len(starts)) - 1])
     return f"cell {cell}, line {line - bisect_right(starts, first) + 1}"

@@ -27,8 +27,9 @@ def stage(path: str, data: bytes) -> str:
         with suppress(FileNotFoundError):
             info = os.stat(path)
             if hasattr(os, "chown"):
-                with suppress(PermissionError):
-                    os.chown(staged, info.st_uid, info.st_gid)
+                with suppress(PermissionError):  # a member of the group may set that, but not the owner
+                    os.chown(staged, -1, info.st_gid)
+                    os.chown(staged, info.st_uid, -1)
             os.chmod(staged, stat.S_IMODE(info.st_mode))
             # Python trusts cached bytecode whose source has the same size and the same whole second.
             if 0 <= int(info.st_mtime) - int(os.stat(staged).st_mtime) < _LONGEST_SKEW:

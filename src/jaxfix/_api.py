@@ -22,11 +22,13 @@ from jaxfix.codemods.sources.document import Document
 class _Options(TypedDict, total=False):
     target_jax: str | None
     min_jax: str | None
+    target: Sequence[str] | None
     select: Sequence[str] | None
     ignore: Sequence[str] | None
     exclude: Sequence[str] | None
     unsafe_fixes: bool | None
     recipes: Iterable[str | os.PathLike[str]]
+    docs: bool | None
     tpu: str | None
     dtype: str | None
     compute_on: Literal["hoist", "inline"] | None

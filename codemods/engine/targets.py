@@ -1,0 +1,178 @@
+"""The release of JAX that a project is on, and the release of each library that suits a target."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.versions import Version, format_version
+from jaxfix.codemods.catalogue import compatibility
+from jaxfix.codemods.catalogue.compatibility import newest_allowed, parsed
+from jaxfix.codemods.catalogue.releases import known_releases
+from jaxfix.codemods.checking.settings import LibraryTarget
+from jaxfix.codemods.sources import environments
+from jaxfix.codemods.sources.discovery import display_name, is_requirements, listing
+from jaxfix.codemods.sources.document import Document, decode, read_bytes
+from jaxfix.codemods.sources.errors import SourceError
+from jaxfix.codemods.sources.requirements import Declaration, declarations, included
+
+_LARGEST_LOCK = 100_000_000
+_FIRST_SHARED_NUMBER = (0, 3, 0)  # before it, jaxlib counted its releases apart
+
+Declared = Sequence[tuple[str, Declaration]]  # each with the path of its file
+
+
+class Release(NamedTuple):
+    version: Version
+    source: str  # as "from uv.lock"
+    oldest: Version | None = None  # where the file names several, for different Pythons or platforms
+
+
+class Requirements(NamedTuple):
+    """What a folder or script declares, then each folder above it; and what the project has installed."""
+
+    levels: tuple[Declared, ...]
+    installed: Mapping[str, str]
+
+    def release(self, name: str) -> Release | None:
+        known = known_releases() if name == "jax" else list(compatibility.releases(name))
+        present = _installed(name, self.installed)
+        for level in self.levels:
+            if found := _declared(_about(name, level), known, present):
+                return found
+        return present
+
+    def declares(self, name: str) -> bool:
+        return any(entry.name == name for level in self.levels for _, entry in level)
+
+    def floor(self) -> Release | None:
+        """The oldest JAX that the nearest requirement allows."""
+        entries = (pair for level in self.levels for pair in level if pair[1].name == "jax")
+        for path, entry in (pair for pair in entries if pair[1].role != "locked" and pair[1].specifier):
+            bounds = [s.version.removesuffix(".*") for s in entry.specifier if s.operator[0] in "=>~"]
+            floors = parsed(bounds)
+            return Release(max(floors), display_name(path)) if floors else None
+        return None
+
+    def beside_jaxfix(self) -> Release | None:
+        found = _installed("jax", environments.installed(filter(None, sys.path)))
+        required = [e for level in self.levels for _, e in _about("jax", level) if e.role == "required"]
+        return found if found and _allows(required, found.version) else None
+
+
+def requirement_files(folder: str, names: list[str], on_error: Callable[[str, str], None]) -> list[Document]:
+    """Those in a folder and in its `requirements`, and the files that they include."""
+    inner = listing(os.path.join(folder, "requirements")) if "requirements" in names else []
+    names = [*names, *(os.path.join("requirements", name) for name in inner)]
+    paths = [path for name in names if is_requirements(path := os.path.join(folder, name))]
+    documents = []
+    for path in paths:
+        try:
+            documents.append(decode(path, read_bytes(path, _LARGEST_LOCK)))
+        except SourceError as error:
+            on_error(path, str(error))
+        else:
+            paths += [other for other in dict.fromkeys(included(documents[-1])) if other not in paths]
+    return documents
+
+
+def declared_in(documents: Iterable[Document], on_error: Callable[[str, str], None]) -> Declared:
+    found = []
+    for document in (document for document in documents if compatibility.is_mentioned(document.code)):
+        try:
+            found += [(document.path, entry) for entry in declarations(document) if entry.role != "oldest"]
+        except SourceError as error:
+            on_error(document.path, str(error))
+    return found
+
+
+def _about(name: str, level: Declared) -> Declared:
+    own = [(path, entry) for path, entry in level if entry.name == name]
+    if name != "jax" or any(entry.pin for _, entry in own):
+        return own
+    pinned = ((path, entry) for path, entry in level if entry.name == "jaxlib" and entry.pin)
+    return own + [pair for pair in pinned if max(parsed([pair[1].pin]), default=()) >= _FIRST_SHARED_NUMBER]
+
+
+def _declared(entries: Declared, known: Sequence[Version], present: Release | None) -> Release | None:
+    """A pin, else what is installed if that is allowed, else the newest release below a bound."""
+    main = [pair for pair in entries if pair[1].role != "optional"]
+    if not present and not any(entry.specifier for _, entry in main):
+        main = list(entries)
+    pins = [(version, path) for path, entry in main for version in parsed([entry.pin])]
+    if pins:
+        newest, path = max(pins, key=lambda pair: pair[0])
+        oldest = min(version for version, other in pins if other == path)
+        return Release(newest, f"from {display_name(path)}", oldest if oldest < newest else None)
+    ranges = [(v, path, entry) for path, entry in main if (v := newest_allowed(entry.specifier, known))]
+    # Ranges with markers are alternatives. The others all hold.
+    plain = [found for found in ranges if not found[2].marker]
+    if not ranges or (present and _allows((entry for *_, entry in plain), present.version)):
+        return None
+    version, path, _ = (min if plain else max)(plain or ranges, key=lambda found: found[0])
+    is_bounded = version < known[-1]
+    return Release(version, f"the newest that {display_name(path)} allows") if is_bounded or present else None
+
+
+def _allows(entries: Iterable[Declaration], version: Version) -> bool:
+    return all(entry.specifier.contains(format_version(version)) for entry in entries)
+
+
+def _installed(name: str, installed: Mapping[str, str]) -> Release | None:
+    source = f"from the installed {'JAX' if name == 'jax' else name}"
+    return next((Release(version, source) for version in parsed([installed.get(name)])), None)
+
+
+def library_targets(
+    requirements: Requirements, jax: Version, given: Mapping[str, Version], uses: Callable[[str], bool]
+) -> tuple[LibraryTarget, ...]:
+    """Each library stays on its own release if that runs beside the others, and otherwise takes the newest.
+
+    `uses` tells whether the project has a word, for a library of which only a part fails.
+    """
+    names = compatibility.libraries()
+    own = {name: found for name in names if (found := requirements.release(name))}
+    chosen = {name: Release(version, "as given") for name, version in given.items()}
+
+    def move(name: str) -> None:
+        if newest := compatibility.newest_running(name, jax):
+            chosen[name] = Release(newest, "the newest that runs")
+
+    for name in (name for name in names if name not in chosen):
+        if name in own and not _fails(name, own[name].version, jax, uses):
+            chosen[name] = own[name]
+        else:
+            move(name)
+    fixed = [name for name in chosen if name in own or name in given]
+    for _ in own:  # one move may force the next
+        for pair in _conflicts({name: chosen[name].version for name in fixed}):
+            if len(staying := [name for name in pair if chosen[name] == own.get(name)]) == 1:
+                move(staying[0])
+    return tuple(
+        LibraryTarget(
+            name,
+            version,
+            own[name].version if name in own and own[name].version < version else None,
+            source if name in own or name in given or requirements.declares(name) else "",
+            name in given,
+        )
+        for name, (version, source, _) in sorted(chosen.items())
+    )
+
+
+def _fails(name: str, release: Version, jax: Version, uses: Callable[[str], bool]) -> bool:
+    failing = (
+        p for p in ("", *compatibility.parts(name)) if compatibility.runs(name, release, jax, p) is False
+    )
+    return any(not part or uses(part) for part in failing)
+
+
+def _conflicts(chosen: Mapping[str, Version]) -> list[tuple[str, str]]:
+    return [
+        (name, other)
+        for name, release in chosen.items()
+        for other in chosen
+        if not compatibility.admits(name, release, other, chosen[other])
+    ]

@@ -1,0 +1,115 @@
+"""--docs: examples in docstrings, Markdown and reST."""
+
+import pytest
+from harness import code
+
+OLD, NEW = "jax.tree_map", "jax.tree_util.tree_map"
+
+PAGES = {
+    "a.md": """
+        Call KEPT, é:
+
+        1. First
+
+           ```python
+           import jax
+
+           y = USED(abs, x)
+           ```
+
+        ```text
+        KEPT(abs, x)
+        ```
+
+        ```py
+        KEPT(<function>, x)
+        ```
+
+        ~~~pycon
+        >>> for x in xs:
+        ...     USED(abs, x)
+        ...
+        KEPT
+        ~~~
+    """,
+    "a.rst": """
+        .. code-block:: python
+           :linenos:
+
+           import jax
+           USED(abs, x)
+
+        .. note::
+
+           KEPT
+
+           Like this::
+
+              USED(abs, x)
+
+        .. code:: bash
+
+           KEPT
+    """,
+    "a.py": '''
+        """KEPT does this.
+
+        >>> import jax
+        >>> USED(
+        ...     abs, [-1])
+        [1]
+        """
+
+        TEMPLATE = """
+        >>> KEPT(abs, x)
+        """
+
+
+        class A:
+            def f(self):
+                """Example::
+
+                    import jax
+                    USED(abs, x)
+                """
+    ''',
+}
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("name", PAGES)
+def test_only_examples_change(tree, name, newline):
+    page = code(PAGES[name]).replace("KEPT", OLD).replace("\n", newline)
+    assert tree.write({name: page.replace("USED", OLD).encode()}).findings() == []
+    lines = enumerate(page.splitlines(), 1)
+    wanted = [(number, line.index("USED") + 1) for number, line in lines if "USED" in line]
+    assert [(finding["line"], finding["column"]) for finding in tree.findings("--docs")] == wanted
+    assert tree.run("--docs").status == 0
+    assert tree.read(name) == page.replace("USED", NEW)
+
+
+def test_a_doctest_has_imports_of_its_own(tree):
+    source = '''
+        import jax
+        import numpy as np
+
+
+        def f(x):
+            """
+            >>> import jax.numpy as np
+            >>> from jax.ops import index_update
+            >>> index_update(np.ones(2), 0, 1)
+            """
+            return jax.tree_map(np.DeviceArray, x)
+    '''
+    tree.write({"a.py": source}).run("--docs", "--select", "moved-name,index-update")
+    after = code(source).replace(OLD, NEW).replace("    >>> from jax.ops import index_update\n", "")
+    assert tree.read("a.py") == after.replace("index_update(np.ones(2), 0, 1)", "np.ones(2).at[0].set(1)")
+
+
+def test_the_summary_mentions_stale_examples(tree):
+    example = f"```python\nimport jax\n{OLD}(abs, x)\n```\n"
+    tree.write({"a.py": f"import jax\n{OLD}(abs, 1)\n", "README.md": example, "CHANGELOG.md": example})
+    assert "Examples in README.md look stale" in tree.run("--check").stderr
+    assert "stale" not in tree.run("--docs").stderr
+    assert (tree.read("README.md"), tree.read("CHANGELOG.md")) == (example.replace(OLD, NEW), example)
