@@ -43,7 +43,7 @@ def test_sarif(tree):
 
 def test_github_annotations_are_escaped(tree):
     (line,) = tree.write({HOSTILE: calls(1)}).run("--check", "--format", "github").stdout.splitlines()
-    assert line.startswith(r"::error file=a\x1b]0;x\x07%2Cb%3A%0A%3A%3Aerror%3A%3A%25.py,line=2,col=6,")
+    assert line.startswith(r"::warning file=a\x1b]0;x\x07%2Cb%3A%0A%3A%3Aerror%3A%3A%25.py,line=2,col=6,")
 
 
 @pytest.mark.parametrize("flags", [["--check"], ["--dry-run"], ["-i"], []])

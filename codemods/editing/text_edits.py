@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
+from zlib import crc32
 
 from jaxfix.codemods.analysis.lexical import words_in
 from jaxfix.codemods.analysis.project import Project
@@ -30,7 +31,7 @@ class TextEdit(NamedTuple):
 def text_edits(project: Project, fix: Fix) -> list[TextEdit]:
     """What the fix alone would change, imports included. Nothing if it was made for other code."""
     try:
-        if any(hash(project.code(path)) != known for path, known in fix.basis if path in fix.paths):
+        if any(crc32(project.code(path)) != known for path, known in fix.basis if path in fix.paths):
             return []
         results = _results(project, fix)
     except (Declined, SourceError, RecursionError):

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
+from zlib import crc32
 
 from jaxfix.codemods.analysis.versions import Version, format_version
 from jaxfix.codemods.catalogue import compatibility
@@ -66,7 +67,7 @@ def check(document: Document, settings: Settings) -> Iterator[Finding]:
         for entry, _, specifier in stale
         if specifier and not declined[id(entry)]
     )
-    fix = Fix("unsafe", edits, basis=((document.path, hash(document.code)),))
+    fix = Fix("unsafe", edits, basis=((document.path, crc32(document.code)),))
     for entry, why, specifier in stale:
         advice = f" Change it to {specifier}, then install again and run the tests." if specifier else ""
         finding = Finding(PINS.name, place(entry), why + advice, fix, reason="changes-environment")
