@@ -13,6 +13,9 @@ from unittest import mock
 
 import jaxfix
 from jaxfix.cli.main import exit_code
+from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.values import Expr
 
 NEWEST = "0.12.1"
 COMMAND = [sys.executable, "-m", "jaxfix"]
@@ -78,6 +81,15 @@ def scratch_tree(files=None):
     """For property tests, which cannot share a fixture between examples."""
     with tempfile.TemporaryDirectory() as folder:
         yield Tree(os.path.realpath(folder)).write(files or {})
+
+
+def probe(tree, source, name="main.py", **others):
+    """An analysis, and the argument of the call to `probe` in the source."""
+    tree.write({name: source, **{f"{path.replace('__', '/')}.py": text for path, text in others.items()}})
+    analysis = Analysis(Project([str(tree.root)]))
+    module = analysis.project.load(str(tree.root / name))
+    (word,) = module.occurrences("probe")
+    return analysis, Expr(module, module.parent(word).args[0])
 
 
 def fix(source, **options):

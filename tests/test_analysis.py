@@ -3,22 +3,13 @@
 import ast
 
 import pytest
+from harness import probe
 
 from jaxfix.codemods.analysis.calls import invocations
-from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.references import callers
 from jaxfix.codemods.analysis.skim import skim_of
-from jaxfix.codemods.analysis.values import Const, Expr, possibilities
-
-
-def probe(tree, source, name="main.py", **others):
-    """An analysis, and the argument of the call to `probe` in the source."""
-    tree.write({name: source, **{f"{path.replace('__', '/')}.py": text for path, text in others.items()}})
-    analysis = Analysis(Project([str(tree.root)]))
-    module = analysis.project.load(str(tree.root / name))
-    (word,) = module.occurrences("probe")
-    return analysis, Expr(module, module.parent(word).args[0])
+from jaxfix.codemods.analysis.values import Const, possibilities
 
 
 @pytest.mark.parametrize(
@@ -63,7 +54,7 @@ def test_names_resolve_through_scopes(tree, source, name):
         ("x = 0\nif c:\n    x = 1\nelse:\n    probe(x)", {0}),
         ("x = 0\nif c:\n    x = 1\nelse:\n    x = 2\nprobe(x)", {1, 2}),
         ("for _, n in zip(xs, [4, 8]): probe(n)", {4, 8}),
-        ("xs = [1]\nxs.append(2)\nprobe(len(xs))", {None}),
+        ("xs = [1]\nxs.append(2)\nprobe(len(xs))", {2}),
         ("def f():\n    n = 1\n    def g():\n        nonlocal n\n        n = 2\n    probe(n)", {1, 2}),
         ("def f(n): return f(n)\nprobe(f(1))", {None}),
         ("probe(9 ** 9 ** 9 ** 9)", {None}),

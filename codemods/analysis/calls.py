@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from jaxfix.codemods.analysis import objects
-from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.classes import class_bindings
 from jaxfix.codemods.analysis.frames import merged, redirected
 from jaxfix.codemods.analysis.transforms import DRIVERS, FUNCTION_KEYWORDS, TRACING_METHODS, WRAPPERS
 from jaxfix.codemods.analysis.values import (
@@ -23,6 +22,9 @@ from jaxfix.codemods.analysis.values import (
     Unknown,
     Value,
 )
+
+if TYPE_CHECKING:
+    from jaxfix.codemods.analysis.core import Analysis
 
 _MOST_LAYERS = 24
 
@@ -96,7 +98,7 @@ def _steps(analysis: Analysis, call: Call) -> Iterator[tuple[Call, tuple[Layer, 
     elif isinstance(func, Class | Instance):
         receiver = Instance(func, call) if isinstance(func, Class) else func
         name = "__init__" if isinstance(func, Class) else "__call__"
-        if any(binding.kind == "def" for binding in objects.class_bindings(analysis, receiver.cls, name)):
+        if any(binding.kind == "def" for binding in class_bindings(analysis, receiver.cls, name)):
             yield redirected(call, analysis.attribute(receiver, name)), ()
     elif layer := layer_of(analysis, func):
         yield redirected(call, analysis.value(layer.function)), (layer,)

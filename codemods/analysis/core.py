@@ -3,17 +3,29 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from jaxfix.codemods.analysis import folding, names, objects
+from jaxfix.codemods.analysis import (
+    classes,
+    expressions,
+    folding,
+    imports,
+    loops,
+    names,
+    objects,
+    records,
+    references,
+)
+from jaxfix.codemods.analysis.changes import part_after_changes
 from jaxfix.codemods.analysis.facts import NO_FACTS, Facts
-from jaxfix.codemods.analysis.flow import is_mutated, returns_of
-from jaxfix.codemods.analysis.frames import bind_arguments, frame_for, merged, redirected
+from jaxfix.codemods.analysis.flow import returns_of
+from jaxfix.codemods.analysis.frames import bind_arguments, frame_for, is_running, merged, redirected
+from jaxfix.codemods.analysis.fuel import Fuel
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.reaching import reaching
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
+from jaxfix.codemods.analysis.scopes import Binding, Comprehension, FunctionNode, Loop
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -25,10 +37,11 @@ from jaxfix.codemods.analysis.values import (
     Frame,
     Function,
     Instance,
-    Items,
     Lazy,
+    Member,
     OneOf,
     Partial,
+    Pass,
     ProjectModule,
     Unknown,
     Value,
@@ -36,37 +49,44 @@ from jaxfix.codemods.analysis.values import (
     possibilities,
 )
 
-_DEEPEST_EXPRESSION = 150
-_DEEPEST_CALL = 8
-_MOST_CALLS = 32  # followed for the sake of one result: a call graph has exponentially many paths
-_PARTIALS = ("functools.partial", "jax.tree_util.Partial")
+PARTIALS = ("functools.partial", "jax.tree_util.Partial")
+_MEMOIZERS = ("functools.cache", "functools.lru_cache")
 
 
 class Analysis:
     def __init__(self, project: Project, facts: Facts = NO_FACTS) -> None:
-        self.project, self.facts = project, facts
+        self.project, self.facts, self.fuel = project, facts, Fuel()
         self._values: dict[object, Value] = {}
         self._frames: dict[object, Frame] = {}
         self._calls: dict[Expr, Call] = {}
-        self.callers: dict[object, Any] = {}  # what `references.callers` has found
-        self._depth = 0
-        self._running: list[FunctionNode] = []
-        self._followed = 0
+        self._memos: dict[str, dict[Any, Any]] = {}
 
     def value(self, lazy: Lazy) -> Value:
         if isinstance(lazy, Value):
             return lazy
-        if lazy not in self._values:
-            if self._depth > _DEEPEST_EXPRESSION:
-                return Unknown(lazy)
-            self._values[lazy] = Unknown(lazy)  # what a cycle sees
-            self._depth += 1
+        if known := self._values.get(lazy):
+            return known
+        self.fuel.left -= lazy.frame is not None
+        return self.once(lazy, lambda: self._evaluate(lazy), Unknown(lazy))
+
+    def once(self, key: object, compute: Callable[[], Value], meanwhile: Value | None = None) -> Value:
+        """Compute a value, or recall it. `meanwhile` is what a cycle sees."""
+        if key not in self._values:
+            if not self.fuel.descend():
+                return meanwhile or Unknown()
+            self._values[key] = meanwhile or Unknown()
             try:
-                self._values[lazy] = self._evaluate(lazy)
-                hash(self._values[lazy])  # now, while its parts have theirs, so that it never recurses deeply
+                self._values[key] = compute()
+                hash(self._values[key])  # now, while its parts have theirs, so that it never recurses deeply
             finally:
-                self._depth -= 1
-        return self._values[lazy]
+                self.fuel.depth -= 1
+        return self._values[key]
+
+    _once = once
+
+    def memo(self, name: str) -> dict[Any, Any]:
+        """A table in which another part of the analysis keeps its answers."""
+        return self._memos.setdefault(name, {})
 
     def name(self, lazy: Lazy) -> str:
         """The dotted name of something from outside the project, or "" if it is anything else."""
@@ -82,25 +102,32 @@ class Analysis:
 
     def call(self, expr: Expr) -> Call:
         """A call expression as callee and arguments, with `partial` and known `*` and `**` merged in."""
-        if self._depth:  # in the middle of a cycle, its parts may stand as unknown
+        if self.fuel.depth:  # in the middle of a cycle, its parts may stand as unknown
             return self._call(expr)
         if expr not in self._calls:
             self._calls[expr] = self._call(expr)
         return self._calls[expr]
 
     def _call(self, expr: Expr) -> Call:
-        node = expr.node
-        if not isinstance(node, ast.Call):
+        if not isinstance(expr.node, ast.Call):
             raise TypeError("not a call")
+        return merged(self.written_call(expr, self.value(expr.at(expr.node.func))))
+
+    def written_call(self, expr: Expr, func: Value) -> Call:
+        """The arguments of a call expression, given to `func`."""
+        node = expr.node
+        assert isinstance(node, ast.Call)
         args: list[Lazy] = []
         keywords: dict[str, Lazy] = {}
         is_open = False
         for argument in node.args:
-            spread = self.value(expr.at(argument.value)) if isinstance(argument, ast.Starred) else None
-            if spread and not (isinstance(spread, Items) and not spread.open):
+            spread = (
+                loops.as_items(self, expr.at(argument.value)) if isinstance(argument, ast.Starred) else None
+            )
+            if spread and spread.open:
                 is_open = True
                 break
-            args += spread.items if isinstance(spread, Items) else [expr.at(argument)]
+            args += spread.items if spread else [expr.at(argument)]
         for keyword in node.keywords:
             if keyword.arg:
                 keywords[keyword.arg] = expr.at(keyword.value)
@@ -108,7 +135,7 @@ class Analysis:
                 keywords.update((str(key), item) for key, item in table.pairs)
             else:
                 is_open = True
-        return merged(Call(self.value(expr.at(node.func)), args, keywords, expr, is_open))
+        return Call(func, args, keywords, expr, is_open)
 
     def result(self, call: Call) -> Value:
         """What a call returns. The project's functions are followed to their `return` statements."""
@@ -119,15 +146,45 @@ class Analysis:
             case Function() as function:
                 return self._returned(function, call)
             case Class() as cls:
-                return Instance(cls, call)
-            case Instance() as instance if objects.class_bindings(self, instance.cls, "__call__"):
-                return self.result(redirected(call, self.attribute(instance, "__call__")))
-            case External(name) if name in _PARTIALS and call.args:
-                rest = Call(self.value(call.args[0]), call.args[1:], call.keywords, call.site, call.open)
-                return Partial(merged(rest))
-            case Call(External("functools.wraps")) if call.args:
-                return self.value(call.args[0])
-        return folding.fold_call(call, self.value) or call
+                return records.member_by_value(self, cls, call) or Instance(cls, call)
+            case Instance() as instance if classes.class_bindings(self, instance.cls, "__call__"):
+                return self.once(
+                    call, lambda: self.result(redirected(call, self.attribute(instance, "__call__")))
+                )
+            case Call(External(name) | Call(External(name)), (function_given,)) if name in _MEMOIZERS and (
+                self.constant(function_given, ...) is ...
+            ):
+                return self.result(redirected(call, self.value(function_given)))
+        return (
+            self._builtin_result(call)
+            or records.copied(self, call)
+            or folding.fold_call(call, self.value)
+            or call
+        )
+
+    def _builtin_result(self, call: Call) -> Value | None:
+        match call.name or call.func, call.args:
+            case name, (function, *rest) if name in PARTIALS:
+                return Partial(merged(Call(self.value(function), rest, call.keywords, call.site, call.open)))
+            case (Call(External("functools.wraps")), (same,)) | ("typing.cast", (_, same)):
+                return self.value(same)
+            case "builtins.getattr", (owner, key, *default) if isinstance(word := self.constant(key), str):
+                whole = self.value(owner)
+                found = self.attribute(whole, word)
+                is_there = isinstance(whole, Instance | Class | ProjectModule) and not isinstance(
+                    found, Attribute
+                )
+                return found if is_there else one_of([found, *map(self.value, default)])
+            case "builtins.type", (given,) if isinstance(instance := self.value(given), Instance):
+                return instance.cls
+            case "builtins.tuple" | "builtins.list", (source,):
+                items = loops.as_items(self, source)
+                return (
+                    folding.concatenated([items], call.name.removeprefix("builtins."))
+                    if items.items
+                    else None
+                )
+        return None
 
     def frame(self, function: Function, call: Call) -> Frame:
         """Bind a call's arguments to a function's parameters. Those not given take their defaults."""
@@ -136,44 +193,66 @@ class Analysis:
             self._frames[key] = Frame(function, bind_arguments(function, call), call.site)
         return self._frames[key]
 
+    def pass_of(self, loop: ast.AST, iterable: Expr, index: int, element: Lazy) -> Frame:
+        """The frame of one pass of a loop, in which its variable holds `element`."""
+        key = iterable, index
+        if key not in self._frames:
+            self._frames[key] = Pass(loop, iterable, element)
+        return self._frames[key]
+
+    def calls_of(self, module: Module, function: FunctionNode) -> list[Frame | None]:
+        """The frames in which a function runs, with None for callers that are out of sight."""
+        return references.frames_of(self, module, function)
+
     def attribute(self, base: Value, name: str) -> Value:
         match base:
             case External(dotted):
                 return External(f"{dotted}.{name}")
             case OneOf(options):
                 return one_of(self.attribute(option, name) for option in options)
+            case _ if base.changes:
+                return part_after_changes(self, base, name, self.attribute(base.unchanged, name))
             case ProjectModule(location):
-                return self._module_member(location, name) or Attribute(base, name)
-            case Class() | Instance():
-                return self._once((base, name), lambda: objects.member(self, base, name))
-            case Call(External("builtins.super"), (), site=Expr() as site):
-                return self._inherited(site, name) or Attribute(base, name)
+                return imports.module_member(self, location, name) or Attribute(base, name)
+            case Member() if name in ("name", "value"):
+                return Const(base.name if name == "name" else base.value)
+            case Instance(cls) if name == "__class__":
+                return cls
+            case Class() | Instance() | Member() | Call():
+                return self.once((base, name), lambda: self._member(base, name))
         return Attribute(base, name)
 
+    def _member(self, base: Class | Instance | Member | Call, name: str) -> Value:
+        match base:
+            case Call(External("builtins.super"), (), site=Expr() as site):
+                return objects.inherited(self, site, name) or Attribute(base, name)
+            case Member():
+                return objects.member_of_enum(self, base, name)
+            case Call():
+                field = records.field_of(self, base, name)
+                if not field and not records.is_namespace(base):
+                    return Attribute(base, name)
+                value = self.value(field) if field else Attribute(base, name)
+            case _:
+                value = objects.member(self, base, name)
+        others = [self.value(each) for each in objects.stored_through_aliases(self, base, name)]
+        return one_of(others if others and value == Attribute(base, name) else [value, *others])
+
     def item(self, base: Value, key: Value) -> Value:
-        if isinstance(base, Entries | Items) and not isinstance(key, Const):
-            held = base.entries.values() if isinstance(base, Entries) else base.items
-            return one_of([*map(self.value, held), *[Unknown()] * base.open])
-        return one_of(folding.subscript(option, key, self.value) for option in possibilities(base))
+        return one_of(self._item(option, key) for option in possibilities(base))
+
+    def _item(self, base: Value, key: Value) -> Value:
+        word = key.value if isinstance(key, Const) and isinstance(key.value, str) else ""
+        if word and (
+            records.is_namespace(base) or (isinstance(base, Class) and records.member_names(self, base))
+        ):
+            return self.attribute(base, word)
+        value = folding.subscript(records.as_tuple(self, base) or base.unchanged, key, self.value)
+        return part_after_changes(self, base, key, value)
 
     def element(self, iterable: Value) -> Value:
         """What a loop over a value may bind."""
-        match iterable:
-            case Items(items, _, is_open) if items:
-                return one_of([*map(self.value, items), *[Unknown()] * is_open])
-            case Call(External("builtins.zip"), args):
-                return Items(self.element(self.value(argument)) for argument in args)
-            case Call(External("builtins.enumerate"), (source, *_)):
-                return Items((Unknown(), self.element(self.value(source))))
-            case Call(External("builtins.reversed" | "builtins.sorted" | "builtins.list"), (source,)):
-                return self.element(self.value(source))
-            case Call(Attribute(Entries() as table, "values")):
-                return self.item(table, Unknown())
-            case Call(Attribute(Entries() as table, "items")):
-                return Items((self.element(table), self.item(table, Unknown())))
-            case Entries(pairs, is_open):
-                return one_of([*(Const(key) for key, _ in pairs), *[Unknown()] * is_open])
-        return Unknown()
+        return loops.element_of(self, iterable)
 
     def bindings(self, expr: Expr) -> list[Binding]:
         """One step towards the definition of a name, `module.name`, `Class.name` or `self.name`."""
@@ -185,24 +264,27 @@ class Analysis:
             )
         if isinstance(node, ast.Attribute):
             match self.value(expr.at(node.value)):
-                case ProjectModule(location) if module := self._module_at(location):
+                case ProjectModule(location) if module := imports.module_at(self.project, location):
                     return names.members(self.project, module, node.attr)
                 case (Class() as cls) | Instance(cls):
-                    return objects.class_bindings(self, cls, node.attr)
+                    return classes.class_bindings(self, cls, node.attr)
         return []
 
     def imported_bindings(self, binding: Binding) -> list[Binding]:
         """What `from module import name` refers to in the project."""
-        source, name = split_import(binding.imported)
+        source, name = imports.split_import(binding.imported)
         location = self.project.locate(source, binding.module.path) if source else None
-        module = self._module_at(location) if location else None
+        module = imports.module_at(self.project, location)
         return [b for b in names.members(self.project, module, name) if b != binding] if module else []
 
     def definition(self, expr: Expr) -> Expr:
         """Follow plain names, imports and known arguments to the expression that makes the value."""
-        for _ in range(_DEEPEST_EXPRESSION):
-            found, hops = self.bindings(expr), 0
-            while len(found) == 1 and found[0].kind == "import" and (hops := hops + 1) < _DEEPEST_CALL:
+        passed: set[Expr | Binding] = set()
+        while expr not in passed:
+            passed.add(expr)
+            found = self.bindings(expr)
+            while len(found) == 1 and found[0].kind == "import" and found[0] not in passed:
+                passed.add(found[0])
                 found = self.imported_bindings(found[0])
             if len(found) != 1:
                 break
@@ -221,97 +303,24 @@ class Analysis:
         return expr
 
     def bound_value(self, binding: Binding, frame: Frame | None = None) -> Value:
+        """The value as it is bound, before any store changes it."""
         frame = frame_for(binding, frame)
-        return self._once((binding, frame), lambda: self._bound_value(binding, frame))
-
-    def _once(self, key: object, compute: Any) -> Value:
-        if key not in self._values:
-            self._values[key] = Unknown()
-            self._values[key] = compute()
-        return self._values[key]
+        return self.once((binding, frame), lambda: self._bound_value(binding, frame))
 
     def _bound_value(self, binding: Binding, frame: Frame | None) -> Value:
-        module, node = binding.module, binding.node
-        if binding.kind == "import":
-            return self._imported(binding)
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            value: Value = Function(module, node, frame)
-            for decorator in reversed(node.decorator_list):
-                site = Expr(module, decorator, frame)
-                value = self.result(Call(self.value(site), (value,), site=site))
-            return value
-        if isinstance(node, ast.ClassDef):
-            return Class(module, node, frame)
-        if binding.kind == "parameter":
-            if frame and frame.function.node is binding.statement and binding.name in frame.arguments:
-                return self.value(frame.arguments[binding.name])
-            return objects.receiver_of(binding) or Unknown(parameter=binding)
-        if binding.kind not in ("assign", "loop") or binding.value is None:
-            return Unknown(Expr(module, node, frame) if isinstance(node, ast.Name) else None)
-        value = self.value(Expr(module, binding.value, frame))
-        value = self.element(value) if binding.kind == "loop" else value
-        for index in binding.path:
-            value = self.item(value, Const(index))
-        if isinstance(value, Items) and value.kind != "tuple" and is_mutated(binding):
-            return Items(value.items, value.kind, open=True)
-        return (
-            Entries(value.entries, open=True) if isinstance(value, Entries) and is_mutated(binding) else value
-        )
+        return expressions.bound_value(self, binding, frame)
 
-    def _imported(self, binding: Binding) -> Value:
-        dotted, path = binding.imported, binding.module.path
-        source, name = split_import(dotted)
-        if isinstance(binding.statement, ast.ImportFrom) and (location := self.project.locate(source, path)):
-            found = self._module_member(location, name, binding)
-            if found or location.endswith(".py"):
-                return found or Unknown()
-        if location := self.project.locate(dotted, path):
-            return ProjectModule(location)
-        return Unknown() if dotted.startswith(".") else External(dotted)
-
-    def _module_at(self, location: str) -> Module | None:
-        return self.project.module(location) if location.endswith(".py") else None
-
-    def _module_member(self, location: str, name: str, asking: Binding | None = None) -> Value | None:
-        submodule = self.project.submodule(location, name)
-        # A package that never spells the name cannot shadow its submodule, so it need not be parsed.
-        if submodule and name.encode() not in self.project.code(location):
-            return ProjectModule(submodule)
-        module = self._module_at(location)
-        found = [b for b in names.members(self.project, module, name) if b != asking] if module else []
-        if found:
-            return one_of(self.bound_value(binding) for binding in found)
-        return ProjectModule(submodule) if submodule else None
-
-    def _inherited(self, site: Expr, name: str) -> Value | None:
-        owner = site.module.enclosing(site.node, ast.ClassDef)
-        if owner is None:
-            return None
-        given = site.frame.arguments.get("self") if site.frame else None
-        receiver = given and self.value(given)
-        if isinstance(receiver, Instance):
-            classes = [cls.node for cls in objects.lineage(self, receiver.cls)]
-            if owner in classes:
-                return objects.member(self, receiver, name, skip=classes.index(owner) + 1)
-        return objects.member(self, Instance(Class(site.module, owner)), name, skip=1)
+    def _evaluate(self, expr: Expr) -> Value:
+        return expressions.evaluate(self, expr)
 
     def _returned(self, function: Function, call: Call) -> Value:
-        self._followed = self._followed + 1 if self._running else 0
-        if (
-            function.node in self._running
-            or len(self._running) >= _DEEPEST_CALL
-            or self._followed > _MOST_CALLS
-        ):
-            return call
         returns = returns_of(function.node)
-        if returns is None:  # a generator or a coroutine
+        if returns is None or is_running(function, call.site):  # None for a generator or a coroutine
+            return call
+        if not self.fuel.allows(function.module, function.node):
             return call
         frame = self.frame(function, call)
-        self._running.append(function.node)
-        try:
-            return one_of(self._returned_values(function, frame, returns))
-        finally:
-            self._running.pop()
+        return self.once(frame, lambda: one_of(self._returned_values(function, frame, returns)), call)
 
     def _returned_values(self, function: Function, frame: Frame, returns: list[ast.expr]) -> Iterator[Value]:
         for node in returns:
@@ -327,110 +336,51 @@ class Analysis:
         for parent in module.ancestors(node):
             if isinstance(parent, FunctionNode):
                 break
-            if isinstance(parent, ast.If | ast.IfExp) and node is not parent.test:
-                holds = folding.truth(self.value(Expr(module, parent.test, frame)))
-                in_body = node is parent.body or (isinstance(parent.body, list) and node in parent.body)
-                if holds is not None and holds != in_body:
-                    return False
-                taken = None if holds is None else taken
-            elif isinstance(parent, ast.For | ast.While | ast.Try | ast.Match):
-                taken = None
-            node = parent
+            if (enters := self.enters(module, parent, node, frame)) is False:
+                return False
+            taken, node = enters and taken, parent
         return taken
+
+    def enters(self, module: Module, parent: ast.AST, child: ast.AST, frame: Frame | None) -> bool | None:
+        """Whether a statement or an expression, once reached, runs one of its parts."""
+
+        def truth(test: ast.expr) -> bool | None:
+            return folding.truth(self.value(Expr(module, test, frame)))
+
+        match parent:
+            case ast.If(test, body) | ast.IfExp(test, body) if child is not test:
+                holds = truth(test)
+                return (
+                    None
+                    if holds is None
+                    else holds == (child in (body if isinstance(body, list) else [body]))
+                )
+            case ast.BoolOp(operator, operands) if isinstance(child, ast.expr):
+                earlier = {truth(each) for each in operands[: operands.index(child)]}
+                return False if isinstance(operator, ast.Or) in earlier else None if None in earlier else True
+            case ast.Match(subject, cases) if isinstance(child, ast.match_case):
+                value = self.value(Expr(module, subject, frame))
+                *before, own = (
+                    _matches(self, Expr(module, subject, frame), case, value)
+                    for case in cases[: cases.index(child) + 1]
+                )
+                return False if own is False or any(before) else None if None in before else own
+        return None if isinstance(parent, Loop | ast.Try | Comprehension) else True
 
     def _is_dead(self, binding: Binding, frame: Frame | None) -> bool:
         frame = frame_for(binding, frame)
         return frame is not None and self.is_taken(binding.module, binding.statement, frame) is False
 
-    def _evaluate(self, expr: Expr) -> Value:
-        def part(node: ast.expr) -> Value:
-            return self.value(expr.at(node))
 
-        match expr.node:
-            case ast.Name(name):
-                if found := self.bindings(expr):
-                    return one_of(self.bound_value(binding, expr.frame) for binding in found)
-                dotted = names.unbound_name(self.project, expr.module, name)
-                return External(dotted) if dotted else Unknown(expr)
-            case ast.Attribute(base, name):
-                return self.attribute(part(base), name)
-            case ast.Constant(constant):
-                return Const(constant)
-            case ast.Call():
-                return self.result(self.call(expr))
-            case ast.Lambda() as node:
-                return Function(expr.module, node, expr.frame)
-            case ast.Tuple(items) | ast.List(items) | ast.Set(items):
-                return self._display(expr, items)
-            case ast.Dict(keys, values):
-                return self._table(expr, keys, values)
-            case ast.Subscript(base, ast.Slice(lower, upper, step)):
-                bounds = [self.constant(expr.at(end), "?") if end else None for end in (lower, upper, step)]
-                is_known = all(isinstance(bound, int | None) for bound in bounds)
-                return folding.sliced(part(base), slice(*bounds)) if is_known else Unknown(expr)
-            case ast.Subscript(base, key):
-                return self.item(part(base), part(key))
-            case ast.BinOp(left, operator, right) | ast.Compare(left, [operator], [right]):
-                return folding.operate(type(operator), [part(left), part(right)], self.value)
-            case ast.UnaryOp(unary, operand):
-                return folding.operate(type(unary), [part(operand)], self.value)
-            case ast.IfExp(test, body, orelse):
-                holds = folding.truth(part(test))
-                return (
-                    one_of([part(body), part(orelse)]) if holds is None else part(body if holds else orelse)
-                )
-            case ast.BoolOp(boolean, operands):
-                return one_of(folding.short_circuit(isinstance(boolean, ast.Or), map(part, operands)))
-            case ast.NamedExpr(_, value):
-                return part(value)
-            case ast.JoinedStr(pieces):
-                return folding.joined(
-                    [self.constant(expr.at(_formatted(piece))) for piece in pieces]
-                ) or Unknown(expr)
-            case ast.ListComp(item, [ast.comprehension(_, source, [])]) if _is_independent(item, expr.node):
-                repeated = part(source)
-                if isinstance(repeated, Items) and not repeated.open:
-                    return Items([expr.at(item)] * len(repeated.items), "list")
-        return Unknown(expr)
-
-    def _table(self, expr: Expr, keys: list[ast.expr | None], values: list[ast.expr]) -> Entries:
-        entries: dict[object, Lazy] = {}
-        is_open = False
-        for key, node in zip(keys, values, strict=True):
-            folded = self.value(expr.at(key or node))
-            if key and isinstance(folded, Const):
-                entries[folded.value] = expr.at(node)
-            elif not key and isinstance(folded, Entries) and not folded.open:
-                entries.update(folded.entries)
-            else:
-                is_open = True
-        return Entries(entries, is_open)
-
-    def _display(self, expr: Expr, nodes: list[ast.expr]) -> Items:
-        items: list[Lazy] = []
-        is_open = False
-        for node in nodes:
-            if not isinstance(node, ast.Starred):
-                items.append(expr.at(node))
-            elif isinstance(spread := self.value(expr.at(node.value)), Items):
-                items += spread.items
-                is_open = is_open or spread.open
-            else:
-                is_open = True
-        return Items(items, type(expr.node).__name__.lower(), is_open)
-
-
-def split_import(dotted: str) -> tuple[str, str]:
-    """`"..a.b"` is `b` from `"..a"`, and `"..b"` is `b` from `".."`."""
-    head, dot, name = dotted.rpartition(".")
-    return (head if head.strip(".") else head + dot), name
-
-
-def _formatted(piece: ast.expr) -> ast.expr:
-    is_plain = isinstance(piece, ast.FormattedValue) and piece.conversion == -1 and not piece.format_spec
-    return piece.value if is_plain and isinstance(piece, ast.FormattedValue) else piece
-
-
-def _is_independent(item: ast.expr, comprehension: ast.ListComp) -> bool:
-    targets = {n.id for n in ast.walk(comprehension.generators[0].target) if isinstance(n, ast.Name)}
-    return not any(isinstance(node, ast.Name) and node.id in targets for node in ast.walk(item))
+def _matches(analysis: Analysis, at: Expr, case: ast.match_case, value: Value) -> bool | None:
+    match case.pattern:
+        case ast.MatchValue(node):
+            wanted = analysis.value(at.at(node))
+        case ast.MatchSingleton(constant):
+            wanted = Const(constant)
+        case ast.MatchAs(None):
+            return None if case.guard else True
+        case _:
+            return None
+    holds = folding.truth(folding.operate(ast.Eq, [value, wanted], analysis.value))
+    return None if holds and case.guard else holds

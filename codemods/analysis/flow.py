@@ -9,21 +9,9 @@ from jaxfix.codemods.analysis.module import blocks_of
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
 
-_MUTATORS = frozenset(
-    {
-        "add",
-        "append",
-        "clear",
-        "discard",
-        "extend",
-        "insert",
-        "pop",
-        "remove",
-        "reverse",
-        "setdefault",
-        "sort",
-    }
-    | {"update"}
+MUTATORS = frozenset(
+    {"add", "append", "extend", "insert", "setdefault", "update"}
+    | {"clear", "discard", "pop", "popitem", "remove", "reverse", "sort"}
 )
 
 
@@ -83,7 +71,7 @@ def is_mutated(binding: Binding) -> bool:
     module = binding.module
     for use in uses_of(binding):
         parent = module.parent(use)
-        if isinstance(parent, ast.Attribute) and parent.attr in _MUTATORS:
+        if isinstance(parent, ast.Attribute) and parent.attr in MUTATORS:
             return True
         if isinstance(parent, ast.Subscript) and parent.value is use and not isinstance(parent.ctx, ast.Load):
             return True

@@ -1,9 +1,11 @@
-"""Calls and frames: merging a `partial` into a call, and binding arguments to parameters."""
+"""Frames: the call, and the pass of a loop, in which an expression is evaluated."""
 
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 
+from jaxfix.codemods.analysis.arguments import bind, defaults_of
 from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import (
     Call,
@@ -14,6 +16,7 @@ from jaxfix.codemods.analysis.values import (
     Items,
     Lazy,
     Partial,
+    Pass,
     Value,
 )
 
@@ -36,9 +39,34 @@ def frame_for(binding: Binding, frame: Frame | None) -> Frame | None:
     if frame is None:
         return None
     enclosing = {binding.scope.node, *binding.module.ancestors(binding.scope.node)}
-    while frame and frame.function.node not in enclosing:
-        frame = frame.function.closure
+    while frame:
+        if isinstance(frame, Pass):
+            if frame.loop in binding.module.ancestors(binding.node):
+                break
+            frame = frame.outer
+        elif frame.function.node in enclosing:
+            break
+        else:
+            frame = frame.function.closure
     return frame
+
+
+def outside_passes(frame: Frame | None) -> Frame | None:
+    while isinstance(frame, Pass):
+        frame = frame.outer
+    return frame
+
+
+def stack_of(expr: Expr | None) -> Iterator[Expr]:
+    """An expression, and then the calls that led to it, innermost first."""
+    while expr:
+        yield expr
+        expr = expr.frame.site if expr.frame else None
+
+
+def is_running(function: Function, site: Expr | None) -> bool:
+    """Whether a call at the site would be a recursive one. One decorator on two functions is not."""
+    return any(each.frame and each.frame.function == function for each in stack_of(site))
 
 
 def _has_star(call: Call) -> bool:
@@ -48,21 +76,14 @@ def _has_star(call: Call) -> bool:
 
 def bind_arguments(function: Function, call: Call) -> dict[str, Lazy]:
     signature = function.node.args
-    positional = [parameter.arg for parameter in signature.posonlyargs + signature.args]
-    named = [parameter.arg for parameter in signature.args + signature.kwonlyargs]
-    defaults = [
-        *zip(positional[::-1], signature.defaults[::-1], strict=False),
-        *zip((parameter.arg for parameter in signature.kwonlyargs), signature.kw_defaults, strict=True),
-    ]
-    bound: dict[str, Lazy] = {
-        name: Expr(function.module, default, function.closure)
-        for name, default in defaults
-        if default and not call.open
+    bound = bind(call, signature)
+    defaults = {} if call.open else defaults_of(signature)
+    arguments: dict[str, Lazy] = {
+        name: Expr(function.module, default, function.closure) for name, default in defaults.items()
     }
-    bound.update(zip(positional, call.args, strict=False))
-    bound.update((name, value) for name, value in call.pairs if name in named)
+    arguments |= bound.arguments
     if signature.vararg:
-        bound[signature.vararg.arg] = Items(call.args[len(positional) :], open=call.open)
+        arguments[signature.vararg.arg] = Items(bound.extra, open=call.open)
     if signature.kwarg:
-        bound[signature.kwarg.arg] = Entries({k: v for k, v in call.pairs if k not in named}, call.open)
-    return bound
+        arguments[signature.kwarg.arg] = Entries(dict[object, Lazy](bound.extra_keywords.items()), call.open)
+    return arguments

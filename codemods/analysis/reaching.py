@@ -128,7 +128,7 @@ def _live(name: str, owner: Scope, at: ast.AST, deferred: bool) -> list[Binding]
         for index in range(max(certain + 1, bisect_right(offsets, since)), end)
         if first <= offsets[index] <= last
         or index >= passed
-        or not _is_cut_off(module, own[index].statement, at)
+        or not is_cut_off(module, own[index].statement, at)
     ]
     has_outer_writes = len(own) < len(owner.table[name])
     return live + [b for b in owner.table[name] if b.scope is not owner] if has_outer_writes else live
@@ -162,7 +162,7 @@ def _last_covering_if(bindings: list[Binding], at: ast.AST) -> ast.If | None:
     return None
 
 
-def _is_cut_off(module: Module, earlier: ast.AST, at: ast.AST) -> bool:
+def is_cut_off(module: Module, earlier: ast.AST, at: ast.AST) -> bool:
     """Whether an earlier statement is in another branch than the node, or in one that returns."""
     start, position = module.start(at), module.start(earlier)
     for node in module.ancestors(earlier):

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Collection, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis.calls import Invocation, invocations, wrapped_functions
-from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.frames import merged
 from jaxfix.codemods.analysis.lexical import has_word
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import uses_of
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_of
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of, scope_of
 from jaxfix.codemods.analysis.skim import skim_of
-from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.analysis.values import Call, Class, Expr, Frame, Function, Value
+
+if TYPE_CHECKING:
+    from jaxfix.codemods.analysis.core import Analysis
 
 Worth = Callable[[bytes], bool]  # whether another file is worth parsing, told from its code
 
@@ -87,8 +90,9 @@ def _readers(analysis: Analysis, binding: Binding, in_class: bool, is_worth: Wor
 
 def callers(analysis: Analysis, module: Module, function: FunctionNode, is_worth: Worth = bool) -> Callers:
     """The calls that run a function, directly or through transforms, aliases and `partial`."""
-    known = analysis.callers
+    known = analysis.memo("callers")
     if (function, is_worth) not in known:
+        known[function, is_worth] = Callers([], [])  # what a cycle sees
         known[function, is_worth] = _callers(analysis, module, function, is_worth)
     found: Callers = known[function, is_worth]
     return Callers(list(found.invocations), list(found.escapes))
@@ -116,6 +120,34 @@ def _callers(analysis: Analysis, module: Module, function: FunctionNode, is_wort
             pending += [alias for alias in references(analysis, holder) if alias not in pending]
         elif not calls:
             found.escapes.append(use)
+    return found
+
+
+def frames_of(analysis: Analysis, module: Module, function: FunctionNode) -> list[Frame | None]:
+    """Its calls, with those as a decorator; and None if it may have others."""
+    found, applied = callers(analysis, module, function), decorations(analysis, module, function)
+    is_returned = bool(applied) and function_of(module, function) is not None
+    has_others = len(found.escapes) > (1 if is_returned else len(applied))
+    return [*(call.frame for call in found.invocations), *applied, *[None] * has_others]
+
+
+def decorations(analysis: Analysis, module: Module, function: FunctionNode) -> list[Frame]:
+    """The calls of a function as `@function`, or as what `@maker(...)` returns."""
+    binding = binding_of(module, function_of(module, function) or function)
+    found = []
+    for use in references(analysis, binding) if binding else ():
+        node = use.module.statement(use.node)
+        if not isinstance(node, ast.FunctionDef | ast.ClassDef):
+            continue
+        beneath: Value = (
+            Class(use.module, node) if isinstance(node, ast.ClassDef) else Function(use.module, node)
+        )
+        for decorator in reversed(node.decorator_list):
+            call = merged(Call(analysis.value(use.at(decorator)), (beneath,), site=use.at(decorator)))
+            if isinstance(call.func, Function) and call.func.node is function:
+                found.append(analysis.frame(call.func, call))
+                break
+            beneath = analysis.result(call) if isinstance(node, ast.FunctionDef) else beneath
     return found
 
 

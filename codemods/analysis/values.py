@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self, cast
 
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of
 
 
 class Frame:
@@ -17,6 +18,22 @@ class Frame:
 
     def __init__(self, function: Function, arguments: Mapping[str, Lazy], site: Expr | None = None) -> None:
         self.function, self.arguments, self.site = function, arguments, site
+
+
+class Pass(Frame):
+    """One pass of a loop or a comprehension, in a call or in a module's run."""
+
+    __slots__ = ("element", "iterable", "loop", "outer")
+
+    def __init__(self, loop: ast.AST, iterable: Expr, element: Lazy) -> None:
+        module, outer = iterable.module, iterable.frame
+        if outer:
+            super().__init__(outer.function, outer.arguments, outer.site)
+        else:
+            super().__init__(
+                Function(module, function_of(module, loop) or cast(FunctionNode, module.tree)), {}
+            )
+        self.loop, self.iterable, self.element, self.outer = loop, iterable.node, element, outer
 
 
 class Expr(NamedTuple):
@@ -34,6 +51,15 @@ class Expr(NamedTuple):
         return self.module.text(self.node)
 
 
+class Change(NamedTuple):
+    """A store into a part of an object, or a call of a method that changes it."""
+
+    path: tuple[str | Value, ...]  # attributes by name, and items by key
+    action: str  # "=" for a store at the path; else the method that is called on what is there
+    value: Lazy  # what is stored, or the call
+    is_certain: bool
+
+
 class Value:
     """Values are immutable, and equal when their kind and fields are.
 
@@ -42,6 +68,18 @@ class Value:
 
     __match_args__: tuple[str, ...] = ()
     _hash: int | None = None
+    _equal: Value | None = None  # another that has been compared with it
+    changes: tuple[Change, ...] = ()  # made to the object since it was bound; see `stores`
+
+    def with_changes(self, changes: Iterable[Change]) -> Self:
+        changed = copy(self)
+        changed.changes, changed._hash, changed._equal = tuple(changes), None, None
+        return changed
+
+    @property
+    def unchanged(self) -> Self:
+        """The object itself, for telling whether two are the same one."""
+        return self.with_changes(()) if self.changes else self
 
     def _key(self) -> tuple[object, ...]:
         return type(self), *(getattr(self, field) for field in self.__match_args__)
@@ -49,11 +87,17 @@ class Value:
     def __eq__(self, other: object) -> bool:
         if self is other:
             return True
-        return isinstance(other, Value) and hash(self) == hash(other) and self._key() == other._key()
+        if not isinstance(other, Value) or hash(self) != hash(other):
+            return False
+        if self._equal is not other:  # as with the hash, shared parts must be compared only once
+            if self._key() != other._key() or self.changes != other.changes:
+                return False
+            self._equal = other
+        return True
 
     def __hash__(self) -> int:
         if self._hash is None:  # values share their parts, so hashing afresh could take exponential time
-            self._hash = hash(self._key())
+            self._hash = hash((self._key(), self.changes))
         return self._hash
 
     def __repr__(self) -> str:
@@ -87,6 +131,16 @@ class Const(Value):
         return Const, self.value, type(self.value)
 
 
+class Member(Const):
+    """A member of an enum. `is_mixed` tells that it is an `int` or a `str` too, and so equals its value."""
+
+    def __init__(self, value: object, cls: Class, name: str, is_mixed: bool) -> None:
+        self.value, self.cls, self.name, self.is_mixed = value, cls, name, is_mixed
+
+    def _key(self) -> tuple[object, ...]:
+        return super()._key() if self.is_mixed else (Member, self.cls, self.value)
+
+
 class Items(Value):
     """A tuple, list or set. `open` means that it may hold more, or other, items than these."""
 
@@ -96,13 +150,30 @@ class Items(Value):
         self.items, self.kind, self.open = tuple(items), kind, open
 
 
+class SomeItems(Items):
+    """An open collection that holds nothing but these, in any number and order."""
+
+    def __init__(self, items: Iterable[Lazy], kind: str = "list") -> None:
+        super().__init__(dict.fromkeys(items), kind, open=True)
+
+
 class Entries(Value):
-    """A dict. `open` means that it may hold more, or other, entries than these."""
+    """A dict. `open` means that it may hold more, or other, entries than these.
+
+    A key is a Python constant, a tuple of keys, or else the Value itself: see `folding.key_of`.
+    """
 
     __match_args__ = ("pairs", "open")
 
     def __init__(self, entries: Mapping[object, Lazy], open: bool = False) -> None:
         self.entries, self.pairs, self.open = entries, tuple(entries.items()), open
+
+
+class SomeEntries(Entries):
+    """An open dict that holds nothing but these entries. Any may be missing, and a key may be unknown."""
+
+    def __init__(self, entries: Mapping[object, Lazy]) -> None:
+        super().__init__(entries, open=True)
 
 
 class External(Value):

@@ -19,6 +19,11 @@ if TYPE_CHECKING:
     from jaxfix.codemods.analysis.guards import Guards
     from jaxfix.codemods.editing.builder import FixBuilder
 
+_OUT_OF_FUEL = (
+    "Too many paths lead on from here to follow them all. "
+    "A fault beyond this place may have been missed: check it with --run."
+)
+
 
 class Context:
     def __init__(self, rule: str, analysis: Analysis, settings: Settings, crash: Crash | None = None) -> None:
@@ -40,6 +45,20 @@ class Context:
     ) -> Finding:
         others = tuple(Related(place_of(other, at), label) for other, at, label in related)
         return Finding(self.rule, place_of(module, node), message, fix, others, alternative, reason, severity)
+
+    def within_fuel(self, findings: list[Finding]) -> list[Finding]:
+        """If the fuel ran out, say where; and call no fix safe, since the rule did not see everything."""
+        if self.analysis.fuel.ran_out_at is None:
+            return findings
+        warning = self.finding(
+            *self.analysis.fuel.ran_out_at, _OUT_OF_FUEL, reason="out-of-fuel", severity="warning"
+        )
+        return [warning] + [
+            each._replace(fix=each.fix._replace(grade="unsafe"), reason=warning.reason)
+            if each.fix and each.fix.grade == "safe"
+            else each
+            for each in findings
+        ]
 
     def builder(self) -> FixBuilder:
         from jaxfix.codemods.editing.builder import FixBuilder

@@ -107,7 +107,9 @@ class _Run:
 
         module = self._project.load(task.path)
         self.analysis = self.analysis or Analysis(self._project, task.facts)
-        found = list(rule.run(Context(rule.name, self.analysis, task.settings, task.crash), module))
+        self.analysis.fuel.refill(len(module.code))
+        context = Context(rule.name, self.analysis, task.settings, task.crash)
+        found = context.within_fuel(list(rule.run(context, module)))
         return _shown_by(task.crash, found) if task.crash and not rule.reads_crashes else found
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 
-from jaxfix.codemods.analysis.core import split_import
 from jaxfix.codemods.analysis.flow import returns_of
+from jaxfix.codemods.analysis.imports import split_import
 from jaxfix.codemods.analysis.module import Module, contains, last_word
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.scopes import Binding, scope_for, scope_of

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from inspect import Parameter, Signature
 
-from jaxfix.codemods.analysis.core import Analysis, split_import
+from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.imports import split_import
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of, uses_of_names

@@ -1,0 +1,48 @@
+"""The one budget of an analysis, which makes it end on every input."""
+
+from __future__ import annotations
+
+import ast
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jaxfix.codemods.analysis.module import Module
+
+TANK = 100_000  # steps for one rule on one file, besides one for each byte of the file
+_RATION = 1_500  # of those, for one question: a runaway answer must not starve the others
+_DEEPEST = 240  # nested steps, so that Python's own stack holds
+
+
+class Fuel:
+    """Reading the source as it stands takes time in proportion to its size, and is free.
+
+    Whatever can multiply that burns fuel: following a call, unrolling a loop, and each step of a walk.
+    """
+
+    def __init__(self) -> None:
+        self.depth = 0
+        self.refill()
+
+    def refill(self, extra: int = 0) -> None:
+        self.left = self._asked_with = TANK + extra
+        self.ran_out_at: tuple[Module, ast.AST] | None = None
+
+    def spend(self, module: Module, node: ast.AST, steps: int = 1) -> bool:
+        """Pay for a step of a walk. If this is false, stop: the user will be told the place."""
+        self.left -= steps
+        if self.left < 0 and self.ran_out_at is None:
+            self.ran_out_at = module, node
+        return self.left >= 0
+
+    def allows(self, module: Module, node: ast.AST, steps: int = 1) -> bool:
+        """Pay for a step towards the answer to a question. If this is false, the answer is unknown."""
+        return self.spend(module, node, steps) and (not self.depth or self._asked_with - self.left <= _RATION)
+
+    def descend(self) -> bool:
+        """Go one step deeper, unless that is too deep. The caller takes one from `depth` afterwards."""
+        if not self.depth:
+            self._asked_with = self.left
+        if self.depth >= _DEEPEST:
+            return False
+        self.depth += 1
+        return True
