@@ -1,12 +1,14 @@
 """The importer and the argument edits."""
 
 import ast
+import re
 
 import pytest
 
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.editing.applying import apply_fixes
 from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.diff import unified_diff
 from jaxfix.codemods.editing.fix import Declined
 
 
@@ -134,3 +136,99 @@ def test_arguments_keep_their_layout(tree, before, after):
 def test_a_result_that_does_not_parse_is_declined(tree):
     with pytest.raises(Declined, match="cannot be parsed"):
         edited(tree, "old\n", "old", lambda builder, module, node: builder.replace(module, node, "("))
+
+
+def renamed(tree, source, dotted="jax.jit", line_length=None):
+    """With every `old` made another name."""
+    project = Project([str(tree.write({"a.py": source}).root)])
+    module, builder = project.load(str(tree.root / "a.py")), FixBuilder(project, line_length)
+    for node in module.occurrences("old"):
+        if isinstance(node, ast.Name):
+            builder.rename(module, node, dotted)
+    return apply_fixes(project, [builder.build()])[module.path].after.raw.decode()
+
+
+@pytest.mark.parametrize(
+    ("dotted", "after"),
+    [
+        ("jax.jit", "import os\n\nimport flax\nimport jax\nimport numpy\n\nfrom . import b\n"),
+        ("jax.jit", "import os\n\nimport jax\n\nimport mine\n"),
+        ("jax.jit", "import flax\nimport jax\nimport numpy\nfrom jax.lax import psum\n"),
+        ("jax.jit", "from flax import nnx\nimport jax\nfrom jax.lax import psum\nimport numpy\n"),
+        ("jax.export.export", "import jax\nimport jax.export\nimport numpy\n"),
+    ],
+)
+def test_a_new_import_is_sorted_in(tree, dotted, after):
+    before = re.sub(r"import jax.export\n" if "export" in dotted else r"import jax\n\n?", "", after)
+    assert renamed(tree.write({"mine.py": ""}), before + "old\n", dotted).startswith(after)
+
+
+@pytest.mark.parametrize(
+    "user",
+    [
+        {"a.py": "x = None  # type: old.Name"},
+        {"a.py": '"""\n>>> old(1)\n"""'},
+        {"test_a.py": 'mock.patch("a.old.f")'},
+        {"test_a.py": 'monkeypatch.setattr(a, "old", f)'},
+    ],
+)
+def test_an_import_that_only_text_uses_stays(tree, user):
+    source = "from jax._src import old\nold\n" + user.get("a.py", "")
+    assert "import old" in renamed(tree.write(user), source)
+
+
+def test_pragmas_stay(tree):
+    source = "f()\nfrom jax._src import old  # noqa: E402\nold\n"
+    assert renamed(tree, source) == "f()\nimport jax  # noqa: E402\njax.jit\n"
+    source = "y = old(\n    1,  # noqa: X1\n) + 1\n"
+    result = edited(tree, source, "old", lambda b, m, n: b.replace(m, m.parent(n), "new(1)"))
+    assert result == "y = new(1) + 1  # noqa: X1\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("from typing import Union\nx: Union[old, jax.Array]", "x: jax.Array"),
+        ("x: typing.Union[old, int, old]", "x: typing.Union[jax.Array, int]"),
+        ("x: 'Union[old, jax.Array]'", "x: 'jax.Array'"),
+        ("x: old | None | old", "x: jax.Array | None"),
+        ("isinstance(x, (jax.Array, old))", "isinstance(x, jax.Array)"),
+        ("x: tuple[old, old]", "x: tuple[jax.Array, jax.Array]"),
+    ],
+)
+def test_types_that_become_one_are_written_once(tree, before, after):
+    assert renamed(tree, f"import jax\n{before}\n", "jax.Array") == f"import jax\n{after}\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("y = old(first, second)  # why", "y = jax.device_put(\n    first, second\n)  # why"),
+        (
+            "old(lambda a, b: a, secondary)",
+            "jax.device_put(\n    lambda a, b: a, secondary\n)",
+        ),
+        (
+            "f(old, old, lambda a, b: a)",
+            "f(\n    jax.device_put,\n    jax.device_put,\n    lambda a, b: a,\n)",
+        ),
+        ("f(\n    old, old,\n)", "f(\n    jax.device_put,\n    jax.device_put,\n)"),
+        ("def f(a=old, b=2) -> t[int]: 0", "def f(\n    a=jax.device_put, b=2\n) -> t[int]: 0"),
+        ("y = old(first, second)  # noqa", "y = jax.device_put(first, second)  # noqa"),
+        ("y = old(it_was, too_long, before)", "y = jax.device_put(it_was, too_long, before)"),
+        ('y = f"{old(first, second)}"', 'y = f"{jax.device_put(first, second)}"'),
+    ],
+)
+def test_a_line_pushed_past_the_limit_is_wrapped(tree, before, after):
+    assert renamed(tree, f"import jax\n{before}\n", "jax.device_put", 30) == f"import jax\n{after}\n"
+
+
+def test_a_long_import_gets_brackets(tree):
+    result = renamed(tree, "from jax.lax import cond, scan\nold\n", "jax.lax.psum", 30)
+    assert result == "from jax.lax import (\n    cond,\n    psum,\n    scan,\n)\npsum\n"
+
+
+def test_a_diff_of_many_equal_cells_shows_only_the_changed_lines():
+    cell = b'  {\n   "cell_type": "code",\n   "metadata": {},\n   "outputs": [],\n   "source": "%b"\n  },\n'
+    patch = unified_diff("a.ipynb", cell % b"old" * 3000, b"top\n" * 400 + cell % b"new" * 3000)
+    assert (patch.count(b"\n-"), patch.count(b"\n+")) == (3000, 3401)

@@ -63,7 +63,7 @@ class Context:
     def builder(self) -> FixBuilder:
         from jaxfix.codemods.editing.builder import FixBuilder
 
-        return FixBuilder(self.project)
+        return FixBuilder(self.project, self.settings.line_length)
 
     def is_guarded(self, module: Module, node: ast.AST) -> bool:
         """Whether the node is in an arm that its author wrote for other releases."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from binascii import crc32
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -11,12 +12,22 @@ from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.lexical import words_in
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
-from jaxfix.codemods.editing import import_adding, import_removal
-from jaxfix.codemods.editing.fix import Declined, Edit, Fix, ImportChange, apply_edits, offset_after
+from jaxfix.codemods.editing import import_adding, import_removal, tidying, wrapping
+from jaxfix.codemods.editing.fix import (
+    Declined,
+    Edit,
+    Fix,
+    ImportChange,
+    apply_edits,
+    offset_after,
+    offset_before,
+)
 from jaxfix.codemods.sources.discovery import display_name
 from jaxfix.codemods.sources.document import Document, is_plain_text
 from jaxfix.codemods.sources.errors import CellError, SourceError
-from jaxfix.codemods.sources.parsing import validate
+from jaxfix.codemods.sources.parsing import Span, validate
+
+_WIDEST = 120  # where the project sets no limit
 
 
 class Rewritten(NamedTuple):
@@ -27,32 +38,28 @@ class Rewritten(NamedTuple):
 
 def apply_fixes(project: Project, fixes: Sequence[Fix]) -> dict[str, Rewritten]:
     """The files that some compatible fixes change. Raises Declined if a result would not parse."""
-    drafts = {path: _Draft(project.document(path)) for path in sorted({p for f in fixes for p in f.paths})}
-    if any(crc32(drafts[path].code) != known for fix in fixes for path, known in fix.basis if path in drafts):
+    files = {path: _File(project.document(path)) for path in sorted({p for f in fixes for p in f.paths})}
+    if any(crc32(files[path].code) != known for fix in fixes for path, known in fix.basis if path in files):
         raise SourceError("not written: it was edited while jaxfix ran; run again")
-    for path, draft in drafts.items():
+    for path, file in files.items():
         edits = sorted({edit for fix in fixes for edit in fix.edits if edit.path == path})
-        # An import that a fix has rewritten is meant to stay, though only other projects may use it.
-        deleted = (
-            draft.code[e.start : e.end] for e in edits if not e.text.startswith((b"from ", b"import "))
-        )
-        draft.released = words_in(b" ".join(deleted))
-        draft.changes = sorted({change for fix in fixes for change in fix.imports if change.path == path})
-        draft.edit(edits)
-        draft.add_imports()
+        file.changes = sorted({change for fix in fixes for change in fix.imports if change.path == path})
+        file.apply(edits)
+        file.add_imports(project)
     # Whether an import is still exported depends on the other files as they are now.
-    modules = {path: draft for path, draft in drafts.items() if draft.changes or not is_plain_text(path)}
-    with project.showing([draft.module for draft in modules.values()]):
-        unused = {path: draft.unwanted_imports(Analysis(project)) for path, draft in modules.items()}
-    for path, draft in modules.items():
-        draft.remove_imports(unused[path])
+    modules = {path: file for path, file in files.items() if file.changes or not is_plain_text(path)}
+    with project.showing([file.module for file in modules.values()]):
+        unused = {path: file.unwanted_imports(Analysis(project)) for path, file in modules.items()}
+    for path, file in modules.items():
+        file.remove_imports(unused[path])
+        file.wrap(next((f.line_length for f in fixes if f.line_length and path in f.paths), _WIDEST))
     try:
-        return {path: Rewritten(d.before, d.before.with_code(d.code), d.steps) for path, d in drafts.items()}
+        return {path: Rewritten(d.before, d.before.with_code(d.code), d.steps) for path, d in files.items()}
     except CellError as error:
         raise Declined(str(error)) from None
 
 
-class _Draft:
+class _File:
     def __init__(self, before: Document) -> None:
         self.before, self.code = before, before.code
         self.steps: list[list[Edit]] = []
@@ -66,7 +73,9 @@ class _Draft:
             try:
                 self._module = Module(self.before._replace(code=self.code))
             except SourceError as error:
-                raise Declined(self._earlier_fault() or f"the result {error}") from None
+                raise Declined(
+                    self._earlier_fault() or f"the result {error}", reason="cannot-be-applied"
+                ) from None
         return self._module
 
     def _earlier_fault(self) -> str:
@@ -83,10 +92,56 @@ class _Draft:
         self.steps.append(step)
         self.changes = [change._replace(at=offset_after(change.at, step)) for change in self.changes]
 
-    def add_imports(self) -> None:
+    def apply(self, edits: list[Edit]) -> None:
+        """Make the fixes' own edits, and tidy up round them."""
+        self._release(edits)
+        self.edit(edits)
+        if pragmas := list(tidying.kept_pragmas(self.before.code, edits)):
+            self.edit(pragmas)
+        if repeated := list(tidying.repeated_types(self.module, self._written())):
+            self._release(repeated)
+            self.edit(repeated)
+
+    def _release(self, edits: list[Edit]) -> None:
+        """An import that a fix has rewritten is meant to stay, though only other projects may use it."""
+        deleted = (self.code[e.start : e.end] for e in edits if not e.text.startswith((b"from ", b"import ")))
+        self.released |= words_in(b" ".join(deleted))
+
+    def _written(self) -> list[Span]:
+        """Where the new text of every edit stands now."""
+        spans: list[Span] = []
+        for step in self.steps:
+            spans, shift = [(offset_after(start, step), offset_after(end, step)) for start, end in spans], 0
+            for edit in step:
+                spans.append((edit.start + shift, edit.start + shift + len(edit.text)))
+                shift += len(edit.text) - (edit.end - edit.start)
+        return spans
+
+    def wrap(self, limit: int) -> None:
+        """Break the lines that have grown too long. One that was too long before is its author's choice."""
+        module, old, edits = self.module, self.before.code, []
+        for line in sorted(
+            {n for a, b in self._written() for n in range(module.line_of(a), module.line_of(b) + 1)}
+        ):
+            start, end = (
+                module.line_starts[line - 1],
+                module.line_starts[min(line, len(module.line_starts) - 1)],
+            )
+            if len(text := self.code[start:end].strip()) and len(self.code[start:end].rstrip()) > limit:
+                for step in reversed(self.steps):
+                    start = offset_before(start, step)
+                was = old[old.rfind(b"\n", 0, start) + 1 :].partition(b"\n")[0].rstrip()
+                if len(was.decode()) <= limit and not re.search(
+                    rb"(?m)^(?=.{%d})[ \t]*%b" % (limit + 1, re.escape(text)), old
+                ):
+                    edits += wrapping.line_breaks(module, line, limit)
+        if edits:
+            self.edit(edits)
+
+    def add_imports(self, project: Project) -> None:
         for index in range(len(self.changes)):
             if not self.changes[index].drop and (
-                edit := import_adding.addition(self.module, self.changes[index])
+                edit := import_adding.addition(project, self.module, self.changes[index])
             ):
                 self.edit([edit])
 

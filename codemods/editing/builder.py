@@ -32,8 +32,8 @@ class _Rewrite(NamedTuple):
 
 
 class FixBuilder:
-    def __init__(self, project: Project) -> None:
-        self.project = project
+    def __init__(self, project: Project, line_length: int | None = None) -> None:
+        self.project, self.line_length = project, line_length
         self._edits: list[Edit] = []
         self._imports: list[ImportChange] = []
         self._claims: list[Edit] = []
@@ -201,7 +201,10 @@ class FixBuilder:
         if not edits and not self._imports:
             raise Declined("there is nothing here to change", reason="nothing-to-change")
         fix = Fix(grade, tuple(edits), tuple(dict.fromkeys(self._imports)), tuple(self._claims), needs)
-        return fix._replace(basis=tuple((path, crc32(self.project.code(path))) for path in fix.paths))
+        return fix._replace(
+            line_length=self.line_length,
+            basis=tuple((path, crc32(self.project.code(path))) for path in fix.paths),
+        )
 
     def _changes(self, module: Module, span: Span) -> list[Edit | _Rewrite]:
         """Those within a span, each after the ones that it holds."""

@@ -68,6 +68,7 @@ class Fix(NamedTuple):
     basis: tuple[tuple[str, int], ...] = ()  # each file's path, and the hash of the code that it was made for
     is_observed: bool = False  # it rests on facts: a rerun that proves it makes it safe
     next_tries: tuple[tuple[str, Fix], ...] = ()  # if a rerun disproves it: each with its finding's message
+    line_length: int | None = None  # a line that it pushes past this is wrapped
 
     def observed(self, *next_tries: tuple[str, Fix]) -> Fix:
         """Unsafe until a rerun proves it. Not for a fix with a risk that no rerun could rule out."""
@@ -89,7 +90,7 @@ def apply_edits(code: bytes, edits: Iterable[Edit]) -> bytes:
     pieces, position = [], 0
     for edit in sorted(set(edits)):
         if edit.start < position:
-            raise Declined("two of its edits overlap")
+            raise Declined("two of its edits overlap", reason="overlapping-edits")
         pieces += [code[position : edit.start], edit.text]
         position = edit.end
     return b"".join([*pieces, code[position:]])

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import ast
+import re
 import sys
+from itertools import accumulate, pairwise
 
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.fix import Edit, ImportChange
 
 ImportNode = ast.Import | ast.ImportFrom
 
-_WIDTH = 88
+_PLACE_PRAGMA = re.compile(
+    r"#.*(?:E402|C0415|import-position|not-at-top|outside-toplevel|isort: ?skip|noqa$).*"
+)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-def addition(module: Module, change: ImportChange) -> Edit | None:
+def addition(project: Project, module: Module, change: ImportChange) -> Edit | None:
     """The edit that adds an import; None if the file has it already."""
     anchor = import_at(module, change.at)
     statement = anchor or _top_level_at(module, change.at)
@@ -27,7 +32,7 @@ def addition(module: Module, change: ImportChange) -> Edit | None:
         return _first_import(module, change)
     if (host := _statement_to_join(module, change, run)) is not None:
         return _join(module, host, change)
-    return _new_line(module, change, run)
+    return _new_line(project, module, change, run, anchor)
 
 
 def import_at(module: Module, offset: int) -> ImportNode | None:
@@ -127,8 +132,7 @@ def _statement_to_join(module: Module, change: ImportChange, run: list[ImportNod
         return None
     if (change.alias or same[0].names[0].asname) and len(same[0].names) == 1:
         return None
-    is_short = same[0].end_lineno != same[0].lineno or len(module.text(same[0]) + change.clause) < _WIDTH + 12
-    return same[0] if is_short else None
+    return same[0]
 
 
 def _join(module: Module, statement: ast.ImportFrom, change: ImportChange) -> Edit:
@@ -150,33 +154,73 @@ def _name_order(name: str) -> tuple[bool, bool, str]:
     return not name.isupper(), not name[:1].isupper(), name.lower()
 
 
-def _new_line(module: Module, change: ImportChange, run: list[ImportNode]) -> Edit:
-    section = _section(change.module)
-    peers = [statement for statement in run if _section(source_of(statement)) == section]
-    kinds = [isinstance(statement, ast.ImportFrom) for statement in peers]
-    froms_last = kinds == sorted(kinds)
-    key = froms_last and bool(change.name), change.module, change.name
+def _neighbours(
+    project: Project, module: Module, change: ImportChange, run: list[ImportNode]
+) -> tuple[ImportNode | None, ImportNode, bool]:
+    """The import to go before, the one to follow if there is none, and whether a new section starts."""
 
-    def sorts_later(statement: ImportNode) -> bool:
-        is_from = isinstance(statement, ast.ImportFrom)
-        return (froms_last and is_from, source_of(statement), statement.names[0].name * is_from) > key
+    def section(source: str) -> int:
+        return (
+            4
+            if source.startswith(".") or project.locate(source.partition(".")[0], module.path)
+            else min(_section(source), 2)
+        )
 
-    later = next(filter(sorts_later, peers), None)
-    gap = ""
-    if not peers and (later := next((s for s in run if section == 1 < _section(source_of(s))), None)):
-        gap = module.newline
-    beside = later or (peers or run)[-1]
+    own, top = section(change.module), change.module.partition(".")[0]
+    kindred = [s for s in run if source_of(s).partition(".")[0] == top]
+    peers = kindred or [s for s in run if section(source_of(s)) == own]
+    if not peers:
+        return next((s for s in run if section(source_of(s)) > own), None), run[-1], True
+    gaps = [
+        0,
+        *accumulate(
+            module.code[module.span(a)[1] : module.start(b)].count(b"\n") > 1 for a, b in pairwise(run)
+        ),
+    ]
+    paragraph = [
+        s
+        for s, gap in zip(run, gaps, strict=True)
+        if gap == gaps[run.index(peers[0])] and section(source_of(s)) == own
+    ]
+    for rows in (paragraph, peers) if set(peers) <= set(paragraph) else (peers,):
+        for froms_last in (True, False):  # as isort sorts, or as Google does
+            keys = [
+                _order(source_of(s), s.names[0].name * isinstance(s, ast.ImportFrom), froms_last)
+                for s in rows
+            ]
+            if keys == sorted(keys) or (rows is peers and not froms_last):
+                key = _order(change.module, change.name, froms_last)
+                return (
+                    next((s for s, other in zip(rows, keys, strict=True) if other > key), None),
+                    rows[-1],
+                    False,
+                )
+    raise AssertionError("the last order is always taken")
+
+
+def _order(source: str, name: str, froms_last: bool) -> tuple[bool, list[str], str]:
+    path = source.lower().split(".")
+    return (bool(name), path, name.lower()) if froms_last else (False, [*path, name.lower()], "")
+
+
+def _new_line(
+    project: Project, module: Module, change: ImportChange, run: list[ImportNode], anchor: ImportNode | None
+) -> Edit:
+    later, last, is_new_section = _neighbours(project, module, change, run)
+    beside, gap = later or last, module.newline * is_new_section
     if not module.owns_its_lines(beside):
         start, end = module.span(beside)
         return _insertion(
             module, *((start, f"{change.statement}; ") if later else (end, f"; {change.statement}"))
         )
     start, end = module.lines_span(beside)
-    line = module.indentation(beside) + change.statement
+    model = anchor or beside  # what excuses its place in the file holds for the new import too
+    pragma = _PLACE_PRAGMA.search(module.code[slice(*module.lines_span(model))].decode().splitlines()[0])
+    line = module.indentation(beside) + change.statement + (f"  {pragma[0]}" if pragma else "")
     ending = module.code[len(module.code[:end].rstrip(b"\r\n")) : end].decode()
     if later:
         return _insertion(module, start, line + (ending or module.newline) + gap)
-    return _insertion(module, end, line + ending if ending else module.newline + line)
+    return _insertion(module, end, gap + line + ending if ending else module.newline + gap + line)
 
 
 def _insertion(module: Module, offset: int, text: str) -> Edit:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Collection, Iterator
+from pathlib import PurePath
 
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.lexical import word_offsets
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.reaching import dominates
 from jaxfix.codemods.analysis.references import binding_of, outside_uses
 from jaxfix.codemods.analysis.scopes import Binding, bindings_of, top_scope
@@ -45,7 +47,19 @@ def is_exported(analysis: Analysis, binding: Binding) -> bool:
         node.value == binding.name and "__all__" in module.text(module.statement(node)) for node in strings
     ):
         return True
-    return any(outside_uses(analysis, binding))
+    return any(outside_uses(analysis, binding)) or _is_patched(analysis.project, binding)
+
+
+def _is_patched(project: Project, binding: Binding) -> bool:
+    """Whether a string names an import, as in `patch("pkg.model.lax")` or `patch.object(model, "lax")`."""
+    path = PurePath(binding.module.path)
+    owner = re.escape(path.parent.name if path.stem == "__init__" else path.stem)
+    name = binding.name
+    named = re.compile(
+        rf"""["'][\w.]*\b{owner}\.{name}[."']|\b{owner},\s*["']{name}["']|__name__\W+\.{name}\b""".encode()
+    )
+    paths = {binding.module.path, *project.files_with("patch")}
+    return any(name.encode() in code and named.search(code) for code in map(project.code, sorted(paths)))
 
 
 def _reads(binding: Binding) -> list[ast.Name]:
@@ -60,6 +74,9 @@ def _is_read(binding: Binding, alias: ast.alias) -> bool:
         start <= at < end for start, end in module.hidden for at in word_offsets(module.code, binding.name)
     ):
         return True
+    spelt = re.escape(".".join([binding.name, *path]))
+    if re.search(rf"(?m)(?:#\s*type:|^\s*(?:>>>|\.\.\.) ).*(?<![\w.]){spelt}\b".encode(), module.code):
+        return True  # by a type comment or a doctest
     is_member = isinstance(binding.scope.node, ast.ClassDef)  # and so may be read as `self.name`
     if is_member and any(isinstance(node, ast.Attribute) for node in module.occurrences(binding.name)):
         return True

@@ -19,7 +19,7 @@ _LOADED_WITH_JAX = frozenset(
     "jax" + suffix
     for suffix in (
         *("", ".core", ".custom_derivatives", ".debug", ".distributed", ".dlpack", ".dtypes", ".errors"),
-        *(".export", ".ffi", ".image", ".interpreters.ad", ".interpreters.batching", ".interpreters.mlir"),
+        *(".ffi", ".image", ".interpreters.ad", ".interpreters.batching", ".interpreters.mlir"),
         *(".lax", ".lax.linalg", ".memory", ".nn", ".nn.initializers", ".numpy", ".numpy.fft"),
         *(".numpy.linalg", ".ops", ".profiler", ".random", ".sharding", ".stages", ".tree", ".tree_util"),
         ".typing",
@@ -51,7 +51,7 @@ def spell(project: Project, module: Module, at: ast.AST, dotted: str) -> Spellin
             places = _statements_beside(beside, at, change) if beside else [at]
             changes = [change._replace(at=module.start(place)) for place in places]
             return change.bound + full[len(change.value) :], changes
-    raise Declined(f"every name by which {full} could be imported is taken here")
+    raise Declined(f"every name by which {full} could be imported is taken here", reason="name-taken")
 
 
 def _statements_beside(anchor: Binding, at: ast.AST, change: ImportChange) -> list[ast.AST]:
@@ -59,7 +59,10 @@ def _statements_beside(anchor: Binding, at: ast.AST, change: ImportChange) -> li
     bindings = [anchor] if dominates(anchor, at) else reaching(anchor.module, anchor.name, at)
     owner = scope_of(anchor.module, at).owner(anchor.name)
     if change.bound != anchor.name and any(binding.scope is not owner for binding in bindings):
-        raise Declined(f"another function imports {anchor.name} for it, and would have to import more")
+        raise Declined(
+            f"another function imports {anchor.name} for it, and would have to import more",
+            reason="cannot-import",
+        )
     return [binding.statement for binding in bindings]
 
 
@@ -125,7 +128,7 @@ def _candidates(plain: ImportChange, name: str, usable: list[Binding]) -> Iterat
         if parent in from_modules:
             yield from by_module
         yield plain._replace(module="jax")
-    elif source.startswith("jax.extend") and any(binding.name == "jax" for binding in usable):
+    elif source.startswith(("jax.extend", "jax.export")) and any(binding.name == "jax" for binding in usable):
         yield plain
     yield from (by_module + by_name if is_jax(source) else by_name + by_module)
     if not source.startswith("."):

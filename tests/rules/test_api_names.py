@@ -179,8 +179,14 @@ CHANGES = {
     ),
     "function that is passed on": (
         "import jax.numpy as jnp\nmap(jnp.in1d, a, b)\n",
-        "import jax.numpy as jnp\nmap(lambda ar1, ar2, assume_unique=False, invert=False: "
-        "jnp.isin(ar1, ar2, assume_unique=assume_unique, invert=invert).ravel(), a, b)\n",
+        "import jax.numpy as jnp\n"
+        "map(\n"
+        "    lambda ar1, ar2, assume_unique=False, invert=False: jnp.isin(\n"
+        "        ar1, ar2, assume_unique=assume_unique, invert=invert\n"
+        "    ).ravel(),\n"
+        "    a,\n"
+        "    b,\n"
+        ")\n",
     ),
     "patched by keyword": (
         "import jax\npatch.multiple(jax, host_id=f)\npatch.object(target=jax, attribute='host_count')\n",

@@ -1,6 +1,6 @@
 import jax
-import numpy as np
 import jax.numpy as jnp
+import numpy as np
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 

@@ -18,7 +18,9 @@ def apply(grads, params):
 
 
 def step(params):
-    return apply({"w": 0.5, "frozen": None}, params), jax.tree_util.tree_map(lambda x, *rest: None if x is None else operator.add(x, *rest), [1, None], [2, 3], is_leaf=lambda x: x is None)
+    return apply({"w": 0.5, "frozen": None}, params), jax.tree_util.tree_map(
+        lambda x, *rest: None if x is None else operator.add(x, *rest), [1, None], [2, 3], is_leaf=lambda x: x is None
+    )
 
 
 def is_replicated(spec: PartitionSpec):

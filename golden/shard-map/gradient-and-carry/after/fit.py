@@ -27,4 +27,6 @@ def total(points):
 
 
 def largest(points):
-    return jax.shard_map(lambda block: jax.lax.pmax(block.max(), "rows"), mesh=mesh, in_specs=P("rows"), out_specs=P())(points)
+    return jax.shard_map(lambda block: jax.lax.pmax(block.max(), "rows"), mesh=mesh, in_specs=P("rows"), out_specs=P())(
+        points
+    )
