@@ -24,6 +24,7 @@ from jaxfix.codemods.sources.errors import SourceError
 
 if TYPE_CHECKING:
     from jaxfix.cli.prompt import Review
+    from jaxfix.codemods.engine.saving import Disk
 
 _STDIN = "-"
 _EXCLUSIVE = (
@@ -100,9 +101,10 @@ class Command:
 
     def _warn_of_a_killed_run(self) -> None:
         if os.path.exists(os.path.join(".jaxfix_cache", "pending.json")):
-            from jaxfix.codemods.engine.saving import half_applied_warning
+            from jaxfix.codemods.engine.saving import killed_run_warning
 
-            if (warning := half_applied_warning()) and self.mode == "write" and not self.is_filter:
+            writes = self.mode == "write" and not self.is_filter
+            if (warning := killed_run_warning(waits=writes)) and writes:
                 raise UsageError(f"nothing written: {warning}")
             self.notes += [f"Warning: {warning}."] if warning else []
 
@@ -180,21 +182,32 @@ class Command:
             for path, document in migration.plan.given.items():
                 self.stdout.write(outcome.changes[path].after.raw if outcome.changes else document.raw)
             return outcome
-        if not outcome.changes and self.request.verify is None:
+        if not outcome.changes:
+            self.notes += ["Nothing changed, so the command was not run."] * bool(self.request.verify)
             return outcome
         from jaxfix.codemods.engine.saving import Disk
 
-        with Disk() as disk:
-            if self.request.verify is None:
-                outcome = disk.show(outcome)
-            else:
-                from jaxfix.cli.verify import Verification
-
-                verification = Verification(self.request.verify, self.stderr)
-                outcome = verification.run(migration, disk)
-                self.has_failed |= verification.has_failed
+        with Disk(is_trial=bool(self.request.verify)) as disk:
+            outcome = (
+                self._verify(self.request.verify, migration, disk)
+                if self.request.verify
+                else disk.show(outcome)
+            )
         self.notes += disk.notes
         return outcome
+
+    def _verify(self, command: str, migration: Migration, disk: Disk) -> Outcome:
+        from jaxfix.cli import run_report
+        from jaxfix.codemods.engine.verification import verify
+        from jaxfix.codemods.observe.runner import Program, runner_of
+
+        narrator = run_report.Narrator("verify", self.stderr)
+        program = Program(command, self.request.run_timeout, devices=self.request.run_devices)
+        with signals_calling(signal.default_int_handler), runner_of(program, narrator) as runner:
+            verdict = verify(migration, disk, runner)
+        run_report.show_verdict(narrator, verdict)
+        self.has_failed |= verdict.with_all.status != 0
+        return verdict.outcome
 
     @property
     def _format(self) -> str:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import nullcontext
 
@@ -15,6 +17,7 @@ from jaxfix.codemods.engine.pipeline import Migration, Plan
 from jaxfix.codemods.engine.registry import RULES
 from jaxfix.codemods.observe.crash_log import read_crashes
 from jaxfix.codemods.observe.crash_places import FrameMatcher
+from jaxfix.codemods.sources import environments
 
 _MOST_CRASHES = 500
 _KEY_LENGTH, _QUOTED_LENGTH = 240, 120
@@ -55,7 +58,8 @@ class Log:
 
     def _complaint(self, crash: Crash) -> str:
         quoted = crash.text[:_QUOTED_LENGTH] + "..." * (len(crash.text) > _QUOTED_LENGTH)
-        if package := self._matcher.installed_culprit(crash):
+        if library := self._matcher.culprit(crash):
+            package = library.described(environments.site_folders(os.getcwd()))
             reason = f"it arises in the installed package {package}, which is never edited; upgrade it"
         elif not self._matcher.localised(crash).frames:
             reason = "none of its frames matches code in the given paths"
@@ -72,16 +76,14 @@ class Log:
                     if key not in distinct and any(rule.answers(crash.text) for rule in RULES.values()):
                         self._is_cut = len(distinct) == _MOST_CRASHES
                         distinct.update({} if self._is_cut else {key: crash})
-        except OSError as error:
-            raise UsageError(f"{name}: cannot be read: {error.strerror}") from None
+        except (OSError, EOFError, zlib.error) as error:
+            raise UsageError(f"{name}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
         return list(distinct.values())
 
     def _tasks_for(self, logged: Crash) -> Iterator[Task]:
         crash = self._matcher.localised(logged)
         rules = [rule for rule in RULES.values() if rule.answers(crash.text)]
-        if self._matcher.installed_culprit(
-            logged
-        ):  # the frames left are only callers, unless a rule can tell
+        if self._matcher.culprit(logged):  # the frames left are only callers, unless a rule can tell
             rules = [rule for rule in rules if rule.reads_crashes]
         facts = self._matcher.facts_of(logged)
         for rule in rules:

@@ -54,8 +54,8 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 @click.option(
     "--run-devices", metavar="N", type=click.IntRange(1, 4096), help="CPU devices to give the command."
 )
-@click.option("--verify", metavar="CMD", help="Keep only the fixes with which this shell command passes.")
-@click.option("--undo", is_flag=True, help="Restore the files of the last run that changed any.")
+@click.option("--verify", metavar="CMD", help="Keep the fixes unless this shell command loses by them.")
+@click.option("--undo", is_flag=True, help="Take back the last run that changed files; repeat for more.")
 @click.option("--jobs", metavar="N", type=int, help="Processes to use. Default: one per core.")
 @click.option("--no-cache", is_flag=True, help="Neither read nor write the cache of results.")
 @click.option("--shard", metavar="K/N", help="Do part K of N disjoint parts.")

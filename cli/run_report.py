@@ -15,6 +15,7 @@ from jaxfix.codemods.sources.discovery import display_name
 
 if TYPE_CHECKING:
     from jaxfix.codemods.engine.reruns import Proof
+    from jaxfix.codemods.engine.verification import Verdict
 
 _SHOWN_LINES, _LISTED, _LONGEST_CAUSE = 60, 10, 300
 _TOO_FEW_DEVICES = re.compile(
@@ -53,6 +54,19 @@ def _tests(run: Run) -> str:
     return f"{run.tests.count:,} of {run.tests.count + len(run.tests.failed):,}" if run.tests else "none"
 
 
+def show_verdict(narrator: Narrator, verdict: Verdict) -> None:
+    if verdict.original is None:
+        return
+    narrator.quote("Output with all the fixes", verdict.with_all)
+    if verdict.is_undecided:
+        narrator.quote("Output on the original files", verdict.original)
+        narrator.say("the command fails either way and has no tests to compare, so no fix is kept.")
+    elif not verdict.rejected:
+        narrator.say("no test that passed is lost, so the fixes are kept.")
+    for finding, objection in verdict.rejected:
+        narrator.say(f"not kept, since {objection} with it: {location(finding.place)}: {finding.rule}")
+
+
 def summary(proof: Proof) -> Iterator[str]:
     first, last = proof.first, proof.last
     if last is not first and (first.tests or last.tests):
@@ -89,4 +103,4 @@ def _described(failure: Failure) -> str:
     site, text, library = failure
     place = f"{display_name(site.path)}:{site.line}: " if site else ""
     cause = text[:_LONGEST_CAUSE] + "..." * (len(text) > _LONGEST_CAUSE)
-    return place + cause + (f" (raised in the installed package {library.package})" if library else "")
+    return place + cause + (f" (in the installed {library.described([library.folder])})" if library else "")

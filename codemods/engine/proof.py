@@ -15,7 +15,11 @@ def regression(before: Run, after: Run) -> str:
     if after.status is None:
         return "the command does not finish in time"
     if before.tests and (lost := before.tests.lost_in(after.tests)):
-        return f"{lost[0]} no longer passes" + f", nor do {len(lost) - 1} more" * (len(lost) > 1)
+        return (
+            f"{lost[0]} and {len(lost) - 1} more no longer pass"
+            if lost[1:]
+            else f"{lost[0]} no longer passes"
+        )
     if before.status == 0 and after.status != 0:
         return "the command fails" + "".join(f" ({failure.text[:200]})" for failure in after.failures[:1])
     return ""

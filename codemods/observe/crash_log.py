@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import io
-import json
 import re
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import lru_cache
 from typing import BinaryIO
 
 from jaxfix.codemods.analysis.crash import Crash, LoggedFrame
+from jaxfix.codemods.observe.log_text import LONGEST_LINE, lines_of
 
 NOTEBOOK_CELL = "<cell>"
 
-_LONGEST_LINE, _LONGEST_PREFIX = 32_768, 400
+_LONGEST_PREFIX = 400
 _MOST_FRAMES, _MOST_MESSAGE_LINES, _MOST_STREAMS = 400, 12, 512
 
-_COLOUR = re.compile(r"(?:\x1b|\\u001b|\\x1b|#033)\[[0-9;?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")
 _CLOCK = re.compile(r"\d+(?:[-/:.,T ]\d+)+Z?|[|│+]|\bE\b")
 _WORTH_READING = re.compile(r"Error|Warning|Exception|Trace|\.py|File |In ?\[|<ipython|___|-> ")
 _START = re.compile(r"Traceback \(most recent call last\)|_{3,} .* _{3,}$")
-_CELL_FILE = re.compile(r"<ipython-input-|ipykernel_\d+[/\\]")
-_PATH = r"(?<![^\s\"'\]>|])(?P<path>[^\s\"'\[\]<>|]{1,400}\.py)"
+_CELL_FILE = re.compile(r"\bipython-input-|ipykernel_\d+[/\\]")
+_PATH = r"(?<![^\s\"'\]>|])(?P<path>[^\s\"'\[\]<>|]{1,400}\.py|<ipython-input-[\w-]+>)"
 _FRAMES = (
     re.compile(r'File "(?P<path>[^"]+)", line (?P<line>\d{1,9})(?:, in (?P<function>\S+))?'),
     re.compile(
@@ -34,7 +31,9 @@ _FRAMES = (
     re.compile(
         _PATH + r":(?P<line>\d{1,9})(?::? in (?P<function>[\w.<>]+)[\s│]*|:(?: (?P<kind>[A-Z]\w+))?\s*)$"
     ),
-    re.compile(_PATH + r" in (?P<function>[\w.<>]+)(?:\(.*\))?$"),  # older IPython: the arrow has the line
+    re.compile(
+        _PATH + r" in (?P<function>[\w.<>]+|<cell line: \d+>)(?:\(.*\))?$"
+    ),  # older IPython: the arrow has the line
 )
 _ARROW = re.compile(r"(?:^|\s)(?:-*->|❱) +(?P<line>\d{1,9}) (?P<source>.*)")
 _ERROR = re.compile(
@@ -43,9 +42,6 @@ _ERROR = re.compile(
     r": +(?P<message>.*)"
 )
 _PLACE_IN_MESSAGE = re.compile(_PATH + r":(?P<line>\d{1,9})")
-# A whole traceback on one line, as JSON, `repr` and syslog write it.
-_FLATTENED = re.compile(r'(?:\\n|#012) *File \\*"|File \\"')
-_RECORD_TEXTS = ("log", "textPayload", "MESSAGE", "message", "msg")
 # JAX shows the frames that led to an error as a separate exception just before it.
 _PREAMBLES = ("JaxStackTraceBeforeTransformation", "UnfilteredStackTrace")
 
@@ -54,7 +50,7 @@ def read_crashes(log: BinaryIO) -> Iterator[Crash]:
     """Every error and warning, repeats included. Lines from several workers may be interleaved."""
     streams: dict[str, _Stream] = {}
     latest = _Stream("")
-    for line in _lines(log):
+    for line in lines_of(log):
         if not _WORTH_READING.search(line):
             waiting = (s for s in streams.values() if s.is_waiting and s.owns(line))
             if streams and (stream := max(waiting, key=lambda s: len(s.prefix), default=None)):
@@ -79,34 +75,6 @@ def read_crashes(log: BinaryIO) -> Iterator[Crash]:
             yield from streams.pop(tag if latest.is_idle else next(iter(streams))).finish()
     for stream in streams.values():
         yield from stream.finish()
-
-
-def _lines(log: BinaryIO) -> Iterator[str]:
-    head = log.peek(2)[:2] if isinstance(log, io.BufferedReader) else b""
-    encoding = (
-        "utf-16" if head in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    )  # PowerShell redirects as UTF-16
-    text = io.TextIOWrapper(log, encoding, errors="replace")
-    try:
-        while line := text.readline(_LONGEST_LINE):
-            line = _unwrapped(line) if line.startswith('{"') else line
-            line = _COLOUR.sub("", line) if "[" in line or "\x1b" in line else line
-            if "File " in line and _FLATTENED.search(line):
-                yield from re.split(r"\\n|#012", line.rstrip().replace('\\"', '"').replace("\\'", "'"))
-            else:
-                yield line.rstrip()
-    finally:
-        text.detach()
-
-
-def _unwrapped(line: str) -> str:
-    """Docker and the cloud's log stores keep each line of output as a JSON record of its own."""
-    with suppress(ValueError, RecursionError):
-        record = json.loads(line)
-        text: str = next((record[key] for key in _RECORD_TEXTS if isinstance(record.get(key), str)), "")
-        if text.startswith('{"') or (text and not re.search(r"\\n +File ", line)):
-            return text
-    return line
 
 
 @lru_cache(maxsize=512)  # a failing job repeats its traceback
@@ -197,7 +165,7 @@ class _Stream:
         if kind in _PREAMBLES:
             self._inner = frames
             return
-        named = [_frame(place.groupdict()) for place in _PLACE_IN_MESSAGE.finditer(message[:_LONGEST_LINE])]
+        named = [_frame(place.groupdict()) for place in _PLACE_IN_MESSAGE.finditer(message[:LONGEST_LINE])]
         inner, self._inner = self._inner, []
         is_import = kind in ("ImportError", "ModuleNotFoundError")
         yield Crash(kind, message, tuple(frames + inner), () if is_import else tuple(named[:8]))

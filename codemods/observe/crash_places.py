@@ -14,24 +14,14 @@ from itertools import takewhile
 from jaxfix.codemods.analysis.crash import Crash, LoggedFrame
 from jaxfix.codemods.analysis.facts import Fact, Facts, Kind, Raised, Site
 from jaxfix.codemods.analysis.project import Project, is_jax
+from jaxfix.codemods.observe.blame import Installed, culprit, installed_at
 from jaxfix.codemods.observe.crash_log import NOTEBOOK_CELL
 from jaxfix.codemods.observe.refusals import explained
 from jaxfix.codemods.sources.document import is_notebook
 
-_SITE_FOLDERS = ("site-packages", "dist-packages")
-_STANDARD_LIBRARY = re.compile(r"^<|/lib/python3[\d.t]*/|\\Lib\\")
-
 
 def _parts(path: str) -> list[str]:
     return [part for part in re.split(r"[/\\]+", path) if part not in ("", ".", "..", "~")]
-
-
-def _installed_parts(path: str) -> list[str]:
-    """The part of a path inside site-packages."""
-    parts = _parts(path)
-    return next(
-        (parts[index + 1 :] for index in reversed(range(len(parts))) if parts[index] in _SITE_FOLDERS), []
-    )
 
 
 class FrameMatcher:
@@ -53,22 +43,18 @@ class FrameMatcher:
     def facts_of(self, logged: Crash) -> Facts:
         crash = self.localised(logged)
         stack, named = (tuple(Site(*frame) for frame in frames) for frames in (crash.frames, crash.named))
-        data = Raised(crash.kind, crash.message, named, self.installed_culprit(logged))
+        library = self.culprit(logged)
+        data = Raised(crash.kind, crash.message, named, library.package if library else "")
         kind: Kind = "warning" if crash.kind.endswith("Warning") else "exception"
         return Facts(explained([Fact(stack[-1], stack, kind, data)] if stack else []), is_log=True)
 
-    def installed_culprit(self, crash: Crash) -> str:
-        """The installed package whose code is the last to run before JAX's, if it is not the user's own."""
-        for frame in reversed(crash.frames):
-            package = next(iter(_installed_parts(frame.path)), "").removesuffix(".py")
-            is_cell = frame.path == NOTEBOOK_CELL
-            if is_jax(package) or (not package and not is_cell and _STANDARD_LIBRARY.search(frame.path)):
-                continue
-            return "" if self.match(frame) else package
-        return ""
+    def culprit(self, crash: Crash) -> Installed | None:
+        beyond = list(takewhile(lambda frame: not self.match(frame), reversed(crash.frames)))
+        return culprit([(frame.path, frame.function) for frame in reversed(beyond)], crash.message)
 
     def match(self, frame: LoggedFrame) -> LoggedFrame | None:
-        logged, installed = _parts(frame.path), _installed_parts(frame.path)
+        library = installed_at(frame.path)
+        logged, installed = _parts(frame.path), _parts(library.file if library else "")
         if not logged or (installed and is_jax(installed[0])) or (len(installed) == 1 and not frame.source):
             return None
         scored = []

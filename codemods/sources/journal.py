@@ -1,6 +1,7 @@
 """The record that `--undo` works from. docs/undo.md describes the format.
 
 A run writes `pending.json` before it touches a file, and makes it `journal.json` once it has finished.
+The journal that it succeeds gets a number.
 """
 
 from __future__ import annotations
@@ -9,6 +10,8 @@ import base64
 import hashlib
 import json
 import os
+import re
+import time
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -20,10 +23,19 @@ from jaxfix.codemods.sources.writing import stage
 FOLDER = ".jaxfix_cache"
 PENDING, FINISHED = "pending.json", "journal.json"
 VERSION = 1
+_MOST_RUNS = 50
 
 
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def contents(path: str) -> bytes | None:
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read()
+    return None
 
 
 class Entry(NamedTuple):
@@ -32,17 +44,11 @@ class Entry(NamedTuple):
     after: str
     group: int  # files of one group change together or not at all
     interim: tuple[str, ...] = ()  # the hashes of other contents that --verify gave it
-
-    def current(self) -> bytes | None:
-        with suppress(OSError):
-            if os.path.isfile(self.path):
-                with open(self.path, "rb") as file:
-                    return file.read()
-        return None
+    is_trial: bool = False  # --verify has yet to decide on it
 
     def state(self) -> str:
         """`before`, `after`, `interim`, or `edited` by someone else."""
-        current = self.current()
+        current = contents(self.path)
         if current is None or current == self.original:
             return "edited" if current is None else "before"
         found = digest(current)
@@ -58,7 +64,9 @@ class Journal:
         if os.path.islink(self._folder):
             raise OSError(0, "it is a symbolic link")
         os.makedirs(self._folder, exist_ok=True)
-        os.replace(stage(self._file(".gitignore"), b"*\n"), self._file(".gitignore"))
+        ignoring = stage(self._file(".gitignore"), b"*\n")
+        os.chmod(ignoring, 0o644)  # after a run in a container, the user's own git must read it
+        os.replace(ignoring, self._file(".gitignore"))
         staged = stage(self._file(PENDING), b"")
         try:
             files = [self._stored(entry) for entry in entries]
@@ -74,7 +82,35 @@ class Journal:
             raise
 
     def finish(self) -> None:
+        self._make_room()
         os.replace(self._file(PENDING), self._file(FINISHED))
+
+    def note_unrecorded_run(self) -> None:
+        """An empty journal fits on a full disk, and keeps `--undo` from taking an earlier run for the last."""
+        if self.runs():
+            self._make_room()
+            open(self._file(FINISHED), "xb").close()
+
+    def runs(self) -> list[str]:
+        """The finished journals, oldest first."""
+        names = (
+            []
+            if os.path.islink(self._folder) or not os.path.isdir(self._folder)
+            else os.listdir(self._folder)
+        )
+        earlier = sorted(name for name in names if re.fullmatch(r"journal\.\d{9}\.json", name))
+        return earlier + [FINISHED] * (FINISHED in names)
+
+    def _make_room(self) -> None:
+        if FINISHED in (runs := self.runs()):
+            number = int(runs[-2].split(".")[1]) + 1 if len(runs) > 1 else 1
+            os.replace(self._file(FINISHED), self._file(f"journal.{number:09}.json"))
+        self.discard(*runs[: 1 - _MOST_RUNS])
+
+    def keep_copy(self, path: str, data: bytes) -> str:
+        copy = self._file(f"{digest(data)[:8]}-{os.path.basename(path)}")
+        os.replace(stage(copy, data), copy)
+        return copy
 
     def discard(self, *names: str) -> None:
         for name in names:
@@ -84,7 +120,7 @@ class Journal:
     def read(self, name: str) -> list[Entry]:
         """Raises SourceError if the journal is damaged, too new, or not from this folder."""
         path = self._file(name)
-        if not os.path.isfile(path):
+        if not os.path.isfile(path) or not os.path.getsize(path):
             return []
         try:
             with open(path, "rb") as file:
@@ -99,27 +135,36 @@ class Journal:
         except (ValueError, KeyError, TypeError, RecursionError, zlib.error):
             raise SourceError("it is damaged") from None
 
-    def half_applied(self) -> list[str]:
-        """The files of each fix that a killed run left made in some of them and not in others."""
+    def left_unsettled(self) -> tuple[list[str], bool]:
+        """The files that a killed run left unverified (with True), or with a fix made in only some of them."""
         groups: dict[int, dict[str, str]] = {}
         with suppress(SourceError):
-            for entry in self.read(PENDING):
-                if entry.after != digest(entry.original):
-                    groups.setdefault(entry.group, {})[entry.path] = entry.state()
+            entries = self.read(PENDING)
+            if unverified := [
+                entry.path for entry in entries if entry.is_trial and entry.state() != "before"
+            ]:
+                return unverified, True
+            for entry in (entry for entry in entries if entry.after != digest(entry.original)):
+                groups.setdefault(entry.group, {})[entry.path] = entry.state()
         torn = (group for group in groups.values() if len(set(group.values()) - {"edited"}) > 1)
-        return [path for group in torn for path in group]
+        return [path for group in torn for path in group], False
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other runs in this folder from writing meanwhile, where the system offers a lock."""
-        descriptor = None
+    def locked(self, patience: float) -> Iterator[bool]:
+        """Keep other runs in this folder from writing, where the system offers a lock. False if one has it."""
+        descriptor, is_free, deadline = None, True, time.monotonic() + patience
         with suppress(ImportError, OSError):
             import fcntl
 
             descriptor = os.open(self._top, os.O_RDONLY)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            while is_free:
+                with suppress(BlockingIOError):
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                is_free = time.monotonic() < deadline
+                time.sleep(0.05)
         try:
-            yield
+            yield is_free
         finally:
             if descriptor is not None:
                 os.close(descriptor)
@@ -138,6 +183,7 @@ class Journal:
             "after": entry.after,
             "interim": entry.interim,
             "group": entry.group,
+            "trial": entry.is_trial,
             "original": base64.b64encode(zlib.compress(entry.original)).decode(),
         }
 
@@ -146,4 +192,11 @@ class Journal:
         if digest(original) != stored["before"]:
             raise ValueError("wrong hash")
         path = os.path.normpath(os.path.join(self._top, stored["path"]))
-        return Entry(path, original, stored["after"], stored["group"], tuple(stored["interim"]))
+        return Entry(
+            path,
+            original,
+            stored["after"],
+            stored["group"],
+            tuple(stored["interim"]),
+            stored.get("trial", False),
+        )
