@@ -1,6 +1,7 @@
 """Reading logs. Each rule's tests show that its own errors lead to the right fix."""
 
 import functools
+import gzip
 import io
 import itertools
 import json
@@ -13,6 +14,7 @@ import pytest
 import real_jax
 from harness import scratch_tree
 
+from jaxfix.codemods.observe.blame import culprit
 from jaxfix.codemods.observe.crash_log import read_crashes
 
 pytestmark = pytest.mark.jax
@@ -92,6 +94,12 @@ def assert_only_the_logged_use_is_fixed(tree, log, status=0):
         lambda log: "".join(
             json.dumps({"log": f"{x}\n", "stream": "stderr"}) + "\n" for x in log.splitlines()
         ),
+        lambda log: gzip.compress(log.encode()),
+        lambda log: gzip.compress((log + "step\n" * 5000).encode())[:-12],
+        lambda log: "".join(json.dumps({"jsonPayload": {"message": x}}) + "\n" for x in log.splitlines()),
+        lambda log: json.dumps([{"textPayload": x} for x in log.splitlines()], indent=2),
+        lambda log: json.dumps([{"timestamp": f"{n:03}", "message": x} for n, x in enumerate(log.splitlines())][::-1]),
+        lambda log: json.dumps({"cells": [{"outputs": [{"traceback": log.splitlines()}]}]}, indent=1),
         lambda log: f"failed: {log!r}",
         lambda log: "Mar  1 10:00:00 host python[12]: " + log.replace("\n", "#012"),
         lambda log: log.encode("utf-16"),
@@ -123,6 +131,48 @@ def test_a_cell_is_found_by_its_code(tree):
     tree.write({"n.ipynb": json.dumps({"cells": [{"cell_type": "code", "source": source}]})})
     assert tree.run("--from-error", "-", stdin=log).status == 0
     assert "jax.tree_util.tree_leaves" in tree.read("n.ipynb")
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "/tmp/ipython-input-184.py in <cell line: 0>()\n----> 2 CODE\n\nAttributeError: MISSING\n",
+        "[<ipython-input-3-ab1>](https://localhost:8080/#) in <cell line: 2>()\n----> 2 CODE\n\nAttributeError: MISSING\n",
+        "<ipython-input-2-aa3>:2: DeprecationWarning: jax.tree_leaves is deprecated\n  CODE\n",
+    ],
+)
+def test_logs_from_colab(tree, log):
+    line = "jax.tree_leaves([1])"
+    log = log.replace("CODE", line).replace("MISSING", "module 'jax' has no attribute 'tree_leaves'")
+    tree.write({"n.ipynb": json.dumps({"cells": [{"cell_type": "code", "source": f"import jax\n{line}"}]})})
+    assert tree.run("--from-error", "-", stdin=log).status == 0 and line not in tree.read("n.ipynb")
+
+
+def test_a_damaged_archive_is_a_clear_error(tree):
+    run = tree.write({"job.log.gz": b"\x1f\x8bnot gzip at all", "a.py": ""}).run("--from-error", "job.log.gz")
+    assert run.status == 2 and "job.log.gz: cannot be read" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("frames", "message", "blamed"),
+    [
+        (["flax/core.py:init", "jax/_src/deprecations.py:getattr"], "module 'jax' has no attribute 'x'", "flax"),
+        (["numpy/__init__.py:__getattr__"], "`np.float_` was removed", None),
+        (["chex/a.py:f", "numpy/__init__.py:__getattr__"], "`np.float_` was removed", "chex"),
+        (["flax/a.py:f", "jax/_src/b.py:g"], "module 'scipy.linalg' has no attribute 'tril'", "jax"),
+        (["jax/_src/b.py:g"], "incompatible shapes", None),
+    ],
+)
+def test_who_is_blamed(frames, message, blamed):
+    found = culprit([f"/env/site-packages/{frame}".split(":") for frame in frames], message)
+    assert (found and found.package) == blamed
+
+
+def test_a_blamed_library_is_named_as_it_is_installed(tree):
+    info = ".venv/lib/python3.12/site-packages/old_layers-1.4.dist-info"
+    tree.write({f"{info}/METADATA": "Name: old-layers\nVersion: 1.4\n", f"{info}/RECORD": "oldlib/model.py,,\n"})
+    log = re.sub(r'"[^"]*/pkg/', '"/venv/lib/python3.12/site-packages/oldlib/', real_log())
+    assert "old-layers 1.4" in tree.write(PROJECT).run("--from-error", "-", stdin=log).stderr
 
 
 def test_a_fault_in_an_installed_package_is_named_and_left(tree):

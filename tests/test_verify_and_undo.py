@@ -8,10 +8,13 @@ import shutil
 import signal
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 from harness import COMMAND, NEWEST, Tree
 from samples import CROSS_FILE, call, calls, fixed
+
+from jaxfix.codemods.sources.journal import Journal
 
 FILES = {"a.py": calls(1, 2, 3), "b.py": calls(4).replace("\n", "\r\n").encode()}
 
@@ -35,6 +38,65 @@ def test_everything_is_restored_when_the_original_fails_too(tree):
     run = tree.run("--verify", r"head -1 a.py; printf '\033[2J'; false")
     assert run.status == 1 and tree.files() == before
     assert "| import jax" in run.stderr and "| from jax._src.lax" in run.stderr and "\x1b" not in run.stderr
+
+
+def test_fixes_stay_when_a_failing_suite_loses_no_test(tree):
+    suite = """
+        import unittest
+        assert "unreduced" not in open("a.py").read()
+
+        class Tests(unittest.TestCase):
+            def test_passes(self): pass
+            def test_fails(self): self.fail()
+    """
+    run = tree.write(FILES | {"test_it.py": suite}).run("--verify", f"{shlex.quote(sys.executable)} -m unittest")
+    assert run.status == 1 and "1 of 2 tests passing" in run.stderr and tree.read("a.py") == fixed(1, 2, 3)
+
+
+REJECTS_A = "! grep -q lax.psum a.py"
+
+
+def test_a_command_that_reformats(tree):
+    before = tree.write(FILES).files()
+    run = tree.run("--verify", f"sed -i.bak 's/ = /  =  /' a.py b.py; rm *.bak; {REJECTS_A}")
+    assert run.status == 1 and tree.read("a.py").split() == calls(1, 2, 3).split()
+    assert "lax.psum" in tree.read("b.py")
+    assert tree.run("--undo").status == 0 and tree.files()["b.py"] == before["b.py"]
+
+
+def test_an_edit_during_verify_is_kept(tree):
+    tree.write({"a.py": calls(1) + "\n\n"})
+    tree.run("--verify", f"grep -q mine a.py || echo mine = 1 >> a.py; {REJECTS_A}")
+    assert tree.read("a.py") == calls(1) + "\n\nmine = 1\n"
+
+
+def test_an_edit_to_a_line_that_is_taken_back_is_kept_as_a_copy(tree):
+    run = tree.write({"a.py": calls(1)}).run("--verify", f"sed -i.bak 's/.psum(1/.psum(77/' a.py; {REJECTS_A}")
+    copy = re.search(r"that version is in (.*)\.", run.stderr)[1]
+    assert tree.read("a.py") == calls(1) and "psum(77" in tree.read(copy)
+
+
+def test_fixes_that_a_killed_run_never_verified(tree):
+    before = tree.write(FILES).files()
+    subprocess.run([*COMMAND, "--target-jax", NEWEST, "--verify", "kill -KILL $PPID"], cwd=tree.root)
+    run = tree.run("--verify", "true")
+    assert run.status == 2 and "never verified in a.py, b.py" in run.stderr
+    assert tree.run("--undo").status == 0 and tree.files() == before
+
+
+def test_a_second_run_does_not_write_meanwhile(tree, monkeypatch):
+    monkeypatch.setattr("jaxfix.codemods.engine.saving._PATIENCE", 0)
+    before = tree.write(FILES).files()
+    with Journal(str(tree.root)).locked(0):
+        assert "another jaxfix" in tree.run().stderr and tree.files() == before
+
+
+def test_a_run_without_a_record_is_not_passed_over_in_silence(tree, monkeypatch):
+    tree.write(FILES).run("a.py")
+    monkeypatch.setattr(Journal, "begin", mock.Mock(side_effect=OSError(28, "No space left on device")))
+    assert "cannot be undone" in tree.run("b.py").stderr
+    assert tree.run("--undo").status == 1 and tree.read("a.py") == fixed(1, 2, 3)
+    assert tree.run("--undo").status == 0 and tree.read("a.py") == calls(1, 2, 3)
 
 
 def test_no_set_of_fixes_is_tried_twice(tree):
@@ -72,6 +134,7 @@ def test_undo_restores_the_last_run_that_changed_anything(tree):
     assert (tree.root / ".jaxfix_cache/journal.json").read_bytes() == journal
     assert tree.run("--undo").status == 0
     assert tree.files() == before | {"c.py": calls(5).encode()}
+    assert tree.run("--undo").status == 0 and tree.read("a.py") == calls(1, 2, 3)
     assert "Nothing to undo" in tree.run("--undo").stderr
 
 

@@ -16,7 +16,6 @@ from jaxfix.codemods.sources.errors import SourceError
 from jaxfix.codemods.sources.journal import Entry, Journal, digest
 from jaxfix.codemods.sources.writing import WriteError, remove_staged, replace_together, uninterrupted
 
-
 _PATIENCE = 30  # seconds
 
 
@@ -42,7 +41,7 @@ def _unsettled(record: Journal) -> str:
 
 
 class Disk:
-    """The files that one run writes. In a trial it moves them between outcomes, and a command may edit them."""
+    """The files that one run writes. A trial moves them between outcomes, and its command may edit them."""
 
     def __init__(self, *, is_trial: bool = False) -> None:
         self._journal, self._is_trial = Journal(os.getcwd()), is_trial

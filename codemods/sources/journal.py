@@ -86,7 +86,7 @@ class Journal:
         os.replace(self._file(PENDING), self._file(FINISHED))
 
     def note_unrecorded_run(self) -> None:
-        """An empty journal fits on a full disk, and keeps `--undo` from taking an earlier run for the last."""
+        """An empty journal fits on a full disk, and keeps `--undo` from mistaking the last run."""
         if self.runs():
             self._make_room()
             open(self._file(FINISHED), "xb").close()
@@ -136,7 +136,7 @@ class Journal:
             raise SourceError("it is damaged") from None
 
     def left_unsettled(self) -> tuple[list[str], bool]:
-        """The files that a killed run left unverified (with True), or with a fix made in only some of them."""
+        """The files that a killed run left unverified (with True), or with a fix half made."""
         groups: dict[int, dict[str, str]] = {}
         with suppress(SourceError):
             entries = self.read(PENDING)
@@ -151,7 +151,7 @@ class Journal:
 
     @contextmanager
     def locked(self, patience: float) -> Iterator[bool]:
-        """Keep other runs in this folder from writing, where the system offers a lock. False if one has it."""
+        """Keep other runs in this folder from writing, where there are locks. False if one has it."""
         descriptor, is_free, deadline = None, True, time.monotonic() + patience
         with suppress(ImportError, OSError):
             import fcntl
