@@ -170,10 +170,12 @@ def _poisoned(is_high: bool) -> Iterator[None]:
         value = original(shape, dtype)
         return jax.numpy.full_like(value, 101) if is_high else value
 
-    jax.clear_caches()
+    # JAX keys its caches on this setting, which keeps the two poisons apart. On a CPU it changes no value.
+    usual = jax.config.jax_default_matmul_precision
+    precision = ("float32" if usual == "highest" else "highest") if is_high else usual
     primitives.uninitialized_value, recording.thread.is_quiet = fill, True
     try:
-        yield
+        with jax.default_matmul_precision(precision):
+            yield
     finally:
         primitives.uninitialized_value, recording.thread.is_quiet = original, False
-        jax.clear_caches()
