@@ -33,8 +33,9 @@ COMMANDS = sorted({re.sub(r" +#.*", "", line) for block in blocks("sh") for line
 @pytest.mark.parametrize("line", [line for line in COMMANDS if re.search(r"(^|\| )jaxfix\b", line)])
 def test_commands_of_jaxfix_run(tree, line):
     arguments = shlex.split(line.rpartition("| ")[2].partition(" > ")[0])[1:]
-    if "--verify" in arguments:
-        arguments[arguments.index("--verify") + 1] = "true"
+    for option, command in (("--verify", "true"), ("--run", f"{shlex.quote(sys.executable)} -c 'import jax'")):
+        if option in arguments:
+            arguments[arguments.index(option) + 1] = command
     run = tree.write({"src/a.py": calls(1), "job.log": ""}).run(*arguments, jax=None)
     assert run.status in (0, 1), run.stderr
 

@@ -144,8 +144,8 @@ def checked(given: Mapping[str, object], prefix: str) -> Options:
     options = {}
     for spelled, value in given.items():
         key = spelled.replace("_", "-")
-        if key == "verify":
-            raise UsageError(f"{prefix}verify: a command is taken from the command line only")
+        if key in ("run", "verify"):
+            raise UsageError(f"{prefix}{key}: a command is taken from the command line only")
         if key not in _CHECKS:
             raise UsageError(f"{prefix}{spelled}: unknown key; {suggestion(key, KEYS)}")
         try:

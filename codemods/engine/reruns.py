@@ -8,7 +8,7 @@ from __future__ import annotations
 import difflib
 import io
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxfix.codemods.analysis.facts import Facts
 from jaxfix.codemods.checking.finding import Finding
@@ -16,9 +16,11 @@ from jaxfix.codemods.editing.fix import Declined, Fix
 from jaxfix.codemods.engine import proof
 from jaxfix.codemods.engine.pipeline import Change, Chooser, Migration, Plan, Round, StopChoosing
 from jaxfix.codemods.engine.registry import RULES
+from jaxfix.codemods.observe.crash_places import FrameMatcher
 from jaxfix.codemods.observe.records import Run
 from jaxfix.codemods.observe.refusals import explained
 from jaxfix.codemods.observe.runner import Program, Runner, Trial
+from jaxfix.codemods.sources.discovery import display_name
 
 MOST_RUNS = 30
 DEFAULT_TIMEOUT = 1800  # seconds
@@ -33,6 +35,29 @@ class Proof(NamedTuple):
     proved: list[Finding]
     unexercised: list[Finding]
     is_cut_short: bool
+
+    def as_data(self) -> dict[str, Any]:
+        """For the JSON report and the API."""
+
+        def result(run: Run) -> dict[str, Any]:
+            passed, failed = (run.tests.count, len(run.tests.failed)) if run.tests else (None, None)
+            return {"passes": run.status == 0, "tests_passed": passed, "tests_failed": failed}
+
+        def places(findings: list[Finding]) -> list[dict[str, Any]]:
+            return [{"path": display_name(f.place.path), "line": f.place.line, "rule": f.rule} for f in findings]
+
+        failures = [
+            {"path": site and display_name(site.path), "line": site and site.line, "message": text}
+            for site, text, _ in self.last.failures
+        ]
+        return {
+            "jax": self.first.jax,
+            "before": result(self.first),
+            "after": result(self.last),
+            "proved": places(self.proved),
+            "unexercised": places(self.unexercised),
+            "failures": failures,
+        }
 
 
 def program_of(command: str, plan: Plan, timeout: float | None, devices: int | None) -> Program:
@@ -88,6 +113,8 @@ class Reruns:
         )
 
     def _observe(self, run: Run) -> None:
+        if run.status and not run.tests:  # the program, or a child of it, may only have printed its error
+            run.add_printed_errors(FrameMatcher(self._migration.project, self._migration.plan.selection))
         self._migration.observe(Facts(explained(run.facts)))
 
     def _fault(self, current: Finding) -> Fault:

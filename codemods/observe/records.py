@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -22,6 +23,8 @@ from jaxfix.codemods.analysis.facts import (
     Stack,
 )
 from jaxfix.codemods.observe.blame import Installed, culprit
+from jaxfix.codemods.observe.crash_log import read_crashes
+from jaxfix.codemods.observe.crash_places import FrameMatcher
 from jaxfix.codemods.observe.results import Results
 
 Function = tuple[str, str]  # a file, and a name in it
@@ -97,6 +100,16 @@ class Run:
             own = stack[-1].path, stack[-1].function
             self.callers.setdefault(own, [own]).extend(_frozen(record["callers"]))
         self.facts += [Fact(stack[-1], stack, kind, data)] if stack else []
+
+    def add_printed_errors(self, matcher: FrameMatcher) -> None:
+        """Read the output as a log, for the exceptions that were caught, or raised in a pool's worker."""
+        known = {site[:2] for site, _, _ in self.failures if site}
+        for crash in read_crashes(io.BytesIO(self.output)):
+            for fact in matcher.facts_of(crash):
+                if fact.kind == "exception" and fact.site[:2] not in known:
+                    known.add(fact.site[:2])
+                    self.facts.append(fact)
+                    self.failures.append(Failure(fact.site, crash.text, matcher.culprit(crash)))
 
     @property
     def rejections(self) -> list[tuple[Fact, Block]]:
