@@ -138,9 +138,10 @@ class Command:
             proof = reruns.Reruns(migration, runner).fix(first, review)
         if proof.last.status and not proof.last.failures:
             narrator.quote("The command's output", proof.last)
-        self.notes += run_report.summary(proof)
+        self.notes += run_report.summary(proof, {s.target for s in migration.plan.selection.values()})
         self.has_failed = proof.last.status != 0
         outcome = self._write(migration) if self.mode == "write" else Outcome.of(migration, is_written=False)
+        outcome = outcome._replace(run=proof.as_data())
         if self.mode == "check":
             found = sorted(outcome.fixed + outcome.remaining, key=lambda finding: finding.order)
             return outcome._replace(fixed=[], remaining=found, changes={})

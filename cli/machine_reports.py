@@ -69,6 +69,8 @@ def as_json(outcome: Outcome, mode: Mode, targets: Sequence[Target]) -> str:
             {"path": _name(path), "message": cause} for path, cause in sorted(outcome.skipped.items())
         ],
     }
+    if outcome.run:
+        report["run"] = outcome.run
     if mode == "dry-run":
         from jaxfix.cli.diffs import patch_of
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from jaxfix.cli.terminal import Output, inert
 from jaxfix.cli.text_report import counted, location
+from jaxfix.codemods.analysis.versions import Version, parse_version
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.observe.records import Failure, Run
 from jaxfix.codemods.sources.discovery import display_name
@@ -67,7 +68,7 @@ def show_verdict(narrator: Narrator, verdict: Verdict) -> None:
         narrator.say(f"not kept, since {objection} with it: {location(finding.place)}: {finding.rule}")
 
 
-def summary(proof: Proof) -> Iterator[str]:
+def summary(proof: Proof, targets: Collection[Version]) -> Iterator[str]:
     first, last = proof.first, proof.last
     if last is not first and (first.tests or last.tests):
         yield f"Tests passing: {_tests(first)} before, {_tests(last)} after."
@@ -81,6 +82,8 @@ def summary(proof: Proof) -> Iterator[str]:
     for each in [each for each in last.comparisons if each.level == "second"][:_LISTED]:
         shapes = ", ".join(map(str, dict.fromkeys(each.shapes)))
         yield f"{each.function[1]} gives the old values with poisoned padding, also on shapes {shapes}."
+    if any(target > parse_version(first.jax) for target in targets):
+        yield f"The command ran JAX {first.jax}, which is older than the target and cannot show its errors."
     if proof.is_cut_short:
         yield "The limit on reruns was reached with fixes still to try: run jaxfix again."
     failures = Counter(map(_described, last.failures if last.status else ()))

@@ -33,7 +33,10 @@ COMMANDS = sorted({re.sub(r" +#.*", "", line) for block in blocks("sh") for line
 @pytest.mark.parametrize("line", [line for line in COMMANDS if re.search(r"(^|\| )jaxfix\b", line)])
 def test_commands_of_jaxfix_run(tree, line):
     arguments = shlex.split(line.rpartition("| ")[2].partition(" > ")[0])[1:]
-    for option, command in (("--verify", "true"), ("--run", f"{shlex.quote(sys.executable)} -c 'import jax'")):
+    for option, command in (
+        ("--verify", "true"),
+        ("--run", f"{shlex.quote(sys.executable)} -c 'import jax'"),
+    ):
         if option in arguments:
             arguments[arguments.index(option) + 1] = command
     run = tree.write({"src/a.py": calls(1), "job.log": ""}).run(*arguments, jax=None)

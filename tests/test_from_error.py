@@ -98,7 +98,9 @@ def assert_only_the_logged_use_is_fixed(tree, log, status=0):
         lambda log: gzip.compress((log + "step\n" * 5000).encode())[:-12],
         lambda log: "".join(json.dumps({"jsonPayload": {"message": x}}) + "\n" for x in log.splitlines()),
         lambda log: json.dumps([{"textPayload": x} for x in log.splitlines()], indent=2),
-        lambda log: json.dumps([{"timestamp": f"{n:03}", "message": x} for n, x in enumerate(log.splitlines())][::-1]),
+        lambda log: json.dumps(
+            [{"timestamp": f"{n:03}", "message": x} for n, x in enumerate(log.splitlines())][::-1]
+        ),
         lambda log: json.dumps({"cells": [{"outputs": [{"traceback": log.splitlines()}]}]}, indent=1),
         lambda log: f"failed: {log!r}",
         lambda log: "Mar  1 10:00:00 host python[12]: " + log.replace("\n", "#012"),
@@ -137,7 +139,8 @@ def test_a_cell_is_found_by_its_code(tree):
     "log",
     [
         "/tmp/ipython-input-184.py in <cell line: 0>()\n----> 2 CODE\n\nAttributeError: MISSING\n",
-        "[<ipython-input-3-ab1>](https://localhost:8080/#) in <cell line: 2>()\n----> 2 CODE\n\nAttributeError: MISSING\n",
+        "[<ipython-input-3-ab1>](https://localhost:8080/#) in <cell line: 2>()\n"
+        "----> 2 CODE\n\nAttributeError: MISSING\n",
         "<ipython-input-2-aa3>:2: DeprecationWarning: jax.tree_leaves is deprecated\n  CODE\n",
     ],
 )
@@ -156,7 +159,11 @@ def test_a_damaged_archive_is_a_clear_error(tree):
 @pytest.mark.parametrize(
     ("frames", "message", "blamed"),
     [
-        (["flax/core.py:init", "jax/_src/deprecations.py:getattr"], "module 'jax' has no attribute 'x'", "flax"),
+        (
+            ["flax/core.py:init", "jax/_src/deprecations.py:getattr"],
+            "module 'jax' has no attribute 'x'",
+            "flax",
+        ),
         (["numpy/__init__.py:__getattr__"], "`np.float_` was removed", None),
         (["chex/a.py:f", "numpy/__init__.py:__getattr__"], "`np.float_` was removed", "chex"),
         (["flax/a.py:f", "jax/_src/b.py:g"], "module 'scipy.linalg' has no attribute 'tril'", "jax"),
@@ -170,7 +177,9 @@ def test_who_is_blamed(frames, message, blamed):
 
 def test_a_blamed_library_is_named_as_it_is_installed(tree):
     info = ".venv/lib/python3.12/site-packages/old_layers-1.4.dist-info"
-    tree.write({f"{info}/METADATA": "Name: old-layers\nVersion: 1.4\n", f"{info}/RECORD": "oldlib/model.py,,\n"})
+    tree.write(
+        {f"{info}/METADATA": "Name: old-layers\nVersion: 1.4\n", f"{info}/RECORD": "oldlib/model.py,,\n"}
+    )
     log = re.sub(r'"[^"]*/pkg/', '"/venv/lib/python3.12/site-packages/oldlib/', real_log())
     assert "old-layers 1.4" in tree.write(PROJECT).run("--from-error", "-", stdin=log).stderr
 

@@ -39,10 +39,10 @@ PROGRAM = """
     def kernel(x_ref, o_ref):
         o_ref[...] = x_ref[...] * 2
 
-    def double(x, settings, **options):
+    def double(x, settings, **more):
         spec = pl.BlockSpec((settings["block"],), lambda i: (i,))
         shape, grid = jax.ShapeDtypeStruct(x.shape, x.dtype), (pl.cdiv(len(x), settings["block"]),)
-        return pl.pallas_call(kernel, out_shape=shape, grid=grid, in_specs=[spec], out_specs=spec, **options)(x)
+        return pl.pallas_call(kernel, out_shape=shape, grid=grid, in_specs=[spec], out_specs=spec, **more)(x)
 
     def check(size):
         from jax._src import error_check
@@ -120,7 +120,9 @@ def test_the_meshes_at_each_error_check(run):
 
 @needs_meshes
 def test_the_kinds_at_a_collective(run):
-    assert {data for _, data in facts(run, Collective)} == {Collective("pmax", ("i",), ((("i", "varying"),),))}
+    assert {data for _, data in facts(run, Collective)} == {
+        Collective("pmax", ("i",), ((("i", "varying"),),))
+    }
 
 
 def test_an_exception_has_its_expression_and_operands(run):
@@ -203,4 +205,6 @@ def test_a_context_that_swallows_an_error_is_seen(tree, monkeypatch):
 def test_it_has_only_the_syntax_of_python_3_9():
     for path in (Path(__file__).parent.parent / "codemods/observe/probe").glob("*.py"):
         tree = ast.parse(path.read_text(), feature_version=(3, 9))
-        assert "jaxfix" not in {(n.module or "").split(".")[0] for n in ast.walk(tree) if isinstance(n, ast.ImportFrom)}
+        assert "jaxfix" not in {
+            (n.module or "").split(".")[0] for n in ast.walk(tree) if isinstance(n, ast.ImportFrom)
+        }

@@ -82,7 +82,8 @@ def test_a_served_script_is_run_as_python_would(project, site):
 
         if __name__ == "__main__":
             assert CUSTOMIZED and __doc__ and __spec__ is None and sys.argv == ["bin/main.py", "x"]
-            assert os.path.samefile(sys.path[0], "bin") and "jax.tree_" + "leaves" not in inspect.getsource(work)
+            assert os.path.samefile(sys.path[0], "bin")
+            assert "jax.tree_" + "leaves" not in inspect.getsource(work)
             child = multiprocessing.get_context("spawn").Process(target=work)
             child.start()
             child.join()

@@ -49,7 +49,9 @@ def test_fixes_stay_when_a_failing_suite_loses_no_test(tree):
             def test_passes(self): pass
             def test_fails(self): self.fail()
     """
-    run = tree.write(FILES | {"test_it.py": suite}).run("--verify", f"{shlex.quote(sys.executable)} -m unittest")
+    run = tree.write(FILES | {"test_it.py": suite}).run(
+        "--verify", f"{shlex.quote(sys.executable)} -m unittest"
+    )
     assert run.status == 1 and "1 of 2 tests passing" in run.stderr and tree.read("a.py") == fixed(1, 2, 3)
 
 
@@ -71,7 +73,9 @@ def test_an_edit_during_verify_is_kept(tree):
 
 
 def test_an_edit_to_a_line_that_is_taken_back_is_kept_as_a_copy(tree):
-    run = tree.write({"a.py": calls(1)}).run("--verify", f"sed -i.bak 's/.psum(1/.psum(77/' a.py; {REJECTS_A}")
+    run = tree.write({"a.py": calls(1)}).run(
+        "--verify", f"sed -i.bak 's/lax.psum(1/lax.psum(77/' a.py; {REJECTS_A}"
+    )
     copy = re.search(r"that version is in (.*)\.", run.stderr)[1]
     assert tree.read("a.py") == calls(1) and "psum(77" in tree.read(copy)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.checking.finding import Finding
@@ -27,6 +27,7 @@ class Outcome(NamedTuple):
     top: str  # where a diff's paths start: `git apply` takes none that leads upwards
     skipped: Mapping[str, str] = {}  # files that could not be read, but have nothing to do with JAX
     edits: Callable[[Finding], Sequence[TextEdit]] = lambda finding: ()
+    run: Mapping[str, Any] | None = None  # what --run found of its command
 
     @classmethod
     def of(cls, migration: Migration, *, is_written: bool) -> Outcome:

@@ -44,7 +44,9 @@ class Proof(NamedTuple):
             return {"passes": run.status == 0, "tests_passed": passed, "tests_failed": failed}
 
         def places(findings: list[Finding]) -> list[dict[str, Any]]:
-            return [{"path": display_name(f.place.path), "line": f.place.line, "rule": f.rule} for f in findings]
+            return [
+                {"path": display_name(f.place.path), "line": f.place.line, "rule": f.rule} for f in findings
+            ]
 
         failures = [
             {"path": site and display_name(site.path), "line": site and site.line, "message": text}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from jaxfix.codemods.checking import finding as internal
 from jaxfix.codemods.editing.diff import unified_diff
@@ -63,6 +63,7 @@ class Report:
     errors: tuple[FileError, ...]
     sources: Mapping[str, str]  # the new text of each file that changes
     diff: str
+    run: Mapping[str, Any] | None = None  # with `run=`: as the JSON report's key of that name
 
 
 def fix_source(source: str, /, **options: Unpack[_Options]) -> tuple[str, Report]:
@@ -91,16 +92,35 @@ def fix_paths(
     /,
     *,
     write: bool = False,
+    run: str | None = None,
+    run_timeout: float | None = None,
+    run_devices: int | None = None,
     **options: Unpack[_Options],
 ) -> Report:
-    """Fix files and folders as the command does. Only `write=True` changes them on disk."""
+    """Fix files and folders as the command does. Only `write=True` changes them on disk.
+
+    `run` is a shell command to observe and to prove the fixes with. Without it, nothing is run.
+    """
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if "" in names:
         raise ValueError("a path cannot be empty")
     if not names:
         return Report(findings=(), errors=(), sources={}, diff="")
-    plan, errors = plan_paths(names, _configuration({"jobs": 1, **options}, reads_files=True))
-    outcome = _outcome(plan)
+    configuration = _configuration({"jobs": 1, **options}, reads_files=True)
+    plan, errors = plan_paths(names, configuration)
+    if run is None:
+        outcome = _outcome(plan)
+    else:
+        from jaxfix.codemods.engine import reruns
+        from jaxfix.codemods.observe.runner import runner_of
+
+        with runner_of(reruns.program_of(run, plan, run_timeout, run_devices)) as runner:
+            first = runner.run("")
+            if problem := reruns.unusable(first, runner.program):
+                raise ValueError(f"run: {problem}")
+            migration = Migration(plan_paths(names, configuration.running(first.jax))[0])
+            proof = reruns.Reruns(migration, runner).fix(first)
+        outcome = Outcome.of(migration, is_written=False)._replace(run=proof.as_data())
     if write:
         from jaxfix.codemods.engine.saving import save
 
@@ -133,6 +153,7 @@ def _report(outcome: Outcome) -> Report:
         errors=tuple(
             FileError(path=display_name(p), message=cause) for p, cause in sorted(outcome.errors.items())
         ),
+        run=outcome.run,
         sources={name: new for name, (_, new) in texts.items()},
         diff=b"".join(unified_diff(n, old.encode(), new.encode()) for n, (old, new) in texts.items()).decode(
             errors="replace"

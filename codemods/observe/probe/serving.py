@@ -7,6 +7,7 @@ import builtins
 import functools
 import io
 import os
+import runpy
 import sys
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType
@@ -41,6 +42,7 @@ def install() -> None:
     vars(io)["open_code"] = _Opener(io.open_code)
     if "tokenize" in sys.modules:
         vars(sys.modules["tokenize"])["_builtin_open"] = io.open
+    vars(runpy)["compile"] = _compile_for_runpy
     script = sys.argv[0] if getattr(sys, "argv", None) else ""
     if os.path.isfile(script) and _is_served(project_path(script)):
         sys.path_hooks.insert(0, functools.partial(_Script, os.path.abspath(script)))
@@ -85,6 +87,12 @@ def _compiled(filename: str, preamble: list[ast.stmt] | None = None) -> CodeType
     start = next((index for index, node in enumerate(tree.body) if not _must_lead(node)), len(tree.body))
     tree.body[start:start] = preamble or []
     return compile(tree, filename, "exec", dont_inherit=True)
+
+
+def _compile_for_runpy(source: bytes, filename: str, mode: str) -> Any:
+    if _is_served(project_path(filename)):
+        return _compiled(filename)
+    return compile(source, filename, mode, dont_inherit=True)
 
 
 def _must_lead(node: ast.stmt) -> bool:
