@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from jaxfix.cli import text_report
+from jaxfix.cli import summary, text_report
 from jaxfix.cli.terminal import Output, ProgressBar, inert, signals_calling
 from jaxfix.cli.text_report import Mode
+from jaxfix.codemods.engine import baseline
 from jaxfix.codemods.engine.configuration import Configuration
 from jaxfix.codemods.engine.documentation import stale_examples
 from jaxfix.codemods.engine.errors import UsageError
@@ -35,6 +37,9 @@ _EXCLUSIVE = (
     ("run", "verify", "undo"),
     ("run", "from-error"),
     ("run", "shard"),
+    ("write-baseline", "dry-run", "interactive", "verify", "undo"),
+    ("write-baseline", "shard"),
+    ("formatter", "undo"),
 )
 
 
@@ -54,12 +59,16 @@ class Request(NamedTuple):
     shard: tuple[int, int] | None = None
     stdin_filename: str | None = None
     no_cache: bool = False
+    formatter: str | None = None
+    write_baseline: str | None = None
+    exit_zero: bool = False
 
 
 class Command:
-    def __init__(self, request: Request, options: Options) -> None:
-        self.request, self.configuration = request, Configuration(options)
-        self.mode: Mode = "check" if request.check else "dry-run" if request.dry_run else "write"
+    def __init__(self, request: Request, options: Options, arguments: Sequence[str]) -> None:
+        self.request, self.configuration, self.arguments = request, Configuration(options), arguments
+        is_check = request.check or request.write_baseline
+        self.mode: Mode = "check" if is_check else "dry-run" if request.dry_run else "write"
         self.stdout, self.stderr = Output(sys.stdout), Output(sys.stderr)
         self.is_filter = _STDIN in request.paths
         self.notes: list[str] = []
@@ -73,13 +82,41 @@ class Command:
             return undo(self.stderr)
         self._warn_of_a_killed_run()
         plan, errors = self._plan()
+        known = self._read_baselines(plan)
         outcome = (
             self._observe(self.request.run, plan) if self.request.run else self._execute(self._start(plan))
         )
-        outcome = outcome._replace(errors=outcome.errors | errors)
+        if self.mode == "dry-run":
+            outcome = self._formatted(outcome)
+        outcome = self._without_known(outcome._replace(errors=outcome.errors | errors), known)
         self._report(outcome)
         is_left = outcome.remaining or self.has_failed or (outcome.fixed and self.mode != "write")
-        return 2 if outcome.errors else 1 if is_left else 0
+        return 2 if outcome.errors else 1 if is_left and not self.request.exit_zero else 0
+
+    def _read_baselines(self, plan: Plan) -> baseline.Baseline:
+        folders = () if self.request.write_baseline else {os.path.dirname(path) for path in plan.selection}
+        paths = {self.configuration.file("baseline", folder) for folder in folders}
+        return sum(map(baseline.read, sorted(filter(None, paths))), baseline.Baseline())
+
+    def _without_known(self, outcome: Outcome, known: baseline.Baseline) -> Outcome:
+        if name := self.request.write_baseline:
+            baseline.write(os.path.realpath(name), outcome.remaining, {*outcome.files} - {*outcome.errors})
+            self.notes.append(f"Wrote {text_report.counted(len(outcome.remaining), 'finding')} to {name}.")
+            return outcome._replace(remaining=[])
+        new = baseline.without_known(outcome, known) if known else outcome
+        if count := len(outcome.remaining) - len(new.remaining):
+            self.notes.append(f"The baseline excuses {text_report.counted(count, 'finding')}.")
+        return new
+
+    def _formatted(self, outcome: Outcome) -> Outcome:
+        if not self.request.formatter:
+            return outcome
+        from jaxfix.codemods.engine.formatting import formatted
+
+        outcome, failures = formatted(outcome, self.request.formatter, is_written=self.mode == "write")
+        for path, cause in failures.items():
+            self.notes.append(f"Warning: {display_name(path)} is fixed, but the formatter failed: {cause}.")
+        return outcome
 
     def _plan(self) -> tuple[Plan, dict[str, str]]:
         if self.is_filter:
@@ -179,6 +216,8 @@ class Command:
 
     def _write(self, migration: Migration) -> Outcome:
         outcome = Outcome.of(migration, is_written=True)
+        if not self.request.verify:
+            outcome = self._formatted(outcome)
         if self.is_filter:
             for path, document in migration.plan.given.items():
                 self.stdout.write(outcome.changes[path].after.raw if outcome.changes else document.raw)
@@ -189,11 +228,10 @@ class Command:
         from jaxfix.codemods.engine.saving import Disk
 
         with Disk(is_trial=bool(self.request.verify)) as disk:
-            outcome = (
-                self._verify(self.request.verify, migration, disk)
-                if self.request.verify
-                else disk.show(outcome)
-            )
+            if self.request.verify:
+                outcome = self._formatted(self._verify(self.request.verify, migration, disk))
+            if self.request.formatter or not self.request.verify:
+                outcome = disk.show(outcome)
         self.notes += disk.notes
         return outcome
 
@@ -267,9 +305,18 @@ class Command:
         targets = dict.fromkeys(text_report.target_notes(self.configuration))
         for note in (*self.notes, *text_report.raised_requirements(outcome, self.configuration), *targets):
             self.stderr.line(inert(note))
-        # "Nothing to fix" would contradict what has just been said of a log.
-        if outcome.fixed or outcome.remaining or outcome.errors or not self.has_failed:
-            self.stderr.line(self.stderr.styled(text_report.summary(outcome, self.mode), bold=True))
+        for line in summary.severities(outcome, self.mode):
+            self.stderr.line(line)
+        # "Nothing to fix" would contradict what has just been said of a log or a baseline.
+        if (
+            outcome.fixed
+            or outcome.remaining
+            or outcome.errors
+            or not (self.has_failed or self.request.write_baseline)
+        ):
+            self.stderr.line(self.stderr.styled(summary.totals(outcome, self.mode), bold=True))
+        if not self.is_filter and (step := summary.next_step(outcome, self.mode, self.arguments)):
+            self.stderr.line(inert(step))
 
 
 def _check_combination(request: Request) -> None:

@@ -56,6 +56,10 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 )
 @click.option("--verify", metavar="CMD", help="Keep the fixes unless this shell command loses by them.")
 @click.option("--undo", is_flag=True, help="Take back the last run that changed files; repeat for more.")
+@click.option("--formatter", metavar="CMD", help="Pipe each changed file through this shell command.")
+@click.option("--baseline", metavar="FILE", help="Report only the findings that this file does not list.")
+@click.option("--write-baseline", metavar="FILE", help="Fix nothing; list today's findings in this file.")
+@click.option("--exit-zero", is_flag=True, help="Exit with 0 instead of 1.")
 @click.option("--jobs", metavar="N", type=int, help="Processes to use. Default: one per core.")
 @click.option("--no-cache", is_flag=True, help="Neither read nor write the cache of results.")
 @click.option("--shard", metavar="K/N", help="Do part K of N disjoint parts.")
@@ -82,12 +86,13 @@ def main(explain: str | None, list_rules: bool, shard: str | None, **given: Any)
     _refuse_empty(given)
     request = Request(shard=_shard(shard), **{key: given.pop(key) for key in Request._fields if key in given})
     options = {key.replace("_", "-"): value for key, value in given.items() if value not in (None, ())}
-    return Command(request, checked(options, "--")).run()
+    return Command(request, checked(options, "--"), click.get_current_context().obj).run()
 
 
 def _refuse_empty(given: dict[str, Any]) -> None:
     """An unset shell variable must not rewrite the working folder, or pass as a check that checks nothing."""
-    for key, name in (("paths", "a path"), ("select", "--select"), ("verify", "--verify"), ("run", "--run")):
+    for key in ("paths", "select", "verify", "run", "formatter", "write_baseline"):
+        name = "a path" if key == "paths" else f"--{key.replace('_', '-')}"
         values = [given[key]] if isinstance(given[key], str) else given[key] or ()
         if not all(value.strip() for value in values):
             raise UsageError(f"{name} cannot be empty")
@@ -115,7 +120,7 @@ def _shard(text: str | None) -> tuple[int, int] | None:
 
 def exit_code(arguments: list[str]) -> int:
     try:
-        with main.make_context("jaxfix", arguments) as context:
+        with main.make_context("jaxfix", list(arguments), obj=arguments) as context:
             return int(main.invoke(context))
     except click.exceptions.Exit as done:
         return done.exit_code

@@ -1,8 +1,9 @@
-"""Findings and the closing summary, for a person."""
+"""Findings, for a person."""
 
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
@@ -18,6 +19,7 @@ from jaxfix.codemods.sources.discovery import display_name
 Mode = Literal["write", "dry-run", "check"]
 
 _WIDEST_SOURCE = 160
+_BETWEEN_SENTENCES = r"(?<=[^.\s]\.)(?<!e\.g\.)(?<!i\.e\.) (?=[\w`]|--)"
 
 
 def location(place: Place) -> str:
@@ -43,26 +45,40 @@ def show_findings(output: Output, outcome: Outcome, mode: Mode) -> None:
             show_finding(output, finding, tag, with_source=not is_fixed)
             output.line()
         else:
-            output.line(inert(f"{location(finding.place)}: {finding.rule} {finding.message} [{tag}]"))
+            heading = f"{location(finding.place)}: {finding.rule} {finding.severity}"
+            output.line(inert(f"{heading}: {finding.message} [{tag}]"))
 
 
 def show_finding(output: Output, finding: Finding, tag: str, *, with_source: bool = True) -> None:
-    import shutil
-    import textwrap
-
     colour = "red" if finding.fix is None else "green" if finding.fix.grade == "safe" else "yellow"
-    heading = output.styled(f"{location(finding.place)}:", bold=True)
-    output.line(
-        f"{heading} {output.styled(finding.rule, 'magenta', bold=True)} {output.styled(f'[{tag}]', colour)}"
+    heading = (
+        output.styled(f"{location(finding.place)}:", bold=True),
+        output.styled(finding.rule, "magenta", bold=True),
+        output.styled(finding.severity, "red" if finding.severity == "error" else "yellow"),
+        output.styled(f"[{tag}]", colour),
     )
-    width = max(40, min(shutil.get_terminal_size().columns, 120) - 3)
-    for line in textwrap.wrap(inert(finding.message), width, break_on_hyphens=False, break_long_words=False):
-        output.line(f"  {line}")
+    output.line(" ".join(heading))
+    opening, *details = re.split(_BETWEEN_SENTENCES, inert(finding.message))
+    for line in _wrapped(opening, "  "):
+        output.line(output.styled(line, bold=True))
     if with_source:
         _show_source(output, finding.place, colour)
     for place, label in finding.related if with_source else ():
         output.line(f"  {output.styled(f'{location(place)}:', bold=True)} {inert(label)}")
         _show_source(output, place, "blue")
+    for line in (line for sentence in details for line in _wrapped(sentence, "  - ")):
+        output.line(line)
+
+
+def _wrapped(sentence: str, lead: str) -> list[str]:
+    import shutil
+    import textwrap
+
+    width = max(40, min(shutil.get_terminal_size().columns, 120) - 1)
+    wrapper = textwrap.TextWrapper(
+        width, lead, " " * len(lead), break_on_hyphens=False, break_long_words=False
+    )
+    return wrapper.wrap(sentence)
 
 
 def _show_source(output: Output, place: Place, colour: str) -> None:
@@ -84,36 +100,24 @@ def _columns(text: str) -> int:
     return sum(0 if combining(char) else 1 + (east_asian_width(char) in "WF") for char in text)
 
 
-def _tally(outcome: Outcome) -> Counter[tuple[str, str]]:
+def tally(outcome: Outcome) -> Counter[tuple[str, str]]:
     kinds = ((finding.rule, finding.fix.grade if finding.fix else "none") for finding in outcome.remaining)
     return Counter(kinds) + Counter((finding.rule, "fixed") for finding in outcome.fixed)
 
 
 def show_statistics(output: Output, outcome: Outcome) -> None:
-    tally, columns = _tally(outcome), ("fixed", "safe", "unsafe", "none")
-    totals = Counter(rule for rule, _ in tally.elements())
+    counts, columns = tally(outcome), ("fixed", "safe", "unsafe", "none")
+    totals = Counter(rule for rule, _ in counts.elements())
     width = max(map(len, totals), default=4)
     output.line(output.styled(f"{'rule':{width}}   total   fixed    safe  unsafe  no fix", bold=True))
     for rule in sorted(totals, key=lambda name: (-totals[name], name)):
-        output.line(f"{rule:{width}}{totals[rule]:8}" + "".join(f"{tally[rule, kind]:8}" for kind in columns))
+        output.line(
+            f"{rule:{width}}{totals[rule]:8}" + "".join(f"{counts[rule, kind]:8}" for kind in columns)
+        )
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('x') else 's'}"
-
-
-def summary(outcome: Outcome, mode: Mode) -> str:
-    kinds = Counter(kind for _, kind in _tally(outcome).elements())
-    verb = "fixed" if mode == "write" else "would be fixed"
-    parts = {
-        f"{kinds['fixed']:,} {verb} in {counted(len(outcome.changes), 'file')}": kinds["fixed"],
-        f"{kinds['safe']:,} with a safe fix": kinds["safe"],
-        f"{kinds['unsafe']:,} needing review (--unsafe-fixes or -i)": kinds["unsafe"],
-        f"{kinds['none']:,} reported without a fix": kinds["none"],
-        f"{counted(len(outcome.errors), 'file')} with errors (named above)": len(outcome.errors),
-    }
-    found = ", ".join(text for text, count in parts.items() if count) or "nothing to fix"
-    return f"Checked {counted(len(outcome.files), 'file')}: {found}."
 
 
 def raised_requirements(outcome: Outcome, configuration: Configuration) -> Iterator[str]:

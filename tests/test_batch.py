@@ -33,7 +33,7 @@ def test_output_is_the_same_for_any_number_of_jobs():
 def test_several_jobs_need_no_fork_and_import_nothing_from_the_tree(tree, monkeypatch):
     expected = tree.write(FILES | {"selectors.py": "raise SystemExit"}).run("--dry-run", "--no-cache")
     monkeypatch.delattr(os, "fork")
-    assert tree.run("--dry-run", "--jobs", "2") == expected
+    assert tree.run("--dry-run", "--jobs", "2").raw == expected.raw
 
 
 def test_no_worker_outlives_a_terminated_run():

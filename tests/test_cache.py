@@ -38,7 +38,7 @@ def assert_as_uncached(tree, *args, **options):
     cached, uncached = (
         tree.run("--check", "--format", "json", *flags, *args, **options) for flags in ([], ["--no-cache"])
     )
-    assert cached == uncached
+    assert (cached.status, cached.raw) == (uncached.status, uncached.raw)
     return cached.findings
 
 
@@ -93,6 +93,11 @@ def test_a_file_that_was_never_parsed_notices_a_name_lent_from_afar(tree, name, 
     assert [finding["path"] for finding in assert_as_uncached(tree.write(LENDERS))] == ["user.py"]
 
 
+def test_no_rule_keeps_answers_where_their_inputs_are_not_noted():
+    sources = (Path(__file__).parent.parent / "codemods").rglob("*.py")
+    assert [path.name for path in sources if "WeakKeyDictionary[Project" in path.read_text()] == []
+
+
 def test_only_what_an_edit_can_affect_is_inspected_again(tree, inspected):
     first = tree.write(FILES).run("--check")
     assert sorted(inspected) == sorted(Path(name).name for name in FILES)
@@ -127,7 +132,7 @@ def test_another_build_of_jaxfix_starts_afresh(tree, inspected, monkeypatch):
 def test_fixes_from_another_process_apply(tree):
     expected = tree.write(FILES).run("--dry-run", "--no-cache")
     subprocess.run([*COMMAND, "--check", "--target-jax", NEWEST], cwd=tree.root, capture_output=True)
-    assert tree.run("--dry-run") == expected
+    assert tree.run("--dry-run").raw == expected.raw
 
 
 def test_nothing_is_written_in_the_tree_nor_anywhere_with_no_cache(tree, folder):

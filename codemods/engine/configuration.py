@@ -78,6 +78,12 @@ class Configuration:
     def option(self, key: str, folder: str, default: Any = None) -> Any:
         return self._given.get(key, self._section(folder).options.get(key, default))
 
+    def file(self, key: str, folder: str) -> str | None:
+        """A path in a configuration starts at that file's folder."""
+        start = os.getcwd() if key in self._given else self._section(folder).folder
+        name = self.option(key, folder)
+        return os.path.realpath(os.path.join(start, name)) if name else None
+
     def running(self, release: str) -> Configuration:
         """The same, with the JAX that a run imported as the default target."""
         return Configuration(self._given | {"running-jax": parse_version(release)})

@@ -135,6 +135,7 @@ _CHECKS: dict[str, Callable[[object], object]] = {
     "format": lambda value: _one_of(_text(value).lower(), FORMATS),
     "max-file-size": _size,
     "statistics": _flag,
+    "baseline": _text,
 }
 KEYS = tuple(_CHECKS)
 
@@ -144,7 +145,7 @@ def checked(given: Mapping[str, object], prefix: str) -> Options:
     options = {}
     for spelled, value in given.items():
         key = spelled.replace("_", "-")
-        if key in ("run", "verify"):
+        if key in ("verify", "run", "formatter"):
             raise UsageError(f"{prefix}{key}: a command is taken from the command line only")
         if key not in _CHECKS:
             raise UsageError(f"{prefix}{spelled}: unknown key; {suggestion(key, KEYS)}")
