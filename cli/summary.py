@@ -5,11 +5,13 @@ from __future__ import annotations
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from jaxfix.cli.text_report import Mode, counted, tally
 from jaxfix.codemods.engine.outcome import Outcome
 
-_MODE_FLAGS = ("--check", "--dry-run", "-i", "--interactive", "--exit-zero", "--statistics")
+# The mode, and what must not change the output.
+_NOT_REPEATED = ("--check", "--dry-run", "-i", "--interactive", "--exit-zero", "--statistics", "--no-cache")
 _LONGEST_COMMAND = 200  # a hook may have been given hundreds of files
 _RULES_NAMED = 3
 
@@ -40,7 +42,12 @@ def totals(outcome: Outcome, mode: Mode) -> str:
 
 def next_step(outcome: Outcome, mode: Mode, arguments: Sequence[str]) -> str:
     def again(*flag: str) -> str:
-        command = shlex.join(["jaxfix", *flag, *(word for word in arguments if word not in _MODE_FLAGS)])
+        kept = (
+            word
+            for before, word in pairwise(["", *arguments])
+            if word not in _NOT_REPEATED and "--jobs" not in (before, word.partition("=")[0])
+        )
+        command = shlex.join(["jaxfix", *flag, *kept])
         return command if len(command) <= _LONGEST_COMMAND else shlex.join(["jaxfix", *flag, "PATH..."])
 
     grades = {finding.fix.grade for finding in outcome.remaining if finding.fix}

@@ -38,7 +38,7 @@ def assert_as_uncached(tree, *args, **options):
     cached, uncached = (
         tree.run("--check", "--format", "json", *flags, *args, **options) for flags in ([], ["--no-cache"])
     )
-    assert (cached.status, cached.raw) == (uncached.status, uncached.raw)
+    assert cached == uncached
     return cached.findings
 
 
