@@ -10,11 +10,14 @@ from contextlib import nullcontext
 
 from jaxfix.codemods.analysis.crash import Crash
 from jaxfix.codemods.analysis.skim import skim_of
+from jaxfix.codemods.catalogue.releases import known_releases
 from jaxfix.codemods.checking.rule import Rule
 from jaxfix.codemods.engine.errors import UsageError
 from jaxfix.codemods.engine.inspection import Task
+from jaxfix.codemods.engine.libraries import advice
 from jaxfix.codemods.engine.pipeline import Migration, Plan
 from jaxfix.codemods.engine.registry import RULES
+from jaxfix.codemods.observe.blame import Installed
 from jaxfix.codemods.observe.crash_log import read_crashes
 from jaxfix.codemods.observe.crash_places import FrameMatcher
 from jaxfix.codemods.sources import environments
@@ -29,6 +32,7 @@ class Log:
         self._project = plan.project()
         self._matcher = FrameMatcher(self._project, plan.selection)
         self._is_cut = False
+        self._advised: dict[str, str] = {}
         self._tasks = {crash: list(self._tasks_for(crash)) for crash in self._recognised(name)}
 
     @property
@@ -60,12 +64,21 @@ class Log:
         quoted = crash.text[:_QUOTED_LENGTH] + "..." * (len(crash.text) > _QUOTED_LENGTH)
         if library := self._matcher.culprit(crash):
             package = library.described(environments.site_folders(os.getcwd()))
-            reason = f"it arises in the installed package {package}, which is never edited; upgrade it"
+            reason = f"it arises in the installed package {package}, which is never edited"
+            return f'Not fixed: "{quoted}": {reason}. {self._advice(library)}'
         elif not self._matcher.localised(crash).frames:
             reason = "none of its frames matches code in the given paths"
         else:
             reason = "the code in its frames does not show the fault for this target and these rules"
         return f'Not fixed: "{quoted}": {reason}.'
+
+    def _advice(self, library: Installed) -> str:
+        if library.package not in self._advised:
+            jax = max(
+                (settings.target for settings in self._plan.selection.values()), default=known_releases()[-1]
+            )
+            self._advised[library.package] = advice(library, environments.site_folders(os.getcwd()), jax)
+        return self._advised[library.package]
 
     def _recognised(self, name: str) -> list[Crash]:
         distinct: dict[object, Crash] = {}

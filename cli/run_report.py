@@ -11,6 +11,7 @@ from jaxfix.cli.terminal import Output, inert
 from jaxfix.cli.text_report import counted, location
 from jaxfix.codemods.analysis.versions import Version, parse_version
 from jaxfix.codemods.checking.finding import Finding
+from jaxfix.codemods.engine.libraries import advice
 from jaxfix.codemods.observe.records import Failure, Run
 from jaxfix.codemods.sources.discovery import display_name
 
@@ -90,6 +91,9 @@ def summary(proof: Proof, targets: Collection[Version]) -> Iterator[str]:
     yield from (f"Still failing: {failure}" for failure in list(failures)[:_LISTED])
     if len(failures) > _LISTED:
         yield f"And {counted(len(failures) - _LISTED, 'other failure')}."
+    blamed = {f.library.package: f.library for f in last.failures if last.status and f.library}
+    for package, library in list(blamed.items())[:_LISTED]:
+        yield f"{package}: {advice(library, [library.folder], parse_version(first.jax))}"
     if any(map(_TOO_FEW_DEVICES.search, failures)):
         yield "If the program needs more devices, --run-devices N gives it that many on the CPU."
     for hook, error in (first.unknown | last.unknown).items():

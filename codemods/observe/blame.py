@@ -25,16 +25,19 @@ class Installed(NamedTuple):
         return self.file.partition("/")[0].removesuffix(".py")
 
     def described(self, sites: Iterable[str]) -> str:
-        """With the distribution and version of the first of some folders that has it."""
+        name, version = self.distribution(sites)
+        return f"{name} {version}".strip() + f" (imported as {self.package})" * (name != self.package)
+
+    def distribution(self, sites: Iterable[str]) -> tuple[str, str]:
+        """Its name and version in the first of some folders that has it."""
         from importlib.metadata import distributions
 
         found = [(each, each.read_text("RECORD") or "") for each in distributions(path=list(sites))]
         # Distributions may share a package, as orbax's do.
         for wanted in (f"\n{self.file},", f"\n{self.package}/"):
             for distribution in (each for each, record in found if wanted in f"\n{record}"):
-                name, version = distribution.metadata["Name"], distribution.version
-                return f"{name} {version}" + f" (imported as {self.package})" * (name != self.package)
-        return self.package
+                return distribution.metadata["Name"], distribution.version
+        return self.package, ""
 
 
 def installed_at(path: str) -> Installed | None:

@@ -84,7 +84,7 @@ def _written(example: _Example, source: str, old: list[str]) -> list[str]:
     lines = [line.rstrip("\r\n") for line in _lines(source and f"{source}\n")]
     if not example.has_prompts:
         return [(line and example.indent + line) + ending for line in lines]
-    continued = set()
+    continued: set[int] = set()
     for statement in parse(source.encode()).tree.body:
         first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
         continued.update(range(first + 1, (statement.end_lineno or first) + 1))

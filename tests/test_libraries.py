@@ -1,0 +1,50 @@
+"""Advice on an installed library that fails, and the search behind the table."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+from jaxfix.codemods.catalogue import compatibility
+from jaxfix.codemods.engine.libraries import advice
+from jaxfix.codemods.observe.blame import Installed
+
+NEWEST = (0, 12, 1)
+
+
+def test_a_library_of_the_table_gets_its_release(tree):
+    info = "dm_haiku-0.0.9.dist-info"
+    tree.write({f"{info}/METADATA": "Name: dm_haiku\nVersion: 0.0.9\n", f"{info}/RECORD": "haiku/a.py,,\n"})
+    said = advice(Installed("", "haiku/a.py"), [str(tree.root)], NEWEST)
+    assert said == "Upgrade it: dm-haiku 0.0.17 runs on JAX 0.12.1."
+
+
+def test_another_library_is_scanned(tree):
+    source, library = "import jax\njax.tree_multimap(abs, 1)\n", Installed("", "strata/core.py")
+    tree.write({"strata/__init__.py": "", "strata/core.py": source, "strata/tests/a.py": source})
+    said = advice(library, [str(tree.root)], NEWEST)
+    assert "finds 1 use that JAX 0.12.1 rejects, the first at strata/core.py:2" in said
+    assert "stay on JAX 0.3." in said and "mend 1 of 1" in said
+    assert tree.read("strata/core.py") == source
+    assert "finds nothing" in advice(library, [str(tree.root)], (0, 3, 0))
+    assert "not at hand" in advice(Installed("", "../strata"), [str(tree.root / "strata")], NEWEST)
+
+
+@pytest.mark.parametrize("library", compatibility.libraries())
+def test_the_newest_release_that_runs_admits_that_jax(library):
+    for jax in [(0, 4, 30), (0, 4, 35), (0, 6, 2), (0, 8, 0), NEWEST]:
+        release = compatibility.newest_running(library, jax)
+        assert release is None or compatibility.admits(library, release, "jax", jax)
+
+
+@pytest.mark.parametrize(("first", "last"), [(0, 39), (17, 39), (39, 39), (3, 37), (30, 33)])
+@pytest.mark.parametrize("guess", [None, 5, 35])
+def test_the_search_finds_the_range_in_few_trials(first, last, guess):
+    search = runpy.run_path(Path(__file__).parents[1] / "tools/compatibility/searching.py")["running_range"]
+    tried = set()
+
+    def runs(release):
+        tried.add(release)
+        return first <= release <= last
+
+    assert search(range(40), runs, guess) == (first, last) and len(tried) < 16
