@@ -142,15 +142,20 @@ def target_notes(configuration: Configuration) -> Iterator[str]:
     """Each release in use, and why."""
     for path, cause in sorted(configuration.unread.items()):
         yield f"Warning: the requirements in {display_name(path)} were not used: it {cause}."
-    for jax, minimum, leaving, libraries in configuration.targets:
-        if leaving:
-            yield f"Leaving: JAX {format_version(leaving.version)} ({leaving.source})."
-        if listed := [
-            f"{name} {format_version(version)} ({source}{f', leaving {format_version(old)}' if old else ''})"
-            for name, version, old, source, _ in libraries
-            if source
-        ]:
-            yield f"Libraries: {', '.join(listed)}."
+    libraries: dict[tuple[str, Version], str] = {}
+    for target in configuration.targets:
+        if target.leaving:
+            yield f"Leaving: JAX {format_version(target.leaving.version)} ({target.leaving.source})."
+        for name, version, old, source, _ in (found for found in target.libraries if found.source):
+            libraries.setdefault(
+                (name, version), source + (f", leaving {format_version(old)}" if old else "")
+            )
+    if libraries:
+        listed = (
+            f"{name} {format_version(version)} ({why})" for (name, version), why in sorted(libraries.items())
+        )
+        yield f"Libraries: {', '.join(listed)}."
+    for jax, minimum, _, _ in configuration.targets:
         note, newest = f"Target: JAX {format_version(jax.version)} ({jax.source})", known_releases()[-1]
         note += f", treated as {format_version(newest)}, the newest release known" * (jax.version > newest)
         yield note + f", back to {format_version(minimum)}" * (minimum < jax.version) + "."

@@ -10,6 +10,8 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from jaxfix.codemods.analysis.versions import Version, format_version, parse_version
+from jaxfix.codemods.catalogue.libraries import LIBRARIES
+from jaxfix.codemods.catalogue.releases import known_releases
 
 if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
@@ -26,7 +28,7 @@ def _table() -> dict[str, Any]:
 
 def libraries() -> list[str]:
     """The distributions that the table knows, JAX aside."""
-    return [name for name in _table()["requires"] if name != "jax"]
+    return ["numpy", *(name for name in _table()["runs"] if "." not in name)]
 
 
 def parts(library: str) -> list[str]:
@@ -37,6 +39,8 @@ def parts(library: str) -> list[str]:
 @cache
 def releases(library: str) -> dict[Version, str]:
     """Oldest first, each as the library spells it."""
+    if library == "numpy":
+        return {release: format_version(release) for release in known_releases(LIBRARIES[library])}
     return {parse_version(release): release for release in _table()["requires"].get(library, ())}
 
 
@@ -49,7 +53,7 @@ def requires(library: str, release: Version) -> dict[str, SpecifierSet]:
     """What a release declares, with its Python as "python"."""
     from packaging.requirements import Requirement
 
-    lines = _table()["requires"][library].get(spelled(library, release), ())
+    lines = _table()["requires"].get(library, {}).get(spelled(library, release), ())
     return {found.name: found.specifier for found in map(Requirement, lines)}
 
 
@@ -133,4 +137,4 @@ def parsed(texts: Iterable[str | None]) -> list[Version]:
 def is_mentioned(code: bytes) -> bool:
     """Whether a file may name JAX or one of the libraries, which spares parsing the others."""
     text = code.lower().replace(b"_", b"-")
-    return any(name.encode() in text for name in _table()["requires"])
+    return any(name.encode() in text for name in ("jax", *libraries()))

@@ -47,7 +47,7 @@ def apply_fixes(project: Project, fixes: Sequence[Fix]) -> dict[str, Rewritten]:
         file.apply(edits)
         file.add_imports(project)
     # Whether an import is still exported depends on the other files as they are now.
-    modules = {path: file for path, file in files.items() if file.changes or not is_plain_text(path)}
+    modules = {path: file for path, file in files.items() if file.is_python}
     with project.showing([file.module for file in modules.values()]):
         unused = {path: file.unwanted_imports(Analysis(project)) for path, file in modules.items()}
     for path, file in modules.items():
@@ -66,6 +66,10 @@ class _File:
         self.changes: list[ImportChange] = []
         self.released: set[str] = set()
         self._module: Module | None = None
+
+    @property
+    def is_python(self) -> bool:
+        return bool(self.changes) or not is_plain_text(self.before.path)
 
     @property
     def module(self) -> Module:
@@ -96,6 +100,8 @@ class _File:
         """Make the fixes' own edits, and tidy up round them."""
         self._release(edits)
         self.edit(edits)
+        if not self.is_python:
+            return
         if pragmas := list(tidying.kept_pragmas(self.before.code, edits)):
             self.edit(pragmas)
         if repeated := list(tidying.repeated_types(self.module, self._written())):

@@ -90,7 +90,10 @@ def declared_in(documents: Iterable[Document], on_error: Callable[[str, str], No
 
 def _about(name: str, level: Declared) -> Declared:
     own = [(path, entry) for path, entry in level if entry.name == name]
-    if name != "jax" or any(entry.pin for _, entry in own):
+    if name != "jax":  # the other files may be for environments without JAX
+        with_jax = {path for path, entry in level if entry.name == "jax"}
+        return [pair for pair in own if pair[0] in with_jax] or own
+    if any(entry.pin for _, entry in own):
         return own
     pinned = ((path, entry) for path, entry in level if entry.name == "jaxlib" and entry.pin)
     return own + [pair for pair in pinned if max(parsed([pair[1].pin]), default=()) >= _FIRST_SHARED_NUMBER]

@@ -21,7 +21,7 @@ _PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg")
 _SHEBANG = re.compile(rb"#![^\n]*\b(?:python[\d.]*|uv run)\b")
 _REQUIREMENTS = re.compile(
     r"(?:uv|poetry|pdm|Pipfile)\.lock|(?:pylock.*|pyproject|pixi)\.toml|Pipfile|setup\.(?:py|cfg)"
-    r"|(?:env|environment|conda)(?:[-_.].*)?\.ya?ml|.*(?:requirements|constraints).*\.(?:txt|in)"
+    r"|(?:.*[-_])?(?:env|environment|conda)(?:[-_.].*)?\.ya?ml|.*(?:requirements|constraints).*\.(?:txt|in)"
 )
 
 Ignores = tuple[tuple[str, "GitIgnoreSpec"], ...]

@@ -40,6 +40,9 @@ class Declaration(NamedTuple):
     dialect: Dialect = "pip"
     marker: Marker | None = None
 
+    def __str__(self) -> str:
+        return self.name + " " * (self.dialect != "pip") + self.written
+
     @property
     def pin(self) -> str | None:
         """The one release that it allows."""

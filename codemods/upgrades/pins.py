@@ -43,9 +43,14 @@ class _Stale(NamedTuple):
 
 def check(document: Document, settings: Settings) -> Iterator[Finding]:
     try:
-        entries = declarations(document) if compatibility.is_mentioned(document.code) else ()
+        entries = declarations(document)
     except SourceError:
         return  # the summary says so
+    # A plain list may be one of several. Any other file is a whole environment, perhaps without JAX.
+    is_list = document.path.endswith((".txt", ".in")) and all(entry.role != "locked" for entry in entries)
+    of_jax = {"jax", *compatibility.libraries()} - {"numpy"}
+    if not is_list and of_jax.isdisjoint(entry.name for entry in entries):
+        return
     target = _Target(settings)
     if not (stale := [found for entry in _in_force(entries, target) if (found := target.stale(entry))]):
         return
@@ -63,7 +68,7 @@ def check(document: Document, settings: Settings) -> Iterator[Finding]:
     declined = {id(found.entry): _why_not(found, id(found.entry) in where) for found in stale}
     # One fix for the file: pip could not install a set of which only a part has moved.
     edits = tuple(
-        Edit(document.path, *where[id(entry)][1:], specifier.encode())
+        Edit(document.path, *where[id(entry)][1:], _spaced(specifier, entry).encode())
         for entry, _, specifier in stale
         if specifier and not declined[id(entry)]
     )
@@ -135,13 +140,13 @@ class _Target:
             return None
         if entry.name == "jax":
             python = requires("jax", self._jax).get("python")
-            why = f"jax{entry.specifier} excludes the target, {self.name}."
+            why = f"{entry} excludes the target, {self.name}."
             return _Stale(
                 entry, why + (f" That needs Python {python}." if python else ""), _moved(entry, self._jax)
             )
         if compatibility.admits("jax", self._jax, "jaxlib", own):
             return None
-        why = f"{self.name} does not run with {entry.name}{entry.specifier}."
+        why = f"{self.name} does not run with {entry}."
         return _Stale(entry, why, _moved(entry, compatibility.jaxlib_for(self._jax)))
 
     def _stale_library(self, entry: Declaration) -> _Stale | None:
@@ -181,9 +186,7 @@ class _Target:
         floor, who, wanted = max(bounds, key=lambda bound: parsed([bound[0]]))
         if any(entry.specifier.contains(version) and wanted.contains(version) for version in (floor, *own)):
             return None
-        return _Stale(
-            entry, f"{who} needs {entry.name}{wanted}, which {entry.specifier} excludes.", f">={floor}"
-        )
+        return _Stale(entry, f"{who} needs {entry.name}{wanted}, which {entry} excludes.", f">={floor}")
 
     @cached_property
     def _demands(self) -> dict[str, list[tuple[str, SpecifierSet]]]:
@@ -210,3 +213,7 @@ def _moved(entry: Declaration, release: Version) -> str:
     kept = operator[0] if operator and "," not in entry.written else ""
     default = "==" * ("=" in entry.written) if entry.pin else ">="
     return (kept or default) + spelled(entry.name, release)
+
+
+def _spaced(specifier: str, entry: Declaration) -> str:
+    return re.sub(r"(?<==)(?=\d)", " ", specifier) if re.search(r"[<>=] \d", entry.written) else specifier

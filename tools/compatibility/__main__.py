@@ -21,7 +21,7 @@ from tools.compatibility.searching import running_range
 SETUP = tomllib.loads(Path(__file__).with_name("libraries.toml").read_text())
 LIBRARIES = SETUP["libraries"]
 TABLE = Path(__file__).parents[2] / "codemods" / "catalogue" / "compatibility.json"
-UNEXERCISED = {"jax": "0.4.14", "numpy": "2.5"}  # listed from these releases on, for what they require
+FIRST_JAX_WHEEL = "0.4.14"
 
 Ranges = dict[
     str, dict[str, list[str]]
@@ -110,7 +110,7 @@ def table_text(store: Store, ranges: Ranges) -> str:
             release: [need for need in needs if Requirement(need).specifier or need in LIBRARIES]
             for release, needs in store.declared(name, first).items()
         }
-        for name, first in (since | UNEXERCISED).items()
+        for name, first in (since | {"jax": FIRST_JAX_WHEEL}).items()
     }
     return f'{{"version": 1,\n"runs": {section(ranges)},\n"requires": {section(declared)}}}\n'
 
