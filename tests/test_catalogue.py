@@ -1,14 +1,16 @@
 """The shipped catalogue, and the tables of replacements."""
 
-import re
 from pathlib import Path
 
 import pytest
 import real_jax
 
 from jaxfix.codemods import catalogue
+from jaxfix.codemods.analysis import skim
 from jaxfix.codemods.catalogue import parameters
+from jaxfix.codemods.catalogue.libraries import JAX, LIBRARIES
 from jaxfix.codemods.catalogue.releases import known_releases
+from jaxfix.codemods.checking.settings import LibraryTarget, Settings
 from jaxfix.codemods.upgrades.names import successors, tables
 
 ON_JAX = Path(__file__).parent / "rules" / "api_names_on_jax.py"
@@ -27,7 +29,7 @@ ON_JAX = Path(__file__).parent / "rules" / "api_names_on_jax.py"
         ("jax._src.core.no_such_name", (0, 12, 1), "unknown"),
         ("jax._src.lib.xla_bridge", (0, 4, 5), "missing"),
         ("jaxlib.xla_extension", (0, 12, 1), "missing"),
-        ("numpy.product", (0, 12, 1), "unknown"),
+        ("scipy.product", (0, 12, 1), "unknown"),
     ],
 )
 def test_state(name, release, state):
@@ -61,27 +63,31 @@ def test_another_format_is_refused(monkeypatch):
         catalogue._data("future.txt")
 
 
-def test_every_replacement_applies_in_some_release():
+def settings_at(library, release):
+    newest = known_releases()[-1]
+    if library is JAX:
+        return Settings(release, release, frozenset())
+    return Settings(newest, newest, frozenset(), libraries=(LibraryTarget(library.distribution, release),))
+
+
+@pytest.mark.parametrize("library", LIBRARIES.values(), ids=LIBRARIES)
+def test_every_rename_applies_in_some_release(library):
     def applies(old, release):
-        return catalogue.state(old, release) in ("missing", "warns") and successors.successor(
-            old, release, release
-        )
+        is_rejected = catalogue.state(old, release) in ("missing", "warns")
+        return is_rejected and successors.successor(old, settings_at(library, release))
 
-    names = [name for name in tables.replacements() if not name.endswith("*")]
-    assert [old for old in names if not any(applies(old, r) for r in reversed(known_releases()))] == []
-
-
-def test_every_keyword_was_once_a_parameter():
-    rows = ((function, keyword) for function, keywords in tables.keywords().items() for keyword in keywords)
-    known = {(f, k) for f, k in rows if any(s and k in s.names for _, s in parameters.history(f))}
-    assert {(f, k) for f, keywords in tables.keywords().items() for k in keywords} - known == set()
+    names = [name for name in tables.renames(library) if not name.endswith("*")]
+    assert [old for old in names if not any(applies(old, r) for r in reversed(known_releases(library)))] == []
 
 
-def test_every_replacement_that_is_more_than_a_name_has_an_example():
-    examples = set(re.findall(r'(?m)^    "([\w.]+)": "', ON_JAX.read_text()))
-    rows = tables.replacements().items()
-    assert {name for name, row in rows if row.value or row.add or row.call is not None} - examples == set()
-    assert {row.helper for _, row in rows if row.helper} <= {row.helper for n, row in rows if n in examples}
+@pytest.mark.parametrize("library", LIBRARIES.values(), ids=LIBRARIES)
+def test_every_keyword_was_once_a_parameter(library):
+    rows = [(function, old) for function, table in tables.all_keywords(library).items() for old in table]
+    assert [(f, k) for f, k in rows if not any(s and k in s.names for _, s in parameters.history(f))] == []
+
+
+def test_the_skim_follows_every_library():
+    assert {package for library in LIBRARIES.values() for package in library.packages} == skim.PACKAGES
 
 
 @pytest.mark.jax

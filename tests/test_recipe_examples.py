@@ -26,7 +26,9 @@ def fixed(recipe, release):
         scratch_tree(files) as tree,
         mock.patch.object(Choice, "write", autospec=True, side_effect=Choice.write) as write,
     ):
-        run = tree.run("--unsafe-fixes", "example.py", jax=release)
+        run = tree.run(
+            "--unsafe-fixes", "--no-cache", "--ignore", "dependency-pin", "example.py", jax=release
+        )
         assert run.status != 2, run.stderr
         chosen = (call.args[0].recipe._replace(before=recipe.before) for call in write.call_args_list)
         return tree.read("example.py"), recipe in chosen
@@ -77,6 +79,6 @@ def test_its_example_shows_it(entry):
     assert recipe.example and (not recipe.ran_on or key(recipe) in recorded(path)), (
         "run tools.record_examples"
     )
-    assert (recipe.since or recipe.warns) or path.parent.name == "successors"
+    assert (recipe.since or recipe.warns) or path.parent.name in ("successors", "parameters")
     last = ".".join(map(str, recipe.since)) if recipe.until and path.parts[0] == "jax" else "0.12.1"
     assert fixed(recipe, last)[1]

@@ -10,7 +10,6 @@ from contextlib import suppress
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.folding import compare
 from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.project import is_jax
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import Version, parse_version
 
@@ -28,13 +27,22 @@ _DEEPEST_TEST = 4
 class Guards:
     """`exists` says whether the target release has a dotted name, or None if that is not known.
 
-    A `try` can be a guard only if it catches one of `errors`.
+    A `try` can be a guard only if it catches one of `errors`. `packages` are those of the library.
     """
 
     def __init__(
-        self, analysis: Analysis, target: Version, exists: Exists, errors: frozenset[str] = _PROBED_ERRORS
+        self,
+        analysis: Analysis,
+        target: Version,
+        exists: Exists,
+        errors: frozenset[str] = _PROBED_ERRORS,
+        packages: tuple[str, ...] = ("jax", "jaxlib"),
     ) -> None:
-        self.analysis, self.target, self.exists, self.errors = analysis, target, exists, errors
+        self.analysis, self.target, self.errors, self.packages = analysis, target, errors, packages
+        self.exists: Exists = lambda name: exists(name) if self._is_ours(name) else None
+
+    def _is_ours(self, name: str) -> bool:
+        return name.partition(".")[0] in self.packages
 
     def spares(self, module: Module, node: ast.AST) -> bool:
         """Whether a node stands where the author has dealt with releases, and may not run on the target."""
@@ -91,9 +99,11 @@ class Guards:
         return is_import and is_survived and not self._makes_jax_optional(module, attempt.body)
 
     def _makes_jax_optional(self, module: Module, block: list[ast.stmt]) -> bool:
-        imports = [name for statement in block for name in _imported(statement) if is_jax(name)]
-        is_needed = any(is_jax(name) for statement in module.tree.body for name in _imported(statement))
-        return "jax" in imports or (bool(imports) and not is_needed)
+        imports = [name for statement in block for name in _imported(statement) if self._is_ours(name)]
+        is_needed = any(
+            self._is_ours(name) for statement in module.tree.body for name in _imported(statement)
+        )
+        return self.packages[0] in imports or (bool(imports) and not is_needed)
 
     def _fails(self, module: Module, block: list[ast.stmt]) -> bool:
         """Whether a block imports, or simply reads, a name that the target lacks."""
@@ -122,12 +132,12 @@ class Guards:
 
     def _uses_jax(self, module: Module, statements: list[ast.stmt]) -> bool:
         return any(
-            (isinstance(node, ast.ImportFrom) and is_jax(node.module or ""))
-            or (isinstance(node, ast.alias) and is_jax(node.name))
+            (isinstance(node, ast.ImportFrom) and self._is_ours(node.module or ""))
+            or (isinstance(node, ast.alias) and self._is_ours(node.name))
             or (
                 isinstance(node, ast.Name)
                 and _is_read(node)
-                and is_jax(self.analysis.name(Expr(module, node)))
+                and self._is_ours(self.analysis.name(Expr(module, node)))
             )
             for statement in statements
             for node in ast.walk(statement)
@@ -160,10 +170,12 @@ class Guards:
         if isinstance(node, ast.Call):
             function = last_word(node.func)
             if function in ("hasattr", "getattr", "dir", "signature", "getfullargspec") and node.args:
-                return is_jax(name_of(expr.at(node.args[0])))
-            return bool(re.search("(?i)version|find_spec", function)) and "jax" in expr.text.lower()
+                return self._is_ours(name_of(expr.at(node.args[0])))
+            return (
+                bool(re.search("(?i)version|find_spec", function)) and self.packages[0] in expr.text.lower()
+            )
         word = last_word(node)
-        if "version" in word.lower() and (_VERSION_WORD.search(word) or is_jax(name_of(expr))):
+        if "version" in word.lower() and (_VERSION_WORD.search(word) or self._is_ours(name_of(expr))):
             return True
         # Only names that look like flags are followed into other modules, which would have to be parsed.
         if (
@@ -194,7 +206,7 @@ class Guards:
                 return self.exists(f"{self.analysis.name(test.at(owner))}.{attribute}")
             case ast.Compare(ast.Call(parser, [left]), [operator], [ast.Call(same, [right])]) if (
                 last_word(parser) == last_word(same) != "tuple"
-                and self.analysis.name(test.at(left)) == "jax.__version__"
+                and self.analysis.name(test.at(left)) == f"{self.packages[0]}.__version__"
             ):
                 with suppress(ValueError):
                     release = parse_version(str(self.analysis.constant(test.at(right))))

@@ -1,14 +1,16 @@
-"""Which names each JAX release has. The data is generated: docs/catalogue.md gives its format.
+"""Which names each release of a library has. The data is generated: docs/catalogue.md gives its format.
 
 Nothing is parsed up front. A look-up bisects the text for one section, and searches that for one line.
 """
 
 import os
+import re
 from bisect import bisect_left
 from functools import cache
 from typing import Literal, NamedTuple
 
 from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.catalogue.libraries import JAX, library_of
 
 FORMAT = b"jaxfix-catalogue 1\n"
 
@@ -52,7 +54,7 @@ def examine(name: str, release: Version) -> tuple[State, str]:
     """The state of a dotted name, and the part that decides it: `jax.tree_map` of `jax.tree_map.__doc__`."""
     parent, dot, last = name.rpartition(".")
     if not dot:
-        return "works" if name in ("jax", "jaxlib") else "unknown", name
+        return "works" if library_of(name) else "unknown", name
     outer = examine(parent, release)
     if outer[0] in ("missing", "unknown"):
         return outer
@@ -109,6 +111,24 @@ def members(namespace: str) -> list[str]:
     return [line.partition("\t")[0] for line in section.lines.decode().split("\n")[1:-1]] if section else []
 
 
+def namesakes(name: str, release: Version) -> list[str]:
+    """The other names in a release that end in the same word, give or take an underscore."""
+    line, found = re.compile(rb"\n(_?%b)\t" % re.escape(name.rpartition(".")[2].lstrip("_").encode())), []
+    for data in (_file_for(name, is_private=False), _file_for(name, is_private=True)):
+        for match in line.finditer(data):
+            header = data.rindex(b"\n[", 0, match.start()) + 2
+            found.append(f"{data[header : data.index(b']', header)].decode()}.{match[1].decode()}")
+    return [other for other in found if other != name and state(other, release) == "works"]
+
+
+def took_over(new: str, old: str) -> bool:
+    """Whether one name came to a module in the very release in which another left it."""
+    gone, come = life(old), life(new)
+    return old.rpartition(".")[0] == new.rpartition(".")[0] and bool(
+        gone and come and gone.removed == come.first
+    )
+
+
 def is_private(name: str) -> bool:
     return "._" in name or name.startswith("jaxlib")
 
@@ -134,7 +154,7 @@ def _timeline(text: str) -> Timeline:
 
 @cache
 def _section(namespace: str) -> _Section | None:
-    data = _data("private.txt" if is_private(namespace) else "public.txt")
+    data = _file_for(namespace, is_private=is_private(namespace))
     wanted = namespace.encode()
     place = bisect_left(range(len(data)), wanted, key=lambda offset: _header_after(data, offset)[1])
     start, found = _header_after(data, place)
@@ -144,6 +164,11 @@ def _section(namespace: str) -> _Section | None:
     end = data.find(b"\n[", body)
     importable, complete = f"{data[start:body].decode()}\t\t".split("\t")[1:3]
     return _Section(_timeline(importable), _timeline(complete), data[body : end + 1 or None])
+
+
+def _file_for(name: str, *, is_private: bool) -> bytes:
+    library = library_of(name) or JAX
+    return _data(f"{library.name}-" * (library is not JAX) + ("private.txt" if is_private else "public.txt"))
 
 
 def _header_after(data: bytes, offset: int) -> tuple[int, bytes]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
-from functools import cached_property
+from functools import partial
 from typing import TYPE_CHECKING
 
 from jaxfix.codemods.analysis.core import Analysis
@@ -16,7 +16,6 @@ from jaxfix.codemods.editing.fix import Fix
 from jaxfix.codemods.sources.discovery import display_name
 
 if TYPE_CHECKING:
-    from jaxfix.codemods.analysis.guards import Guards
     from jaxfix.codemods.editing.builder import FixBuilder
 
 _OUT_OF_FUEL = (
@@ -65,9 +64,15 @@ class Context:
 
         return FixBuilder(self.project, self.settings.line_length)
 
-    def is_guarded(self, module: Module, node: ast.AST) -> bool:
-        """Whether the node is in an arm that its author wrote for other releases."""
-        return self._guards.spares(module, node)
+    def is_guarded(self, module: Module, node: ast.AST, name: str = "jax") -> bool:
+        """Whether the node is in an arm written for other releases of the library that has a name."""
+        from jaxfix.codemods.analysis.guards import Guards
+        from jaxfix.codemods.checking.targets import exists, target_for
+
+        target, is_there = target_for(name, self.settings), partial(exists, settings=self.settings)
+        return Guards(self.analysis, target.release, is_there, packages=target.library.packages).spares(
+            module, node
+        )
 
     def where(self, module: Module, node: ast.AST) -> str:
         """`path:line`, for a message."""
@@ -76,14 +81,6 @@ class Context:
     def is_logged(self, module: Module, node: ast.AST) -> bool:
         """Whether the crash has a frame in the node's statement."""
         return self.crash is not None and is_in_frames(self.crash, place_of(module, node))
-
-    @cached_property
-    def _guards(self) -> Guards:
-        from jaxfix.codemods.analysis.guards import Guards
-        from jaxfix.codemods.catalogue import exists
-
-        target = self.settings.target
-        return Guards(self.analysis, target, lambda name: exists(name, target))
 
 
 def is_in_frames(crash: Crash, place: Place) -> bool:

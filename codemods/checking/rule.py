@@ -33,11 +33,11 @@ class Rule(NamedTuple):
     errors: str = ""  # a regular expression for the "Type: message" of the errors that it answers
     stems: tuple[str, ...] = ()  # one is part of each name that matters, which spares finding a file's names
     reads_crashes: bool = False  # given a crash, it decides itself which findings the log shows
-    has_recipes: bool = False  # upgrades/data has changes under its name; `check` may then be empty
+    has_recipes: bool = False  # catalogues or recipes report under its name; `check` may then be empty
     reads_requirements: bool = False  # its check takes a Document and the Settings, and no syntax tree
 
     def wants(self, skim: Skim, settings: Settings) -> bool:
-        if self.has_recipes and self.name in _load("upgrades.recipes.loading:rules")(skim, settings):
+        if self.has_recipes and self.name in _load("upgrades.filters:rules")(skim, settings):
             return True
         return bool(self.check) and self._wants_to_check(skim, settings)
 
@@ -50,7 +50,7 @@ class Rule(NamedTuple):
         return bool(self.names) and is_possible and not skim.prefixes.isdisjoint(self.names)
 
     def run(self, context: Context, module: Module) -> Iterable[Finding]:
-        for check in filter(None, ["upgrades.recipes.check:check" * self.has_recipes, self.check]):
+        for check in filter(None, ["upgrades.check:check" * self.has_recipes, self.check]):
             yield from _load(check)(context, module)
 
     def run_on_requirements(self, document: Document, settings: Settings) -> Iterable[Finding]:

@@ -110,6 +110,10 @@ class _Run:
         self.analysis.fuel.refill(len(module.code))
         context = Context(rule.name, self.analysis, task.settings, task.crash)
         found = context.within_fuel(list(rule.run(context, module)))
+        if found and task.settings.minimum < task.settings.target:
+            from jaxfix.codemods.checking.minimum import within_minimum
+
+            found = [within_minimum(self._project, finding, task.settings) for finding in found]
         return _shown_by(task.crash, found) if task.crash and not rule.reads_crashes else found
 
 

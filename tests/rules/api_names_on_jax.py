@@ -14,7 +14,10 @@ import jax
 import jaxfix
 from jaxfix.codemods import catalogue
 from jaxfix.codemods.catalogue import parameters
+from jaxfix.codemods.catalogue.libraries import JAX
+from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.upgrades.names import successors, tables
+from jaxfix.codemods.upgrades.recipes import loading
 
 RELEASE = jax.__version_info__[:3]
 ABSENT = object()
@@ -38,60 +41,6 @@ v = jnp.array([3.0, -1.0, 2.0])
 key = jax.random.key(0)
 same = lambda a, b: np.shape(a) == np.shape(b) and np.allclose(a, b, atol=1e-5)
 """
-# For each replacement that is more than a name: an old use, and what it gave.
-EXAMPLES = {
-    "jax.numpy.NINF": "jnp.NINF ** 2 == np.inf and jnp.NINF < 0",
-    "jax.numpy.NZERO": "np.signbit(jnp.NZERO) and jnp.NZERO == 0",
-    "jax.numpy.PZERO": "not np.signbit(jnp.PZERO) and jnp.PZERO == 0",
-    "jax.core.Shape": "'Sequence' in str(jax.core.Shape)",
-    "jax.core.DimSize": "'int' in str(jax.core.DimSize)",
-    "jax.numpy.msort": "same(jnp.msort(m), [[1, 1], [4, 3]])",
-    "jax.random.threefry2x32_key": "jax.random.threefry2x32_key(5).tolist() == [0, 5]",
-    "jax.random.rbg_key": "jax.random.rbg_key(5).tolist() == [0, 5, 0, 5]",
-    "jax.random.unsafe_rbg_key": "jax.random.unsafe_rbg_key(5).tolist() == [0, 5, 0, 5]",
-    "jax.random.PRNGKeyArray": "isinstance(key, jax.random.PRNGKeyArray) and not isinstance(v, jax.random.PRNGKeyArray)",
-    "jax.numpy.in1d": "same(jnp.in1d(m, v, invert=True), [1, 1, 1, 0])",
-    "jax.numpy.issubsctype": "jnp.issubsctype(v, jnp.floating) and not jnp.issubsctype(int, jnp.floating)",
-    "jax.lax.tie_in": "2 * lax.tie_in(v, 1 + 2) == 6",
-    "jax.core.raise_to_shaped": "jax.core.raise_to_shaped(jax.core.get_aval(v)).shape == (3,)",
-    "jax.abstract_arrays.raise_to_shaped": "jax.abstract_arrays.raise_to_shaped(jax.core.get_aval(v)).ndim == 1",
-    "jax.core.symbolic_equal_dim": "jax.core.symbolic_equal_dim(2, 1 + 1) is True",
-    "jax.core.non_negative_dim": "jax.core.non_negative_dim(-2) == 0",
-    "jax.core.is_opaque_dtype": "jax.core.is_opaque_dtype(key.dtype) and not jax.core.is_opaque_dtype(v.dtype)",
-    "jax.core.has_opaque_dtype": "jax.core.has_opaque_dtype(key) and not jax.core.has_opaque_dtype(v)",
-    "jax.util.wraps": "jax.util.wraps(len)(lambda: 0).__name__ == 'len'",
-    "jax.tree_util.build_tree": "jax.tree_util.build_tree(jax.tree.structure([(0, 0), 0]), [[1, 2], 3]) == [(1, 2), 3]",
-    "jax.scipy.linalg.polar_unitary": "same(jax.scipy.linalg.polar_unitary(m, method='svd'), np.eye(2))",
-    "jax.scipy.special.sph_harm": "same(jax.scipy.special.sph_harm(jnp.array([0]), jnp.array([1]), v[:1], v[2:], 1), [0.48860251 * np.cos(2)])",
-    "jax.dlpack.to_dlpack": "'capsule' in repr(jax.dlpack.to_dlpack(v))",
-    "jax.experimental.enable_x64": "jax.experimental.enable_x64()(lambda: jnp.ones(()).dtype)() == 'float64'",
-    "jax.experimental.disable_x64": "jax.experimental.disable_x64()(lambda: jnp.ones(()).dtype)() == 'float32'",
-    "jax.experimental.export.export": "jax.experimental.export.export(abs, lowering_platforms=['tpu'])(v).platforms == ('tpu',)",
-    "jax.experimental.export.call": "same(jax.experimental.export.call(jax.export.export(jax.jit(abs))(v))(v), abs(v))",
-    "jax.experimental.export.call_exported": "jax.experimental.export.call_exported(jax.export.export(jax.jit(abs))(v))(v)[1] == 1",
-    "jax.experimental.export.serialize": "jax.experimental.export.serialize(type('E', (), {'serialize': lambda _, vjp_order: vjp_order})(), 1) == 1",
-    "jax.experimental.host_callback.call": "same(jax.experimental.host_callback.call(np.abs, v, result_shape=v), abs(v))",
-    "jax.experimental.pallas.tpu.create_tensorcore_mesh": "dict(jax.experimental.pallas.tpu.create_tensorcore_mesh('c', num_cores=2).shape) == {'c': 2}",
-    "jax.experimental.pallas.debug_checks_enabled": "pl.debug_checks_enabled() is False",
-    "jax.experimental.pallas.tpu_sc.bitcast": "jax.eval_shape(lambda x: plsc.bitcast(x, jnp.int16), m).shape == (2, 4)",
-    "jax.experimental.export.args_specs": "str(jax.experimental.export.args_specs((v,), ('b',))[0].shape) == '(b,)'",
-    "jax.experimental.host_callback.barrier_wait": "jax.experimental.host_callback.barrier_wait('end') is None",
-    "jax.experimental.compilation_cache.compilation_cache.is_initialized": "not jax.experimental.compilation_cache.compilation_cache.is_initialized()",
-    "jax.spmd_mode": "with jax.spmd_mode('allow_all'): v = -v\nv[0] == -3",
-    "jax.cloud_tpu_init.cloud_tpu_init": "jax.cloud_tpu_init.cloud_tpu_init()\nTrue",
-    "jax.interpreters.xla.register_collective_primitive": "jax.interpreters.xla.register_collective_primitive(lax.pmax_p)\nTrue",
-    "jax.interpreters.pxla.multi_host_supported_collectives.add": "jax.interpreters.pxla.multi_host_supported_collectives.add(lax.pmax_p)\nTrue",
-    "jax.util.safe_map": "jax.util.safe_map(max, [1, 4], (3, 2)) == [3, 4]",
-    "jax.util.safe_zip": "jax.util.safe_zip([1, 4], 'ab') == [(1, 'a'), (4, 'b')]",
-    "jax.util.unzip2": "jax.util.unzip2(iter([(1, 2), (3, 4)])) == ((1, 3), (2, 4)) and jax.util.unzip2([]) == ((), ())",
-    "jax.util.unzip3": "jax.util.unzip3([(1, 2, 3)]) == ((1,), (2,), (3,))",
-    "jax.util.split_list": "jax.util.split_list((1, 2, 3, 4), [1, 2]) == [[1], [2, 3], [4]]",
-    "jax.util.subvals": "jax.util.subvals([1, 2], [(1, 5)]) == (1, 5)",
-    "jax.curry": "jax.curry(pow)(2)(3) == 8",
-    "jax._src.lax.control_flow.for_loop.for_loop": "same(jax._src.lax.control_flow.for_loop.for_loop(2, lambda i, r: r.__setitem__(i, r[i + 1]), v, reverse=True), [2, 2, 2])",
-    "jax.config.enable_omnistaging": "jax.config.enable_omnistaging()\nTrue",
-    "jax.config.omnistaging_enabled": "jax.config.omnistaging_enabled is True",
-}
 CALLS = """
 same(jnp.clip(a=v, a_min=0, a_max=2.5, out=None), [2.5, 0, 2])
 same(jnp.reshape(m, newshape=(4,)), [4, 1, 1, 3])
@@ -199,16 +148,16 @@ def signatures():
 
 
 def replacements():
-    for old in tables.replacements():
-        chosen = successors.successor(old, RELEASE, RELEASE)
+    settings = Settings(RELEASE, RELEASE, frozenset())
+    for old in [*tables.renames(JAX), *loading.by_name(JAX, "successors")]:
+        chosen = successors.successor(old, settings)
         is_rejected = catalogue.state(old, RELEASE) in ("missing", "warns")
-        for new in successors.names_in(chosen) if chosen and is_rejected else ():
+        for new in filter(None, [chosen.to] if chosen and is_rejected else ()):
             if is_importable_here(new) and real(new) in ((ABSENT, False), (real(new)[0], True)):
                 yield f"{old}: its successor {new} fails or warns"
-    yield from (
-        f"no attribute {name}" for name in tables.attribute_options() if not hasattr(jax.config, name)
-    )
-    for function, rows in tables.keywords().items():
+    options = tables.section(JAX, "attribute-options")["names"]
+    yield from (f"no attribute {name}" for name in options if not hasattr(jax.config, name))
+    for function, rows in tables.all_keywords(JAX).items():
         now = parameters.signature(function, RELEASE)
         for old, row in rows.items() if now and is_importable_here(function) else ():
             is_due = (
@@ -219,7 +168,7 @@ def replacements():
 
 
 def examples():
-    for source in [*EXAMPLES.values(), *CALLS.strip().splitlines()]:
+    for source in CALLS.strip().splitlines():
         source = f"{PRELUDE}import jax.experimental.pallas.tpu\n{source}\n"
         fixed, _ = jaxfix.fix_source(source, target_jax=jax.__version__, unsafe_fixes=True)
         *statements, test = fixed.splitlines()

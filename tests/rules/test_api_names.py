@@ -2,7 +2,7 @@
 
 import pytest
 import real_jax
-from harness import assert_becomes, assert_reported, assert_silent, code, fix
+from harness import assert_becomes, assert_declined, assert_reported, assert_silent, code, fix
 
 
 @pytest.mark.parametrize(
@@ -13,6 +13,7 @@ from harness import assert_becomes, assert_reported, assert_silent, code, fix
         "def f(jax):\n    return jax.tree_map\n",
         "import polars as pl\npl.col('a')\n",
         "import jax\nf = getattr(jax, 'tree_map', None)\n",
+        "import jax\nwith pytest.raises(AttributeError):\n    jax.tree_map(f, x)\n",
         "import jax\nNAMES = ['jax.tree_map']\n",
         "import jax\nf = jax.tree_map if hasattr(jax, 'tree_map') else jax.tree.map\n",
         "try:\n  from jax.extend import linear_util\nexcept ImportError:\n  from jax import linear_util\n",
@@ -211,49 +212,46 @@ def test_fixed(before, after):
 
 
 @pytest.mark.parametrize(
-    ("source", "phrase"),
+    ("source", "reason"),
     [
-        ("import jax\njax.core.NamedShape(1)\n", "removed in 0.4.31. Shapes are plain tuples."),
-        ("import jax\njax.numpy.arrange(3)\n", "The nearest name is jax.numpy.arange."),
-        ("import jax\njax.scipy.special.lpmn(1, 1, z)\n", "is deprecated"),
-        ("import jax\njax.util.toposort(a)\n", "is private"),
-        ("import jax.numpy as jnp\ntype(x) is jnp.DeviceArray\n", "test with isinstance"),
-        ("import jax.numpy as jnp\nclass A(jnp.DeviceArray): pass\n", "abstract"),
-        ("import jax\nisinstance(f(), jax.random.KeyArray)\n", "computed twice"),
-        (
-            "import jax\nKINDS = int, jax.random.KeyArray\nt.assertIsInstance(x, KINDS)\n",
-            "every array will pass",
-        ),
-        (
-            "from jax.experimental import PartitionSpec as P\nisinstance(P(), tuple)\n",
-            "whether it is a tuple",
-        ),
-        ("import jax\nsetattr(jax, 'host_id', lambda: jax.process_index())\n", "call itself"),
+        ("import jax\njax.core.NamedShape(1)\n", "no-successor"),
+        ("import jax\njax.util.toposort(a)\n", "behaviour-differs"),
+        ("import jax.numpy as jnp\ntype(x) is jnp.DeviceArray\n", "abstract-class"),
+        ("import jax.numpy as jnp\nclass A(jnp.DeviceArray): pass\n", "abstract-class"),
+        ("import jax\nisinstance(f(), jax.random.KeyArray)\n", "evaluated-twice"),
+        ("import jax\nKINDS = int, jax.random.KeyArray\nt.assertIsInstance(x, KINDS)\n", "behaviour-differs"),
+        ("import jax\nsetattr(jax, 'host_id', lambda: jax.process_index())\n", "patch-needs-rework"),
         (
             "import jax.experimental.compilation_cache.compilation_cache as c\nc.initialize_cache(p, 1)\n",
-            "fewer",
+            "other-arguments",
         ),
-        ("import jax\nKey = jax.random.KeyArray\nisinstance(x, Key)\n", "every array will pass"),
-        ("import jax\nFLAGS = jax.config.FLAGS\nFLAGS.num_cases\n", "jax.config.update"),
-        ("import jax\n@jax.jit\ndef f():\n    with jax.sharding.use_mesh(m): pass\n", "raises under jax.jit"),
+        ("import jax\nKey = jax.random.KeyArray\nisinstance(x, Key)\n", "behaviour-differs"),
+        ("import jax\nFLAGS = jax.config.FLAGS\nFLAGS.num_cases\n", "no-successor"),
+        ("import jax\n@jax.jit\ndef f():\n    with jax.sharding.use_mesh(m): pass\n", "under-transform"),
         (
             "import jax\nisinstance(x, jax.Array) and not isinstance(x, jax.pxla.ShardedDeviceArray)\n",
-            "tells sharded arrays from others",
+            "behaviour-differs",
         ),
-        ("import jax.numpy as jnp\nmap(jnp.msort, xs)\n", "not called here"),
-        ("import jax.numpy as jnp\njnp.in1d(*pair)\n", "covers only calls"),
-        ("import jax.numpy as jnp\njnp.in1d(a,  # needles\n  b)\n", "comments"),
-        ("from jax import lax\nlax.tie_in(log(x), y)\n", "may have an effect"),
-        ("from jax.numpy import NINF\n__all__ = ['NINF']\n", "other code relies on this import"),
-        ("import jax\njax.config.update('jax_enable_memories', False)\n", "remove the call"),
+        ("import jax.numpy as jnp\njnp.in1d(*pair)\n", "other-arguments"),
+        ("from jax import lax\nlax.tie_in(log(x), y)\n", "evaluation-order"),
+        ("from jax.numpy import NINF\n__all__ = ['NINF']\n", "import-shared"),
+        ("import jax\njax.config.update('jax_enable_memories', False)\n", "no-successor"),
         (
             "from jax.experimental.layout import DeviceLocalLayout, Layout\nLayout(DeviceLocalLayout(o))\n",
-            "Format",
+            "name-taken",
+        ),
+        (
+            "from jax.core import find_top_trace\ndef top(): return find_top_trace(())\ntop().level\n",
+            "result-differs",
         ),
     ],
 )
-def test_reported(source, phrase):
-    assert_reported(source, phrase)
+def test_declined(source, reason):
+    assert_declined(source, reason)
+
+
+def test_a_misspelt_name_gets_the_nearest():
+    assert_reported("import jax\njax.numpy.arrange(3)\n", "jax.numpy.arange.")
 
 
 def test_name_newer_than_the_target():
@@ -264,7 +262,7 @@ def test_minimum_picks_a_spelling_that_both_have():
     before = "import jax.numpy as jnp\njnp.trapz(y)\n"
     assert "jnp.trapezoid(y)" in fix(before)[0]
     assert "integrate.trapezoid(y)" in fix(before, min_jax="0.4.20")[0]
-    assert_reported(before, "raise --min-jax", min_jax="0.4.1")
+    assert_declined(before, "needs-newer-jax", min_jax="0.4.1")
 
 
 @pytest.mark.parametrize("line", ["jax.core.Primitive('p')", "jax.numpy.clip(x, a_min=0)"])

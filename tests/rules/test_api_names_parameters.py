@@ -1,7 +1,7 @@
 """changed-parameter, and the filters of all four rules."""
 
 import pytest
-from harness import assert_becomes, assert_reported, assert_silent
+from harness import assert_becomes, assert_declined, assert_reported, assert_silent
 
 from jaxfix.codemods.analysis import scanning
 
@@ -63,19 +63,19 @@ def test_fixed(before, after):
 
 
 @pytest.mark.parametrize(
-    ("line", "phrase"),
+    ("line", "reason"),
     [
-        ("jax.checkpoint(f, concrete=True)", "static_argnums"),
-        ("partial(jnp.where, x=1)", "use a lambda"),
-        ("jnp.where(*head, y=1)", "number of arguments before it"),
-        ("jnp.clip(x, a_min=0, min=1)", "keep one of the two"),
-        ("jnp.where(c, y=f(), x=g())", "evaluated in another order"),
-        ("jax.nn.softmax(x, initial=f())", "no longer evaluated"),
-        ("bounds = dict(a_min=0)\njnp.clip(x, **bounds), np.clip(x, **bounds)", "must be min"),
+        ("jax.checkpoint(f, concrete=True)", "no-successor"),
+        ("partial(jnp.where, x=1)", "spread-arguments"),
+        ("jnp.where(*head, y=1)", "spread-arguments"),
+        ("jnp.clip(x, a_min=0, min=1)", "given-twice"),
+        ("jnp.where(c, y=f(), x=g())", "evaluation-order"),
+        ("jax.nn.softmax(x, initial=f())", "evaluation-order"),
+        ("bounds = dict(a_min=0)\njnp.clip(x, **bounds), np.clip(x, **bounds)", "mapping-shared"),
     ],
 )
-def test_reported(line, phrase):
-    assert_reported(f"{HEAD}{line}\n", phrase)
+def test_declined(line, reason):
+    assert_declined(f"{HEAD}{line}\n", reason)
 
 
 def test_keyword_newer_than_the_target():
@@ -94,8 +94,17 @@ def test_positions_suit_both_releases(before, after):
     assert_becomes(f"{HEAD}{before}\n", f"{HEAD}{after}\n", min_jax="0.4.20")
 
 
-def test_no_spelling_suits_both_releases():
-    assert_reported(f"{HEAD}jnp.sort(x, kind='stable')\n", "does not take stable= yet", min_jax="0.4.20")
+@pytest.mark.parametrize(
+    "line",
+    [
+        "jnp.sort(x, kind='stable')",
+        "jax.nn.softmax(x, where=m, initial=0)",
+        "jax.pure_callback(f, x, x, vectorized=True)",
+        "jax.core.get_aval(x), jax.typeof",
+    ],
+)
+def test_no_fix_writes_what_the_minimum_lacks(line):
+    assert_declined(f"{HEAD}{line}\n", "needs-newer-jax", min_jax="0.4.20")
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def describe(module, name):
         warnings.simplefilter("always")
         try:
             found = getattr(module, name)
-        except (AttributeError, ImportError):
+        except (AttributeError, ImportError, RuntimeError):
             return None
     return ["~" if caught else "+", signature(found)]
 

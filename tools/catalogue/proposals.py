@@ -6,7 +6,9 @@ import textwrap
 from collections.abc import Iterator
 
 from jaxfix.codemods.catalogue import parameters
+from jaxfix.codemods.catalogue.libraries import JAX, library_of
 from jaxfix.codemods.upgrades.names import tables
+from jaxfix.codemods.upgrades.recipes.loading import by_name
 from tools.catalogue.history import History, Record
 from tools.catalogue.release import is_private
 
@@ -34,7 +36,7 @@ def proposals(history: History, since: set[str]) -> Iterator[str]:
         yield f'\n["{module}"]'
         yield from (_listing(home, names) for home, names in sorted(homes.items()))
     yield from [
-        "\n# replacements.toml: under [renamed], or under [advice] where no successor is shown",
+        "\n# names.toml: under [renamed], or under [advice] where no successor is shown",
         *others,
     ]
     yield from ["\n# keywords.toml", *keywords]
@@ -43,7 +45,10 @@ def proposals(history: History, since: set[str]) -> Iterator[str]:
 def _is_covered(history: History, name: str, record: Record) -> bool:
     """By a table, or by being no more than an import of a module that was never meant to export it."""
     parent = name.rpartition(".")[0]
-    if {name, parent, f"{parent}.*"} & tables.replacements().keys():
+    library = library_of(name) or JAX
+    if {name, parent, f"{parent}.*"} & (
+        tables.renames(library).keys() | by_name(library, "successors").keys()
+    ):
         return True
     is_module = record.target in history.namespaces and bool(history.namespaces[record.target].importable)
     return (
@@ -65,7 +70,7 @@ def _lost_keywords(name: str, record: Record, since: set[str]) -> Iterator[str]:
     known = [(release, parameters.parse(text[1:-1])) for release, text in record.signatures if text]
     for (_, old), (release, new) in itertools.pairwise(known):
         lost = (old.keywords - old.deprecated) - (new.names - new.deprecated)
-        for keyword in sorted(lost - tables.keywords().get(name, {}).keys()) if release in since else ():
+        for keyword in sorted(lost - tables.keywords(name).keys()) if release in since else ():
             place = old.positional.index(keyword) if keyword in old.positional else len(new.positional)
             heir = next((found for found in new.positional[place : place + 1] if found not in old.names), "")
             yield f'["{name}"]\n{keyword} = "{heir}"'

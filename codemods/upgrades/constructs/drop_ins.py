@@ -18,8 +18,8 @@ _BUILTIN = re.compile(r"(?<![\w.])(map|zip|list|tuple|range)(?=\()")
 
 
 def add_drop_in(builder: FixBuilder, module: Module, use: ast.AST, source: str, name: str = "") -> str:
-    """Define a function below the imports, once, and give its name. It may use `jax` and `functools`."""
-    wanted, purpose = source.removeprefix("def ").partition("(")[0], source.split('"""')[1]
+    """Define a function below the imports, once, and give its name. It may use `jax` and a few others."""
+    wanted, purpose = source.partition("def ")[2].partition("(")[0], source.split('"""')[1]
     for known in () if name else (wanted, f"{wanted}_2"):
         existing = bindings_of(module, known, use)
         if len(existing) == 1 and purpose in module.text(existing[0].statement):
@@ -55,7 +55,7 @@ def _with_imports(builder: FixBuilder, module: Module, top: ast.AST, source: str
     """JAX is imported inside the function where the module puts that off, or calls something else `jax`."""
     imports = [b for b in top_scope(module).imports if module.parent(b.statement) is module.tree]
     earlier = [binding for binding in imports if module.start(binding.statement) <= module.start(top)]
-    for package in (word for word in ("builtins", "functools", "jax") if f"{word}." in source):
+    for package in (word for word in ("builtins", "contextlib", "functools", "jax") if f"{word}." in source):
         found = final_bindings(top_scope(module), package)
         near = [b.statement for b in earlier if is_jax(b.imported)] if package == "jax" else module.tree.body
         if near and not found:

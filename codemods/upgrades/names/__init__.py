@@ -12,32 +12,9 @@ _PARAMETER_ERRORS = (
 )
 
 RULES = (
-    Rule(
-        "moved-name",
-        "upgrade",
-        "upgrades.names.names:moved",
-        wanted="upgrades.names.filters:names",
-        errors=_NAME_ERRORS,
-    ),
-    Rule(
-        "removed-name",
-        "upgrade",
-        "upgrades.names.names:removed",
-        wanted="upgrades.names.filters:names",
-        errors=_NAME_ERRORS,
-    ),
-    Rule(
-        "changed-parameter",
-        "upgrade",
-        "upgrades.names.parameters:check",
-        wanted="upgrades.names.filters:parameters",
-        errors=_PARAMETER_ERRORS,
-    ),
-    Rule(
-        "changed-meaning",
-        "upgrade",
-        "",
-        has_recipes=True,
-    ),
+    Rule("moved-name", "upgrade", "", errors=_NAME_ERRORS, has_recipes=True),
+    Rule("removed-name", "upgrade", "", errors=_NAME_ERRORS, has_recipes=True),
+    Rule("changed-parameter", "upgrade", "", errors=_PARAMETER_ERRORS, has_recipes=True),
+    Rule("changed-meaning", "upgrade", "", has_recipes=True),
     Rule("project-recipe", "upgrade", "", has_recipes=True),
 )

@@ -10,12 +10,13 @@ from jaxfix.codemods import catalogue
 from jaxfix.codemods.analysis import scanning
 from jaxfix.codemods.analysis.lexical import words_in
 from jaxfix.codemods.analysis.skim import Skim
-from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.catalogue import parameters as signatures
+from jaxfix.codemods.catalogue.libraries import JAX, library_of
 from jaxfix.codemods.checking.settings import Settings
+from jaxfix.codemods.checking.targets import exists, importable, target_for
 from jaxfix.codemods.upgrades.constructs import HANDLED
 from jaxfix.codemods.upgrades.names import tables
-from jaxfix.codemods.upgrades.names.scope import is_rejected, rejected_part
+from jaxfix.codemods.upgrades.names.rejection import is_rejected, rejected_part
 
 OPTION_SETTERS = frozenset({"jax.config.update", "jax.config.config.update", "jax._src.config.update"})
 _PATCHED_BY_KEYWORD = re.compile(rb"patch\.(?:multiple|object)\(\s*(?:target=)?['\"]?jax['\"]?,\s*\w+=")
@@ -28,69 +29,55 @@ class Losses(NamedTuple):
     most_positional: int | None
 
 
-def names(skim: Skim, settings: Settings) -> bool:
-    return _has_rejected_name(skim, settings.target)
-
-
-@lru_cache(maxsize=1)  # two rules ask in turn
-def _has_rejected_name(skim: Skim, target: Version) -> bool:
-    if lost_modules(skim, target):
-        return True
-    if not OPTION_SETTERS.isdisjoint(skim.names):
-        options = re.findall(rb"['\"](jax\w+)['\"]", skim.code)
-        if any(is_rejected(f"jax.config.{option.decode()}", target) for option in options):
-            return True
-    return bool(rejected_names(skim, target))
+def lost_options(skim: Skim, settings: Settings) -> set[str]:
+    words = re.findall(rb"['\"](jax\w+)['\"]", skim.code) if OPTION_SETTERS & skim.names else ()
+    return {name for name in (f"jax.config.{word.decode()}" for word in words) if is_rejected(name, settings)}
 
 
 @lru_cache(maxsize=1)
-def rejected_names(skim: Skim, target: Version) -> set[str]:
-    rejected = {name for name in skim.names if is_rejected(name, target)}
+def rejected_names(skim: Skim, settings: Settings) -> set[str]:
+    rejected = {name for name in skim.all_names if is_rejected(name, settings)}
     if starred := {entry.module for entry in skim.imports if entry.name == "*"}:
         # Any word may have come from a star import, but only those that JAX once had are its own.
         rejected = {
             name for name in rejected if name.rpartition(".")[0] not in starred or catalogue.entry(name)
         }
-    rejected = {name for name in rejected if not _is_in_a_subpackage(name, skim.code, target)}
+    rejected = {name for name in rejected if not _is_in_a_subpackage(name, skim.code, settings)}
     if rejected:  # most of what is left is documentation that mentions a name
-        rejected &= Skim(skim.project, skim.path, scanning.without_prose(skim.code)).names
+        rejected &= Skim(skim.project, skim.path, scanning.without_prose(skim.code)).all_names
     if skim.names and _PATCHED_BY_KEYWORD.search(skim.code):
         words = {f"jax.{word}" for word in words_in(skim.code)}
-        rejected |= {name for name in words if catalogue.entry(name) and is_rejected(name, target)}
+        rejected |= {name for name in words if catalogue.entry(name) and is_rejected(name, settings)}
     return rejected
 
 
-def _is_in_a_subpackage(name: str, code: bytes, target: Version) -> bool:
+def _is_in_a_subpackage(name: str, code: bytes, settings: Settings) -> bool:
     """`models.jax.layers` is the project's own, since JAX never had a `jax.layers`."""
-    part = rejected_part(name, target)
+    part = rejected_part(name, settings)
     spelled = part.encode()
     return not catalogue.entry(part) and code.count(b"." + spelled) == code.count(spelled) > 0
 
 
-def lost_modules(skim: Skim, target: Version) -> set[str]:
+def lost_modules(skim: Skim, settings: Settings) -> set[str]:
     """The failing parts of its imports that `rejected_names` does not show."""
-    imports = [entry for entry in skim.imports if entry.module.startswith("jax.")]
-    starred = {rejected_part(entry.module, target) for entry in imports if entry.name == "*"} - {""}
-    return starred | {entry.module for entry in imports if is_lost_module(entry.module, target)}
+    imports = [entry for entry in skim.imports if library_of(entry.module)]
+    starred = {rejected_part(entry.module, settings) for entry in imports if entry.name == "*"} - {""}
+    return starred | {entry.module for entry in imports if is_lost_module(entry.module, settings)}
 
 
 @cache
-def is_lost_module(module: str, target: Version) -> bool:
+def is_lost_module(module: str, settings: Settings) -> bool:
     """Whether importing it fails, though the name lives on as an attribute."""
     return (
-        bool(catalogue.exists(module, target))
-        and catalogue.was_module(module)
-        and not catalogue.importable(module, target)
+        bool(exists(module, settings)) and catalogue.was_module(module) and not importable(module, settings)
     )
 
 
-def parameters(skim: Skim, settings: Settings) -> bool:
-    return bool(suspect_functions(skim, settings.target))
-
-
-def suspect_functions(skim: Skim, target: Version) -> list[str]:
+def suspect_functions(skim: Skim, settings: Settings) -> list[str]:
     """The functions that a file may call in a way that the target rejects."""
-    return [name for name in skim.names if (lost := losses(name, target)) and _may_hit(skim, name, lost)]
+    return [
+        name for name in skim.all_names if (lost := losses(name, settings)) and _may_hit(skim, name, lost)
+    ]
 
 
 def _may_hit(skim: Skim, name: str, lost: Losses) -> bool:
@@ -117,18 +104,20 @@ def _is_key(code: bytes, keyword: str) -> bool:
 
 
 @cache
-def losses(name: str, target: Version) -> Losses | None:
+def losses(name: str, settings: Settings) -> Losses | None:
+    library, target = target_for(name, settings)[:2]
     now = signatures.signature(name, target)
     if now is None or catalogue.state(name, target) != "works" or name in HANDLED:
         return None
     history = signatures.history(name)
-    others = [signature for _, signature in history if signature]
+    others = [signature for since, signature in history if signature and (library is JAX or since <= target)]
     ever = frozenset().union(*(signature.keywords for signature in others))
-    if len(others) < len(history) or history[0][0] > (catalogue.life(name, target) or history[0])[0]:
+    is_partial = not all(found for _, found in history)
+    if is_partial or history[0][0] > (catalogue.life(name, target) or history[0])[0]:
         ever |= now.names  # its earlier signatures are not known, and may have allowed these by name
     lost = ever - now.keywords
     if now.more_keywords and lost:
-        lost &= now.names | tables.keywords().get(name, {}).keys()
+        lost &= now.names | tables.keywords(name).keys()
     lost = frozenset(k for k in lost | now.deprecated | now.refused if f"{name}({k}=)" not in HANDLED)
     marked = [
         index for index, found in enumerate(now.positional) if found in lost & (now.deprecated | now.refused)

@@ -1,4 +1,4 @@
-"""changed-parameter: calls that pass an argument under a name, or in a place, that the target rejects."""
+"""Calls that pass an argument under a name, or in a place, that the target rejects."""
 
 from __future__ import annotations
 
@@ -13,58 +13,76 @@ from jaxfix.codemods.analysis.versions import Version, format_version
 from jaxfix.codemods.catalogue import parameters as signatures
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
+from jaxfix.codemods.checking.targets import target_for
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.upgrades.constructs.arguments import assigned_uses, forwarded_keywords, stages
+from jaxfix.codemods.upgrades.constructs.arguments import Stage, assigned_uses, forwarded_keywords, stages
 from jaxfix.codemods.upgrades.names import filters, tables
-from jaxfix.codemods.upgrades.names.arguments import Site, call_of
 from jaxfix.codemods.upgrades.names.filters import Losses
 from jaxfix.codemods.upgrades.names.rebinding import Rebinding
+from jaxfix.codemods.upgrades.names.rejection import rule_for
+from jaxfix.codemods.upgrades.names.sites import is_expected_to_raise
+from jaxfix.codemods.upgrades.recipes import loading
+from jaxfix.codemods.upgrades.recipes.check import answered
+from jaxfix.codemods.upgrades.recipes.choosing import first_choice
 
 
-def check(context: Context, module: Module) -> Iterator[Finding]:
-    target, analysis = context.settings.target, context.analysis
-    suspects = filters.suspect_functions(skim_of(context.project, module.path), target)
+def findings(context: Context, module: Module) -> Iterator[Finding]:
+    analysis, settings = context.analysis, context.settings
+    suspects = filters.suspect_functions(skim_of(context.project, module.path), settings)
     for use in uses_of_names(analysis, module, suspects):
-        name, site = analysis.name(use), call_of(analysis, use)
-        lost = filters.losses(name, target)
-        if site and lost and not context.is_guarded(module, site.call):
-            yield from _written(context, module, name, site, lost)
-            yield from _spread(context, module, name, site, lost)
-            for later in list(stages(analysis, use))[1:]:
-                if later.module is module:
-                    site = Site(later.call, is_partial=later.positional is not later.call.args)
-                    yield from _written(context, module, name, site, lost, after_partial=True)
+        name = analysis.name(use)
+        lost, rule = filters.losses(name, settings), rule_for(name, "changed-parameter")
+        for index, stage in enumerate(stages(analysis, use)):
+            if stage.module is not module or is_expected_to_raise(module, stage.call, "TypeError"):
+                continue
+            if lost and not context.is_guarded(module, stage.call, name):
+                found = [*_written(context, name, stage, lost, None if index else use)]
+                found += () if index else _spread(context, module, name, stage, lost)
+                yield from (finding._replace(rule=rule) for finding in found)
 
 
-def _written(
-    context: Context, module: Module, name: str, site: Site, lost: Losses, *, after_partial: bool = False
-) -> Iterator[Finding]:
-    target = context.settings.target
-    keywords = [k for k in site.call.keywords if k.arg in lost.keywords and not _is_unset(name, k, target)]
-    plain = [argument for argument in site.positional if not isinstance(argument, ast.Starred)]
-    extra = plain[lost.most_positional :] if lost.most_positional is not None and not after_partial else []
+def _written(context: Context, name: str, stage: Stage, lost: Losses, use: Expr | None) -> Iterator[Finding]:
+    """`use` is the function's name, unless this call is of a `partial` that was made earlier."""
+    target, module = target_for(name, context.settings), stage.module
+    keywords = [
+        k for k in stage.call.keywords if k.arg in lost.keywords and not _is_unset(name, k, target.release)
+    ]
+    plain = [argument for argument in stage.positional if not isinstance(argument, ast.Starred)]
+    extra = plain[lost.most_positional :] if lost.most_positional is not None and use else []
     if not (keywords or extra):
         return
-    faults = [_keyword_fault(name, keyword.arg or "", target) for keyword in keywords]
-    if extra:
-        faults.insert(0, f"more than {lost.most_positional} by position")
-    message = (
-        f"JAX {format_version(target)} rejects or warns of these arguments of {name}: {'; '.join(faults)}."
+    faults = [f"more than {lost.most_positional} by position"] * bool(extra)
+    faults += [_keyword_fault(name, keyword.arg or "", target.release) for keyword in keywords]
+    warns = not extra and all("(deprecated" in fault for fault in faults)
+    opening = (
+        f"{target.title} {'warns of' if warns else 'rejects'} these arguments of {name}: {'; '.join(faults)}."
     )
-    rebinding = Rebinding(context, module, name, site, lost, knows_places=not after_partial)
+    found = context.finding(module, (extra or keywords)[0], opening, severity="warning" if warns else "error")
+    recipes = loading.by_name(target.library, "parameters").get(name, ())
+    choice = first_choice(context, recipes, use) if use else None
+    given = (
+        (node for variable, _ in choice.recipe.when for node in choice.match.given.get(variable, ()))
+        if choice
+        else ()
+    )
+    if choice and not {*keywords, *extra}.isdisjoint(given):
+        yield answered(context, found, choice)
+        return
+    rebinding = Rebinding(context, name, stage, lost, knows_places=use is not None)
     try:
         fix = rebinding.fix(keywords, has_extra=bool(extra))
-    except Declined as reason:
-        yield context.finding(module, (extra or keywords)[0], f"{message} No fix: {reason}.")
+    except Declined as why:
+        yield found._replace(message=f"{opening} No fix: {why}.", reason=why.reason)
     else:
-        yield context.finding(module, (extra or keywords)[0], f"{message} {rebinding.summary()}", fix)
+        reason = next((risk.reason for risk in rebinding.risks), "")
+        yield found._replace(message=f"{opening} {rebinding.summary()}", fix=fix, reason=reason)
 
 
 def _is_unset(name: str, keyword: ast.keyword, target: Version) -> bool:
     """A parameter that is still listed does not mind None, unless None is a value that it passes on."""
     now = signatures.signature(name, target)
     is_none = isinstance(keyword.value, ast.Constant) and keyword.value.value is None
-    is_renamed = bool(tables.keywords().get(name, {}).get(keyword.arg or "", tables.Keyword()).to)
+    is_renamed = bool(tables.keywords(name).get(keyword.arg or "", tables.Keyword()).to)
     return is_none and not is_renamed and now is not None and keyword.arg in now.keywords
 
 
@@ -88,11 +106,11 @@ def _status(signature: signatures.Signature, keyword: str) -> str:
     return "positional-only" if keyword in signature.names - signature.keywords else "gone"
 
 
-def _spread(context: Context, module: Module, name: str, site: Site, lost: Losses) -> Iterator[Finding]:
+def _spread(context: Context, module: Module, name: str, site: Stage, lost: Losses) -> Iterator[Finding]:
     """Keywords that come out of a mapping which the source shows."""
     if all(keyword.arg for keyword in site.call.keywords):
         return
-    target, written = context.settings.target, {keyword.arg for keyword in site.call.keywords}
+    target, written = target_for(name, context.settings), {keyword.arg for keyword in site.call.keywords}
     analysis = context.analysis
     spreads = [Expr(module, keyword.value) for keyword in site.call.keywords if not keyword.arg]
     values = list(analysis.call(Expr(module, site.call)).keywords.items())
@@ -100,8 +118,8 @@ def _spread(context: Context, module: Module, name: str, site: Site, lost: Losse
     values += [(keyword.arg or "", Expr(home, keyword.value)) for home, keyword in forwarded]
     for keyword, value in values:
         if keyword in lost.keywords - written and isinstance(value, Expr) and value.module is module:
-            fault = _keyword_fault(name, keyword, target)
-            message = f"JAX {format_version(target)} rejects or warns of this argument of {name}: {fault}."
+            fault = _keyword_fault(name, keyword, target.release)
+            message = f"{target.title} rejects or warns of this argument of {name}: {fault}."
             is_sole = (module, module.parent(value.node)) in forwarded or _has_one_reader(
                 context, value, name, site
             )
@@ -109,7 +127,7 @@ def _spread(context: Context, module: Module, name: str, site: Site, lost: Losse
             yield finding._replace(message=message + _key_advice(name, keyword))
 
 
-def _has_one_reader(context: Context, value: Expr, name: str, site: Site) -> bool:
+def _has_one_reader(context: Context, value: Expr, name: str, site: Stage) -> bool:
     """Whether the mapping that holds a value is only ever spread into this function."""
     analysis, table = context.analysis, value.module.enclosing(value.node, ast.Dict, ast.Call)
     if site.call in value.module.ancestors(value.node):
@@ -123,7 +141,7 @@ def _has_one_reader(context: Context, value: Expr, name: str, site: Site) -> boo
 
 
 def _key_advice(name: str, keyword: str) -> str:
-    row = tables.keywords().get(name, {}).get(keyword, tables.Keyword())
+    row = tables.keywords(name).get(keyword, tables.Keyword())
     return (
         f" It comes from a mapping, whose key must be {row.to} for this call."
         if row.to
@@ -132,11 +150,11 @@ def _key_advice(name: str, keyword: str) -> str:
 
 
 def _mapping_key(
-    context: Context, value: Expr, name: str, keyword: str, site: Site, is_sole: bool
+    context: Context, value: Expr, name: str, keyword: str, site: Stage, is_sole: bool
 ) -> Finding:
     module, parent = value.module, value.module.parent(value.node)
-    new = tables.keywords().get(name, {}).get(keyword, tables.Keyword()).to
-    releases = (context.settings.minimum, context.settings.target)
+    new = tables.keywords(name).get(keyword, tables.Keyword()).to
+    releases = target_for(name, context.settings)[1:3]
     is_taken = all(
         (found := signatures.signature(name, release)) and new in found.keywords for release in releases
     )
@@ -148,4 +166,7 @@ def _mapping_key(
         elif key:
             builder.replace(module, key, module.text(key).replace(keyword, new))
         fix = builder.build("safe" if is_sole else "unsafe")
-    return context.finding(module, value.node, "", fix, related=[(module, site.call, "passed here")])
+    reason = "" if fix and is_sole else "mapping-shared" if fix else "spread-arguments"
+    return context.finding(
+        module, value.node, "", fix, related=[(module, site.call, "passed here")], reason=reason
+    )

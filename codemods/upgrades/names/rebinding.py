@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import ast
-import re
 from dataclasses import dataclass
 
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.values import Call, Expr
+from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import Version, format_version
 from jaxfix.codemods.catalogue import parameters as signatures
-from jaxfix.codemods.catalogue.parameters import Signature
+from jaxfix.codemods.catalogue.libraries import JAX
 from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.checking.targets import target_for
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.fix import Declined, Fix
-from jaxfix.codemods.upgrades.names import tables, templates
-from jaxfix.codemods.upgrades.names.arguments import Site, is_inert, keeps_effects
+from jaxfix.codemods.upgrades.constructs.arguments import Stage
+from jaxfix.codemods.upgrades.names import tables
 from jaxfix.codemods.upgrades.names.filters import Losses
+from jaxfix.codemods.upgrades.recipes.writing import REORDERED, Risk, keeps_effects
 
 _UNKNOWN = object()
 
@@ -26,7 +27,7 @@ class Argument:
     node: ast.expr | ast.keyword
     parameter: str  # its name in the target release
     by_name: bool
-    text: str | None = None  # the whole new argument where the value changes; empty if it goes
+    is_dropped: bool = False
 
     @property
     def value(self) -> ast.expr:
@@ -34,13 +35,13 @@ class Argument:
 
 
 class Rebinding:
-    def __init__(
-        self, context: Context, module: Module, name: str, site: Site, lost: Losses, *, knows_places: bool
-    ) -> None:
-        self.context, self.module, self.name, self.site, self.lost = context, module, name, site, lost
-        self.knows_places = knows_places and not site.is_spread
-        self.target, self.minimum = context.settings.target, context.settings.minimum
-        self.rows = tables.keywords().get(name, {})
+    def __init__(self, context: Context, name: str, site: Stage, lost: Losses, *, knows_places: bool) -> None:
+        self.context, self.module, self.name, self.site, self.lost = context, site.module, name, site, lost
+        self.knows_places = knows_places and not any(
+            isinstance(node, ast.Starred) for node in site.positional
+        )
+        self.library, self.target, self.minimum, _ = target_for(name, context.settings)
+        self.rows = tables.keywords(name)
         self.history = [
             (since, found) for since, found in signatures.history(name) if found and since <= self.target
         ]
@@ -48,7 +49,7 @@ class Rebinding:
         self.oldest = signatures.signature(name, self.minimum) or self.now
         self.builder = context.builder()
         self.steps: list[str] = []
-        self.doubts: list[str] = []
+        self.risks: list[Risk] = []
 
     def fix(self, faulty: list[ast.keyword], *, has_extra: bool) -> Fix:
         arguments = self._positional(has_extra)
@@ -58,18 +59,24 @@ class Rebinding:
         changed = [a for a in arguments if a.node in faulty or (a.by_name and isinstance(a.node, ast.expr))]
         for argument in changed:
             self._translate(argument)
-        names = [argument.parameter for argument in arguments if argument.parameter and argument.text != ""]
+        names = [
+            argument.parameter for argument in arguments if argument.parameter and not argument.is_dropped
+        ]
         if len(set(names)) < len(names):
-            raise Declined("the new parameter is given as well; keep one of the two")
-        unnameable = [a for a in changed if a.text is None and not self._takes_by_name(a.parameter)]
+            raise Declined("the new parameter is given as well; keep one of the two", "given-twice")
+        unnameable = [a for a in changed if not a.is_dropped and not self._takes_by_name(a.parameter)]
         if unnameable:
             self._pass_by_position(arguments, max(self._place(argument.parameter) for argument in unnameable))
         else:
             self._pass_in_place(arguments)
-        return self.builder.build("unsafe" if self.doubts else "safe", needs=self._needs(changed))
+        return self.builder.build(
+            "unsafe" if self.risks else "safe", needs=self._needs(changed) if self.library is JAX else None
+        )
 
     def summary(self) -> str:
-        return " ".join([f"The fix {', '.join(dict.fromkeys(self.steps))}.", *self.doubts])
+        return " ".join(
+            [f"The fix {', '.join(dict.fromkeys(self.steps))}.", *(risk.sentence for risk in self.risks)]
+        )
 
     def _positional(self, has_extra: bool) -> list[Argument]:
         """Those that stand where the target has another parameter, or none, are marked to go by name."""
@@ -78,7 +85,7 @@ class Rebinding:
             names = self.now.positional if self.knows_places else ()
             return [Argument(node, "".join(names[i : i + 1]), by_name=False) for i, node in enumerate(given)]
         if not self.knows_places:
-            raise Declined("a starred argument hides which parameter each value is for")
+            raise Declined("a starred argument hides which parameter each value is for", "spread-arguments")
         old = self._old_order(given)
         first = self.lost.most_positional or 0
         for index, (name, new) in enumerate(zip(old[:first], self.now.positional, strict=False)):
@@ -97,7 +104,7 @@ class Rebinding:
             dict.fromkeys(s.positional[: len(given)] for s in releases if len(s.positional) >= len(given))
         )
         if not orders:
-            raise Declined("no release took that many")
+            raise Declined("no release took that many", "other-arguments")
         fitting = [order for order in orders if all(map(self._suits, order, given))] or orders
         start = self.lost.most_positional
         meanings = {
@@ -105,7 +112,9 @@ class Rebinding:
             for order in fitting
         }
         if len(meanings) > 1:
-            self.doubts.append("Older releases had these parameters in another order: check the names.")
+            self.risks.append(
+                Risk("old-order-unknown", "Older releases had these parameters in another order.")
+            )
         return fitting[0]
 
     def _suits(self, parameter: str, node: ast.expr) -> bool:
@@ -126,7 +135,7 @@ class Rebinding:
             argument.parameter = row.to
             self.steps.append(f"passes {old} as {row.to}")
         elif row and not row.to:
-            self._convert(argument, row)
+            self._drop(argument, row)
         else:
             argument.parameter = self._positional_only_heir(old)
             self.steps.append(f"passes {old} by position")
@@ -140,30 +149,22 @@ class Rebinding:
             for heir in self.now.positional[place : place + 1]:
                 if heir not in self.now.keywords and heir not in signature.positional:
                     return heir
-        raise Declined(f"nothing takes the place of {old} in this release; see whether it can be left out")
-
-    def _convert(self, argument: Argument, row: tables.Keyword) -> None:
-        value = self.context.analysis.constant(Expr(self.module, argument.value), _UNKNOWN)
-        value = "{}" if self.module.text(argument.value) == "{}" else value
-        is_literal = isinstance(argument.value, ast.Constant | ast.Dict) or row.otherwise is None
-        text = dict(row.values).get(str(value), row.otherwise) if is_literal else row.otherwise
-        if text is None:
-            raise Declined(f"{argument.parameter} has no successor for this value. {row.advice}".rstrip(". "))
-        given = (k.value for k in self.site.call.keywords if row.gives_way and text.startswith(f"{k.arg}="))
-        if any(isinstance(self.context.analysis.value(Expr(self.module, node)), Call) for node in given):
-            text = ""
-        if text is row.otherwise and row.unsafe:
-            self.doubts.append(row.advice)
-        if "{}" not in text and not is_inert(self.context.analysis, self.module, argument.value):
-            self.doubts.append(f"The value of {argument.parameter} is no longer evaluated.")
-        self.steps.append(
-            f"replaces {argument.parameter}" if text else f"drops {argument.parameter}, which has no effect"
+        raise Declined(
+            f"nothing takes the place of {old} in this release; see whether it can be left out",
+            "no-successor",
         )
-        argument.parameter = text.partition("=")[0]
-        if text and not self._takes_by_name(argument.parameter):
-            raise Declined(f"JAX {format_version(self.minimum)} does not take {argument.parameter}= yet")
-        text = templates.fill(self.builder, self.module, argument.value, text, self.target)
-        argument.text = re.sub(r"\{\}", lambda _: syntax.operand_text(self.module, argument.value), text)
+
+    def _drop(self, argument: Argument, row: tables.Keyword) -> None:
+        analysis, old = self.context.analysis, argument.parameter
+        value = analysis.constant(Expr(self.module, argument.value), _UNKNOWN)
+        if {"*", str(value), self.module.text(argument.value)}.isdisjoint(row.drop):
+            raise Declined(
+                f"{old} has no successor for this value. {row.advice}".rstrip(". "), "no-successor"
+            )
+        if not keeps_effects(analysis, self.module, [argument.value], []):
+            self.risks.append(REORDERED)
+        self.steps.append(f"drops {old}, which has no effect")
+        argument.is_dropped = True
 
     def _takes_by_name(self, parameter: str) -> bool:
         return parameter in self.now.keywords and (
@@ -181,29 +182,32 @@ class Rebinding:
                 ):
                     return place
         raise Declined(
-            f"no spelling suits JAX {format_version(self.minimum)} too; raise --min-jax to use {parameter}="
+            f"no spelling suits JAX {format_version(self.minimum)} too; raise --min-jax to use {parameter}=",
+            "needs-newer-jax",
         )
 
     def _pass_in_place(self, arguments: list[Argument]) -> None:
         module, call = self.module, self.site.call
-        spans = syntax.argument_spans(module, call)
         for argument in arguments:
             node = argument.node
-            if argument.text:
-                self.builder.replace_span(module, *spans[node], argument.text)
-            elif argument.text is None and isinstance(node, ast.keyword) and node.arg and argument.by_name:
+            if argument.is_dropped:
+                continue
+            if isinstance(node, ast.keyword) and node.arg and argument.by_name:
                 self.builder.rename_keyword(module, node, argument.parameter)
-            elif argument.text is None and isinstance(node, ast.keyword) and node.arg:
+            elif isinstance(node, ast.keyword) and node.arg:
                 self.builder.unname_argument(module, node)
-            elif argument.text is None and isinstance(node, ast.expr) and argument.by_name:
+            elif isinstance(node, ast.expr) and argument.by_name:
                 self.builder.name_argument(module, call, node, argument.parameter)
-        if dropped := [argument.node for argument in arguments if argument.text == ""]:
+        if dropped := [argument.node for argument in arguments if argument.is_dropped]:
             self.builder.edit_arguments(module, call, remove=dropped)
 
     def _pass_by_position(self, arguments: list[Argument], last: int) -> None:
         if not self.knows_places:
-            raise Declined("it must go by position, and the number of arguments before it is not known")
-        given = {argument.parameter: argument for argument in arguments if argument.text is None}
+            raise Declined(
+                "it must go by position, and the number of arguments before it is not known",
+                "spread-arguments",
+            )
+        given = {argument.parameter: argument for argument in arguments if not argument.is_dropped}
         leading = [given.get(name) or self._filler(name) for name in self.now.positional[: last + 1]]
         for argument in leading:
             if isinstance(argument, Argument):
@@ -216,39 +220,63 @@ class Rebinding:
 
     def _filler(self, parameter: str) -> str:
         defaults = {row.to: row.default for row in self.rows.values() if row.default}
-        is_open = self.site.is_partial or not all(keyword.arg for keyword in self.site.call.keywords)
+        is_open = self.site.positional is not self.site.call.args or not all(
+            keyword.arg for keyword in self.site.call.keywords
+        )
         if is_open or parameter not in defaults:
-            raise Declined(f"it must go by position after {parameter}, which is not given here; use a lambda")
+            raise Declined(
+                f"it must go by position after {parameter}, which is not given here; use a lambda",
+                "spread-arguments",
+            )
         return defaults[parameter]
 
     def _reorder(self, arguments: list[Argument], order: list[Argument | str]) -> None:
         """The values change places, while the commas and line breaks between them stay."""
         module, placed = self.module, syntax.argument_spans(self.module, self.site.call)
-        if templates.has_comments(module, self.site.call) or any(
-            argument.text == "" for argument in arguments
-        ):
-            raise Declined("the arguments must change places, which would part them from their comments")
+        if _has_comments(module, self.site.call) or any(argument.is_dropped for argument in arguments):
+            raise Declined(
+                "the arguments must change places, which would part them from their comments", "comments"
+            )
         moved = [argument for argument in order if isinstance(argument, Argument)]
         if not keeps_effects(
             self.context.analysis, self.module, [a.value for a in arguments], [a.value for a in moved]
         ):
-            self.doubts.append("The arguments are evaluated in another order.")
+            self.risks.append(REORDERED)
         texts = [argument if isinstance(argument, str) else self._spell(argument) for argument in order]
         texts[len(arguments) - 1 :] = [", ".join(texts[len(arguments) - 1 :])]
         for argument, text in zip(arguments, texts, strict=True):
             self.builder.replace_span(module, *placed[argument.node], text)
 
     def _spell(self, argument: Argument) -> str:
-        text = templates.argument_text(self.module, self.site.call, argument.node)
+        text = _argument_text(self.module, self.site.call, argument.node)
         if not argument.by_name:
             return text
-        return argument.text or (f"{argument.parameter}={text}" if argument.parameter else f"**{text}")
+        return f"{argument.parameter}={text}" if argument.parameter else f"**{text}"
 
     def _needs(self, changed: list[Argument]) -> Version | None:
-        named = {argument.parameter for argument in changed if argument.by_name and argument.parameter}
-        lacking = [index for index, (_, found) in enumerate(self.history) if not _takes(found, named)]
+        """The first release that takes the new keywords, and does without the dropped ones."""
+        named = {a.parameter for a in changed if a.by_name and a.parameter and not a.is_dropped}
+        dropped = {
+            a.parameter for a in changed if a.is_dropped and {"*", "True"} & {*self.rows[a.parameter].drop}
+        }
+        lacking = [
+            index
+            for index, (_, found) in enumerate(self.history)
+            if named - found.keywords or dropped & (found.keywords - found.deprecated - found.refused)
+        ]
         return self.history[lacking[-1] + 1][0] if lacking and lacking[-1] + 1 < len(self.history) else None
 
 
-def _takes(signature: Signature, keywords: set[str]) -> bool:
-    return keywords <= signature.keywords
+def _argument_text(module: Module, call: ast.Call, node: ast.expr | ast.keyword) -> str:
+    """An argument's value, with any brackets of its own."""
+    start, end = syntax.argument_spans(module, call)[node]
+    if isinstance(node, ast.keyword):
+        start = syntax.skip_gap(module, module.code.index(b"=", start) + 1 if node.arg else start + 2)
+    return module.code[start:end].decode()
+
+
+def _has_comments(module: Module, call: ast.Call) -> bool:
+    """Between its arguments; those inside one move with it."""
+    spans = syntax.argument_spans(module, call).values()
+    edges = [module.start(call), *(edge for span in spans for edge in span), module.span(call)[1]]
+    return any(b"#" in module.code[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))

@@ -1,4 +1,4 @@
-"""What is said of one rejected name, with the fix if there is one."""
+"""The finding for one rejected name, with the fix if there is one."""
 
 from __future__ import annotations
 
@@ -8,26 +8,36 @@ from typing import NamedTuple
 
 from jaxfix.codemods import catalogue
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.skim import skim_of
-from jaxfix.codemods.analysis.versions import format_version
 from jaxfix.codemods.checking.context import Context
-from jaxfix.codemods.editing.fix import Declined, Fix, Grade
-from jaxfix.codemods.upgrades.names import successors, tables
-from jaxfix.codemods.upgrades.names.scope import fate
-from jaxfix.codemods.upgrades.names.tables import Replacement
-from jaxfix.codemods.upgrades.names.templates import Rewriter
+from jaxfix.codemods.checking.targets import target_for
+from jaxfix.codemods.editing.fix import Declined, Fix
+from jaxfix.codemods.upgrades.names import tables
+from jaxfix.codemods.upgrades.names.rejection import fate, rule_for
+from jaxfix.codemods.upgrades.names.rewriting import Rewriter
+from jaxfix.codemods.upgrades.names.successors import Successor, successor
+from jaxfix.codemods.upgrades.recipes.choosing import action, oldest_jax
+
+_MOST_NAMESAKES = 3
 
 
 class Report(NamedTuple):
     node: ast.AST
-    message: str
+    name: str
+    rule: str
+    sentences: list[str]  # after the one on the name's fate
     fix: Fix | None = None
-    has_successor: bool = False
-    imported_at: ast.AST | None = None  # where JAX raises, if that is not at the node
+    reason: str = ""
+    imported_at: ast.AST | None = None  # where the library raises, if that is not at the node
+
+    def message(self, context: Context) -> str:
+        return " ".join(dict.fromkeys(filter(None, [fate(self.name, context.settings), *self.sentences])))
 
 
-def successor_of(context: Context, name: str) -> Replacement | None:
-    return successors.successor(name, context.settings.target, context.settings.minimum)
+def rule_of(name: str, found: Successor | None) -> str:
+    if found and found.recipes and not found.to:
+        return found.recipes[0].rule
+    is_reviewed = found and (catalogue.is_private(name) or not catalogue.is_private(found.to))
+    return rule_for(name, "moved-name" if is_reviewed else "removed-name")
 
 
 def report(
@@ -36,57 +46,51 @@ def report(
     node: ast.AST,
     name: str,
     edit: Callable[[Rewriter], None],
-    replacement: Replacement | None = None,
+    found: Successor | None = None,
 ) -> Report:
     """`edit` writes the name's successor, if it has one."""
-    target, minimum = context.settings.target, context.settings.minimum
-    opening = fate(name, target)
-    replacement = replacement or successor_of(context, name)
-    newer = successors.successor(name, target, target)
-    if newer and not newer.unsafe and (replacement is None or replacement.unsafe):
-        since = format_version(successors.needs(newer, target) or target)
-        reason = f"that needs JAX {since}, but {format_version(minimum)} must keep working"
-        reason += "; add a fallback or raise --min-jax"
-        return Report(node, f"{opening} Use {_shown(newer)}. No fix: {reason}.", has_successor=True)
-    if replacement is None:
-        return Report(node, f"{opening} {_advice(context, name)}".rstrip())
-    is_reviewed = catalogue.is_private(name) or not any(map(catalogue.is_private, replacement.to))
-    rewriter = Rewriter(context, module, name, replacement)
+    found = found or successor(name, context.settings)
+    rule = rule_of(name, found)
+    if found is None:
+        return Report(node, name, rule, [advice(context, name)], reason="no-successor")
+    rewriter = Rewriter(context, module, name, found)
     try:
-        if replacement.unless in skim_of(context.project, module.path).prefixes:
-            raise Declined(f"this file uses {replacement.unless} too")
         edit(rewriter)
-        grade: Grade = "unsafe" if replacement.unsafe or rewriter.doubts else "safe"
-        fix = rewriter.builder.build(grade, needs=successors.needs(replacement, target))
-    except Declined as reason:
-        parts = [opening, f"Use {_shown(replacement)}.", replacement.note, f"No fix: {reason}."]
-        return Report(node, " ".join(filter(None, parts)), None, is_reviewed)
-    action = f"The fix uses {_shown(replacement)}." if replacement.call != "" else "The fix deletes the call."
-    parts = [opening, "" if is_reviewed else tables.advice(name), action, replacement.note, *rewriter.doubts]
-    return Report(node, " ".join(dict.fromkeys(filter(None, parts))), fix, is_reviewed)
+        recipes = rewriter.recipes or [*found.recipes[:1]] * (not found.to)
+        names = [new for recipe in recipes for new in recipe.names] or [found.to]
+        since = max(filter(None, (recipe.needs for recipe in recipes)), default=None)
+        grade = "unsafe" if found.unsafe or rewriter.risks else "safe"
+        fix = rewriter.builder.build(grade, needs=oldest_jax(names, context.settings.target, since))
+    except Declined as why:
+        recipe = next(iter([*rewriter.recipes[-1:], *found.recipes * (not found.to)]), None)
+        usual = f"Use {found.to}." if found.to else f"The usual fix {action(recipe)}." if recipe else ""
+        if recipe and not recipe.has_rewrite:
+            return Report(node, name, rule, [usual * bool(found.to), recipe.advice], reason=why.reason)
+        said = [usual, found.note, f"No fix: {why}.", recipe.advice if recipe else ""]
+        return Report(node, name, rule, said, reason=why.reason)
+    said = [tables.advice(name) * (found.unsafe and catalogue.is_private(found.to))]
+    said += [f"The fix {action(recipe)}. {recipe.note}".strip() for recipe in recipes] or [
+        f"The fix uses {found.to}."
+    ]
+    said += [found.note, *(risk.sentence for risk in rewriter.risks)]
+    reason = next((risk.reason for risk in rewriter.risks), "behaviour-differs" * found.unsafe)
+    return Report(node, name, rule, said, fix, reason)
 
 
-def _shown(replacement: Replacement) -> str:
-    if replacement.to:
-        return replacement.to[0] + "".join(f" with {name}={value}" for name, value in replacement.add)
-    if replacement.helper:
-        return "a helper of the module's own"
-    return (replacement.value or replacement.call or "nothing").replace("{", "").replace("}", "")
-
-
-def _advice(context: Context, name: str) -> str:
-    life = catalogue.life(name, context.settings.target)
-    if life is None and catalogue.exists(name.rpartition(".")[0], context.settings.target):
+def advice(context: Context, name: str) -> str:
+    """For a name without a successor."""
+    target, (parent, _, last) = target_for(name, context.settings), name.rpartition(".")
+    life = catalogue.life(name, target.release)
+    if life is None and catalogue.exists(parent, target.release):
         import difflib
 
-        parent, _, last = name.rpartition(".")
-        present = [
-            m for m in catalogue.members(parent) if catalogue.exists(f"{parent}.{m}", context.settings.target)
-        ]
-        return "".join(
-            f"The nearest name is {parent}.{near}."
-            for near in difflib.get_close_matches(last, present, 1, 0.8)
-        )
-    if life and life.first > context.settings.target:
+        present = [m for m in catalogue.members(parent) if catalogue.exists(f"{parent}.{m}", target.release)]
+        nearest = difflib.get_close_matches(last, present, 1, 0.8)
+        return "".join(f"The nearest name is {parent}.{near}." for near in nearest)
+    if life and life.first > target.release:
         return "Raise --target-jax if the project runs on a newer release."
-    return tables.advice(name) or "It has no successor: see JAX's changelog for that release."
+    if listed := tables.advice(name):
+        return listed
+    if 0 < len(others := catalogue.namesakes(name, target.release)) <= _MOST_NAMESAKES:
+        return f"It may live on as {' or '.join(others)}."
+    return f"No successor is known: see {target.library.title}'s changelog for that release."

@@ -11,14 +11,16 @@ from jaxfix.codemods import catalogue
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.skim import CONVENTIONAL
 from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.catalogue.libraries import library_of
 from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.checking.targets import exists, spelled
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.upgrades.constructs import arguments
 from jaxfix.codemods.upgrades.names import sites
-from jaxfix.codemods.upgrades.names.reports import Report, report, successor_of
-from jaxfix.codemods.upgrades.names.scope import is_left_to_others, rejected_part
-from jaxfix.codemods.upgrades.names.successors import spelled
-from jaxfix.codemods.upgrades.names.templates import Rewriter
+from jaxfix.codemods.upgrades.names.rejection import is_left_to_others, rejected_part
+from jaxfix.codemods.upgrades.names.reports import Report, report
+from jaxfix.codemods.upgrades.names.rewriting import Rewriter
+from jaxfix.codemods.upgrades.names.successors import successor
 
 _TAKES_PATH = re.compile(r"(^|\.)(patch|import_module)$|monkeypatch\.(setattr|delattr)$")
 _TAKES_OWNER = re.compile(
@@ -42,7 +44,7 @@ def report_owner(context: Context, module: Module, owner: ast.expr) -> Report | 
     """The report on `"name"` in `patch.object(owner, "name")`, if that name has a successor."""
     match module.parent(owner):
         case ast.Call(_, [first, ast.Constant(str(word)) as string, *_]) if first is owner:
-            if successor_of(context, f"{context.analysis.name(Expr(module, owner))}.{word}"):
+            if successor(f"{context.analysis.name(Expr(module, owner))}.{word}", context.settings):
                 return next(_reports(context, module, string, Expr(module, string), of_lost_owner=True), None)
     return None
 
@@ -56,19 +58,19 @@ def _reports(
     if not isinstance(call, ast.Call):
         return
     function = context.analysis.name(use.at(call.func)) or ast.unparse(call.func)
-    keyword, target = getattr(holder, "arg", None), context.settings.target
+    keyword, settings = getattr(holder, "arg", None), context.settings
     # With these, its author knows that the name may be missing.
     is_optional = any(other.arg in ("create", "raising") for other in call.keywords)
     if _TAKES_PATH.search(function) and (call.args[:1] == [use.node] or keyword == "target"):
-        if not is_optional or catalogue.exists(text, target):
+        if not is_optional or exists(text, settings):
             yield from _path(context, module, string, text)
     elif _TAKES_OWNER.search(function) and (call.args[1:2] == [string] or keyword == "attribute"):
         owner = _owner(call)
         name = f"{context.analysis.name(use.at(owner))}.{text}"
         has_default = last_word(call.func) == "getattr" and len(call.args) > 2
         is_optional = is_optional or function == "builtins.setattr"
-        is_rejected = of_lost_owner or rejected_part(name, target) == name
-        if is_rejected and not has_default and (not is_optional or catalogue.exists(name, target)):
+        is_rejected = of_lost_owner or rejected_part(name, settings) == name
+        if is_rejected and not has_default and (not is_optional or exists(name, settings)):
             yield from _attribute(context, module, owner, string)
 
 
@@ -89,30 +91,28 @@ def _keyword(context: Context, module: Module, keyword: ast.keyword) -> Iterator
     def edit(rewriter: Rewriter) -> None:
         new_holder, _, new = _plain_successor(rewriter).rpartition(".")
         if new_holder != holder or arguments.keyword_of(call, new):
-            raise Declined("it needs a patch of its own, or has one already")
+            raise Declined("it needs a patch of its own, or has one already", "patch-needs-rework")
         rewriter.builder.rename_keyword(module, keyword, new)
 
-    if rejected_part(name, context.settings.target) == name and not is_left_to_others(name):
+    if rejected_part(name, context.settings) == name and not is_left_to_others(name):
         yield report(context, module, keyword, name, edit)
 
 
 def _plain_successor(rewriter: Rewriter) -> str:
-    if not rewriter.replacement.to or rewriter.replacement.add:
-        raise Declined("the successor is not a plain name")
-    return rewriter.replacement.to[0]
+    if not rewriter.successor.to:
+        raise Declined("the successor is not a plain name", "not-a-plain-name")
+    return rewriter.successor.to
 
 
 def _path(context: Context, module: Module, string: ast.Constant, path: str) -> Iterator[Report]:
     """`"jax.tree_map"`, or `"package.module.jnp.product"`, which reaches JAX through a module's import."""
     words = path.split(".")
-    start = (
-        0 if words[0] == "jaxlib" else next((i for i, word in enumerate(words) if word in CONVENTIONAL), None)
-    )
-    if start is None or (start == 0 and words[0] not in ("jax", "jaxlib")):
+    start = 0 if library_of(path) else next((i for i, word in enumerate(words) if word in CONVENTIONAL), None)
+    if start is None or (start == 0 and not library_of(path)):
         return
     root = CONVENTIONAL.get(words[start], words[start])
     full = ".".join([root, *words[start + 1 :]])
-    name = rejected_part(full, context.settings.target)
+    name = rejected_part(full, context.settings)
     while name and name != full and sites.has_member(name, word := full[len(name) + 1 :].partition(".")[0]):
         name = f"{name}.{word}"
 
@@ -139,7 +139,7 @@ def _attribute(context: Context, module: Module, owner: ast.expr, string: ast.Co
     def edit(rewriter: Rewriter) -> None:
         new_holder, _, new = _plain_successor(rewriter).rpartition(".")
         if new_holder != holder:
-            rewriter.builder.rename(module, owner, spelled(new_holder, context.settings.target))
+            rewriter.builder.rename(module, owner, spelled(new_holder, context.settings))
         _replace_text(rewriter, string, attribute, new)
 
     if holder and not is_left_to_others(name):
@@ -150,6 +150,6 @@ def _replace_text(rewriter: Rewriter, string: ast.Constant, old: str, new: str) 
     module, text = rewriter.module, rewriter.module.text(string)
     call, word = module.enclosing(string, ast.Call), new.rpartition(".")[2]
     if call and word not in old and re.search(rf"\b{word}\(", module.text(call)):
-        raise Declined("the stand-in calls the successor, and would then call itself")
+        raise Declined("the stand-in calls the successor, and would then call itself", "patch-needs-rework")
     written = text.replace(old, new) if old in text else rewriter.builder.string(module, string, new)
     rewriter.builder.replace(module, string, written)

@@ -1,86 +1,82 @@
-"""Choosing what to write for a rejected name, so that both the target and the minimum release have it."""
+"""Choosing what to write for a rejected name."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from functools import cache
+from typing import NamedTuple
 
 from jaxfix.codemods import catalogue
-from jaxfix.codemods.analysis.versions import Version
-from jaxfix.codemods.catalogue.releases import known_releases
+from jaxfix.codemods.catalogue.libraries import library_of
+from jaxfix.codemods.checking.settings import Settings
+from jaxfix.codemods.checking.targets import target_for
 from jaxfix.codemods.upgrades.names import tables
-from jaxfix.codemods.upgrades.names.tables import Replacement
+from jaxfix.codemods.upgrades.recipes import loading
+from jaxfix.codemods.upgrades.recipes.reading import Recipe
 
 _LONGEST_CHAIN = 5
-NAME_FIELD = re.compile(r"\{(\w+(?:\.\w+)+)\}")
+
+
+class Successor(NamedTuple):
+    to: str = ""  # another name for the same thing
+    recipes: tuple[Recipe, ...] = ()  # for the uses that need more than that; they are tried first
+    unsafe: bool = False
+    note: str = ""
+
+    @property
+    def helper(self) -> str:
+        """The function that stands in for every use, if there is one."""
+        first = self.recipes[0] if self.recipes else None
+        return first.helper if first and first.after is None and not (first.when or first.use) else ""
 
 
 @cache
-def successor(name: str, target: Version, minimum: Version) -> Replacement | None:
-    """The first replacement that works on the target without a warning, and that the minimum has too."""
-    usable = (
-        found
-        for found in _candidates(name, target, _LONGEST_CHAIN)
-        if all(catalogue.exists(new, minimum) is not False for new in names_in(found))
+def successor(name: str, settings: Settings) -> Successor | None:
+    """The first that works on the target without a warning; if several do, one that the minimum has too."""
+    found = list(_candidates(name, settings, _LONGEST_CHAIN))
+    minimum = target_for(name, settings).minimum
+    shared = (
+        one
+        for one in found
+        if not one.unsafe
+        and (library_of(one.to) is not library_of(name) or catalogue.exists(one.to, minimum))
     )
-    return next(usable, None)
+    return next(shared, None) or next(iter(found), None)
 
 
-def names_in(replacement: Replacement) -> list[str]:
-    """The names that a replacement writes."""
-    used = re.findall(r"\bjax(?:\.\w+)+", replacement.helper)
-    return [*replacement.to, *NAME_FIELD.findall(f"{replacement.value} {replacement.call}"), *used]
+def _candidates(name: str, settings: Settings, depth: int) -> Iterator[Successor]:
+    recipes = tuple(loading.by_name(target_for(name, settings).library, "successors").get(name, ()))
+    for step in _steps(name, settings, guesses=not recipes) if depth else ():
+        if (
+            not library_of(step.to)
+            or catalogue.state(step.to, target_for(step.to, settings).release) == "works"
+        ):
+            yield step._replace(recipes=recipes)
+        elif step.to != name:
+            for later in _candidates(step.to, settings, depth - 1):
+                yield Successor(
+                    later.to, recipes + later.recipes, step.unsafe or later.unsafe, later.note or step.note
+                )
+    if recipes:
+        yield Successor(recipes=recipes)
 
 
-def needs(replacement: Replacement, target: Version) -> Version | None:
-    """The oldest release that has everything the replacement writes, unless every release does."""
-    lives = (catalogue.life(name, target) for name in names_in(replacement))
-    first = max((life.first for life in lives if life), default=None)
-    return first if first and first > known_releases()[0] else None
-
-
-def spelled(name: str, release: Version) -> str:
-    """As `module:rest`, for the speller: `jax.sharding:AxisType.Auto`."""
-    module = name.rpartition(".")[0]
-    while module.startswith("jax.") and not catalogue.importable(module, release):
-        module = module.rpartition(".")[0]
-    if name.startswith("jax") and catalogue.importable(name, release):
-        module = name
-    return f"{module}:{name[len(module) + 1 :]}"
-
-
-def _candidates(name: str, target: Version, depth: int) -> Iterator[Replacement]:
-    for step in _steps(name) if depth else ():
-        if not step.to:
-            if all(_works(new, target) for new in names_in(step)):
-                yield step
-        elif _works(step.to[0], target):
-            yield step
-        elif step.to[0] != name and not step.add:
-            for later in _candidates(step.to[0], target, depth - 1):
-                yield later._replace(unsafe=step.unsafe or later.unsafe, note=later.note or step.note)
-
-
-def _works(name: str, target: Version) -> bool:
-    return not name.startswith("jax") or catalogue.state(name, target) == "works"
-
-
-def _steps(name: str) -> Iterator[Replacement]:
+def _steps(name: str, settings: Settings, *, guesses: bool) -> Iterator[Successor]:
     """Where the tables send a name, then where they send its module, then where the sources show it went."""
-    table = tables.replacements()
-    if row := table.get(name):
-        yield from [row._replace(to=(new,)) for new in row.to] or [row]
-    module = name
-    while module := module.rpartition(".")[0]:
-        for row in filter(None, (table.get(module), table.get(f"{module}.*"))):
-            yield from (row._replace(to=(new + name[len(module) :],)) for new in row.to)
-    entry = catalogue.entry(name)
+    target = target_for(name, settings)
+    table, module = tables.renames(target.library), name
+    while module and (guesses or module == name):
+        for row in filter(None, (table.get(module), table.get(f"{module}.*") if module != name else None)):
+            yield from (Successor(new + name[len(module) :], (), row.unsafe, row.note) for new in row.to)
+        module = module.rpartition(".")[0]
+    entry, is_private = catalogue.entry(name) if guesses else None, catalogue.is_private(name)
     for heir in entry.heirs if entry else ():
-        if catalogue.is_private(name):
-            yield Replacement((heir,))
-        else:
-            kind = (
-                "is private and may go in any release" if catalogue.is_private(heir) else "may be another API"
-            )
-            yield Replacement((heir,), unsafe=True, note=f"JAX's source leads there, but that name {kind}.")
+        kind = "is private and may go in any release" if catalogue.is_private(heir) else "may be another API"
+        note = f"{target.library.title}'s source leads there, but that name {kind}."
+        yield Successor(heir) if is_private else Successor(heir, unsafe=True, note=note)
+    namesakes = catalogue.namesakes(name, target.release) if entry and is_private else []
+    for other in namesakes:
+        if catalogue.took_over(other, name):
+            yield Successor(other)
+    if len(namesakes) == 1:
+        yield Successor(namesakes[0], unsafe=True, note="Only the name shows that it is the same thing.")

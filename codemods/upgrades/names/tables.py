@@ -1,4 +1,4 @@
-"""The reviewed tables. Each is read only once a file has a candidate for it."""
+"""The reviewed tables of each library. Each is read only once a file has a candidate for it."""
 
 from __future__ import annotations
 
@@ -6,17 +6,12 @@ import os
 from functools import cache
 from typing import Any, NamedTuple
 
+from jaxfix.codemods.catalogue.libraries import JAX, Library, library_of
+from jaxfix.codemods.upgrades.recipes.loading import DATA
 
-class Replacement(NamedTuple):
-    to: tuple[str, ...] = ()  # successors, the preferred first
-    add: tuple[tuple[str, str], ...] = ()  # keywords that calls of the successor need
-    value: str = ""  # an expression in the name's place
-    call: str | None = None  # an expression in the place of a call whose arguments fit `takes`
-    takes: str = ""
-    helper: str = ""  # the source of a function to add to the module, and to use instead
-    instance: str = ""  # an expression in the place of `isinstance(x, name)`
-    is_type: bool = False  # the successor is a wider, abstract class
-    unless: str = ""  # a name whose use in the same file rules the fix out
+
+class Rename(NamedTuple):
+    to: tuple[str, ...]  # the preferred first
     unsafe: bool = False
     note: str = ""
 
@@ -24,73 +19,58 @@ class Replacement(NamedTuple):
 class Keyword(NamedTuple):
     to: str = ""
     default: str = ""  # what to pass for it when a later argument must go by position
-    values: tuple[tuple[str, str], ...] = ()  # for a constant value, the whole new argument; empty drops it
-    otherwise: str | None = None  # the same for any other value, which stands at `{}`
-    gives_way: bool = False  # it is dropped if the call has the new keyword already
-    unsafe: bool = False
+    drop: tuple[str, ...] = ()  # the values, as written, with which it can be left out; "*" is any
     advice: str = ""
 
 
 @cache
-def replacements() -> dict[str, Replacement]:
-    table = _load("replacements.toml")
-    rows: dict[str, Any] = {
-        f"{old}.{name}": f"{new}.{name}"
-        for old, homes in _load("moves.toml").items()
-        for new, names in homes.items()
-        for name in names
-    }
-    for group in (table["array-types"], table["key-types"]):
-        shared = {"to": "jax.Array", "is_type": True} | {key: group[key] for key in group.keys() - {"names"}}
-        rows |= dict.fromkeys(group["names"], shared)
-    for helper in _load("helpers.toml").values():
-        rows |= {name: {key: helper[key] for key in helper.keys() - {"names"}} for name in helper["names"]}
-    return {name: _replacement(row) for name, row in (rows | table["renamed"] | table["changed"]).items()}
+def renames(library: Library) -> dict[str, Rename]:
+    moves = _load(library, "moves").items()
+    moved = {f"{old}.{name}": f"{new}.{name}" for old, homes in moves for new in homes for name in homes[new]}
+    return {name: _rename(row) for name, row in (moved | section(library, "renamed")).items()}
 
 
-def _replacement(row: Any) -> Replacement:
-    fields = dict(row) if isinstance(row, dict) else {"to": row}
-    to = fields.pop("to", ())
-    add = tuple(fields.pop("add", {}).items())
-    return Replacement((to,) if isinstance(to, str) else tuple(to), add, **fields)
+def _rename(row: Any) -> Rename:
+    fields = row if isinstance(row, dict) else {"to": row}
+    return Rename(
+        **fields | {"to": (fields["to"],) if isinstance(fields["to"], str) else tuple(fields["to"])}
+    )
 
 
 def advice(name: str) -> str:
     """That for the name itself, or for the nearest module above it."""
-    table: dict[str, str] = _load("replacements.toml")["advice"]
+    table: dict[str, str] = section(library_of(name) or JAX, "advice")
     while name and name not in table:
         name = name.rpartition(".")[0]
     return table.get(name, "")
 
 
-def options() -> dict[str, dict[str, str]]:
-    table: dict[str, dict[str, str]] = _load("replacements.toml")["options"]
+def section(library: Library, name: str) -> dict[str, Any]:
+    table: dict[str, Any] = _load(library, "names").get(name, {})
     return table
 
 
-def attribute_options() -> list[str]:
-    names: list[str] = _load("replacements.toml")["attribute-options"]["names"]
-    return names
+def keywords(function: str) -> dict[str, Keyword]:
+    return all_keywords(library_of(function) or JAX).get(function, {})
 
 
 @cache
-def keywords() -> dict[str, dict[str, Keyword]]:
+def all_keywords(library: Library) -> dict[str, dict[str, Keyword]]:
     return {
-        function: {name: _keyword(row) for name, row in rows.items()}
-        for functions, rows in _load("keywords.toml").items()
+        function: {
+            name: Keyword(row) if isinstance(row, str) else Keyword(**row) for name, row in rows.items()
+        }
+        for functions, rows in _load(library, "keywords").items()
         for function in functions.split()
     }
 
 
-def _keyword(row: Any) -> Keyword:
-    if isinstance(row, str):
-        return Keyword(row)
-    return Keyword(**row | {"values": tuple(row.get("values", {}).items())})
-
-
 @cache
-def _load(name: str) -> dict[str, Any]:
+def _load(library: Library, name: str) -> dict[str, Any]:
     import tomllib
 
-    with open(os.path.join(os.path.dirname(__file__), name), "rb") as file:
+    path = os.path.join(DATA, library.name, "tables", f"{name}.toml")
+    if not os.path.exists(path):
+        return {}
+    with open(path, "rb") as file:
         return tomllib.load(file)

@@ -15,6 +15,7 @@ from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.catalogue.libraries import JAX, library_of
 from jaxfix.codemods.catalogue.releases import known_releases
 from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.checking.targets import exists, target_for
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.upgrades.recipes.conditions import Verdict, decide, decide_at, holds
@@ -23,7 +24,6 @@ from jaxfix.codemods.upgrades.recipes.matching import Match, match_at
 from jaxfix.codemods.upgrades.recipes.reading import Recipe
 from jaxfix.codemods.upgrades.recipes.uses import is_used_as
 from jaxfix.codemods.upgrades.recipes.writing import Risk, Writer
-from jaxfix.codemods.upgrades.targets import target_for
 
 OBSERVED = Risk("observed", "A run showed the value, and other inputs may differ.")
 _RISKS = {
@@ -46,9 +46,10 @@ class Choice(NamedTuple):
         if is_unknown and recipe.if_unknown == "report":
             raise Declined("the source does not show what the value is", "value-unknown")
         for name in recipe.names:
-            target = target_for(name, context.settings)
-            if catalogue.exists(name, target.release) is False:
-                raise Declined(f"{target.title} has no {name}", "successor-missing")
+            if exists(name, context.settings) is False:
+                raise Declined(
+                    f"{target_for(name, context.settings).title} has no {name}", "successor-missing"
+                )
         risks = Writer(context, builder, recipe, self.match).write(self.items, name_text)
         is_trusted = recipe.if_unknown == "fix" if is_unknown else recipe.harmless
         if self.verdict in _RISKS and not is_trusted:

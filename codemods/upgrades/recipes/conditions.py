@@ -9,9 +9,9 @@ from enum import IntEnum
 from fnmatch import fnmatchcase
 from typing import Any
 
-from jaxfix.codemods.analysis import objects
 from jaxfix.codemods.analysis.arrays import array
 from jaxfix.codemods.analysis.calls import targets
+from jaxfix.codemods.analysis.classes import outside_bases
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.facts import Seen
 from jaxfix.codemods.analysis.references import callers
@@ -175,8 +175,16 @@ def _test(analysis: Analysis, lazy: Lazy, word: str, operand: str, depth: int = 
         return isinstance(value, Entries) or is_made or _not_if_evident(value)
     if word in _ON_CONSTANTS:
         constant = analysis.constant(lazy, _UNKNOWN)
+        if word == "str" and _is_text(lazy, value):
+            return True
         return _not_if_evident(value) if constant is _UNKNOWN else _test_constant(constant, word, operand)
     return _test_array(analysis, lazy, word, operand)
+
+
+def _is_text(lazy: Lazy, value: Value) -> bool:
+    made = value.expr if isinstance(value, Unknown) else lazy
+    is_formatted = isinstance(made, Expr) and isinstance(made.node, ast.JoinedStr)
+    return is_formatted or (isinstance(value, Call) and value.name.startswith(("builtins.str", "os.path.")))
 
 
 def _not_if_evident(value: Value) -> bool | None:
@@ -222,9 +230,7 @@ def _has_shape(shape: tuple[int | None, ...], word: str, operand: str) -> bool |
 def _is_instance(analysis: Analysis, value: Value, pattern: str) -> bool | None:
     match value:
         case Instance(cls):
-            classes = objects.lineage(analysis, cls)
-            bases = (analysis.name(Expr(c.module, base)) for c in classes for base in c.node.bases)
-            return any(fnmatchcase(base, pattern) for base in bases)
+            return any(fnmatchcase(base, pattern) for base in outside_bases(analysis, cls))
         case Call(External(name)):
             return fnmatchcase(name, pattern) or (False if name.rpartition(".")[2][:1].isupper() else None)
         case Unknown(parameter=Binding(node=ast.arg(annotation=ast.expr() as annotation)) as parameter):

@@ -10,9 +10,9 @@ from functools import cache, lru_cache
 from jaxfix.codemods.analysis.skim import Skim, skim_of
 from jaxfix.codemods.catalogue.libraries import LIBRARIES, Library, library_of
 from jaxfix.codemods.checking.settings import Settings
+from jaxfix.codemods.checking.targets import target_of
 from jaxfix.codemods.upgrades.recipes.patterns import Pattern
 from jaxfix.codemods.upgrades.recipes.reading import Recipe, parse
-from jaxfix.codemods.upgrades.targets import target_of
 
 DATA = os.path.join(os.path.dirname(os.path.dirname(__file__)), "data")
 PROJECT_RULE = "project-recipe"
@@ -22,7 +22,7 @@ Candidate = tuple[Library | None, Recipe, Pattern]  # the project's own recipes 
 
 @cache
 def shipped(library: Library, folder: str = "") -> list[Recipe]:
-    """Those in a library's folder have a release; those in its `successors` go by the catalogue."""
+    """Those in a library's own folder have a release; those in its subfolders go by the catalogue."""
     path, recipes = os.path.join(DATA, library.name, folder), []
     for name in sorted(os.listdir(path)) if os.path.isdir(path) else ():
         if name.endswith(".toml"):
@@ -32,10 +32,10 @@ def shipped(library: Library, folder: str = "") -> list[Recipe]:
 
 
 @cache
-def successors(library: Library) -> dict[str, list[Recipe]]:
+def by_name(library: Library, folder: str) -> dict[str, list[Recipe]]:
     """By the name that they start from, each with that one pattern."""
     found: dict[str, list[Recipe]] = {}
-    for recipe in shipped(library, "successors"):
+    for recipe in shipped(library, folder):
         for pattern in recipe.before:
             found.setdefault(pattern.name, []).append(recipe._replace(before=(pattern,)))
     return found
@@ -53,10 +53,6 @@ def candidates(skim: Skim, settings: Settings) -> list[Candidate]:
 
 def passes_filter(recipe: Recipe, code: bytes) -> bool:
     return not recipe.filter or bool(re.search(recipe.filter.encode(), code))
-
-
-def rules(skim: Skim, settings: Settings) -> set[str]:
-    return {recipe.rule if library else PROJECT_RULE for library, recipe, _ in candidates(skim, settings)}
 
 
 @cache

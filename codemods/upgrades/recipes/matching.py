@@ -5,16 +5,15 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
-from inspect import Parameter, Signature
 
+from jaxfix.codemods.analysis.arguments import bind_written, defaults_of, parsed
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.imports import split_import
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of, uses_of_names
 from jaxfix.codemods.analysis.values import Expr, ProjectModule
-from jaxfix.codemods.upgrades.recipes.patterns import MORE, Parameters, Pattern, defaults_of, parameter_list
+from jaxfix.codemods.upgrades.recipes.patterns import MORE, Parameters, Pattern
 
 PARTIALS = ("functools.partial", "jax.tree_util.Partial", "jax.partial", "jax.util.partial")
 
@@ -122,39 +121,20 @@ def _unpack(found: Match) -> bool:
 
 
 def _bind(found: Match, step: Parameters, call: ast.Call, positional: list[ast.expr]) -> bool:
-    signature = _signature(step.text)
-    spreads = [keyword for keyword in call.keywords if not keyword.arg]
-    bind = signature.bind if found.is_called else signature.bind_partial
-    try:
-        bound = bind(*positional, **{keyword.arg: keyword for keyword in call.keywords if keyword.arg})
-    except TypeError:
+    written = ast.Call(call.func, positional, call.keywords)
+    bound, listed = bind_written(written, step.text), parsed(step.text)
+    nodes: dict[ast.expr, Argument] = {keyword.value: keyword for keyword in call.keywords}
+    found.given |= {name: [nodes.get(value, value)] for name, value in bound.arguments.items()}
+    rest = [node for node in positional if node not in bound.arguments.values()]
+    more = [keyword for keyword in call.keywords if keyword.arg not in bound.arguments]
+    if rest and not (listed.vararg and len(positional) - len(rest) == len(listed.posonlyargs + listed.args)):
         return False
-    for name, given in bound.arguments.items():
-        if isinstance(given, ast.Starred):
-            return False
-        many = given.values() if isinstance(given, dict) else given if isinstance(given, tuple) else [given]
-        found.given[name] = list(many)
-    if spreads:
-        found.given[MORE], found.is_open = [*found.given.get(MORE, ()), *spreads], True
-    found.node, found.calls = call, found.calls | dict.fromkeys(signature.parameters, call)
-    return not spreads or MORE in signature.parameters
-
-
-@cache
-def _signature(text: str) -> Signature:
-    listed = parameter_list(text)
-    kinds = [
-        (Parameter.POSITIONAL_ONLY, listed.posonlyargs),
-        (Parameter.POSITIONAL_OR_KEYWORD, listed.args),
-        (Parameter.VAR_POSITIONAL, [listed.vararg] if listed.vararg else []),
-        (Parameter.KEYWORD_ONLY, listed.kwonlyargs),
-        (Parameter.VAR_KEYWORD, [listed.kwarg] if listed.kwarg else []),
-    ]
-    defaults = defaults_of(listed)
-    return Signature(
-        [
-            Parameter(node.arg, kind, default=defaults.get(node.arg, Parameter.empty))
-            for kind, nodes in kinds
-            for node in nodes
-        ]
-    )
+    found.given |= {listed.vararg.arg: [*rest]} if rest and listed.vararg else {}
+    found.given |= {MORE: [*more]} if more else {}
+    found.is_open |= not all(keyword.arg for keyword in more)
+    names = [node.arg for node in ast.walk(listed) if isinstance(node, ast.arg)]
+    found.node, found.calls = call, found.calls | dict.fromkeys(names, call)
+    required = {*names} - {*defaults_of(listed), MORE, listed.vararg and listed.vararg.arg}
+    # A `partial` may leave out any argument, but one that the recipe is about must be in sight.
+    wanted = required if found.is_called else required.intersection(node.arg for node in listed.kwonlyargs)
+    return wanted <= found.given.keys() and (not more or listed.kwarg is not None)

@@ -6,8 +6,9 @@ import ast
 import builtins
 import re
 from collections.abc import Collection, Iterator
-from functools import cache
 from typing import NamedTuple
+
+from jaxfix.codemods.analysis.arguments import parsed
 
 REST, MORE = "_rest", "_more"  # the positional and the keyword arguments that `...` stands for
 
@@ -38,7 +39,7 @@ class Pattern(NamedTuple):
 
     @property
     def calls(self) -> list[ast.arguments]:
-        return [parameter_list(step.text) for step in self.steps if isinstance(step, Parameters)]
+        return [parsed(step.text) for step in self.steps if isinstance(step, Parameters)]
 
     @property
     def variables(self) -> set[str]:
@@ -70,25 +71,11 @@ def patterns(text: str, described: Collection[str]) -> Iterator[Pattern]:
 
 def _parameters(text: str) -> Parameters:
     marked = _DOTS.sub(rf"\1*{REST}", text.strip())
-    return Parameters(f"{marked}, **{MORE}" if REST in marked else marked)
-
-
-@cache
-def parameter_list(text: str) -> ast.arguments:
-    function = ast.parse(f"lambda {text}: 0", mode="eval").body
-    if not isinstance(function, ast.Lambda):
-        raise SyntaxError(f"{text!r} is not a parameter list")
-    names = [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]
+    marked += f", **{MORE}" * (REST in marked)
+    names = [node.arg for node in ast.walk(ast.parse(f"def f({marked}): 0")) if isinstance(node, ast.arg)]
     if len(set(names)) < len(names):
         raise ValueError(f"({text}) names a parameter twice")
-    return function.args
-
-
-def defaults_of(parameters: ast.arguments) -> dict[str, ast.expr]:
-    positional = parameters.posonlyargs + parameters.args
-    pairs = [*zip(positional[::-1], parameters.defaults[::-1], strict=False)]
-    named = zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True)
-    return {parameter.arg: value for parameter, value in [*pairs, *named] if value}
+    return Parameters(marked)
 
 
 def split_keyword(template: str) -> tuple[str, str]:

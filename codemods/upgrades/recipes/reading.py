@@ -68,7 +68,7 @@ class Recipe(NamedTuple):
     @property
     def names(self) -> list[str]:
         """The dotted names that it writes."""
-        variables = self.before[0].variables | {"x", *re.findall(r"^def (\w+)", self.helper)}
+        variables = self.before[0].variables | {"x", *re.findall(r"(?m)^def (\w+)", self.helper)}
         templates = [self.after or "", *(syntax.split_keyword(text)[1] for _, text in self.arguments)]
         found = (syntax.dotted_names(syntax.parse_template(text), variables) for text in templates)
         helped = re.findall(r"(?<![\w.])jax(?:\.\w+)+", self.helper.rpartition('"""')[2])
@@ -168,7 +168,7 @@ def _template_faults(recipe: Recipe) -> Iterator[str]:
     if recipe.to and (recipe.after is not None or not all(map(str.isidentifier, recipe.to.split(".")))):
         yield "`to` is a dotted name, and does not go with a whole `after`"
     if recipe.helper and not (
-        re.match(r'(?s)def \w+\(.*""".+"""', recipe.helper) and ast.parse(recipe.helper)
+        re.match(r'(?s)(@\S+\n)?def \w+\(.*""".+"""', recipe.helper) and ast.parse(recipe.helper)
     ):
         yield "`helper` is one function with a docstring"
     values = [syntax.split_keyword(text)[1] for _, text in recipe.arguments]

@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.scopes import bindings_of
 from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.checking.targets import spelled
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.upgrades.recipes.matching import Argument, Match, value_of
 from jaxfix.codemods.upgrades.recipes.patterns import MORE, REST, dotted_names, local_names, parse_template
-from jaxfix.codemods.upgrades.targets import spelled
 
 _HOLDS_ITEMS = ast.Call | ast.keyword | ast.List | ast.Set | ast.Assign | ast.Expr
 

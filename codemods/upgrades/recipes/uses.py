@@ -12,8 +12,6 @@ from jaxfix.codemods.upgrades.constructs.arguments import onward_uses
 from jaxfix.codemods.upgrades.constructs.class_tests import class_test
 from jaxfix.codemods.upgrades.constructs.tracing import traced_through
 
-_MOST_PLACES = 32
-
 
 def is_used_as(context: Context, use: Expr, word: str, operand: str) -> bool:
     if word == "traced":
@@ -32,7 +30,10 @@ def _places(context: Context, use: Expr) -> Iterator[Expr]:
     pending = [use]
     for place in pending:
         yield place
-        later = onward_uses(context.analysis, place) if len(pending) < _MOST_PLACES else None
+        has_fuel = context.analysis.fuel.spend(place.module, place.node)
+        later = onward_uses(context.analysis, place) if has_fuel else None
+        if isinstance(holder := place.module.parent(place.node), ast.Tuple) and place is use:
+            later = [use.at(holder)]  # as a class among those of an `isinstance`
         pending += [found for found in later or () if found not in pending]
 
 

@@ -11,6 +11,7 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.catalogue import parameters as signatures
 from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.checking.targets import spelled, target_for
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
@@ -21,7 +22,6 @@ from jaxfix.codemods.upgrades.recipes.matching import Argument, Match, value_of
 from jaxfix.codemods.upgrades.recipes.patterns import REST, split_keyword
 from jaxfix.codemods.upgrades.recipes.reading import Recipe
 from jaxfix.codemods.upgrades.recipes.templates import Filler, placed
-from jaxfix.codemods.upgrades.targets import spelled, target_for
 
 _PURE = re.compile(
     r"jax\.numpy\.(?!save|load)\w+|math\.\w+|numpy\.(array|asarray|finfo)|builtins\.(float|int|len)"
@@ -62,7 +62,7 @@ class Writer:
         recipe, match, module = self.recipe, self.match, self.module
         if recipe.helper:
             name_text = add_drop_in(self.builder, module, match.root, recipe.helper)
-            self._texts[recipe.helper.removeprefix("def ").partition("(")[0]] = name_text
+            self._texts[recipe.helper.partition("def ")[2].partition("(")[0]] = name_text
         if recipe.after is not None:
             old = [value_of(node) for nodes in match.given.values() for node in nodes]
             self._whole(recipe.after)
@@ -117,8 +117,7 @@ class Writer:
         if isinstance(parent, ast.Expr):
             self.builder.remove_statement(module, parent)
         elif node in getattr(parent, "decorator_list", ()):
-            starts = module.line_starts
-            self.builder.replace_span(module, starts[node.lineno - 1], starts[node.end_lineno or 0], "")
+            self.builder.remove_decorator(module, node)
         elif (
             isinstance(parent, ast.withitem) and isinstance(statement, ast.With) and not parent.optional_vars
         ):

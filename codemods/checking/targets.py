@@ -53,3 +53,11 @@ def spelled(name: str, settings: Settings) -> str:
     elif module == "os.path":
         module = "os"
     return f"{module}:{name[len(module) + 1 :]}"
+
+
+def exists(name: str, settings: Settings) -> bool | None:
+    return catalogue.exists(name, target_for(name, settings).release)
+
+
+def importable(name: str, settings: Settings) -> bool | None:
+    return catalogue.importable(name, target_for(name, settings).release)
