@@ -82,6 +82,12 @@ def _as_items(analysis: Analysis, value: Value) -> Items:
             columns = [as_items(analysis, source) for source in sources]
             is_product = name == "itertools.product"
             is_large = is_product and prod(len(column.items) for column in columns) > folding.LARGEST
+            lengths = [len(column.items) for column in columns if not column.open]
+            if not is_product and 0 < len(lengths) < len(columns):  # the first few of these rows
+                cells = [
+                    [folding.held(c, analysis.value)] * min(lengths) if c.open else c.items for c in columns
+                ]
+                return SomeItems(map(Items, zip(*cells, strict=False)))
             if is_large or any(column.open for column in columns) or "repeat" in value.keywords:
                 return SomeItems([Items(folding.held(column, analysis.value) for column in columns)])
             lists = (column.items for column in columns)

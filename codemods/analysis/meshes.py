@@ -45,7 +45,7 @@ SET_MESH = frozenset(
 _DEVICE_LISTS = ("jax.devices", "jax.local_devices")
 _DEVICE_COUNTS = ("jax.device_count", "jax.local_device_count")
 _COPIES = ("numpy.array", "numpy.asarray", "builtins.list", "builtins.tuple")
-_DEEPEST = 12
+_SPLITS = ("numpy.split", "numpy.array_split")
 
 Sizes = tuple[int | None, ...]
 
@@ -134,6 +134,13 @@ def current_mesh(analysis: Analysis, start: Expr, also: Collection[str] = ()) ->
             return last
         expr = expr.frame.site if expr.frame else None
     return Const(None)
+
+
+def device_groups(analysis: Analysis, iterable: Lazy) -> tuple[Value, ...]:
+    """The first two of the devices, or of the parts that they are split into."""
+    value = analysis.value(iterable)
+    is_split = isinstance(value, Call) and value.name in (*_DEVICE_LISTS, *_SPLITS)
+    return (Item(value, Const(0)), Item(value, Const(1))) if is_split else ()
 
 
 def axes_differ(one: Mesh, other: Mesh) -> bool | None:
@@ -258,53 +265,51 @@ def _size(analysis: Analysis, value: Value) -> int | None:
     return None
 
 
-def _layout(
-    analysis: Analysis, array: Lazy | None, depth: int = _DEEPEST
-) -> tuple[Sizes | None, Devices | None]:
+def _layout(analysis: Analysis, array: Lazy | None) -> tuple[Sizes | None, Devices | None]:
     """The shape of an array of devices, and which ones they are."""
-    value = analysis.value(array) if array and depth else None
+    value = analysis.value(array) if array else None
     match value:
         case Call(External(name)) if name in _DEVICE_LISTS:
             return (ALL_DEVICES,), Devices()
         case Call(External(name), (source, *_)) if name in _COPIES:
-            return _layout(analysis, source, depth - 1)
+            return _layout(analysis, source)
         case Call(External("numpy.reshape"), (source, shape)):
-            return _reshaped(analysis, source, shape, depth)
+            return _reshaped(analysis, source, shape)
         case Call(Attribute(source, "reshape"), shape) if shape and not value.open:
             is_packed = len(shape) == 1 and not isinstance(analysis.value(shape[0]), Const)
-            return _reshaped(analysis, source, shape[0] if is_packed else Items(shape), depth)
+            return _reshaped(analysis, source, shape[0] if is_packed else Items(shape))
         case Call(External("jax.experimental.mesh_utils.create_device_mesh")):
             given = value.argument(1, "devices")
-            devices = _layout(analysis, given, depth - 1)[1] if given else Devices()
+            devices = _layout(analysis, given)[1] if given else Devices()
             return _sizes(analysis, value.argument(0, "mesh_shape")), devices
         case Item(source, Call(External("builtins.slice"), bounds)):
-            return _sliced(analysis, source, list(map(analysis.value, bounds)), depth)
+            return _sliced(analysis, source, list(map(analysis.value, bounds)))
         case Item(
             Call(External("numpy.split" | "numpy.array_split"), (source, _)) as split, Const(int(part))
         ):
-            if part >= 0 and _layout(analysis, source, depth - 1) == _EVERY_DEVICE:
+            if part >= 0 and _layout(analysis, source) == _EVERY_DEVICE:
                 return (None,), Devices(Item(split, Const(part)), Item(split, Const(part + 1)))
         case Item(source, Const(int(row))) if row >= 0:
-            match _layout(analysis, source, depth - 1):
+            match _layout(analysis, source):
                 case (_, int(length)), Devices(0, _, 1):
                     return (length,), Devices(row * length, (row + 1) * length)
                 case (int(rows), None), Devices(0, None, 1) if rows > 1:  # `reshape(rows, -1)`
                     return (-rows,), Devices(value, Item(source, Const(row + 1)))
         case Items(items, _, False) if items:
-            if picked := _picked(analysis, items, depth):
+            if picked := _picked(analysis, items):
                 return (len(items),), picked
         case Unknown(Expr(node=ast.Subscript(base, ast.Slice(lower, upper, step))) as expr):
             ends = [analysis.value(expr.at(end)) if end else Const(None) for end in (lower, upper, step)]
-            return _sliced(analysis, expr.at(base), ends, depth)
+            return _sliced(analysis, expr.at(base), ends)
     return None, None
 
 
-def _picked(analysis: Analysis, items: Sequence[Lazy], depth: int) -> Devices | None:
+def _picked(analysis: Analysis, items: Sequence[Lazy]) -> Devices | None:
     """`[devices[2], devices[3]]`, if the indices follow one another."""
     indices = []
     for item in items:
         match analysis.value(item):
-            case Item(source, Const(int(index))) if _layout(analysis, source, depth - 1) == _EVERY_DEVICE:
+            case Item(source, Const(int(index))) if _layout(analysis, source) == _EVERY_DEVICE:
                 indices.append(index)
             case _:
                 return None
@@ -312,22 +317,18 @@ def _picked(analysis: Analysis, items: Sequence[Lazy], depth: int) -> Devices | 
     return Devices(start, stop) if start >= 0 and indices == list(range(start, stop)) else None
 
 
-def _reshaped(
-    analysis: Analysis, source: Lazy, shape: Lazy, depth: int
-) -> tuple[Sizes | None, Devices | None]:
-    before, devices = _layout(analysis, source, depth - 1)
+def _reshaped(analysis: Analysis, source: Lazy, shape: Lazy) -> tuple[Sizes | None, Devices | None]:
+    before, devices = _layout(analysis, source)
     sizes = _sizes(analysis, shape)
     if sizes and before == (ALL_DEVICES,) and sizes.count(1) == len(sizes) - 1:
         sizes = tuple(size or ALL_DEVICES for size in sizes)
     return sizes, devices
 
 
-def _sliced(
-    analysis: Analysis, source: Lazy, bounds: list[Value], depth: int
-) -> tuple[Sizes | None, Devices | None]:
+def _sliced(analysis: Analysis, source: Lazy, bounds: list[Value]) -> tuple[Sizes | None, Devices | None]:
     start, stop, step = (bound.value if isinstance(bound, Const) else bound for bound in bounds)
     start, step = start or 0, step or 1
-    if _layout(analysis, source, depth - 1) != _EVERY_DEVICE or not isinstance(step, int):
+    if _layout(analysis, source) != _EVERY_DEVICE or not isinstance(step, int):
         return None, None
     if not isinstance(start, int | Value) or not isinstance(stop, int | Value | None):
         return None, None

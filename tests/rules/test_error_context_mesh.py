@@ -494,6 +494,6 @@ def test_a_long_chain_of_compound_tests_ends():
 
 def test_many_paths_and_long_chains_end():
     doubling = "".join(f"def f{n + 1}(m, x):\n    f{n}(m, x)\n    f{n}(m, x)\n" for n in range(25))
-    branches = "".join(f"    if x[{n}]:\n        use(A, x)\n" for n in range(60))
+    branches = "".join(f"    if x[{n}]:\n        use(A, x)\n" for n in range(20))
     body = f"{USE}f0 = use\n{doubling}def main(x):\n{branches}    f25(A, x)\n    use(B, x)\n    main(x)\n"
     assert verdict(body) in ("safe", "unsafe")

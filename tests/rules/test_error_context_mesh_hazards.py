@@ -26,7 +26,7 @@ SKIPPED = f"try:\n    check(x)\n    save(x)\n    {RAISE}\nexcept OSError:\n    "
 
 def graded(block, caller=""):
     head = "def run(m, x, options):\n    with jax.set_mesh(m):\n"
-    calls = "def both(x, options):\n    run(A, x, options)\n    run(B, x, options)\n"
+    calls = "def both(x, options):\n    run(A, x, options.a)\n    run(B, x, options.b)\n"
     body = f"{HELPERS}{head}{indent(block, ' ' * 8)}\n{calls}{caller}"
     return " ".join(reasons(body)) if (found := verdict(body)) == "unsafe" else found
 
@@ -55,10 +55,10 @@ def test_an_iterator_that_is_consumed_after_the_raise_under_a_global_mesh():
 @pytest.mark.parametrize(
     ("flag", "between", "expected"),
     [
-        ("options.strict", "options.strict = False", "flag-changes"),
-        ("options.strict", "quieten(options)", "flag-changes"),
-        ("options['strict']", "options['strict'] = x", "flag-changes"),
-        ("options.step < 3", "options.step += 1", "flag-changes"),
+        ("options.strict", "options.strict = False", "reported"),
+        ("options.strict", "quieten(options)", "reported"),
+        ("options['strict']", "options['strict'] = x", "reported"),
+        ("options.step < 3", "options.step += 1", "reported"),
         ("STRICT", "disable()", "flag-changes"),
         ("options.strict", "options.step += 1", "safe"),
     ],

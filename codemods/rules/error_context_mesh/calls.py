@@ -7,7 +7,9 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from jaxfix.codemods.analysis.calls import Layer, Target, layer_of, targets
+from jaxfix.codemods.analysis.loops import as_items
 from jaxfix.codemods.analysis.meshes import is_mesh
+from jaxfix.codemods.analysis.paths import Question, varies
 from jaxfix.codemods.analysis.scopes import FunctionNode
 from jaxfix.codemods.analysis.values import (
     Attribute,
@@ -35,7 +37,7 @@ from jaxfix.codemods.rules.error_context_mesh.predicates import Mapped, Predicat
 if TYPE_CHECKING:
     from jaxfix.codemods.rules.error_context_mesh.statements import EventReader
 
-_MOST_FRAMES = 16  # calls of one function that are traced with all their arguments; as many again with some
+_EXACT_CALLS = 16  # of one function; later calls that differ only in plain data share their events
 _UNCACHED = frozenset(
     "grad value_and_grad jacfwd jacrev jacobian hessian vjp jvp vmap filter_grad filter_value_and_grad "  # noqa: SIM905
     "filter_vmap".split()
@@ -91,12 +93,10 @@ class Calls:
 
     def _mapped(self, expr: Expr, call: Call) -> Events:
         """`map(function, ...)` over items that are known."""
-        rows = self.analysis.passes(Call(External("builtins.zip"), call.args[1:])) or []
+        rows = as_items(self.analysis, Call(External("builtins.zip"), call.args[1:])).items
         function = self.analysis.value(call.args[0])
         passes = [
-            self._targets(expr, Call(function, row.items, site=expr))
-            for row in rows
-            if isinstance(row, Items)
+            self._targets(expr, Call(function, as_items(self.analysis, row).items, site=expr)) for row in rows
         ]
         return (ev.Loop(tuple(passes), repeats=False),) if any(passes) else ()
 
@@ -105,9 +105,7 @@ class Calls:
         bodies = [self._layered(expr, target) for target in found]
         if all(target.is_certain for target in found):
             return tuple(event for body in bodies for event in body)
-        return self.reader.choice(
-            bodies, None if self.reader.variation.varies(expr) else ev.Question(call.func)
-        )
+        return self.reader.choice(bodies, None if varies(self.analysis, expr) else Question(call.func))
 
     def _layered(self, expr: Expr, target: Target) -> Events:
         body = self._innermost(expr, self._as_mapped(target))
@@ -157,11 +155,9 @@ class Calls:
         known = self._bodies.setdefault(node, {})
         frame = self.analysis.frame(function, call)
         key: Hashable = frame
-        if frame not in known and len(known) >= _MOST_FRAMES:
+        if frame not in known and len(known) >= _EXACT_CALLS:
             arguments = self._essentials(frame)
-            if (key := (function, *arguments.items())) not in known and len(known) >= 2 * _MOST_FRAMES:
-                key, arguments = None, {}
-            frame = Frame(function, arguments)
+            key, frame = (function, *arguments.items()), Frame(function, arguments)
         if key not in known:
             self._running.add(node)
             try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import body_of
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
@@ -15,7 +16,6 @@ from jaxfix.codemods.analysis.values import Call, Frame, Function
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh import events as ev
-from jaxfix.codemods.rules.error_context_mesh.evaluation import PassEvaluator
 from jaxfix.codemods.rules.error_context_mesh.events import Events, Evidence, Holds, Place
 from jaxfix.codemods.rules.error_context_mesh.state import Program
 from jaxfix.codemods.rules.error_context_mesh.statements import EventReader
@@ -32,7 +32,7 @@ def checking_modules(project: Project, also: Module) -> list[Module]:
 
 
 def find_programs(
-    analysis: PassEvaluator, modules: list[Module], release: Version, evidence: Evidence
+    analysis: Analysis, modules: list[Module], release: Version, evidence: Evidence
 ) -> list[Program]:
     has_behavior = bool(evidence.checks) or any(
         api.BEHAVIOR.encode() in module.code.lower() for module in modules
@@ -70,7 +70,7 @@ def find_programs(
     ]
 
 
-def _outside_calls(analysis: PassEvaluator, function: Function) -> Iterator[Frame]:
+def _outside_calls(analysis: Analysis, function: Function) -> Iterator[Frame]:
     """A caller that is not visible may pass anything, or leave the defaults."""
     yield Frame(function, {})
     if function.node.args.defaults or any(function.node.args.kw_defaults):
@@ -81,7 +81,7 @@ def _position(start: Start) -> tuple[str, int]:
     return start[0].path, start[1].lineno if start[1] else 0
 
 
-def _users(analysis: PassEvaluator, pending: list[Place]) -> list[Start]:
+def _users(analysis: Analysis, pending: list[Place]) -> list[Start]:
     """The functions and modules that hold some places, then those that mention them, and so on."""
     starts: dict[Start, None] = {}
     seen: set[ast.AST] = set()

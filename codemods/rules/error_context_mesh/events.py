@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Flag, auto
 from typing import Literal, NamedTuple
@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from jaxfix.codemods.analysis.arrays.facts import Kind
 from jaxfix.codemods.analysis.meshes import Mesh
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.paths import Question
 from jaxfix.codemods.analysis.values import Expr, Function
 
 BlockKind = Literal["mesh", "context", "context with argument"]
@@ -85,7 +86,7 @@ class Array(NamedTuple):
     least_rank: int = 0  # a partition spec has no more entries than its array has dimensions
     is_stranded: bool = False  # made under no mesh, and checked inside a `with` that enters one
     placed_by: Expr | None = None  # where `home` is written
-    misplaced: tuple[Expr, ...] = ()  # the operations that compute it under another mesh than that
+    misplaced: frozenset[Expr] = frozenset()  # the operations that compute it under another mesh than that
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,16 +202,9 @@ class Call:
     in_new_thread: bool = False
 
 
-class Question(NamedTuple):
-    """With `among`, whether the subject is one of those constants: the first arm is yes and the second no."""
-
-    subject: Hashable
-    among: frozenset[Hashable] | None = None
-
-
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """One of several arms. Choices with the same `question` get the same answer."""
+    """One of several arms. Choices with the same `question` get the same answer, and the first arm is yes."""
 
     arms: tuple[Events, ...]
     question: Question | None = None
@@ -320,9 +314,11 @@ class Contents:
         return found & ~(Holds.USE | Holds.SWITCH) if is_closed else found
 
 
-def nested(events: Events, in_scopes: bool, depth: int = 6) -> Iterator[Event]:
-    for event in events:
+def nested(events: Events, in_scopes: bool) -> Iterator[Event]:
+    """Each event at any depth, once."""
+    pending, seen = list(events), set(events)
+    for event in pending:
         yield event
-        if depth and (in_scopes or not isinstance(event, Scope)):
-            for body in parts(event):
-                yield from nested(body, in_scopes, depth - 1)
+        if in_scopes or not isinstance(event, Scope):
+            pending += (fresh := [inner for body in parts(event) for inner in body if inner not in seen])
+            seen.update(fresh)

@@ -7,8 +7,10 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from jaxfix.codemods.analysis import paths
 from jaxfix.codemods.analysis.calls import Layer, targets, wrapped_functions
 from jaxfix.codemods.analysis.flow import body_of, evaluated, returns_of
+from jaxfix.codemods.analysis.frames import is_running
 from jaxfix.codemods.analysis.meshes import SET_MESH, Mesh, is_mesh, meshes_of
 from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.objects import lineage
@@ -38,7 +40,6 @@ if TYPE_CHECKING:
 
 With = ast.With | ast.AsyncWith
 
-_DEEPEST_MANAGER = 6
 _JAX_IMPORT = re.compile(rb"^(import|from) jax\b", re.MULTILINE)
 _EXPECTS_THE_ERROR = re.compile(
     r"[\w.]*[rR]aises\w*\(.*(same mesh|error code state|should match|incompatible devices)", re.DOTALL
@@ -50,7 +51,6 @@ _SWALLOWERS = ("suppress", "raises", "assertRaises", "assertRaisesRegex")
 class Managers:
     def __init__(self, reader: EventReader, release: Version) -> None:
         self.reader, self.analysis, self.release = reader, reader.analysis, release
-        self._depth = 0
 
     def statement(self, statement: With, here: Here) -> Events:
         body = self.reader.block(statement.body, here)
@@ -180,18 +180,18 @@ class Managers:
         arms = [self._opening_one(option, lasting) for option in possibilities(value)]
         source = self.analysis.definition(expr)
         if isinstance(source.node, ast.IfExp) and len(arms) == 2:
-            question, is_negated = self.reader.variation.question(source.at(source.node.test))
+            question, is_negated = paths.question(self.analysis, source.at(source.node.test))
             return self.reader.choice(arms[::-1] if is_negated else arms, question)
-        return self.reader.choice(arms, None if self.reader.variation.varies(expr) else ev.Question(value))
+        return self.reader.choice(arms, None if paths.varies(self.analysis, expr) else paths.Question(value))
 
     def _opening_one(self, value: Value, lasting: bool) -> Events:
         if not isinstance(value, Call):
             return ()
         if value.name in SET_MESH and (given := value.argument(0, "mesh")):
             meshes = self._options(given)
-            is_free = len(meshes) == 1 or self.reader.variation.varies(given)
+            is_free = len(meshes) == 1 or paths.varies(self.analysis, given)
             arms = [(ev.SetMesh(mesh, lasting, meshes),) for mesh in meshes]
-            return self.reader.choice(arms, None if is_free else ev.Question(meshes))
+            return self.reader.choice(arms, None if is_free else paths.Question(self.analysis.value(given)))
         if _role(value) == api.CONTEXT:
             return (ev.NewState(),)
         if _role(value) == api.BEHAVIOR:
@@ -259,23 +259,17 @@ class Managers:
     def _generator_manager(self, call: Call, inside: Events, body: Events) -> Events:
         found = list(targets(self.analysis, call))
         function = found[0].call.func if len(found) == 1 else None
-        if not isinstance(function, Function) or self._depth > _DEEPEST_MANAGER:
+        if not isinstance(function, Function) or is_running(function, call.site):
             return body
         frame = self.analysis.frame(function, found[0].call)
         self.reader.calls.followed.add(function.node)
-        self._depth += 1
-        try:
-            alone = self.reader.function(frame)
-            if not alone:
-                return body
-            # A manager that raises after its `yield` needs the context in its own `with`. Any other
-            # may have users who raise elsewhere, so it is left as it is.
-            held = self.reader.contents.of(alone)
-            takes_context = Holds.MESH in held and not held & (Holds.RAISE | Holds.CONTEXT)
-            yielded = ev.Yield(inside if takes_context else body)
-            return (ev.Manager(self.reader.function(frame, (yielded,))),)
-        finally:
-            self._depth -= 1
+        if not (alone := self.reader.function(frame)):
+            return body
+        # A manager that raises after its `yield` needs the context in its own `with`. Any other
+        # may have users who raise elsewhere, so it is left as it is.
+        held = self.reader.contents.of(alone)
+        takes_context = Holds.MESH in held and not held & (Holds.RAISE | Holds.CONTEXT)
+        return (ev.Manager(self.reader.function(frame, (ev.Yield(inside if takes_context else body),))),)
 
     def decorator(self, layer: Layer, body: Events) -> Events | None:
         """A manager that is used as a decorator."""

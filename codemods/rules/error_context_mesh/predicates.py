@@ -16,7 +16,6 @@ from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh.events import Array
 
-_DEEPEST = 24
 _SPECS = ("P", "PartitionSpec")
 _CONVERSIONS = ("array", "asarray", "device_put", "reshard", "with_sharding_constraint", "astype")
 _CREATORS = ("arange", "array", "asarray", "empty", "eye", "full", "linspace", "ones", "zeros")
@@ -33,13 +32,17 @@ class Predicates:
         self._arrays = arrays_of(analysis)
         self._known: dict[Expr, Array] = {}
 
-    def of(self, lazy: Lazy | None, depth: int = _DEEPEST) -> Array:
+    def of(self, lazy: Lazy | None) -> Array:
         if lazy and isinstance(self.analysis.value(lazy), Mapped):
             return Array("jax", is_mapped=True)
-        if not isinstance(lazy, Expr) or not depth:
+        if not isinstance(lazy, Expr):
             return Array()
         if lazy not in self._known:
-            self._known[lazy] = self._infer(lazy, self._arrays.array(Source(lazy)), depth - 1)
+            self._known[lazy] = Array()  # what a cycle sees
+            facts, fuel = self._arrays.array(Source(lazy)), self.analysis.fuel
+            if fuel.descend():
+                self._known[lazy] = self._infer(lazy, facts)
+                fuel.depth -= 1
         return self._known[lazy]
 
     def checked(self, check: Expr, given: Lazy | None) -> Array:
@@ -50,17 +53,17 @@ class Predicates:
     def mesh_at(self, expr: Expr) -> Mesh | None:
         return self._only_mesh(current_mesh(self.analysis, expr, _CONTEXTS))
 
-    def _infer(self, expr: Expr, facts: ArrayFacts, depth: int) -> Array:
+    def _infer(self, expr: Expr, facts: ArrayFacts) -> Array:
         if facts.kind in ("numpy", "number"):
             return Array(facts.kind, facts.rank, NO_MESH)
         if facts.made_by is None:
-            return self._unpacked(expr, depth) or Array(facts.kind if facts.is_array else None, facts.rank)
+            return self._unpacked(expr) or Array(facts.kind if facts.is_array else None, facts.rank)
         made = facts.made_by
         call = self.analysis.call(made) if isinstance(made.node, ast.Call) else None
         word = getattr(call.func, "name", "").rpartition(".")[2] if call else ""
         if call and not (facts.is_array or call.name.startswith("jax.") or word in METHODS):
             return Array()
-        operands = [self.of(operand, depth) for operand in facts.operands]
+        operands = [self.of(operand) for operand in facts.operands]
         first = operands[0] if operands else Array()
         rank, is_guess = (facts.rank, False)
         is_elementwise = word in ELEMENTWISE or isinstance(made.node, ast.BinOp | ast.Compare | ast.UnaryOp)
@@ -78,16 +81,16 @@ class Predicates:
         # A JAX array takes on the mesh that it is computed under.
         here = self._on(found, current_mesh(self.analysis, made, _CONTEXTS))
         if placed := next((o for o in operands if o.home and o.home is not NO_MESH), None):
-            misplaced = (made,) * (here.home not in (NO_MESH, placed.home))
-            misplaced += tuple(each for operand in operands for each in operand.misplaced)[:_DEEPEST]
+            misplaced = frozenset([made] * (here.home not in (NO_MESH, placed.home)))
+            misplaced = misplaced.union(*(operand.misplaced for operand in operands))
             return found._replace(home=placed.home, placed_by=placed.placed_by, misplaced=misplaced)
         may_be_placed = word not in _CREATORS and any(operand.home is None for operand in operands)
         return found if here.home is NO_MESH and may_be_placed else here
 
-    def _unpacked(self, expr: Expr, depth: int) -> Array | None:
+    def _unpacked(self, expr: Expr) -> Array | None:
         match self.analysis.value(expr):
             case Call(site=Expr(node=ast.Call()) as site) if site != expr:
-                return self.of(site, depth)
+                return self.of(site)
             case Item(Call(func), Const(0)) if layer := layer_of(self.analysis, func):
                 # The loss of `value_and_grad`, unless it comes in a pair with something else.
                 if layer.name == "jax.value_and_grad" and "has_aux" not in layer.call.keywords:

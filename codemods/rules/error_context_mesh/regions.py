@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis.flow import calls_in, evaluated
+from jaxfix.codemods.analysis.frames import stack_of
 from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh
 from jaxfix.codemods.analysis.reaching import means_the_same
 from jaxfix.codemods.analysis.scopes import function_of
@@ -79,12 +80,7 @@ def _placed_block(reader: EventReader, rows: list[Row], here: Here) -> tuple[int
 def _is_inside(expr: Expr, rows: list[Row]) -> bool:
     """Whether it runs in a function that the rows call."""
     statements = set(joined(rows).statements)
-    return any(statements.intersection(site.module.ancestors(site.node)) for site in _callers(expr))
-
-
-def _callers(expr: Expr) -> Iterator[Expr]:
-    while expr.frame and expr.frame.site:
-        yield (expr := expr.frame.site)
+    return any(statements.intersection(site.module.ancestors(site.node)) for site in stack_of(expr))
 
 
 def _spellings(reader: EventReader, predicate: Array, at: ast.stmt, here: Here) -> Iterator[str]:
@@ -94,7 +90,7 @@ def _spellings(reader: EventReader, predicate: Array, at: ast.stmt, here: Here) 
     if mesh is None or there is None or reader.calls.arrays.mesh_at(there) == predicate.home:
         return
     home, own = function_of(*mesh[:2]), function_of(here.module, at)
-    if home is not own and any(function_of(*site[:2]) is home for site in _callers(there)):
+    if home is not own and any(function_of(*site[:2]) is home for site in stack_of(there)):
         return
     is_name = all(isinstance(n, ast.Name | ast.Attribute | ast.Load) for n in ast.walk(mesh.node))
     if is_name and mesh.module is here.module and means_the_same(mesh, at):

@@ -6,8 +6,9 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from jaxfix.codemods.analysis.calls import invocations
+from jaxfix.codemods.analysis.calls import Invocation, invocations
 from jaxfix.codemods.analysis.flow import body_of, calls_in, evaluated, returns_of
+from jaxfix.codemods.analysis.frames import is_running
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of
@@ -21,7 +22,6 @@ from jaxfix.codemods.rules.error_context_mesh.managers import swallowed_by
 if TYPE_CHECKING:
     from jaxfix.codemods.rules.error_context_mesh.statements import EventReader, Here
 
-_DEEPEST = 4
 _LAZY = tuple(f"builtins.{name}" for name in ("map", "filter", "zip", "enumerate", "iter"))
 _EAGER = frozenset("list tuple set dict sorted sum min max extend join update deque fromiter".split())  # noqa: SIM905
 _INDIFFERENT = (api.RAISE, "block_until_ready", "effects_barrier", "print", "debug", "info", "warning")
@@ -50,13 +50,17 @@ class SkippedRaises:
         """Whether a call does nothing that a mesh could affect, other than raising."""
         return all(self._name(each).rpartition(".")[2] in _INDIFFERENT for each in self._outside_calls(call))
 
-    def _outside_calls(self, call: Expr, depth: int = _DEEPEST) -> Iterator[Expr]:
-        found = invocations(self.analysis, call) if depth else []
+    def _outside_calls(self, call: Expr) -> Iterator[Expr]:
+        found = self._invocations(call)
         for each in found:
             for node in calls_in(*body_of(each.function.node)):
-                yield from self._outside_calls(Expr(each.function.module, node, each.frame), depth - 1)
+                yield from self._outside_calls(Expr(each.function.module, node, each.frame))
         if not found:
             yield call
+
+    def _invocations(self, call: Expr) -> list[Invocation]:
+        found = invocations(self.analysis, call) if self.analysis.fuel.spend(call.module, call.node) else []
+        return [each for each in found if not is_running(each.function, call)]
 
     def _name(self, call: Expr) -> str:
         return getattr(self.analysis.call(call).func, "name", "")
@@ -119,13 +123,13 @@ class SkippedRaises:
     def resumed(self, name: ast.AST) -> Events:
         return (ev.Deferred(self._iterators[name]),) if name in self._iterators else ()
 
-    def _is_lazy(self, expr: Expr, depth: int = _DEEPEST) -> bool:
+    def _is_lazy(self, expr: Expr) -> bool:
         if not isinstance(expr.node, ast.Call):
             return isinstance(expr.node, ast.GeneratorExp)
-        for each in invocations(self.analysis, expr) if depth else ():
+        for each in self._invocations(expr):
             results = returns_of(each.function.node)
             if results is None or any(
-                self._is_lazy(Expr(each.function.module, result, each.frame), depth - 1) for result in results
+                self._is_lazy(Expr(each.function.module, result, each.frame)) for result in results
             ):
                 return True
         return self._name(expr) in ("builtins.map", "builtins.filter")

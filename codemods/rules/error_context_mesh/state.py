@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh
+from jaxfix.codemods.analysis.paths import Question
 from jaxfix.codemods.analysis.versions import Version
-from jaxfix.codemods.rules.error_context_mesh import events as ev
 from jaxfix.codemods.rules.error_context_mesh.events import Events, How, MeshBlock, Place
 from jaxfix.codemods.rules.error_context_mesh.reasons import Fault, Reason
 
@@ -50,7 +50,7 @@ class ThreadState(NamedTuple):
     block: MeshBlock | None = None
     states: tuple[ErrorState, ...] = (ErrorState(),)
     categories: frozenset[str] = frozenset()
-    answers: frozenset[tuple[ev.Question, int]] = frozenset()
+    answers: frozenset[tuple[Question, int]] = frozenset()
     stored: frozenset[tuple[tuple[Mesh, ...], Mesh | None]] = frozenset()
     flipped: frozenset[Hashable] = frozenset()  # the subjects of answers that may no longer hold
     restore: Restore = Restore()
@@ -150,7 +150,7 @@ def restored(thread: ThreadState) -> ThreadState:
     return thread._replace(states=thread.states[:depth])
 
 
-def answer_to(question: ev.Question, answers: dict[ev.Question, int]) -> int | None:
+def answer_to(question: Question, answers: dict[Question, int]) -> int | None:
     if question in answers or question.among is None:
         return answers.get(question)
     for (subject, among), arm in answers.items():
@@ -165,7 +165,7 @@ def answer_to(question: ev.Question, answers: dict[ev.Question, int]) -> int | N
 
 def without_idle_answers(threads: list[ThreadState]) -> list[ThreadState]:
     """Join the paths that differ only in their answers, keeping the answers they agree on."""
-    joined: dict[ThreadState, frozenset[tuple[ev.Question, int]]] = {}
+    joined: dict[ThreadState, frozenset[tuple[Question, int]]] = {}
     for thread in threads:
         bare = thread._replace(answers=frozenset())
         joined[bare] = joined.get(bare, thread.answers) & thread.answers

@@ -8,24 +8,25 @@ from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis import paths
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.folding import truth
+from jaxfix.codemods.analysis.loops import as_items
+from jaxfix.codemods.analysis.meshes import device_groups
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.scopes import Comprehension, FunctionNode
-from jaxfix.codemods.analysis.values import Const, Expr, Frame, Items, Value
+from jaxfix.codemods.analysis.values import Const, Expr, Frame, Item, SomeItems
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import events as ev
 from jaxfix.codemods.rules.error_context_mesh.calls import Calls
-from jaxfix.codemods.rules.error_context_mesh.evaluation import Pass, PassEvaluator
 from jaxfix.codemods.rules.error_context_mesh.events import Events, Holds, Place
 from jaxfix.codemods.rules.error_context_mesh.hidden import HiddenCalls
 from jaxfix.codemods.rules.error_context_mesh.managers import Managers, swallowed_by
 from jaxfix.codemods.rules.error_context_mesh.regions import Row, with_regions
 from jaxfix.codemods.rules.error_context_mesh.skipped_raises import SkippedRaises, words_in
-from jaxfix.codemods.rules.error_context_mesh.variation import Variation
 
-_MOST_UNROLLED = 40  # times that one loop is unrolled, so that nested loops stay cheap
 _MOST_WAYS = 8  # into one block, through the `and` and `or` of the tests round it
-_DEEPEST = 240  # blocks, expressions and calls inside one another
+_DEEPEST = 240  # blocks, expressions and calls inside one another, so that Python's own stack holds
 
 
 class Here(NamedTuple):
@@ -39,15 +40,13 @@ class Here(NamedTuple):
 
 
 class EventReader:
-    def __init__(self, analysis: PassEvaluator, release: Version, evidence: ev.Evidence) -> None:
+    def __init__(self, analysis: Analysis, release: Version, evidence: ev.Evidence) -> None:
         self.analysis, self.evidence = analysis, evidence
-        self.variation = Variation(analysis)
         self.contents = ev.Contents()
         self.calls = Calls(self, release)
         self.hidden = HiddenCalls(self)
         self.skipped_raises = SkippedRaises(self)
         self.managers = Managers(self, release)
-        self._unrolled: dict[ast.AST, int] = {}
         self._depth = 0
         self._ways = 1
 
@@ -91,7 +90,9 @@ class EventReader:
         )
 
     def _guarded(self, trace: Callable[..., Events], node: ast.AST, here: Here) -> Events:
-        if self._depth > _DEEPEST:
+        if self._depth > _DEEPEST or not self.analysis.fuel.spend(
+            here.module, node, isinstance(node, ast.stmt)
+        ):
             return (ev.UnknownCall(Place(here.module, node)),)
         self._depth += 1
         try:
@@ -109,7 +110,7 @@ class EventReader:
                 )
             case ast.For(_, iterable, body, orelse) | ast.AsyncFor(_, iterable, body, orelse):
                 return self._loop(
-                    iterable, here, lambda inner: self.block(body, inner), self.block(orelse, here)
+                    statement, iterable, here, lambda inner: self.block(body, inner), self.block(orelse, here)
                 )
             case ast.While(test, body, orelse):
                 events = self.expression(test, here) + self.block(body, here)
@@ -137,25 +138,21 @@ class EventReader:
 
     def _cases(self, statement: ast.Match, here: Here) -> Events:
         subject, arms = here.expr(statement.subject), list[Events]()
-        value = self.analysis.value(subject)
         for case in statement.cases:
-            matches = self._matches(value, case.pattern, here)
-            if matches is not False:
-                arms.append(self.block(case.body, here))
-            if matches and not case.guard:
+            is_entered = self.analysis.enters(here.module, statement, case, here.frame)
+            arms += [self.block(case.body, here)] if is_entered is not False else []
+            if is_entered or (
+                isinstance(case.pattern, ast.MatchAs) and not case.pattern.pattern and not case.guard
+            ):
                 break
         else:
             arms.append(())
-        is_fixed = not self.variation.varies(subject) and not any(case.guard for case in statement.cases)
-        return self.choice(arms, ev.Question((value, statement)) if is_fixed else None)
-
-    def _matches(self, value: Value, pattern: ast.pattern, here: Here) -> bool | None:
-        if isinstance(pattern, ast.MatchAs) and not pattern.pattern:
-            return True
-        wanted = (
-            self.analysis.value(here.expr(pattern.value)) if isinstance(pattern, ast.MatchValue) else None
+        is_fixed = not paths.varies(self.analysis, subject) and not any(
+            case.guard for case in statement.cases
         )
-        return value == wanted if isinstance(value, Const) and isinstance(wanted, Const) else None
+        return self.choice(
+            arms, paths.Question(Item(self.analysis.value(subject), Const(statement))) if is_fixed else None
+        )
 
     def _attempt(self, statement: ast.Try | ast.TryStar, here: Here) -> Events:
         body, swallowed = self.block(statement.body, here), swallowed_by(statement)
@@ -194,7 +191,7 @@ class EventReader:
         arms = [yes(), no()]
         if not any(arms):
             return first
-        question, is_negated = self.variation.question(here.expr(test))
+        question, is_negated = paths.question(self.analysis, here.expr(test))
         return (*first, ev.Choice(tuple(arms[::-1] if is_negated else arms), question, words_in(test)))
 
     def _all_or_any(
@@ -212,13 +209,18 @@ class EventReader:
             return yes() if is_all else no()
         return self._branch(tests[0], here, *((rest, no) if is_all else (yes, rest)))
 
-    def choice(self, arms: Sequence[Events], question: ev.Question | None) -> Events:
+    def choice(self, arms: Sequence[Events], question: paths.Question | None) -> Events:
         if len(arms) == 1:
             return arms[0]
         return (ev.Choice(tuple(arms), question),) if any(arms) else ()
 
     def _loop(
-        self, iterable: ast.expr, here: Here, trace: Callable[[Here], Events], orelse: Events = ()
+        self,
+        loop: ast.AST,
+        iterable: ast.expr,
+        here: Here,
+        trace: Callable[[Here], Events],
+        orelse: Events = (),
     ) -> Events:
         source = here.expr(iterable)
         first = self.expression(iterable, here)
@@ -226,12 +228,14 @@ class EventReader:
         body = self.hidden.method(source, "__next__") + trace(here)
         if not self.contents.of(body):
             return first + _repeated(body, False, orelse)
-        elements = self.analysis.passes(source)
-        count = self._unrolled[iterable] = self._unrolled.get(iterable, 0) + 1
-        if not elements or count > _MOST_UNROLLED or Holds.MESH not in self.contents.of(body):
-            value = self.analysis.value(source)
-            return first + _repeated(body, isinstance(value, Items) and bool(value.items), orelse)
-        passes = (trace(here._replace(frame=Pass(source, element))) for element in elements)
+        known = as_items(self.analysis, source)
+        elements = device_groups(self.analysis, source) or (
+            () if isinstance(known, SomeItems) else known.items
+        )
+        if not elements or Holds.MESH not in self.contents.of(body):
+            return first + _repeated(body, bool(elements) and not known.open, orelse)
+        frames = (self.analysis.pass_of(loop, source, *each) for each in enumerate(elements))
+        passes = (trace(here._replace(frame=frame)) for frame in frames)
         return (*first, ev.Loop(tuple(passes), False, orelse))
 
     def expression(self, node: ast.expr, here: Here) -> Events:
@@ -273,7 +277,9 @@ class EventReader:
 
     def _comprehension(self, node: Comprehension, loops: list[ast.comprehension], here: Here) -> Events:
         if loops:
-            return self._loop(loops[0].iter, here, lambda inner: self._comprehension(node, loops[1:], inner))
+            return self._loop(
+                node, loops[0].iter, here, lambda inner: self._comprehension(node, loops[1:], inner)
+            )
         made = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
         tests = [test for loop in node.generators for test in loop.ifs]
         return self._all_or_any(

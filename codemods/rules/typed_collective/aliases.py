@@ -18,8 +18,6 @@ from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.import_removal import is_exported
 from jaxfix.codemods.rules.typed_collective.uses import Use, imports_behind, use_at
 
-_LONGEST_RE_EXPORT = 8
-
 
 class Alias(NamedTuple):
     binding: Binding
@@ -62,9 +60,15 @@ def _binding_behind(analysis: Analysis, callee: Expr) -> Binding | None:
     while isinstance(node, ast.Attribute):
         node = node.value
         found = analysis.bindings(callee.at(node))
-        for _ in range(_LONGEST_RE_EXPORT):
-            if len(found) == 1 and found[0].kind == "import" and not is_jax(found[0].imported):
-                found = analysis.imported_bindings(found[0])
+        passed = []
+        while (
+            len(found) == 1
+            and found[0].kind == "import"
+            and found not in passed
+            and not is_jax(found[0].imported)
+        ):
+            passed.append(found)
+            found = analysis.imported_bindings(found[0])
         if len(found) == 1 and analysis.name(callee.at(node)).startswith("jax._src."):
             return found[0] if found[0].kind == "assign" or found[0].module is not callee.module else None
     return None

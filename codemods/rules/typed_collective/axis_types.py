@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.values import Const, Value
+from jaxfix.codemods.analysis.values import Const, Unknown, Value
 
 KINDS = ("max", "min", "sum")  # the states of an unreduced value; the others are below
 VARYING, INVARYING, REDUCED = "varying", "invarying", "reduced"
@@ -47,13 +47,15 @@ LITERAL = AxisTypes(is_complete=True)
 Leaves = tuple[AxisTypes, ...]  # a pytree: the distinct types among its arrays
 
 
-class TypedArray(Value):
+class TypedArray(Unknown):
     """An array of a known type, standing in for an argument or a result of `shard_map`."""
 
-    __match_args__ = ("typed",)
-
     def __init__(self, typed: AxisTypes) -> None:
+        super().__init__()
         self.typed = typed
+
+    def _key(self) -> tuple[object, ...]:
+        return TypedArray, self.typed
 
 
 def may_be(one: Axis, other: Axis) -> bool:

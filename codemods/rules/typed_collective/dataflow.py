@@ -17,8 +17,6 @@ from jaxfix.codemods.analysis.scopes import Binding, function_of
 from jaxfix.codemods.analysis.values import Attribute, Class, Expr, Instance, Item, OneOf, Unknown
 from jaxfix.codemods.rules.typed_collective.collectives import Collective, collective_at
 
-_LONGEST_ROUTE = 16
-
 
 class Producer(NamedTuple):
     """The collective whose result is the operand of another."""
@@ -34,9 +32,9 @@ def producer_of(analysis: Analysis, consumer: Collective) -> Producer | None:
         analysis, consumer.site
     )
     expr, is_shared = consumer.operand, not (is_observed or _has_one_callee(analysis, consumer.site))
-    for _ in range(_LONGEST_ROUTE):
-        if not isinstance(expr, Expr):
-            break
+    passed: set[ast.AST] = set()
+    while isinstance(expr, Expr) and expr.node not in passed:
+        passed.add(expr.node)
         if collective := _collective_or_wrapper(analysis, expr):
             return Producer(collective, is_shared or not _has_one_callee(analysis, expr))
         hop = _returned(analysis, expr) if isinstance(expr.node, ast.Call) else _assigned(analysis, expr)

@@ -40,9 +40,7 @@ from jaxfix.codemods.rules.typed_collective.axis_types import (
 )
 from jaxfix.codemods.rules.typed_collective.collectives import axes_of, collective_of
 
-_DEEPEST = 60
 _MOST_LEAVES = 16
-_MOST_STEPS = 5000  # for one question: helpers that each call the next twice would take exponential time
 
 
 def _words(text: str) -> frozenset[str]:
@@ -70,21 +68,17 @@ class OperandTypes:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis = analysis
         self._known: dict[Lazy, Leaves] = {}
-        self._depth = self._applications = 0
 
     def leaves(self, lazy: Lazy) -> Leaves:
+        fuel = self.analysis.fuel
         if lazy not in self._known:
-            self._applications = self._applications + 1 if self._depth else 0
-            if self._depth > _DEEPEST or self._applications > _MOST_STEPS:
+            if not fuel.descend():
                 return (UNKNOWN,)
             self._known[lazy] = (UNKNOWN,)  # what a cycle sees
-            self._depth += 1
-            try:
-                found = self._of_expr(lazy) if isinstance(lazy, Expr) else self._of_value(lazy)
-                distinct = tuple(dict.fromkeys(found)) or (LITERAL,)
-                self._known[lazy] = distinct if len(distinct) <= _MOST_LEAVES else (agreed(distinct),)
-            finally:
-                self._depth -= 1
+            found = self._of_expr(lazy) if isinstance(lazy, Expr) else self._of_value(lazy)
+            distinct = tuple(dict.fromkeys(found)) or (LITERAL,)
+            self._known[lazy] = distinct if len(distinct) <= _MOST_LEAVES else (agreed(distinct),)
+            fuel.depth -= 1
         return self._known[lazy]
 
     def typed(self, lazy: Lazy) -> AxisTypes:
@@ -109,11 +103,16 @@ class OperandTypes:
             case [loop] if loop.kind == "loop" and loop.value and isinstance(value, Unknown | Item):
                 source = Expr(loop.module, loop.value, frame_for(loop, expr.frame))
                 return self.leaves(source)
+        match expr.node:
+            case ast.Call(ast.Attribute(table, "values" | "items")):
+                return self.leaves(expr.at(table))
         return self.leaves(value)
 
     def _of_value(self, value: Value) -> Iterable[AxisTypes]:
         match value := self._opened(value):
-            case TypedArray(typed):
+            case _ if value.changes:  # a part of it may have been finished in place
+                return [UNKNOWN]
+            case TypedArray(typed=typed):
                 return [typed]
             case Const() | External():
                 return [LITERAL]

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
 
+from jaxfix.codemods.analysis.core import PARTIALS
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import format_version
@@ -21,7 +22,7 @@ from jaxfix.codemods.rules.typed_collective import renaming
 from jaxfix.codemods.rules.typed_collective.aliases import Alias
 from jaxfix.codemods.rules.typed_collective.applications import Application
 from jaxfix.codemods.rules.typed_collective.faults import Fault, entangled
-from jaxfix.codemods.rules.typed_collective.uses import PARTIALS, Export, Use, is_direct
+from jaxfix.codemods.rules.typed_collective.uses import Export, Use, is_direct
 
 _KEYWORDS = {"x", "axis_name", "axis", "tiled", "scatter_dimension", "axis_index_groups", "is_async"}
 

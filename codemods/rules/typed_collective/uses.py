@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.core import PARTIALS, Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import is_jax
 from jaxfix.codemods.analysis.reaching import uses_of
@@ -15,8 +15,6 @@ from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import Expr, possibilities
 from jaxfix.codemods.catalogue.collectives import NAMES, SPELLINGS, Spelling
 from jaxfix.codemods.checking.context import Context
-
-PARTIALS = ("functools.partial", "jax.tree_util.Partial")
 
 
 class Use(NamedTuple):
