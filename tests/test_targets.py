@@ -36,6 +36,8 @@ def settings(tree, monkeypatch):
         ({"requirements.txt": "jaxlib==0.1.0\nJAX [tpu] == 0.5.3 # pin"}, (0, 5, 3)),
         ({"requirements.txt": "jax==0.5.3\r\n".encode("utf-16")}, (0, 5, 3)),
         ({"requirements.txt": "jax==0.5.3 \\\n  --hash=sha256:ab\n# jax==0.6.2"}, (0, 5, 3)),
+        ({"requirements.txt": b"rich # a\rjax==0.5.3\r"}, (0, 5, 3)),
+        ({"requirements.txt": "# platform: linux-64\njax=0.5.3=pypi_0"}, (0, 5, 3)),
         ({"requirements.txt": "jax==0.9.0.1"}, (0, 9, 0)),
         ({"requirements.txt": "jax\njaxlib==0.4.38+cuda12"}, (0, 4, 38)),
         ({"requirements.txt": "jax==0.4.*"}, (0, 4, 38)),
@@ -79,7 +81,7 @@ def test_the_target_is_read(settings, files, release):
 
 
 def test_a_notebook_names_its_own_release(settings):
-    cell = notebook('%pip install -q rich "jax[cpu]<0.7"  # not jax==0.3.0')
+    cell = notebook('%pip install -q rich \\\n  "jax[cpu]<0.7"  # not jax==0.3.0', indent=1)
     assert settings({"n.ipynb": cell}, "n.ipynb").target == (0, 6, 2)
 
 

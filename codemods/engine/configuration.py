@@ -24,7 +24,14 @@ from jaxfix.codemods.engine.targets import (
     requirement_files,
 )
 from jaxfix.codemods.sources import environments
-from jaxfix.codemods.sources.discovery import display_name, is_within, listing, project_root, walk
+from jaxfix.codemods.sources.discovery import (
+    PROJECT_MARKS,
+    display_name,
+    is_within,
+    listing,
+    project_root,
+    walk,
+)
 from jaxfix.codemods.sources.document import decode, is_plain_text, read_bytes
 from jaxfix.codemods.sources.errors import SourceError
 from jaxfix.codemods.sources.requirements import may_declare
@@ -69,6 +76,7 @@ class Configuration:
         self._given, self._reads_files = given, reads_files
         self._exclusions = _exclusions(os.getcwd(), given)
         self._sections: dict[str, _Section] = {}
+        self._roots: set[str] = set()
         self._folders: dict[str, _Folder] = {}
         self._settings: dict[tuple[str, str], Settings] = {}
         self.targets: dict[Target, None] = {}  # in the order met
@@ -161,11 +169,11 @@ class Configuration:
         return self._folders[folder]
 
     def _read_folder(self, folder: str) -> _Folder:
-        is_top = os.path.dirname(folder) == folder or project_root(folder) == folder
+        names = listing(folder)
+        is_top = self._is_top(folder, names)
         outer = (
             _Folder(folder, Requirements((), {}), None) if is_top else self._folder(os.path.dirname(folder))
         )
-        names = listing(folder)
         documents = requirement_files(folder, names, self.unread.__setitem__)
         self.requirement_files |= dict.fromkeys([*(document.path for document in documents), *self.unread])
         level, length = declared_in(documents, self.unread.__setitem__), line_length_in(folder, names)
@@ -174,6 +182,11 @@ class Configuration:
         installed = environments.installed(environments.site_folders(folder))
         requirements = Requirements((level, *outer.requirements.levels), installed)
         return _Folder(folder, requirements, length or outer.line_length)
+
+    def _is_top(self, folder: str, names: list[str]) -> bool:
+        if not PROJECT_MARKS.isdisjoint(names) or not any(is_within(folder, root) for root in self._roots):
+            self._roots.add(project_root(folder))
+        return folder in self._roots or os.path.dirname(folder) == folder
 
     def _declared_by_script(self, path: str) -> Declared:
         """A script's block of metadata, or what a notebook installs."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.sources import discovery
-from jaxfix.codemods.sources.document import Document, decode, is_page, is_plain_text, read_bytes
+from jaxfix.codemods.sources.document import Document, decode, is_notebook, is_page, is_plain_text, read_bytes
 from jaxfix.codemods.sources.errors import SourceError
 from jaxfix.codemods.sources.patterns import CELL_MARK
 
@@ -21,28 +21,31 @@ def is_manual(path: str) -> bool:
 
 
 def examples_of(
-    path: str, given: Document | None = None, containing: Iterable[bytes] = (b"",)
+    path: str, given: Document | None = None, sign: re.Pattern[bytes] | None = None
 ) -> Document | None:
-    """The file with its examples as code. None if it has none, or none of some texts, or cannot be read."""
+    """The file with its examples as code. None if it has none, lacks the sign, or cannot be read."""
     with suppress(SourceError):
-        document = given or decode(path, read_bytes(path))
-        if not is_plain_text(path) and any(text in document.code for text in containing):
+        raw = given.raw if given else read_bytes(path)
+        if not (is_plain_text(path) or is_notebook(path)) and (sign is None or sign.search(raw)):
             from jaxfix.codemods.sources.examples import with_examples
 
-            return with_examples(document)
+            return with_examples(given or decode(path, raw))
     return None
 
 
 def stale_examples(
     findings: Iterable[Finding], folders: Iterable[str], is_excluded: Callable[[str], bool]
 ) -> list[str]:
-    """The pages, and the files with findings, whose examples spell a dotted name as a finding does."""
+    """The pages, and the doctests of files with findings, that spell a dotted name as a finding does."""
     places = [finding.place for finding in findings if not is_page(finding.place.path)]
     starts = (re.match(r"\w+(\.\w+)+$", p.source_line[p.column - 1 :][: p.width]) for p in places)
     if not (names := {found[0].encode() for found in starts if found}):
         return []
-    use = re.compile(rb"(?<![\w.])(?:%b)\b" % b"|".join(map(re.escape, names)))
+    spelled = b"|".join(map(re.escape, names))
+    use, prompted = re.compile(rb"(?:%b)\b" % spelled), re.compile(rb">>> .*(?:%b)" % spelled)
     pages = (path for top in folders for path in discovery.walk(top, is_excluded, is_wanted=is_manual))
     paths = {*pages, *(place.path for place in places)}
-    documents = filter(None, (examples_of(path, containing=names) for path in sorted(paths)))
+    documents = filter(
+        None, (examples_of(path, sign=use if is_page(path) else prompted) for path in sorted(paths))
+    )
     return [found.path for found in documents if use.search(found.code, found.code.find(CELL_MARK))]

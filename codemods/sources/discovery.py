@@ -17,7 +17,8 @@ FOREIGN_FOLDERS = frozenset(
     | {"_vendor", "_vendored", "third_party", "thirdparty", "vendor", "vendored"}
 )
 _ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
-_PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg")
+_PACKAGE_MARKS = ("pyproject.toml", "setup.py", "setup.cfg")
+PROJECT_MARKS = frozenset({".git", *_PACKAGE_MARKS})
 _SHEBANG = re.compile(rb"#![^\n]*\b(?:python[\d.]*|uv run)\b")
 _REQUIREMENTS = re.compile(
     r"(?:uv|poetry|pdm|Pipfile)\.lock|(?:pylock.*|pyproject|pixi)\.toml|Pipfile|setup\.(?:py|cfg)"
@@ -67,7 +68,7 @@ def repository_of(folder: str) -> str | None:
 
 def project_root(folder: str) -> str:
     """The repository, else the outermost packaged project, else the working or the top folder."""
-    marked = [f for f in ancestors(folder) if any(os.path.isfile(os.path.join(f, m)) for m in _PROJECT_MARKS)]
+    marked = [f for f in ancestors(folder) if any(os.path.isfile(os.path.join(f, m)) for m in _PACKAGE_MARKS)]
     if found := repository_of(folder) or (marked[-1] if marked else None):
         return found
     working = os.getcwd()

@@ -39,7 +39,7 @@ class _Example(NamedTuple):
 def with_examples(document: Document) -> Document | None:
     """A page or module whose code holds its examples, if it has any."""
     text, is_module = document.code.decode(), not is_page(document.path)
-    if document.is_notebook or not _OPENING.search(text) or CELL_MARK in document.code:
+    if not _OPENING.search(text) or CELL_MARK in document.code:
         return None
     cells = [example.cell for example in _examples(text, is_module)]
     code = (f"{text}\n" if is_module else "") + joined(cells)
