@@ -229,9 +229,8 @@ class EventReader:
         if not self.contents.of(body):
             return first + _repeated(body, False, orelse)
         known = as_items(self.analysis, source)
-        elements = device_groups(self.analysis, source) or (
-            () if isinstance(known, SomeItems) else known.items
-        )
+        is_one_for_all = isinstance(known, SomeItems) and len(known.items) == 1
+        elements = device_groups(self.analysis, source) or (() if is_one_for_all else known.items)
         if not elements or Holds.MESH not in self.contents.of(body):
             return first + _repeated(body, bool(elements) and not known.open, orelse)
         frames = (self.analysis.pass_of(loop, source, *each) for each in enumerate(elements))
