@@ -7,7 +7,7 @@ DEMO = golden/nested-compute-on/first-call-hoisted/before \
        golden/typed-collective/imported-unreduced-psum/before \
        golden/rank1-block-shape/literal-block-and-grid/before
 
-.PHONY: demo test test-long test-jax lint benchmark tpu-compile
+.PHONY: demo test test-long test-jax lint benchmark benchmark-faults tpu-compile
 
 # jaxfix exits with 1 when it finds something, which is the point here.
 demo: $(VENVS)/run/.ready
@@ -32,6 +32,11 @@ benchmark: $(VENVS)/benchmark/.ready
 	$(VENVS)/benchmark/bin/pip install -q --force-reinstall --no-deps .
 	$(VENVS)/benchmark/bin/python benchmarks/run.py
 
+# These need Python 3.12: make benchmark-faults PYTHON=python3.12
+benchmark-faults: $(VENVS)/faults/.ready
+	$(VENVS)/faults/bin/python benchmarks/faults/run.py --part $(or $(PART),seen) --totals
+	$(VENVS)/faults/bin/python benchmarks/faults/run.py --part $(or $(PART),seen) --totals --run
+
 tpu-compile: $(VENVS)/tpu/.ready
 	$(VENVS)/tpu/bin/python tools/compile_for_tpu.py
 
@@ -39,6 +44,7 @@ $(VENVS)/run/.ready: INSTALL = -e .
 $(DEV)/.ready: INSTALL = -e ".[test,lint]"
 $(VENVS)/jax-$(JAX)/.ready: INSTALL = -e ".[test]" jax==$(JAX) jaxlib==$(JAX)
 $(VENVS)/benchmark/.ready: INSTALL = ".[benchmark]"
+$(VENVS)/faults/.ready: INSTALL = -e . -r benchmarks/faults/requirements.txt
 $(VENVS)/tpu/.ready: INSTALL = -e . "jax[tpu]" absl-py
 
 $(VENVS)/%/.ready: pyproject.toml

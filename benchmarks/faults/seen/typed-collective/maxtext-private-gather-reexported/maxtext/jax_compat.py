@@ -1,0 +1,3 @@
+from jax._src.lax import parallel
+
+gather_replicated = parallel.all_gather_invariant
