@@ -16,6 +16,7 @@ from jaxfix.cli.main import exit_code
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.models import MODELS
 
 NEWEST = "0.12.1"
 COMMAND = [sys.executable, "-m", "jaxfix"]
@@ -86,7 +87,7 @@ def scratch_tree(files=None):
 def probe(tree, source, name="main.py", **others):
     """An analysis, and the argument of the call to `probe` in the source."""
     tree.write({name: source, **{f"{path.replace('__', '/')}.py": text for path, text in others.items()}})
-    analysis = Analysis(Project([str(tree.root)]))
+    analysis = Analysis(Project([str(tree.root)]), MODELS)
     module = analysis.project.load(str(tree.root / name))
     (word,) = module.occurrences("probe")
     return analysis, Expr(module, module.parent(word).args[0])

@@ -14,6 +14,7 @@ from jaxfix.codemods.analysis import (
     loops,
     names,
     objects,
+    receivers,
     records,
     references,
 )
@@ -22,6 +23,7 @@ from jaxfix.codemods.analysis.facts import NO_FACTS, Facts
 from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.frames import bind_arguments, frame_for, is_running, merged, redirected
 from jaxfix.codemods.analysis.fuel import Fuel
+from jaxfix.codemods.analysis.model import Models
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.reaching import reaching
@@ -54,8 +56,8 @@ _MEMOIZERS = ("functools.cache", "functools.lru_cache")
 
 
 class Analysis:
-    def __init__(self, project: Project, facts: Facts = NO_FACTS) -> None:
-        self.project, self.facts, self.fuel = project, facts, Fuel()
+    def __init__(self, project: Project, models: Models, facts: Facts = NO_FACTS) -> None:
+        self.project, self.models, self.facts, self.fuel = project, models, facts, Fuel()
         self._values: dict[object, Value] = {}
         self._frames: dict[object, Frame] = {}
         self._calls: dict[Expr, Call] = {}
@@ -159,6 +161,7 @@ class Analysis:
             self._builtin_result(call)
             or records.copied(self, call)
             or folding.fold_call(call, self.value)
+            or self.models.ask(lambda model: model.result(self, call))
             or call
         )
 
@@ -202,7 +205,12 @@ class Analysis:
 
     def calls_of(self, module: Module, function: FunctionNode) -> list[Frame | None]:
         """The frames in which a function runs, with None for callers that are out of sight."""
-        return references.frames_of(self, module, function)
+        made = self.models.ask(lambda model: model.calls_of(self, Function(module, function)))
+        return references.frames_of(self, module, function) if made is None else [*made]
+
+    def stand_in(self, value: Value) -> Value:
+        """Something with the same methods as an object whose value is not known."""
+        return receivers.stand_in(self, value)
 
     def attribute(self, base: Value, name: str) -> Value:
         match base:
@@ -219,8 +227,13 @@ class Analysis:
             case Instance(cls) if name == "__class__":
                 return cls
             case Class() | Instance() | Member() | Call():
-                return self.once((base, name), lambda: self._member(base, name))
+                return self.once((base, name), lambda: self._modelled(self._member(base, name)))
         return Attribute(base, name)
+
+    def _modelled(self, value: Value) -> Value:
+        if isinstance(value, Attribute):
+            return self.models.ask(lambda model: model.attribute(self, value.base, value.name)) or value
+        return value
 
     def _member(self, base: Class | Instance | Member | Call, name: str) -> Value:
         match base:

@@ -55,13 +55,7 @@ def evaluate(analysis: Analysis, expr: Expr) -> Value:
         case ast.Lambda() as node:
             return Function(expr.module, node, expr.frame)
         case ast.Tuple(items) | ast.List(items) | ast.Set(items):
-            parts = [
-                loops.as_items(analysis, expr.at(each.value))
-                if isinstance(each, ast.Starred)
-                else Items([expr.at(each)])
-                for each in items
-            ]
-            return folding.concatenated(parts, type(expr.node).__name__.lower())
+            return loops.spread(analysis, expr, items, type(expr.node).__name__.lower())
         case ast.Dict(keys, values):
             return folding.united([_entry(analysis, expr, *pair) for pair in zip(keys, values, strict=True)])
         case ast.Subscript(base, ast.Slice(lower, upper, step)):

@@ -178,3 +178,19 @@ def comprehension(analysis: Analysis, expr: Expr, node: Comprehension) -> Value:
         return Entries(entries) if is_exact else SomeEntries(entries)
     items, kind = [at.at(node.elt) for at in places], "set" if isinstance(node, ast.SetComp) else "list"
     return Items(items, kind) if is_exact else SomeItems(items, kind)
+
+
+def spread(analysis: Analysis, at: Expr, nodes: list[ast.expr], kind: str = "tuple") -> Items:
+    """The items of a display, or the positional arguments of a call, with each `*` spread."""
+    parts = [
+        as_items(analysis, at.at(node.value)) if isinstance(node, ast.Starred) else Items([at.at(node)])
+        for node in nodes
+    ]
+    return folding.concatenated(parts, kind)
+
+
+def all_arguments(analysis: Analysis, call: Call) -> Items:
+    """What `*args` would take, with what is known of a `*` whose length is not."""
+    if call.open and call.site and isinstance(call.site.node, ast.Call):
+        return spread(analysis, call.site, call.site.node.args)
+    return Items(call.args, open=call.open)

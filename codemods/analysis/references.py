@@ -110,7 +110,7 @@ def _callers(analysis: Analysis, module: Module, function: FunctionNode, is_wort
         calls = [
             invocation
             for node in _enclosing_calls(use)
-            for invocation in invocations(analysis, use.at(node))
+            for invocation in invocations(analysis, use.at(node), guesses=False)
             if invocation.function.node is function
         ]
         found.invocations.extend(call for call in calls if call not in found.invocations)

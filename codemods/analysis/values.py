@@ -119,6 +119,17 @@ class Unknown(Value):
         return Unknown, self.parameter or self.expr or id(self)
 
 
+class Carried(Unknown):
+    """What one of JAX's loops passes to its body. It has the structure and the types of `source`."""
+
+    def __init__(self, source: Lazy | None) -> None:
+        super().__init__()
+        self.source = source
+
+    def _key(self) -> tuple[object, ...]:
+        return Carried, self.source or id(self)
+
+
 class Const(Value):
     """A number, string, bytes, bool, None or Ellipsis."""
 

@@ -22,6 +22,7 @@ from jaxfix.codemods.editing.fix import (
     offset_after,
     offset_before,
 )
+from jaxfix.codemods.models import MODELS
 from jaxfix.codemods.sources.discovery import display_name
 from jaxfix.codemods.sources.document import Document, is_plain_text
 from jaxfix.codemods.sources.errors import CellError, SourceError
@@ -49,7 +50,7 @@ def apply_fixes(project: Project, fixes: Sequence[Fix]) -> dict[str, Rewritten]:
     # Whether an import is still exported depends on the other files as they are now.
     modules = {path: file for path, file in files.items() if file.is_python}
     with project.showing([file.module for file in modules.values()]):
-        unused = {path: file.unwanted_imports(Analysis(project)) for path, file in modules.items()}
+        unused = {path: file.unwanted_imports(Analysis(project, MODELS)) for path, file in modules.items()}
     for path, file in modules.items():
         file.remove_imports(unused[path])
         file.wrap(next((f.line_length for f in fixes if f.line_length and path in f.paths), _WIDEST))

@@ -104,9 +104,10 @@ class _Run:
             return ()
         from jaxfix.codemods.analysis.core import Analysis
         from jaxfix.codemods.checking.context import Context
+        from jaxfix.codemods.models import MODELS
 
         module = self._project.load(task.path)
-        self.analysis = self.analysis or Analysis(self._project, task.facts)
+        self.analysis = self.analysis or Analysis(self._project, MODELS, task.facts)
         self.analysis.fuel.refill(len(module.code))
         context = Context(rule.name, self.analysis, task.settings, task.crash)
         found = context.within_fuel(list(rule.run(context, module)))

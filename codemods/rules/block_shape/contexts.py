@@ -17,7 +17,6 @@ from jaxfix.codemods.analysis.objects import class_bindings, receiver_of
 from jaxfix.codemods.analysis.references import Callers, binding_of, callers, references
 from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, parameters_of, scope_of
-from jaxfix.codemods.analysis.transforms import WRAPPERS
 from jaxfix.codemods.analysis.values import (
     Call,
     Class,
@@ -243,7 +242,7 @@ def applications(analysis: Analysis, function: Expr) -> list[Application]:
             found.append(Application(expr, wrappers))
         elif isinstance(parent, ast.Call) and parent.args[:1] == [expr.node]:
             name = analysis.call(expr.at(parent)).name
-            if name in WRAPPERS or name == "functools.partial":
+            if name in analysis.models.wrappers or name == "functools.partial":
                 following, wrappers = [expr.at(parent)], wrappers | {name}
         fresh = (Application(each, wrappers) for each in following)
         pending += [each for each in fresh if each not in pending and len(pending) < _MOST_USES]

@@ -10,7 +10,6 @@ from jaxfix.codemods.analysis.calls import Layer, targets
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.objects import lineage
 from jaxfix.codemods.analysis.scopes import FunctionNode
-from jaxfix.codemods.analysis.transforms import DRIVERS, WRAPPERS
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -24,6 +23,7 @@ from jaxfix.codemods.analysis.values import (
     Value,
     possibilities,
 )
+from jaxfix.codemods.models import MODELS
 from jaxfix.codemods.rules.error_context_mesh import events as ev
 from jaxfix.codemods.rules.error_context_mesh.events import Events, Holds, How, Place
 
@@ -70,7 +70,7 @@ class HiddenCalls:
 
     def handed_over(self, expr: Expr, call: Call) -> Events:
         """Outside code that is given a function with a check in it may run it, at any time."""
-        if call.name in WRAPPERS or call.name.startswith(("functools.", "builtins.")):
+        if call.name in MODELS.wrappers or call.name.startswith(("functools.", "builtins.")):
             return ()
         values = map(self.analysis.value, filter(_may_be_function, _given_to(call)))
         is_jax = call.name.startswith("jax.")  # to which a model is data
@@ -126,7 +126,7 @@ def _given_to(call: Call) -> Iterator[Lazy]:
     """The arguments of a call, and of the one that made its callee, as in `transform(f).init(x)`."""
     yield from (*call.args, *call.keywords.values())
     maker = call.func.base if isinstance(call.func, Attribute) else call.func
-    if isinstance(maker, Call) and maker.name and maker.name not in WRAPPERS and maker.name not in DRIVERS:
+    if isinstance(maker, Call) and maker.name and maker.name not in MODELS.transforms:
         yield from (*maker.args, *maker.keywords.values())
 
 

@@ -39,6 +39,7 @@ from jaxfix.codemods.analysis.values import (
     possibilities,
 )
 from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.models import MODELS
 from jaxfix.codemods.rules.nested_compute_on.dead_code import ARRAY_METHODS
 from jaxfix.codemods.rules.nested_compute_on.placements import NEW_FORM_ADDED, OLD_FORM_REMOVED, REAL_NAME
 
@@ -51,7 +52,7 @@ class _Alike(Items):
 
 class CalleeEvaluator(Analysis):
     def __init__(self, project: Project, target: Version) -> None:
-        super().__init__(project)
+        super().__init__(project, MODELS)
         self._has_heirs: dict[Class, bool] = {}
         self._spelling = _SPELLINGS[NEW_FORM_ADDED <= target < OLD_FORM_REMOVED]
 

@@ -13,7 +13,6 @@ from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, scope_for, scope_of
-from jaxfix.codemods.analysis.transforms import DRIVERS
 from jaxfix.codemods.analysis.values import Attribute, Call, Const, Expr, Frame, Function
 
 METADATA = frozenset({"shape", "dtype", "ndim", "size", "itemsize", "nbytes", "weak_type", "aval"})
@@ -200,7 +199,7 @@ def _in_call(
     is_printed = isinstance(maker, Call) and maker.name.startswith(_PRINTS)
     if is_printed or (call.name in _READS_METADATA and call.args[:1] == (expr,)):
         return []
-    if call.name.startswith(_PURE) and call.name not in DRIVERS:
+    if call.name.startswith(_PURE) and call.name not in analysis.models.drivers:
         return [site]
     match list(targets(analysis, call)):
         case [Target(Call(Function() as function) as inner, through)]:

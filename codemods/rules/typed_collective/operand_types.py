@@ -9,7 +9,6 @@ from jaxfix.codemods.analysis.calls import Layer, layer_of
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.frames import frame_for, merged, redirected
 from jaxfix.codemods.analysis.scopes import bound_at, scope_of
-from jaxfix.codemods.analysis.transforms import DRIVERS
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -179,7 +178,7 @@ class OperandTypes:
                 return self._of_all(arguments)
             case External("jax.lax.axis_index") if arguments:
                 return [LITERAL.with_state(axes_of(self.analysis, arguments[0]), VARYING)]
-            case External(name) if name.startswith(_LIBRARIES) and name not in DRIVERS:
+            case External(name) if name.startswith(_LIBRARIES) and name not in self.analysis.models.drivers:
                 return [self._of_function(name.rpartition(".")[2], arguments, call)]
         return [UNKNOWN]
 

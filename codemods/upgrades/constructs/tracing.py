@@ -7,19 +7,15 @@ import re
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.calls import targets
+from jaxfix.codemods.analysis.model import Trait
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import binding_of, callers, references
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
-from jaxfix.codemods.analysis.transforms import DRIVERS, WRAPPERS
 from jaxfix.codemods.analysis.values import Call, Expr, Partial
 from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.models import MODELS
 
-_EAGER = ("jax.tree", "jax.named_", "jax.profiler", "jax.numpy", "flax.linen.nowrap")
-_TRANSFORMS = frozenset(
-    name
-    for name in (*WRAPPERS, *DRIVERS)
-    if name.startswith(("jax.", "flax.", "equinox.")) and not name.startswith(_EAGER)
-)
+_TRANSFORMS = frozenset(name for name, row in MODELS.transforms.items() if Trait.TRACES in row.traits)
 _MOST_FUNCTIONS = 8  # a helper with more callers than this is not followed to the end
 
 

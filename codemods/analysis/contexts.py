@@ -1,0 +1,244 @@
+"""The calls in which a function runs: chains of callers, tests with their fixtures, and observed stacks."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jaxfix.codemods.analysis.calls import Layer, invocations
+from jaxfix.codemods.analysis.classes import class_bindings, receiver_of
+from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.frames import stack_of
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.reaching import uses_of
+from jaxfix.codemods.analysis.receivers import subclasses
+from jaxfix.codemods.analysis.references import binding_of, callers, decorations, references
+from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, parameters_of, scope_for
+from jaxfix.codemods.analysis.values import (
+    Attribute,
+    Call,
+    Class,
+    Entries,
+    Expr,
+    Frame,
+    Function,
+    Instance,
+    Item,
+    Items,
+    Lazy,
+    OneOf,
+    Partial,
+    Value,
+    possibilities,
+)
+
+
+class Context(NamedTuple):
+    """`frame.site` is the call, in its caller's frame. A caller that is out of sight leaves no site."""
+
+    frame: Frame | None = None
+    through: tuple[Layer, ...] = ()  # all those on the way from the outermost caller
+
+
+def contexts(analysis: Analysis, module: Module, node: ast.AST, depth: int = 4) -> list[Context]:
+    """For the function that holds a node, one for each chain of at most `depth` callers."""
+    function = function_of(module, node)
+    if function is None or depth == 0:
+        return [Context()]
+    known: dict[tuple[FunctionNode, int], list[Context]] = analysis.memo("contexts")
+    if (function, depth) not in known:
+        known[function, depth] = [Context()]
+        known[function, depth] = list(dict.fromkeys(_chains(analysis, Function(module, function), depth)))
+    return known[function, depth]
+
+
+def _chains(analysis: Analysis, function: Function, depth: int) -> Iterator[Context]:
+    module, node = function.module, function.node
+    made = analysis.models.ask(lambda model: model.calls_of(analysis, function))
+    found = [Context(frame) for frame in (*(made or ()), *decorations(analysis, module, node))]
+    for site in call_sites(analysis, module, node) if made is None else ():
+        for outer in contexts(analysis, site.module, site.node, depth - 1):
+            if not analysis.fuel.spend(site.module, site.node):
+                break
+            here = site._replace(frame=outer.frame)
+            is_recursive = any(each.frame and each.frame.function.node is node for each in stack_of(here))
+            calls = [] if is_recursive else invocations(analysis, here)
+            found += [Context(c.frame, outer.through + c.through) for c in calls if c.function.node is node]
+    yield from found
+    called_on = {_receiver(analysis, context.frame) for context in found}
+    receivers = [each for each in objects_with(analysis, function) if each.cls not in called_on]
+    # Outside code may call what the project does not, and then leaves the defaults.
+    for outer in contexts(analysis, module, node, depth) if receivers or not found else ():
+        callee = Function(module, node, outer.frame)
+        for arguments in [[each] for each in receivers] or [[]]:
+            yield Context(analysis.frame(callee, Call(callee, arguments)), outer.through)
+    if found and made is None and None in analysis.calls_of(module, node):
+        yield Context()
+
+
+def _receiver(analysis: Analysis, frame: Frame | None) -> Class | None:
+    first = parameters_of(frame.function.node)[:1] if frame else []
+    given = frame.arguments.get(first[0].arg) if frame and first else None
+    value = given and analysis.value(given)
+    return value.cls if isinstance(value, Instance) else None
+
+
+def _owner(function: Function) -> Class | None:
+    first = next(iter(parameters_of(function.node)), None)
+    receiver = first and receiver_of(scope_for(function.module, function.node).table[first.arg][0])
+    return receiver.cls if isinstance(receiver, Instance) else None
+
+
+def _classes_with(analysis: Analysis, method: Function) -> list[Class]:
+    owner = _owner(method)
+    family = [owner, *subclasses(analysis, owner)] if owner else []
+    return [c for c in family if any(b.node is method.node for b in class_bindings(analysis, c, method.name))]
+
+
+def objects_with(analysis: Analysis, method: Function) -> list[Instance]:
+    """For each class that has a method: the objects that the project makes, or one with the defaults."""
+    found: list[Instance] = []
+    classes = _classes_with(analysis, method)
+    for cls in classes:
+        calls = (
+            use.at(node)
+            for use in _uses(analysis, cls)
+            if isinstance(node := use.module.parent(use.node), ast.Call)
+        )
+        values = (option for call in calls for option in possibilities(analysis.value(call)))
+        made = [each for each in values if isinstance(each, Instance) and each.cls.node is cls.node]
+        is_abstract = (
+            cls is classes[0]
+            and len(classes) > 1
+            and any(word in cls.module.text(cls.node) for word in ("NotImplementedError", "abstractmethod"))
+        )
+        found += made or [Instance(cls, Call(cls))] * (not is_abstract)
+    return found
+
+
+def _uses(analysis: Analysis, definition: Class | Function) -> list[Expr]:
+    if isinstance(definition.node, ast.Lambda):
+        return [Expr(definition.module, definition.node)]
+    binding = binding_of(definition.module, definition.node)
+    return references(analysis, binding) if binding else []
+
+
+def call_sites(analysis: Analysis, module: Module, function: FunctionNode) -> list[Expr]:
+    """The calls that may run a function, also after it, or its object, was stored, returned or handed on."""
+    known: dict[FunctionNode, list[Expr]] = analysis.memo("call sites")
+    if function not in known:
+        direct = callers(analysis, module, function)
+        sites = [call.frame.site._replace(frame=None) for call in direct.invocations if call.frame.site]
+        known[function] = list(dict.fromkeys(sites))
+        callee = Function(module, function)
+        classes = _classes_with(analysis, callee) if callee.name == "__call__" or not sites else []
+        starts = [*direct.escapes, *(use for cls in classes for use in _uses(analysis, cls))]
+        sites += _reached(analysis, starts, function, {function, *(cls.node for cls in classes)})
+        for fact, index in analysis.facts.within(module, function):
+            caller = analysis.project.module(fact.stack[index - 1].path) if index else None
+            nodes = fact.stack[index - 1].nodes(caller) if caller else []
+            sites += [Expr(caller, node) for node in nodes if caller and isinstance(node, ast.Call)]
+        known[function] = list(dict.fromkeys(sites))
+    return known[function]
+
+
+def _reached(
+    analysis: Analysis, starts: list[Expr], function: FunctionNode, held: set[ast.AST]
+) -> Iterator[Expr]:
+    """Follow some expressions' values forwards, to the calls that run the function."""
+    pending, seen = list(starts), set(starts)
+    for current in pending:
+        if not analysis.fuel.spend(current.module, current.node):
+            return
+        is_call = isinstance(current.node, ast.Call)
+        runs = is_call and any(each.function.node is function for each in invocations(analysis, current))
+        if runs:
+            yield current
+        value = analysis.value(current)
+        is_used_up = runs and not isinstance(value, Instance)
+        if is_used_up or (is_call and not _holds(analysis, analysis.stand_in(value), held, set())):
+            continue
+        following = [each for each in onward(analysis, current) if each not in seen]
+        seen.update(following)
+        pending += following
+
+
+def _holds(analysis: Analysis, lazy: Lazy, held: set[ast.AST], seen: set[Value]) -> bool:
+    """Whether a value is, or is made of, one of some functions or classes."""
+    value = analysis.value(lazy)
+    if value in seen or len(seen) > 64:
+        return False
+    seen.add(value)
+    parts: tuple[Lazy, ...] = ()
+    match value:
+        case Function(_, node) | Class(_, node):
+            return node in held
+        case Instance(cls, made):
+            parts = (cls, made) if made else (cls,)
+        case Call(func, args, pairs):
+            parts = (func, *args, *(argument for _, argument in pairs))
+        case Partial(one) | Attribute(one) | Item(one):
+            parts = (one,)
+        case Items(several) | OneOf(several):
+            parts = several
+        case Entries(pairs):
+            parts = tuple(item for _, item in pairs)
+    return any(_holds(analysis, part, held, seen) for part in parts)
+
+
+def onward(analysis: Analysis, expr: Expr) -> list[Expr]:
+    """Where a value turns up next: the expression round it, a variable, an attribute, a callee, a caller."""
+    module, node = expr.module, expr.node
+    parent = module.parent(node)
+    parent = module.parent(parent) if isinstance(parent, ast.keyword) else parent
+    match parent:
+        case ast.Assign(targets, value) if value is node:
+            return [use for target in targets for use in _readers(analysis, module, target)]
+        case (
+            ast.AnnAssign(target, value=value) | ast.For(target, value) | ast.comprehension(target, value)
+        ) if value is node:
+            return _readers(analysis, module, target)
+        case ast.Return() | ast.Yield() if function := function_of(module, node):
+            return call_sites(analysis, module, function)
+        case ast.Call(func) if func is not node:
+            found = [expr.at(parent)]
+            if isinstance(func, ast.Attribute) and func.attr in ("append", "extend", "insert"):
+                found += _readers(analysis, module, func.value)
+            for frame, *_ in invocations(analysis, expr.at(parent), guesses=False):
+                callee = frame.function
+                table = scope_for(callee.module, callee.node).table
+                names = (
+                    name for name, given in frame.arguments.items() if getattr(given, "node", None) is node
+                )
+                found += [Expr(callee.module, use) for name in names for use in uses_of(table[name][0])]
+            made, keyword = analysis.value(expr.at(parent)), getattr(module.parent(node), "arg", None)
+            if isinstance(made, Instance) and keyword:
+                found += _attributes(made.cls.module, keyword)
+            return found
+        case ast.expr():
+            return [expr.at(parent)]
+    return []
+
+
+def _readers(analysis: Analysis, module: Module, target: ast.expr) -> list[Expr]:
+    match target:
+        case ast.Name(ctx=ast.Store()):
+            binding = binding_of(module, target)
+            return references(analysis, binding) if binding else []
+        case ast.Name():
+            return [
+                use for each in analysis.bindings(Expr(module, target)) for use in references(analysis, each)
+            ]
+        case ast.Attribute(_, name):
+            return _attributes(module, name)
+        case ast.Subscript(whole) | ast.Starred(whole):
+            return _readers(analysis, module, whole)
+        case ast.Tuple(parts) | ast.List(parts):
+            return [use for part in parts for use in _readers(analysis, module, part)]
+    return []
+
+
+def _attributes(module: Module, name: str) -> list[Expr]:
+    nodes = (node for node in module.occurrences(name) if isinstance(node, ast.Attribute))
+    return [Expr(module, node) for node in nodes if isinstance(node.ctx, ast.Load)]
