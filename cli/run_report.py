@@ -53,7 +53,7 @@ def _result(run: Run) -> str:
 
 
 def _tests(run: Run) -> str:
-    return f"{run.tests.count:,} of {run.tests.count + len(run.tests.failed):,}" if run.tests else "none"
+    return f"{run.tests.passes:,} of {run.tests.passes + len(run.tests.failed):,}" if run.tests else "none"
 
 
 def show_verdict(narrator: Narrator, verdict: Verdict) -> None:

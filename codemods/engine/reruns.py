@@ -40,7 +40,7 @@ class Proof(NamedTuple):
         """For the JSON report and the API."""
 
         def result(run: Run) -> dict[str, Any]:
-            passed, failed = (run.tests.count, len(run.tests.failed)) if run.tests else (None, None)
+            passed, failed = (run.tests.passes, len(run.tests.failed)) if run.tests else (None, None)
             return {"passes": run.status == 0, "tests_passed": passed, "tests_failed": failed}
 
         def places(findings: list[Finding]) -> list[dict[str, Any]]:

@@ -91,7 +91,7 @@ class Run:
         kind, stack, fields = record["kind"], _stack(_frozen(record["stack"])), _frozen(record["data"])
         if kind in ("exception", "warning"):
             library = culprit(record["beyond"], fields[1])
-            data: Any = Raised(*fields, library=library.package if library else "")
+            data: Any = Raised(fields[0], fields[1], library=library.package if library else "")
             if kind == "exception":
                 self.failures.append(Failure(stack[-1] if stack else None, data.text, library))
         else:

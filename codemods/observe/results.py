@@ -15,8 +15,8 @@ _FAILED = re.compile(
 
 
 class Results(NamedTuple):
-    count: int  # of those that passed
-    passed: frozenset[str]  # their names, if the probe was there to record them
+    passes: int
+    passed: frozenset[str]  # the names, if the probe was there to record them
     failed: frozenset[str]
 
     @classmethod
@@ -36,7 +36,7 @@ class Results(NamedTuple):
 
     def lost_in(self, later: Results | None) -> list[str]:
         later = later or Results.of({})
-        if not self.passed or (later.count and not later.passed):
+        if not self.passed or (later.passes and not later.passed):
             return self._lost_by_count(later)
         # A fix can rename a parametrised case, so a name that has gone counts only if its function has fewer.
         before, after = (Counter(map(_function, results.passed)) for results in (self, later))
@@ -47,12 +47,12 @@ class Results(NamedTuple):
 
     def _lost_by_count(self, later: Results) -> list[str]:
         """A test that fails anew passed before, unless more tests ran than could then be loaded."""
-        is_same_suite = later.count + len(later.failed) <= self.count + len(self.failed)
+        is_same_suite = later.passes + len(later.failed) <= self.passes + len(self.failed)
         unloaded = tuple(name for name in self.failed if "::" not in name)
         anew = sorted(name for name in later.failed - self.failed if not name.startswith(unloaded))
-        if later.count < self.count:
+        if later.passes < self.passes:
             return anew or ["a test"]
-        return anew if self.count and (is_same_suite or all("::" in name for name in anew)) else []
+        return anew if self.passes and (is_same_suite or all("::" in name for name in anew)) else []
 
 
 def _function(name: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import re
 import sys
 import threading
 import warnings
@@ -66,19 +67,28 @@ def _record_warning(kind: type, message: Any, frame: FrameType | None) -> None:
 def _record_exception(error: BaseException | None) -> None:
     if not isinstance(error, Exception) or not settings["observes"]:
         return
+    running, cause = _traceback(error), error.__cause__
+    if type(error).__name__ == "CollectError" and cause:  # pytest's wrapper
+        return _record_exception(cause)
+    frames, data = recording.own_frames(running), (type(error).__name__, _one_line(error))
+    beyond = _beyond_the_project([frame for frame, _, _ in running])
+    if cause and type(cause).__name__ == "JaxStackTraceBeforeTransformation":
+        # These frames made the operation that a transformation failed on. JAX has only their lines.
+        earlier = recording.own_frames((frame, line, -1) for frame, line, _ in _traceback(cause))
+        known = {site[:2] for _, site in frames}
+        frames += [(frame, site) for frame, site in earlier if site[:2] not in known]
+    if not frames or recording.is_new("exception", recording.stack_of(frames), data):
+        recording.write("exception", stack=recording.with_values(frames), data=data, beyond=beyond)
+        if not re.search("StackTrace|Traceback", type(cause).__name__):  # JAX's notes on the same error
+            _record_exception(cause)
+
+
+def _traceback(error: BaseException) -> list[tuple[FrameType, int, int]]:
     running, link = [], error.__traceback__
-    cause = error.__cause__
     while link:
         running.append((link.tb_frame, link.tb_lineno, link.tb_lasti))
         link = link.tb_next
-    frames, data = recording.own_frames(running), (type(error).__name__, _one_line(error))
-    beyond = _beyond_the_project([frame for frame, _, _ in running])
-    if type(error).__name__ == "CollectError" and cause:  # pytest's wrapper
-        _record_exception(cause)
-    elif not frames or recording.is_new("exception", recording.stack_of(frames), data):
-        recording.write("exception", stack=recording.with_values(frames), data=data, beyond=beyond)
-        if "StackTrace" not in type(cause).__name__:  # JAX's own notes on the same error
-            _record_exception(cause)
+    return running
 
 
 class _PytestPlugin:

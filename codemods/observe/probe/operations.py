@@ -222,7 +222,7 @@ def _axis_states(leaf: Any, axes: tuple[str, ...]) -> tuple[tuple[str, str], ...
 
 @guarded
 def _record_collective(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], is_refused: bool) -> None:
-    current = getattr(sys.modules["jax._src.mesh"], "get_abstract_mesh", tuple)()
+    current: Any = getattr(sys.modules["jax._src.mesh"], "get_abstract_mesh", tuple)()
     if not (manual := getattr(current, "manual_axes", ())):
         return
     given = {**dict(zip(("x", "axis_name"), args)), **kwargs}
