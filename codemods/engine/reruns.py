@@ -243,8 +243,12 @@ class Reruns:
         return [set(map(_original_fault, new))]
 
     def _is_exercised(self, finding: Finding, run: Run) -> bool:
-        place = self._migration.current_line(finding)
-        return place in run.reached and all(not site or site[:2] != place for site, _, _ in run.failures)
+        """A fix whose function went on to fail may not have had its effect yet."""
+        path, line = self._migration.current_line(finding)
+        function = run.reached.get((path, line))
+        failing = [site for site, _, _ in run.failures if site and site.path == path]
+        is_cut_off = any(site.line == line or site.function == function != "<module>" for site in failing)
+        return _is_observed(finding) or bool(function and not is_cut_off)
 
 
 def _original_fault(fixed: Finding) -> Fault:

@@ -54,7 +54,7 @@ class Run:
         self.facts: list[Fact] = []
         self.failures: list[Failure] = []
         self.unknown: dict[str, str] = {}  # each hook that this JAX did not suit, and the error
-        self.reached: set[tuple[str, int]] = set()
+        self.reached: dict[tuple[str, int], str] = {}  # each marked line that ran, and its function
         self.callers: dict[Function, list[Function]] = {}  # of each function with a kernel in it
         self.comparisons: list[Comparison] = []
         self.reported: set[str] = set()  # the messages that `raise_if_error` raised
@@ -76,7 +76,7 @@ class Run:
             case "unknown":
                 self.unknown[record["where"]] = record["error"]
             case "reached":
-                self.reached.add((record["path"], record["line"]))
+                self.reached[record["path"], record["line"]] = record["function"]
             case "reported":
                 self.reported.add(record["message"])
             case "swallowed":

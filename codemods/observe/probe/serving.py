@@ -131,7 +131,7 @@ def _first_line(node: ast.stmt) -> int:
 def _reach(path: str, line: int) -> None:
     if (path, line) not in _reached:
         _reached.add((path, line))
-        recording.write("reached", path=path, line=line)
+        recording.write("reached", path=path, line=line, function=sys._getframe(1).f_code.co_name)
 
 
 def _sampled(path: str) -> Any:

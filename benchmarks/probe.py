@@ -1,0 +1,86 @@
+"""What the probe of `--run` costs in CPU time: on part of optax's own test suite, and in long loops.
+
+Run it with a Python that has jaxfix's test dependencies: python benchmarks/probe.py
+"""
+
+import importlib.util
+import os
+import resource
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from jaxfix.codemods.observe.runner import Program, runner_of
+
+REPEATS = 3
+PYTHON = shlex.quote(sys.executable)
+SUITES = "optax/schedules optax/losses/_regression_test.py optax/transforms/_clipping_test.py"
+
+JITTED = """
+import jax
+from jax._src.error_check import raise_if_error, set_error_if
+
+@jax.jit
+def step(x):
+    set_error_if(x < 0, "negative")
+    return x + 1
+
+x = jax.numpy.zeros(())
+for _ in range(1_000_000):
+    x = step(x)
+raise_if_error()
+"""
+# The worst case: every step is an event for the probe, and does next to nothing else.
+WARNING = """
+import warnings
+import jax
+
+step = jax.jit(lambda x: x + 1)
+x = jax.numpy.zeros(())
+for number in range(1_000_000):
+    warnings.warn(f"step {number % 100}", DeprecationWarning, stacklevel=2)
+    x = step(x)
+"""
+JOBS = {
+    "optax's tests": f"{PYTHON} -m pytest -q -p no:cacheprovider {SUITES}",
+    "a million jitted steps": f"{PYTHON} jitted.py",
+    "a million steps that each warn": f"{PYTHON} warning.py",
+}
+
+
+def timed(job):
+    def spent():
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    before, result = spent(), job()
+    return spent() - before, result
+
+
+def measure(name, command):
+    plain, probed = [], []
+    for _ in range(REPEATS):
+        seconds, done = timed(lambda: subprocess.run(command, shell=True, capture_output=True))
+        plain.append(seconds)
+        with runner_of(Program(command, roots=[os.getcwd()])) as runner:
+            seconds, run = timed(lambda: runner.run(""))
+        probed.append(seconds)
+        assert run.status == done.returncode and not run.unknown
+    tests = f", {run.tests.passes} tests" if run.tests else ""
+    cost = f"{min(probed) / min(plain) - 1:+.1%}"
+    print(f"{name}{tests}: {min(plain):.1f} s, probed {min(probed):.1f} s ({cost}), {len(run.facts)} facts")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(importlib.util.find_spec("optax").submodule_search_locations[0], f"{folder}/optax")
+        os.chdir(folder)
+        Path("jitted.py").write_text(JITTED)
+        Path("warning.py").write_text(WARNING)
+        # The probe keeps no bytecode of the project's files, so the plain runs must not either.
+        os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+        for name, command in JOBS.items():
+            measure(name, command)
