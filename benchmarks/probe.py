@@ -15,23 +15,19 @@ from pathlib import Path
 
 from jaxfix.codemods.observe.runner import Program, runner_of
 
-REPEATS = 3
+REPEATS = 2
 PYTHON = shlex.quote(sys.executable)
 SUITES = "optax/schedules optax/losses/_regression_test.py optax/transforms/_clipping_test.py"
 
 JITTED = """
 import jax
-from jax._src.error_check import raise_if_error, set_error_if
 
-@jax.jit
-def step(x):
-    set_error_if(x < 0, "negative")
-    return x + 1
-
-x = jax.numpy.zeros(())
+mesh = jax.make_mesh((1,), ("i",))
+mapped = jax.shard_map(lambda x: jax.lax.pmean(x + 1, "i"), mesh=mesh, in_specs=jax.P(), out_specs=jax.P())
+step = jax.jit(mapped)
+x = jax.device_put(0.0, jax.NamedSharding(mesh, jax.P()))
 for _ in range(1_000_000):
     x = step(x)
-raise_if_error()
 """
 # The worst case: every step is an event for the probe, and does next to nothing else.
 WARNING = """
@@ -71,7 +67,10 @@ def measure(name, command):
         assert run.status == done.returncode and not run.unknown
     tests = f", {run.tests.passes} tests" if run.tests else ""
     cost = f"{min(probed) / min(plain) - 1:+.1%}"
-    print(f"{name}{tests}: {min(plain):.1f} s, probed {min(probed):.1f} s ({cost}), {len(run.facts)} facts")
+    print(
+        f"{name}{tests}: {min(plain):.1f} s, probed {min(probed):.1f} s ({cost}), {len(run.facts)} facts",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":

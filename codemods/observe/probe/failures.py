@@ -13,8 +13,9 @@ from typing import Any
 from . import recording
 from .recording import OWN_FOLDER, guarded, patch, project_path, settings
 
-_LONGEST_MESSAGE = 4000
+_LONGEST_MESSAGE, _MOST_REPEATS = 4000, 64
 _DEPRECATIONS = (DeprecationWarning, PendingDeprecationWarning, FutureWarning)
+_warned = [(0, 0)] * 1021  # a stack's hash and count
 
 
 def install() -> None:
@@ -30,14 +31,28 @@ def install() -> None:
 
     def warn(message: Any, category: Any = None, stacklevel: int = 1, *args: Any, **kwargs: Any) -> None:
         kind = type(message) if isinstance(message, Warning) else category
-        if isinstance(kind, type) and issubclass(kind, _DEPRECATIONS):
+        if isinstance(kind, type) and issubclass(kind, _DEPRECATIONS) and not _is_worn(sys._getframe(1)):
             _record_warning(kind, message, sys._getframe(1))
         # Count this frame too. Python does not count the frames that it is told to skip.
         skipped = kwargs.get("skip_file_prefixes", ())
-        is_counted = not sys._getframe(1).f_code.co_filename.startswith(skipped)
+        is_counted = not skipped or not sys._getframe(1).f_code.co_filename.startswith(skipped)
         original(message, category, max(stacklevel, 2 if skipped else 1) + is_counted, *args, **kwargs)
 
     setattr(warnings, "warn", warn)  # noqa: B010
+
+
+def _is_worn(frame: FrameType | None) -> bool:
+    """Whether this very stack has warned often before. A loop must not pay for a record at each step."""
+    key = 0
+    while frame:
+        key, frame = hash((key, id(frame.f_code), frame.f_lasti)), frame.f_back
+    slot = key % len(_warned)
+    if _warned[slot][0] != key:
+        _warned[slot] = key, 0
+    elif _warned[slot][1] >= _MOST_REPEATS:
+        return True
+    _warned[slot] = key, _warned[slot][1] + 1
+    return False
 
 
 def _beyond_the_project(frames: list[FrameType]) -> list[tuple[str, str]]:
