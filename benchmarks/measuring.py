@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 TOOLS = Path(sys.executable).parent
-JAXFIX = [str(TOOLS / "jaxfix"), "--check", "--target-jax", "0.12.1"]
+CACHED = [str(TOOLS / "jaxfix"), "--check", "--target-jax", "0.12.1"]
+JAXFIX = [*CACHED, "--no-cache"]
 
 
 class Cost(NamedTuple):
@@ -19,7 +20,7 @@ class Cost(NamedTuple):
 
 
 def measure(command: Sequence[str | Path], folder: Path, runs: int, worst_status: int = 1) -> Cost:
-    """The least of several runs. The operating system's file cache is warm, and nothing else is kept."""
+    """The least of several runs. The operating system's file cache is warm."""
     costs = []
     for _ in range(runs):
         started = time.perf_counter()

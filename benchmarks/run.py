@@ -4,16 +4,20 @@ import argparse
 import os
 import shlex
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from measuring import JAXFIX, TOOLS, measure
+from measuring import CACHED, JAXFIX, TOOLS, measure
 from shapes import SHAPES
 
 HERE = Path(__file__).resolve().parent
 SAMPLE_STEP = 100  # LibCST gets one file in this many
+EDITS = 9
+RUFF = [TOOLS / "ruff", "check", "--isolated", "--no-cache", "--select", "NPY201"]
+AST_GREP = [TOOLS / "ast-grep", "run", "-l", "python", "-p", "jax.tree_map"]
 
 
 def fetch(corpus: Path) -> None:
@@ -26,12 +30,51 @@ def row(label: str, figure: str, ratio: float | None = None, of: str = "") -> No
     print(f"{label:44}{figure:>12}" + (f"{ratio:8.2f} x {of}" if ratio else ""), flush=True)
 
 
+def reruns(corpus: Path, runs: int) -> None:
+    """On a copy, since files are edited, and with a cache of its own."""
+    command = [*CACHED, "--jobs", "1"]
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(shutil.copytree(corpus, Path(scratch, "copy")))
+        ruff, grep = (measure(tool, copy, runs).cpu for tool in (RUFF, AST_GREP))
+        row("ruff, one rule", f"{ruff:.2f} s")
+        row("ast-grep, one pattern", f"{grep:.2f} s", grep / ruff, "ruff")
+        cold = min(measure(command, with_empty_cache(copy), 1).cpu for _ in range(runs))
+        row("cold", f"{cold:.2f} s", cold / grep, "ast-grep (goal 2)")
+        warm = measure(command, copy, runs).cpu
+        row("nothing changed", f"{warm:.2f} s", warm / ruff, "ruff (goal 0.5)")
+        files, costs = sorted(copy.rglob("*.py")), []
+        for path in files[len(files) // EDITS // 2 :: len(files) // EDITS][:EDITS]:
+            path.write_bytes(path.read_bytes() + b"\nedited = 1\n")
+            costs.append(measure(command, copy, 1).cpu)
+        typical = statistics.median(costs)
+        row(f"one file edited, median of {EDITS}", f"{typical:.2f} s", typical / ruff, "ruff (goal 1)")
+        row("one file edited, the worst", f"{max(costs):.2f} s", max(costs) / ruff, "ruff")
+        kept, fresh = (subprocess.run(c, cwd=copy, capture_output=True).stdout for c in (command, JAXFIX))
+        if kept != fresh:
+            raise SystemExit("After the edits, the cached findings differ from the uncached ones.")
+
+
+def with_empty_cache(folder: Path) -> Path:
+    os.environ["JAXFIX_CACHE_DIR"] = tempfile.mkdtemp(dir=folder.parent)
+    return folder
+
+
+def ten_copies(corpus: Path, runs: int) -> None:
+    command = [*CACHED, "--jobs", "1"]
+    with tempfile.TemporaryDirectory() as scratch:
+        tree = Path(scratch, "tree")
+        shutil.copytree(corpus, tree / "copy0")
+        once = measure(command, with_empty_cache(tree), 1)
+        for number in range(1, 10):
+            shutil.copytree(corpus, tree / f"copy{number}")
+        tenfold = measure(command, with_empty_cache(tree), 1)
+    row("ten copies, cold", f"{tenfold.cpu:.1f} s", tenfold.cpu / once.cpu, "one copy (goal 11)")
+    row("ten copies, memory (goal 400 MB)", f"{tenfold.megabytes:.0f} MB")
+
+
 def peers(corpus: Path, runs: int) -> None:
     files = sorted(corpus.rglob("*.py"))
-    ruff = measure(
-        [TOOLS / "ruff", "check", "--isolated", "--no-cache", "--select", "NPY201"], corpus, runs
-    ).cpu
-    grep = measure([TOOLS / "ast-grep", "run", "-l", "python", "-p", "jax.tree_map"], corpus, runs).cpu
+    ruff, grep = (measure(tool, corpus, runs).cpu for tool in (RUFF, AST_GREP))
     with tempfile.TemporaryDirectory() as scratch:  # it has no mode that only looks
         copy = Path(shutil.copytree(corpus, Path(scratch, "copy")))
         names = [path.relative_to(corpus) for path in files]
@@ -83,12 +126,6 @@ def growth(corpus: Path, runs: int) -> None:
                     Path(scratch, name).write_text(text)
                 costs.append(measure(command, Path(scratch), runs).cpu)
         row(f"{label}, ten times the size", f"{costs[1]:.2f} s", costs[1] / costs[0], "the time")
-    with tempfile.TemporaryDirectory() as scratch:
-        for number in range(10):
-            shutil.copytree(corpus, Path(scratch, f"copy{number}"))
-        once, tenfold = measure(command, corpus, runs), measure(command, Path(scratch), 1)
-    row("ten copies of the corpus", f"{tenfold.cpu:.1f} s", tenfold.cpu / once.cpu, "the time")
-    row("", f"{tenfold.megabytes:.0f} MB", tenfold.megabytes / once.megabytes, "the memory")
 
 
 def filter_check(corpus: Path, runs: int) -> None:
@@ -101,12 +138,19 @@ def filter_check(corpus: Path, runs: int) -> None:
         raise SystemExit(b"\n".join([b"They differ in:", *sorted(set(on) ^ set(off))]).decode())
 
 
-PARTS = {"peers": peers, "one-file": one_file, "growth": growth, "filter": filter_check}
+PARTS = {
+    "reruns": reruns,
+    "ten-copies": ten_copies,
+    "peers": peers,
+    "one-file": one_file,
+    "growth": growth,
+    "filter": filter_check,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=PARTS)
-    parser.add_argument("--corpus", type=Path, default=Path.home() / ".cache" / "jaxfix" / "corpus")
+    parser.add_argument("--corpus", type=Path, default=Path.home() / ".cache" / "jaxfix-corpus")
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     if not options.corpus.exists():
