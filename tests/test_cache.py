@@ -11,6 +11,7 @@ from harness import COMMAND, NEWEST
 from samples import CROSS_FILE, calls
 from test_golden import CASES
 
+from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.engine import cache, cache_file
 
 FILES = {f"m{n}.py": calls(n) for n in range(3)} | CROSS_FILE
@@ -96,6 +97,15 @@ def test_a_file_that_was_never_parsed_notices_a_name_lent_from_afar(tree, name, 
 def test_no_rule_keeps_answers_where_their_inputs_are_not_noted():
     sources = (Path(__file__).parent.parent / "codemods").rglob("*.py")
     assert [path.name for path in sources if "WeakKeyDictionary[Project" in path.read_text()] == []
+
+
+def test_a_shared_answer_rests_on_what_was_read_before_it_too(tree):
+    project, path = Project([str(tree.write({"a.py": "x = 1"}).root)]), str(tree.root / "a.py")
+    code = project.code(path)
+    project.remember("size", lambda: len(code))
+    with project.inputs.apart() as consulted:
+        assert project.remember("size", lambda: 0) == 5
+    assert consulted == {frozenset([path])}
 
 
 def test_only_what_an_edit_can_affect_is_inspected_again(tree, inspected):

@@ -91,8 +91,8 @@ class Project:
     def remember(self, key: Hashable, compute: Callable[[], AnswerT]) -> AnswerT:
         """An answer that many files share. It must be complete: to read on later would hide inputs."""
         if key not in self._remembered:
-            with self.inputs.apart() as consulted:
-                self._remembered[key] = compute(), frozenset(consulted)
+            # It may use what the caller's analysis has read already, so all of that counts.
+            self._remembered[key] = compute(), frozenset(self.inputs.consulted)
         answer: AnswerT = self._remembered[key][0]
         self.inputs.consulted.add(self._remembered[key][1])
         return answer
