@@ -2,6 +2,7 @@
 
 from jaxfix.codemods.checking.rule import Rule
 
+ERROR = r"Nesting `?compute_on`? with different compute types"
 RULES = (
     Rule(
         "nested-compute-on",
@@ -11,7 +12,7 @@ RULES = (
         names=("jax.experimental.compute_on", "jax._src.compute_on", "jax.compute_on"),
         stems=("compute_on",),
         crosses_modules=True,
-        errors=r"Nesting `?compute_on`? with different compute types",
+        errors=ERROR,
         reads_crashes=True,
     ),
 )

@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import Layer, Target, layer_of, targets
 from jaxfix.codemods.analysis.flow import body_of, evaluated
-from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.guards import Guards
+from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.observed import observed_calls
+from jaxfix.codemods.analysis.paths import is_meant_to_fail, is_mocked, may_run
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
@@ -28,9 +31,8 @@ from jaxfix.codemods.analysis.values import (
     Unknown,
     Value,
 )
+from jaxfix.codemods.catalogue import exists
 from jaxfix.codemods.checking.context import Context
-from jaxfix.codemods.rules.nested_compute_on.branches import is_caught, may_run, release_guards
-from jaxfix.codemods.rules.nested_compute_on.callees import property_call
 from jaxfix.codemods.rules.nested_compute_on.dead_code import (
     ANYWHERE,
     ARRAY_METHODS,
@@ -41,12 +43,15 @@ from jaxfix.codemods.rules.nested_compute_on.dead_code import (
     is_used,
     seen_through,
 )
+from jaxfix.codemods.rules.nested_compute_on.members import property_call
 from jaxfix.codemods.rules.nested_compute_on.placements import (
     NEW_FORM_ADDED,
+    REAL_NAME,
     Placement,
     block_placement,
     conflicts,
     layer_placement,
+    refusals,
 )
 
 _MOST_VARIANTS = 12  # of one function, by the functions and constants that it is given
@@ -75,6 +80,7 @@ class Edge(NamedTuple):
     target: Target | None = None  # None for a `with` item
     callee: Body | None = None
     is_rule: bool = False  # it is traced only under differentiation
+    is_observed: bool = False  # the source does not show it, but a stack does
 
     @property
     def through(self) -> tuple[Layer, ...]:
@@ -107,12 +113,19 @@ class CallGraph:
         ] = {}  # for the frame of a body, all the calls that it stands for
         self._bodies: dict[ast.AST, dict[object, Body]] = {}
         self._searches: dict[object, Search] = {}
-        self._guards = release_guards(context)
+        target = context.settings.target  # nesting raises no TypeError, so catching one spares nothing
+        caught = frozenset({"ImportError", "ModuleNotFoundError"})
+        self._guards = Guards(self.analysis, target, lambda name: exists(name, target), caught)
 
     def is_spared(self, site: Expr) -> bool:
-        """Whether a call is meant for other releases, or falls back on something else if it nests."""
-        is_refused_on_entry = self.context.settings.target < NEW_FORM_ADDED
-        return (is_refused_on_entry and is_caught(site)) or self._guards.spares(site.module, site.node)
+        """Whether a call is for other releases, is meant to fail, or falls back on something if it nests."""
+        module, node = site.module, site.node
+        return (
+            (self.context.settings.target < NEW_FORM_ADDED and _is_caught(site))
+            or self._guards.spares(module, node)
+            or is_meant_to_fail(module, node)
+            or is_mocked(self.analysis, module, node, REAL_NAME)
+        )
 
     def search(self, outer: Placement, *, differentiated: bool) -> Search:
         key = (
@@ -170,6 +183,8 @@ class CallGraph:
             statements = body.node.body if isinstance(body.node, ast.With) else body_of(body.node)
             for node in evaluated(*statements):
                 self._visit(body, node)
+            if refusals(self.analysis.facts):
+                body.edges += self._observed_edges(body)
             if isinstance(body.node, ast.FunctionDef):
                 body.edges += self._rule_edges(Function(body.module, body.node), body.frame)
         return body
@@ -179,7 +194,7 @@ class CallGraph:
         if isinstance(node, ast.withitem):
             site = Expr(body.module, node.context_expr, body.frame)
             placement = block_placement(self.context, site)
-            if placement and may_run(self.analysis, site, body.node):
+            if placement and self._may_run(site, body):
                 body.edges.append(Edge(site, (placement,)))
         elif isinstance(node, ast.Call):
             site = Expr(body.module, node, body.frame)
@@ -187,11 +202,24 @@ class CallGraph:
             if any(edge.target and _is_opaque(edge.target.call.func) for edge in edges):
                 body.unresolved.append(site)
             edges = [edge for edge in edges if edge.placements or edge.callee]
-            body.edges += edges if edges and may_run(self.analysis, site, body.node) else []
+            body.edges += edges if edges and self._may_run(site, body) else []
         elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
             site = Expr(body.module, node, body.frame)
-            if (getter := property_call(self.analysis, site)) and may_run(self.analysis, site, body.node):
+            if (getter := property_call(self.analysis, site)) and self._may_run(site, body):
                 body.edges += self.edges_of(getter, site)
+
+    def _may_run(self, site: Expr, body: Body) -> bool:
+        return may_run(self.analysis, site) and not _is_consumed_later(site, body.node)
+
+    def _observed_edges(self, body: Body) -> list[Edge]:
+        statements = body.node.body if isinstance(body.node, ast.With) else body_of(body.node)
+        found = {(edge.site.node, edge.callee and edge.callee.node): edge for edge in body.edges}
+        for site, call in observed_calls(self.analysis, body.module, statements, body.frame):
+            for edge in self.edges_of(call, site):
+                found.setdefault(
+                    (site.node, edge.callee and edge.callee.node), edge._replace(is_observed=True)
+                )
+        return [edge for edge in found.values() if edge.is_observed]
 
     def _rule_edges(self, function: Function, frame: Frame | None) -> Iterator[Edge]:
         closure = frame.function.closure if frame else None
@@ -215,6 +243,31 @@ class CallGraph:
                     seen.add(edge.callee)
                     found.append(edge.callee)
         return found
+
+
+def _is_caught(site: Expr) -> bool:
+    """Whether a `try` in its function carries on after the old form has refused to nest."""
+    child: ast.AST = site.node
+    for node in site.module.ancestors(site.node):
+        if isinstance(node, FunctionNode):
+            break
+        for handler in node.handlers if isinstance(node, ast.Try) and child in node.body else ():
+            if handler.type and "NotImplementedError" in map(last_word, ast.walk(handler.type)):
+                return not isinstance(handler.body[-1], ast.Raise)
+        child = node
+    return False
+
+
+def _is_consumed_later(site: Expr, owner: ast.AST) -> bool:
+    """A generator that a `with` block only stores or returns runs once the block is closed."""
+    module, node = site.module, site.module.enclosing(site.node, ast.GeneratorExp)
+    if node is None or not isinstance(owner, ast.With) or site.node in ast.walk(node.generators[0].iter):
+        return False
+    match module.parent(node):
+        case ast.Assign([ast.Name() as target]) if binding := binding_of(module, target):
+            return not any(owner in module.ancestors(use) for use in uses_of(binding))
+        case parent:
+            return isinstance(parent, ast.Return)
 
 
 def rule_registrations(binding: Binding) -> Iterator[ast.Call | ast.FunctionDef]:

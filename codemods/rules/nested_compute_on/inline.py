@@ -16,7 +16,16 @@ from jaxfix.codemods.analysis.module import contains
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import callers
 from jaxfix.codemods.analysis.scopes import Binding, function_of
-from jaxfix.codemods.analysis.values import Call, Entries, Expr, Function, Instance, Items, possibilities
+from jaxfix.codemods.analysis.values import (
+    Call,
+    Entries,
+    Expr,
+    Function,
+    Instance,
+    Items,
+    Value,
+    possibilities,
+)
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.transformers import Unwrap
@@ -24,7 +33,6 @@ from jaxfix.codemods.rules.nested_compute_on import members
 from jaxfix.codemods.rules.nested_compute_on.arrays import Arrays
 from jaxfix.codemods.rules.nested_compute_on.boundary import Boundary
 from jaxfix.codemods.rules.nested_compute_on.call_graph import Body, Edge
-from jaxfix.codemods.rules.nested_compute_on.callees import held_by, instance_of
 from jaxfix.codemods.rules.nested_compute_on.effects import is_repeatable
 from jaxfix.codemods.rules.nested_compute_on.movable import parts_of
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting, block_of
@@ -40,14 +48,14 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
 )
 from jaxfix.codemods.rules.nested_compute_on.variants import Variants
 
-_DEEPEST = 60
+_DEEPEST = 60  # Python's own stack must hold
 _NO_CALL_SITE = "there is no call site to redirect", "no-call-site"
 
 
 def inline(arrays: Arrays, builder: FixBuilder, nestings: list[Nesting]) -> None:
     """Inline some calls in one body of a region."""
     nesting, inliner = nestings[0], _Inliner(arrays, builder, nestings)
-    if nesting.is_from_log:
+    if nesting.is_guess:
         raise Declined("the source does not show which function is called", reason="unresolved-call")
     if nesting.entry:
         inliner.follow(nesting.entry, [nesting.entry.site])
@@ -58,6 +66,21 @@ def inline(arrays: Arrays, builder: FixBuilder, nestings: list[Nesting]) -> None
     else:
         builder.remove_decorator(nesting.region.module, nesting.edge.site.node)
     inliner.variants.write()
+
+
+def inline_in_place(arrays: Arrays, builder: FixBuilder, nesting: Nesting) -> Expr | None:
+    """Change the functions on the way where they stand. Returns another use of them, which changes too."""
+    if nesting.edge.callee is None or nesting.edge.placements or nesting.body is None:
+        raise Declined(*_NO_CALL_SITE)
+    bodies, inliner = [nesting.edge.callee], _Inliner(arrays, builder, [nesting])
+    for body in bodies:
+        below = (e.callee for e in inliner.search.nesting_edges(body) if not inliner.search.clashes(e))
+        bodies += [callee for callee in dict.fromkeys(below) if callee and callee not in bodies]
+    inliner.in_place = set(bodies)
+    inliner.ownership.owned += [(body.module, body.node) for body in bodies]
+    inliner.enter(nesting.body)
+    inliner.variants.write()
+    return inliner.ownership.other_user(bodies)
 
 
 class _Inliner:
@@ -71,6 +94,7 @@ class _Inliner:
         self.variants = Variants(self.context, builder, nesting.region, self.ownership)
         self.removed: set[Call] = set()
         self.done: set[object] = set()
+        self.in_place: set[Body] = set()
         self.depth = 0
 
     def unwrap(self, edge: Edge) -> None:
@@ -90,21 +114,29 @@ class _Inliner:
     def enter(self, body: Body | None) -> None:
         if body is None or not self._is_first(body):
             return
+        self.depth += 1
+        if self.depth > _DEEPEST:
+            raise Declined("the path to it runs through too many functions", reason="too-deep")
         for edge in self.search.nesting_edges(body):
             if body is self.nesting.body and not self._is_asked_for(edge):
                 continue
             site = edge.site
             if edge.target is None:
                 self.unwrap(edge)
+            elif edge.callee in self.in_place:
+                self.enter(edge.callee)
+            elif edge.is_observed:
+                raise Declined(*_NO_CALL_SITE)
             elif edge.is_rule:
                 self._follow_rule(edge)
             elif isinstance(site.node, ast.Call):
                 is_callee = self._carries(site.at(site.node.func), edge)
                 self.follow(edge, [site.at(site.node.func)] if is_callee else self._carriers(site, edge))
-            elif instance_of(self.analysis.value(site)):
+            elif members.instance_of(self.analysis.value(site)):
                 raise Declined("it is reached through a property that gives an object", reason="no-call-site")
             else:  # the read of a property
                 self.follow(edge, [site])
+        self.depth -= 1
 
     def _is_asked_for(self, edge: Edge) -> bool:
         node, module = edge.site.node, edge.site.module
@@ -116,14 +148,10 @@ class _Inliner:
         )
 
     def follow(self, edge: Edge, carriers: list[Expr]) -> None:
-        self.depth += 1
-        if self.depth > _DEEPEST:
-            raise Declined("the path to it runs through too many functions", reason="too-deep")
         for carrier in carriers:
             self._unplace(carrier, edge)
         if not carriers or any(clash.call not in self.removed for clash in self.search.clashes(edge)):
             raise Declined(*_NO_CALL_SITE)
-        self.depth -= 1
 
     def _follow_rule(self, edge: Edge) -> None:
         module, rule = edge.site.module, edge.site.module.parent(edge.site.node)
@@ -160,7 +188,7 @@ class _Inliner:
             return
         if isinstance(node, ast.Lambda):
             self.enter(edge.callee)
-        elif isinstance(node, ast.Name | ast.Attribute) or instance_of(self.analysis.value(expr)):
+        elif isinstance(node, ast.Name | ast.Attribute) or members.instance_of(self.analysis.value(expr)):
             self._unplace_reference(expr, edge)
         elif (applied := application(self.context, expr)) and conflicts(self.context, self.outer, applied[0]):
             self._unplace(expr.at(applied[1]), edge)
@@ -369,3 +397,8 @@ class _Inliner:
         return not any(map(self.search.clashes, inside)) and not (
             edge.callee and self.search.witness(edge.callee)
         )
+
+
+def held_by(table: Value) -> list[Expr]:
+    held = table.entries.values() if isinstance(table, Entries) else getattr(table, "items", ())
+    return [item for item in held if isinstance(item, Expr)]

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import ast
+import re
+from collections.abc import Iterator
+from functools import partial
 
 from jaxfix.codemods.analysis import objects
-from jaxfix.codemods.analysis.references import binding_of
+from jaxfix.codemods.analysis.classes import class_bindings, lineage
+from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.references import binding_of, references
 from jaxfix.codemods.analysis.scopes import Binding, scope_for, scope_of
 from jaxfix.codemods.analysis.values import (
     Call,
     Class,
     Expr,
+    External,
     Function,
     Instance,
     Value,
@@ -18,18 +24,15 @@ from jaxfix.codemods.analysis.values import (
 )
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.nested_compute_on.callees import heirs, instance_of
-
-_LONGEST_RE_EXPORT = 8
 
 
 def definitions(context: Context, use: Expr, function: object) -> list[Binding]:
     """What a name, an attribute or a callable object stands for, past any imports."""
     analysis, node = context.analysis, use.node
     if value := instance_of(analysis.value(use)):
-        return objects.class_bindings(analysis, value.cls, "__call__")
+        return class_bindings(analysis, value.cls, "__call__")
     found = analysis.bindings(use)
-    for _ in range(_LONGEST_RE_EXPORT):
+    while any(b.kind == "import" for b in found) and analysis.fuel.spend(use.module, node, 100):
         found = [
             b for old in found for b in (analysis.imported_bindings(old) if old.kind == "import" else [old])
         ]
@@ -67,7 +70,7 @@ def check_member(context: Context, uses: list[Expr], binding: Binding) -> None:
     owner = module.enclosing(binding.node, ast.ClassDef)
     if owner is None:
         raise Declined("the function is stored on an object from outside", reason="no-call-site")
-    has_foreign_base = len(objects.lineage(analysis, Class(module, owner))) <= len(owner.bases)
+    has_foreign_base = len(lineage(analysis, Class(module, owner))) <= len(owner.bases)
     if binding.kind != "def" and (owner.decorator_list or has_foreign_base):
         raise Declined(f"{owner.name} has no room for a second, unplaced field", reason="cannot-copy")
     if any("compact" in ast.unparse(decorator) for decorator in getattr(binding.node, "decorator_list", ())):
@@ -78,7 +81,7 @@ def check_member(context: Context, uses: list[Expr], binding: Binding) -> None:
         raise Declined(overriding, reason="overridden")
     for option in (option for use in uses for option in possibilities(_receiver(context, use)[0])):
         cls = option.cls if isinstance(option, Instance) else option
-        family = objects.lineage(analysis, cls) if isinstance(cls, Class) else []
+        family = lineage(analysis, cls) if isinstance(cls, Class) else []
         is_super = isinstance(option, Call) and option.name == "builtins.super"
         if not is_super and not any(relative.node is owner for relative in family):
             raise Declined(
@@ -102,3 +105,42 @@ def overriding_class(context: Context, use: Expr) -> str:
             if name in scope_for(heir.module, heir.node).table:
                 return f"the subclass {heir.node.name} overrides {name}"
     return ""
+
+
+def instance_of(value: Value) -> Instance | None:
+    """One of a value's possibilities, if they are all objects of one class."""
+    first, *others = possibilities(value)
+    if not isinstance(first, Instance):
+        return None
+    return first if all(isinstance(other, Instance) and other.cls == first.cls for other in others) else None
+
+
+def property_call(analysis: Analysis, read: Expr) -> Call | None:
+    """The call of the getter, if `owner.name` reads a property of one of the project's classes."""
+    assert isinstance(read.node, ast.Attribute)
+    owner = analysis.value(read.at(read.node.value))
+    if isinstance(owner, Instance):
+        for binding in class_bindings(analysis, owner.cls, read.node.attr):
+            match analysis.bound_value(binding, owner.cls.closure):
+                case Call(External("builtins.property"), (getter, *_)):
+                    return Call(analysis.value(getter), (owner,), site=read)
+    return None
+
+
+def heirs(analysis: Analysis, cls: Class) -> Iterator[Class]:
+    """The project's classes that derive from a class."""
+    found = [Class(cls.module, cls.node)]
+    for current in found:
+        binding = binding_of(current.module, current.node)
+        for use in references(analysis, binding, partial(_may_derive, current.node.name)) if binding else ():
+            node = use.module.parent(use.node)
+            if isinstance(node, ast.ClassDef) and Class(use.module, node) not in found:
+                found.append(Class(use.module, node))
+                yield found[-1]
+
+
+def _may_derive(name: str, code: bytes) -> bool:
+    """Whether a file may subclass a class or rename it. Many more only name it in annotations."""
+    word = name.encode()
+    pattern = rb"class \w+[(\[][^:]*\b%b\b|\b%b as (?!%b\b)" % (word, word, word)
+    return word in code and bool(re.search(pattern, code))

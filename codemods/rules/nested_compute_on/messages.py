@@ -16,21 +16,20 @@ _AT_LOWERING = "ValueError: Nesting `compute_on` with different compute types is
 _ON_ENTRY = "NotImplementedError: Nesting `compute_on` with different compute types is not supported yet"
 
 
-def problem(context: Context, nesting: Nesting) -> str:
+def problem(nesting: Nesting) -> str:
     outer, inner = nesting.region.placement, nesting.inner
     raises = f'JAX raises "{_AT_LOWERING if outer.is_new else _ON_ENTRY}"'
-    if nesting.is_from_log:
-        suspect = f"`{_callee(nesting, 0)}` may be what enters it"
-        return f"The log shows a region entered inside {_outer(nesting)}, and {suspect}. {raises}."
-    way = f", by way of `{_callee(nesting, 0)}`," if len(nesting.path) > 1 else ""
+    if nesting.is_guess:
+        return f"`{_callee(nesting, 0)}` may be what enters a region inside {_outer(nesting)}. {raises}."
+    way = f" It is reached by way of `{_callee(nesting, 0)}`." if len(nesting.path) > 1 else ""
     same = ", even for equal types" if outer.is_new and outer.kind == inner.kind and outer.kind else ""
-    return f"{_inner(nesting)} runs{way} inside {_outer(nesting)}. {raises}{same}."
+    return f"{_inner(nesting)} runs inside {_outer(nesting)}.{way} {raises}{same}."
 
 
 def unexplained(region: Region) -> str:
     return (
-        f"The log shows a region entered inside this {_kind(region.placement, 'compute_on')} region, "
-        "but not by any call written in it. Look for an overloaded operator or an attribute that computes, "
+        f"JAX refused a region inside this {_kind(region.placement, 'compute_on')} region. "
+        "No call written in it explains that. Look for an overloaded operator or an attribute that computes, "
         "and run that outside the region."
     )
 
@@ -46,20 +45,24 @@ def hoisted(nesting: Nesting, *, is_retraced: bool) -> str:
         text += (
             " The new parts are defined inside the function, so outside `jit` each call compiles them again."
         )
-    if nesting.is_from_log:
+    if nesting.is_guess:
         text += (
             " Check that whatever is called here is placed in every run: other work would leave the region."
         )
     return text
 
 
-def inlined(context: Context, nesting: Nesting, unhoistable: str) -> str:
+def inlined(context: Context, nesting: Nesting, unhoistable: str, shared: str) -> str:
     outer, inner = nesting.region.placement, nesting.inner
-    if is_same_place(context, outer, inner):
+    if is_same_place(context, outer, inner) and not shared:
         return "The fix inlines its body, which loses no placement."
     lost = _kind(inner, "inner") + " placement" + " and its compiler_options" * (inner.options is not None)
     why = f"It cannot be hoisted ({unhoistable}), so the" if unhoistable else "The"
-    others = "; other callers keep theirs" * bool(nesting.body and nesting.path[-1].target)
+    others = (
+        f"; {shared}"
+        if shared
+        else "; other callers keep theirs" * bool(nesting.body and nesting.path[-1].target)
+    )
     cost = f"here it runs under the outer placement and loses the {lost}{others}"
     return f"{why} fix inlines its body: {cost}."
 

@@ -12,9 +12,8 @@ from jaxfix.codemods.analysis.scopes import Comprehension
 from jaxfix.codemods.analysis.values import Attribute, Call, Expr, Frame, Function
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.nested_compute_on.callees import property_call
 from jaxfix.codemods.rules.nested_compute_on.effects import effect_in
-from jaxfix.codemods.rules.nested_compute_on.members import overriding_class
+from jaxfix.codemods.rules.nested_compute_on.members import overriding_class, property_call
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting, block_of
 from jaxfix.codemods.rules.nested_compute_on.placements import block_placement, layer_placement, statements_of
 
@@ -38,11 +37,11 @@ def check_movable(context: Context, nesting: Nesting) -> None:
         raise Declined("both placements are on one function", reason="not-a-call")
     if not nesting.is_general and nesting.region.placement.is_new:
         raise Declined("only some callers make it a placed function", reason="depends-on-caller")
-    is_block = nesting.edge.target is None and not nesting.is_from_log
+    is_block = nesting.edge.target is None and not nesting.is_guess
     if nesting.edge.is_rule:
         raise Declined("it runs in a derivative rule", reason="not-a-call")
-    if nesting.edge.target and isinstance(site.node, ast.Attribute):
-        raise Declined("it runs in a property", reason="not-a-call")
+    if nesting.edge.target and not isinstance(site.node, ast.Call):
+        raise Declined("it runs in a property or an operator", reason="not-a-call")
     _check_runs_once(context, site, body.node, is_block=is_block, is_new=nesting.region.placement.is_new)
     if is_block:
         if nesting.region.placement.is_new:
@@ -50,7 +49,7 @@ def check_movable(context: Context, nesting: Nesting) -> None:
         if not only_sets_up(context, site, block_of(nesting.edge), but=site.node):
             raise Declined("the inner `with` does more than place", reason="other-block")
         return
-    if not nesting.is_from_log:
+    if not nesting.is_guess and not (nesting.edge.is_observed and nesting.edge.placements):
         _check_moves_whole(
             context, site if nesting.is_general else site._replace(frame=None), _DEEPEST_FORWARDER
         )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import Invocation, invocations
 from jaxfix.codemods.analysis.module import Module, contains
+from jaxfix.codemods.analysis.paths import exclusive
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of, callers, references
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
@@ -29,8 +30,6 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
 )
 from jaxfix.codemods.rules.nested_compute_on.regions import Region, is_private, under
 
-_MOST_CALLERS = 40
-
 
 class Nesting(NamedTuple):
     region: Region
@@ -39,21 +38,35 @@ class Nesting(NamedTuple):
     body: Body | None  # the region's own code; None if the two placements are stacked on one function
     entry: Edge | None = None  # how a placing call leads to that code
     is_general: bool = True  # False if only some of the region's callers make it nest
-    is_from_log: bool = False  # the source does not show what is called, but a crash does
+    is_guess: bool = False  # a log blames the region, and the source does not show what this calls
 
     @property
     def edge(self) -> Edge:
         return self.path[0]
 
+    @property
+    def is_observed(self) -> bool:
+        return any(edge.is_observed for edge in self.path)
 
-def nestings_in(graph: CallGraph, region: Region) -> list[Nesting]:
+
+def nestings_in(graph: CallGraph, region: Region, *, has_failed: bool) -> list[Nesting]:
     found = list(_nestings(graph, region))
     if _depends_on_callers(graph, region):
         for run in _calls_round(graph, region):
             found += (nesting._replace(is_general=False) for nesting in _in_call(graph, region, run.frame))
+    if has_failed and not found:  # nothing else explains the error, so the region was differentiated
+        search = graph.search(region.placement, differentiated=True)
+        found = [
+            n
+            for body, entry in _entries(graph, region)
+            if body
+            for n in _in_body(search, region, body, entry)
+        ]
     first: dict[ast.AST, Nesting] = {}
     for nesting in found:
-        first.setdefault(nesting.edge.site.node, nesting)
+        sites = [edge.site for edge in nesting.path]
+        if not graph.is_spared(sites[0]) and not exclusive(graph.analysis, region.marker, *sites):
+            first.setdefault(sites[0].node, nesting)
     return list(first.values())
 
 
@@ -154,8 +167,6 @@ def _needs_rules(graph: CallGraph, region: Region, body: Body, entry: Edge | Non
         return False
     if entry and differentiates(entry.through):
         return True
-    if graph.context.crash and not plain.nesting_edges(body):
-        return True  # nothing else in the region explains the error
     function = function_of(body.module, body.node) if isinstance(body.node, ast.With) else body.node
     return function is not None and _is_differentiated(graph, body.module, function)
 
@@ -168,7 +179,11 @@ def _is_differentiated(graph: CallGraph, module: Module, function: FunctionNode)
             return True
         for site in filter(None, (run.frame.site for run in runs)):
             caller = function_of(site.module, site.node)
-            if caller and (site.module, caller) not in pending and len(pending) < _MOST_CALLERS:
+            if (
+                caller
+                and (site.module, caller) not in pending
+                and graph.analysis.fuel.spend(module, function)
+            ):
                 pending.append((site.module, caller))
     return False
 
@@ -201,7 +216,7 @@ def _calls_round(graph: CallGraph, region: Region) -> list[Invocation]:
     functions = [function_of(region.module, region.marker.node)]
     if isinstance(region.node, ast.FunctionDef) and not region.placement.is_new:
         functions.append(region.node)
-    return [run for f in functions if f for run in _calls_of(graph, region.module, f)[:_MOST_CALLERS]]
+    return [run for f in functions if f for run in _calls_of(graph, region.module, f)]
 
 
 def _calls_of(graph: CallGraph, module: Module, function: FunctionNode) -> list[Invocation]:

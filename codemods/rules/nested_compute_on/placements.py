@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import Layer, layer_of, wrapped_functions
 from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.facts import Fact, Facts, Raised
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.scopes import FunctionNode
 from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function, Lazy, Value, possibilities
 from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.rules.nested_compute_on import ERROR
 
 REAL_NAME = "jax.experimental.compute_on.compute_on"
 INVENTED_NAMES = ("jax.compute_on", "jax.experimental.compute_on")
@@ -161,14 +164,22 @@ def decorations(
 
 
 def conflicts(context: Context, outer: Placement, inner: Placement) -> bool:
-    is_misspelt = outer.call.name in INVENTED_NAMES and inner.call.name in INVENTED_NAMES
-    if (outer.is_new and inner.is_new) or is_misspelt:
+    """Where JAX has refused a nest, types that the source does not show may be the ones that differed."""
+    may_differ = (
+        None in (outer.kind, inner.kind) and outer.call != inner.call and outer.is_new == inner.is_new
+    )
+    return is_certain(outer, inner) or (may_differ and bool(refusals(context.analysis.facts)))
+
+
+def is_certain(outer: Placement, inner: Placement) -> bool:
+    if (outer.is_new and inner.is_new) or {outer.call.name, inner.call.name} <= {*INVENTED_NAMES}:
         return True
-    if outer.is_new != inner.is_new and not (outer.is_invented or inner.is_invented):
-        return False
-    if outer.kind is None or inner.kind is None:
-        return context.crash is not None and outer.call != inner.call  # the log shows that they differed
-    return outer.kind != inner.kind
+    is_one_form = outer.is_new == inner.is_new or outer.is_invented or inner.is_invented
+    return is_one_form and None not in (outer.kind, inner.kind) and outer.kind != inner.kind
+
+
+def refusals(facts: Facts) -> list[Fact]:
+    return [fact for fact, error in facts.of(Raised) if re.search(ERROR, error.message)]
 
 
 def is_same_place(context: Context, outer: Placement, inner: Placement) -> bool:

@@ -6,14 +6,16 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Alternative, Finding
-from jaxfix.codemods.editing.fix import Declined, Fix, Grade
+from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.fix import Declined, Fix
 from jaxfix.codemods.rules.nested_compute_on import messages
 from jaxfix.codemods.rules.nested_compute_on.arrays import Arrays
 from jaxfix.codemods.rules.nested_compute_on.call_graph import CallGraph
 from jaxfix.codemods.rules.nested_compute_on.hoist_blocks import hoist_from_blocks
 from jaxfix.codemods.rules.nested_compute_on.hoist_functions import hoist_from_function
-from jaxfix.codemods.rules.nested_compute_on.inline import inline
+from jaxfix.codemods.rules.nested_compute_on.inline import inline, inline_in_place
 from jaxfix.codemods.rules.nested_compute_on.movable import check_movable
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
 from jaxfix.codemods.rules.nested_compute_on.placements import is_same_place
@@ -23,7 +25,7 @@ _MOST_RETRIES = 12  # each tries a whole region again, which must not make the c
 
 class _Attempt(NamedTuple):
     fix: Fix | None
-    why: Declined = Declined("")
+    why: Declined = Declined("")  # why there is no fix, or only an unsafe one
     is_retraced: bool = False
 
 
@@ -31,25 +33,46 @@ def findings_for(graph: CallGraph, nestings: list[Nesting]) -> Iterator[Finding]
     """The findings for one region."""
     context, mode = graph.context, graph.context.settings.compute_on
     arrays = Arrays(graph)  # shared, since the calls of one region have most of their values in common
-    inlinings = [_attempt(arrays, [], [nesting]) for nesting in nestings]
+    inlinings = [_inlining(arrays, nesting) for nesting in nestings]
     prefers_hoisting = [
         mode == "hoist"
-        or (mode is None and not (way.fix and is_same_place(context, n.region.placement, n.inner)))
+        or (mode is None and not (_is_safe(way) and is_same_place(context, n.region.placement, n.inner)))
         for n, way in zip(nestings, inlinings, strict=True)
     ]
     hoistings = _hoistings(arrays, nestings, prefers_hoisting)
-    moved = [
-        n for n, way, wanted in zip(nestings, hoistings, prefers_hoisting, strict=True) if way.fix and wanted
-    ]
+    ways = list(zip(nestings, hoistings, inlinings, prefers_hoisting, strict=True))
+    moved = [nesting for nesting, hoisting, _, wanted in ways if hoisting.fix and wanted]
     together = None
-    if context.crash and moved and mode is None and not isinstance(nestings[0].region.node, ast.Call):
-        rest = [n for n, way in zip(nestings, inlinings, strict=True) if way.fix and n not in moved]
-        together = _attempt(arrays, moved, rest).fix  # a log is answered in one pass
-    for nesting, hoisting, inlining, wanted in zip(
-        nestings, hoistings, inlinings, prefers_hoisting, strict=True
+    if (
+        context.analysis.facts.is_log
+        and moved
+        and mode is None
+        and not isinstance(moved[0].region.node, ast.Call)
     ):
-        finding = _finding(graph, nesting, hoisting, inlining, prefers_hoisting=wanted)
-        yield finding._replace(fix=together) if together and finding.fix else finding
+        rest = [nesting for nesting, _, inlining, _ in ways if _is_safe(inlining) and nesting not in moved]
+        together = _attempt(arrays, moved, rest).fix  # a log is answered in one pass
+    for nesting, hoisting, inlining, wanted in ways:
+        finding = _finding(context, nesting, hoisting, inlining, prefers_hoisting=wanted)
+        yield finding._replace(fix=together) if together and finding.fix and not finding.reason else finding
+
+
+def _is_safe(attempt: _Attempt) -> bool:
+    return attempt.fix is not None and attempt.fix.grade == "safe"
+
+
+def _inlining(arrays: Arrays, nesting: Nesting) -> _Attempt:
+    """Redirect the region to unplaced variants; failing that, change the functions on the way themselves."""
+    attempt, builder = _attempt(arrays, [], [nesting]), arrays.context.builder()
+    if attempt.fix:
+        return attempt
+    try:
+        user = inline_in_place(arrays, builder, nesting)
+        if user is None:
+            return _Attempt(_graded(builder, [nesting]))
+        message = f"{arrays.context.where(user.module, user.node)} runs the same code, and loses it too"
+        return _Attempt(builder.build("unsafe"), Declined(message, reason="shared-function"))
+    except Declined:
+        return attempt
 
 
 def _hoistings(arrays: Arrays, nestings: list[Nesting], wanted: list[bool]) -> list[_Attempt]:
@@ -74,12 +97,8 @@ def _hoistings(arrays: Arrays, nestings: list[Nesting], wanted: list[bool]) -> l
     results.update(dict.fromkeys(group, shared))
     others = [index for index in movable if index not in results]
     results.update((index, _attempt(arrays, [nestings[index]], [])) for index in others[:_MOST_RETRIES])
-    return [
-        results.get(
-            index, _Attempt(None, Declined("the region holds too many such calls", reason="too-many-calls"))
-        )
-        for index in range(len(nestings))
-    ]
+    too_many = _Attempt(None, Declined("the region holds too many such calls", reason="too-many-calls"))
+    return [results.get(index, too_many) for index in range(len(nestings))]
 
 
 def _attempt(arrays: Arrays, hoisted: list[Nesting], inlined: list[Nesting]) -> _Attempt:
@@ -91,35 +110,39 @@ def _attempt(arrays: Arrays, hoisted: list[Nesting], inlined: list[Nesting]) -> 
             is_retraced = hoist_from_function(arrays, builder, hoisted)
         elif hoisted:
             hoist_from_blocks(arrays.context, builder, hoisted)
-        grade: Grade = "unsafe" if any(nesting.is_from_log for nesting in hoisted) else "safe"
-        return _Attempt(builder.build(grade), is_retraced=is_retraced)
+        return _Attempt(_graded(builder, hoisted + inlined), is_retraced=is_retraced)
     except Declined as why:
         return _Attempt(None, why)
 
 
+def _graded(builder: FixBuilder, nestings: list[Nesting]) -> Fix:
+    fix = builder.build("unsafe" if any(nesting.is_guess for nesting in nestings) else "safe")
+    return fix.observed() if any(nesting.is_observed for nesting in nestings) else fix
+
+
 def _finding(
-    graph: CallGraph, nesting: Nesting, hoisting: _Attempt, inlining: _Attempt, *, prefers_hoisting: bool
+    context: Context, nesting: Nesting, hoisting: _Attempt, inlining: _Attempt, *, prefers_hoisting: bool
 ) -> Finding:
-    context, site, last = graph.context, nesting.edge.site, nesting.path[-1].site
-    problem, mode = messages.problem(context, nesting), context.settings.compute_on
+    site, last = nesting.edge.site, nesting.path[-1].site
+    problem, mode = messages.problem(nesting), context.settings.compute_on
     ways = []
     if hoisting.fix:
         message = messages.hoisted(nesting, is_retraced=hoisting.is_retraced)
         ways.append(Alternative("hoist", f"{problem} {message}", hoisting.fix))
     if inlining.fix:
-        message = messages.inlined(context, nesting, "" if mode == "inline" else str(hoisting.why))
+        message = messages.inlined(
+            context, nesting, "" if mode == "inline" else str(hoisting.why), str(inlining.why)
+        )
         ways.insert(len(ways) * prefers_hoisting, Alternative("inline", f"{problem} {message}", inlining.fix))
     related = [(last.module, last.node, "the inner region is entered here")] * (last is not site)
     if not ways or (mode and ways[0].label != mode):
-        message = f"{problem} {messages.not_fixed(str(hoisting.why), str(inlining.why))}"
-        return context.finding(
-            site.module,
-            site.node,
-            message,
-            related=related,
-            reason=inlining.why.reason or hoisting.why.reason,
+        why = hoisting.why if mode == "hoist" else inlining.why
+        message = (
+            f"{problem} {messages.not_fixed(str(hoisting.why), '' if inlining.fix else str(inlining.why))}"
         )
-    alternative = ways[1] if len(ways) > 1 else None
+        return context.finding(site.module, site.node, message, related=related, reason=why.reason)
+    (label, message, fix), alternative = ways[0], ways[1] if len(ways) > 1 else None
+    reason = "unresolved-call" if nesting.is_guess else inlining.why.reason if label == "inline" else ""
     return context.finding(
-        site.module, site.node, ways[0].message, ways[0].fix, related=related, alternative=alternative
+        site.module, site.node, message, fix, related=related, alternative=alternative, reason=reason
     )

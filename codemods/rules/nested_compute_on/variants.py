@@ -16,9 +16,8 @@ from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.slices import Slice
 from jaxfix.codemods.editing.syntax import name_span
 from jaxfix.codemods.editing.transformers import Copy, Regroup, ReplaceBody, SplitFunction
-from jaxfix.codemods.rules.nested_compute_on.callees import instance_of, property_call
 from jaxfix.codemods.rules.nested_compute_on.effects import is_repeatable
-from jaxfix.codemods.rules.nested_compute_on.members import is_member
+from jaxfix.codemods.rules.nested_compute_on.members import instance_of, is_member, property_call
 from jaxfix.codemods.rules.nested_compute_on.ownership import Ownership, is_within
 from jaxfix.codemods.rules.nested_compute_on.placements import decorations, forwarded_arguments, statements_of
 from jaxfix.codemods.rules.nested_compute_on.regions import Region
