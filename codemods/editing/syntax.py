@@ -184,19 +184,3 @@ def decorator_removal(module: Module, decorator: ast.expr) -> tuple[int, int, st
     start, stop = module.line_starts[module.line_of(sign) - 1], module.line_starts[module.line_of(end - 1)]
     comment = module.code[end:stop].lstrip()
     return start, stop, (module.code[start:sign] + comment).decode() if comment else ""
-
-
-def reindented(module: Module, start: int, end: int, old: str, new: str) -> str:
-    """Whole lines with one indentation exchanged for another, except inside strings."""
-    from jaxfix.codemods.sources.masking import tokens
-
-    strings = [
-        (token.start, token.end) for token in tokens(module.code, start, end) if token.kind == "string"
-    ]
-    lines = []
-    for line in module.code[start:end].splitlines(keepends=True):
-        is_fixed = not line.strip() or any(first < start < last for first, last in strings)
-        text = line.decode()
-        lines.append(new + text[len(old) :] if not is_fixed and text.startswith(old) else text)
-        start += len(line)
-    return "".join(lines)
