@@ -90,7 +90,9 @@ def layer_of(analysis: Analysis, value: Value) -> Layer | None:
         return None
     if row and not row.functions:
         is_decorator_still = options is value and analysis.constant(function) is not None
-        is_result = options is not value and layer_of(analysis, options) is not None
+        is_result = (
+            options is not value and not _is_decorator(value) and layer_of(analysis, options) is not None
+        )
         return None if is_decorator_still or is_result else Layer(options.name, options, function, row.traits)
     is_decorator = isinstance(function, Value) and len(value.args) == 1 and _is_decorator(value)
     return Layer(options.name, options, function, is_known=False) if is_decorator else None

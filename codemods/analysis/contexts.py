@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.callees import callees
 from jaxfix.codemods.analysis.calls import Layer, invocations
 from jaxfix.codemods.analysis.classes import class_bindings, receiver_of
 from jaxfix.codemods.analysis.core import Analysis
@@ -124,9 +125,14 @@ def _uses(analysis: Analysis, definition: Class | Function) -> list[Expr]:
     return references(analysis, binding) if binding else []
 
 
-def call_sites(analysis: Analysis, module: Module, function: FunctionNode) -> list[Expr]:
-    """The calls that may run a function, also after it, or its object, was stored, returned or handed on."""
-    known: dict[FunctionNode, list[Expr]] = analysis.memo("call sites")
+def call_sites(
+    analysis: Analysis, module: Module, function: FunctionNode, handed: bool = False
+) -> list[Expr]:
+    """The calls that may run a function, also after it, or its object, was stored, returned or handed on.
+
+    With `handed`, also those that give it to a library which no model knows.
+    """
+    known: dict[FunctionNode, list[Expr]] = analysis.memo(f"call sites, {handed=}")
     if function not in known:
         direct = callers(analysis, module, function)
         sites = [call.frame.site._replace(frame=None) for call in direct.invocations if call.frame.site]
@@ -134,7 +140,7 @@ def call_sites(analysis: Analysis, module: Module, function: FunctionNode) -> li
         callee = Function(module, function)
         classes = _classes_with(analysis, callee) if callee.name == "__call__" or not sites else []
         starts = [*direct.escapes, *(use for cls in classes for use in _uses(analysis, cls))]
-        sites += _reached(analysis, starts, function, {function, *(cls.node for cls in classes)})
+        sites += _reached(analysis, starts, function, {function, *(cls.node for cls in classes)}, handed)
         for fact, index in analysis.facts.within(module, function):
             caller = analysis.project.module(fact.stack[index - 1].path) if index else None
             nodes = fact.stack[index - 1].nodes(caller) if caller else []
@@ -144,7 +150,7 @@ def call_sites(analysis: Analysis, module: Module, function: FunctionNode) -> li
 
 
 def _reached(
-    analysis: Analysis, starts: list[Expr], function: FunctionNode, held: set[ast.AST]
+    analysis: Analysis, starts: list[Expr], function: FunctionNode, held: set[ast.AST], handed: bool
 ) -> Iterator[Expr]:
     """Follow some expressions' values forwards, to the calls that run the function."""
     pending, seen = list(starts), set(starts)
@@ -153,7 +159,8 @@ def _reached(
             return
         is_call = isinstance(current.node, ast.Call)
         runs = is_call and any(each.function.node is function for each in invocations(analysis, current))
-        if runs:
+        given = callees(analysis, current).handed if is_call and handed else []
+        if runs or any(each.function.node is function for each in given):
             yield current
         value = analysis.value(current)
         is_used_up = runs and not isinstance(value, Instance)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from jaxfix.codemods.analysis import (
+    calls,
     classes,
     expressions,
     folding,
@@ -224,6 +225,10 @@ class Analysis:
                 return imports.module_member(self, location, name) or Attribute(base, name)
             case Member() if name in ("name", "value"):
                 return Const(base.name if name == "name" else base.value)
+            case Function() | Call(External() | Call()) if (
+                name == "__name__" and len(own := calls.wrapped_functions(self, base)) == 1
+            ):
+                return Const(own[0].name)
             case Instance(cls) if name == "__class__":
                 return cls
             case Class() | Instance() | Member() | Call():
@@ -324,7 +329,10 @@ class Analysis:
         return expressions.bound_value(self, binding, frame)
 
     def _evaluate(self, expr: Expr) -> Value:
-        return expressions.evaluate(self, expr)
+        value = expressions.evaluate(self, expr)
+        if isinstance(value, OneOf):
+            return self.models.ask(lambda model: model.behind_shim(value.values)) or value
+        return value
 
     def _returned(self, function: Function, call: Call) -> Value:
         returns = returns_of(function.node)

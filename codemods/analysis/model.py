@@ -55,6 +55,10 @@ class Model:
         """What a call into the library returns."""
         return None
 
+    def behind_shim(self, options: tuple[Value, ...]) -> Value | None:
+        """The one function that a variable means, which holds another spelling of it in each release."""
+        return None
+
     def stand_in(self, analysis: Analysis, call: Call) -> Lazy | None:
         """Something with the same methods as a call's result, though it may hold other arrays."""
         place = self.passes_through.get(call.name)

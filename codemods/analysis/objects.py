@@ -70,8 +70,9 @@ def _declared(analysis: Analysis, owner: Class | Instance, name: str, skip: int)
         return one_of(bound) if bound else None
     if given := records.given_field(analysis, owner, name):
         return analysis.value(given)
-    defaults = [records.default_of(analysis, _bind(analysis, owner, each)) for each in bindings]
     is_open = owner.call is None or owner.call.open
+    declared = [each for each in bindings if each.value or not is_open]
+    defaults = [records.default_of(analysis, _bind(analysis, owner, each)) for each in declared]
     return one_of([*map(analysis.value, defaults), *[Attribute(owner, name)] * is_open])
 
 

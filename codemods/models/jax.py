@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+import ast
 from typing import TYPE_CHECKING
 
 from jaxfix.codemods.analysis.meshes import is_mesh
 from jaxfix.codemods.analysis.model import Model, Trait, Transform, rows
-from jaxfix.codemods.analysis.values import Attribute, Call, Items, Lazy, Unknown, Value
+from jaxfix.codemods.analysis.values import (
+    Attribute,
+    Call,
+    Const,
+    External,
+    Function,
+    Items,
+    Lazy,
+    Unknown,
+    Value,
+)
 
 if TYPE_CHECKING:
     from jaxfix.codemods.analysis.core import Analysis
@@ -25,6 +36,7 @@ WHILE_LOOP = Transform(LOOPS, ((0, "cond_fun"), (1, "body_fun")), ((2, "init_val
 EVAL_SHAPE = Transform(STAGES | Trait.ONLY_TRACES, ((0, "fun"),), 1)
 _TREE_MAP = Transform(Trait.REPEATS, ((0, "f"),))
 _TREE_REDUCE = Transform(Trait.REPEATS, ((0, "function"),))
+_COMPUTE_ON = tuple(External(f"jax.experimental.compute_on.{name}") for name in ("compute_on", "compute_on2"))
 
 
 class Jax(Model):
@@ -76,7 +88,15 @@ class Jax(Model):
                 return mesh
         return None
 
+    def behind_shim(self, options: tuple[Value, ...]) -> Value | None:
+        real = [each for each in options if each != Const(None) and not _is_fallback(each)]
+        return _COMPUTE_ON[0] if real and all(each in _COMPUTE_ON for each in real) else None
+
     def stand_in(self, analysis: Analysis, call: Call) -> Lazy | None:
         if call.name == "jax.lax.scan":
             return Items((call.argument(1, "init") or Unknown(), Unknown()))
         return super().stand_in(analysis, call)
+
+
+def _is_fallback(value: Value) -> bool:
+    return isinstance(value, Function) and value.module.enclosing(value.node, ast.ExceptHandler) is not None

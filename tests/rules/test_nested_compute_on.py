@@ -5,7 +5,7 @@ import re
 
 import pytest
 import real_jax
-from harness import assert_reported, assert_silent, code, fix
+from harness import assert_declined, assert_silent, code, fix
 from nested_compute_on_bench import RULE, prelude
 
 from jaxfix.codemods.analysis.project import Project
@@ -40,8 +40,8 @@ def fixed(source, **options):
     [
         ("0.4.35", True, False, False),
         ("0.10.0", True, False, False),
-        ("0.10.1", False, True, False),
-        ("0.11.0", False, True, False),
+        ("0.10.1", False, True, True),
+        ("0.11.0", False, True, True),
         ("0.11.1", False, True, True),
     ],
 )
@@ -65,10 +65,6 @@ def test_the_other_way_is_the_alternative(tree):
     assert (hoisting.alternative.label, hoisting.alternative.fix) == ("inline", inlining.fix)
     assert (inlining.alternative.label, inlining.alternative.fix) == ("hoist", hoisting.fix)
     assert finding(NEW + LOOP).alternative is None
-
-
-def test_forced_hoisting_reports_what_it_cannot_move():
-    assert_reported(NEW + LOOP, "it is in a loop", compute_on="hoist")
 
 
 def test_equal_types_are_inlined_unless_their_options_differ():
@@ -111,12 +107,64 @@ def test_many_paths_through_helpers_cost_no_more_than_the_helpers():
 
 def test_a_very_long_path_is_reported():
     helpers = "".join(f"def f{i}(x):\n    return f{i + 1}(x) * 2\n" for i in range(300))
-    assert_reported(NEW + helpers + "f300 = inner\n" + FIRST.replace("inner(", "f0("), "too many functions")
+    assert_declined(NEW + helpers + "f300 = inner\n" + FIRST.replace("inner(", "f0("), "too-deep")
 
 
 def test_a_factory_with_set_up_work_is_not_run_twice():
     factory = "def make():\n    w = np.random.rand()\n    return lambda x: inner(x) * w\n\nstep = make()\n"
-    assert_reported(NEW + factory + FIRST.replace("inner(", "step("), "set-up code")
+    result = fixed(NEW + factory + FIRST.replace("inner(", "step("))[0]
+    assert result.count("= make()") == 1 and "_inner_body(x) * w" in result
+
+
+def test_a_function_handed_to_an_unknown_library_may_run_there():
+    source = NEW + "import solver\n" + FIRST.replace("inner(x)", "solver.solve(inner, x)")
+    assert_declined(source, "unresolved-call")
+    assert [finding.severity for finding in fixed(source)[1]] == ["warning"]
+    assert_silent(NEW + FIRST.replace("inner(x)", "jax.pure_callback(inner, x, x)"))
+
+
+SHARED = """
+class A:
+    def run(self, x):
+        return jnp.cos(inner(x))
+class B:
+    def run(self, x):
+        return x
+LAYERS = [A(), B()]
+def other(x):
+    return [layer.run(x) for layer in LAYERS]
+"""
+TABLE = "STAGES = [inner, jnp.cos]\ndef other(x):\n    return STAGES[0](x)\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("for _ in x: x = inner(x)", "in-a-loop"),
+        ("if x.ndim: x = inner(x)", "conditional"),
+        ("with open('f'): x = inner(x)", "other-block"),
+        ("x = lax.map(inner, x)", "takes-other-work"),
+        ("LOG.append(1); x = inner(x)", "side-effect"),
+        ("key = rngs.draw(); x = inner(x) + key", "unresolved-call"),
+        ("n = x.shape[0]; x = inner(x * 2) / n", "not-an-array"),
+        ("global y; x = inner(x)", "indivisible"),
+    ],
+)
+def test_forced_hoisting_says_why_a_call_cannot_move(body, reason):
+    source = f"{NEW}LOG = []\n@on_device\ndef main(x, rngs):\n    {body}\n    return x\n"
+    assert_declined(source, reason, compute_on="hoist")
+
+
+def test_what_other_code_shares_is_not_changed():
+    assert_declined(NEW + TABLE + LOOP.replace("_ in range(2)", "inner in STAGES"), "shared-function")
+    main = OLD_FIRST.replace("jnp.cos(inner(x))", "[layer.run(x) for layer in LAYERS]")
+    assert_declined(OLD + SHARED + main, "shared-function", target_jax="0.8.2")
+
+
+def test_a_second_region_sets_the_flag_that_is_there():
+    main = FIRST.replace("jnp.cos(inner(x))", "[layer.run(x) for layer in LAYERS]")
+    twice = fixed(fixed(NEW + SHARED + main)[0] + main.replace("main", "second"))[0]
+    assert (twice.count("make_user_context"), twice.count("with in_outer_region(True):")) == (1, 2)
 
 
 @pytest.mark.parametrize("release", ["0.8.2", "0.10.2", "0.12.1"])

@@ -11,7 +11,7 @@ from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_for
 from jaxfix.codemods.analysis.values import Call, Expr, Frame, Items, Lazy, Unknown
 from jaxfix.codemods.rules.nested_compute_on.call_graph import CallGraph
-from jaxfix.codemods.rules.nested_compute_on.dead_code import ARRAY_METHODS, is_evaluated_early
+from jaxfix.codemods.rules.nested_compute_on.dead_code import is_evaluated_early
 from jaxfix.codemods.rules.nested_compute_on.placements import defaulted, layer_placement
 
 _OPERATIONS = ("jax.numpy.", "jax.lax.", "jax.nn.", "jax.random.", "jax.scipy.", "jax.image.", "jax.ops.")
@@ -22,7 +22,11 @@ _NOT_ARRAYS = frozenset(
 )
 _USUAL_NAMES = ("jnp.", "lax.", "jax.numpy.", "jax.nn.", "jax.lax.")
 _ARRAY_ATTRIBUTES = frozenset({"T", "mT", "real", "imag"})
-_MOST_STEPS = 2_000
+_ARRAY_METHODS = frozenset(
+    """add all any argmax argmin argsort astype clip conj copy cumprod cumsum diagonal dot flatten get max
+    mean min multiply prod ravel repeat reshape round set sort squeeze std sum swapaxes take trace transpose
+    var""".split()  # noqa: SIM905
+)
 
 
 class Arrays:
@@ -32,7 +36,6 @@ class Arrays:
         self.context, self.analysis, self.graph = graph.context, graph.analysis, graph
         self._known: dict[Expr, bool] = {}
         self._assumed: dict[Expr, bool] = {}
-        self._steps = 0
 
     def holds(self, lazy: Lazy) -> bool:
         if isinstance(lazy, Items):
@@ -44,9 +47,8 @@ class Arrays:
         if lazy in self._assumed:
             return True  # a loop is as good as the values that enter it
         is_outermost, earlier = not self._assumed, len(self._assumed)
-        self._steps = 0 if is_outermost else self._steps + 1
         self._assumed[lazy] = True
-        holds = self._steps < _MOST_STEPS and self._holds(lazy)
+        holds = self.analysis.fuel.spend(*lazy[:2]) and self._holds(lazy)
         if not holds:
             self._known[lazy] = False
             while len(self._assumed) > earlier:  # these may rest on it
@@ -87,7 +89,7 @@ class Arrays:
                 return self.holds(expr.at(body)) and self.holds(expr.at(orelse))
             case ast.Call(ast.Attribute(ast.Subscript(ast.Attribute(base, "at")))):
                 return self.holds(expr.at(base))  # without its method, `x.at[i]` is no array
-            case ast.Call(ast.Attribute(base, name)) if name in ARRAY_METHODS and self.holds(expr.at(base)):
+            case ast.Call(ast.Attribute(base, name)) if name in _ARRAY_METHODS and self.holds(expr.at(base)):
                 return not (name == "get" and expr.node.args)  # a dict's default may be anything
             case ast.Call():
                 return self._returns_arrays(expr)

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.callees import handed_over, is_unresolved
 from jaxfix.codemods.analysis.calls import Layer, Target, layer_of, targets
 from jaxfix.codemods.analysis.flow import body_of, evaluated
 from jaxfix.codemods.analysis.guards import Guards
+from jaxfix.codemods.analysis.model import Trait
 from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.observed import observed_calls
 from jaxfix.codemods.analysis.paths import is_meant_to_fail, is_mocked, may_run
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
+from jaxfix.codemods.analysis.scopes import FunctionNode
 from jaxfix.codemods.analysis.values import (
-    Attribute,
     Call,
     Const,
     Entries,
@@ -24,18 +24,17 @@ from jaxfix.codemods.analysis.values import (
     Frame,
     Function,
     Instance,
-    Item,
     Items,
     OneOf,
     Partial,
     Unknown,
     Value,
+    possibilities,
 )
 from jaxfix.codemods.catalogue import exists
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.rules.nested_compute_on.dead_code import (
     ANYWHERE,
-    ARRAY_METHODS,
     Path,
     exits,
     is_dropped,
@@ -43,7 +42,9 @@ from jaxfix.codemods.rules.nested_compute_on.dead_code import (
     is_used,
     seen_through,
 )
+from jaxfix.codemods.rules.nested_compute_on.derivative_rules import rules_of
 from jaxfix.codemods.rules.nested_compute_on.members import property_call
+from jaxfix.codemods.rules.nested_compute_on.observed import observed_calls
 from jaxfix.codemods.rules.nested_compute_on.placements import (
     NEW_FORM_ADDED,
     REAL_NAME,
@@ -54,13 +55,8 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
     refusals,
 )
 
-_MOST_VARIANTS = 12  # of one function, by the functions and constants that it is given
-_DEEPEST_RESULT = 3  # helpers through which the parts of a result are told apart
-_RULE_METHODS = ("defvjp", "defjvp", "defjvps")
-_DIFFERENTIATING = frozenset(
-    {"grad", "value_and_grad", "filter_grad", "filter_value_and_grad"}
-    | {"jacfwd", "jacrev", "jacobian", "hessian", "jvp", "vjp", "linearize"}
-)
+_MOST_VARIANTS = 12  # beyond these, the calls of one function are looked at as one
+_OUTSIDE = ("callback", "defvjp", "defjvp")  # these run what they are handed outside the region, if at all
 
 
 class Body:
@@ -81,27 +77,15 @@ class Edge(NamedTuple):
     callee: Body | None = None
     is_rule: bool = False  # it is traced only under differentiation
     is_observed: bool = False  # the source does not show it, but a stack does
+    is_possible: bool = False  # a library that no model knows is handed the callee
 
     @property
     def through(self) -> tuple[Layer, ...]:
         return self.target.through if self.target else ()
 
 
-def is_differentiation(name: str) -> bool:
-    return name.rpartition(".")[2] in _DIFFERENTIATING
-
-
 def differentiates(layers: Sequence[Layer]) -> bool:
-    return any(is_differentiation(layer.name) for layer in layers)
-
-
-def _is_opaque(callee: Value) -> bool:
-    if isinstance(callee, Attribute):
-        is_known = not (isinstance(callee.base, Instance) or _is_opaque(callee.base))
-        return not is_known and callee.name not in ARRAY_METHODS
-    return isinstance(callee, Unknown | Item) or (
-        isinstance(callee, Call) and not callee.name.startswith("jax.")
-    )
+    return any(Trait.DIFFERENTIATES in layer.traits for layer in layers)
 
 
 class CallGraph:
@@ -140,20 +124,18 @@ class CallGraph:
 
     def edges_of(self, call: Call, site: Expr, *, is_rule: bool = False) -> list[Edge]:
         """Where a call may lead, as far as that is a region or a function of the project."""
-        return [edge for edge in self._all_edges(call, site, is_rule) if edge.placements or edge.callee]
+        edges = (
+            self._edge(site, target)._replace(is_rule=is_rule) for target in targets(self.analysis, call)
+        )
+        return [edge for edge in edges if edge.placements or edge.callee]
 
-    def _all_edges(self, call: Call, site: Expr, is_rule: bool = False) -> Iterator[Edge]:
-        for target in targets(self.analysis, call):
-            placements = tuple(
-                filter(None, (layer_placement(self.context, layer) for layer in target.through))
-            )
-            function = target.call.func
-            callee = (
-                self.body(self.analysis.frame(function, target.call))
-                if isinstance(function, Function)
-                else None
-            )
-            yield Edge(site, placements, target, callee, is_rule)
+    def _edge(self, site: Expr, target: Target) -> Edge:
+        placements = filter(None, (layer_placement(self.context, layer) for layer in target.through))
+        function = target.call.func
+        callee = (
+            self.body(self.analysis.frame(function, target.call)) if isinstance(function, Function) else None
+        )
+        return Edge(site, tuple(placements), target, callee)
 
     def body(self, frame: Frame) -> Body:
         function, call = frame.function, frame
@@ -178,7 +160,7 @@ class CallGraph:
         return argument if is_callable or layer_of(self.analysis, value) else None
 
     def explore(self, body: Body) -> Body:
-        if not body.is_explored:
+        if not body.is_explored and self.analysis.fuel.spend(body.module, body.node):
             body.is_explored = True
             statements = body.node.body if isinstance(body.node, ast.With) else body_of(body.node)
             for node in evaluated(*statements):
@@ -186,7 +168,9 @@ class CallGraph:
             if refusals(self.analysis.facts):
                 body.edges += self._observed_edges(body)
             if isinstance(body.node, ast.FunctionDef):
-                body.edges += self._rule_edges(Function(body.module, body.node), body.frame)
+                closure = body.frame.function.closure if body.frame else None
+                for site, rule in rules_of(self.analysis, Function(body.module, body.node, closure)):
+                    body.edges += self.edges_of(Call(rule, open=True), site, is_rule=True)
         return body
 
     def _visit(self, body: Body, node: ast.AST) -> None:
@@ -197,10 +181,18 @@ class CallGraph:
             if placement and self._may_run(site, body):
                 body.edges.append(Edge(site, (placement,)))
         elif isinstance(node, ast.Call):
-            site = Expr(body.module, node, body.frame)
-            edges = list(self._all_edges(self.analysis.call(site), site))
-            if any(edge.target and _is_opaque(edge.target.call.func) for edge in edges):
-                body.unresolved.append(site)
+            site, edges = Expr(body.module, node, body.frame), []
+            call = self.analysis.call(site)  # a function that is handed in is looked at in each call
+            guesses = not isinstance(call.func, Unknown) or _may_be_an_object(
+                self.analysis.stand_in(call.func)
+            )
+            for target in targets(self.analysis, call, guesses):
+                edges.append(self._edge(site, target))
+                body.unresolved += [site] * is_unresolved(target.call.func)
+                if not edges[-1].callee and not any(word in target.call.name for word in _OUTSIDE):
+                    for frame, through, _ in handed_over(self.analysis, target):
+                        handed = Target(Call(frame.function, site=site, open=True), through, False)
+                        edges.append(self._edge(site, handed)._replace(is_possible=True))
             edges = [edge for edge in edges if edge.placements or edge.callee]
             body.edges += edges if edges and self._may_run(site, body) else []
         elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
@@ -221,20 +213,6 @@ class CallGraph:
                 )
         return [edge for edge in found.values() if edge.is_observed]
 
-    def _rule_edges(self, function: Function, frame: Frame | None) -> Iterator[Edge]:
-        closure = frame.function.closure if frame else None
-        has_rules = any(method.encode() in function.module.code for method in _RULE_METHODS)
-        names = _names_of(self.context, function) if has_rules else ()
-        for registration in (found for name in names for found in rule_registrations(name)):
-            if isinstance(registration, ast.FunctionDef):
-                site = Expr(function.module, registration.decorator_list[0], closure)
-                rule: Value = Function(function.module, registration, closure)
-                yield from self.edges_of(Call(rule, open=True), site, is_rule=True)
-                continue
-            for node in (*registration.args, *(keyword.value for keyword in registration.keywords)):
-                site = Expr(function.module, node, closure)
-                yield from self.edges_of(Call(self.analysis.value(site), open=True), site, is_rule=True)
-
     def reachable(self, body: Body) -> list[Body]:
         found, seen = [body], {body}
         for current in found:
@@ -243,6 +221,10 @@ class CallGraph:
                     seen.add(edge.callee)
                     found.append(edge.callee)
         return found
+
+
+def _may_be_an_object(value: Value) -> bool:
+    return any(isinstance(option, Instance) for option in possibilities(value))
 
 
 def _is_caught(site: Expr) -> bool:
@@ -270,29 +252,6 @@ def _is_consumed_later(site: Expr, owner: ast.AST) -> bool:
             return isinstance(parent, ast.Return)
 
 
-def rule_registrations(binding: Binding) -> Iterator[ast.Call | ast.FunctionDef]:
-    """Each `f.defvjp(...)` call, and each definition under `@f.defjvp`."""
-    module = binding.module
-    for use in uses_of(binding):
-        method = module.parent(use)
-        if isinstance(method, ast.Attribute) and method.attr in _RULE_METHODS:
-            registration = module.parent(method)
-            if isinstance(registration, ast.Call | ast.FunctionDef):
-                yield registration
-
-
-def _names_of(context: Context, function: Function) -> Iterator[Binding]:
-    """A function's own name, and `g` after `g = jax.custom_vjp(f)`."""
-    module = function.module
-    if own := binding_of(module, function.node):
-        yield own
-        for use in uses_of(own):
-            match module.statement(use):
-                case ast.Assign([ast.Name() as target], ast.Call(wrapper, [first, *_])) if first is use:
-                    is_custom = context.analysis.name(Expr(module, wrapper)).startswith("jax.custom_")
-                    yield from filter(None, [binding_of(module, target)] * is_custom)
-
-
 class Search:
     """Which edges lead to a region that may not be entered within a given kind of region."""
 
@@ -312,6 +271,14 @@ class Search:
         if body not in self._nesting:
             self._nesting[body] = [edge for edge in self.graph.explore(body).edges if self.nests(edge)]
         return self._nesting[body]
+
+    def bodies_below(self, edge: Edge) -> list[Body]:
+        """The functions between an edge and the inner regions that it leads to."""
+        bodies = [edge.callee] if edge.callee and not self.clashes(edge) else []
+        for body in bodies:
+            below = dict.fromkeys(e.callee for e in self.nesting_edges(body) if not self.clashes(e))
+            bodies += [callee for callee in below if callee and callee not in bodies]
+        return bodies
 
     def path(self, edge: Edge) -> list[Edge]:
         """The edges from one that nests to the inner region."""
@@ -368,11 +335,12 @@ class Search:
             return False
         if edge.callee is None or is_used(analysis, edge.site, (None,)) or has_effects():
             return True  # no part has the key None, so the result is not only taken apart
-        return any(is_used(analysis, edge.site, path) for path in self._placed_parts(edge, _DEEPEST_RESULT))
+        return any(is_used(analysis, edge.site, path) for path in self._placed_parts(edge, ()))
 
-    def _placed_parts(self, edge: Edge, depth: int) -> set[Path]:
+    def _placed_parts(self, edge: Edge, above: tuple[Body, ...]) -> set[Path]:
         """The parts of a call's result that depend on a region."""
-        if edge.placements or edge.callee is None or not depth:
+        fuel = self.graph.analysis.fuel
+        if edge.placements or not edge.callee or edge.callee in above or not fuel.spend(*edge.site[:2]):
             return {ANYWHERE}
         found: set[Path] = set()
         for inner in self.graph.explore(edge.callee).edges:
@@ -380,6 +348,6 @@ class Search:
             if inner.placements or any(e.placements for body in bodies for e in body.edges):
                 if inner.is_rule or inner.target is None:
                     return {ANYWHERE}
-                for path in self._placed_parts(inner, depth - 1):
+                for path in self._placed_parts(inner, (*above, edge.callee)):
                     found |= exits(self.graph.analysis, inner.site, path)
         return {seen_through(edge.through, path) for path in found}

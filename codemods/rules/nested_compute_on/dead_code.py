@@ -9,6 +9,7 @@ from typing import NamedTuple
 from jaxfix.codemods.analysis.calls import Layer, Target, targets
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.frames import merged
+from jaxfix.codemods.analysis.model import Trait
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of
@@ -16,12 +17,6 @@ from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, scope_for
 from jaxfix.codemods.analysis.values import Attribute, Call, Const, Expr, Frame, Function
 
 METADATA = frozenset({"shape", "dtype", "ndim", "size", "itemsize", "nbytes", "weak_type", "aval"})
-ARRAY_METHODS = frozenset(
-    """add all any argmax argmin argsort astype clip conj copy cumprod cumsum diagonal dot flatten get max
-    mean min multiply prod ravel repeat reshape round set sort squeeze std sum swapaxes take trace transpose
-    var""".split()  # noqa: SIM905
-)
-_ONLY_TRACING = frozenset({"jax.eval_shape", "jax.make_jaxpr", ".lower", ".trace", ".eval_shape"})
 _READS_METADATA = frozenset(
     {"builtins.len", "builtins.isinstance", "jax.typeof", "jax.eval_shape", "jax.numpy.finfo"}
     | {
@@ -34,23 +29,10 @@ _READS_METADATA = frozenset(
 _PURE = ("jax.numpy.", "jax.nn.", "jax.lax.", "jax.scipy.", "jax.device_put", "builtins.sum", "builtins.abs")
 _PRINTS = ("builtins.print", "logging.", "absl.logging.")  # they show a tracer, which has no value yet
 _TREE_MAPS = ("jax.tree.map", "jax.tree_util.tree_map")
-_MOST_NODES = 400
 _EFFECTS = ("jax.debug.", "jax.experimental.io_callback", "jax.experimental.checkify.", "jax.ref.")
 _PASSES_ON = (
-    ast.BinOp,
-    ast.UnaryOp,
-    ast.Compare,
-    ast.Attribute,
-    ast.Subscript,
-    ast.Tuple,
-    ast.List,
-    ast.Dict,
-    ast.IfExp,
-    ast.ListComp,
-    ast.DictComp,
-    ast.GeneratorExp,
-    ast.FormattedValue,
-    ast.JoinedStr,
+    *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.Attribute, ast.Subscript, ast.Tuple, ast.List, ast.Dict),
+    *(ast.IfExp, ast.ListComp, ast.DictComp, ast.GeneratorExp, ast.FormattedValue, ast.JoinedStr),
 )
 # JAX prunes the unused results of these one by one.
 _PRUNED = frozenset(
@@ -71,7 +53,7 @@ class _Flow(NamedTuple):
 def is_dropped(
     analysis: Analysis, site: Expr, through: Sequence[Layer], has_effects: Callable[[], bool]
 ) -> bool:
-    if any(layer.name in _ONLY_TRACING for layer in through) or is_evaluated_early(analysis, site):
+    if any(Trait.ONLY_TRACES in layer.traits for layer in through) or is_evaluated_early(analysis, site):
         return True
     return not is_used(analysis, site) and not has_effects()
 
@@ -133,7 +115,7 @@ def _exits(analysis: Analysis, start: _Flow) -> Iterator[Path]:
             yield flow.path
             continue
         following = _consumers(analysis, flow, calls)
-        if following is None or len(pending) > _MOST_NODES:
+        if following is None or not analysis.fuel.spend(*flow.expr[:2]):
             yield ANYWHERE
             return
         pending += [consumer for consumer in following if consumer not in seen]

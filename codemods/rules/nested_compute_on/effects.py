@@ -5,19 +5,19 @@ from __future__ import annotations
 import ast
 import textwrap
 
-from jaxfix.codemods.analysis.calls import targets
+from jaxfix.codemods.analysis.calls import COMMON_METHODS, targets
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import body_of, calls_in, evaluated
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, scope_of
 from jaxfix.codemods.analysis.values import Attribute, Call, Class, Expr, External, Function, Partial, Value
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.nested_compute_on.dead_code import ARRAY_METHODS, is_effect
+from jaxfix.codemods.rules.nested_compute_on.dead_code import is_effect
 
 _TAKING = ("pop", "popitem", "popleft", "setdefault")
 _PUTTING = ("add", "append", "clear", "extend", "insert", "remove", "reverse", "set", "sort", "update")
 _FRESH = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
-_READING = ("items", "keys", "values", "index", "count", "format", "join", "replace", "_replace", "_asdict")
+_READING = ("index", "count", "replace", "_replace", "_asdict")
 _PURE = (
     *("jax.", "numpy.", "math.", "builtins.", "functools.", "operator.", "itertools.", "typing.", "logging."),
     *("absl.logging.", "dataclasses.", "einops.", "chex.", "optax.", "flax.linen.activation."),
@@ -81,7 +81,7 @@ def _is_pure(callee: Value) -> bool:
         case External(name):
             return name.startswith(_PURE) and not name.startswith(_IMPURE)
         case Attribute(_, name):  # `_is_change` has judged the methods that change a container
-            return name in ARRAY_METHODS or name in _READING + _PUTTING + _TAKING
+            return name in COMMON_METHODS or name in _READING + _PUTTING + _TAKING
         case Call(maker):
             return isinstance(maker, External) and _is_pure(maker)
     return isinstance(callee, Class)

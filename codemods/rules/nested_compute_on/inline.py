@@ -34,6 +34,7 @@ from jaxfix.codemods.rules.nested_compute_on.arrays import Arrays
 from jaxfix.codemods.rules.nested_compute_on.boundary import Boundary
 from jaxfix.codemods.rules.nested_compute_on.call_graph import Body, Edge
 from jaxfix.codemods.rules.nested_compute_on.effects import is_repeatable
+from jaxfix.codemods.rules.nested_compute_on.flags import flag_asked_at
 from jaxfix.codemods.rules.nested_compute_on.movable import parts_of
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting, block_of
 from jaxfix.codemods.rules.nested_compute_on.ownership import Ownership, is_within
@@ -49,12 +50,12 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
 from jaxfix.codemods.rules.nested_compute_on.variants import Variants
 
 _DEEPEST = 60  # Python's own stack must hold
-_NO_CALL_SITE = "there is no call site to redirect", "no-call-site"
+NO_CALL_SITE = "there is no call site to redirect", "no-call-site"
 
 
 def inline(arrays: Arrays, builder: FixBuilder, nestings: list[Nesting]) -> None:
     """Inline some calls in one body of a region."""
-    nesting, inliner = nestings[0], _Inliner(arrays, builder, nestings)
+    nesting, inliner = nestings[0], Inliner(arrays, builder, nestings)
     if nesting.is_guess:
         raise Declined("the source does not show which function is called", reason="unresolved-call")
     if nesting.entry:
@@ -68,22 +69,7 @@ def inline(arrays: Arrays, builder: FixBuilder, nestings: list[Nesting]) -> None
     inliner.variants.write()
 
 
-def inline_in_place(arrays: Arrays, builder: FixBuilder, nesting: Nesting) -> Expr | None:
-    """Change the functions on the way where they stand. Returns another use of them, which changes too."""
-    if nesting.edge.callee is None or nesting.edge.placements or nesting.body is None:
-        raise Declined(*_NO_CALL_SITE)
-    bodies, inliner = [nesting.edge.callee], _Inliner(arrays, builder, [nesting])
-    for body in bodies:
-        below = (e.callee for e in inliner.search.nesting_edges(body) if not inliner.search.clashes(e))
-        bodies += [callee for callee in dict.fromkeys(below) if callee and callee not in bodies]
-    inliner.in_place = set(bodies)
-    inliner.ownership.owned += [(body.module, body.node) for body in bodies]
-    inliner.enter(nesting.body)
-    inliner.variants.write()
-    return inliner.ownership.other_user(bodies)
-
-
-class _Inliner:
+class Inliner:
     def __init__(self, arrays: Arrays, builder: FixBuilder, nestings: list[Nesting]) -> None:
         graph, nesting = arrays.graph, nestings[0]
         self.nestings, self.nesting, self.outer = nestings, nesting, nesting.region.placement
@@ -94,7 +80,7 @@ class _Inliner:
         self.variants = Variants(self.context, builder, nesting.region, self.ownership)
         self.removed: set[Call] = set()
         self.done: set[object] = set()
-        self.in_place: set[Body] = set()
+        self.in_place: list[Body] = []  # the functions that are entered without redirecting their calls
         self.depth = 0
 
     def unwrap(self, edge: Edge) -> None:
@@ -125,14 +111,16 @@ class _Inliner:
                 self.unwrap(edge)
             elif edge.callee in self.in_place:
                 self.enter(edge.callee)
+            elif self.ownership.is_shared and flag_asked_at(self.analysis, site):
+                continue
             elif edge.is_observed:
-                raise Declined(*_NO_CALL_SITE)
+                raise Declined(*NO_CALL_SITE)
             elif edge.is_rule:
                 self._follow_rule(edge)
             elif isinstance(site.node, ast.Call):
                 is_callee = self._carries(site.at(site.node.func), edge)
                 self.follow(edge, [site.at(site.node.func)] if is_callee else self._carriers(site, edge))
-            elif members.instance_of(self.analysis.value(site)):
+            elif members.instance_of(self.analysis, site):
                 raise Declined("it is reached through a property that gives an object", reason="no-call-site")
             else:  # the read of a property
                 self.follow(edge, [site])
@@ -151,7 +139,7 @@ class _Inliner:
         for carrier in carriers:
             self._unplace(carrier, edge)
         if not carriers or any(clash.call not in self.removed for clash in self.search.clashes(edge)):
-            raise Declined(*_NO_CALL_SITE)
+            raise Declined(*NO_CALL_SITE)
 
     def _follow_rule(self, edge: Edge) -> None:
         module, rule = edge.site.module, edge.site.module.parent(edge.site.node)
@@ -188,7 +176,7 @@ class _Inliner:
             return
         if isinstance(node, ast.Lambda):
             self.enter(edge.callee)
-        elif isinstance(node, ast.Name | ast.Attribute) or members.instance_of(self.analysis.value(expr)):
+        elif isinstance(node, ast.Name | ast.Attribute) or members.instance_of(self.analysis, expr):
             self._unplace_reference(expr, edge)
         elif (applied := application(self.context, expr)) and conflicts(self.context, self.outer, applied[0]):
             self._unplace(expr.at(applied[1]), edge)
@@ -200,7 +188,7 @@ class _Inliner:
         elif isinstance(node, ast.Call):
             self._unplace_factory(expr, edge)
         else:
-            raise Declined(*_NO_CALL_SITE)
+            raise Declined(*NO_CALL_SITE)
 
     def _keep_only(self, call: Expr, argument: ast.expr) -> None:
         if self._is_first(call.node):
@@ -222,7 +210,7 @@ class _Inliner:
         """The call makes the function, so what its callee returns is followed."""
         runs = invocations(self.analysis, call)
         if len(runs) != 1 or not isinstance(call.node, ast.Call) or runs[0].through:
-            raise Declined(*_NO_CALL_SITE)
+            raise Declined(*NO_CALL_SITE)
         use, function = call.at(call.node.func), runs[0].function
         binding = self._single(members.definitions(self.context, use, function), use)
         self.variants.claim(use, binding)
@@ -362,7 +350,7 @@ class _Inliner:
         is_confined = self.ownership.is_confined(binding) and not (applied and binding.scope.parent is None)
         if is_confined:
             self.variants.claim(use, binding)
-            held = held_by(self.analysis.bound_value(binding, use.frame))
+            held = held_by(self.analysis.value(use))
             added = [item for item in held if item not in held_by(self.analysis.value(value))]
             for part in [part for part in (value, *added) if added and self._carries(part, edge)] or [value]:
                 self._unplace(part, edge)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
-from functools import partial
 
 from jaxfix.codemods.analysis import objects
 from jaxfix.codemods.analysis.classes import class_bindings, lineage
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.references import binding_of, references
+from jaxfix.codemods.analysis.receivers import subclasses
+from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import Binding, scope_for, scope_of
 from jaxfix.codemods.analysis.values import (
     Call,
@@ -25,11 +24,13 @@ from jaxfix.codemods.analysis.values import (
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.fix import Declined
 
+_PROPERTY = re.compile(rb"property\s+(?:@.*\s+)*def (\w+)|\n\s+(\w+) = property\(")
+
 
 def definitions(context: Context, use: Expr, function: object) -> list[Binding]:
     """What a name, an attribute or a callable object stands for, past any imports."""
     analysis, node = context.analysis, use.node
-    if value := instance_of(analysis.value(use)):
+    if value := instance_of(analysis, use):
         return class_bindings(analysis, value.cls, "__call__")
     found = analysis.bindings(use)
     while any(b.kind == "import" for b in found) and analysis.fuel.spend(use.module, node, 100):
@@ -38,7 +39,8 @@ def definitions(context: Context, use: Expr, function: object) -> list[Binding]:
         ]
     if not isinstance(node, ast.Attribute):
         return found
-    if owner := instance_of(analysis.value(use.at(node.value))):
+    if owner := instance_of(analysis, use.at(node.value)):
+        found = found or class_bindings(analysis, owner.cls, node.attr)
         found += map(_stored, objects.stores_to(analysis, owner.cls, node.attr))
     elif not found and isinstance(function, Function) and function.name == node.attr:  # by way of `super()`
         found += filter(None, [binding_of(function.module, function.node)])
@@ -91,25 +93,29 @@ def check_member(context: Context, uses: list[Expr], binding: Binding) -> None:
 
 def _receiver(context: Context, use: Expr) -> tuple[Value, str]:
     """The object that a reference takes a member of, and the member's name."""
-    value = context.analysis.value(use)
-    if isinstance(use.node, ast.Attribute) and not instance_of(value):
-        return context.analysis.value(use.at(use.node.value)), use.node.attr
-    return value, "__call__"
+    if isinstance(use.node, ast.Attribute) and not instance_of(context.analysis, use):
+        return kind_of(context.analysis, use.at(use.node.value)), use.node.attr
+    return kind_of(context.analysis, use), "__call__"
 
 
 def overriding_class(context: Context, use: Expr) -> str:
     """Says so if a reference may mean the method of a subclass."""
     receiver, name = _receiver(context, use)
     for option in possibilities(receiver):
-        for heir in heirs(context.analysis, option.cls) if isinstance(option, Instance) else ():
+        for heir in subclasses(context.analysis, option.cls) if isinstance(option, Instance) else ():
             if name in scope_for(heir.module, heir.node).table:
                 return f"the subclass {heir.node.name} overrides {name}"
     return ""
 
 
-def instance_of(value: Value) -> Instance | None:
+def kind_of(analysis: Analysis, expr: Expr) -> Value:
+    """The value, or something with the same methods."""
+    return analysis.stand_in(analysis.value(expr))
+
+
+def instance_of(analysis: Analysis, expr: Expr) -> Instance | None:
     """One of a value's possibilities, if they are all objects of one class."""
-    first, *others = possibilities(value)
+    first, *others = possibilities(kind_of(analysis, expr))
     if not isinstance(first, Instance):
         return None
     return first if all(isinstance(other, Instance) and other.cls == first.cls for other in others) else None
@@ -118,29 +124,20 @@ def instance_of(value: Value) -> Instance | None:
 def property_call(analysis: Analysis, read: Expr) -> Call | None:
     """The call of the getter, if `owner.name` reads a property of one of the project's classes."""
     assert isinstance(read.node, ast.Attribute)
-    owner = analysis.value(read.at(read.node.value))
-    if isinstance(owner, Instance):
+    if read.node.attr not in _property_names(analysis):
+        return None
+    if owner := instance_of(analysis, read.at(read.node.value)):
         for binding in class_bindings(analysis, owner.cls, read.node.attr):
             match analysis.bound_value(binding, owner.cls.closure):
-                case Call(External("builtins.property"), (getter, *_)):
+                case Call(External(name), (getter, *_)) if name in objects.PROPERTIES:
                     return Call(analysis.value(getter), (owner,), site=read)
     return None
 
 
-def heirs(analysis: Analysis, cls: Class) -> Iterator[Class]:
-    """The project's classes that derive from a class."""
-    found = [Class(cls.module, cls.node)]
-    for current in found:
-        binding = binding_of(current.module, current.node)
-        for use in references(analysis, binding, partial(_may_derive, current.node.name)) if binding else ():
-            node = use.module.parent(use.node)
-            if isinstance(node, ast.ClassDef) and Class(use.module, node) not in found:
-                found.append(Class(use.module, node))
-                yield found[-1]
-
-
-def _may_derive(name: str, code: bytes) -> bool:
-    """Whether a file may subclass a class or rename it. Many more only name it in annotations."""
-    word = name.encode()
-    pattern = rb"class \w+[(\[][^:]*\b%b\b|\b%b as (?!%b\b)" % (word, word, word)
-    return word in code and bool(re.search(pattern, code))
+def _property_names(analysis: Analysis) -> frozenset[str]:
+    """Few attributes are properties, and the name spares evaluating the owner of any other."""
+    known: dict[None, frozenset[str]] = analysis.memo("property names")
+    if not known:
+        codes = map(analysis.project.code, analysis.project.files_with("property"))
+        known[None] = frozenset((a or b).decode() for code in codes for a, b in _PROPERTY.findall(code))
+    return known[None]

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from weakref import WeakKeyDictionary
 
 from jaxfix.codemods.analysis.calls import invocations, targets
-from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import means_the_same
@@ -23,24 +21,21 @@ from jaxfix.codemods.rules.nested_compute_on.placements import Placement, layer_
 
 Spaces = str | tuple["Spaces", ...] | list["Spaces"] | dict[object, "Spaces"] | None  # None is not known
 
-_MOST_STEPS = 2_000
-_IN_HOST_MEMORY: WeakKeyDictionary[Analysis, dict[Expr, bool]] = WeakKeyDictionary()
-
 
 def spaces_of(context: Context, placement: Placement) -> Spaces:
     if placement.spaces is None:
         return None if placement.call.open else "Device"
-    return _spaces(context, placement.spaces, 6)
+    return _spaces(context, placement.spaces)
 
 
-def _spaces(context: Context, lazy: Lazy, depth: int) -> Spaces:
+def _spaces(context: Context, lazy: Lazy, above: tuple[Lazy, ...] = ()) -> Spaces:
     value = context.analysis.value(lazy)
     if isinstance(value, External) and value.name.endswith(("Space.Host", "Space.Device")):
         return value.name.rpartition(".")[2]
-    if not isinstance(value, Items | Entries) or value.open or not depth:
+    if not isinstance(value, Items | Entries) or value.open or lazy in above:
         return None
     held = value.items if isinstance(value, Items) else value.entries.values()
-    parts = [_spaces(context, part, depth - 1) for part in held]
+    parts = [_spaces(context, part, (*above, lazy)) for part in held]
     if None in parts:
         return None
     if isinstance(value, Entries):
@@ -87,19 +82,19 @@ def offloads(context: Context, module: Module) -> bool:
 
 def may_be_on_host(context: Context, *sources: Expr) -> bool:
     """Whether a host array visibly flows into some expressions, through variables, results and callers."""
-    known = _IN_HOST_MEMORY.setdefault(context.analysis, {})
+    if not context.project.files_with(".Host", "pinned_host"):
+        return False
+    known: dict[Expr, bool] = context.analysis.memo("not on the host")
     pending = list(sources)
     seen = {source.node for source in sources}
     for expr in pending:
-        if len(seen) > _MOST_STEPS:
-            known.update(dict.fromkeys(pending, True))
-        if known.get(expr) or _is_host_source(context, expr):
+        if not context.analysis.fuel.spend(expr.module, expr.node) or _is_host_source(context, expr):
             return True
         for earlier in () if expr in known else _inputs(context, expr):
             if earlier.node not in seen:
                 seen.add(earlier.node)
                 pending.append(earlier)
-    known.update(dict.fromkeys(pending, False))
+    known.update(dict.fromkeys(pending, True))
     return False
 
 

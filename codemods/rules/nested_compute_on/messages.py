@@ -23,7 +23,8 @@ def problem(nesting: Nesting) -> str:
         return f"`{_callee(nesting, 0)}` may be what enters a region inside {_outer(nesting)}. {raises}."
     way = f" It is reached by way of `{_callee(nesting, 0)}`." if len(nesting.path) > 1 else ""
     same = ", even for equal types" if outer.is_new and outer.kind == inner.kind and outer.kind else ""
-    return f"{_inner(nesting)} runs inside {_outer(nesting)}.{way} {raises}{same}."
+    runs = "may run" if nesting.is_possible else "runs"
+    return f"{_inner(nesting)} {runs} inside {_outer(nesting)}.{way} {raises}{same}."
 
 
 def unexplained(region: Region) -> str:

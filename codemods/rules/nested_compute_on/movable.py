@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from jaxfix.codemods.analysis.calls import targets, wrapped_functions
 from jaxfix.codemods.analysis.flow import calls_in, evaluated
+from jaxfix.codemods.analysis.frames import is_running
 from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.scopes import Comprehension
 from jaxfix.codemods.analysis.values import Attribute, Call, Expr, Frame, Function
@@ -28,7 +29,6 @@ TRANSPARENT = (
 )
 _MOVES_WITH_IT = (*TRANSPARENT, "jax.grad", "jax.value_and_grad", "builtins.staticmethod")
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Return, ast.Expr)
-_DEEPEST_FORWARDER = 4
 
 
 def check_movable(context: Context, nesting: Nesting) -> None:
@@ -50,9 +50,7 @@ def check_movable(context: Context, nesting: Nesting) -> None:
             raise Declined("the inner `with` does more than place", reason="other-block")
         return
     if not nesting.is_guess and not (nesting.edge.is_observed and nesting.edge.placements):
-        _check_moves_whole(
-            context, site if nesting.is_general else site._replace(frame=None), _DEEPEST_FORWARDER
-        )
+        _check_moves_whole(context, site if nesting.is_general else site._replace(frame=None))
     _check_order(context, site)
 
 
@@ -101,7 +99,7 @@ def _is_label(context: Context, site: Expr, block: ast.AST) -> bool:
     return {context.analysis.name(site.at(call)) for call in calls} == {"jax.named_scope"}
 
 
-def _check_moves_whole(context: Context, site: Expr, depth: int) -> None:
+def _check_moves_whole(context: Context, site: Expr) -> None:
     analysis = context.analysis
     assert isinstance(site.node, ast.Call)
     if not is_plain(context, site.at(site.node.func), builds_functions=True):
@@ -116,14 +114,18 @@ def _check_moves_whole(context: Context, site: Expr, depth: int) -> None:
                 raise Declined(f"it is run by {layer.name or 'a decorator'}", reason="takes-other-work")
         else:
             function = target.call.func
-            if not isinstance(function, Function) or not depth:
+            if (
+                not isinstance(function, Function)
+                or is_running(function, site)
+                or not analysis.fuel.spend(*site[:2], 20)
+            ):
                 raise Declined(
                     "it is only one of several functions that may be called there", reason="takes-other-work"
                 )
-            _check_forwards(context, analysis.frame(function, target.call), depth - 1)
+            _check_forwards(context, analysis.frame(function, target.call))
 
 
-def _check_forwards(context: Context, frame: Frame, depth: int) -> None:
+def _check_forwards(context: Context, frame: Frame) -> None:
     """A helper moves only if all that it does is done in regions."""
     function = frame.function
     node, module = function.node, function.module
@@ -138,7 +140,7 @@ def _check_forwards(context: Context, frame: Frame, depth: int) -> None:
                     is_plain(context, expr.at(a)) for a in arguments_of(value)
                 ):
                     with suppress(Declined):
-                        _check_moves_whole(context, expr, depth)
+                        _check_moves_whole(context, expr)
                         continue
         raise Declined(f"{function.name} has operations of its own", reason="takes-other-work")
 

@@ -6,12 +6,12 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.calls import Invocation, invocations
-from jaxfix.codemods.analysis.module import Module, contains
+from jaxfix.codemods.analysis.contexts import call_sites, contexts
+from jaxfix.codemods.analysis.model import Trait
+from jaxfix.codemods.analysis.module import contains
 from jaxfix.codemods.analysis.paths import exclusive
-from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of, callers, references
-from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
+from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function, Lazy
 from jaxfix.codemods.rules.nested_compute_on.call_graph import (
     Body,
@@ -19,8 +19,8 @@ from jaxfix.codemods.rules.nested_compute_on.call_graph import (
     Edge,
     Search,
     differentiates,
-    is_differentiation,
 )
+from jaxfix.codemods.rules.nested_compute_on.flags import flag_asked_at, flags_set_at
 from jaxfix.codemods.rules.nested_compute_on.placements import (
     Placement,
     block_placement,
@@ -28,7 +28,7 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
     decorations,
     defaulted,
 )
-from jaxfix.codemods.rules.nested_compute_on.regions import Region, is_private, under
+from jaxfix.codemods.rules.nested_compute_on.regions import Region, region_at
 
 
 class Nesting(NamedTuple):
@@ -48,12 +48,15 @@ class Nesting(NamedTuple):
     def is_observed(self) -> bool:
         return any(edge.is_observed for edge in self.path)
 
+    @property
+    def is_possible(self) -> bool:
+        return any(edge.is_possible for edge in self.path)
+
 
 def nestings_in(graph: CallGraph, region: Region, *, has_failed: bool) -> list[Nesting]:
     found = list(_nestings(graph, region))
     if _depends_on_callers(graph, region):
-        for run in _calls_round(graph, region):
-            found += (nesting._replace(is_general=False) for nesting in _in_call(graph, region, run.frame))
+        found += (nesting._replace(is_general=False) for nesting in _in_calls(graph, region))
     if has_failed and not found:  # nothing else explains the error, so the region was differentiated
         search = graph.search(region.placement, differentiated=True)
         found = [
@@ -63,7 +66,7 @@ def nestings_in(graph: CallGraph, region: Region, *, has_failed: bool) -> list[N
             for n in _in_body(search, region, body, entry)
         ]
     first: dict[ast.AST, Nesting] = {}
-    for nesting in found:
+    for nesting in sorted(found, key=lambda nesting: nesting.is_possible):
         sites = [edge.site for edge in nesting.path]
         if not graph.is_spared(sites[0]) and not exclusive(graph.analysis, region.marker, *sites):
             first.setdefault(sites[0].node, nesting)
@@ -93,9 +96,18 @@ def _in_body(search: Search, region: Region, body: Body, entry: Edge | None) -> 
     blocks = [block_of(edge) for edge in edges if edge.target is None]
     for edge in edges:
         others = (block for block in blocks if edge.target or block is not block_of(edge))
-        if not any(contains(body.module, block, edge.site.node) for block in others):
+        is_inside = any(contains(body.module, block, edge.site.node) for block in others)
+        if not is_inside and not _is_switched_off(search, edge):
             path = search.path(edge)
             yield Nesting(region, path, search.clashes(path[-1])[0], body, entry)
+
+
+def _is_switched_off(search: Search, edge: Edge) -> bool:
+    """Whether a call is made with the flags set that every inner region below it asks."""
+    analysis = search.graph.analysis
+    flags = flags_set_at(analysis, edge.site)
+    below = [e for body in search.bodies_below(edge) for e in search.nesting_edges(body)] if flags else []
+    return bool(below) and all(flag_asked_at(analysis, e.site) in flags for e in below if search.clashes(e))
 
 
 def _own_edges(search: Search, body: Body, entry: Edge | None) -> list[Edge]:
@@ -165,71 +177,47 @@ def _needs_rules(graph: CallGraph, region: Region, body: Body, entry: Edge | Non
     plain, full = (graph.search(region.placement, differentiated=mode) for mode in (False, True))
     if len(_own_edges(full, body, entry)) == len(plain.nesting_edges(body)):
         return False
-    if entry and differentiates(entry.through):
-        return True
     function = function_of(body.module, body.node) if isinstance(body.node, ast.With) else body.node
-    return function is not None and _is_differentiated(graph, body.module, function)
-
-
-def _is_differentiated(graph: CallGraph, module: Module, function: FunctionNode) -> bool:
-    pending = [(module, function)]
+    pending = [(body.module, function)] if function else []
     for module, function in pending:
-        runs = callers(graph.analysis, module, function).invocations
-        if any(differentiates(run.through) for run in runs) or _is_handed_to_grad(graph, module, function):
-            return True
-        for site in filter(None, (run.frame.site for run in runs)):
-            caller = function_of(site.module, site.node)
-            if (
-                caller
-                and (site.module, caller) not in pending
-                and graph.analysis.fuel.spend(module, function)
-            ):
-                pending.append((site.module, caller))
-    return False
-
-
-def _is_handed_to_grad(graph: CallGraph, module: Module, function: FunctionNode) -> bool:
-    """`jax.grad(f)` counts even where nobody is seen to call it."""
-    if isinstance(function, ast.Lambda):
-        uses = [Expr(module, function)]
-    else:
-        binding = binding_of(module, function)
+        binding = None if isinstance(function, ast.Lambda) else binding_of(module, function)
         uses = references(graph.analysis, binding) if binding else []
-        uses += [Expr(module, decorator) for decorator in function.decorator_list]
-    for use in uses:
-        wrappers = [node.func for node in use.module.ancestors(use.node) if isinstance(node, ast.Call)]
-        if any(is_differentiation(graph.analysis.name(use.at(node))) for node in (use.node, *wrappers)):
+        uses += [Expr(module, node) for node in getattr(function, "decorator_list", [function])]
+        runs = callers(graph.analysis, module, function).invocations
+        if any(differentiates(run.through) for run in runs) or any(
+            _is_handed_to_grad(graph, use) for use in uses
+        ):
             return True
-    return False
+        for site in call_sites(graph.analysis, module, function):
+            caller = function_of(site.module, site.node)
+            pending += [(site.module, caller)] if caller and (site.module, caller) not in pending else []
+    return bool(entry and differentiates(entry.through))
+
+
+def _is_handed_to_grad(graph: CallGraph, use: Expr) -> bool:
+    """`jax.grad(f)` counts even where nobody is seen to call it."""
+    wrappers = [node.func for node in use.module.ancestors(use.node) if isinstance(node, ast.Call)]
+    rows = (
+        graph.analysis.models.transforms.get(graph.analysis.name(use.at(n))) for n in (use.node, *wrappers)
+    )
+    return any(row and Trait.DIFFERENTIATES in row.traits for row in rows)
 
 
 def _depends_on_callers(graph: CallGraph, region: Region) -> bool:
     """Whether the function round the region is handed what the region calls, or its compute type."""
-    if not region.placement.is_new and region.placement.kind is None:
-        return True
     bodies = [body for root in bodies_of(graph, region) for body in graph.reachable(root)]
-    is_untyped = any(not p.is_new and p.kind is None for b in bodies for e in b.edges for p in e.placements)
-    return is_untyped or any(body.unresolved for body in bodies)
+    placements = [region.placement, *(p for body in bodies for edge in body.edges for p in edge.placements)]
+    return any(not p.is_new and p.kind is None for p in placements) or any(body.unresolved for body in bodies)
 
 
-def _calls_round(graph: CallGraph, region: Region) -> list[Invocation]:
-    functions = [function_of(region.module, region.marker.node)]
+def _in_calls(graph: CallGraph, region: Region) -> Iterator[Nesting]:
+    """The nestings in each call of the function round the region, and of an old-form region itself."""
+    module, analysis = region.module, graph.analysis
+    for context in contexts(analysis, module, region.marker.node, depth=1):
+        if context.frame and (
+            called := region_at(graph.context, region.marker._replace(frame=context.frame))
+        ):
+            yield from _nestings(graph, called)
     if isinstance(region.node, ast.FunctionDef) and not region.placement.is_new:
-        functions.append(region.node)
-    return [run for f in functions if f for run in _calls_of(graph, region.module, f)]
-
-
-def _calls_of(graph: CallGraph, module: Module, function: FunctionNode) -> list[Invocation]:
-    binding = binding_of(module, function)
-    if binding is None or not is_private(binding):
-        return callers(graph.analysis, module, function).invocations
-    calls = (node for use in uses_of(binding) for node in module.ancestors(use) if isinstance(node, ast.Call))
-    runs = (run for call in calls for run in invocations(graph.analysis, Expr(module, call)))
-    return [run for run in runs if run.function.node is function]
-
-
-def _in_call(graph: CallGraph, region: Region, frame: Frame) -> Iterator[Nesting]:
-    if frame.function.node is region.node:
-        yield from _nestings(graph, region, frame)
-    elif called := under(graph.context, region, frame):
-        yield from _nestings(graph, called)
+        for context in contexts(analysis, module, region.node.body[-1], depth=1):
+            yield from _nestings(graph, region, context.frame)

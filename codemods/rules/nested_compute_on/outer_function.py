@@ -22,7 +22,7 @@ from jaxfix.codemods.editing.transformers import Copy, Group, LiftFunctions, Reg
 from jaxfix.codemods.rules.nested_compute_on.memory_spaces import spaces_of, spelled
 from jaxfix.codemods.rules.nested_compute_on.movable import TRANSPARENT
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
-from jaxfix.codemods.rules.nested_compute_on.placements import NAMES, decorations, statements_of
+from jaxfix.codemods.rules.nested_compute_on.placements import NAMES, decorations, real_name, statements_of
 from jaxfix.codemods.rules.nested_compute_on.steps import moved_text
 
 _UNMOVABLE = (ast.Global, ast.Nonlocal, ast.Yield, ast.YieldFrom, ast.Await)
@@ -130,7 +130,8 @@ class OuterFunction:
             f"out_memory_spaces={spelled(self.builder, marker, 'Device')}",
             *([f"compiler_options={options.text}"] if isinstance(options, Expr) else []),
         ]
-        return f"{self.builder.spell(module, marker.node, placement.call.name)}({', '.join(arguments)})"
+        name = self.builder.spell(module, marker.node, real_name(self.context, placement))
+        return f"{name}({', '.join(arguments)})"
 
     def rewrite(self, groups: list[Group], lifted: Collection[str] = ()) -> None:
         """Give the function a new body and no placement, and move the `lifted` definitions above it."""

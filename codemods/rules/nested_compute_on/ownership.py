@@ -6,10 +6,10 @@ import ast
 
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.references import callers, references
+from jaxfix.codemods.analysis.references import references
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
 from jaxfix.codemods.analysis.values import Expr
-from jaxfix.codemods.rules.nested_compute_on.call_graph import Body, rule_registrations
+from jaxfix.codemods.rules.nested_compute_on.derivative_rules import rule_registrations
 from jaxfix.codemods.rules.nested_compute_on.members import is_member
 
 Place = tuple[Module, ast.AST]
@@ -20,6 +20,7 @@ class Ownership:
         self.analysis = analysis
         self.owned: list[Place] = [region]
         self.copied: list[Place] = []
+        self.is_shared = False  # other code runs what is owned too, and must find it as it was
 
     def is_editable(self, expr: Expr | Binding) -> bool:
         return is_within(expr, self.owned + self.copied)
@@ -37,19 +38,11 @@ class Ownership:
             for module, node in self.copied
         ):
             return True
-        return (binding.scope.parent is not None or binding.name.startswith("_")) and self.has_no_other_user(
-            binding
+        return (
+            not self.is_shared
+            and (binding.scope.parent is not None or binding.name.startswith("_"))
+            and self.has_no_other_user(binding)
         )
-
-    def other_user(self, bodies: list[Body]) -> Expr | None:
-        """A place outside the region from which one of some functions is run."""
-        for body in bodies:
-            if isinstance(body.node, FunctionNode):
-                runs, escapes = callers(self.analysis, body.module, body.node)
-                for site in filter(None, [*(run.frame.site for run in runs), *escapes]):
-                    if not self.is_editable(site):
-                        return site
-        return None
 
     def statements_of(self, binding: Binding) -> list[ast.AST]:
         """A definition with the statements that register its derivative rules."""

@@ -63,8 +63,12 @@ def placement_of(context: Context, call: Value, *, is_block: bool = False) -> Pl
     if call.name.endswith("2"):
         return Placement(True, kind, call) if target >= NEW_FORM_ADDED and not is_block else None
     if "out_memory_spaces" in call.keywords or (call.open and target >= OLD_FORM_REMOVED):
-        return Placement(True, kind, call) if target >= OLD_FORM_REMOVED and not is_block else None
+        return Placement(True, kind, call) if target >= NEW_FORM_ADDED and not is_block else None
     return Placement(False, kind, call) if target < NEW_FORM_ADDED else None
+
+
+def real_name(context: Context, placement: Placement) -> str:
+    return REAL_NAME + "2" * (placement.is_new and context.settings.target < OLD_FORM_REMOVED)
 
 
 def layer_placement(context: Context, layer: Layer) -> Placement | None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from jaxfix.codemods.checking.context import Context
-from jaxfix.codemods.checking.finding import Alternative, Finding
+from jaxfix.codemods.checking.finding import Alternative, Finding, Severity
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined, Fix
 from jaxfix.codemods.rules.nested_compute_on import messages
@@ -15,12 +17,11 @@ from jaxfix.codemods.rules.nested_compute_on.arrays import Arrays
 from jaxfix.codemods.rules.nested_compute_on.call_graph import CallGraph
 from jaxfix.codemods.rules.nested_compute_on.hoist_blocks import hoist_from_blocks
 from jaxfix.codemods.rules.nested_compute_on.hoist_functions import hoist_from_function
-from jaxfix.codemods.rules.nested_compute_on.inline import inline, inline_in_place
+from jaxfix.codemods.rules.nested_compute_on.in_place import InPlace
+from jaxfix.codemods.rules.nested_compute_on.inline import inline
 from jaxfix.codemods.rules.nested_compute_on.movable import check_movable
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
 from jaxfix.codemods.rules.nested_compute_on.placements import is_same_place
-
-_MOST_RETRIES = 12  # each tries a whole region again, which must not make the cost quadratic
 
 
 class _Attempt(NamedTuple):
@@ -62,17 +63,18 @@ def _is_safe(attempt: _Attempt) -> bool:
 
 def _inlining(arrays: Arrays, nesting: Nesting) -> _Attempt:
     """Redirect the region to unplaced variants; failing that, change the functions on the way themselves."""
-    attempt, builder = _attempt(arrays, [], [nesting]), arrays.context.builder()
-    if attempt.fix:
-        return attempt
-    try:
-        user = inline_in_place(arrays, builder, nesting)
-        if user is None:
-            return _Attempt(_graded(builder, [nesting]))
-        message = f"{arrays.context.where(user.module, user.node)} runs the same code, and loses it too"
-        return _Attempt(builder.build("unsafe"), Declined(message, reason="shared-function"))
-    except Declined:
-        return attempt
+    attempt, context = _attempt(arrays, [], [nesting]), arrays.context
+    with suppress(Declined):
+        if not attempt.fix:
+            plain, flagged = (InPlace(arrays, context.builder(), nesting) for _ in range(2))
+            plain.for_all()
+            if (user := plain.other_user()) is None:
+                return _Attempt(_graded(plain.builder, [nesting]))
+            shared = f"{context.where(user.module, user.node)} runs the same code, and loses it too"
+            attempt = _Attempt(plain.builder.build("unsafe"), Declined(shared, reason="shared-function"))
+            flagged.under_a_flag()
+            return _Attempt(_graded(flagged.builder, [nesting]))
+    return attempt
 
 
 def _hoistings(arrays: Arrays, nestings: list[Nesting], wanted: list[bool]) -> list[_Attempt]:
@@ -87,23 +89,21 @@ def _hoistings(arrays: Arrays, nestings: list[Nesting], wanted: list[bool]) -> l
     group = [
         index for index in movable if wanted[index] and nestings[index].body is nestings[movable[0]].body
     ]
-    shared = _attempt(arrays, [nestings[index] for index in group], []) if group else _Attempt(None)
-    if group and shared.fix is None:
+    if group and not (shared := _attempt(arrays, [nestings[index] for index in group], [])).fix:
         candidates, group = group, []
-        for index in candidates[:_MOST_RETRIES]:
-            attempt = results[index] = _attempt(arrays, [nestings[i] for i in (*group, index)], [])
-            if attempt.fix:
-                group, shared = [*group, index], attempt
-    results.update(dict.fromkeys(group, shared))
-    others = [index for index in movable if index not in results]
-    results.update((index, _attempt(arrays, [nestings[index]], [])) for index in others[:_MOST_RETRIES])
-    too_many = _Attempt(None, Declined("the region holds too many such calls", reason="too-many-calls"))
-    return [results.get(index, too_many) for index in range(len(nestings))]
+        for index in candidates:
+            results[index] = _attempt(arrays, [nestings[i] for i in (*group, index)], [])
+            if results[index].fix:
+                group, shared = [*group, index], results[index]
+    results.update((index, shared) for index in group)
+    return [results.get(index) or _attempt(arrays, [nesting], []) for index, nesting in enumerate(nestings)]
 
 
 def _attempt(arrays: Arrays, hoisted: list[Nesting], inlined: list[Nesting]) -> _Attempt:
     builder, is_retraced = arrays.context.builder(), False
     try:
+        if hoisted and not arrays.analysis.fuel.spend(*hoisted[0].edge.site[:2], 20 * len(hoisted)):
+            raise Declined("the region holds too many such calls", reason="out-of-fuel")
         if inlined:
             inline(arrays, builder, inlined)
         if hoisted and hoisted[0].region.placement.is_new:
@@ -116,8 +116,8 @@ def _attempt(arrays: Arrays, hoisted: list[Nesting], inlined: list[Nesting]) -> 
 
 
 def _graded(builder: FixBuilder, nestings: list[Nesting]) -> Fix:
-    fix = builder.build("unsafe" if any(nesting.is_guess for nesting in nestings) else "safe")
-    return fix.observed() if any(nesting.is_observed for nesting in nestings) else fix
+    fix = builder.build("unsafe" if any(n.is_guess or n.is_possible for n in nestings) else "safe")
+    return fix.observed() if fix.grade == "safe" and any(nesting.is_observed for nesting in nestings) else fix
 
 
 def _finding(
@@ -134,15 +134,21 @@ def _finding(
             context, nesting, "" if mode == "inline" else str(hoisting.why), str(inlining.why)
         )
         ways.insert(len(ways) * prefers_hoisting, Alternative("inline", f"{problem} {message}", inlining.fix))
+    severity: Severity = "warning" if nesting.is_possible else "error"
+    finding = partial(context.finding, site.module, site.node, severity=severity)
     related = [(last.module, last.node, "the inner region is entered here")] * (last is not site)
     if not ways or (mode and ways[0].label != mode):
         why = hoisting.why if mode == "hoist" else inlining.why
         message = (
             f"{problem} {messages.not_fixed(str(hoisting.why), '' if inlining.fix else str(inlining.why))}"
         )
-        return context.finding(site.module, site.node, message, related=related, reason=why.reason)
+        return finding(message, related=related, reason=why.reason)
     (label, message, fix), alternative = ways[0], ways[1] if len(ways) > 1 else None
-    reason = "unresolved-call" if nesting.is_guess else inlining.why.reason if label == "inline" else ""
-    return context.finding(
-        site.module, site.node, message, fix, related=related, alternative=alternative, reason=reason
+    reason = (
+        "unresolved-call"
+        if nesting.is_guess or nesting.is_possible
+        else inlining.why.reason
+        if label == "inline"
+        else ""
     )
+    return finding(message, fix, related=related, alternative=alternative, reason=reason)

@@ -10,7 +10,7 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of, references, uses_of_names
 from jaxfix.codemods.analysis.scopes import Binding
-from jaxfix.codemods.analysis.values import Expr, Frame, Lazy, Unknown
+from jaxfix.codemods.analysis.values import Expr, Lazy, Unknown
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.rules.nested_compute_on.placements import (
     NAMES,
@@ -64,11 +64,6 @@ def regions_from(context: Context, module: Module) -> Iterator[Region]:
                 pending += _uses(context, use.module, shorthand)
 
 
-def under(context: Context, region: Region, frame: Frame) -> Region | None:
-    """The region as it is in one call of the function round it."""
-    return region_at(context, region.marker._replace(frame=frame))
-
-
 def _outwards(use: Expr) -> Iterator[ast.expr]:
     node: ast.AST | None = use.node
     while isinstance(node, ast.expr) and not isinstance(node, ast.Lambda):
@@ -105,11 +100,11 @@ def _uses(context: Context, module: Module, shorthand: ast.AST) -> list[Expr]:
             Expr(module, n) for n in found if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Load)
         ]
     binding = binding_of(module, shorthand)
-    if binding and is_private(binding):
+    if binding and _is_private(binding):
         return [Expr(module, use) for use in uses_of(binding)]
     return references(context.analysis, binding) if binding else []
 
 
-def is_private(binding: Binding) -> bool:
+def _is_private(binding: Binding) -> bool:
     """Such a name is followed in its own module only, which spares a scan of the project."""
     return binding.name.startswith("_") and binding.scope.parent is None

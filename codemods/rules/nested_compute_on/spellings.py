@@ -16,9 +16,9 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
     INVENTED_TYPES,
     NAMES,
     OLD_FORM_REMOVED,
-    REAL_NAME,
     Placement,
     placement_of,
+    real_name,
 )
 
 
@@ -40,22 +40,18 @@ def invented_spellings(context: Context, module: Module) -> Iterator[Finding]:
             try:
                 fix = _respelled(context, use, call, placement)
             except Declined:
-                yield context.finding(module, use.node, message)
+                yield context.finding(module, use.node, message, reason="unknown-type")
             else:
                 yield context.finding(
                     module, use.node, f"{message} The fix writes that; check that it is meant.", fix
                 )
 
 
-def _real_name(context: Context, placement: Placement) -> str:
-    return REAL_NAME + "2" * (placement.is_new and context.settings.target < OLD_FORM_REMOVED)
-
-
 def _message(context: Context, placement: Placement, *, is_block: bool) -> str:
     sentences = []
     if placement.call.name in INVENTED_NAMES:
         sentences.append(
-            f"JAX has no function `{placement.call.name}`: it is `{_real_name(context, placement)}`."
+            f"JAX has no function `{placement.call.name}`: it is `{real_name(context, placement)}`."
         )
     if placement.kind in INVENTED_TYPES:
         sentences.append(
@@ -70,8 +66,8 @@ def _message(context: Context, placement: Placement, *, is_block: bool) -> str:
 
 def _respelled(context: Context, use: Expr, call: ast.Call, placement: Placement) -> Fix:
     module, builder = use.module, context.builder()
-    if placement.call.name != _real_name(context, placement):
-        builder.rename(module, use.node, _real_name(context, placement))
+    if placement.call.name != real_name(context, placement):
+        builder.rename(module, use.node, real_name(context, placement))
     kind = placement.call.keywords.get("compute_type") or placement.call.argument(0)
     if not isinstance(kind, Expr) or kind.module is not module:
         raise Declined("the compute type is given elsewhere")

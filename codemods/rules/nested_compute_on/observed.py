@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
+from jaxfix.codemods.analysis.callees import function_at
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.facts import Fact, Region, Site
 from jaxfix.codemods.analysis.flow import evaluated
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import binding_of
-from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function, Value
 
 
@@ -34,9 +34,7 @@ def observed_calls(
 
 def _callee(analysis: Analysis, fact: Fact, index: int) -> Value | None:
     if index + 1 < len(fact.stack):
-        inside = _expression(analysis, fact.stack[index + 1])
-        function = function_of(inside.module, inside.node) if inside else None
-        return Function(inside.module, function) if inside and function else None
+        return function_at(analysis, fact.stack[index + 1])
     defined = fact.data.function if isinstance(fact.data, Region) else None
     module = analysis.project.module(defined.path) if defined else None
     node = module.statement_at(defined.line) if module and defined else None
