@@ -7,11 +7,16 @@ DEMO = golden/nested-compute-on/first-call-hoisted/before \
        golden/typed-collective/imported-unreduced-psum/before \
        golden/rank1-block-shape/literal-block-and-grid/before
 
-.PHONY: demo test test-long test-jax lint benchmark benchmark-faults tpu-compile
+.PHONY: demo demo-run test test-long test-jax lint benchmark benchmark-faults tpu-compile
 
 # jaxfix exits with 1 when it finds something, which is the point here.
 demo: $(VENVS)/run/.ready
 	@$(VENVS)/run/bin/jaxfix --dry-run --target-jax 0.12.1 --tpu v5e $(DEMO); test $$? -eq 1
+	@$(MAKE) --no-print-directory demo-run
+
+# The same with --run, on code whose fault only a run can show. This one installs JAX.
+demo-run: $(VENVS)/demo/.ready
+	@cd demo && PATH="$(abspath $(VENVS))/demo/bin:$$PATH" jaxfix --run "python -m unittest" --tpu v5e --dry-run; test $$? -eq 1
 
 test: $(DEV)/.ready
 	$(DEV)/bin/pytest -q -n auto $(PYTEST_ARGS)
@@ -41,6 +46,7 @@ tpu-compile: $(VENVS)/tpu/.ready
 	$(VENVS)/tpu/bin/python tools/compile_for_tpu.py
 
 $(VENVS)/run/.ready: INSTALL = -e .
+$(VENVS)/demo/.ready: INSTALL = -e . jax absl-py
 $(DEV)/.ready: INSTALL = -e ".[test,lint]"
 $(VENVS)/jax-$(JAX)/.ready: INSTALL = -e ".[test]" jax==$(JAX) jaxlib==$(JAX)
 $(VENVS)/benchmark/.ready: INSTALL = ".[benchmark]"

@@ -206,19 +206,16 @@ class Reruns:
 
     def _unproved(self, finding: Finding, last: Run, after: Run, written: set[tuple[str, int]]) -> str:
         left = self._migration.findings
+        is_stuck = len(after.failures) >= len(last.failures) and all(f.rule != finding.rule for f in left)
         for site, text, _ in after.failures:
             if site and any(
                 f.place.path == site.path and f.place.lines[0] <= site.line <= f.place.lines[1] for f in left
             ):
                 continue  # another fault, which the next round takes up
-            if site and (site.path, site.line) in written:
+            is_old = any(text == old.text for old in last.failures)
+            if site and (site.path, site.line) in written and not is_old:
                 return f"the new code fails ({text[:200]})"
-            is_same = RULES[finding.rule].answers(text) and any(text == old.text for old in last.failures)
-            if (
-                is_same
-                and len(after.failures) >= len(last.failures)
-                and all(f.rule != finding.rule for f in left)
-            ):
+            if is_old and is_stuck and RULES[finding.rule].answers(text):
                 return "the error is still raised"
         if self._migration.current_line(finding) not in after.reached:
             return "the run no longer reaches this code"

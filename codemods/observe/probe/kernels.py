@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 import sys
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from numbers import Integral
 from typing import Any
@@ -17,6 +18,7 @@ from . import recording
 from .recording import Frames, Site, guarded, patch, settings
 
 _DEVICE_KINDS = {"v4i": "TPU v4 lite", "7": "TPU7", "7x": "TPU7x", "8i": "TPU8i", "8t": "TPU8t"}
+_CHIP_ONLY = re.compile(r"\b(?:prng_seed|prng_random_bits|get_barrier_semaphore)\b")
 _USUAL_CHIP = "v5e"  # what it refuses, every chip does
 
 
@@ -85,7 +87,17 @@ def _watch_calls(module: Any) -> None:
     def bind(original: Any, *operands: Any, **params: Any) -> Any:
         if not recording.thread.is_quiet:
             _record_kernel(original, operands, params)
+        params["interpret"] = params["interpret"] or _tpu_interpreter(params["jaxpr"]) or False
         return original(*operands, **params)
+
+
+@guarded
+def _tpu_interpreter(kernel: Any) -> Any:
+    """The slower interpreter, for a kernel on the CPU that the plain one cannot run."""
+    tpu = sys.modules.get("jax.experimental.pallas.tpu")
+    if tpu and hasattr(tpu, "InterpretParams") and sys.modules["jax"].default_backend() == "cpu":
+        return tpu.InterpretParams() if _CHIP_ONLY.search(str(kernel)) else None
+    return None
 
 
 @guarded
@@ -182,4 +194,20 @@ def _compiling_for(chip: str) -> Iterator[None]:
         current.set_local(before)
 
 
-HOOKS = {"jax._src.pallas.core": _watch_specs, "jax._src.pallas.pallas_call": _watch_calls}
+def _answer_for_the_chip(module: Any) -> None:
+    if hasattr(module, "get_tpu_info") and settings["chip"]:
+
+        @patch(module, "get_tpu_info")
+        def get_tpu_info(original: Any) -> Any:
+            with suppress(ValueError):
+                return original()
+            with _compiling_for(settings["chip"]):
+                return original()
+
+
+HOOKS = {
+    "jax._src.tpu_info": _answer_for_the_chip,
+    "jax._src.pallas.mosaic.tpu_info": _answer_for_the_chip,
+    "jax._src.pallas.core": _watch_specs,
+    "jax._src.pallas.pallas_call": _watch_calls,
+}

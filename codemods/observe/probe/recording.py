@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import json
+import linecache
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterable
@@ -19,6 +21,7 @@ Frames = list[tuple[FrameType, Site]]
 _MOST_FACTS, _MOST_AT_ONE_STACK, _MOST_FRAMES = 5000, 16, 48
 _MOST_NAMES, _MOST_ITEMS, _MOST_VALUES, _LONGEST_STRING = 48, 24, 400, 120
 OWN_FOLDER = os.path.dirname(__file__) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(os.path.realpath(json.__path__[0])) + os.sep
 
 settings: dict[str, Any] = {"jax": "\0"}
 _variants: dict[Hashable, set[Hashable]] = {}
@@ -80,7 +83,8 @@ def project_path(filename: str) -> str:
     if filename.startswith(("<", OWN_FOLDER)) or "site-packages" in filename or "dist-packages" in filename:
         return ""
     path = os.path.realpath(filename)
-    return path if path.startswith(tuple(settings["roots"])) and not path.startswith(settings["jax"]) else ""
+    is_foreign = path.startswith((settings["jax"], _STANDARD_LIBRARY))
+    return path if path.startswith(tuple(settings["roots"])) and not is_foreign else ""
 
 
 def _span(code: CodeType, instruction: int) -> Any:
@@ -162,15 +166,19 @@ def record(kind: str, frames: Frames, data: Hashable, **more: Any) -> None:
 
 
 def with_values(frames: Frames) -> list[Site]:
-    return [(*site, _variables(frame)) for frame, site in frames]
+    return [(*site, _variables(frame, site)) for frame, site in frames]
 
 
-def _variables(frame: FrameType) -> list[tuple[str, Any]]:
+def _variables(frame: FrameType, site: Site) -> list[tuple[str, Any]]:
     used = frame.f_code.co_names
     named = {name: frame.f_globals[name] for name in used if name in frame.f_globals}
     if frame.f_code.co_name != "<module>":
         own = dict(frame.f_locals)
         named = {**own, **named, **own}
+    # The running expression's own operands come first, so that no limit cuts them off.
+    first, _, last, _ = site[4] or (site[1],) * 4
+    words = re.findall(r"\w+", "".join(linecache.getlines(site[0])[first - 1 : last][:20]))
+    named = {**{word: named[word] for word in words if word in named}, **named}
     budget = [_MOST_VALUES]
     kept = ((name, value) for name, value in named.items() if type(value) is not ModuleType)
     return [(name, _seen(value, 2, budget)) for name, value in islice(kept, _MOST_NAMES)]
