@@ -173,7 +173,7 @@ def use_finding(context: Context, use: Expr, retirement: Retirement) -> Finding:
         if patched and outcome.fix:
             text = f"{outcome.text} A test patches this import, and must follow."
             outcome = Outcome(text, outcome.fix._replace(grade="unsafe"), "patched-by-test")
-    related = origin_of(use) if context.crash else []
+    related = origin_of(use) if context.analysis.facts.is_log else []
     return outcome.finding(context, use, retirement_of(context, name), severity_of(context, name), related)
 
 

@@ -29,13 +29,13 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
         for stage in arguments.stages(context.analysis, use):
             if not stage.offset and _has_old_order(context, stage):
                 rewrite = partial(_rewrite, context, stage)
-                related = _users(context, stage) if context.crash else []
+                related = _users(context, stage) if context.analysis.facts.is_log else []
                 yield answer(context, stage.module, stage.call, _PROBLEM, rewrite, _ADVICE, related)
 
 
 def _users(context: Context, stage: Stage) -> list[tuple[Module, ast.AST, str]]:
     """JAX objects only when the kernel is called, so a log names no line with the BlockSpec on it."""
-    frames = context.crash.frames if context.crash else ()
+    frames = (site for fact in context.analysis.facts for site in fact.stack)
     statements = (stage.module.statement_at(f.line) for f in frames if f.path == stage.module.path)
     return [(stage.module, statement, "fails here") for statement in statements if statement]
 

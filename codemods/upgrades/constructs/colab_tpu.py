@@ -27,7 +27,7 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
         return
     uses = live_uses(context, module, [f"{_MODULE}.setup_tpu"])
     for use in uses:
-        related = origin_of(use) if context.crash else []
+        related = origin_of(use) if context.analysis.facts.is_log else []
         yield answer(context, module, use.node, _PROBLEM, partial(_remove_call, use), _ADVICE, related)
     is_read = any(isinstance(node, ast.Name | ast.Attribute) for node in module.occurrences("setup_tpu"))
     for alias in _imports(context, module) if not is_read and is_stale(context, _MODULE) else ():

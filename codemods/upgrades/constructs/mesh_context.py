@@ -41,7 +41,10 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
 
 def _check_reader(context: Context, use: Expr) -> Iterator[Finding]:
     module, name = use.module, context.analysis.name(use)
-    problem, related = retirement_of(context, name), answers.origin_of(use) if context.crash else []
+    problem, related = (
+        retirement_of(context, name),
+        answers.origin_of(use) if context.analysis.facts.is_log else [],
+    )
     is_setter = name == RESOURCE_ENV and "thread_resources" in module.text(module.statement(use.node))
     if name in MESH_READERS[1:] and not _sets_the_mesh(use):
         outcome = answers.attempt(context, partial(_move, context, use=use), ADVICE)

@@ -41,7 +41,7 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
 
 def _check_use(context: Context, use: Expr) -> Finding:
     module, problem = use.module, answers.retirement_of(context, PJIT)
-    related = answers.origin_of(use) if context.crash else []
+    related = answers.origin_of(use) if context.analysis.facts.is_log else []
     kinds = pjit_calls.sharding_kinds(context, use)
     if kinds == {"named"} or ("spec" not in kinds and not verdict_for(context, module).has_entries):
         return answers.use_finding(context, use, Retirement([PJIT], _rewrite, ADVICE))
