@@ -32,7 +32,7 @@ from jaxfix.codemods.sources.discovery import (
     project_root,
     walk,
 )
-from jaxfix.codemods.sources.document import decode, is_plain_text, read_bytes
+from jaxfix.codemods.sources.document import decode, is_notebook, is_plain_text, read_bytes, read_head
 from jaxfix.codemods.sources.errors import SourceError
 from jaxfix.codemods.sources.requirements import may_declare
 
@@ -191,9 +191,9 @@ class Configuration:
     def _declared_by_script(self, path: str) -> Declared:
         """A script's block of metadata, or what a notebook installs."""
         if self._reads_files and not is_plain_text(path) and path not in self.requirement_files:
-            with suppress(SourceError):
-                if may_declare(path, raw := read_bytes(path)):
-                    return declared_in([decode(path, raw)], self.unread.__setitem__)
+            with suppress(SourceError, OSError):
+                if may_declare(path, read_bytes(path) if is_notebook(path) else read_head(path)):
+                    return declared_in([decode(path, read_bytes(path))], self.unread.__setitem__)
         return ()
 
     def _recipes(self, section: _Section) -> tuple[str, ...]:

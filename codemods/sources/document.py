@@ -85,6 +85,14 @@ def read_bytes(path: str, size_limit: int = DEFAULT_SIZE_LIMIT) -> bytes:
         raise SourceError(f"cannot be read: {error.strerror}") from None
 
 
+def read_head(path: str) -> bytes:
+    """Enough for a licence, a docstring and what follows them."""
+    if not os.path.isfile(path):
+        return b""
+    with open(path, "rb", buffering=0) as file:
+        return file.read(8192)
+
+
 def may_use_jax(path: str) -> bool:
     """For a file that cannot be decoded or parsed, whatever its size."""
     try:

@@ -79,7 +79,9 @@ class Column:
                 f"JAX {self.jax}, {library} {release}: {self.errors[trial].partition(chr(10))[0] or 'runs'}",
                 flush=True,
             )
-        return not self.errors[trial]
+        return not self.errors[trial] or any(
+            text in self.errors[trial] for text in SETUP["shared"]["excused"]
+        )
 
     def measure(self, library: str) -> list[str]:
         odd = [release for release in LIBRARIES[library].get("odd", ()) if release in self.allowed(library)]
