@@ -13,7 +13,7 @@ from typing import TypeVar
 from jaxfix.codemods.analysis import folding
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
-from jaxfix.codemods.analysis.frames import frame_for
+from jaxfix.codemods.analysis.frames import frame_for, is_running
 from jaxfix.codemods.analysis.origin_attributes import (
     getter_of,
     is_set_elsewhere,
@@ -101,11 +101,17 @@ class Origins:
         inner = origin.beside(call.args[0]) if call and call.args else None
         if inner and isinstance(self.analysis.value(origin.expr), Partial | Call):
             return self.callee_route(inner) if len(origin.route) < _LONGEST_TRAIL else origin.route
-        found = self._bindings(origin.expr)
+        found = self.bindings(origin.expr)
         return (*origin.route, Read(origin.expr, found[0])) if found else origin.route
 
     def returned(self, function: Function, call: Call, route: tuple[Read, ...]) -> Source | None:
         """The one expression that a call returns."""
+        found = self.results(function, call, route)
+        return found[0] if len(found) == 1 else None
+
+    def results(self, function: Function, call: Call, route: tuple[Read, ...]) -> list[Source]:
+        if call.site and is_running(function, call.site):
+            return []
         frame = self.analysis.frame(function, call)
         live = []
         for node in returns_of(function.node) or ():
@@ -113,7 +119,7 @@ class Origins:
             live += [node] * (taken is not False)
             if taken:
                 break
-        return Source(Expr(function.module, live[0], frame), route) if len(live) == 1 else None
+        return [Source(Expr(function.module, node, frame), route) for node in live]
 
     def items(self, source: Source, count: int | None = None) -> list[Source] | None:
         """The members of a tuple or list. `count` is how many a repetition of unknown length should give."""
@@ -234,12 +240,12 @@ class Origins:
             case ast.Attribute(base, "value") if member := self._enum_member(source.at(base)):
                 return member
             case ast.Attribute(base, name):
-                return self._attribute(source, owner_of(analysis, expr.at(base)), name)
+                return self.attribute(source, owner_of(analysis, expr.at(base)), name)
             case ast.Subscript(base, key):
                 index = analysis.constant(expr.at(key))
                 if isinstance(index, str) and is_enum(analysis, owner := analysis.value(expr.at(base))):
-                    return self._attribute(source, owner, index)
-                if found := self._entry(source.at(base), expr.at(key)):
+                    return self.attribute(source, owner, index)
+                if found := self.entry(source.at(base), expr.at(key)):
                     return found
                 return source.at(base)._replace(path=(index,)) if isinstance(index, int) else None
             case ast.IfExp(test, body, orelse):
@@ -248,7 +254,7 @@ class Origins:
             case ast.BoolOp(ast.Or(), [first, second]):
                 holds = folding.truth(analysis.value(expr.at(first)))
                 return None if holds is None else source.at(first if holds else second)
-            case ast.Call(ast.Attribute(base, "get"), [key, *_]) if found := self._entry(
+            case ast.Call(ast.Attribute(base, "get"), [key, *_]) if found := self.entry(
                 source.at(base), expr.at(key)
             ):
                 return found
@@ -260,17 +266,17 @@ class Origins:
                     return source.beside(call.argument(0))  # of an array it would change the dtype
                 if call.name == "typing.cast":
                     return source.beside(call.argument(1))
-                if isinstance(function := self._uncached(call.func), Function):
+                if isinstance(function := self.uncached(call.func), Function):
                     return self.returned(function, call, self.callee_route(source.at(func)))
         return None
 
-    def _uncached(self, function: Value) -> Value:
+    def uncached(self, function: Value) -> Value:
         match function:
             case Call(External(name) | Call(External(name)), (inner,)) if name in _CACHES:
                 return self.analysis.value(inner)
         return function
 
-    def _bindings(self, expr: Expr) -> list[Binding]:
+    def bindings(self, expr: Expr) -> list[Binding]:
         found = self.analysis.bindings(expr)
         for _ in range(_DEEPEST_NESTING):
             if len(found) != 1 or found[0].kind != "import":
@@ -279,13 +285,16 @@ class Origins:
         return found
 
     def _variable(self, source: Source) -> Source | None:
-        found = self._latest(self._bindings(source.expr), source.expr)
+        found = self._latest(self.bindings(source.expr), source.expr)
         if len(found) != 1:
             return None
         binding = found[0]
         if binding.kind == "assign" and binding.value:
             is_changed = isinstance(_written(binding), ast.List | ast.Dict) and is_mutated(binding)
             return None if is_changed else assigned(source, binding)
+        return self.passed(source, binding)
+
+    def passed(self, source: Source, binding: Binding) -> Source | None:
         argument = _argument(binding, source.expr.frame)
         if not isinstance(argument, Expr):
             return None
@@ -303,7 +312,7 @@ class Origins:
         has_run = self.analysis.is_taken(later.module, later.statement, frame_for(later, use.frame))
         return [later] if has_run and isinstance(later.module.parent(later.statement), ast.If) else found
 
-    def _attribute(self, source: Source, owner: Value, name: str) -> Source | None:
+    def attribute(self, source: Source, owner: Value, name: str) -> Source | None:
         if not isinstance(owner, Class | Instance | Call):
             return self._variable(source)
         # Enum members are looked up, compared and listed by their values.
@@ -332,7 +341,7 @@ class Origins:
                 return point if is_member else None
         return None
 
-    def _entry(self, holder: Source, key: Expr) -> Source | None:
+    def entry(self, holder: Source, key: Expr) -> Source | None:
         """A dict's value for a constant, or for a name from outside such as a dtype."""
         wanted = self.analysis.value(key)
         if not isinstance(wanted, Const | External):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -20,9 +19,9 @@ def array(analysis: Analysis, expr: Expr) -> ArrayFacts:
     return found.filled(analysis.facts.seen(expr.module, expr.node)) if analysis.facts else found
 
 
-@lru_cache(maxsize=1)  # the rules take their turns on one analysis
 def arrays_of(analysis: Analysis) -> Arrays:
     from jaxfix.codemods.analysis.arrays.inference import Arrays
     from jaxfix.codemods.analysis.origins import Origins
 
-    return Arrays(Origins(analysis))
+    shared: dict[None, Arrays] = analysis.memo("arrays")
+    return shared.get(None) or shared.setdefault(None, Arrays(Origins(analysis)))

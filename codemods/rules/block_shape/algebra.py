@@ -29,7 +29,9 @@ from jaxfix.codemods.rules.block_shape.tensors import (
     StepTest,
     Tensor,
     Thing,
+    dependent,
     iota,
+    unresolved,
 )
 
 PER_BLOCK = "the kernel uses a reduction over one block, so block boundaries are part of its result"
@@ -62,10 +64,10 @@ class Algebra:
             case Index():
                 return self._settled(thing)
             case StepTest():
-                raise Declined(_STEP_AS_DATA)
+                raise dependent(_STEP_AS_DATA)
             case Group(members):
                 return self.combine("", members)
-        raise Declined("the kernel uses a reference in a way that is not understood")
+        raise unresolved("the kernel uses a reference in a way that is not understood")
 
     def plain(self, thing: Thing) -> Tensor:
         """A value as an operand of something that is no part of an accumulation."""
@@ -73,7 +75,7 @@ class Algebra:
         if value.fold is None:
             return value
         if value.fold.merge or not value.fold.total or not value.is_total or value.lane:
-            raise Declined(PER_BLOCK)
+            raise dependent(PER_BLOCK)
         value.fold.total[0].is_finished = True
         return replace(value, fold=None)
 
@@ -83,13 +85,13 @@ class Algebra:
         if not isinstance(thing, Index):
             return Extent()
         if thing.size != BLOCK and _is_tied(thing.size):
-            raise Declined(MIXES)
+            raise dependent(MIXES)
         return Extent(thing.size, thing.sites)
 
     def fix(self, *extents: Extent) -> None:
         """Note that the result depends on some sizes."""
         if any(extent.size == BLOCK for extent in extents):
-            raise Declined(MIXES)
+            raise dependent(MIXES)
         self.behaviour.fixed.update(site.node for extent in extents for site in extent.sites)
 
     def follow(self, extent: Extent) -> None:
@@ -97,9 +99,12 @@ class Algebra:
         if extent.size == self.block and extent.sites:
             self.behaviour.sites += extent.sites
         elif extent.size is None or (extent.size != BLOCK and (extent.size - self.block).value is None):
-            self.behaviour.doubt = "check that every array which the kernel reads whole still broadcasts"
+            self.behaviour.risk = Declined(
+                "check that every array which the kernel reads whole still broadcasts",
+                "whole-array-broadcast",
+            )
         elif extent.size != BLOCK:
-            raise Declined("the kernel lines each block up with something of a fixed size")
+            raise dependent("the kernel lines each block up with something of a fixed size")
 
     def meet(self, first: Extent, second: Extent) -> Extent:
         """The extent of two dimensions that are broadcast together."""
@@ -136,7 +141,7 @@ class Algebra:
         values = [self.plain(operand) for operand in operands]
         result = self._joined(values)
         if result.is_total and result.lane:
-            raise Declined("each block is computed from the blocks before it")
+            raise dependent("each block is computed from the blocks before it")
         result.padding = _padding(name, values)
         is_start = name == "eq" and any(value.constant == 0 for value in values)
         if not is_start and not (name == "logical_and" and all(value.steps for value in values)):
@@ -170,11 +175,11 @@ class Algebra:
             padding = value.padding if merge and (merge != "add" or value.padding == 0) else None
             return replace(self.plain(value), shape=shape, constant=None, padding=padding)
         if value.fold and not value.is_total:
-            raise Declined(PER_BLOCK)
+            raise dependent(PER_BLOCK)
         if value.fold:
             return self._collapsed(merge, value.fold, shape)
         if not merge:
-            raise Declined(PER_BLOCK)
+            raise dependent(PER_BLOCK)
         is_least = merge == "maximum" and value.is_magnitude and value.padding == 0
         fold = Fold(merge, padding=-math.inf if is_least else value.padding)
         return Tensor(shape, fold=fold, is_integral=value.is_integral)
@@ -184,7 +189,7 @@ class Algebra:
         ref = fold.total[0] if fold.total and not fold.merge else None
         start = ref.starts[""].constant if ref and "" in ref.starts else None
         if not ref or set(ref.merged_by.values()) != {merge} or start is None or (merge == "add" and start):
-            raise Declined(PER_BLOCK)
+            raise dependent(PER_BLOCK)
         return Tensor(shape, is_total=True)
 
     def _joined(self, values: Sequence[Tensor]) -> Tensor:
@@ -234,7 +239,7 @@ class Algebra:
                 ref, slot = later.fold.total
                 ref.starts[slot] = replace(start, fold=None)
                 return later
-        raise Declined(_STEP_AS_DATA)
+        raise dependent(_STEP_AS_DATA)
 
     def _formula(self, name: str, operands: Sequence[Thing]) -> Thing | None:
         terms = [term for term in map(self._term, operands) if term]
@@ -296,7 +301,7 @@ class Algebra:
             return StepTest("first" if excess == STEP - ONE else "later")
         elif excess == STEPS - ONE - STEP - ONE:
             return StepTest("last")
-        raise Declined(_STEP_AS_DATA)
+        raise dependent(_STEP_AS_DATA)
 
     def _is_bound(self, bound: Size) -> bool:
         """Whether positions below a bound are inside the array. A bound from run time is trusted."""
@@ -322,7 +327,7 @@ class Algebra:
                 self.fix(shape[at])
                 shape[at] = Extent(shape[at].size)
         if _is_tied(rest) or is_scaled_by_size:
-            raise Declined(_STEP_AS_DATA)
+            raise dependent(_STEP_AS_DATA)
         self.fix(Extent(None, index.sites))
         return Tensor(checked(tuple(shape)), constant=index.size.value, is_integral=True)
 
@@ -349,7 +354,7 @@ class Algebra:
 
 def checked(shape: Shape) -> Shape:
     if sum(extent.size == BLOCK for extent in shape) > 1:
-        raise Declined(MIXES)
+        raise dependent(MIXES)
     return shape
 
 

@@ -15,9 +15,17 @@ from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.algebra import Algebra
 from jaxfix.codemods.rules.block_shape.kernels import Interpreter
 from jaxfix.codemods.rules.block_shape.launches import Arguments, Block, Launch, Operand, read_launch
-from jaxfix.codemods.rules.block_shape.tensors import LANE, Behaviour, Extent, Ref, Thing
+from jaxfix.codemods.rules.block_shape.tensors import (
+    LANE,
+    Behaviour,
+    Extent,
+    Ref,
+    Thing,
+    dependent,
+    unresolved,
+)
 
-_PARTIAL = "the grid covers only part of the array, and another block size would cover another part"
+PARTIAL = "the grid covers only part of the array, and another size would cover another part", "partial-grid"
 _MOST_PARTS = 400
 _FORMULAS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.Call)
 
@@ -32,7 +40,7 @@ class Axis:
     extent: Size  # how many elements the grid is meant to cover
     is_fixed_length: bool  # whether that is the same whoever calls
     behaviour: Behaviour
-    doubt: str = ""
+    risk: Declined | None = None
 
     @property
     def sites(self) -> list[Source]:
@@ -45,9 +53,9 @@ def blocks_on(launch: Launch, index: int) -> list[Block]:
 
 def read_axis(arrays: Arrays, launch: Launch, index: int) -> Axis:
     if not launch.is_complete or launch.grid is None or launch.scratch is None or index >= len(launch.grid):
-        raise Declined("the call's grid, specs or scratch shapes cannot all be resolved")
+        raise Declined("the call's grid, specs or scratch shapes cannot all be resolved", "unresolved-call")
     if Arguments(arrays, launch.site).is_for_gpu():
-        raise Declined("a GPU kernel cannot take a ragged block")
+        raise Declined("a GPU kernel cannot take a ragged block", "shared-size")
     blocks, steps = blocks_on(launch, index), launch.grid[index]
     size = _common_size(blocks)
     lengths = [
@@ -56,20 +64,28 @@ def read_axis(arrays: Arrays, launch: Launch, index: int) -> Axis:
     behaviour = _run_kernel(Algebra(arrays, size, arrays.size(steps), lengths), launch, index)
     extent = _extent(arrays, launch, blocks, steps, behaviour.sees_padding)
     is_fixed = extent.value is not None and _is_fixed_length(arrays, launch, index)
-    axis = Axis(launch, index, blocks, size, steps, extent, is_fixed, behaviour, behaviour.doubt)
+    axis = Axis(launch, index, blocks, size, steps, extent, is_fixed, behaviour, behaviour.risk)
     if behaviour.sees_padding and extent.value is None:
         raise Declined(
             "the kernel accumulates over the blocks and the length is not a constant, so another size "
-            "would add padding to the result or drop its tail, unless the kernel masked by global position"
+            "would add padding to the result or drop its tail, unless the kernel masked by global position",
+            "unmasked-accumulation",
         )
     if behaviour.sees_padding and not is_fixed and not _has_only_private_callers(launch):
-        axis.doubt = (
-            f"the size suits the length in this project, {extent.value}; check that no caller has another"
+        axis.risk = Declined(
+            f"the size suits the length in this project, {extent.value}; check that no caller has another",
+            "other-lengths",
         )
     elif _may_mind_a_longer_grid(axis):
-        axis.doubt = "the grid is not computed from the arrays' length; check that it covers all of them"
-    elif launch.is_aliased and extent.value is None and _may_leave_a_tail(arrays, axis):
-        axis.doubt = "the grid now covers a last, partial block; check that aliasing was not meant to keep it"
+        axis.risk = Declined(
+            "the grid is not computed from the arrays' length; check that it covers all of them",
+            "grid-coverage",
+        )
+    elif launch.is_aliased and None in (extent.value, size.value) and _may_leave_a_tail(arrays, axis):
+        axis.risk = Declined(
+            "the grid now covers a last, partial block; check that aliasing was not meant to keep it",
+            "grid-coverage",
+        )
     return axis
 
 
@@ -77,29 +93,31 @@ def _common_size(blocks: list[Block]) -> Size:
     for block in blocks:
         dimension = block.dimension
         if not dimension.motion.is_known:
-            raise Declined("an index map cannot be resolved")
+            raise Declined("an index map cannot be resolved", "unresolved-call")
         if not dimension.motion.is_identity:
             raise Declined(
-                "an index map shifts, reverses or looks up its blocks, so their size is part of the result"
+                "an index map shifts, reverses or looks up its blocks, so their size is part of the result",
+                "index-map",
             )
         if dimension.kind == "element":
-            raise Declined("a block is placed by element, not by block number")
+            raise Declined("a block is placed by element, not by block number", "index-map")
         if dimension.kind == "squeezed":
             raise Declined(
-                "a squeezed dimension holds one element for each step, and the kernel relies on that"
+                "a squeezed dimension holds one element for each step, and the kernel relies on that",
+                "squeezed-dimension",
             )
     if len({block.dimension.size for block in blocks}) > 1:
-        raise Declined(
+        raise dependent(
             "the blocks on this grid axis differ in size, so block boundaries are part of the result"
         )
     if len({block.operand for block in blocks}) < len(blocks):
-        raise Declined("one grid axis moves two dimensions of a block")
+        raise Declined("one grid axis moves two dimensions of a block", "index-map")
     return blocks[0].dimension.size
 
 
 def _run_kernel(algebra: Algebra, launch: Launch, index: int) -> Behaviour:
     if launch.kernel is None:
-        raise Declined("the kernel cannot be resolved")
+        raise unresolved("the kernel cannot be resolved")
     refs: list[Thing] = [Ref(None, "input") for _ in range(launch.prefetched)]
     for operand in launch.operands:
         is_absent = operand.value and algebra.arrays.analysis.value(operand.value.expr) == Const(None)
@@ -108,11 +126,11 @@ def _run_kernel(algebra: Algebra, launch: Launch, index: int) -> Behaviour:
     try:
         Interpreter(algebra, index).invoke(launch.kernel.function, refs, launch.kernel.route)
     except ArithmeticError:
-        raise Declined("the kernel's index arithmetic cannot be followed") from None
+        raise unresolved("the kernel's index arithmetic cannot be followed") from None
     behaviour = algebra.behaviour
     behaviour.follow_links()
     if any(site.node in behaviour.fixed for site in behaviour.sites):
-        raise Declined("the kernel uses the block size as data")
+        raise dependent("the kernel uses the block size as data")
     return behaviour
 
 
@@ -144,11 +162,11 @@ def _extent(arrays: Arrays, launch: Launch, blocks: list[Block], grid: Source, a
     outputs = [block for block in blocks if block.operand.is_output and launch.length(block)]
     known = [block for block in outputs or blocks if launch.length(block)]
     if len({launch.length(block) for block in known}) > 1:
-        raise Declined("the arrays on this grid axis differ in length")
+        raise Declined("the arrays on this grid axis differ in length", "partial-grid")
     length, number = known and launch.length(known[0]), launch.number(size)
     if length and number and steps.value is not None:
         if steps.value * number < length:
-            raise Declined(_PARTIAL)
+            raise Declined(*PARTIAL)
         return known[0].lengths[0]
     lengths = [
         each for block in sorted(blocks, key=lambda b: not b.operand.is_output) for each in block.lengths
@@ -158,7 +176,7 @@ def _extent(arrays: Arrays, launch: Launch, blocks: list[Block], grid: Source, a
             return each
         if steps == each // size or (steps.terms and size == each // steps):
             if length and number and length % number:
-                raise Declined(_PARTIAL)
+                raise Declined(*PARTIAL)
             return each
     if accumulates and (steps * size).value is not None:
         return steps * size
@@ -169,13 +187,15 @@ def _dividend(arrays: Arrays, grid: Source, size: Size, lengths: list[Size]) -> 
     """The `n` of a grid such as `n // size`, where the source does not tie `n` to an array."""
     steps = arrays.size(grid)
     if any(steps.mentions(length) for length in lengths if length.value is None and len(length.terms) == 1):
-        raise Declined(_PARTIAL)
+        raise Declined(*PARTIAL)
     sizes = [each for part in parts_of(arrays, grid) if (each := arrays.size(part)) not in (size, steps)]
     matches = [each for each in sizes if each.cdiv(size) == steps] or [
         each for each in sizes if each // size == steps
     ]
     if not matches:
-        raise Declined("the length is not known, so the grid for another size is not either")
+        raise Declined(
+            "the length is not known, so the grid for another size is not either", "unknown-length"
+        )
     return matches[0]
 
 
@@ -186,6 +206,11 @@ def parts_of(arrays: Arrays, root: Source, *stops: Size) -> Iterator[Source]:
         origin = arrays.origins.origin(source)
         if measured := arrays.measured(origin):
             parts = list(arrays.array(measured).sources)
+            parts = (
+                parts[origin.path[0] :][:1]
+                if origin.path and len(parts) == arrays.array(measured).rank
+                else parts
+            )
         elif isinstance(origin.node, _FORMULAS) and not origin.path:
             operands = (
                 origin.node.args if isinstance(origin.node, ast.Call) else ast.iter_child_nodes(origin.node)

@@ -17,7 +17,16 @@ from jaxfix.codemods.rules.block_shape.algebra import Algebra
 from jaxfix.codemods.rules.block_shape.invoked import Invoked
 from jaxfix.codemods.rules.block_shape.memory import Memory, Subscript
 from jaxfix.codemods.rules.block_shape.primitives import Primitives
-from jaxfix.codemods.rules.block_shape.tensors import Dynamic, Group, Index, Ref, Shape, Tensor, Thing
+from jaxfix.codemods.rules.block_shape.tensors import (
+    Dynamic,
+    Group,
+    Index,
+    Ref,
+    Shape,
+    Tensor,
+    Thing,
+    unresolved,
+)
 
 OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -51,7 +60,7 @@ Variables = dict[str, Dynamic | None]  # None for a variable that is known while
 
 def not_understood(expr: Expr | Source, node: ast.AST) -> Declined:
     text = expr.module.text(node).splitlines()[0]
-    return Declined(f"`{text if len(text) < 50 else text[:46] + '...'}` in the kernel cannot be resolved")
+    return unresolved(f"`{text if len(text) < 50 else text[:46] + '...'}` in the kernel cannot be resolved")
 
 
 class Expressions(ABC):
@@ -76,7 +85,7 @@ class Expressions(ABC):
         self._count += 1
         self._depth += 1
         if self._count > _MOST_EXPRESSIONS or self._depth > _DEEPEST:
-            raise Declined("the kernel is too large to follow")
+            raise unresolved("the kernel is too large to follow")
         found = self._value(expr) if expr.frame in self.variables else None
         self._depth -= 1
         return found if isinstance(found, Dynamic) else self.static(expr)
@@ -212,7 +221,7 @@ class Expressions(ABC):
             left, right = (self.primitives.members(operand) for operand in (operands[0], operands[-1]))
             is_record = any(isinstance(operand, Group) and operand.names for operand in operands)
             if left is None or right is None or is_record or not isinstance(kind, ast.Add):
-                raise Declined("the kernel computes with a shape")
+                raise unresolved("the kernel computes with a shape")
             return Group(left + right)
         return self.primitives.call(Invoked(OPERATORS[type(kind)], operands, {}))
 

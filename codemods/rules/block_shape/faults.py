@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.arrays.assertions import holding_at
@@ -12,7 +14,9 @@ from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.arrays.operations import DTYPES
 from jaxfix.codemods.analysis.arrays.sizes import ONE, Size
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.origin_choices import trail_to, trails
 from jaxfix.codemods.analysis.origins import PALLAS
+from jaxfix.codemods.analysis.paths import conditions
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.skim import skim_of
@@ -20,21 +24,25 @@ from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.rules.block_shape import hardware
 from jaxfix.codemods.rules.block_shape.hardware import CHIPS, WIDEST_BITS, Demand
 from jaxfix.codemods.rules.block_shape.launches import GPU_WORDS, Block, Launch
+from jaxfix.codemods.rules.block_shape.platforms import is_off_tpu
 
 _X64 = re.compile(rb"""(?i)enable_x64(?:["']\]?\s*[,=]\s*["']?(?:True|1)|\((?:True)?\))""")
+_OTHER_PLATFORM = re.compile(r"(?i)cpu|gpu|cuda|rocm|interpret|[abh]100|sm_?\d")
 
 
 class Fault(NamedTuple):
     block: Block
     size: int
+    row: ast.expr | None = None  # the number, if the size is one of several, as in a table
+    dtypes: tuple[str, str] = ("", "")  # for a table by dtype: the one that is looked up, and the row's
 
 
 class Target:
-    """The release and chip that the code is for. `chunk` overrides the chip's, when a log has shown it."""
+    """The release and chip that the code is for."""
 
-    def __init__(self, project: Project, settings: Settings, chunk: int | None = None) -> None:
+    def __init__(self, project: Project, settings: Settings) -> None:
         self.project, self.settings = project, settings
-        named = chunk or CHIPS.get(settings.tpu or "")
+        named = CHIPS.get(settings.tpu or "")
         self._chunks = [named] if named else sorted(set(CHIPS.values()))
 
     def minds(self, module: Module, size: int) -> bool:
@@ -49,11 +57,15 @@ class Target:
     def _is_for_tpu(self, module: Module) -> bool:
         return bool(self.settings.tpu) or f"{PALLAS}.tpu" in skim_of(self.project, module.path).prefixes
 
+    def dtype(self, fault: Fault, block: Block) -> str:
+        element = block.operand.array.element
+        return fault.dtypes[1] if element == fault.dtypes[0] != "" else element
+
     def bits(self, launch: Launch, dtype: str) -> int | None:
-        if dtype in launch.observed_bits:
-            return launch.observed_bits[dtype]
         known = dtype if dtype in DTYPES else self.settings.dtype
-        return hardware.bits_of(known, self.settings.target) if known else None
+        return launch.observed_bits.get(dtype) or (
+            hardware.bits_of(known, self.settings.target) if known else None
+        )
 
     def is_exempt(self, dtype: str) -> bool:
         """Keys and true 64-bit types follow other rules."""
@@ -62,26 +74,135 @@ class Target:
             is_wide and any(_X64.search(self.project.code(p)) for p in self.project.files_with("x64", "X64"))
         )
 
-    def demand(self, rank: int, at: int, bits: int, length: int | None, *, of_every_chip: bool) -> Demand:
+    def demand(
+        self,
+        rank: int,
+        at: int,
+        bits: int,
+        length: int | None,
+        *,
+        of_every_chip: bool,
+        chunk: int | None = None,
+    ) -> Demand:
         if rank > 1:
             return hardware.trailing_demand(at - rank, length)
-        return hardware.rank1_demand(self.settings.target, self._chunks[-of_every_chip], bits, length)
+        return hardware.rank1_demand(
+            self.settings.target, chunk or self._chunks[-of_every_chip], bits, length
+        )
 
-    def faults(self, arrays: Arrays, launch: Launch) -> list[Fault]:
-        found = []
-        for block in launch.blocks:
-            size, length = launch.number(block.dimension.size), launch.length(block)
-            if size is None or size < 1 or block.dimension.size in block.lengths:
-                continue
-            if length is None and _is_whole(arrays, launch, block, size):
-                continue
-            dtype = block.operand.array.element
-            bits = self.bits(launch, dtype) or WIDEST_BITS
-            if self.demand(block.rank, block.at, bits, length, of_every_chip=False).allows(size):
-                continue
-            if (length or _moves(arrays, launch, block)) and not self.is_exempt(dtype):
-                found.append(Fault(block, size))
-        return found
+    def demand_of(
+        self,
+        launch: Launch,
+        block: Block,
+        fault: Fault,
+        unknown_bits: int,
+        length: int | None,
+        of_every_chip: bool = True,
+    ) -> Demand:
+        bits = self.bits(launch, self.dtype(fault, block)) or unknown_bits
+        return self.demand(
+            block.rank, block.at, bits, length, of_every_chip=of_every_chip, chunk=launch.chunk
+        )
+
+    def faults(self, arrays: Arrays, launch: Launch) -> list[list[Fault]]:
+        """In groups that are mended together: the sizes that are certain, then each bad row of a table."""
+        groups: dict[ast.AST | None, list[Fault]] = {}
+        for block in (each for each in launch.blocks if each.at >= each.rank - 2):
+            length, is_certain = launch.length(block), launch.number(block.dimension.size) is not None
+            for fault in _sizes(arrays, launch, block):
+                demand = self.demand_of(launch, block, fault, WIDEST_BITS, length, of_every_chip=False)
+                if fault.size < 1 or block.dimension.size in block.lengths or demand.allows(fault.size):
+                    continue
+                # Where the length is unknown, a small power of two is too often the array's own.
+                is_likely_whole = (
+                    (launch.is_tunable or not is_certain)
+                    and block.rank > 1
+                    and hardware.is_power_of_two(fault.size)
+                )
+                if length is None and (is_likely_whole or _is_whole(arrays, launch, block, fault.size)):
+                    continue
+                if (length or _moves(arrays, launch, block)) and not self.is_exempt(
+                    block.operand.array.element
+                ):
+                    groups.setdefault(None if is_certain else fault.row, []).append(fault)
+        return list(groups.values())
+
+
+def written_at(arrays: Arrays, fault: Fault) -> Source | None:
+    """The number in the source that gives a block its size."""
+    end = trail_to(arrays.origins, fault.block.dimension.site, fault.row)[-1]
+    return end if _number(arrays, end) == fault.size else None
+
+
+def _number(arrays: Arrays, end: Source) -> int | None:
+    """A constant, as opposed to a size that is worked out from what a caller passes."""
+    is_written = isinstance(end.node, ast.Constant | ast.BinOp) and not end.path
+    return arrays.size(Source(end.expr._replace(frame=None))).value if is_written else None
+
+
+def _sizes(arrays: Arrays, launch: Launch, block: Block) -> Iterator[Fault]:
+    site, known = block.dimension.site, launch.number(block.dimension.size)
+    origin = arrays.origins.origin(site)
+    options = [t for t in trails(arrays.origins, site) if t[-1].node is not origin.node]
+    numbered = [(trail, number) for trail in options if (number := _number(arrays, trail[-1]))]
+    if known is not None:
+        rows = [trail for trail, number in numbered if number == known]
+        dtype = block.operand.array.dtype
+        rows.sort(key=lambda trail: _dtypes(arrays, trail)[1] != dtype)
+        yield Fault(block, known, rows[0][-1].node if rows else None)
+    elif not launch.fact and block.dimension.motion.axes:
+        for trail, number in numbered:
+            if _may_be_chosen(arrays, trail, number):
+                yield Fault(block, number, trail[-1].node, _dtypes(arrays, trail))
+
+
+def _may_be_chosen(arrays: Arrays, trail: list[Source], number: int) -> bool:
+    """For a TPU, and for an array of another length than the number."""
+    for before, point in pairwise(trail):
+        call = arrays.origins.call(before._replace(path=()))
+        if call and call.name in ("builtins.min", "builtins.max"):
+            others = [arrays.size(each).value for each in map(before.beside, call.args) if each]
+            pick = min if call.name == "builtins.min" else max
+            # With no caller in sight, `min(n, 100)` may be meant for arrays that are never longer.
+            is_called = before.expr.frame is not None and before.expr.frame.site is not None
+            is_bound = pick is max or (isinstance(point.node, ast.Constant) and not is_called)
+            if pick(filter(None, [number, *others])) != number or (is_bound and None in others):
+                return False
+        tests = [test.text for test, _ in conditions(point.expr)] + [ast.unparse(key) for key in _keys(point)]
+        if any(re.search(rf"(?<![\w.]){number}\b", text) for text in tests) or is_off_tpu(
+            arrays.origins, point.expr
+        ):
+            return False
+        if any(_OTHER_PLATFORM.search(ast.unparse(key)) for key in _keys(point)):
+            return False
+    return number > 1
+
+
+def _keys(point: Source) -> list[ast.expr]:
+    """The key of a table's row."""
+    table = point.module.parent(point.node)
+    pairs = zip(table.keys, table.values, strict=True) if isinstance(table, ast.Dict) else ()
+    return [key for key, value in pairs if key and value is point.node]
+
+
+def _dtypes(arrays: Arrays, trail: list[Source]) -> tuple[str, str]:
+    for lookup, row in pairwise(trail):
+        keys = (row.at(node) for key in _keys(row) for node in getattr(key, "elts", [key]))
+        own = [dtype for dtype in map(arrays.dtype, keys) if dtype in DTYPES]
+        parts = (
+            arrays.origins.origin(lookup.at(n))
+            for n in ast.walk(lookup.node)
+            if own and isinstance(n, ast.expr)
+        )
+        asked = [
+            arrays.dtype(p.at(n))
+            for p in parts
+            for n in ast.walk(p.node)
+            if isinstance(n, ast.Attribute) and n.attr == "dtype"
+        ]
+        if len(own) == 1 and asked:
+            return asked[0], own[0]
+    return "", ""
 
 
 def _is_whole(arrays: Arrays, launch: Launch, block: Block, size: int) -> bool:

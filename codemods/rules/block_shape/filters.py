@@ -10,7 +10,16 @@ from jaxfix.codemods.checking.settings import Settings
 
 # Neither a spec that only names a memory space, nor an annotation.
 _USE = re.compile(rb"BlockSpec\b(?!\(\s*memory_space=[\w.]+,?\s*\)|\s*[\]|:=])")
+_COPY = re.compile(rb"\ndef (?:t?gmm|flash_attention|_make_splash_attention)\(")
 _BRACKET = re.compile(rb"[()#'\"]")
+
+
+def may_call_the_library(code: bytes) -> bool:
+    return bool(b"pallas.ops" in code or (b"pallas_call" in code and _COPY.search(code)))
+
+
+def may_give_a_size(skim: Skim, settings: Settings) -> bool:
+    return may_call_the_library(skim.code) or may_give_a_shape(skim, settings)
 
 
 def may_give_a_shape(skim: Skim, settings: Settings) -> bool:

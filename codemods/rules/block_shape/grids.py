@@ -66,6 +66,8 @@ def _grid_changes(
         else:
             is_floor = isinstance(point.node, ast.BinOp) and isinstance(point.node.op, ast.FloorDiv)
             rounds_up = is_floor and steps == axis.extent // BLOCK
+            inner = (point.at(node) for node in ast.walk(point.node) if isinstance(node, ast.Name))
+            sites += [name for name in inner if arrays.size(name) == axis.size != axis.extent]
             changes.append(GridChange(axis, point, "round up" if rounds_up else "rewrite", sites, stale))
     return changes
 
@@ -83,7 +85,7 @@ def padding_change(arrays: Arrays, axis: Axis) -> GridChange:
         for block in axis.blocks
     )
     if not is_padded or axis.behaviour.merges or launch.is_aliased or not _is_cut_back(arrays, axis):
-        raise Declined("the arrays are not padded to whole blocks")
+        raise Declined("the arrays are not padded to whole blocks", "unresolved-call")
     return GridChange(axis, axis.steps, "follows", sites, axis.behaviour.last_steps)
 
 

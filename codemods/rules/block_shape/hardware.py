@@ -83,9 +83,9 @@ def next_size(demands: list[Demand], size: int) -> int | None:
     return next((each for each in candidates if all(demand.allows(each) for demand in demands)), None)
 
 
-def dividing_size(demands: list[Demand], size: int, length: int, largest: int) -> int | None:
-    """The feasible divisor of `length` that is next above `size`, else next below, else `length` itself."""
+def dividing_sizes(demands: list[Demand], size: int, length: int, largest: int) -> list[int]:
+    """The feasible divisors of `length`: those above `size`, nearest first, then those below, then itself."""
     small = [each for each in range(1, min(isqrt(length), largest) + 1) if length % each == 0]
     divisors = {*small, *(length // each for each in small)}
     feasible = [each for each in divisors if each <= largest and all(d.allows(each) for d in demands)]
-    return min(feasible, key=lambda each: (each == length, each < size, abs(each - size)), default=None)
+    return sorted(feasible, key=lambda each: (each == length, each < size, abs(each - size)))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.block_shape.tensors import Thing
+from jaxfix.codemods.rules.block_shape.tensors import Thing, unresolved
 
 
 class Invoked(NamedTuple):
@@ -28,7 +28,7 @@ class Invoked(NamedTuple):
         return found
 
     def unknown(self) -> Declined:
-        return Declined(f"it is not known what `{self.name}` does with the positions in a block")
+        return unresolved(f"it is not known what `{self.name}` does with the positions in a block")
 
     def constant(self, arrays: Arrays, thing: Thing | None, default: object = None) -> Any:
         if thing is None:

@@ -28,10 +28,18 @@ from jaxfix.codemods.analysis.values import (
     Unknown,
     Value,
 )
-from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.expressions import Expressions, not_understood
 from jaxfix.codemods.rules.block_shape.invoked import Invoked
-from jaxfix.codemods.rules.block_shape.tensors import Dynamic, Group, Index, Ref, Tensor, Thing, outline
+from jaxfix.codemods.rules.block_shape.tensors import (
+    Dynamic,
+    Group,
+    Index,
+    Ref,
+    Tensor,
+    Thing,
+    outline,
+    unresolved,
+)
 
 _DEEPEST_CALL, _MOST_ROUNDS = 12, 12
 _HARMLESS_WRAPPERS = ("jit", "named_call", "named_scope", "checkpoint", "remat", "custom_jvp", "custom_vjp")
@@ -65,7 +73,7 @@ class Interpreter(Expressions):
             keywords = {name: self._thing(lazy) for name, lazy in call.pairs}
             return self._external(call.name, list(map(self._thing, call.args)), keywords) or Tensor()
         if not isinstance(call.func, Function) or call.open or self._calls >= _DEEPEST_CALL:
-            raise Declined("the kernel, or a function that it calls, cannot be resolved")
+            raise unresolved("the kernel, or a function that it calls, cannot be resolved")
         function, frame = call.func, self.analysis.frame(call.func, call)
         objects = [name for name, lazy in frame.arguments.items() if isinstance(lazy, Instance | Class)]
         things = {
@@ -83,7 +91,7 @@ class Interpreter(Expressions):
         else:
             self._block(place, function.node.body, returned)
             if not returned and isinstance(function.node.body[-1], ast.Raise):
-                raise Declined(f"`{function.name}` is left for a subclass, so it cannot be resolved")
+                raise unresolved(f"`{function.name}` is left for a subclass, so it cannot be resolved")
         self._calls -= 1
         return reduce(self.either, returned) if returned else _NOTHING
 
@@ -93,7 +101,7 @@ class Interpreter(Expressions):
         if isinstance(lazy, Items):
             return Group(list(map(self._thing, lazy.items)))
         if isinstance(lazy, Entries) and any(isinstance(item, Dynamic) for _, item in lazy.pairs):
-            raise Declined("the kernel passes arrays through `**`")
+            raise unresolved("the kernel passes arrays through `**`")
         return lazy if isinstance(lazy, Dynamic) else _OPAQUE
 
     def call(self, expr: Expr, node: ast.Call) -> Thing:
@@ -129,7 +137,7 @@ class Interpreter(Expressions):
         names = field_names(self.analysis, cls)
         fields = dict(zip(names, args, strict=False)) | named
         if set(fields) != set(names) or any(class_bindings(self.analysis, cls, n) for n in CONSTRUCTORS):
-            raise Declined(f"`{cls.node.name}` in the kernel cannot be resolved")
+            raise unresolved(f"`{cls.node.name}` in the kernel cannot be resolved")
         return Group([fields[name] for name in names], names)
 
     def _function(self, thing: Thing) -> tuple[Value, tuple[Read, ...]]:
@@ -382,7 +390,7 @@ def _rounds(state: Callable[[], Iterable[Thing | None]]) -> Iterator[None]:
         yield
         if count and before == list(map(outline, state())):
             return
-    raise Declined("a loop in the kernel cannot be followed")
+    raise unresolved("a loop in the kernel cannot be followed")
 
 
 def _lazy(thing: Thing) -> Lazy:

@@ -8,13 +8,30 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis import folding
+from jaxfix.codemods.analysis.arrays import arrays_of
 from jaxfix.codemods.analysis.arrays.facts import ArrayFacts, unknown_array
 from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.arrays.sizes import Size
+from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.facts import Fact
+from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.origins import PALLAS, Origins
+from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.routes import Read, Source
-from jaxfix.codemods.analysis.values import Call, Const, Entries, Expr, Function, Lazy, Value, possibilities
+from jaxfix.codemods.analysis.values import (
+    Call,
+    Const,
+    Entries,
+    Expr,
+    Frame,
+    Function,
+    Lazy,
+    Value,
+    possibilities,
+)
 from jaxfix.codemods.rules.block_shape.contexts import (
+    DEEPEST_CALLER,
+    Contexts,
     applications,
     decorated,
     is_inside_vmap,
@@ -75,18 +92,26 @@ class Kernel(NamedTuple):
 @dataclass(eq=False)
 class Launch:
     site: Expr
-    application: Expr | None  # the call that passes the arrays
-    kernel: Kernel | None
-    grid: list[Source] | None
     operands: list[Operand]
-    scratch: list[Source] | None
-    prefetched: int
-    is_complete: bool  # whether every spec could be read
-    is_aliased: bool
-    is_vmapped: bool
-    # What a logged run showed of the sizes and dtypes that the source leaves open.
+    application: Expr | None = None  # the call that passes the arrays
+    kernel: Kernel | None = None
+    grid: list[Source] | None = None
+    scratch: list[Source] | None = None
+    prefetched: int = 0
+    is_complete: bool = False  # whether every spec could be read
+    is_aliased: bool = False
+    is_vmapped: bool = False
+    is_tunable: bool = False  # one of JAX's kernels, which is right for any size that it accepts
+    # What a run or a log showed of the sizes and dtypes that the source leaves open.
+    fact: Fact | None = None
+    read_as: Launch | None = None  # the same call without any of that
     observed: dict[Size, int] = field(default_factory=dict)
     observed_bits: dict[str, int] = field(default_factory=dict)
+    chunk: int | None = None
+
+    @property
+    def is_from_a_run(self) -> bool:
+        return self.fact is not None and self.fact.kind == "pallas_call"
 
     def number(self, size: Size) -> int | None:
         return self.observed.get(size, size.value)
@@ -97,6 +122,37 @@ class Launch:
     @property
     def blocks(self) -> list[Block]:
         return [Block(operand, at) for operand in self.operands for at in range(len(operand.dimensions))]
+
+
+class PallasCalls:
+    """A project's `pallas_call`s, each in every calling context."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis, self.arrays = analysis, arrays_of(analysis)
+        self.origins, self._contexts = self.arrays.origins, Contexts(self.arrays)
+        self._launches: dict[Expr, list[Launch]] = {}
+
+    @staticmethod
+    def of(analysis: Analysis) -> PallasCalls:
+        """The two rules share what they have read."""
+        shared: dict[None, PallasCalls] = analysis.memo("pallas calls")
+        return shared.get(None) or shared.setdefault(None, PallasCalls(analysis))
+
+    def sites(self, module: Module) -> list[Expr]:
+        uses = uses_of_names(self.analysis, module, [PALLAS_CALL])
+        return list(dict.fromkeys(call.expr for use in uses for call in applications(self.analysis, use)))
+
+    def frames(self, module: Module, node: ast.AST) -> list[Frame | None]:
+        return [context.frame for context in self._contexts.of(module, node, DEEPEST_CALLER)]
+
+    def launches(self, site: Expr) -> list[Launch]:
+        if site not in self._launches:
+            self._launches[site] = [
+                launch
+                for frame, is_vmapped in self._contexts.of(site.module, site.node, DEEPEST_CALLER)
+                for launch in read_launches(self.arrays, site._replace(frame=frame), is_vmapped)
+            ]
+        return self._launches[site]
 
 
 class Arguments:

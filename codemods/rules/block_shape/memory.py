@@ -9,7 +9,6 @@ from types import EllipsisType
 
 from jaxfix.codemods.analysis.arrays.sizes import BLOCK
 from jaxfix.codemods.analysis.routes import Source
-from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.algebra import MIXES, PER_BLOCK, Algebra
 from jaxfix.codemods.rules.block_shape.tensors import (
     LANE,
@@ -24,8 +23,10 @@ from jaxfix.codemods.rules.block_shape.tensors import (
     Tensor,
     Thing,
     Window,
+    dependent,
     iota,
     is_row,
+    unresolved,
 )
 
 Subscript = Thing | slice | EllipsisType | None  # a `slice` is a bare colon
@@ -46,7 +47,7 @@ class Memory:
     def element_by_element(self, count: Thing) -> Iterator[Index]:
         """Run a loop over a block's elements as one operation on the whole block."""
         if self._position:
-            raise Declined(MIXES)
+            raise dependent(MIXES)
         self.algebra.follow(self.algebra.extent(count))
         self._position = Index(iota(-1), (LANE,))
         yield self._position
@@ -58,12 +59,12 @@ class Memory:
         if isinstance(condition, StepTest):
             test = condition if holds else self.algebra.apply("logical_not", [condition])
             if not isinstance(test, StepTest) or self._phase not in ("every", test.phase):
-                raise Declined(_BY_STEP)
+                raise dependent(_BY_STEP)
             self._phase = test.phase
         else:
             value = self.algebra.plain(condition)
             if value.is_total or value.lane:
-                raise Declined(_CARRIES)
+                raise dependent(_CARRIES)
             # An inner axis starts afresh for each block of this one.
             self._is_certain &= value.constant is not None or (
                 holds and min(value.steps, default=-1) > self.axis
@@ -74,12 +75,12 @@ class Memory:
     def indexed(self, shape: Shape | None, subscripts: Sequence[Subscript]) -> Shape | None:
         if self._position and shape and LANE in shape:
             if len(shape) > 1 or list(subscripts) != [self._position]:
-                raise Declined(MIXES)
+                raise dependent(MIXES)
             return shape
         scalars = [each for each in subscripts if isinstance(each, Thing) and not isinstance(each, Window)]
         for value in map(self.algebra.plain, scalars):
             if value.shape != () or value.is_total:
-                raise Declined("the kernel looks elements up by index")
+                raise unresolved("the kernel looks elements up by index")
         if shape is None:
             if subscripts and len(scalars) == len(subscripts):
                 return ()
@@ -145,11 +146,11 @@ class Memory:
         met = self.algebra.broadcast(target, value.shape)
         if met and LANE in met and LANE not in (ref.shape or ()):
             if ref.role != "scratch" or ref.shape is None or target is None or len(met) != len(target):
-                raise Declined("every block writes to the same place")
+                raise dependent("every block writes to the same place")
             lane = target[met.index(LANE)]
             ref.shape = tuple(LANE if extent == lane else extent for extent in ref.shape)
             if ref.shape.count(LANE) != 1:
-                raise Declined(MIXES)
+                raise dependent(MIXES)
         if value.fold and value.fold.merge and ref.role in ("result", "scratch") and not ref.is_written:
             self._accumulate(ref, self._slot(subscripts), value.fold)
         else:
@@ -160,21 +161,21 @@ class Memory:
         if (ref.role == "input" and not value.lane) or (
             value.is_total and (is_per_block or ref.role != "result")
         ):
-            raise Declined(_CARRIES)
+            raise dependent(_CARRIES)
         if (
             self._phase == "first"
             and ref.role in ("result", "scratch")
             and not (value.lane or value.is_total)
         ):
             if _merges(ref, slot) or ref.is_written:
-                raise Declined(_CARRIES)
+                raise dependent(_CARRIES)
             ref.starts[slot] = value
         elif self._phase != "every" and (is_per_block or self._phase != "last"):
-            raise Declined(_BY_STEP)
+            raise dependent(_BY_STEP)
         elif (ref.role == "scratch" and (ref.starts or ref.merged_by)) or (
             ref.role == "result" and self._phase == "every" and ref.merged_by
         ):
-            raise Declined(_CARRIES)
+            raise dependent(_CARRIES)
         elif ref.role == "scratch" or (
             ref.role == "result" and not value.is_total and self._phase == "every"
         ):
@@ -185,17 +186,17 @@ class Memory:
         if start is None and any(not each.fold for each in ref.starts.values()):
             start = Tensor()  # set by a loop, whose counter cannot be matched with this one
         if self._position:
-            raise Declined(MIXES)
+            raise dependent(MIXES)
         if self._phase == "first" and fold.total is None and not _merges(ref, slot):
             ref.starts[slot] = Tensor(fold=fold)
         elif fold.total != (ref, slot):
-            raise Declined(PER_BLOCK)
+            raise dependent(PER_BLOCK)
         elif start is None:
-            raise Declined("the kernel's accumulator is not set at step 0")
+            raise dependent("the kernel's accumulator is not set at step 0")
         elif self._phase != ("later" if start.fold else "every") or ref.is_finished:
-            raise Declined(_BY_STEP)
+            raise dependent(_BY_STEP)
         elif _merges(ref, slot) - {fold.merge} or (start.fold and start.fold.merge != fold.merge):
-            raise Declined(_CARRIES)
+            raise dependent(_CARRIES)
         else:
             ref.merged_by[slot] = fold.merge
         self.algebra.behaviour.merges.add(fold.merge)

@@ -9,15 +9,18 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Mapping, Sequence
 
+from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.origin_attributes import owner_of
+from jaxfix.codemods.analysis.origin_choices import trail_to
 from jaxfix.codemods.analysis.origin_records import is_named_tuple, tuple_type
-from jaxfix.codemods.analysis.origins import Origins
 from jaxfix.codemods.analysis.references import binding_of, references
 from jaxfix.codemods.analysis.routes import Read, Source
+from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Expr, External, Instance, ProjectModule, Value
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.contexts import applications, onward
+from jaxfix.codemods.rules.block_shape.readers import is_indifferent
 from jaxfix.codemods.rules.block_shape.users import carriers
 
 _MOST_HOPS = 200
@@ -27,8 +30,8 @@ _READ_EVERY_MEMBER = ("tuple", "list", "zip", "enumerate", "sum", "prod", "min",
 
 
 class Ownership:
-    def __init__(self, origins: Origins) -> None:
-        self.origins, self.analysis = origins, origins.analysis
+    def __init__(self, arrays: Arrays) -> None:
+        self.arrays, self.origins, self.analysis = arrays, arrays.origins, arrays.analysis
         self._uses: dict[object, list[Expr]] = {}
 
     def uses(self, step: Read) -> list[Expr]:
@@ -98,10 +101,26 @@ class Ownership:
         sites: Sequence[Source],
         is_free: Callable[[Source], bool],
         holders: Mapping[Source, Source] | None = None,
+        row: ast.AST | None = None,
+        change: tuple[int, int] | None = None,
+        trusts_callers: bool = False,
     ) -> dict[Source, Source]:
-        """For each site, the expression furthest along its trail that can be replaced, or else its holder."""
+        """For each site, the expression furthest along its trail that can be replaced, or else its holder.
+
+        With a `row`, only that one of the size's values changes. `change` is the old size and the new.
+        """
         holders = holders or {}
-        trails = {site: [*filter(None, [holders.get(site)]), *self.origins.trail(site)] for site in sites}
+        trails = {
+            site: [*filter(None, [holders.get(site)]), *trail_to(self.origins, site, row)] for site in sites
+        }
+        forked = [site for site in sites if trails[site][-1].node is not self.origins.origin(site).node]
+        common = {point.node for site in forked for point in self.origins.trail(site)}  # to all the rows
+
+        def is_spared(step: Read, use: Expr) -> bool:
+            is_beside = function_of(use.module, use.node) is function_of(step.use.module, step.use.node)
+            frame = step.use.frame if trusts_callers and is_beside else None
+            return is_indifferent(self.arrays, use._replace(frame=frame), change)
+
         origins = {site: trail[-1].node for site, trail in trails.items()}
         is_settled = False
         while not is_settled:
@@ -112,14 +131,19 @@ class Ownership:
             for site, trail in trails.items():
                 point = trail[-1]
                 is_owned = all(
-                    not s.is_fixed and all(self._is_ours(use, origins[site], ours) for use in self.uses(s))
+                    not s.is_fixed
+                    and all(
+                        self._is_ours(use, origins[site], ours) or is_spared(s, use) for use in self.uses(s)
+                    )
                     for s in point.route
                 ) and (len(trail) == 1 or not self._is_spread_and_shared(point, origins[site], ours))
                 if (point.path and point != holders.get(site)) or not is_free(point) or not is_owned:
                     trail.pop()
                     is_settled = False
-                if not trail:
-                    raise Declined(f"`{site.expr.text}` also serves code that must keep its size")
+                if not trail or trail[-1].node in common:
+                    raise Declined(
+                        f"`{site.expr.text}` also serves code that must keep its size", "shared-size"
+                    )
         return {site: trail[-1] for site, trail in trails.items()}
 
     def _is_spread_and_shared(

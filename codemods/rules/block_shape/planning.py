@@ -10,34 +10,36 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.arrays.formulas import is_converted
 from jaxfix.codemods.analysis.calls import wrapped_functions
+from jaxfix.codemods.analysis.origin_choices import trail_to
 from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape import hardware
-from jaxfix.codemods.rules.block_shape.axes import Axis, blocks_on, read_axis
-from jaxfix.codemods.rules.block_shape.faults import Target
+from jaxfix.codemods.rules.block_shape.axes import PARTIAL, Axis, blocks_on, read_axis
+from jaxfix.codemods.rules.block_shape.faults import Fault, Target
 from jaxfix.codemods.rules.block_shape.grids import GridChange, grid_changes, padding_change
 from jaxfix.codemods.rules.block_shape.hardware import NARROWEST_ASSUMED_BITS, WIDEST_BITS, Demand
-from jaxfix.codemods.rules.block_shape.launches import Launch
+from jaxfix.codemods.rules.block_shape.launches import Launch, PallasCalls
 from jaxfix.codemods.rules.block_shape.ownership import Ownership
-from jaxfix.codemods.rules.block_shape.survey import Survey
 
 Place = tuple[Launch, int]  # a grid axis, before it is known to be resizable
 
 
-class Plan(NamedTuple):
+class Resize(NamedTuple):
     axes: list[Axis]
+    old: int
     size: int
     is_rounding: bool  # `size` is then what the old size is rounded up to a multiple of, when the code runs
+    row: ast.AST | None  # the one of the size's values that changes
     points: dict[Source, Source]
     grids: list[GridChange]
-    doubt: str
+    risk: Declined | None  # why the fix is unsafe
 
 
 class Planner:
-    def __init__(self, survey: Survey, target: Target) -> None:
-        self.survey, self.target, self.arrays, self.origins = survey, target, survey.arrays, survey.origins
-        self._ownership = Ownership(self.origins)
+    def __init__(self, calls: PallasCalls, target: Target) -> None:
+        self.calls, self.target, self.arrays, self.origins = calls, target, calls.arrays, calls.origins
+        self._ownership = Ownership(self.arrays)
         self._axes: dict[Place, Axis | Declined] = {}
         self._nodes: dict[Launch, dict[ast.AST, set[frozenset[int]]]] = {}
 
@@ -52,38 +54,71 @@ class Planner:
             raise found
         return found
 
-    def plan(self, launch: Launch, index: int) -> Plan:
-        """A shared constant is edited if all its users can take the change; otherwise the least is."""
+    def plan(self, launch: Launch, index: int, fault: Fault) -> Resize:
+        """The number is edited if all its users can take the change; otherwise the least is."""
         axis = self.axis(launch, index)
-        others = self._neighbours(axis)
+        others = self._neighbours(axis, fault)
+        if fault.row:
+            try:
+                return self._plan(self._takers(axis, others, fault), others, fault, fault.row)
+            except Declined:
+                if axis.behaviour.sees_padding:
+                    raise
+                return self._plan(
+                    self._group(axis, others, whole_trails=False), others, fault, is_rounding=True
+                )
         if axis.size.value is not None:
             with suppress(Declined):
-                joint = self._plan(self._group(axis, others, whole_trails=True), others)
-                if all(point.node is self.origins.origin(site).node for site, point in joint.points.items()):
+                joint = self._plan(self._group(axis, others, whole_trails=True), others, fault)
+                is_whole = all(
+                    point.node is self.origins.origin(site).node for site, point in joint.points.items()
+                )
+                if is_whole and not self._overrides_a_parameter(joint):
                     return joint
             with suppress(Declined):
-                own = self._plan([axis], others)
-                if all(block.rank > 1 for block in axis.blocks) and self._overrides_a_parameter(own):
-                    with suppress(Declined):  # the same size, and callers keep their say
-                        return self._plan([axis], others, is_rounding=True)
+                own = self._plan([axis], others, fault)
+                if self._overrides_a_parameter(own):
+                    with suppress(Declined):  # callers keep their say
+                        return self._plan([axis], others, fault, is_rounding=True)
                 return own
         group = self._group(axis, others, whole_trails=False)
-        return self._plan(group, others)
+        return self._plan(group, others, fault)
 
-    def _overrides_a_parameter(self, plan: Plan) -> bool:
-        bindings = (b for point in plan.points.values() for b in self.origins.analysis.bindings(point.expr))
-        return any(binding.kind == "parameter" for binding in bindings)
+    def _takers(self, axis: Axis, launches: list[Launch], fault: Fault) -> list[Axis]:
+        """Every axis that may get the size in one row of a table. Each of them must be resizable."""
+        places = [
+            (launch, index)
+            for launch in launches
+            for block in launch.blocks
+            if block.dimension.size.value in (None, fault.size)
+            and trail_to(self.origins, block.dimension.site, fault.row)[-1].node is fault.row
+            for index in sorted(block.dimension.motion.axes)
+        ]
+        return list(dict.fromkeys([axis, *(self.axis(*place) for place in places)]))
 
-    def _neighbours(self, axis: Axis) -> list[Launch]:
+    def _overrides_a_parameter(self, plan: Resize) -> bool:
+        """Whether a number would take the place of something that a caller or a setting gives."""
+        names = (
+            point.at(node)
+            for point in plan.points.values()
+            for node in ast.walk(point.node)
+            if isinstance(node, ast.Name)
+        )
+        steps = (step for name in names for step in self.origins.origin(name).route[len(name.route) :])
+        return any(step.binding and step.binding.kind == "parameter" for step in steps)
+
+    def _neighbours(self, axis: Axis, fault: Fault) -> list[Launch]:
         """The calls in every module that reads something on the way to this size."""
-        steps = {step for site in axis.sites for point in self.origins.trail(site) for step in point.route}
+        points = (point for site in axis.sites for point in trail_to(self.origins, site, fault.row))
+        steps = {step for point in points for step in point.route}
         modules = {use.module for step in steps for use in self._ownership.uses(step)} | {
             axis.launch.site.module
         }
         sites = (
-            site for module in sorted(modules, key=lambda m: m.path) for site in self.survey.sites(module)
+            site for module in sorted(modules, key=lambda m: m.path) for site in self.calls.sites(module)
         )
-        return [launch for site in sites for launch in self.survey.launches(site)]
+        found = [launch for site in sites for launch in self.calls.launches(site)]
+        return [axis.launch if launch is axis.launch.read_as else launch for launch in found]
 
     def _sized_by(self, launch: Launch) -> dict[ast.AST, set[frozenset[int]]]:
         """Each expression that sizes one of a call's blocks, with the grid axes that move those blocks."""
@@ -127,7 +162,14 @@ class Planner:
         found = wrapped_functions(self.origins.analysis, launch.kernel.function) if launch.kernel else []
         return [function.node for function in found]
 
-    def _plan(self, axes: list[Axis], launches: list[Launch], is_rounding: bool = False) -> Plan:
+    def _plan(
+        self,
+        axes: list[Axis],
+        launches: list[Launch],
+        fault: Fault,
+        row: ast.AST | None = None,
+        is_rounding: bool = False,
+    ) -> Resize:
         members = {(axis.launch, frozenset([axis.index])) for axis in axes}
         foreign = {
             node
@@ -135,19 +177,25 @@ class Planner:
             for node, users in self._sized_by(launch).items()
             if any((launch, user) not in members for user in users)
         }
-        is_rounding |= any(axis.size.value is None or axis.size != axes[0].size for axis in axes)
-        size = self._multiple(axes) if is_rounding else self.size_for(axes, NARROWEST_ASSUMED_BITS)
+        is_rounding |= not row and any(axis.size.value is None or axis.size != axes[0].size for axis in axes)
+        size = self._multiple(axes, fault) if is_rounding else self.size_for(axes, fault)
+        change, accumulates = (
+            None if is_rounding else (fault.size, size),
+            any(a.behaviour.sees_padding for a in axes),
+        )
 
         def is_free(point: Source) -> bool:
             return point.node not in foreign and (not is_rounding or self._is_roundable(point, axes[0]))
 
-        def with_grids(grids: list[GridChange]) -> Plan:
+        def with_grids(grids: list[GridChange]) -> Resize:
             sites = [site for axis in axes for site in axis.sites] + [s for grid in grids for s in grid.sites]
             dimensions = (block.dimension for axis in axes for block in axis.blocks)
             holders = {each.site: each.holder for each in dimensions if each.holder}
-            points = self._ownership.points(sites, is_free, holders)
-            doubts = [axis.doubt for axis in axes] + list(self._doubts(axes, grids, launches, size))
-            return Plan(axes, size, is_rounding, points, grids, next(filter(None, doubts), ""))
+            points = self._ownership.points(sites, is_free, holders, row, change, trusts_callers=accumulates)
+            risks = [axis.risk for axis in axes] + list(self._risks(axes, grids, launches, fault, size))
+            return Resize(
+                axes, fault.size, size, is_rounding, row, points, grids, next(filter(None, risks), None)
+            )
 
         with suppress(Declined):
             return with_grids([padding_change(self.arrays, axis) for axis in axes])
@@ -164,9 +212,9 @@ class Planner:
         is_default = isinstance(point.module.parent(point.node), ast.arguments)
         return (is_inside or point in axis.sites) and not is_converted(point) and not is_default
 
-    def _doubts(
-        self, axes: list[Axis], grids: list[GridChange], launches: list[Launch], size: int
-    ) -> Iterator[str]:
+    def _risks(
+        self, axes: list[Axis], grids: list[GridChange], launches: list[Launch], fault: Fault, size: int
+    ) -> Iterator[Declined]:
         """What an edited grid means for other callers of the same code."""
         edited = {grid.point.node: grid for grid in grids if grid.action != "follows"}
         members = {(axis.launch, axis.index) for axis in axes}
@@ -176,18 +224,23 @@ class Planner:
                 if not shared or (launch, index) in members:
                     continue
                 if shared[0].action == "rewrite":
-                    raise Declined("the grid also serves code that must keep its size")
+                    raise Declined("the grid also serves code that must keep its size", "shared-size")
                 if not self._takes_a_ragged_block(launch, index):
-                    yield "the grid rounds up for other callers too; check that their sizes divide"
+                    yield Declined(
+                        "the grid rounds up for other callers too; check that their sizes divide",
+                        "grid-coverage",
+                    )
         for axis in axes:
             is_whole = axis.behaviour.sees_padding and size == axis.extent.value
             is_known = any(map(axis.launch.length, axis.blocks))
             if (
                 is_whole
                 and not is_known
-                and hardware.next_size(self._demands([axis], WIDEST_BITS), size) != size
+                and hardware.next_size(self._demands([axis], fault, WIDEST_BITS), size) != size
             ):
-                yield f"check that the arrays are exactly {size} long, as the grid suggests"
+                yield Declined(
+                    f"check that the arrays are exactly {size} long, as the grid suggests", "other-lengths"
+                )
 
     def _takes_a_ragged_block(self, launch: Launch, index: int) -> bool:
         blocks = blocks_on(launch, index)
@@ -198,39 +251,46 @@ class Planner:
             return not self.axis(launch, index).behaviour.sees_padding and not launch.is_aliased
         return False
 
-    def _demands(self, axes: list[Axis], unknown_bits: int) -> list[Demand]:
-        demands = []
-        for axis in axes:
-            for block in axis.blocks:
-                if self.target.is_exempt(block.operand.array.element):
-                    raise Declined("keys and 64-bit arrays on the same grid axis follow other rules")
-                bits = self.target.bits(axis.launch, block.operand.array.element) or unknown_bits
-                length = block.lengths[0].value or axis.extent.value
-                demands.append(self.target.demand(block.rank, block.at, bits, length, of_every_chip=True))
-        return demands
+    def _demands(
+        self, axes: list[Axis], fault: Fault, unknown_bits: int = NARROWEST_ASSUMED_BITS
+    ) -> list[Demand]:
+        blocks = [(axis, block) for axis in axes for block in axis.blocks]
+        if any(self.target.is_exempt(block.operand.array.element) for _, block in blocks):
+            raise Declined(
+                "keys and 64-bit arrays on the same grid axis follow other rules", "no-feasible-size"
+            )
+        return [
+            self.target.demand_of(
+                axis.launch, block, fault, unknown_bits, block.lengths[0].value or axis.extent.value
+            )
+            for axis, block in blocks
+        ]
 
-    def _multiple(self, axes: list[Axis]) -> int:
+    def _multiple(self, axes: list[Axis], fault: Fault) -> int:
         if any(axis.behaviour.sees_padding for axis in axes):
-            raise Declined("the kernel accumulates over the blocks, so its size must divide the length")
-        demands = self._demands(axes, NARROWEST_ASSUMED_BITS)
-        return max(demand.multiple for demand in demands)
+            raise Declined(
+                "the kernel accumulates over the blocks, so its size must divide the length",
+                "unmasked-accumulation",
+            )
+        return max(demand.multiple for demand in self._demands(axes, fault))
 
-    def size_for(self, axes: list[Axis], unknown_bits: int) -> int:
-        demands, old = self._demands(axes, unknown_bits), axes[0].size.value or 1
+    def size_for(self, axes: list[Axis], fault: Fault, unknown_bits: int = NARROWEST_ASSUMED_BITS) -> int:
+        demands = self._demands(axes, fault, unknown_bits)
         lengths = [axis.extent.value or 0 for axis in axes if axis.behaviour.sees_padding]
         if not lengths:
-            size = hardware.next_size([demand._replace(length=None) for demand in demands], old)
-        else:
-            largest = hardware.BLOCK_BUDGET_BYTES // max(map(self._bytes_per_element, axes))
-            size = hardware.dividing_size(demands, old, math.gcd(*lengths), largest)
-        if size is None and lengths:
-            raise Declined(
-                "the kernel accumulates over the blocks, no feasible size divides the length, and the whole "
-                "array is too large for one block; mask by global position, or pad with a neutral value"
-            )
-        if size is None:
-            raise Declined("no one size suits all the arrays on this grid axis")
-        return size
+            if size := hardware.next_size([demand._replace(length=None) for demand in demands], fault.size):
+                return size
+            raise Declined("no one size suits all the arrays on this grid axis", "no-feasible-size")
+        if fault.row and any(length % fault.size for length in lengths):
+            raise Declined(*PARTIAL)
+        largest = hardware.BLOCK_BUDGET_BYTES // max(map(self._bytes_per_element, axes))
+        if sizes := hardware.dividing_sizes(demands, fault.size, math.gcd(*lengths), largest):
+            return sizes[0]
+        raise Declined(
+            "the kernel accumulates over the blocks, no feasible size divides the length, and the whole "
+            "array is too large for one block; mask by global position, or pad with a neutral value",
+            "no-feasible-size",
+        )
 
     def _bytes_per_element(self, axis: Axis) -> int:
         """How much memory the blocks take for each element along an axis."""

@@ -5,37 +5,40 @@ from __future__ import annotations
 import ast
 import re
 
+from jaxfix.codemods.analysis import paths
+from jaxfix.codemods.analysis.frames import stack_of
+from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.origins import Origins
 from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.values import Expr
 
 _PLATFORMS = {"cpu", "cuda", "gpu", "rocm", "tpu"}
-_ASKS_THE_PLATFORM = re.compile(r"(?:default_backend\(\)|\.platform)$")
-_EXPECTS_AN_ERROR = re.compile(r"^[\w.]*(?:raises|assertRaises\w*)\(")
+_ASKS_THE_PLATFORM = re.compile(r"(?:default_backend\(\)|\.platform|\b(?:platform|backend))$")
 
 
-def is_off_tpu(origins: Origins, site: Expr) -> bool:
+def is_off_tpu(origins: Origins, site: Expr, minds_interpreter: bool = True) -> bool:
     """Whether a call, or one of the calls that lead to it, is for other platforms, or is meant to fail."""
-    node: ast.AST = site.node
-    for parent in site.module.ancestors(node):
-        if isinstance(parent, ast.If | ast.IfExp) and node is not parent.test:
-            in_body = node is parent.body or (isinstance(parent.body, list) and node in parent.body)
-            if _on_a_tpu(origins, Source(site.at(parent.test))) is (not in_body):
-                return True
-        if isinstance(parent, ast.With) and any(
-            _EXPECTS_AN_ERROR.search(site.module.text(i.context_expr)) for i in parent.items
-        ):
-            return True
-        block = site.module.block_of(node) if isinstance(node, ast.stmt) else []
-        for earlier in block[: block.index(node)] if isinstance(node, ast.stmt) and block else ():
-            match earlier:
-                case ast.If(test, [*_, ast.Return() | ast.Raise()]) if _on_a_tpu(
-                    origins, Source(site.at(test))
-                ):
-                    return True
-        node = parent
-    caller = site.frame.site if site.frame else None
-    return caller is not None and is_off_tpu(origins, caller)
+    return any(
+        paths.is_meant_to_fail(each.module, each.node)
+        or paths.is_mocked(origins.analysis, each.module, each.node, "jax.experimental.pallas.pallas_call")
+        or (minds_interpreter and _is_interpreted(each))
+        or any(_on_a_tpu(origins, Source(test)) is (not answer) for test, answer in paths.conditions(each))
+        for each in stack_of(site)
+    )
+
+
+def _is_interpreted(site: Expr) -> bool:
+    """Under `force_tpu_interpret_mode`, or in a module that sets that mode for good."""
+    parents = list(site.module.ancestors(site.node))
+    calls = [item.context_expr for each in parents if isinstance(each, ast.With) for item in each.items]
+    calls += [decorator for each in parents for decorator in getattr(each, "decorator_list", ())]
+    calls += [each.value for each in site.module.tree.body if isinstance(each, ast.Expr)]
+    return any(
+        last_word(call.func) in ("force_tpu_interpret_mode", "set_tpu_interpret_mode")
+        and [ast.unparse(each) for each in call.args] != ["None"]
+        for call in calls
+        if isinstance(call, ast.Call)
+    )
 
 
 def _on_a_tpu(origins: Origins, test: Source) -> bool | None:
@@ -49,4 +52,4 @@ def _on_a_tpu(origins: Origins, test: Source) -> bool | None:
             names = set(named) if isinstance(named, tuple | frozenset) else {named}
             if names <= _PLATFORMS and _ASKS_THE_PLATFORM.search(origins.origin(origin.at(left)).expr.text):
                 return ("tpu" in names) == isinstance(kind, ast.Eq | ast.In)
-    return None
+    return False if last_word(test.node) == "interpret" else None

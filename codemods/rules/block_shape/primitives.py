@@ -24,6 +24,7 @@ from jaxfix.codemods.rules.block_shape.tensors import (
     Tensor,
     Thing,
     Window,
+    dependent,
     iota,
     is_row,
 )
@@ -189,6 +190,8 @@ class Primitives:
             middle, after = ((UNIT,), at) if call.name == "expand_dims" else ((), at + 1)
             return replace(value, shape=(*value.shape[:at], *middle, *value.shape[after:]))
         wanted: Shape | None = tuple(extents) if call.name == "squeeze" else (Extent(-ONE),)
+        if call.name == "squeeze" and value.lane and self.algebra.block == ONE:
+            raise dependent("the kernel squeezes out the block's one row, and would not squeeze out several")
         if call.name == "reshape":
             wanted = self._shape(Group(list(call.args[1:])) if len(call.args) > 2 else call.need(1, "shape"))
         places_wanted = [extent for extent in wanted or () if extent.size != ONE]

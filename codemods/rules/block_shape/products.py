@@ -6,10 +6,9 @@ from typing import Any
 
 from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.arrays.sizes import BLOCK
-from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.algebra import MIXES, Algebra
 from jaxfix.codemods.rules.block_shape.invoked import Invoked
-from jaxfix.codemods.rules.block_shape.tensors import LANE, UNIT, Extent, Fold, Tensor, Thing
+from jaxfix.codemods.rules.block_shape.tensors import LANE, UNIT, Extent, Fold, Tensor, Thing, dependent
 
 _LETTERS = "abcdefgh"
 
@@ -29,7 +28,7 @@ def contracted(algebra: Algebra, call: Invoked) -> Thing:
             extents[label] = algebra.meet(extents.get(label, UNIT), extent)
     lanes = [label for label, extent in extents.items() if extent == LANE or extent.size == BLOCK]
     if len(lanes) > 1 or not set(result) <= set(extents) or any(value.is_total for value in values):
-        raise Declined(MIXES)
+        raise dependent(MIXES)
     algebra.fix(*(extent for label, extent in extents.items() if label not in (*result, *lanes)))
     is_masked = all(value.padding == 0 for value in values)
     fold = Fold("add", padding=0 if is_masked else None) if lanes and lanes[0] not in result else None

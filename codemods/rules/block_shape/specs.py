@@ -35,6 +35,7 @@ class Dimension(NamedTuple):
     kind: Literal["blocked", "squeezed", "element"]
     motion: Motion
     holder: Source | None = None  # a rank-1 shape that the spec takes by name, as a last place to edit
+    must_divide: bool = False  # known only for one of JAX's kernels
 
 
 class Spec(NamedTuple):

@@ -14,10 +14,20 @@ from typing import Literal, NamedTuple
 from jaxfix.codemods.analysis.arrays.sizes import BLOCK, ONE, Size
 from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.values import Value
+from jaxfix.codemods.editing.fix import Declined
 
 STEP = Size.unknown("step")
+UNRESOLVED_KERNEL = "unresolved-kernel"
 
 Phase = Literal["every", "first", "later", "last"]
+
+
+def dependent(how: str) -> Declined:
+    return Declined(how, "result-depends-on-size")
+
+
+def unresolved(what: str) -> Declined:
+    return Declined(what, UNRESOLVED_KERNEL)
 
 
 class Extent(NamedTuple):
@@ -116,7 +126,7 @@ class Behaviour:
     merges: set[str] = field(default_factory=set)
     bounds: set[Size] = field(default_factory=set)  # what masks compare the global position with
     sees_padding: bool = False  # an accumulator would take in the padding of a ragged block
-    doubt: str = ""
+    risk: Declined | None = None  # why a fix would be unsafe
 
     def follow_links(self) -> None:
         """Two sizes may be lined up before either meets a block, as when a scratch buffer is cleared."""

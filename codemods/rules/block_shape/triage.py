@@ -1,38 +1,45 @@
 """A quick look at a module's `BlockSpec`s, to pass over the many that cannot be at fault.
 
 Judging a spec takes its callers and its arrays, from all over the project. Rank-1 specs are rare, so each
-gets that. One of a higher rank gets it only if its own module shows a bad number that may reach it.
+gets that. One of a higher rank gets it only if a bad number may reach it, going by names alone.
 """
 
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.reaching import reaching
 from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
+from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.rules.block_shape import SPELLINGS
 from jaxfix.codemods.rules.block_shape.filters import is_plainly_feasible, spec_arguments
 from jaxfix.codemods.rules.block_shape.hardware import LANES, SUBLANES
 
-_MOST_SOURCES = 200
+Step = tuple[Expr, tuple[int | None, ...]]  # with the members still to be taken from it; None for any
+
+_PASS_ON = ("Blocked", "Element", "int", "tuple", "list", "min", "max", "cast", "partial")
+_LOOK_UP = ("get", "pop", "getenv", "getattr")
+_NUMBER = re.compile(rb"\b(?:\d{1,9}\b|[A-Z_]{2,}\w*|[A-Z]\b)|[(\[{]\s*$")  # or a constant, or a table
+_DEEPEST_TABLE = 4
+_COMMON_WORD = 6  # in more files than this, a name says little, and only the nearest files count
 
 
 class Triage:
-    def __init__(self, analysis: Analysis, module: Module) -> None:
-        self.analysis, self.module = analysis, module
-        self._steps: dict[object, list[ast.expr]] = {}
-        self._bindings: dict[ast.Name, list[Binding]] = {}
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis, self.project = analysis, analysis.project
+        self._steps: dict[object, list[Step]] = {}
 
-    def suspects(self) -> list[Expr]:
+    def suspects(self, module: Module) -> list[Expr]:
         found = []
-        for use in uses_of_names(self.analysis, self.module, SPELLINGS):
-            call = self.module.parent(use.node)
-            if isinstance(call, ast.Call) and call.func is use.node and self._is_suspect(call):
+        for use in uses_of_names(self.analysis, module, SPELLINGS):
+            call = module.parent(use.node)
+            if isinstance(call, ast.Call) and call.func is use.node and self._is_suspect(module, call):
                 found.append(use.at(call))
             elif isinstance(call, ast.Call) and last_word(call.func) == "partial":
                 from jaxfix.codemods.rules.block_shape.contexts import applications
@@ -40,160 +47,199 @@ class Triage:
                 found += [each.expr for each in applications(self.analysis, use)]
         return found
 
-    def _is_suspect(self, call: ast.Call) -> bool:
+    def _is_suspect(self, module: Module, call: ast.Call) -> bool:
+        given = {name: Expr(module, node) for name, node in spec_arguments(call).items()}
+        shape, index_map = given.get("block_shape"), given.get("index_map")
         if is_plainly_feasible(call):
             return False
-        given = spec_arguments(call)
-        shape, index_map = given.get("block_shape"), given.get("index_map")
-        if isinstance(shape, ast.Lambda | ast.Starred) or "**" in given:
+        if shape is None or isinstance(shape.node, ast.Lambda | ast.Starred):
             return True
-        if shape is None:
-            return False
-        tuples = [node for node in self._sources(shape) if isinstance(node, ast.Tuple | ast.List)]
-        if not tuples and index_map and isinstance(shape, ast.Name):
-            return any(len(each) == 1 for each in self._indices(index_map))
-        return any(self._has_bad_size(each.elts, index_map) for each in tuples)
+        results = self.sources(index_map, through_functions=True) if index_map else []
+        maps = [getattr(each.node, "elts", [each.node]) for each in results if _is_an_index(each.node)]
+        shapes = [each for each in self.sources(shape) if isinstance(each.node, ast.Tuple | ast.List)]
+        if not shapes:
+            return any(len(each) == 1 for each in maps)
+        return any(self._has_bad_size(each, maps if index_map else None) for each in shapes)
 
-    def _has_bad_size(self, sizes: list[ast.expr], index_map: ast.expr | None) -> bool:
-        zeros: list[ast.expr] = [ast.Constant(0)] * len(sizes)
-        maps = self._indices(index_map) if index_map else [zeros]
-        maps = [each for each in maps if len(each) == len(sizes)]
+    def _has_bad_size(self, shape: Expr, maps: list[list[ast.expr]] | None) -> bool:
+        sizes = getattr(shape.node, "elts", [])
+        fitting = [each for each in maps or () if len(each) == len(sizes)]
         for from_end, unit in ((-1, LANES), (-2, SUBLANES))[: len(sizes)]:
-            moves = any(not isinstance(each[from_end], ast.Constant) for each in maps)
+            moves = any(not isinstance(each[from_end], ast.Constant) for each in fitting)
+            may_move, size = moves or (maps is not None and not fitting), shape.at(sizes[from_end])
             if len(sizes) == 1:
-                if moves or not maps:
-                    return not self._is_searched_for(sizes[0])
-                return any(number > 1 for number in self._numbers(sizes[0]))
-            # A 1 is nearly always the array's own, so it counts only where it is seen to move.
-            numbers = self._numbers(sizes[from_end]) if moves or not maps else ()
-            if any(number % unit and (moves or number > 1) for number in numbers):
+                return may_move or any(number > 1 for number, _ in self.numbers(size))
+            # `None` squeezes where it is written in place. A 1 is nearly always the array's own.
+            if moves and (size.text in ("None", "1") or "squeezed" in size.text.lower()):
+                return True
+            if may_move and any(number % unit and (moves or number > 1) for number, _ in self.numbers(size)):
                 return True
         return False
 
-    def _is_searched_for(self, size: ast.expr) -> bool:
-        """Whether a helper finds a size with a `while` loop, whose result no caller would make known."""
-        found = self._reaching(size) if isinstance(size, ast.Name) else []
-        call = found[0].value if len(found) == 1 else size
-        if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
-            return False
-        bodies = [getattr(each.node, "body", ()) for each in self._reaching(call.func)]
-        return len(bodies) == 1 and any(isinstance(statement, ast.While) for statement in bodies[0])
+    def numbers(self, size: Expr, within: int = 0) -> Iterator[tuple[int, Expr]]:
+        """The integers that may reach an expression, each with the place where it is written.
 
-    def _indices(self, index_map: ast.expr) -> list[list[ast.expr]]:
-        """What an index map returns, in each way that is written out."""
-        results = []
-        for node in self._sources(index_map):
-            if isinstance(node, ast.Lambda):
-                results.append(node.body)
-            elif isinstance(node, ast.Name):
-                bodies = (getattr(each.node, "body", ()) for each in self._reaching(node))
-                results += [s.value for body in bodies for s in body if isinstance(s, ast.Return) and s.value]
-        written = (result for result in results if isinstance(result, ast.Tuple | ast.Name | ast.Constant))
-        return [result.elts if isinstance(result, ast.Tuple) else [result] for result in written]
+        `within` is how deep to look among its members and arguments.
+        """
+        for source in (each for depth in range(within + 1) for each in self.sources(size, depth)):
+            if isinstance(source.node, ast.Constant | ast.BinOp):
+                number = self.analysis.constant(source)
+                if isinstance(number, int | float) and 0 < number < 2**31 and number is not True:
+                    yield int(number), source
 
-    def _numbers(self, size: ast.expr) -> Iterator[int]:
-        for node in self._sources(size):
-            if isinstance(node, ast.Constant):
-                # `None` squeezes where it is written in place. Further off, it means no value.
-                number = 1 if node.value is None and node is size else node.value
-            elif isinstance(node, ast.Attribute) and node.attr == "squeezed":
-                number = 1
-            elif self._may_fold(node):
-                number = self.analysis.constant(Expr(self.module, node))
-            else:
-                continue
-            if type(number) is int:
-                yield number
-
-    def _may_fold(self, node: ast.expr) -> bool:
-        """Whether every name in an expression is the module's own, so that evaluating it stays cheap."""
-        names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
-        found = (binding for name in names for binding in self._reaching(name))
-        return all(each.scope.parent is None or isinstance(each.value, ast.Constant) for each in found)
-
-    def _reaching(self, name: ast.Name) -> list[Binding]:
-        if name not in self._bindings:
-            self._bindings[name] = reaching(self.module, name.id, name)
-        return self._bindings[name]
-
-    def _sources(self, node: ast.expr) -> list[ast.expr]:
-        """The expressions in the module whose value a node may have, whatever the order of events."""
-        found, seen = [node], {node}
-        for current in found:
-            fresh = [each for each in self._earlier(current) if each not in seen]
+    def sources(self, expr: Expr, depth: int = 0, through_functions: bool = False) -> list[Expr]:
+        """The expressions whose value one may have, whatever the order of events and whoever calls."""
+        found: list[Step] = [(expr._replace(frame=None), (None,) * depth)]
+        seen = set(found)
+        for current, path in found:
+            fresh = self._earlier(current, path)
+            if through_functions and not path:
+                fresh += self._results(current, ()) if not isinstance(current.node, ast.Call) else []
+            fresh = [step for step in fresh if step not in seen and len(step[1]) <= _DEEPEST_TABLE]
             seen.update(fresh)
-            found += fresh[: max(0, _MOST_SOURCES - len(found))]
+            found += fresh
+        return [source for source, path in found if not path]
+
+    def _earlier(self, expr: Expr, path: tuple[int | None, ...]) -> list[Step]:
+        def parts(*nodes: ast.expr) -> list[Step]:
+            return [(expr.at(node), path) for node in nodes]
+
+        match expr.node:
+            case ast.Name():
+                steps = [step for binding in self._bindings(expr) for step in self._bound(binding)]
+                return [(each, taken + path) for each, taken in steps]
+            case ast.Attribute(base, name) if name not in ("shape", "size", "ndim", "dtype"):
+                given = [(expr.at(base), ())] if name == "value" else self._set_as(expr.module, name)
+                return [(each, path) for each, _ in given]
+            case ast.Subscript(base, ast.Slice()):
+                return [(expr.at(base), (None, *path[1:]))] if path else []
+            case ast.Subscript(base, key):
+                index = getattr(key, "value", None)
+                return [(expr.at(base), (index if isinstance(index, int) else None, *path))]
+            case ast.IfExp(_, body, orelse):
+                return parts(body, orelse)
+            case ast.BoolOp(_, operands):
+                return parts(*operands)
+            case ast.Call(func, args) if last_word(func) in _PASS_ON:
+                return parts(*args)
+            case ast.Call(func, [_, *defaults]) if last_word(func) in _LOOK_UP:
+                table = [(expr.at(func.value), (None, *path))] if isinstance(func, ast.Attribute) else []
+                return table + parts(*defaults)
+            case ast.Call(func, _, keywords) if last_word(func).lower() == "field":
+                return parts(*(getattr(k.value, "body", k.value) for k in keywords))
+            case ast.Call(func) if results := self._results(expr.at(func), path):
+                return results
+        members = _members(expr.node) if path else []
+        is_counted = path and path[0] is not None and isinstance(expr.node, ast.Tuple | ast.List)
+        return [(expr.at(m), path[1:]) for m in (members[path[0] :][:1] if is_counted else members)]
+
+    def _results(self, function: Expr, path: tuple[int | None, ...]) -> list[Step]:
+        if isinstance(function.node, ast.Lambda):
+            return [(function.at(function.node.body), path)]
+        return [
+            (Expr(binding.module, result), path)
+            for binding in self._bindings(function)
+            if isinstance(binding.node, ast.FunctionDef)
+            for result in returns_of(binding.node) or ()
+        ]
+
+    def _bindings(self, expr: Expr) -> list[Binding]:
+        found = self.analysis.bindings(expr)
+        for binding in found:
+            imported = self.analysis.imported_bindings(binding) if binding.kind == "import" else []
+            found = [*found, *imported]
+            found += [b for each in imported for b in self.analysis.imported_bindings(each)]
         return found
 
-    def _earlier(self, node: ast.expr) -> list[ast.expr]:
-        match node:
-            case ast.Name():
-                return [value for binding in self._reaching(node) for value in self._bound(binding)]
-            case ast.Attribute(_, name) if name not in ("shape", "size"):
-                return self._set_as(name)
-            case ast.Subscript(base, ast.Constant(int(index))):
-                return self._members(base, index)
-            case ast.IfExp(_, body, orelse):
-                return [body, orelse]
-            case ast.BoolOp(_, operands):
-                return operands
-            case ast.Call(func, [first, *_]) if last_word(func) in ("Blocked", "Element", "int", "tuple"):
-                return [first]
-        return []
-
-    def _members(self, container: ast.expr, index: int) -> list[ast.expr]:
-        key = container, index
-        if key not in self._steps:
-            self._steps[key] = []  # what a cycle sees
-            tuples = list(map(_written_members, self._sources(container)))
-            self._steps[key] = [members[index] for members in tuples if -len(members) <= index < len(members)]
-        return self._steps[key]
-
-    def _bound(self, binding: Binding) -> list[ast.expr]:
-        if binding.kind == "assign" and binding.value:
-            return self._members(binding.value, binding.path[0]) if binding.path else [binding.value]
+    def _bound(self, binding: Binding) -> list[Step]:
+        if binding.kind in ("assign", "loop") and binding.value:
+            return [(Expr(binding.module, binding.value), (None,) * (binding.kind == "loop") + binding.path)]
         if binding.kind != "parameter" or not isinstance(binding.statement, FunctionNode):
             return []
         if binding not in self._steps:
-            self._steps[binding] = self._passed(binding, binding.statement)
+            self._steps[binding] = [(each, ()) for each in self._passed(binding, binding.statement)]
         return self._steps[binding]
 
-    def _passed(self, parameter: Binding, function: FunctionNode) -> list[ast.expr]:
-        signature = function.args
+    def _passed(self, parameter: Binding, function: FunctionNode) -> Iterator[Expr]:
+        """A parameter's default, and what any call of a function of that name gives it."""
+        signature, home = function.args, parameter.module
         positional = [each.arg for each in signature.posonlyargs + signature.args]
         defaults = dict(zip(positional[::-1], signature.defaults[::-1], strict=False))
-        named = dict(zip((each.arg for each in signature.kwonlyargs), signature.kw_defaults, strict=True))
-        found = [*filter(None, [(named | defaults).get(parameter.name)]), *self._keywords(parameter.name)]
-        owner = self.module.parent(function)
+        named = zip(signature.kwonlyargs, signature.kw_defaults, strict=True)
+        default = defaults.get(parameter.name) or next((d for p, d in named if p is parameter.node), None)
+        yield from [Expr(home, default)] if default else []
         name = getattr(function, "name", "")
-        name = owner.name if isinstance(owner, ast.ClassDef) and name == "__init__" else name
-        if name and parameter.name in positional:
-            position = positional.index(parameter.name) - (positional[0] in ("self", "cls"))
-            calls = (self.module.parent(use) for use in self.module.occurrences(name))
-            found += [
-                a for call in calls if isinstance(call, ast.Call) for a in call.args[position : position + 1]
+        if name.startswith("__"):
+            yield from (each for each, _ in self._set_as(home, parameter.name))
+            name = getattr(home.parent(function), "name", "")
+        positional = positional[positional[:1] in (["self"], ["cls"]) :]
+        for module in self._users(home, name) if name else [home]:
+            keywords = module.occurrences(parameter.name) if _sets(module.code, parameter.name) else []
+            yield from (Expr(module, node.value) for node in keywords if isinstance(node, ast.keyword))
+            for use in module.occurrences(name) if name and parameter.name in positional else ():
+                if isinstance(call := module.parent(use), ast.Call):
+                    args = call.args[call.func is not use :][positional.index(parameter.name) :]
+                    yield from (Expr(module, each) for each in args[:1])
+
+    def _users(self, home: Module, word: str) -> list[Module]:
+        """A module, and those that import it or its package and spell a word."""
+        paths = [home.path]
+        for path in paths:
+            if path == home.path or path.endswith("__init__.py"):
+                paths += [each for each in self.project.importers(path, word) if each not in paths]
+        return list(filter(None, map(self.project.module, paths)))
+
+    def _set_as(self, home: Module, name: str) -> list[Step]:
+        """What a module gives to a field, global or keyword of that name, and the numbers that others do."""
+        if (home, name) not in self._steps:
+            paths = [
+                path
+                for path in self.project.files_with(name)
+                if _sets_a_number(self.project.code(path), name)
             ]
-        return found
-
-    def _keywords(self, name: str) -> list[ast.expr]:
-        if f"{name}=".encode() not in self.module.code and f"{name} =".encode() not in self.module.code:
-            return []
-        return [node.value for node in self.module.occurrences(name) if isinstance(node, ast.keyword)]
-
-    def _set_as(self, attribute: str) -> list[ast.expr]:
-        if attribute not in self._steps:
-            stores = (
-                n
-                for n in self.module.occurrences(attribute)
-                if isinstance(getattr(n, "ctx", None), ast.Store)
-            )
-            statements = (self.module.parent(store) for store in stores)
-            assigned = [s.value for s in statements if isinstance(s, ast.Assign | ast.AnnAssign) and s.value]
-            self._steps[attribute] = assigned + self._keywords(attribute)
-        return self._steps[attribute]
+            if len(paths) > _COMMON_WORD:
+                near = {
+                    *self.project.importers(home.path),
+                    *skim_of(self.project, home.path).imported_files(),
+                }
+                paths = [path for path in paths if path in near]
+            modules = dict.fromkeys([home, *filter(None, map(self.project.module, paths))])
+            self._steps[home, name] = [
+                (Expr(module, value), ())
+                for module in modules
+                if _sets(module.code, name)
+                for node in module.occurrences(name)
+                for value in _values_set(module, node)
+                if module is home or _NUMBER.search(module.text(value).encode())
+            ]
+        return self._steps[home, name]
 
 
-def _written_members(node: ast.expr) -> list[ast.expr]:
-    if isinstance(node, ast.Call) and last_word(node.func)[:1].isupper():  # perhaps a named tuple
-        return [*node.args, *(keyword.value for keyword in node.keywords)]
-    return node.elts if isinstance(node, ast.Tuple | ast.List) else []
+def _is_an_index(node: ast.expr) -> bool:
+    return isinstance(node, ast.Tuple | ast.Constant) or (isinstance(node, ast.Name) and len(node.id) < 3)
+
+
+def _sets(code: bytes, name: str) -> list[bytes]:
+    """The rest of each line on which a name is given a value."""
+    return re.findall(rb"%b\b *(?::[^=\n]+)?=([^=\n]+)" % re.escape(name.encode()), code)
+
+
+def _sets_a_number(code: bytes, name: str) -> bool:
+    words = (word for rest in _sets(code, name) for word in _NUMBER.findall(rest))
+    return any(not word.isdigit() or int(word) % LANES for word in words)
+
+
+def _values_set(module: Module, node: ast.AST) -> list[ast.expr]:
+    if isinstance(node, ast.keyword):
+        return [node.value]
+    statement = module.parent(node) if isinstance(getattr(node, "ctx", None), ast.Store) else None
+    return [statement.value] if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value else []
+
+
+def _members(node: ast.expr) -> list[ast.expr]:
+    match node:
+        case ast.Call(func, args, keywords):  # perhaps a named tuple, `dict`, or a `partial` that is called
+            return [func, *args, *(keyword.value for keyword in keywords)]
+        case ast.Tuple(members) | ast.List(members) | ast.Dict(_, members):
+            return members
+    return []

@@ -9,8 +9,7 @@ from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Expr, Function
 from jaxfix.codemods.rules.block_shape.contexts import applications, onward, readers
-from jaxfix.codemods.rules.block_shape.launches import PALLAS_CALL
-from jaxfix.codemods.rules.block_shape.survey import Survey
+from jaxfix.codemods.rules.block_shape.launches import PALLAS_CALL, PallasCalls
 
 _MOST_HOPS = 200
 _PIPELINES = ("emit_pipeline", "emit_pipeline_with_allocations", "core_map", "BufferedRef")
@@ -22,21 +21,21 @@ class Users(NamedTuple):
     is_pipeline: bool  # JAX does not check the specs of those
 
 
-def users_of(survey: Survey, spec: Expr) -> Users:
+def users_of(calls: PallasCalls, spec: Expr) -> Users:
     pending, sites, is_pipeline = [spec], [], False
     for expr in pending:
         parent = expr.module.parent(expr.node)
         parent = expr.module.parent(parent) if isinstance(parent, ast.keyword) else parent
-        name = survey.analysis.call(expr.at(parent)).name if isinstance(parent, ast.Call) else ""
+        name = calls.analysis.call(expr.at(parent)).name if isinstance(parent, ast.Call) else ""
         if name.endswith(_PIPELINES):
             is_pipeline = True
         elif name == PALLAS_CALL and isinstance(parent, ast.Call):
             sites.append(Expr(expr.module, parent))
         elif len(pending) < _MOST_HOPS:
-            pending += [each for each in carriers(survey.analysis, expr, parent) if each not in pending]
+            pending += [each for each in carriers(calls.analysis, expr, parent) if each not in pending]
     if sites or is_pipeline:
         return Users(list(dict.fromkeys(sites)), True, is_pipeline)
-    return Users(survey.sites(spec.module), False, any(map(spec.module.mentions, _PIPELINES)))
+    return Users(calls.sites(spec.module), False, any(map(spec.module.mentions, _PIPELINES)))
 
 
 def carriers(analysis: Analysis, expr: Expr, parent: ast.AST | None) -> list[Expr]:

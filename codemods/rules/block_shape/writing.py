@@ -17,7 +17,7 @@ from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.axes import parts_of
 from jaxfix.codemods.rules.block_shape.grids import GridChange
-from jaxfix.codemods.rules.block_shape.planning import Plan
+from jaxfix.codemods.rules.block_shape.planning import Resize
 
 
 class Writer:
@@ -27,7 +27,7 @@ class Writer:
         self._texts: dict[ast.expr, tuple[Module, str]] = {}
         self._names: list[str] = []
 
-    def write(self, plan: Plan) -> None:
+    def write(self, plan: Resize) -> None:
         rewritten = {grid.point.node for grid in plan.grids if grid.action == "rewrite"}
         points = {p.node: p for p in plan.points.values() if rewritten.isdisjoint(p.module.ancestors(p.node))}
         if plan.is_rounding:
@@ -45,7 +45,7 @@ class Writer:
     def _set(self, point: Source, text: str) -> None:
         text = f"({text},)" if point.path else text  # it stands for the whole shape
         if self._texts.setdefault(point.node, (point.module, text))[1] != text:
-            raise Declined(f"`{point.expr.text}` would need two different values")
+            raise Declined(f"`{point.expr.text}` would need two different values", "shared-size")
 
     def _text(self, module: Module, node: ast.expr) -> str:
         """An expression with the edits inside it made."""
@@ -138,7 +138,7 @@ class Writer:
         self.builder.insert(module, _above_its_comments(module, statement), line)
         return name
 
-    def _regrid(self, plan: Plan, grid: GridChange) -> None:
+    def _regrid(self, plan: Resize, grid: GridChange) -> None:
         point, node = grid.point, grid.point.node
         if grid.action == "round up" and isinstance(node, ast.BinOp):
             length, size = (self._text(point.module, side) for side in (node.left, node.right))
@@ -148,21 +148,28 @@ class Writer:
         for last in grid.last_steps:
             self._set(last, f"{self._pallas(last, 'num_programs')}({grid.axis.index}) - 1")
 
-    def _steps(self, plan: Plan, grid: GridChange) -> str:
+    def _steps(self, plan: Resize, grid: GridChange) -> str:
         axis, point = grid.axis, grid.point
         length, size = next(self._lengths(grid), None), next(self._sizes(plan, grid), None)
         is_constant = axis.is_fixed_length or (axis.behaviour.sees_padding and length is None)
-        if is_constant and not plan.is_rounding and (isinstance(point.node, ast.Constant) or length is None):
+        if (
+            is_constant
+            and not (plan.is_rounding or (plan.row and axis.size.value is None))
+            and (isinstance(point.node, ast.Constant) or length is None)
+        ):
             return str(-(-(axis.extent.value or 0) // plan.size))
         if length is None or size is None:
-            raise Declined("the length cannot be named where the grid is set")
+            raise Declined("the length cannot be named where the grid is set", "unknown-length")
         return f"{self._pallas(point, 'cdiv')}({length}, {size})"
 
     def _lengths(self, grid: GridChange) -> Iterator[str]:
         """Ways to write the length where the grid is."""
         axis, place = grid.axis, grid.point.expr
-        sources = [source for block in axis.blocks for source in block.operand.array.sources]
-        for part in (*parts_of(self.arrays, axis.steps), *sources):
+        # Another length may be the same number for this caller, so only the block's own dimension counts.
+        shapes = ((block, block.operand.array.sources) for block in axis.blocks)
+        sources = [each[block.at] for block, each in shapes if len(each) == block.rank]
+        written = (point for part in parts_of(self.arrays, axis.steps) for point in self.origins.trail(part))
+        for part in (*written, *sources):
             is_stated = not part.path and (axis.is_fixed_length or not isinstance(part.node, ast.Constant))
             if self.arrays.size(part) == axis.extent and is_stated and means_the_same(part.expr, place):
                 yield part.expr.text
@@ -176,7 +183,7 @@ class Writer:
                         is_flat = array.extent(block.at) != axis.extent and array.elements == axis.extent
                         yield name.expr.text + (".size" if is_flat else f".shape[{block.at}]")
 
-    def _sizes(self, plan: Plan, grid: GridChange) -> Iterator[str]:
+    def _sizes(self, plan: Resize, grid: GridChange) -> Iterator[str]:
         """Ways to write the new size where the grid is."""
         for site in (block.dimension.site for block in grid.axis.blocks):
             is_named = isinstance(site.node, ast.Name | ast.Attribute) and not site.path
@@ -186,7 +193,7 @@ class Writer:
                     yield self._text(site.module, site.node)
                 else:
                     yield f"{self._pallas(grid.point, 'cdiv')}({site.expr.text}, {plan.size}) * {plan.size}"
-        if not plan.is_rounding:
+        if not plan.is_rounding and not plan.row:
             yield str(plan.size)
 
 

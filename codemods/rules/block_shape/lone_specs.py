@@ -13,10 +13,9 @@ from jaxfix.codemods.editing.fix import Declined, Fix
 from jaxfix.codemods.rules.block_shape import hardware
 from jaxfix.codemods.rules.block_shape.faults import Target
 from jaxfix.codemods.rules.block_shape.hardware import NARROWEST_ASSUMED_BITS, WIDEST_BITS
-from jaxfix.codemods.rules.block_shape.launches import Arguments
+from jaxfix.codemods.rules.block_shape.launches import Arguments, PallasCalls
 from jaxfix.codemods.rules.block_shape.ownership import Ownership
 from jaxfix.codemods.rules.block_shape.specs import Dimension, read_spec
-from jaxfix.codemods.rules.block_shape.survey import Survey
 from jaxfix.codemods.rules.block_shape.users import Users
 
 if TYPE_CHECKING:
@@ -30,28 +29,28 @@ class Change(NamedTuple):
     for_float32: int
 
 
-class Stray(NamedTuple):
+class LoneSpec(NamedTuple):
     spec: Source
     rank: int
     changes: list[Change]
     is_in_a_call: bool
 
 
-def stray(survey: Survey, target: Target, spec: Expr, users: Users) -> Stray | None:
+def lone_spec(calls: PallasCalls, target: Target, spec: Expr, users: Users) -> LoneSpec | None:
     source = Source(spec)
-    read = read_spec(survey.arrays, source, None)
+    read = read_spec(calls.arrays, source, None)
     dimensions = (read and read.dimensions) or ()
     changes = list(_changes(target, spec.module, dimensions))
-    if not changes or users.is_pipeline or any(_settles(survey, site, spec) for site in users.sites):
+    if not changes or users.is_pipeline or any(_settles(calls, site, spec) for site in users.sites):
         return None
-    return Stray(source, len(dimensions), changes, users.is_certain)
+    return LoneSpec(source, len(dimensions), changes, users.is_certain)
 
 
-def rounded(survey: Survey, builder: FixBuilder, stray: Stray) -> Fix:
-    if any(change.dimension.kind != "blocked" for change in stray.changes):
-        raise Declined("the block is not placed by block number")
-    ownership = Ownership(survey.origins)
-    sizes = {change.dimension.site: change.size for change in stray.changes}
+def rounded(calls: PallasCalls, builder: FixBuilder, lone: LoneSpec) -> Fix:
+    if any(change.dimension.kind != "blocked" for change in lone.changes):
+        raise Declined("the block is not placed by block number", "index-map")
+    ownership = Ownership(calls.arrays)
+    sizes = {change.dimension.site: change.size for change in lone.changes}
     for size in set(sizes.values()):
         sites = [site for site in sizes if sizes[site] == size]
         for point in ownership.points(sites, lambda _: True).values():
@@ -75,17 +74,15 @@ def _changes(target: Target, module: Module, dimensions: tuple[Dimension, ...]) 
             yield Change(at, dimension, needed, for_float32)
 
 
-def _settles(survey: Survey, site: Expr, spec: Expr) -> bool:
+def _settles(calls: PallasCalls, site: Expr, spec: Expr) -> bool:
     """Whether a call is judged with the spec, or would need no finding whatever its specs."""
-    for launch in survey.launches(site):
+    for launch in calls.launches(site):
         if any(
             each.spec and each.spec.origin and each.spec.origin.node is spec.node for each in launch.operands
         ):
             return True
-        arguments = Arguments(survey.arrays, launch.site)
-        has_one_step = launch.grid is not None and all(
-            survey.arrays.size(each) == ONE for each in launch.grid
-        )
+        arguments = Arguments(calls.arrays, launch.site)
+        has_one_step = launch.grid is not None and all(calls.arrays.size(each) == ONE for each in launch.grid)
         if not launch.is_complete and (has_one_step or arguments.is_interpreted() or arguments.is_for_gpu()):
             return True
     return False

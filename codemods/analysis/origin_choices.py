@@ -1,0 +1,100 @@
+"""A value that is one of several: a row of a table, an arm of a condition, or the least of some sizes."""
+
+from __future__ import annotations
+
+import ast
+
+from jaxfix.codemods.analysis.origin_attributes import owner_of
+from jaxfix.codemods.analysis.origins import Origins
+from jaxfix.codemods.analysis.routes import Source, assigned, through
+from jaxfix.codemods.analysis.values import Function
+
+Trail = list[Source]
+
+
+def trails(origins: Origins, source: Source) -> list[Trail]:
+    """The trail to each expression that may give a value. One that the source does not show is left out."""
+    known: dict[Source, list[Trail]] = origins.analysis.memo("trails")
+    if source not in known:
+        found = known[source] = []
+        pending, seen = [origins.trail(source)], set[object]()
+        for trail in pending:
+            options = _options(origins, trail[-1])
+            found += [] if options else [trail]
+            fresh = {(each.expr, each.path): each for each in options if (each.expr, each.path) not in seen}
+            seen.update(fresh)
+            if origins.analysis.fuel.spend(source.module, source.node, len(fresh) // 8):
+                pending += [trail + origins.trail(each) for each in fresh.values()]
+    return known[source]
+
+
+def trail_to(origins: Origins, source: Source, end: ast.AST | None) -> Trail:
+    """The one that ends at an expression, or else the part that they all share."""
+    reaching = (trail for trail in trails(origins, source) if trail[-1].node is end) if end else iter(())
+    return list(next(reaching, None) or origins.trail(source))
+
+
+def _options(origins: Origins, origin: Source) -> list[Source]:
+    found = _alternatives(origins, origin._replace(path=()))
+    return [each._replace(path=each.path + origin.path) for each in found]
+
+
+def _alternatives(origins: Origins, origin: Source) -> list[Source]:
+    analysis = origins.analysis
+    match origin.node:
+        case ast.Name():
+            return _bound(origins, origin)
+        case ast.IfExp(_, body, orelse):
+            return [origin.at(body), origin.at(orelse)]
+        case ast.BoolOp(ast.Or(), operands):
+            return list(map(origin.at, operands))
+        case ast.Subscript(table, key) if not isinstance(key, ast.Slice):
+            return _rows(origins, origin.at(table), origin.at(key))
+        case ast.Call(ast.Attribute(table, "get" | "pop"), [key, *default]):
+            return _rows(origins, origin.at(table), origin.at(key)) + list(map(origin.at, default))
+        case ast.Attribute(base, name):
+            ends = [trail[-1] for trail in trails(origins, origin.at(base))]
+            owners = [owner_of(analysis, end.expr) for end in ends if not end.path]
+            return list(filter(None, (origins.attribute(origin, owner, name) for owner in owners)))
+        case ast.Call(func):
+            call = analysis.call(origin.expr)
+            given = list(filter(None, map(origin.beside, call.args)))
+            if call.name in ("builtins.min", "builtins.max") and len(given) > 1:
+                return given
+            if call.name in ("builtins.getattr", "os.getenv"):
+                return given[1 + (call.name != "os.getenv") :]
+            if isinstance(function := origins.uncached(call.func), Function):
+                return origins.results(function, call, origins.callee_route(origin.at(func)))
+    return []
+
+
+def _bound(origins: Origins, use: Source) -> list[Source]:
+    """A size that is stepped, as by a search, never keeps its first value for certain."""
+    bindings, found = origins.bindings(use.expr), []
+    for binding in bindings:
+        own = [
+            each for each in ast.walk(binding.value or ast.Pass()) if getattr(each, "id", "") == binding.name
+        ]
+        if binding.kind == "augment" or (own and binding.module.enclosing(binding.node, ast.While, ast.For)):
+            return []
+        if binding.kind == "loop" and binding.value:
+            members = origins.items(through(use, binding, binding.value)) or []
+            found += [each._replace(path=each.path + binding.path) for each in members]
+        elif len(bindings) > 1 and (value := assigned(use, binding) or origins.passed(use, binding)):
+            found.append(value)
+    return found
+
+
+def _rows(origins: Origins, table: Source, key: Source) -> list[Source]:
+    found: list[Source] = []
+    is_known = origins.analysis.constant(key.expr) is not None
+    for *_, end in trails(origins, table):
+        if is_known:
+            found += filter(None, [origins.entry(end, key.expr)])
+        elif isinstance(end.node, ast.Dict) and not end.path:
+            found += [end.at(value) for own, value in zip(end.node.keys, end.node.values, strict=True) if own]
+        elif (call := origins.call(end)) and call.name == "builtins.dict":
+            found += filter(None, map(end.beside, call.keywords.values()))
+        else:
+            found += origins.items(end) or ()
+    return found

@@ -1,0 +1,135 @@
+"""Calls of the kernels that come with JAX, imported or copied. `library.toml` says what each demands."""
+
+from __future__ import annotations
+
+import ast
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxfix.codemods.analysis.arguments import bind
+from jaxfix.codemods.analysis.arrays.facts import ArrayFacts, unknown_array
+from jaxfix.codemods.analysis.arrays.inference import Arrays
+from jaxfix.codemods.analysis.arrays.sizes import ONE, Size
+from jaxfix.codemods.analysis.calls import targets
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.origin_choices import trails
+from jaxfix.codemods.analysis.routes import Source
+from jaxfix.codemods.analysis.scopes import parameters_of
+from jaxfix.codemods.analysis.values import Expr, Lazy
+from jaxfix.codemods.rules.block_shape import LIBRARY
+from jaxfix.codemods.rules.block_shape.contexts import applications
+from jaxfix.codemods.rules.block_shape.hardware import LANES
+from jaxfix.codemods.rules.block_shape.launches import Launch, Operand, PallasCalls
+from jaxfix.codemods.rules.block_shape.specs import Dimension, Motion, Spec
+
+_KERNELS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+_BY_FUNCTION: dict[str, dict[str, Any]] = {name: k for k in _KERNELS.values() for name in k["functions"]}
+
+
+def library_launches(calls: PallasCalls, module: Module) -> Iterator[Launch]:
+    """The module's calls of JAX's kernels, and the project's calls of the copies that the module holds."""
+    analysis = calls.analysis
+    for word, kernel in _BY_FUNCTION.items():
+        if not module.mentions(word):
+            continue
+        for site in _imported_calls(calls, module, word):
+            for frame in calls.frames(module, site.node):
+                for call, through, _ in targets(analysis, analysis.call(site._replace(frame=frame))):
+                    bound = bind(call, kernel["signature"] + ", **others").arguments
+                    is_mapped = any(layer.name.endswith("map") for layer in through)
+                    if call.name.startswith(LIBRARY):
+                        yield _launch(calls.arrays, site._replace(frame=frame), kernel, bound, is_mapped)
+        needed = {name for size in kernel["sizes"] for name in (size[0], size[3])}
+        for function in module.tree.body if kernel.get("is_recognised_when_copied") else ():
+            if (
+                isinstance(function, ast.FunctionDef)
+                and function.name == word
+                and module.mentions("pallas_call")
+            ):
+                names = {each.arg for each in parameters_of(function)}
+                for frame in calls.frames(module, function.body[0]) if needed <= names else ():
+                    if frame and frame.site:
+                        yield _launch(calls.arrays, frame.site, kernel, frame.arguments, False)
+
+
+def _imported_calls(calls: PallasCalls, module: Module, word: str) -> Iterator[Expr]:
+    aliases = [
+        node.asname for node in module.occurrences(word) if isinstance(node, ast.alias) and node.asname
+    ]
+    for node in (each for name in (word, *aliases) for each in module.occurrences(name)):
+        name = calls.analysis.name(Expr(module, node)) if isinstance(node, ast.Name | ast.Attribute) else ""
+        if isinstance(node, ast.expr) and name.startswith(LIBRARY) and name.endswith(f".{word}"):
+            yield from (each.expr for each in applications(calls.analysis, Expr(module, node)))
+
+
+def _launch(
+    arrays: Arrays, site: Expr, kernel: dict[str, Any], given: Mapping[str, Lazy], is_mapped: bool
+) -> Launch:
+    """As if each size made the block of one operand."""
+    sources = {name: Source(lazy) for name, lazy in given.items() if isinstance(lazy, Expr)}
+    launch = Launch(site, [], is_tunable=True)
+    for argument, member, multiple, array, at, must_divide in kernel["sizes"]:
+        length = _length(arrays, sources.get(array), at) if not is_mapped else None
+        if length and length % multiple and not kernel.get("takes_whole_arrays", True):
+            length = None
+        for holder, place in _members(arrays, sources.get(argument), member, kernel.get("fields", [])):
+            size = arrays.size(place)
+            wholes = (
+                _members(arrays, holder, kernel["parts"][member], kernel["fields"])
+                if member in kernel.get("parts", ())
+                else []
+            )
+            whole = next((arrays.size(each) for _, each in wholes), size)
+            limit = (
+                length
+                if whole == size
+                else whole.value
+                if whole.value and not whole.value % multiple
+                else multiple
+            )
+            extent = Size.of(limit) if limit else Size.unknown(f"{array} {at}")
+            own = Dimension(place, size, "blocked", Motion(frozenset([0])), must_divide=must_divide)
+            other = Dimension(place, ONE, "blocked", Motion())
+            dimensions, shape = (
+                ((other, own), (ONE, extent)) if multiple == LANES else ((own, other), (extent, ONE))
+            )
+            launch.operands.append(
+                Operand(argument, Spec(None, dimensions), None, ArrayFacts(array, "", shape), False)
+            )
+    return launch
+
+
+def _members(
+    arrays: Arrays, given: Source | None, member: str | int, fields: list[str]
+) -> list[tuple[Source, Source]]:
+    """Each tuple or `BlockSizes` that an argument may be, with the expression for one of its sizes."""
+    if given is None or isinstance(member, int) or not member:
+        return [(given, given._replace(path=(member,) if isinstance(member, int) else ()))] if given else []
+    found = []
+    for *_, end in trails(arrays.origins, given):
+        call = arrays.origins.call(end)
+        value = call and call.argument(fields.index(member) if member in fields else None, member)
+        found += [(end, Source(value))] if isinstance(value, Expr) else []
+    return found
+
+
+def _length(arrays: Arrays, given: Source | None, at: int) -> int | None:
+    """Of an array, or of a mask, which is made from a shape or from other masks."""
+    pending = [given] if given else []
+    for source in pending:
+        origin = arrays.origins.origin(source)
+        call = arrays.origins.call(origin)
+        found = arrays.array(source) if at >= 0 or call else unknown_array("")
+        if (
+            call
+            and at < 0
+            and (first := origin.beside(call.argument(0, "shape", "_shape", "masks", "array")))
+        ):
+            members = arrays.origins.items(first, 1) or []
+            found = arrays.shaped(first, "") if len(members) == 2 and not found.shape else found
+            pending += members[:1] or [first]
+        if length := found.extent(at).value:
+            return length
+    return None
