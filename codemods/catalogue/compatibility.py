@@ -83,11 +83,11 @@ def runs(library: str, release: Version, jax: Version, part: str = "") -> bool |
 
 
 @cache
-def newest_running(library: str, jax: Version) -> Version | None:
+def newest_running(library: str, jax: Version, within: SpecifierSet | None = None) -> Version | None:
     """Where possible, one whose parts all run too."""
     if library == "numpy":
         return max(releases(library)) if jax >= _FIRST_WITH_NUMPY_2 else _LAST_NUMPY_1
-    known = list(reversed(releases(library)))
+    known = [r for r, text in reversed(releases(library).items()) if within is None or text in within]
     if jax < min(columns := _columns(library)):
         # Libraries that declare no bound would otherwise seem to suit any old JAX.
         known = [release for release in known if release <= min(columns[min(columns)], default=release)]

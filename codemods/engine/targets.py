@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis.versions import Version, format_version
 from jaxfix.codemods.catalogue import compatibility
@@ -17,6 +17,9 @@ from jaxfix.codemods.sources.discovery import display_name, is_requirements, lis
 from jaxfix.codemods.sources.document import Document, decode, read_bytes
 from jaxfix.codemods.sources.errors import SourceError
 from jaxfix.codemods.sources.requirements import Declaration, declarations, included
+
+if TYPE_CHECKING:
+    from packaging.specifiers import SpecifierSet
 
 _LARGEST_LOCK = 100_000_000
 _FIRST_SHARED_NUMBER = (0, 3, 0)  # before it, jaxlib counted its releases apart
@@ -139,8 +142,8 @@ def library_targets(
     own = {name: found for name in names if (found := requirements.release(name))}
     chosen = {name: Release(version, "as given") for name, version in given.items()}
 
-    def move(name: str) -> None:
-        if newest := compatibility.newest_running(name, jax):
+    def move(name: str, within: SpecifierSet | None = None) -> None:
+        if newest := compatibility.newest_running(name, jax, within):
             chosen[name] = Release(newest, "the newest that runs")
 
     for name in (name for name in names if name not in chosen):
@@ -150,9 +153,12 @@ def library_targets(
             move(name)
     fixed = [name for name in chosen if name in own or name in given]
     for _ in own:  # one move may force the next
-        for pair in _conflicts({name: chosen[name].version for name in fixed}):
-            if len(staying := [name for name in pair if chosen[name] == own.get(name)]) == 1:
-                move(staying[0])
+        for name, other in _conflicts({name: chosen[name].version for name in fixed}):
+            stays, other_stays = (chosen[each] == own.get(each) for each in (name, other))
+            if stays and not other_stays:
+                move(name)
+            elif not stays and other not in given:
+                move(other, compatibility.requires(name, chosen[name].version).get(other))
     return tuple(
         LibraryTarget(
             name,

@@ -115,22 +115,27 @@ class _Target:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._jax = settings, settings.target
         self.name = f"JAX {format_version(settings.target)}"
+        needed = requires("jax", self._jax).get("python")
+        self._pythons = list(needed.filter(_PYTHONS)) if needed else _PYTHONS
 
     def has_python_for(self, entry: Declaration) -> bool:
         if entry.marker is None or "python" not in str(entry.marker):
             return True
-        needed = requires("jax", self._jax).get("python")
         return any(
             entry.marker.evaluate(
                 {"python_version": python, "python_full_version": f"{python}.0", "extra": ""}
             )
-            for python in (needed.filter(_PYTHONS) if needed else _PYTHONS)
+            for python in self._pythons
         )
 
     def stale(self, entry: Declaration) -> _Stale | None:
         if entry.name == "jax" or _JAXLIB.fullmatch(entry.name):
             return self._stale_jax(entry)
-        return self._stale_library(entry) or self._unmet(entry)
+        if (found := self._stale_library(entry)) and (wanted := self._settings.library(entry.name)):
+            python = requires(entry.name, wanted.target).get("python")
+            if python and not all(version in python for version in self._pythons):
+                return found._replace(why=f"{found.why} The release that suits needs Python {python}.")
+        return found or self._unmet(entry)
 
     def _stale_jax(self, entry: Declaration) -> _Stale | None:
         own = _installs(entry, known_releases())

@@ -50,10 +50,12 @@ def test_only_the_versions_change(tree, name, before, after, encoding):
     assert tree.files() == {name: after.encode(encoding)}
 
 
-def test_the_result_meets_what_its_releases_require(tree):
+@pytest.mark.parametrize("jax", ["0.6.2", "0.8.1", "0.12.1"])
+def test_the_result_meets_what_its_releases_require(tree, jax):
     old = "jax==0.4.13 jaxlib==0.4.13 numpy==1.23.5 scipy==1.10.1 ml_dtypes==0.2.0 flax==0.6.11 optax==0.1.5"
     old += " chex==0.1.7 orbax-checkpoint==0.2.6 typing_extensions==4.5.0 absl-py==1.4.0 toolz==0.12.0"
-    tree.write({"requirements.txt": "\n".join(old.split()).encode("utf-16")}).run("--unsafe-fixes")
+    old += " blackjax==0.9.6 jaxopt==0.5.5"
+    tree.write({"requirements.txt": "\n".join(old.split()).encode("utf-16")}).run("--unsafe-fixes", jax=jax)
     lines = tree.files()["requirements.txt"].decode("utf-16").replace("_", "-").split()
     new = {found.name: next(iter(found.specifier)).version for found in map(Requirement, lines)}
     for name in new.keys() & {"jax", *compatibility.libraries()} - {"numpy"}:
