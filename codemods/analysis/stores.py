@@ -13,7 +13,8 @@ from jaxfix.codemods.analysis.frames import is_running, merged, outside_passes
 from jaxfix.codemods.analysis.loops import executions
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.reaching import is_cut_off, uses_of
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, Loop, function_of, scope_for
+from jaxfix.codemods.analysis.records import is_namespace
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, Loop, function_of, parameters_of, scope_for
 from jaxfix.codemods.analysis.values import (
     Call,
     Change,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from jaxfix.codemods.analysis.core import Analysis
 
 _SETTERS = ("setattr", "__setattr__")
+_DIRECT = frozenset({*_SETTERS, *MUTATORS})
 
 
 class Store(NamedTuple):
@@ -73,6 +75,9 @@ def value_at(analysis: Analysis, binding: Binding, frame: Frame | None, read: Ex
     """What a binding's object has become when it is read; with no read, once its scope has run."""
     value = analysis.bound_value(binding, frame)
     stores = _stores_of(analysis, binding) if is_mutable(value) else []
+    if stores and not any(map(_shows_its_parts, possibilities(value))):
+        # Most are arrays, and the helpers that print or check them are not worth reading.
+        stores = [store for store in stores if not store.call or last_word(store.call.func) in _DIRECT]
     if not stores:
         return value
     if not analysis.fuel.allows(binding.module, binding.node, len(stores) // 4):
@@ -85,6 +90,11 @@ def value_at(analysis: Analysis, binding: Binding, frame: Frame | None, read: Ex
 
     place = read and (read.module.statement(read.node), function_of(read.module, read.node), read.frame)
     return analysis.once(("stores", binding, frame, place), compute, None if is_container else value)
+
+
+def _shows_its_parts(value: Value) -> bool:
+    is_parameter = isinstance(value, Unknown) and value.parameter is not None
+    return is_parameter or isinstance(value, Instance | Items | Entries) or is_namespace(value)
 
 
 def _stores_of(analysis: Analysis, binding: Binding) -> list[Store]:
@@ -125,10 +135,19 @@ def runs_before(
     for store in stores:
         function = function_of(module, store.root)
         if function and function is not home:
-            frames = analysis.calls_of(module, function) if finds_callers and home is None else []
+            is_registry = finds_callers and home is None and _stores_a_parameter(store, function)
+            frames = analysis.calls_of(module, function) if is_registry else []
             yield from (Run(store, each, False) for each in frames or [frame])
     if read and reader is not home:
         yield from runs_until(analysis, [s for s in stores if function_of(module, s.root) is reader], read)
+
+
+def _stores_a_parameter(store: Store, function: FunctionNode) -> bool:
+    """Only then is it worth a search of the project for the function's callers."""
+    stored = (
+        store.call.args[-1:] if store.call else [getattr(store.module.parent(store.target), "value", None)]
+    )
+    return any(getattr(node, "id", "") == each.arg for node in stored for each in parameters_of(function))
 
 
 def runs_of(analysis: Analysis, stores: Iterable[Store], frame: Frame | None) -> Iterator[Run]:
