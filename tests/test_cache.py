@@ -118,6 +118,16 @@ def test_only_what_an_edit_can_affect_is_inspected_again(tree, inspected):
     assert sorted(inspected) == ["added.py", "m1.py"]
 
 
+def test_a_search_rests_only_on_the_files_that_it_finds(tree, inspected):
+    block = "import jax\nwith jax.sharding.Mesh(jax.devices(), 'x'):\n    pass\n"
+    tree.write({"a.py": block, "b.py": "mesh = 1\n"}).findings()
+    inspected.clear()
+    tree.write({"b.py": "mesh = 2\n"}).findings()
+    assert inspected == ["b.py"]
+    assert_as_uncached(tree.write({"b.py": "mesh = 2\nwith mesh:\n    pass\n"}))
+    assert inspected.count("a.py") == 2
+
+
 def test_an_edit_that_keeps_size_and_time_is_seen(tree):
     path = tree.write({"a.py": "import jax\njax.tree.map(abs, {})\n"}).root / "a.py"
     assert tree.findings() == []

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from hashlib import sha256
 from typing import NamedTuple, TypeAlias
 
-Query = tuple[str, ...]  # a search of the whole project: its kind, then its arguments
+Query = tuple[str, ...]  # a question about the project: its kind, then its arguments
 # A file's path, a query, or all the inputs of a remembered answer, which many results may share.
 Input: TypeAlias = "str | Query | frozenset[Input]"
 
@@ -52,6 +52,11 @@ class Inputs:
     def take_snapshot(self) -> Snapshot:
         seen, self.seen = self.seen, Snapshot.empty()
         return seen
+
+
+def imports_of(path: str) -> Query:
+    """Stands for where a file's imports lead, which most edits leave as it is."""
+    return "imports", path
 
 
 def digest(raw: bytes | None) -> str:

@@ -78,6 +78,10 @@ def has_word(code: bytes, word: str) -> bool:
     return next(word_offsets(code, word), None) is not None
 
 
+def has_match(code: bytes, pattern: str) -> bool:
+    return re.search(pattern.encode(), code) is not None
+
+
 def _tails(code: bytes, root: str) -> list[bytes]:
     """A pattern of its own takes a millisecond to compile, which pays only where the letters are common."""
     word = root.encode()

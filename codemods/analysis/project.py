@@ -223,6 +223,17 @@ class Project:
         """Those with any of some texts."""
         return self._ask(("holding", *texts), lambda: self.holding(self.files, texts))
 
+    def files_where(self, test: Callable[..., bool], *arguments: str, among: Sequence[str]) -> list[str]:
+        """Those with any of the texts `among` for which `test(code, *arguments)` holds.
+
+        Unlike a loop over `files_with`, it does not rest on the files that fail the test. The cache finds
+        the test again by its name, so it must be a module's own function.
+        """
+        query = "passing", f"{test.__module__}:{test.__name__}", "\n".join(among), *arguments
+        return self._ask(
+            query, lambda: [p for p in self.files_with(*among) if test(self.code(p), *arguments)]
+        )
+
     def holding(self, paths: Iterable[str], texts: Iterable[str]) -> list[str]:
         wanted = [text.encode() for text in texts]
         return [path for path in paths if any(map(self.code(path).__contains__, wanted))]

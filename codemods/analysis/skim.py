@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Iterator
 from functools import cached_property, lru_cache
 
+from jaxfix.codemods.analysis.inputs import imports_of
 from jaxfix.codemods.analysis.lexical import (
     Import,
     assigned_chains,
@@ -186,6 +187,13 @@ class Skim:
 
 def imports_of_interface(interface: str) -> list[Import]:
     return [Import(*line.split(" ")) for line in interface.split("\n")[:-1]]
+
+
+def imported_files(project: Project, path: str) -> list[str]:
+    """As `Skim.imported_files`, for a caller that wants nothing else of the file."""
+    project.inputs.consulted.add(imports_of(path))
+    with project.inputs.apart():
+        return _skim(project, path).imported_files()
 
 
 def skim_of(project: Project, path: str) -> Skim:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from pathlib import PurePath
 
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.lexical import word_offsets
+from jaxfix.codemods.analysis.lexical import has_match, word_offsets
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.reaching import dominates
@@ -55,11 +55,14 @@ def _is_patched(project: Project, binding: Binding) -> bool:
     path = PurePath(binding.module.path)
     owner = re.escape(path.parent.name if path.stem == "__init__" else path.stem)
     name = binding.name
-    named = re.compile(
-        rf"""["'][\w.]*\b{owner}\.{name}[."']|\b{owner},\s*["']{name}["']|__name__\W+\.{name}\b""".encode()
+    named = rf"""["'][\w.]*\b{owner}\.{name}[."']|\b{owner},\s*["']{name}["']|__name__\W+\.{name}\b"""
+    return _names(binding.module.code, name, named) or bool(
+        project.files_where(_names, name, named, among=["patch"])
     )
-    paths = {binding.module.path, *project.files_with("patch")}
-    return any(name.encode() in code and named.search(code) for code in map(project.code, sorted(paths)))
+
+
+def _names(code: bytes, name: str, pattern: str) -> bool:
+    return name.encode() in code and has_match(code, pattern)
 
 
 def _reads(binding: Binding) -> list[ast.Name]:

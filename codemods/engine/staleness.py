@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from jaxfix.codemods.analysis.inputs import ALL_FILES, Input, Query, Snapshot, digest, importable
+from pkgutil import resolve_name
+
+from jaxfix.codemods.analysis.inputs import ALL_FILES, Input, Query, Snapshot, digest, importable, imports_of
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.skim import imports_of_interface, skim_of
 from jaxfix.codemods.sources.document import read_bytes
@@ -32,7 +34,8 @@ def refresh(project: Project, snapshot: Snapshot) -> set[Input] | None:
                 relinked.add(path)
     if changed or relinked:
         project.assume_imports({path: imports_of_interface(text) for path, text in snapshot.skims.items()})
-    stale: set[Input] = {*changed, *_with_importers(project, snapshot, relinked)}
+    reached = _with_importers(project, snapshot, relinked)
+    stale: set[Input] = {*changed, *reached, *map(imports_of, reached)}
     for query, before in snapshot.answers.items():
         answer = _answer(project, query, before, changed, is_relinked=bool(relinked))
         snapshot.answers[query] = project.answers[query] = answer
@@ -79,5 +82,11 @@ def _answer(
         return project.importers(arguments[0]) if is_relinked else before
     if not changed:
         return before
-    holders = project.holding(changed.intersection(project.files), arguments)
-    return sorted({*before} - changed | {*holders})
+    present = changed.intersection(project.files)
+    if kind == "holding":
+        found = project.holding(present, arguments)
+    else:
+        reference, among, *arguments = arguments
+        holders = project.holding(present, among.split("\n"))
+        found = [path for path in holders if resolve_name(reference)(project.code(path), *arguments)]
+    return sorted({*before} - changed | {*found})

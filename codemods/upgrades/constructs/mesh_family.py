@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
-from jaxfix.codemods.analysis.skim import skim_of
+from jaxfix.codemods.analysis.skim import imported_files, skim_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.builder import FixBuilder
@@ -53,7 +53,7 @@ class _Survey:
     def __init__(self, project: Project) -> None:
         self.files: dict[str, list[str]] = {}
         self.dependent: set[str] = set()  # those with a reader or a pjit
-        for path in project.files_with("esh", "ESH", "pjit", "thread_resources"):
+        for path in project.files_where(_may_take_part, among=("esh", "ESH", "pjit", "thread_resources")):
             code = project.code(path)
             depends = _may_depend(code) and not skim_of(project, path).prefixes.isdisjoint(
                 (PJIT, *ALL_READERS)
@@ -105,10 +105,14 @@ def _linked_files(project: Project, unit: str) -> list[str]:
 def _reach(project: Project, paths: list[str]) -> set[str]:
     pending, seen = list(paths), set(paths)
     for path in pending:
-        found = [file for file in skim_of(project, path).imported_files() if file not in seen]
+        found = [file for file in imported_files(project, path) if file not in seen]
         seen.update(found)
         pending += found
     return {_unit(project, path) for path in seen}
+
+
+def _may_take_part(code: bytes) -> bool:
+    return _may_depend(code) or may_enter_a_mesh(code)
 
 
 def _may_depend(code: bytes) -> bool:

@@ -8,6 +8,7 @@ import string
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.lexical import has_match
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.scopes import Binding
 
@@ -20,20 +21,15 @@ class Patch(NamedTuple):
     member: str  # what follows the import's name: `.get_backend`
 
 
-def _files_quoting(project: Project, word: bytes) -> list[str]:
+def _files_quoting(project: Project, word: str) -> list[str]:
     """Those that patch something, and in which a string may end in the word or a member of it."""
-
-    def search() -> list[str]:
-        quoted = re.compile(rb"%b(?<=[.'\"]%b)(?:\.\w+)*['\"]" % (word, word))
-        patching = project.files_with("patch", "setattr", "spy(")
-        return [path for path in patching if quoted.search(project.code(path))]
-
-    return project.remember((__name__, word), search)
+    quoted = rf"""{word}(?<=[.'"]{word})(?:\.\w+)*['"]"""
+    return project.files_where(has_match, quoted, among=("patch", "setattr", "spy("))
 
 
 def patches_of(project: Project, binding: Binding) -> Iterator[Patch]:
     stem, word = os.path.basename(binding.module.path).partition(".")[0].encode(), binding.name.encode()
-    for path in () if binding.scope.parent else _files_quoting(project, word):
+    for path in () if binding.scope.parent else _files_quoting(project, binding.name):
         code = project.code(path)
         if stem not in code:
             continue
