@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import nullcontext
 
-from jaxfix.codemods.analysis.crash import Crash
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.catalogue.releases import known_releases
 from jaxfix.codemods.checking.rule import Rule
@@ -18,7 +17,7 @@ from jaxfix.codemods.engine.libraries import advice
 from jaxfix.codemods.engine.pipeline import Migration, Plan
 from jaxfix.codemods.engine.registry import RULES
 from jaxfix.codemods.observe.blame import Installed
-from jaxfix.codemods.observe.crash_log import read_crashes
+from jaxfix.codemods.observe.crash_log import Crash, read_crashes
 from jaxfix.codemods.observe.crash_places import FrameMatcher
 from jaxfix.codemods.sources import environments
 
@@ -66,7 +65,7 @@ class Log:
             package = library.described(environments.site_folders(os.getcwd()))
             reason = f"it arises in the installed package {package}, which is never edited"
             return f'Not fixed: "{quoted}": {reason}. {self._advice(library)}'
-        elif not self._matcher.localised(crash).frames:
+        if not self._matcher.localised(crash).frames:
             reason = "none of its frames matches code in the given paths"
         else:
             reason = "the code in its frames does not show the fault for this target and these rules"
@@ -103,7 +102,7 @@ class Log:
             for path in self._files_for(rule, crash):
                 settings = self._plan.selection[path]
                 if rule.name in settings.rules:
-                    yield Task(path, settings._replace(rules=frozenset([rule.name])), False, crash, facts)
+                    yield Task(path, settings._replace(rules=frozenset([rule.name])), facts=facts)
 
     def _files_for(self, rule: Rule, crash: Crash) -> Iterator[str]:
         files = list(dict.fromkeys(frame.path for frame in crash.frames + crash.named))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from jaxfix.codemods.engine.reruns import Proof
     from jaxfix.codemods.engine.verification import Verdict
 
-_SHOWN_LINES, _LISTED, _LONGEST_CAUSE = 60, 10, 300
+_SHOWN_LINES, _LISTED, _PLACES, _LONGEST_CAUSE = 60, 10, 5, 300
 _TOO_FEW_DEVICES = re.compile(
     r"(?i)number of devices|devices? (?:are |is )?available|cannot reshape array of size 1 "
 )
@@ -102,8 +102,8 @@ def summary(proof: Proof, targets: Collection[Version]) -> Iterator[str]:
 
 def _listed(findings: Sequence[Finding]) -> str:
     places = list(dict.fromkeys(location(finding.place) for finding in findings))
-    more = f" and {len(places) - _LISTED:,} more" * (len(places) > _LISTED)
-    return f"{counted(len(findings), 'fix')}, at {', '.join(places[:_LISTED])}{more}"
+    more = f" and {len(places) - _PLACES:,} more" * (len(places) > _PLACES)
+    return f"{counted(len(findings), 'fix')}, at {', '.join(places[:_PLACES])}{more}"
 
 
 def _described(failure: Failure) -> str:

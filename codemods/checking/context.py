@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.crash import Crash
+from jaxfix.codemods.analysis.facts import Facts
 from jaxfix.codemods.analysis.module import Module, blocks_of, first_line
 from jaxfix.codemods.checking.finding import Alternative, Finding, Place, Related, Severity, place_in
 from jaxfix.codemods.checking.settings import Settings
@@ -25,10 +25,9 @@ _OUT_OF_FUEL = (
 
 
 class Context:
-    def __init__(self, rule: str, analysis: Analysis, settings: Settings, crash: Crash | None = None) -> None:
+    def __init__(self, rule: str, analysis: Analysis, settings: Settings) -> None:
         self.rule, self.analysis, self.settings = rule, analysis, settings
         self.project = analysis.project
-        self.crash = crash  # under --from-error; its frames are the project's only
 
     def finding(
         self,
@@ -79,13 +78,13 @@ class Context:
         return f"{display_name(module.path)}:{place_of(module, node).line}"
 
     def is_logged(self, module: Module, node: ast.AST) -> bool:
-        """Whether the crash has a frame in the node's statement."""
-        return self.crash is not None and is_in_frames(self.crash, place_of(module, node))
+        """Whether a log's error has a frame in the node's statement."""
+        return self.analysis.facts.is_log and is_in_frames(self.analysis.facts, place_of(module, node))
 
 
-def is_in_frames(crash: Crash, place: Place) -> bool:
+def is_in_frames(facts: Facts, place: Place) -> bool:
     first, last = place.lines
-    return any(frame.path == place.path and first <= frame.line <= last for frame in crash.frames)
+    return any(s.path == place.path and first <= s.line <= last for fact in facts for s in fact.stack)
 
 
 def place_of(module: Module, node: ast.AST) -> Place:

@@ -32,7 +32,7 @@ class Rule(NamedTuple):
     crosses_modules: bool = False  # checking one module may give findings in the modules that import it
     errors: str = ""  # a regular expression for the "Type: message" of the errors that it answers
     stems: tuple[str, ...] = ()  # one is part of each name that matters, which spares finding a file's names
-    reads_crashes: bool = False  # given a crash, it decides itself which findings the log shows
+    reads_crashes: bool = False  # it decides itself which of its findings a log or a run bears out
     has_recipes: bool = False  # catalogues or recipes report under its name; `check` may then be empty
     reads_requirements: bool = False  # its check takes a Document and the Settings, and no syntax tree
 

@@ -42,7 +42,7 @@ def inspect_recording(project: Project, facts: Facts, task: Task) -> Recorded:
 
 def is_cacheable(tasks: Iterable[Task]) -> bool:
     """Only what follows from the files alone is kept, and not what a log or a run has shown."""
-    return "JAXFIX_NO_FILTER" not in os.environ and not any(t.crash or t.facts for t in tasks)
+    return "JAXFIX_NO_FILTER" not in os.environ and not any(t.facts for t in tasks)
 
 
 class Cache:

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from jaxfix.codemods.analysis.crash import Crash
 from jaxfix.codemods.analysis.facts import NO_FACTS, Facts
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.skim import skim_of
@@ -28,7 +27,6 @@ class Task(NamedTuple):
     path: str
     settings: Settings
     is_named: bool = False  # the user gave this very file, so it is parsed whatever it holds
-    crash: Crash | None = None
     facts: Facts = NO_FACTS
 
 
@@ -83,8 +81,8 @@ class _Run:
 
     def __init__(self, project: Project, task: Task) -> None:
         self._project, self._task = project, task
-        self._is_filtered = (
-            task.path not in task.facts.paths and task.crash is None and "JAXFIX_NO_FILTER" not in os.environ
+        self._is_filtered = not (
+            task.facts.is_log or task.path in task.facts.paths or "JAXFIX_NO_FILTER" in os.environ
         )
         self.analysis: Analysis | None = None
         self.skim = skim_of(project, task.path)
@@ -94,7 +92,7 @@ class _Run:
     def findings_of(self, rule: Rule) -> Iterable[Finding]:
         task = self._task
         if rule.reads_requirements:
-            is_wanted = task.crash is None and may_declare(task.path, self.skim.code)
+            is_wanted = not task.facts.is_log and may_declare(task.path, self.skim.code)
             return (
                 rule.run_on_requirements(self._project.document(task.path), task.settings)
                 if is_wanted
@@ -109,20 +107,20 @@ class _Run:
         module = self._project.load(task.path)
         self.analysis = self.analysis or Analysis(self._project, MODELS, task.facts)
         self.analysis.fuel.refill(len(module.code))
-        context = Context(rule.name, self.analysis, task.settings, task.crash)
+        context = Context(rule.name, self.analysis, task.settings)
         found = context.within_fuel(list(rule.run(context, module)))
         if found and task.settings.minimum < task.settings.target:
             from jaxfix.codemods.checking.minimum import within_minimum
 
             found = [within_minimum(self._project, finding, task.settings) for finding in found]
-        return _shown_by(task.crash, found) if task.crash and not rule.reads_crashes else found
+        return _shown_by(task.facts, found) if task.facts.is_log and not rule.reads_crashes else found
 
 
-def _shown_by(crash: Crash, findings: Iterable[Finding]) -> Iterator[Finding]:
+def _shown_by(log: Facts, findings: Iterable[Finding]) -> Iterator[Finding]:
     from jaxfix.codemods.checking.context import is_in_frames
 
     for finding in findings:
-        if any(is_in_frames(crash, place) for place in (finding.place, *(r.place for r in finding.related))):
+        if any(is_in_frames(log, place) for place in (finding.place, *(r.place for r in finding.related))):
             yield finding
 
 

@@ -87,7 +87,7 @@ class Migration:
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
         self.plan, self._progress = plan, progress
         # A log's line numbers hold only for the code that wrote it.
-        self._is_single_pass = any(task.crash for task in plan.tasks)
+        self._is_single_pass = any(task.facts.is_log for task in plan.tasks)
         self._start({})
         is_cached = plan.cached_as and not plan.given and is_cacheable(plan.tasks)
         self._inspect(plan.tasks, Cache(self.project, plan.tasks, plan.cached_as) if is_cached else None)
@@ -278,10 +278,10 @@ class Migration:
         self.project = self.project.with_overlay(overlay)
         paths, self.facts = set(changed), NO_FACTS
         stale = [t for t in self.plan.tasks if t.path in paths or _involves(self._inspections.get(t), paths)]
-        for task in (task for task in stale if task.crash and task in self._inspections):
+        for task in (task for task in stale if task.facts.is_log and task in self._inspections):
             left = (finding for finding in self._inspections[task].findings if finding.order[:3] not in done)
             self._inspections[task] = Inspection(tuple(filter(None, map(self._carried_over, left))))
-        self._inspect([task for task in stale if not task.crash])
+        self._inspect([task for task in stale if not task.facts.is_log])
 
     def _inspect(self, tasks: Sequence[Task], cache: Cache | None = None) -> None:
         done = {task: known for task in tasks if cache and (known := cache.get(task))}

@@ -6,9 +6,9 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from jaxfix.codemods.analysis.crash import Crash, LoggedFrame
+from jaxfix.codemods.analysis.facts import Site
 from jaxfix.codemods.observe.log_text import LONGEST_LINE, lines_of
 
 NOTEBOOK_CELL = "<cell>"
@@ -44,6 +44,19 @@ _ERROR = re.compile(
 _PLACE_IN_MESSAGE = re.compile(_PATH + r":(?P<line>\d{1,9})")
 # JAX shows the frames that led to an error as a separate exception just before it.
 _PREAMBLES = ("JaxStackTraceBeforeTransformation", "UnfilteredStackTrace")
+
+
+class Crash(NamedTuple):
+    """An error or warning in a log. Until its frames are matched, their paths are as the log spells them."""
+
+    kind: str  # "ValueError", "DeprecationWarning"
+    message: str  # on one line
+    frames: tuple[Site, ...]  # outermost first, through chained tracebacks
+    named: tuple[Site, ...] = ()  # the places that the message itself gives, such as a kernel's
+
+    @property
+    def text(self) -> str:
+        return f"{self.kind}: {self.message}"
 
 
 def read_crashes(log: BinaryIO) -> Iterator[Crash]:
@@ -96,8 +109,8 @@ class _Stream:
 
     def __init__(self, tag: str) -> None:
         self.tag, self.prefix = tag, ""
-        self.frames: deque[LoggedFrame] = deque(maxlen=_MOST_FRAMES)
-        self._inner: list[LoggedFrame] = []
+        self.frames: deque[Site] = deque(maxlen=_MOST_FRAMES)
+        self._inner: list[Site] = []
         self._kind, self._message = "", list[str]()
         self._wants_source = False
 
@@ -171,9 +184,7 @@ class _Stream:
         yield Crash(kind, message, tuple(frames + inner), () if is_import else tuple(named[:8]))
 
 
-def _frame(found: dict[str, str]) -> LoggedFrame:
+def _frame(found: dict[str, str]) -> Site:
     path = found.get("path") or NOTEBOOK_CELL
     is_cell = _CELL_FILE.search(path)
-    return LoggedFrame(
-        NOTEBOOK_CELL if is_cell else path, int(found.get("line") or 0), found.get("function") or ""
-    )
+    return Site(NOTEBOOK_CELL if is_cell else path, int(found.get("line") or 0), found.get("function") or "")

@@ -11,11 +11,10 @@ import re
 from collections.abc import Iterable
 from itertools import takewhile
 
-from jaxfix.codemods.analysis.crash import Crash, LoggedFrame
 from jaxfix.codemods.analysis.facts import Fact, Facts, Kind, Raised, Site
 from jaxfix.codemods.analysis.project import Project, is_jax
 from jaxfix.codemods.observe.blame import Installed, culprit, installed_at
-from jaxfix.codemods.observe.crash_log import NOTEBOOK_CELL
+from jaxfix.codemods.observe.crash_log import NOTEBOOK_CELL, Crash
 from jaxfix.codemods.observe.refusals import explained
 from jaxfix.codemods.sources.document import is_notebook
 
@@ -42,9 +41,8 @@ class FrameMatcher:
 
     def facts_of(self, logged: Crash) -> Facts:
         crash = self.localised(logged)
-        stack, named = (tuple(Site(*frame) for frame in frames) for frames in (crash.frames, crash.named))
-        library = self.culprit(logged)
-        data = Raised(crash.kind, crash.message, named, library.package if library else "")
+        stack, library = crash.frames, self.culprit(logged)
+        data = Raised(crash.kind, crash.message, crash.named, library.package if library else "")
         kind: Kind = "warning" if crash.kind.endswith("Warning") else "exception"
         return Facts(explained([Fact(stack[-1], stack, kind, data)] if stack else []), is_log=True)
 
@@ -52,7 +50,7 @@ class FrameMatcher:
         beyond = list(takewhile(lambda frame: not self.match(frame), reversed(crash.frames)))
         return culprit([(frame.path, frame.function) for frame in reversed(beyond)], crash.message)
 
-    def match(self, frame: LoggedFrame) -> LoggedFrame | None:
+    def match(self, frame: Site) -> Site | None:
         library = installed_at(frame.path)
         logged, installed = _parts(frame.path), _parts(library.file if library else "")
         if not logged or (installed and is_jax(installed[0])) or (len(installed) == 1 and not frame.source):
@@ -73,7 +71,7 @@ class FrameMatcher:
         unshared_folder = os.sep.join(path.split(os.sep)[:-shared])
         return shared == logged or not os.path.isfile(os.path.join(unshared_folder, "__init__.py"))
 
-    def _line(self, path: str, frame: LoggedFrame) -> int:
+    def _line(self, path: str, frame: Site) -> int:
         """The logged line, or the one line with that code if the file has changed a little since."""
         lines = [line.strip() for line in self._project.code(path).splitlines()]
         source = frame.source.encode(errors="replace")
