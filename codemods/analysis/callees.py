@@ -4,9 +4,17 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from operator import methodcaller
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.calls import COMMON_METHODS, Invocation, Layer, Target, targets
+from jaxfix.codemods.analysis.calls import (
+    COMMON_METHODS,
+    Invocation,
+    Layer,
+    Target,
+    targets,
+    wrapped_functions,
+)
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.facts import Site
 from jaxfix.codemods.analysis.model import Trait
@@ -98,6 +106,14 @@ def handed_over(analysis: Analysis, target: Target) -> Iterator[Invocation]:
                         yield Invocation(
                             analysis.frame(inner.func, inner), (*target.through, layer, *through), False
                         )
+
+
+def derivative_rules(analysis: Analysis, target: Target) -> Iterator[Invocation]:
+    """What differentiating a call may run besides."""
+    for layer in target.through:
+        for rule in analysis.models.ask(methodcaller("rules", analysis, layer.call)) or ():
+            for function in wrapped_functions(analysis, analysis.value(rule)):
+                yield Invocation(analysis.frame(function, Call(function, open=True)), target.through, False)
 
 
 def observed_callees(analysis: Analysis, expr: Expr) -> list[Function]:

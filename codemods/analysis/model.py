@@ -68,6 +68,10 @@ class Model:
         """The calls that a call into the library makes."""
         return None
 
+    def rules(self, analysis: Analysis, transform: Call) -> list[Lazy] | None:
+        """The functions that a transform runs in place of its own, where it is differentiated."""
+        return None
+
     def calls_of(self, analysis: Analysis, function: Function) -> list[Frame] | None:
         """The calls of a function that the library finds by itself, as pytest finds a test."""
         return None

@@ -128,10 +128,27 @@ def _live(name: str, owner: Scope, at: ast.AST, deferred: bool) -> list[Binding]
         for index in range(max(certain + 1, bisect_right(offsets, since)), end)
         if first <= offsets[index] <= last
         or index >= passed
-        or not is_cut_off(module, own[index].statement, at)
+        or not (
+            is_cut_off(module, own[index].statement, at) or _is_replaced(own[index], own[index + 1 : passed])
+        )
     ]
     has_outer_writes = len(own) < len(owner.table[name])
     return live + [b for b in owner.table[name] if b.scope is not owner] if has_outer_writes else live
+
+
+def _is_replaced(binding: Binding, later: list[Binding]) -> bool:
+    """Whether its own block is sure to assign the name again."""
+    module, first = binding.module, binding.statement
+    if not later or later[0].kind != "assign" or not isinstance(first, ast.Assign):
+        return False
+    block, second = module.block_of(first), later[0].statement
+    if (
+        not isinstance(second, ast.Assign)
+        or second not in block
+        or module.enclosing(first, ast.Try, ast.With)
+    ):
+        return False
+    return not any(hasattr(each, "body") for each in block[block.index(first) : block.index(second)])
 
 
 def _last_covering_if(bindings: list[Binding], at: ast.AST) -> ast.If | None:

@@ -11,6 +11,7 @@ from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
     Const,
+    Expr,
     External,
     Function,
     Items,
@@ -91,6 +92,19 @@ class Jax(Model):
     def behind_shim(self, options: tuple[Value, ...]) -> Value | None:
         real = [each for each in options if each != Const(None) and not _is_fallback(each)]
         return _COMPUTE_ON[0] if real and all(each in _COMPUTE_ON for each in real) else None
+
+    def rules(self, analysis: Analysis, transform: Call) -> list[Lazy] | None:
+        """Any that the module of a `custom_vjp` or `custom_jvp` defines may be the ones."""
+        if not transform.name.endswith((".custom_vjp", ".custom_jvp")) or not transform.site:
+            return None
+        module, found = transform.site.module, list[Lazy]()
+        for node in (node for word in ("defvjp", "defjvp", "defjvps") for node in module.occurrences(word)):
+            match module.statement(node):
+                case ast.FunctionDef() as rule:
+                    found.append(Function(module, rule))
+                case ast.Expr(ast.Call(_, args, keywords)):
+                    found += [Expr(module, given) for given in (*args, *(each.value for each in keywords))]
+        return found
 
     def stand_in(self, analysis: Analysis, call: Call) -> Lazy | None:
         if call.name == "jax.lax.scan":

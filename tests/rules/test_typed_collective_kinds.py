@@ -348,3 +348,20 @@ def test_kinds_as_write_ups_spell_them():
 )
 def test_a_fragment_without_imports(fragment, grade):
     assert [finding.fix for finding in fix(fragment, **ONLY)[1]] == [grade]
+
+
+@pytest.mark.parametrize(
+    "local",
+    ["x.max()", "optax.tree.max(x)", "jax.tree.reduce(jnp.maximum, jax.tree.map(jnp.max, x))"],
+)
+def test_the_cast_in_a_helper_that_every_caller_gives_a_reduction(local):
+    helper = 'import optax\ndef everywhere(v, op=lax.psum):\n    return op({}, "a")'
+    calls = f"return everywhere(x.sum()), everywhere({local}, lax.pmax)"
+    before, after = (helper.format(operand) for operand in ('lax.pcast(v, "a", to="unreduced")', "v"))
+    assert_becomes(program("SPLIT", calls, before), program("SPLIT", calls, after), **ONLY)
+
+
+def test_a_variable_that_a_branch_assigns_twice():
+    text = 'm = x.max()\nif flag:\n{}    m = lax.pmax(m, "a")\nreturn m'
+    cast = '    m = lax.pcast(m, "a", to="unreduced")\n'
+    assert_becomes(program("SPLIT", text.format(cast)), program("SPLIT", text.format("")), **ONLY)

@@ -6,22 +6,22 @@ import ast
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
+from jaxfix.codemods.analysis.callees import is_unresolved, observed_callees
 from jaxfix.codemods.analysis.calls import Layer, Target, layer_of, targets
 from jaxfix.codemods.analysis.loops import as_items
 from jaxfix.codemods.analysis.meshes import is_mesh
+from jaxfix.codemods.analysis.model import Trait
 from jaxfix.codemods.analysis.paths import Question, varies
-from jaxfix.codemods.analysis.scopes import FunctionNode
+from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
     Class,
-    Const,
     Expr,
     External,
     Frame,
     Function,
     Instance,
-    Item,
     Items,
     Lazy,
     Partial,
@@ -37,18 +37,14 @@ from jaxfix.codemods.rules.error_context_mesh.predicates import Mapped, Predicat
 if TYPE_CHECKING:
     from jaxfix.codemods.rules.error_context_mesh.statements import EventReader
 
-_EXACT_CALLS = 16  # of one function; later calls that differ only in plain data share their events
-_UNCACHED = frozenset(
-    "grad value_and_grad jacfwd jacrev jacobian hessian vjp jvp vmap filter_grad filter_value_and_grad "  # noqa: SIM905
-    "filter_vmap".split()
-)
-_PLAIN = frozenset(
-    "named_call named_scope annotate_function staticmethod cache lru_cache contextmanager tree_map "  # noqa: SIM905
-    "tree_map_with_path tree_reduce map_with_path reduce beartype jaxtyped typechecked override".split()
-)
-_CACHED = How.TRANSFORMED | How.TRACED
-_PLAIN_MAPS = ("builtins.map", "jax.tree.map")
-_TRACES_ONLY = (".lower", ".trace", ".eval_shape", "jax.eval_shape", "jax.make_jaxpr")
+# After so many calls of one function, the later ones share their events if they differ only in plain data.
+# After twice as many, also if they differ in anything but meshes.
+_EXACT_CALLS = 12
+_TRAITS = {
+    Trait.TRACES: How.TRANSFORMED,
+    Trait.CACHES: How.TRACED,
+    Trait.ONLY_TRACES: How.NOT_RUN | How.TRACED | How.TRANSFORMED,
+}
 _RUN_LATER = {"lower": ("compile",), "trace": ("compile",), "make_jaxpr": ("eval_jaxpr", "jaxpr_as_fun")}
 _THREADS = {"threading.Thread": (1, "target"), "threading.Timer": (1, "function")}
 _EXITS = ("sys.exit", "builtins.exit", "builtins.quit", "builtins.SystemExit", "os._exit")
@@ -72,16 +68,12 @@ class Calls:
         match call.func:
             case External("builtins.map") if call.args and (mapped := self._mapped(expr, call)):
                 return mapped
-            case Attribute(Instance() as model, "apply" | "init"):  # a Flax module
-                return self._targets(expr, Call(model, call.args[1:], site=expr, open=True))
             case Call(Attribute(Call(Attribute(_, "lower")) as lowered, "compile")):
                 source = lowered.func.base if isinstance(lowered.func, Attribute) else lowered.func
                 while isinstance(source, Call) and isinstance(source.func, Attribute):  # `.trace(x).lower()`
                     source = source.func.base
                 body = self._targets(expr, Call(source, call.args, call.keywords, expr, call.open))
                 return (ev.Call(body, How.COMPILED),) if body else ()
-            case Class():
-                return self._targets(expr, call) + self.reader.hidden.method(expr, "__post_init__")
         return self._targets(expr, call)
 
     def operation(self, expr: Expr, operator: ast.AST) -> Events:
@@ -101,7 +93,8 @@ class Calls:
         return (ev.Loop(tuple(passes), repeats=False),) if any(passes) else ()
 
     def _targets(self, expr: Expr, call: Call) -> Events:
-        found = list(targets(self.analysis, call))
+        owner = function_of(expr.module, expr.node)
+        found = list(targets(self.analysis, call, guesses=not owner or owner in self.reader.hidden.checkers))
         bodies = [self._layered(expr, target) for target in found]
         if all(target.is_certain for target in found):
             return tuple(event for body in bodies for event in body)
@@ -109,14 +102,12 @@ class Calls:
 
     def _layered(self, expr: Expr, target: Target) -> Events:
         body = self._innermost(expr, self._as_mapped(target))
-        body += tuple(
-            event for layer in target.through for event in self.reader.hidden.derivatives(expr, layer)
-        )
+        body += self.reader.hidden.handed(expr, target)
         for layer in reversed(target.through) if body else ():
             entered = None if layer.is_known else self.reader.managers.decorator(layer, body)
             body = entered or (ev.Call(body, _how(layer, expr)),)
-            if layer.name.endswith(("tree.map", "tree_map")) and _only_raises(self.reader.contents.of(body)):
-                body = self.reader.choice([body, ()], None)  # the tree may be empty
+            if Trait.REPEATS in layer.traits and _only_raises(self.reader.contents.of(body)):
+                body = self.reader.choice([body, ()], None)  # it may not run at all
         return body
 
     def _innermost(self, expr: Expr, call: Call) -> Events:
@@ -131,19 +122,24 @@ class Calls:
             return (ev.Check(place, self.arrays.of(expr)._replace(kind="jax", rank=None), categories),)
         if call.name in _EXITS:
             return (ev.Exit("raise"),)
-        if callees := self._observed_callees(expr, call.func):
+        is_open = is_unresolved(call.func)
+        may_be_seen = is_open or isinstance(call.func, Call | Attribute)
+        seen = observed_callees(self.analysis, expr) if may_be_seen else []
+        if self.analysis.facts.is_log and isinstance(call.func, Attribute) and not self._may_check(call.func):
+            seen = [each for each in seen if each.name == call.func.name]  # a log shows only the line
+        if seen:
             # A stack shows neither transforms nor what another run calls, so the call stays unknown as well.
-            bodies = [self.body(callee, Call(callee, site=expr, open=True)) for callee in callees]
+            bodies = [self.body(callee, Call(callee, site=expr, open=True)) for callee in seen]
             return ev.UnknownCall(place), *self.reader.choice(bodies, None)
-        return (
-            (ev.UnknownCall(place),) if _is_opaque(call.func) else self.reader.hidden.handed_over(expr, call)
-        )
+        if self._may_check(call.func):
+            return (ev.UnknownCall(place),)
+        return (ev.UnknownCall(place, is_remote=True),) if is_open else ()
 
-    def _observed_callees(self, expr: Expr, func: Value) -> list[Function]:
-        calls = self.reader.evidence.calls
-        seen = calls.get(Place(expr.module, expr.module.statement(expr.node)), ()) if calls else ()
-        is_any = isinstance(func, Call) or _is_opaque(func)
-        return [f for f in seen if is_any or (isinstance(func, Attribute) and func.name == f.name)]
+    def _may_check(self, callee: Value) -> bool:
+        """A method of an unknown object is far more often a logger's or an array's."""
+        if isinstance(callee, Attribute):
+            return isinstance(callee.base, Instance) or callee.name in self.reader.hidden.fields
+        return is_unresolved(callee)
 
     def body(self, function: Function, call: Call) -> Events:
         node = function.node
@@ -155,8 +151,9 @@ class Calls:
         known = self._bodies.setdefault(node, {})
         frame = self.analysis.frame(function, call)
         key: Hashable = frame
-        if frame not in known and len(known) >= _EXACT_CALLS:
-            arguments = self._essentials(frame)
+        is_near = self.implicit or node in self.reader.hidden.checkers or function.module.mentions("set_mesh")
+        if frame not in known and (len(known) >= _EXACT_CALLS or not is_near):
+            arguments = self._essentials(frame, len(known) < 2 * _EXACT_CALLS)
             key, frame = (function, *arguments.items()), Frame(function, arguments)
         if key not in known:
             self._running.add(node)
@@ -167,16 +164,29 @@ class Calls:
         self.followed.add(node)
         return (ev.Call(known[key]),) if known[key] else ()
 
-    def _essentials(self, frame: Frame) -> dict[str, Value]:
+    def _essentials(self, frame: Frame, with_code: bool) -> dict[str, Value]:
         """The arguments that are meshes or may lead to code. Many calls differ only in the others."""
         values = {name: self.analysis.value(argument) for name, argument in frame.arguments.items()}
         return {
             name: value
             for name, value in values.items()
-            if isinstance(value, Function | Instance | Partial)
-            or is_mesh(value)
-            or layer_of(self.analysis, value)
+            if is_mesh(value) or (with_code and self._holds_code(value))
         }
+
+    def _holds_code(self, value: Value) -> bool:
+        if isinstance(value, Items):
+            return any(
+                isinstance(self.analysis.value(item), Function | Instance | Partial | Call)
+                for item in value.items
+            )
+        is_library_object = isinstance(value, Call) and not value.name.startswith(
+            ("jax.", "numpy.", "builtins.")
+        )
+        return (
+            is_library_object
+            or isinstance(value, Function | Instance | Partial | Class)
+            or bool(layer_of(self.analysis, value))
+        )
 
     def _in_thread(self, expr: Expr, call: Call) -> Events | None:
         function: Lazy | None
@@ -213,30 +223,14 @@ class Calls:
 
 
 def _how(layer: Layer, expr: Expr) -> How:
+    how = How.DIRECTLY if layer.is_known else How.DECORATED
+    for trait in layer.traits:
+        how |= _TRAITS.get(trait, How.DIRECTLY)
     word = layer.name.rpartition(".")[2]
-    if layer.name in _PLAIN_MAPS or word in _PLAIN:
-        return How.DIRECTLY
-    if not layer.is_known:
-        return How.DECORATED
-    if layer.name in _TRACES_ONLY:
-        is_compiled = any(map(expr.module.mentions, _RUN_LATER.get(word, ())))
-        return _CACHED | How.NOT_RUN | (How.COMPILED if is_compiled else How.DIRECTLY)
-    if word == "shard_map":
-        return _CACHED | How.SHARD_MAPPED
-    return How.TRANSFORMED if word in _UNCACHED else _CACHED
+    if any(map(expr.module.mentions, _RUN_LATER.get(word, ()))):
+        how |= How.COMPILED
+    return how | How.SHARD_MAPPED if word == "shard_map" else how
 
 
 def _only_raises(held: Holds) -> bool:
     return Holds.RAISE in held and Holds.CHECK not in held
-
-
-def _is_opaque(callee: Value) -> bool:
-    """A callable that comes from the caller. A method of an unknown object is far more often an array's."""
-    match callee:
-        case Unknown() | Item() | Const(None):
-            return True
-        case Call(Attribute(_, "get" | "pop") | External("builtins.getattr" | "builtins.next") | Function()):
-            return True
-        case Attribute(Instance()) | Attribute(_, "apply" | "apply_fn"):
-            return True
-    return False

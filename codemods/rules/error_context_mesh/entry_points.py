@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.flow import body_of
+from jaxfix.codemods.analysis.flow import body_of, returns_of
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
-from jaxfix.codemods.analysis.references import binding_of, references, uses_of_names
+from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
 from jaxfix.codemods.analysis.skim import skim_of
+from jaxfix.codemods.analysis.users import leading_to
 from jaxfix.codemods.analysis.values import Call, Frame, Function
 from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.models.pytest import is_test, test_calls
 from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh import events as ev
 from jaxfix.codemods.rules.error_context_mesh.events import Events, Evidence, Holds, Place
@@ -42,19 +43,27 @@ def find_programs(
         api.implicit_checks() if has_behavior and release >= api.IMPLICIT_CHECKS_SINCE else {}
     )
     uses = [Place(*use[:2]) for module in modules for use in uses_of_names(analysis, module, api.ROLES)]
-    starts = _users(analysis, [*uses, *evidence.calls, *evidence.checks])
+    mentions = [Place(*each) for each in leading_to(analysis, [*uses, *evidence.callers]).values()]
+    for mention in mentions:
+        reader.hidden.note(mention)
+    starts = list(dict.fromkeys((each.module, function_of(*each)) for each in mentions))
     for module, function in starts:
         reader.skipped_raises.note(body_of(function) if function else module.tree.body)
-        if function:
-            reader.hidden.note(module, function)
+    tests: dict[Module, list[Function]] = {}
+    for module, function in sorted(starts, key=_position):
+        if function and is_test(test := Function(module, function)):
+            tests.setdefault(module, []).append(test)
     imports = _Imports(reader, {module.path for module, function in starts if function is None})
     traced: dict[Start, list[Events]] = {}
-    called: set[FunctionNode] = set()
+    for module, functions in tests.items():  # a test runner runs them all in one process
+        session = tuple(event for test in functions for event in _test(reader, test))
+        traced[module, functions[0].node] = [(*imports.before(module), *imports.own(module), *session)]
+    called = set(reader.calls.followed)
     starts.sort(key=lambda start: start[1] is None)
     for module, function in reversed(starts):  # likely callers first, so that few are read in vain
         if function is None:
             traced[module, None] = [imports.before(module) + reader.module(module, is_script=True)]
-        elif function not in called:
+        elif function not in called and Function(module, function) not in tests.get(module, ()):
             bodies = filter(None, map(reader.function, _outside_calls(analysis, Function(module, function))))
             traced[module, function] = [
                 (*imports.before(module), *imports.own(module), ev.Call(b)) for b in bodies
@@ -70,6 +79,19 @@ def find_programs(
     ]
 
 
+def _test(reader: EventReader, test: Function) -> Iterator[ev.Event]:
+    """Each case of a test, inside its fixtures."""
+    for case in test_calls(reader.analysis, test):
+        events: Events = (ev.Call(reader.function(case.frame)),)
+        for fixture in reversed(case.fixtures):
+            if returns_of(fixture.function.node) is None:
+                events = reader.managers.around(fixture, events, events)
+            else:
+                reader.calls.followed.add(fixture.function.node)
+                events = ev.Call(reader.function(fixture)), *events
+        yield from events
+
+
 def _outside_calls(analysis: Analysis, function: Function) -> Iterator[Frame]:
     """A caller that is not visible may pass anything, or leave the defaults."""
     yield Frame(function, {})
@@ -79,31 +101,6 @@ def _outside_calls(analysis: Analysis, function: Function) -> Iterator[Frame]:
 
 def _position(start: Start) -> tuple[str, int]:
     return start[0].path, start[1].lineno if start[1] else 0
-
-
-def _users(analysis: Analysis, pending: list[Place]) -> list[Start]:
-    """The functions and modules that hold some places, then those that mention them, and so on."""
-    starts: dict[Start, None] = {}
-    seen: set[ast.AST] = set()
-    for use in pending:
-        starts[use.module, function_of(use.module, use.node)] = None
-        for holder in _holders(use):
-            binding = None if holder in seen else binding_of(use.module, holder)
-            seen.add(holder)
-            pending += [Place(*found[:2]) for found in references(analysis, binding)] if binding else []
-        outer = (node for node in use.module.ancestors(use.node) if isinstance(node, FunctionNode))
-        starts.update(((use.module, node), None) for node in outer)
-    return list(starts)
-
-
-def _holders(use: Place) -> Iterator[ast.AST]:
-    """The names through which others get at a use: the definitions round it, or a global assigned from it."""
-    for node in use.module.ancestors(use.node):
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            yield node
-        elif isinstance(node, ast.Assign | ast.AnnAssign) and function_of(use.module, node) is None:
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            yield from (target for target in targets if isinstance(target, ast.Name))
 
 
 def _holds_any(project: Project, path: str, words: tuple[bytes, ...]) -> bool:

@@ -12,7 +12,7 @@ from jaxfix.codemods.analysis.arrays.facts import Kind
 from jaxfix.codemods.analysis.meshes import Mesh
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.paths import Question
-from jaxfix.codemods.analysis.values import Expr, Function
+from jaxfix.codemods.analysis.values import Expr
 
 BlockKind = Literal["mesh", "context", "context with argument"]
 
@@ -36,7 +36,7 @@ class Place(NamedTuple):
 class Evidence(NamedTuple):
     """What a run or a log showed of the project's statements."""
 
-    calls: dict[Place, dict[Function, None]]  # the functions that each led to
+    callers: dict[Place, None]  # those on the way to a check or a raise
     checks: dict[Place, bool]  # those that made a check, and whether that is certain
     entries: set[ast.AST]  # those that entered a mesh
 
@@ -105,9 +105,10 @@ class Raise:
 
 @dataclass(frozen=True, eq=False)
 class UnknownCall:
-    """A call of something unknown, which may hold a check."""
+    """A call of something unknown, which may hold a check. Nothing suggests that an `is_remote` one does."""
 
     place: Place
+    is_remote: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,6 +22,7 @@ from jaxfix.codemods.analysis.values import (
     Call,
     Expr,
     External,
+    Frame,
     Function,
     Instance,
     Lazy,
@@ -188,6 +189,8 @@ class Managers:
         if not isinstance(value, Call):
             return ()
         if value.name in SET_MESH and (given := value.argument(0, "mesh")):
+            if value.site and paths.is_mocked(self.analysis, *value.site[:2], value.name):
+                return ()
             meshes = self._options(given)
             is_free = len(meshes) == 1 or paths.varies(self.analysis, given)
             arms = [(ev.SetMesh(mesh, lasting, meshes),) for mesh in meshes]
@@ -261,8 +264,11 @@ class Managers:
         function = found[0].call.func if len(found) == 1 else None
         if not isinstance(function, Function) or is_running(function, call.site):
             return body
-        frame = self.analysis.frame(function, found[0].call)
-        self.reader.calls.followed.add(function.node)
+        return self.around(self.analysis.frame(function, found[0].call), inside, body)
+
+    def around(self, frame: Frame, inside: Events, body: Events) -> Events:
+        """A generator that runs some events at its `yield`. `inside` are those as a block of their own."""
+        self.reader.calls.followed.add(frame.function.node)
         if not (alone := self.reader.function(frame)):
             return body
         # A manager that raises after its `yield` needs the context in its own `with`. Any other

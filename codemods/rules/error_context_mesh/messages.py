@@ -13,6 +13,7 @@ from jaxfix.codemods.rules.error_context_mesh.state import Clash, Refusal, Remar
 Where = Callable[[Place], str]
 
 ARGUMENT = "`error_checking_context` takes no argument (TypeError): it makes a state for the mesh in force."
+IMPLIED = " The call at {} cannot be followed, and is taken to make the check that the raise after it is for."
 NOT_CALLED = "`error_checking_context` is a class (TypeError). Write `with error_checking_context():`."
 DECORATOR = (
     "`error_checking_context` is no decorator (TypeError). Put `with error_checking_context():` round the "

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 
 from jaxfix.codemods.analysis import facts
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.facts import ErrorCheck, Fact, Stack
 from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh, axes_differ, axis_types
-from jaxfix.codemods.analysis.scopes import function_of
-from jaxfix.codemods.analysis.values import Function
 from jaxfix.codemods.rules.error_context_mesh import events as ev
 from jaxfix.codemods.rules.error_context_mesh.events import Evidence, How, MeshBlock, Place
 from jaxfix.codemods.rules.error_context_mesh.mesh_blocks import Simulation
@@ -36,9 +33,7 @@ def evidence(analysis: Analysis) -> Evidence:
     found = Evidence({}, {}, set())
     for fact, check in analysis.facts.of(ErrorCheck):
         path = list(statements(fact.stack))
-        for caller, callee in pairwise(path):
-            if function := function_of(*callee):
-                found.calls.setdefault(caller, {})[Function(callee.module, function)] = None
+        found.callers.update(dict.fromkeys(path))
         if path and (check.refusal in _CLASHES or (check.action == "set" and not check.refusal)):
             found.checks[path[-1]] = check.refusal != "perhaps-devices"
         found.entries.update(place.node for place in statements(check.mesh_set))

@@ -54,7 +54,7 @@ class _Player:
     def __init__(self, program: Program, changes: Changes) -> None:
         self.release, self.refusals, self.changes = program.release, program.refusals, changes
         self.moved_raises = {block.next_raise for block in changes.moved if block.next_raise}
-        self.outcome = Outcome()
+        self.implied, self.outcome = program.implied, Outcome()
         self._subjects: dict[str, set[Hashable]] = {}  # of the questions asked so far, by the words they read
         self._played: dict[tuple[int, ThreadState, How], list[ThreadState]] = {}
 
@@ -83,7 +83,7 @@ class _Player:
             case ev.Raise():
                 return [self._raise(event.place, thread, how)]
             case ev.UnknownCall():
-                return [self._opaque(event.place, thread)]
+                return [self._unknown(event, thread, how)]
             case ev.Deferred(place, escapes):
                 if escapes:
                     self._risk(thread, Remark(Risk.LAZY_CHECKS, place))
@@ -207,7 +207,7 @@ class _Player:
             self._compare(owner, MeshUse(thread.block, mesh or NO_MESH), place)
         source = thread.block.place if thread.block else next(iter(self.outcome.usage[None].uses))
         pending = state.pending if How.NOT_RUN in how else state.pending | {source}
-        return thread.with_state(state._replace(owner=owner, pending=pending))
+        return thread.with_state(state._replace(owner=owner, pending=pending, last_unknown=None))
 
     def _refusal(self, place: Place, block: MeshBlock | None) -> Refusal | None:
         return next((each for each in self.refusals if place in each.places and block in each.blocks), None)
@@ -230,6 +230,8 @@ class _Player:
             if state.owner:
                 self.outcome.faults.setdefault(place, (Fault.TRACED_RAISE, thread.block))
             return thread
+        if state.last_unknown and not state.pending:
+            self.outcome.implied.add(state.last_unknown)
         if place.node in self.moved_raises:
             return thread
         if thread.mesh is not NO_MESH:
@@ -238,11 +240,17 @@ class _Player:
                 self._compare(state.owner, MeshUse(thread.block, thread.mesh), place)
         return thread.with_state(ErrorState(state.owner))
 
-    def _opaque(self, place: Place, thread: ThreadState) -> ThreadState:
+    def _unknown(self, call: ev.UnknownCall, thread: ThreadState, how: How) -> ThreadState:
         if thread.block is None:
             return thread
-        self._cache(thread._replace(ended=frozenset()), UNSEEN, place)
-        return _maybe_pending(thread, Remark(Risk.UNRESOLVED_CALL, place))
+        if call.place in self.implied:
+            thread = self._check(ev.Check(call.place, ev.Array()), thread, how & How.NOT_RUN | How.DECORATED)
+        elif not self.implied and not thread.states[-1].pending:
+            thread = thread.with_state(thread.states[-1]._replace(last_unknown=call.place))
+        if call.is_remote and call.place not in self.implied:
+            return thread
+        self._cache(thread._replace(ended=frozenset()), UNSEEN, call.place)
+        return _maybe_pending(thread, Remark(Risk.UNRESOLVED_CALL, call.place))
 
     def _risk(self, thread: ThreadState, remark: Remark) -> None:
         """The context in force may end with an error pending, whatever follows."""

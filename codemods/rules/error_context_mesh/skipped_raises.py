@@ -73,7 +73,7 @@ class SkippedRaises:
         calls = list(map(here.expr, nodes))
         if self.reader.contents.of(events) & (Holds.CHECK | Holds.RAISE):  # its blocks have their own events
             last = [call for call in calls if call.node is getattr(statement, "value", None)]
-            calls = [call for call in last if not self.reader.calls.call(call)]
+            calls = [c for c in last if Holds.USE not in self.reader.contents.of(self.reader.calls.call(c))]
         outside = (each for call in calls for each in self._outside_calls(call))
         may_fail = isinstance(statement, ast.Assert) or not all(map(self._is_reliable, outside))
         return (ev.MayFail(),) if may_fail else ()

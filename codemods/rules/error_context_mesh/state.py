@@ -33,6 +33,7 @@ class ErrorState(NamedTuple):
     owner: MeshUse | None = None
     pending: frozenset[Place] = frozenset()  # a block, or one check for all the code outside any
     maybe_pending: Remark | None = None
+    last_unknown: Place | None = None  # the last call since a raise, in a block, that could not be followed
 
 
 class Restore(NamedTuple):
@@ -108,6 +109,7 @@ class Outcome:
     stale: dict[Place, None] = field(default_factory=dict)  # checks that write to a state which has ended
     assumed: dict[Place, None] = field(default_factory=dict)  # checks that need a mesh from the caller
     changes_mesh: set[MeshBlock] = field(default_factory=set)  # contexts given a mesh that is not in force
+    implied: set[Place] = field(default_factory=set)  # unknown calls: all that some raise could be for
     is_complete: bool = True
 
 
@@ -129,6 +131,7 @@ class Program(NamedTuple):
     release: Version
     is_script: bool = False
     refusals: tuple[Refusal, ...] = ()
+    implied: frozenset[Place] = frozenset()  # the unknown calls that are taken to make a check
 
 
 class Changes(NamedTuple):

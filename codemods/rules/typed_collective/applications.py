@@ -8,17 +8,19 @@ from __future__ import annotations
 import ast
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.calls import Layer, layer_of, targets, wrapped_functions
+from jaxfix.codemods.analysis.callees import handed_over, observed_callees
+from jaxfix.codemods.analysis.calls import Layer, Target, layer_of, steps, targets, wrapped_functions
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import body_of, evaluated
 from jaxfix.codemods.analysis.folding import truth
-from jaxfix.codemods.analysis.frames import merged, redirected
+from jaxfix.codemods.analysis.frames import is_running, merged, redirected
 from jaxfix.codemods.analysis.module import Module, blocks_of
-from jaxfix.codemods.analysis.references import binding_of, references
+from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
+from jaxfix.codemods.analysis.users import Place, leading_to, unit_of
 from jaxfix.codemods.analysis.values import (
     Call,
     Expr,
@@ -26,7 +28,6 @@ from jaxfix.codemods.analysis.values import (
     Function,
     Item,
     Lazy,
-    OneOf,
     Operation,
     Unknown,
     possibilities,
@@ -37,17 +38,7 @@ from jaxfix.codemods.rules.typed_collective.collectives import Collective, colle
 from jaxfix.codemods.rules.typed_collective.operand_types import OperandTypes, passed_on
 from jaxfix.codemods.rules.typed_collective.specs import ShardMap
 
-_MOST_VISITS = 64  # of one function, with different arguments
-_MOST_LAYERS = 24
 _READS_TYPES = re.compile(r"\b(typeof|get_aval|aval|vma)\b")
-# Where each loop takes its function, and what it passes to it.
-_LOOPS: dict[str, list[tuple[int | None, str]]] = {
-    "jax.lax.scan": [(0, "f"), (1, "init"), (2, "xs")],
-    "jax.lax.map": [(0, "f"), (1, "xs")],
-    "jax.lax.fori_loop": [(2, "body_fun"), (None, ""), (3, "init_val")],
-}
-
-Place = tuple[Module, ast.AST]
 
 
 class Application(NamedTuple):
@@ -81,47 +72,8 @@ def applications_near(
     analysis: Analysis, seeds: Iterable[Place], *, explores: bool = False
 ) -> list[Application]:
     """Those in the code that leads to some places. `explores` follows all that this code calls, too."""
-    return _Walk(analysis, _climb(analysis, seeds), explores).run()
-
-
-def unit_of(module: Module, node: ast.AST) -> ast.AST:
-    """The function, or the statement outside any function, that a node runs with."""
-    return function_of(module, node) or module.statement(node)
-
-
-def _climb(analysis: Analysis, seeds: Iterable[Place]) -> dict[ast.AST, Module]:
-    units = {unit_of(module, node): module for module, node in seeds}
-    pending = list(units.items())
-    for unit, module in pending:
-        for other, node in _leading_to(analysis, module, unit):
-            if node not in units:
-                units[node] = other
-                pending.append((node, other))
-    return units
-
-
-def _leading_to(analysis: Analysis, module: Module, unit: ast.AST) -> Iterator[Place]:
-    named: list[ast.AST] = [unit] if isinstance(unit, ast.FunctionDef | ast.AsyncFunctionDef) else []
-    if isinstance(unit, ast.Assign | ast.AnnAssign):
-        stored = unit.targets if isinstance(unit, ast.Assign) else [unit.target]
-        named += [node for target in stored for node in ast.walk(target) if isinstance(node, ast.Name)]
-    if isinstance(unit, ast.ImportFrom):
-        named += unit.names
-    owner = module.parent(unit)
-    if isinstance(owner, ast.ClassDef) and getattr(unit, "name", "__").startswith(("__", "setup")):
-        named.append(owner)  # calling the class or an instance runs it, and what it stores is for the methods
-        yield from ((module, member) for member in owner.body if isinstance(member, ast.FunctionDef))
-    if isinstance(unit, ast.Lambda) or function_of(module, unit):
-        yield module, unit_of(module, unit)
-    for binding in filter(None, (binding_of(module, node) for node in named)):
-        yield from ((use.module, unit_of(use.module, use.node)) for use in references(analysis, binding))
-
-
-def _loop_body(analysis: Analysis, call: Call) -> Call | None:
-    """The call that one of JAX's loops makes. A carry keeps its type, and a row has that of its array."""
-    places = _LOOPS.get(call.name, ())
-    given = [call.argument(*place) or Unknown() for place in places]
-    return merged(Call(analysis.value(given[0]), given[1:], site=call.site)) if given else None
+    units = {unit_of(*place): place[0] for place in leading_to(analysis, seeds).values()}
+    return _Walk(analysis, units, explores).run()
 
 
 class _Walk:
@@ -214,29 +166,51 @@ class _Walk:
         arguments = specs.entering(self.analysis, layer, call, is_nested=body is not None)
         return merged(Call(self.analysis.value(layer.function), arguments, site=layer.call.site))
 
-    def _follow(self, call: Call, body: ShardMap | None, is_certain: bool, depth: int = _MOST_LAYERS) -> None:
-        analysis, layer = self.analysis, layer_of(self.analysis, call.func)
-        if not depth:
+    def _follow(
+        self, call: Call, body: ShardMap | None, is_certain: bool, path: tuple[Call, ...] = ()
+    ) -> None:
+        analysis, call = self.analysis, merged(call)
+        if call in path or not call.site or not analysis.fuel.spend(*call.site[:2]):
             return
-        if isinstance(call.func, OneOf):
-            for option in call.func.values:
-                self._follow(merged(redirected(call, option)), body, False, depth - 1)
-        elif layer and specs.binds_axes(layer):
-            self._follow(self._mapped(layer, call, body), specs.body_under(analysis, layer), True, depth - 1)
-        elif inner := passed_on(analysis, call, layer) or (body and _loop_body(analysis, call)):
-            self._follow(inner, body, is_certain, depth - 1)
+        layer, path = layer_of(analysis, call.func), (*path, call)
+        if layer and specs.binds_axes(layer):
+            self._follow(self._mapped(layer, call, body), specs.body_under(analysis, layer), True, path)
         elif collective := collective_of(analysis, call):
             self._apply(collective, body, is_certain)
         elif isinstance(call.func, Function):
             if body or self.explores or self._leads_on(call):
                 self._enter(call, body)
-        else:
-            for target in targets(analysis, call):
-                is_mapped = any(map(specs.binds_axes, target.through))
-                if target.call.func != call.func and not is_mapped:
-                    self._follow(target.call, body, is_certain and not target.through, depth - 1)
-            for collective in observed_collectives(analysis, call):
-                self._apply(collective, body, True, is_observed=True)
+        elif inner := passed_on(analysis, call, layer):
+            self._follow(inner, body, is_certain, path)
+        elif found := list(steps(analysis, call)):
+            for inner, _ in found:
+                self._follow(inner, body, is_certain and len(found) == 1, path)
+        elif body:
+            self._follow_unresolved(call, call.site, body, path)
+        elif analysis.facts:
+            self._follow_observed(call, call.site, None)
+
+    def _follow_unresolved(self, call: Call, site: Expr, body: ShardMap, path: tuple[Call, ...]) -> None:
+        """Whatever a body may run is under its `check_vma` too."""
+        guessed = (each.call for each in targets(self.analysis, call))
+        for inner in guessed:
+            if isinstance(inner.func, Function) and inner.func.node in self.units:
+                self._follow(inner, body, False, path)
+        for handed in handed_over(self.analysis, Target(call)):
+            if handed.function.node in self.units:
+                self._enter(Call(handed.function, site=site, open=True), body)
+        self._follow_observed(call, site, body)
+
+    def _follow_observed(self, call: Call, site: Expr, body: ShardMap | None) -> None:
+        for collective in observed_collectives(self.analysis, call):
+            self._apply(collective, body, True, is_observed=True)
+        for function in observed_callees(self.analysis, site) if not call.name else ():
+            through = self.analysis.facts.through(*site[:2])
+            is_direct = all(fact.stack[i + 1].is_direct for fact, i in through if i + 1 < len(fact.stack))
+            is_plain = is_direct and not isinstance(function.module.parent(function.node), ast.ClassDef)
+            self._enter(
+                redirected(call, function) if is_plain else Call(function, site=site, open=True), body
+            )
 
     def _apply(
         self, collective: Collective, body: ShardMap | None, is_certain: bool, is_observed: bool = False
@@ -254,7 +228,7 @@ class _Walk:
 
     def _enter(self, call: Call, body: ShardMap | None) -> None:
         function = call.func
-        if not isinstance(function, Function) or self._visits[function.node] >= _MOST_VISITS:
+        if not isinstance(function, Function) or is_running(function, call.site):
             return
         frame = self.analysis.frame(function, call)
         key = function, body, tuple((name, self._essence(given)) for name, given in frame.arguments.items())

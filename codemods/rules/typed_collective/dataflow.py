@@ -7,15 +7,27 @@ import re
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis import facts
+from jaxfix.codemods.analysis.callees import is_unresolved
 from jaxfix.codemods.analysis.calls import invocations
+from jaxfix.codemods.analysis.contexts import contexts
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.frames import frame_for
 from jaxfix.codemods.analysis.reaching import reaching, uses_of
 from jaxfix.codemods.analysis.references import binding_of, references
 from jaxfix.codemods.analysis.scopes import Binding, function_of
-from jaxfix.codemods.analysis.values import Attribute, Class, Expr, Instance, Item, OneOf, Unknown
-from jaxfix.codemods.rules.typed_collective.collectives import Collective, collective_at
+from jaxfix.codemods.analysis.values import (
+    Attribute,
+    Class,
+    Expr,
+    External,
+    Instance,
+    Item,
+    OneOf,
+    Unknown,
+    possibilities,
+)
+from jaxfix.codemods.rules.typed_collective.collectives import FINISHES, Collective, collective_at
 
 
 class Producer(NamedTuple):
@@ -27,11 +39,8 @@ class Producer(NamedTuple):
 
 def producer_of(analysis: Analysis, consumer: Collective) -> Producer | None:
     """Follow an operand back through variables, arguments and helpers that return one expression."""
-    # A callee that a run showed to be a collective is given the axis, so it is one in other runs too.
-    is_observed = bool(analysis.facts.at(*consumer.site[:2], facts.Collective)) and not collective_at(
-        analysis, consumer.site
-    )
-    expr, is_shared = consumer.operand, not (is_observed or _has_one_callee(analysis, consumer.site))
+    is_one = _has_one_callee(analysis, consumer.site) or _always_reduces(analysis, consumer)
+    expr, is_shared = consumer.operand, not is_one
     passed: set[ast.AST] = set()
     while isinstance(expr, Expr) and expr.node not in passed:
         passed.add(expr.node)
@@ -98,6 +107,28 @@ def _sole_return(function: ast.AST) -> ast.expr | None:
         case ast.FunctionDef(body=[ast.Return(value)] | [ast.Expr(ast.Constant()), ast.Return(value)]):
             return value
     return None
+
+
+def _always_reduces(analysis: Analysis, consumer: Collective) -> bool:
+    """Whether every caller has a call run `psum`, `pmax` or the like, each of which takes a varying value."""
+    module, node, _ = consumer.site
+    if consumer.name not in FINISHES or not isinstance(node, ast.Call):
+        return False
+    frames = (context.frame for context in contexts(analysis, module, node))
+    options = [
+        each for frame in frames for each in possibilities(analysis.value(Expr(module, node.func, frame)))
+    ]
+    named = [each.name if isinstance(each, External) else "" for each in options if not is_unresolved(each)]
+    # A callee that a run showed to be a collective is given the axis, so it is one in other runs too.
+    is_covered = len(named) == len(options) or bool(analysis.facts.at(module, node, facts.Collective))
+    return is_covered and all(name.removeprefix("jax.lax.") in FINISHES for name in named)
+
+
+def is_chosen(analysis: Analysis, collective: Collective) -> bool:
+    """Whether the program picks the function as it runs."""
+    site = collective.site
+    func = analysis.value(site.at(site.node.func)) if isinstance(site.node, ast.Call) else Unknown()
+    return isinstance(func, OneOf) or is_unresolved(func)
 
 
 def _has_one_callee(analysis: Analysis, site: Expr) -> bool:

@@ -74,7 +74,8 @@ def diagnose(context: Context, faults: Sequence[Fault], applications: Sequence[A
     finding = context.finding(
         module, node, f"{_problem(fault)} {advice}", fix, related=related, reason=reason
     )
-    if fault.cause == "unchecked":  # it runs as it is
+    spelling = fault.collective.spelling
+    if fault.cause == "unchecked" and spelling and not spelling.is_gone(context.settings.target):
         finding = finding._replace(severity="warning")
     return Diagnosis(fault, finding, (node, *(other for _, other, _ in related)), is_cured)
 
@@ -126,7 +127,7 @@ def _for_other_kind(context: Context, case: _Case) -> _Remedy:
     applications, faults, fault = case
     collective = fault.collective
     # Where the program chooses the collective as it runs, that choice is not the mistake.
-    extremes = {FINISHES[collective.name], *[""] * fault.application.is_observed}
+    extremes = {FINISHES[collective.name], *[""] * dataflow.is_chosen(context.analysis, collective)}
     if all(found.typed.extreme in extremes and found.state == "sum" for found in faults):
         return _drop_cast(context, case)
     if collective.name != _finisher(FINISHES[collective.name]):
@@ -177,7 +178,12 @@ def _drop_cast(context: Context, case: _Case) -> _Remedy:
         repairs.remove_call(builder, cast)
     if finish.spelling:
         repairs.call_instead(builder, analysis, finish, finish.name)
-    return _Remedy(f"{advice}, so the fix drops the cast.", builder.build(), casts)
+    advice = f"{advice}, so the fix drops the cast."
+    if all(fault.typed.extreme or fault.is_observed for fault in case.faults):
+        return _Remedy(advice, builder.build(), casts)
+    return _Remedy(
+        f"{advice} Check that {finish.name} is meant.", builder.build("unsafe"), casts, "other-kind"
+    )
 
 
 def _for_other_axis(context: Context, case: _Case) -> _Remedy:
@@ -268,8 +274,10 @@ def _for_state(context: Context, case: _Case) -> _Remedy:
 def _for_unchecked(context: Context, case: _Case) -> _Remedy:
     fault = case.fault
     spelling = fault.collective.spelling
-    if spelling is None or any(
-        application.body and application.body.is_checked is False for application in case.applications
+    checks = {application.body.is_checked for application in case.applications if application.body}
+    # Where the name has gone, the callers that do check gain by the rename and the others lose nothing.
+    if spelling is None or (
+        False in checks and not (True in checks and spelling.is_gone(context.settings.target))
     ):
         return _reported(fault)
     builder = context.builder()

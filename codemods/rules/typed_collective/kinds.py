@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import uses_of_names
+from jaxfix.codemods.analysis.users import Place
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.rules.typed_collective import specs
-from jaxfix.codemods.rules.typed_collective.applications import Place
 from jaxfix.codemods.rules.typed_collective.collectives import collective_of
 
 _ENUM = "jax.sharding.UnreducedKind"

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from jaxfix.codemods.analysis import facts
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.users import Place
 from jaxfix.codemods.catalogue.collectives import NAMES
-from jaxfix.codemods.rules.typed_collective.applications import Application, Place
+from jaxfix.codemods.rules.typed_collective.applications import Application
 from jaxfix.codemods.rules.typed_collective.axis_types import KINDS, REDUCED, AxisTypes
 from jaxfix.codemods.rules.typed_collective.collectives import FINISHES
 from jaxfix.codemods.rules.typed_collective.faults import Fault

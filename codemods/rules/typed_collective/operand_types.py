@@ -8,10 +8,12 @@ from collections.abc import Iterable
 from jaxfix.codemods.analysis.calls import Layer, layer_of
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.frames import frame_for, merged, redirected
+from jaxfix.codemods.analysis.model import Trait
 from jaxfix.codemods.analysis.scopes import bound_at, scope_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
+    Carried,
     Const,
     Entries,
     Expr,
@@ -47,13 +49,12 @@ def _words(text: str) -> frozenset[str]:
 
 
 _TREE_MAPS = ("jax.tree.map", "jax.tree_util.tree_map", "jax.tree_map")
-_LIBRARIES = ("jax.numpy.", "jax.lax.", "jax.nn.", "jax.scipy.", "jax.random.")
-_KEEPS_TYPES = _words("jit filter_jit checkpoint remat vmap custom_vjp custom_jvp named_call named_scope")
+_LIBRARIES = ("jax.numpy.", "jax.lax.", "jax.nn.", "jax.scipy.", "jax.random.", "optax.tree")
 _PLACERS = ("jax.device_put", "jax.reshard", "jax.sharding.reshard", "jax.lax.with_sharding_constraint")
 _STATIC = _words("shape ndim size dtype itemsize result_type finfo iinfo axis_size")
 _EXTREMES = {
-    **dict.fromkeys(("max", "amax", "nanmax", "reduce_max"), "max"),
-    **dict.fromkeys(("min", "amin", "nanmin", "reduce_min"), "min"),
+    **dict.fromkeys(("max", "amax", "nanmax", "reduce_max", "tree_max"), "max"),
+    **dict.fromkeys(("min", "amin", "nanmin", "reduce_min", "tree_min"), "min"),
 }
 REARRANGING = _words(
     "array asarray astype atleast_1d broadcast_to convert_element_type copy expand_dims flatten float32 "
@@ -113,6 +114,8 @@ class OperandTypes:
                 return [UNKNOWN]
             case TypedArray(typed=typed):
                 return [typed]
+            case Carried(source=Expr() | Value() as source):
+                return self.leaves(source)
             case Const() | External():
                 return [LITERAL]
             case Items(items, _, False):
@@ -176,6 +179,11 @@ class OperandTypes:
                 return [UNKNOWN]
             case External("builtins.tuple" | "builtins.list" | "builtins.dict" | "jax.tree.leaves"):
                 return self._of_all(arguments)
+            case External("jax.tree.reduce" | "jax.tree_util.tree_reduce" | "functools.reduce") if call.args:
+                word = self.analysis.name(call.args[0]).rpartition(".")[2].removesuffix("imum")
+                return [
+                    self.typed(Items(arguments[1:]))._replace(extreme=word) if word in _EXTREMES else UNKNOWN
+                ]
             case External("jax.lax.axis_index") if arguments:
                 return [LITERAL.with_state(axes_of(self.analysis, arguments[0]), VARYING)]
             case External(name) if name.startswith(_LIBRARIES) and name not in self.analysis.models.drivers:
@@ -218,7 +226,8 @@ class OperandTypes:
 
 
 def _keeps_types(layer: Layer) -> bool:
-    return layer.name.rpartition(".")[2] in _KEEPS_TYPES
+    is_other = specs.binds_axes(layer) or layer.traits & (Trait.DIFFERENTIATES | Trait.ONLY_TRACES)
+    return layer.is_known and not is_other
 
 
 def passed_on(analysis: Analysis, call: Call, layer: Layer | None) -> Call | None:

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import uses_of_names
+from jaxfix.codemods.analysis.users import Place, unit_of
 from jaxfix.codemods.analysis.values import Attribute, Call, Expr, Item, Lazy, OneOf, Operation, Unknown
 from jaxfix.codemods.analysis.versions import Version
-from jaxfix.codemods.rules.typed_collective.applications import Place, unit_of
 from jaxfix.codemods.rules.typed_collective.axis_types import INVARYING, REDUCED
 from jaxfix.codemods.rules.typed_collective.collectives import collective_at, collective_of
 from jaxfix.codemods.rules.typed_collective.file_filter import KINDS_SINCE
