@@ -1,6 +1,7 @@
 """The shape of the codebase, as docs/architecture.md gives it."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -23,8 +24,9 @@ def layer(path):
     )
 
 
-def imported(path):
-    for node in ast.walk(ast.parse((ROOT / path).read_text())):
+def imported(path, on_load=False):
+    tree = ast.parse((ROOT / path).read_text())
+    for node in tree.body if on_load else ast.walk(tree):
         if isinstance(node, ast.ImportFrom):
             assert not node.level or "probe" in path.parts, f"{path} has a relative import"
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
@@ -79,3 +81,28 @@ def test_a_clean_file_loads_neither_libcst_nor_the_analysis(tree):
     loaded = subprocess.run(command, cwd=tree.root, capture_output=True, text=True, check=True).stderr
     assert "jaxfix.codemods.engine.pipeline" in loaded
     assert "libcst" not in loaded and "analysis.core" not in loaded
+
+
+def test_no_rule_imports_another_or_extends_the_analysis():
+    families = [path for path in SOURCES if path.parts[1] in ("rules", "upgrades")]
+    crossing = [
+        (str(path), name)
+        for path in families
+        for name in imported(path)
+        if name.startswith("jaxfix.codemods.rules.") and name.split(".")[3] != path.parts[2]
+    ]
+    assert crossing == []
+    assert [p for p in SOURCES if re.search(r"class \w+\(.*\bAnalysis\b", (ROOT / p).read_text())] == []
+
+
+def test_no_files_import_each_other_in_a_circle():
+    def module(path):
+        return ".".join(["jaxfix", *path.with_suffix("").parts]).removesuffix(".__init__")
+
+    modules = {module(path): path for path in SOURCES}
+    graph = {
+        name: {used if used in modules else used.rpartition(".")[0] for used in imported(path, on_load=True)}
+        for name, path in modules.items()
+    }
+    graphlib.TopologicalSorter(graph).prepare()  # raises CycleError, which names the files
+    assert "jaxfix.codemods.analysis.values" in graph["jaxfix.codemods.analysis.core"]

@@ -70,7 +70,7 @@ class Analysis:
         if known := self._values.get(lazy):
             return known
         self.fuel.left -= lazy.frame is not None
-        return self.once(lazy, lambda: self._evaluate(lazy), Unknown(lazy))
+        return self.once(lazy, lambda: expressions.evaluate(self, lazy), Unknown(lazy))
 
     def once(self, key: object, compute: Callable[[], Value], meanwhile: Value | None = None) -> Value:
         """Compute a value, or recall it. `meanwhile` is what a cycle sees."""
@@ -84,8 +84,6 @@ class Analysis:
             finally:
                 self.fuel.depth -= 1
         return self._values[key]
-
-    _once = once
 
     def memo(self, name: str) -> dict[Any, Any]:
         """A table in which another part of the analysis keeps its answers."""
@@ -323,16 +321,7 @@ class Analysis:
     def bound_value(self, binding: Binding, frame: Frame | None = None) -> Value:
         """The value as it is bound, before any store changes it."""
         frame = frame_for(binding, frame)
-        return self.once((binding, frame), lambda: self._bound_value(binding, frame))
-
-    def _bound_value(self, binding: Binding, frame: Frame | None) -> Value:
-        return expressions.bound_value(self, binding, frame)
-
-    def _evaluate(self, expr: Expr) -> Value:
-        value = expressions.evaluate(self, expr)
-        if isinstance(value, OneOf):
-            return self.models.ask(lambda model: model.behind_shim(value.values)) or value
-        return value
+        return self.once((binding, frame), lambda: expressions.bound_value(self, binding, frame))
 
     def _returned(self, function: Function, call: Call) -> Value:
         returns = returns_of(function.node)

@@ -55,6 +55,8 @@ class Arrays(Formulas):
 
     def array(self, source: Source) -> ArrayFacts:
         origin = self.origins.origin(source)
+        if not self.analysis.fuel.spend(source.module, source.node):
+            return unknown_array(self.name(origin))
         # The routes of its sources matter only while few, so a value reached in many ways is read once.
         key = origin if len(self._arrays) < DEEPEST * DEEPEST else origin._replace(route=())
         if key not in self._arrays:
