@@ -1,11 +1,16 @@
 """Calls through the libraries round JAX. Each program is run too, to show that it does reach `inner`."""
 
+import re
+from pathlib import Path
+
 import pytest
 from harness import code, probe
 
 from jaxfix.codemods.analysis.callees import callees
 from jaxfix.codemods.analysis.contexts import contexts
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import body_of, calls_in
+from jaxfix.codemods.analysis.model import Models
 from jaxfix.codemods.analysis.values import Expr
 
 HEAD = """
@@ -167,3 +172,14 @@ def test_contexts_bind_what_the_callers_pass(tree, source, sizes):
     analysis, expr = probe(tree, source, name="test_main.py")
     frames = (context.frame for context in contexts(analysis, expr.module, expr.node))
     assert {analysis.constant(expr._replace(frame=frame)) for frame in frames} == sizes
+
+
+def test_the_guide_adds_a_working_model(tree):
+    guide = (Path(__file__).parent.parent / "docs" / "adding-a-model.md").read_text()
+    defined = {}
+    exec(re.search(r"(?s)```python\n(.*?)```", guide)[1], defined)
+    analysis, expr = probe(
+        tree, "import minimise\ndef f(x): pass\nprobe(minimise.Solver(minimise.compile(f)).run(1))"
+    )
+    (call,) = callees(Analysis(analysis.project, Models([defined["Minimise"]()])), expr).invocations
+    assert [layer.name for layer in call.through] == ["minimise.Solver.run", "minimise.compile"]
