@@ -114,6 +114,8 @@ def bound_value(analysis: Analysis, binding: Binding, frame: Frame | None) -> Va
     module, node, statement = binding.module, binding.node, binding.statement
     if binding.kind == "import":
         return imports.imported_value(analysis, binding)
+    if name := _modelled_name(analysis, binding):
+        return External(name)
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
         value: Value = Function(module, node, frame)
         for decorator in reversed(node.decorator_list):
@@ -135,6 +137,16 @@ def bound_value(analysis: Analysis, binding: Binding, frame: Frame | None) -> Va
         unpacked = loops.as_items(analysis, value)
         value = analysis.item(value if unpacked.open else unpacked, Const(index))
     return value
+
+
+def _modelled_name(analysis: Analysis, binding: Binding) -> str:
+    """In a library's own source, its plumbing is better known from the model than from reading it."""
+    path = binding.module.path
+    for name in () if binding.scope.parent else analysis.models.plumbing.get(binding.name, ()):
+        package = analysis.project.locate(name.rpartition(".")[0], path)
+        if package and path.startswith(package.removesuffix("__init__.py")):
+            return name
+    return ""
 
 
 def _assigned(analysis: Analysis, binding: Binding, source: Expr) -> Value | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from enum import Flag, auto
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -46,6 +46,7 @@ class Model:
 
     transforms: Mapping[str, Transform] = {}
     passes_through: Mapping[str, Argument] = {}  # functions whose result has the methods of an argument
+    plumbing: Collection[str] = ()  # what it describes even where the library's source is part of the project
 
     def attribute(self, analysis: Analysis, base: Value, name: str) -> Value | None:
         """An attribute that the project's own code does not define."""
@@ -82,6 +83,9 @@ class Models:
         self._models = tuple(models)
         self.transforms = {name: row for model in self._models for name, row in model.transforms.items()}
         self.drivers = {name for name, row in self.transforms.items() if row.functions}  # run them at once
+        self.plumbing: dict[str, list[str]] = {}  # by the last word
+        for name in (name for model in self._models for name in model.plumbing):
+            self.plumbing.setdefault(name.rpartition(".")[2], []).append(name)
         self.wrappers = self.transforms.keys() - self.drivers
 
     def ask(self, hook: Callable[[Model], AnswerT | None]) -> AnswerT | None:

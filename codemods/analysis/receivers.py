@@ -85,7 +85,7 @@ def _options(analysis: Analysis, value: Value) -> Iterator[Value]:
 
 def _results(analysis: Analysis, call: Call) -> Iterator[Value]:
     if given := analysis.models.ask(lambda model: model.stand_in(analysis, call)):
-        yield _behind(analysis, given)
+        yield call if given is call else _behind(analysis, given)
     elif (
         isinstance(call.func, Attribute | Item | Unknown)
         and (func := _behind(analysis, call.func)) != call.func

@@ -20,6 +20,7 @@ class Equinox(Model):
         | {"equinox.filter_vmap": jax.VMAP, "equinox.filter_pmap": jax.PMAP}
         | {"equinox.filter_eval_shape": jax.EVAL_SHAPE}
     )
+    plumbing = (*transforms, *rows("equinox", "Module combine partition nn.Sequential", None))
     passes_through = rows(
         "equinox", "apply_updates combine filter filter_shard nn.inference_mode", (0, "pytree")
     ) | rows("equinox", "tree_at tree_deserialise_leaves", (1, "pytree"))

@@ -39,6 +39,7 @@ _STATIC_FIELDS = ("apply_fn", "tx", "graphdef")  # no step changes them
 
 class Linen(Model):
     transforms = _LIFTED | rows("flax.linen", "compact nowrap", Transform())
+    plumbing = (*transforms, *_STATES, "flax.linen.Module", "flax.linen.Sequential")
     passes_through = (
         rows("flax.jax_utils", "replicate unreplicate", (0, "tree"))
         | rows("flax.serialization", "from_bytes from_state_dict", (0, "target"))
@@ -68,7 +69,7 @@ class Linen(Model):
                 return state if call.keywords.keys().isdisjoint(_STATIC_FIELDS) else None
             case Attribute(module, "bind" | "clone" | "copy") if _is_module(analysis, module):
                 return module
-        return super().stand_in(analysis, call)
+        return call if _train_state(analysis, call) else super().stand_in(analysis, call)
 
     def runs(self, analysis: Analysis, call: Call) -> Runs | None:
         match call.func:

@@ -32,6 +32,7 @@ class Nnx(Model):
             "flax.nnx.eval_shape": jax.EVAL_SHAPE,
         }
     )
+    plumbing = (*transforms, *rows("flax.nnx", "Module Sequential List graphdef merge split", None))
     # A graph definition stands for the module that it was split from.
     passes_through = rows("flax.nnx", "graphdef clone view", (0, "node")) | {
         "flax.nnx.merge": (0, "graphdef")

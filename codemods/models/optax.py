@@ -34,6 +34,7 @@ _WRAPPERS = frozenset(
 
 
 class Optax(Model):
+    plumbing = ("optax.chain", "optax.named_chain", "optax.masked", "optax.inject_hyperparams")
     passes_through = rows("optax", "apply_updates", (0, "params"))
 
     def attribute(self, analysis: Analysis, base: Value, name: str) -> Value | None:

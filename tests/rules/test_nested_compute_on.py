@@ -107,18 +107,19 @@ def test_many_paths_through_helpers_cost_no_more_than_the_helpers():
 
 def test_a_very_long_path_is_reported():
     helpers = "".join(f"def f{i}(x):\n    return f{i + 1}(x) * 2\n" for i in range(300))
-    assert_declined(NEW + helpers + "f300 = inner\n" + FIRST.replace("inner(", "f0("), "too-deep")
+    source = OLD + helpers + "f300 = inner\n" + OLD_FIRST.replace("inner(", "f0(")
+    assert_declined(source, "too-deep", target_jax="0.8.2")
 
 
 def test_a_factory_with_set_up_work_is_not_run_twice():
     factory = "def make():\n    w = np.random.rand()\n    return lambda x: inner(x) * w\n\nstep = make()\n"
     result = fixed(NEW + factory + FIRST.replace("inner(", "step("))[0]
-    assert result.count("= make()") == 1 and "_inner_body(x) * w" in result
+    assert result.count("= make()") == 1 and "inner(x) * w" in result and "@_unless_nested(on_host)" in result
 
 
 def test_a_function_handed_to_an_unknown_library_may_run_there():
     source = NEW + "import solver\n" + FIRST.replace("inner(x)", "solver.solve(inner, x)")
-    assert_declined(source, "unresolved-call")
+    assert "with in_outer_region(True):" in fixed(source)[0]
     assert [finding.severity for finding in fixed(source)[1]] == ["warning"]
     assert_silent(NEW + FIRST.replace("inner(x)", "jax.pure_callback(inner, x, x)"))
 
@@ -155,8 +156,9 @@ def test_forced_hoisting_says_why_a_call_cannot_move(body, reason):
     assert_declined(source, reason, compute_on="hoist")
 
 
-def test_what_other_code_shares_is_not_changed():
-    assert_declined(NEW + TABLE + LOOP.replace("_ in range(2)", "inner in STAGES"), "shared-function")
+def test_the_old_form_has_no_flag_for_what_other_code_shares():
+    loop = LOOP.replace("_ in range(2)", "inner in STAGES").replace("on_device", 'compute_on("device")')
+    assert_declined(OLD + TABLE + loop, "shared-function", target_jax="0.8.2")
     main = OLD_FIRST.replace("jnp.cos(inner(x))", "[layer.run(x) for layer in LAYERS]")
     assert_declined(OLD + SHARED + main, "shared-function", target_jax="0.8.2")
 

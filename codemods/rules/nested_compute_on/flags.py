@@ -1,31 +1,27 @@
-"""Reading the flag by which shared code skips the inner placement: `(body if flag.value else placed)(x)`."""
+"""The flag that an outer region sets, and under which an inner function is not placed."""
 
 from __future__ import annotations
 
 import ast
 
 from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.paths import conditions
 from jaxfix.codemods.analysis.values import Call, Expr, External
 
 Flag = tuple[str, str]  # the path of its module, and its name there
 
 
-def flag_asked_at(analysis: Analysis, call: Expr) -> Flag | None:
-    for node in ast.walk(call.node):
-        match node:
-            case ast.IfExp(ast.Attribute(owner, "value")) if flag := _flag(analysis, call.at(owner)):
-                innermost = (n for n in call.module.ancestors(node) if isinstance(n, ast.Call))
-                if next(innermost, None) in (call.node, getattr(call.node, "func", None)):
-                    return flag
-    return None
+def flag_asked_at(analysis: Analysis, site: Expr) -> Flag | None:
+    """The flag that must be off for a call to run."""
+    tests = (test.node for test, answer in conditions(site) if not answer)
+    owners = (test.value for test in tests if isinstance(test, ast.Attribute) and test.attr == "value")
+    return next(filter(None, (_flag(analysis, site.at(owner)) for owner in owners)), None)
 
 
 def flags_set_at(analysis: Analysis, site: Expr) -> set[Flag]:
-    items = (
-        item for node in site.module.ancestors(site.node) if isinstance(node, ast.With) for item in node.items
-    )
-    calls = (item.context_expr for item in items if isinstance(item.context_expr, ast.Call))
-    return {flag for call in calls if (flag := _flag(analysis, site.at(call.func)))}
+    blocks = (node for node in site.module.ancestors(site.node) if isinstance(node, ast.With))
+    calls = (item.context_expr for block in blocks for item in block.items)
+    return {flag for c in calls if isinstance(c, ast.Call) and (flag := _flag(analysis, site.at(c.func)))}
 
 
 def _flag(analysis: Analysis, expr: Expr) -> Flag | None:

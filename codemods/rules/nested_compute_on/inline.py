@@ -34,7 +34,6 @@ from jaxfix.codemods.rules.nested_compute_on.arrays import Arrays
 from jaxfix.codemods.rules.nested_compute_on.boundary import Boundary
 from jaxfix.codemods.rules.nested_compute_on.call_graph import Body, Edge
 from jaxfix.codemods.rules.nested_compute_on.effects import is_repeatable
-from jaxfix.codemods.rules.nested_compute_on.flags import flag_asked_at
 from jaxfix.codemods.rules.nested_compute_on.movable import parts_of
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting, block_of
 from jaxfix.codemods.rules.nested_compute_on.ownership import Ownership, is_within
@@ -55,7 +54,7 @@ NO_CALL_SITE = "there is no call site to redirect", "no-call-site"
 
 def inline(arrays: Arrays, builder: FixBuilder, nestings: list[Nesting]) -> None:
     """Inline some calls in one body of a region."""
-    nesting, inliner = nestings[0], Inliner(arrays, builder, nestings)
+    nesting, inliner = nestings[0], _Inliner(arrays, builder, nestings)
     if nesting.is_guess:
         raise Declined("the source does not show which function is called", reason="unresolved-call")
     if nesting.entry:
@@ -69,7 +68,19 @@ def inline(arrays: Arrays, builder: FixBuilder, nestings: list[Nesting]) -> None
     inliner.variants.write()
 
 
-class Inliner:
+def inline_in_place(arrays: Arrays, builder: FixBuilder, nesting: Nesting) -> list[Body]:
+    """Change the functions on the way where they stand, for all who call them. Returns those functions."""
+    inliner = _Inliner(arrays, builder, [nesting])
+    inliner.in_place = inliner.search.bodies_below(nesting.edge)
+    if nesting.body is None or not inliner.in_place:
+        raise Declined(*NO_CALL_SITE)
+    inliner.ownership.owned += [(body.module, body.node) for body in inliner.in_place]
+    inliner.enter(nesting.body)
+    inliner.variants.write()
+    return inliner.in_place
+
+
+class _Inliner:
     def __init__(self, arrays: Arrays, builder: FixBuilder, nestings: list[Nesting]) -> None:
         graph, nesting = arrays.graph, nestings[0]
         self.nestings, self.nesting, self.outer = nestings, nesting, nesting.region.placement
@@ -111,8 +122,6 @@ class Inliner:
                 self.unwrap(edge)
             elif edge.callee in self.in_place:
                 self.enter(edge.callee)
-            elif self.ownership.is_shared and flag_asked_at(self.analysis, site):
-                continue
             elif edge.is_observed:
                 raise Declined(*NO_CALL_SITE)
             elif edge.is_rule:

@@ -42,7 +42,7 @@ def definitions(context: Context, use: Expr, function: object) -> list[Binding]:
     if owner := instance_of(analysis, use.at(node.value)):
         found = found or class_bindings(analysis, owner.cls, node.attr)
         found += map(_stored, objects.stores_to(analysis, owner.cls, node.attr))
-    elif not found and isinstance(function, Function) and function.name == node.attr:  # by way of `super()`
+    elif not found and isinstance(function, Function) and function.name == node.attr and "super" in use.text:
         found += filter(None, [binding_of(function.module, function.node)])
     return found
 

@@ -72,6 +72,10 @@ def mentions_host(module: Module) -> bool:
     return b".Host" in module.code or b"pinned_host" in module.code
 
 
+def is_host_in_play(context: Context) -> bool:
+    return bool(context.project.files_with("Space.Host", "pinned_host"))
+
+
 def offloads(context: Context, module: Module) -> bool:
     """Whether a module moves arrays to host memory, which its users may then pass back to it."""
     uses = uses_of_names(context.analysis, module, ["jax.device_put"]) if mentions_host(module) else []
@@ -82,7 +86,7 @@ def offloads(context: Context, module: Module) -> bool:
 
 def may_be_on_host(context: Context, *sources: Expr) -> bool:
     """Whether a host array visibly flows into some expressions, through variables, results and callers."""
-    if not context.project.files_with(".Host", "pinned_host"):
+    if not is_host_in_play(context):
         return False
     known: dict[Expr, bool] = context.analysis.memo("not on the host")
     pending = list(sources)

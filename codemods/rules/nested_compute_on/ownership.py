@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ast
 
+from jaxfix.codemods.analysis.contexts import call_sites
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.module import Module, contains, last_word
 from jaxfix.codemods.analysis.references import references
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
 from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.rules.nested_compute_on.call_graph import Body
 from jaxfix.codemods.rules.nested_compute_on.derivative_rules import rule_registrations
 from jaxfix.codemods.rules.nested_compute_on.members import is_member
 
@@ -20,7 +22,6 @@ class Ownership:
         self.analysis = analysis
         self.owned: list[Place] = [region]
         self.copied: list[Place] = []
-        self.is_shared = False  # other code runs what is owned too, and must find it as it was
 
     def is_editable(self, expr: Expr | Binding) -> bool:
         return is_within(expr, self.owned + self.copied)
@@ -38,10 +39,8 @@ class Ownership:
             for module, node in self.copied
         ):
             return True
-        return (
-            not self.is_shared
-            and (binding.scope.parent is not None or binding.name.startswith("_"))
-            and self.has_no_other_user(binding)
+        return (binding.scope.parent is not None or binding.name.startswith("_")) and self.has_no_other_user(
+            binding
         )
 
     def statements_of(self, binding: Binding) -> list[ast.AST]:
@@ -57,6 +56,25 @@ class Ownership:
         places = [(b.module, statement) for b in family for statement in self.statements_of(b)]
         if all(is_within(use, self.owned + places) for b in family for use in references(self.analysis, b)):
             self.owned += places
+
+
+def other_user(analysis: Analysis, region: Place, bodies: list[Body]) -> Expr | None:
+    """A call of one of some functions from outside them and the region. An `init` only makes weights."""
+    places = [region, *((body.module, body.node) for body in bodies)]
+    functions = ((module, node) for module, node in places[1:] if isinstance(node, FunctionNode))
+    sites = (site for found in functions for site in call_sites(analysis, *found, handed=True))
+    others = (site for site in sites if not is_within(site, places))
+    return next((s for s in others if not last_word(getattr(s.node, "func", s.node)).endswith("init")), None)
+
+
+def is_private(region: Place, body: Body) -> bool:
+    """Whether other projects cannot get at a function by name."""
+    top = next(node for node in body.module.tree.body if contains(body.module, node, body.node))
+    return getattr(top, "name", "").startswith("_") or (
+        body.module is region[0]
+        and contains(body.module, top, region[1])
+        and not isinstance(top, ast.ClassDef)
+    )
 
 
 def is_within(expr: Expr | Binding, places: list[Place]) -> bool:

@@ -17,10 +17,11 @@ from jaxfix.codemods.rules.nested_compute_on.arrays import Arrays
 from jaxfix.codemods.rules.nested_compute_on.call_graph import CallGraph
 from jaxfix.codemods.rules.nested_compute_on.hoist_blocks import hoist_from_blocks
 from jaxfix.codemods.rules.nested_compute_on.hoist_functions import hoist_from_function
-from jaxfix.codemods.rules.nested_compute_on.in_place import InPlace
-from jaxfix.codemods.rules.nested_compute_on.inline import inline
+from jaxfix.codemods.rules.nested_compute_on.inline import inline, inline_in_place
+from jaxfix.codemods.rules.nested_compute_on.inline_by_flag import inline_by_flag
 from jaxfix.codemods.rules.nested_compute_on.movable import check_movable
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
+from jaxfix.codemods.rules.nested_compute_on.ownership import is_private, other_user
 from jaxfix.codemods.rules.nested_compute_on.placements import is_same_place
 
 
@@ -62,18 +63,25 @@ def _is_safe(attempt: _Attempt) -> bool:
 
 
 def _inlining(arrays: Arrays, nesting: Nesting) -> _Attempt:
-    """Redirect the region to unplaced variants; failing that, change the functions on the way themselves."""
-    attempt, context = _attempt(arrays, [], [nesting]), arrays.context
+    """Redirect the region's calls; else change private code where it stands; else set a flag."""
+    context, region = arrays.context, (nesting.region.module, nesting.region.node)
+    attempt, is_shared = _attempt(arrays, [], [nesting]), True
+    if attempt.fix and not nesting.is_possible:
+        return attempt
     with suppress(Declined):
         if not attempt.fix:
-            plain, flagged = (InPlace(arrays, context.builder(), nesting) for _ in range(2))
-            plain.for_all()
-            if (user := plain.other_user()) is None:
-                return _Attempt(_graded(plain.builder, [nesting]))
-            shared = f"{context.where(user.module, user.node)} runs the same code, and loses it too"
-            attempt = _Attempt(plain.builder.build("unsafe"), Declined(shared, reason="shared-function"))
-            flagged.under_a_flag()
-            return _Attempt(_graded(flagged.builder, [nesting]))
+            bodies = inline_in_place(arrays, builder := context.builder(), nesting)
+            attempt = _Attempt(_graded(builder, [nesting]))
+            is_shared = nesting.is_possible or not all(is_private(region, body) for body in bodies)
+            if (is_shared and nesting.region.placement.is_new) or other_user(
+                context.analysis, region, bodies
+            ):
+                why = Declined("so does any other code that runs the functions on the way", "shared-function")
+                attempt, is_shared = _Attempt(builder.build("unsafe"), why), True
+    with suppress(Declined):
+        if is_shared:
+            inline_by_flag(arrays.graph, builder := context.builder(), nesting)
+            return _Attempt(builder.build().observed() if nesting.is_observed else builder.build())
     return attempt
 
 
@@ -146,7 +154,7 @@ def _finding(
     (label, message, fix), alternative = ways[0], ways[1] if len(ways) > 1 else None
     reason = (
         "unresolved-call"
-        if nesting.is_guess or nesting.is_possible
+        if nesting.is_guess or (nesting.is_possible and fix.grade == "unsafe")
         else inlining.why.reason
         if label == "inline"
         else ""

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 
-from jaxfix.codemods.analysis.flow import body_of, returns_of
+from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.imports import split_import
 from jaxfix.codemods.analysis.module import Module, contains, last_word
 from jaxfix.codemods.analysis.reaching import uses_of
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_for, scope_of
+from jaxfix.codemods.analysis.scopes import Binding, scope_for, scope_of
 from jaxfix.codemods.analysis.values import Expr, ProjectModule
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.builder import FixBuilder
@@ -33,7 +33,7 @@ class Variants:
         self._names: dict[ast.AST, str] = {}  # of each definition's variant
         self._claimed: set[ast.AST] = set()
         self._copied: dict[Binding, list[ast.stmt]] = {}
-        self.redirected: dict[ast.expr, str] = {}
+        self._redirected: dict[ast.expr, str] = {}
 
     def _name(self, use: Expr, binding: Binding, suffix: str) -> str:
         """Private, unless another module has to import it."""
@@ -102,8 +102,8 @@ class Variants:
             self._copied[binding] = statements
 
     def is_passed_in(self, use: Expr) -> bool:
-        """Whether a reference will be one of two: under a flag, or as a parameter of a long function."""
-        return self.ownership.is_shared or any(
+        """Whether a reference will become a parameter, because the function round it is too long to copy."""
+        return any(
             _is_long(module, node) and contains(module, node, use.node) and self._is_fixed(use, node)
             for module, node in self.ownership.copied
             if isinstance(node, ast.FunctionDef) and module is use.module
@@ -145,11 +145,10 @@ class Variants:
                     original = Slice(module, [statement]).parsed()
                     builder.transform(module, [statement], Copy(original, is_first=binding.kind == "assign"))
 
-    def changes_only(self, module: Module, function: ast.AST, uses: list[ast.expr]) -> bool:
+    def _changes_only(self, module: Module, function: ast.FunctionDef, uses: list[ast.expr]) -> bool:
         """Whether nothing else has changed in a function's body."""
-        assert isinstance(function, FunctionNode)
         spans = [module.span(use) for use in uses]
-        changes = self.builder.changed(module, (module.start(body_of(function)[0]), module.span(function)[1]))
+        changes = self.builder.changed(module, (module.start(function.body[0]), module.span(function)[1]))
         return all(any(first <= start and end <= last for first, last in spans) for start, end in changes)
 
     def _share_body(self, module: Module, node: ast.FunctionDef) -> bool:
@@ -157,9 +156,9 @@ class Variants:
         if not _is_long(module, node):
             return False
         uses = [
-            u for u in self.redirected if contains(module, node, u) and self._is_fixed(Expr(module, u), node)
+            u for u in self._redirected if contains(module, node, u) and self._is_fixed(Expr(module, u), node)
         ]
-        if not self.changes_only(module, node, uses):
+        if not self._changes_only(module, node, uses):
             return False
         scratch, parameters = self.context.builder(), dict[tuple[str, str], str]()
         for use in uses:
@@ -196,13 +195,13 @@ class Variants:
     def _redirect(self, use: Expr, binding: Binding, name: str) -> None:
         """Make a reference to a binding name its variant, which is defined beside it."""
         module, node, builder = use.module, use.node, self.builder
-        if node in self.redirected:
-            if self.redirected[node] != name:
+        if node in self._redirected:
+            if self._redirected[node] != name:
                 raise Declined(
                     f"{use.text} means different functions in different calls", reason="no-call-site"
                 )
             return
-        self.redirected[node], end = name, module.span(node)[1]
+        self._redirected[node], end = name, module.span(node)[1]
         if instance_of(self.analysis, use):
             builder.wrap(module, node, "", f".{name}")
         elif isinstance(node, ast.Attribute) and (
