@@ -27,7 +27,9 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 @click.option("-i", "--interactive", is_flag=True, help="Ask about each fix.")
 @click.option("--unsafe-fixes/--no-unsafe-fixes", default=None, help="Also apply the fixes that need a look.")
 @click.option("--docs/--no-docs", default=None, help="Also fix examples in docstrings, Markdown and reST.")
-@click.option("--select", metavar="RULES", multiple=True, help="Only these rules or groups (core, upgrade).")
+@click.option(
+    "--select", metavar="RULES", multiple=True, help="Only these rules or groups (see --list-rules)."
+)
 @click.option("--ignore", metavar="RULES", multiple=True, help="Not these rules or groups.")
 @click.option("--target-jax", metavar="V", help="The release that the code must run on. Default: detected.")
 @click.option(
@@ -69,7 +71,7 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 )
 @click.option("--max-file-size", metavar="SIZE", help="Refuse larger files. Default: 10MB.")
 @click.option("--stdin-filename", metavar="PATH", help="The file that stdin stands for.")
-@click.option("--explain", metavar="RULE", help="Print a rule's page.")
+@click.option("--explain", metavar="RULE|NAME", help="Print a rule's page, or the history of a dotted name.")
 @click.option("--list-rules", is_flag=True, help="List the rules.")
 @click.version_option(__version__, message="jaxfix %(version)s")
 def main(explain: str | None, list_rules: bool, shard: str | None, **given: Any) -> int:
@@ -99,6 +101,13 @@ def _refuse_empty(given: dict[str, Any]) -> None:
 
 
 def _page(name: str) -> str:
+    if "." in name:
+        from jaxfix.codemods.upgrades.names.history import history
+
+        try:
+            return history(name)
+        except LookupError as hint:
+            raise UsageError(f"--explain: no catalogue has {name!r}. {hint}".rstrip()) from None
     if name.lower() not in RULES:
         raise UsageError(f"--explain: unknown rule {name!r}; {suggestion(name, RULES)}")
     return RULES[name.lower()].page.rstrip()

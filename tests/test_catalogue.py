@@ -94,3 +94,22 @@ def test_the_skim_follows_every_library():
 @pytest.mark.parametrize("check", ["names", "signatures", "replacements", "examples"])
 def test_against_real_jax(check, tmp_path):
     real_jax.assert_passes(ON_JAX, tmp_path, check)
+
+
+@pytest.mark.parametrize(
+    ("name", "parts"),
+    [
+        ("jax.tree_map", ["0.4.26", "0.6.0", "jax.tree_util.tree_map"]),
+        ("jnp.clip", ["a_min=... [deprecated]", "a_min= is now min="]),
+        ("np.in1d", ["NumPy", "isin"]),
+        ("flax.optim", ["0.6.0", "Optax"]),
+    ],
+)
+def test_explain_gives_a_names_history(tree, name, parts):
+    run = tree.run("--explain", name)
+    assert run.status == 0 and all(part in run.stdout for part in parts), run.stdout
+
+
+def test_explain_refuses_an_unknown_name(tree):
+    run = tree.run("--explain", "jax.numpy.arrange")
+    assert run.status == 2 and "jax.numpy.arange" in run.stderr

@@ -1,6 +1,8 @@
 """Each shipped recipe's example: fixed and run today, it gives the value recorded on its old release."""
 
 import json
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 from unittest import mock
 
@@ -8,10 +10,12 @@ import pytest
 import real_jax
 from harness import scratch_tree
 
+from jaxfix.codemods.catalogue.libraries import STACK
 from jaxfix.codemods.engine.registry import RULES
 from jaxfix.codemods.upgrades.recipes.choosing import Choice
 from tools.record_examples import key, program, recipe_files, recorded
 
+INSTALLED = [f"--target={one.distribution}=={metadata.version(one.distribution)}" for one in STACK]
 FILES = dict(recipe_files())
 RECIPES = [(path, number, recipe) for path in FILES for number, recipe in enumerate(FILES[path], 1)]
 EVERY_RECIPE = pytest.mark.parametrize(
@@ -19,7 +23,8 @@ EVERY_RECIPE = pytest.mark.parametrize(
 )
 
 
-def fixed(recipe, release):
+@cache
+def fixed(recipe, release, *targets):
     """The example after every fix, and whether this very recipe was chosen."""
     files = {"example.py": program(recipe), "requirements.txt": "\n".join(recipe.ran_on.split())}
     with (
@@ -27,10 +32,13 @@ def fixed(recipe, release):
         mock.patch.object(Choice, "write", autospec=True, side_effect=Choice.write) as write,
     ):
         run = tree.run(
-            "--unsafe-fixes", "--no-cache", "--ignore", "dependency-pin", "example.py", jax=release
+            "--unsafe-fixes", "--no-cache", "--ignore", "dependency-pin", *targets, "example.py", jax=release
         )
         assert run.status != 2, run.stderr
-        chosen = (call.args[0].recipe._replace(before=recipe.before) for call in write.call_args_list)
+        chosen = (
+            call.args[0].recipe._replace(before=recipe.before, if_unknown=recipe.if_unknown)
+            for call in write.call_args_list
+        )
         return tree.read("example.py"), recipe in chosen
 
 
@@ -47,7 +55,7 @@ def is_close(one, other):
 @pytest.fixture(scope="module")
 def outcomes(tmp_path_factory):
     """One process runs them all."""
-    rewritten = {recipe: fixed(recipe, real_jax.VERSION) for _, _, recipe in RECIPES}
+    rewritten = {recipe: fixed(recipe, real_jax.VERSION, *INSTALLED) for _, _, recipe in RECIPES}
     exchange = tmp_path_factory.mktemp("examples") / "programs.json"
     exchange.write_text(json.dumps([text for text, _ in rewritten.values()]))
     real_jax.assert_passes(Path(__file__).with_name("example_values.py"), exchange.parent, str(exchange))
@@ -81,4 +89,4 @@ def test_its_example_shows_it(entry):
     )
     assert (recipe.since or recipe.warns) or path.parent.name in ("successors", "parameters")
     last = ".".join(map(str, recipe.since)) if recipe.until and path.parts[0] == "jax" else "0.12.1"
-    assert fixed(recipe, last)[1]
+    assert fixed(recipe, real_jax.VERSION, *INSTALLED)[1] or fixed(recipe, last)[1]

@@ -28,6 +28,7 @@ _LOADED_WITH_JAX = frozenset(
 _ALIASES = {module: alias for alias, module in CONVENTIONAL.items() if alias not in ("jax", "lax")} | {
     "numpy": "np"
 }
+_IMPORTED_WHOLE = {"chex": "", "equinox": "eqx", "flax": "", "haiku": "hk", "optax": "", "os": ""}
 
 Spelling = tuple[str, list[ImportChange]]
 
@@ -119,11 +120,13 @@ def _candidates(plain: ImportChange, name: str, usable: list[Binding]) -> Iterat
     from_modules = {_from_module(binding) for binding in usable}
     by_name = [plain._replace(name=name)] if name else []
     by_module = [plain._replace(module=parent, name=last)] if parent.strip(".") else [plain]
-    if source in from_modules:
+    if source in from_modules and source != "flax":
         yield from by_name
     if source in _ALIASES:
         is_plain_style = source.count(".") < 2 and parent not in from_modules
         yield (plain if is_plain_style else by_module[0])._replace(alias=_ALIASES[source])
+    if source in _IMPORTED_WHOLE:
+        yield plain._replace(alias=_IMPORTED_WHOLE[source])
     if source in _LOADED_WITH_JAX:
         if parent in from_modules:
             yield from by_module

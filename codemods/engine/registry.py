@@ -7,7 +7,7 @@ from jaxfix.codemods.rules import (
     nested_compute_on,
     typed_collective,
 )
-from jaxfix.codemods.upgrades import PINS, constructs, names
+from jaxfix.codemods.upgrades import PINS, constructs, names, stack
 
 RULES: dict[str, Rule] = {
     rule.name: rule
@@ -18,7 +18,8 @@ RULES: dict[str, Rule] = {
         *block_shape.RULES,
         *names.RULES,
         *constructs.RULES,
+        *stack.RULES,
         PINS,
     )
 }
-GROUPS = ("core", "upgrade")
+GROUPS = ("core", "upgrade", "stack")

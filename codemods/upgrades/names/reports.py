@@ -9,6 +9,7 @@ from typing import NamedTuple
 from jaxfix.codemods import catalogue
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.checking.targets import target_for
 from jaxfix.codemods.editing.fix import Declined, Fix
 from jaxfix.codemods.upgrades.names import tables
@@ -52,7 +53,7 @@ def report(
     found = found or successor(name, context.settings)
     rule = rule_of(name, found)
     if found is None:
-        return Report(node, name, rule, [advice(context, name)], reason="no-successor")
+        return Report(node, name, rule, [advice(name, context.settings)], reason="no-successor")
     rewriter = Rewriter(context, module, name, found)
     try:
         edit(rewriter)
@@ -77,9 +78,9 @@ def report(
     return Report(node, name, rule, said, fix, reason)
 
 
-def advice(context: Context, name: str) -> str:
+def advice(name: str, settings: Settings) -> str:
     """For a name without a successor."""
-    target, (parent, _, last) = target_for(name, context.settings), name.rpartition(".")
+    target, (parent, _, last) = target_for(name, settings), name.rpartition(".")
     life = catalogue.life(name, target.release)
     if life is None and catalogue.exists(parent, target.release):
         import difflib

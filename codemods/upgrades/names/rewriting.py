@@ -58,8 +58,10 @@ class Rewriter:
 
     def _arguments(self, stage: Stage) -> None:
         """Rename the keywords that the successor calls otherwise."""
-        names, settings = (self.old, self.successor.to), self.context.settings
-        old, new = (signatures.signature(name, target_for(name, settings).release) for name in names)
+        old = next((found for _, found in reversed(signatures.history(self.old)) if found), None)
+        new = signatures.signature(
+            self.successor.to, target_for(self.successor.to, self.context.settings).release
+        )
         if new is None:
             return
         history = [found for _, found in signatures.history(self.successor.to) if found]

@@ -12,10 +12,11 @@ from typing import Any
 from jaxfix.codemods.analysis.arrays import array
 from jaxfix.codemods.analysis.calls import targets
 from jaxfix.codemods.analysis.classes import outside_bases
+from jaxfix.codemods.analysis.contexts import contexts
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.facts import Seen
 from jaxfix.codemods.analysis.references import callers
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -30,6 +31,7 @@ from jaxfix.codemods.analysis.values import (
     Items,
     Lazy,
     OneOf,
+    Operation,
     Unknown,
     Value,
 )
@@ -38,6 +40,7 @@ from jaxfix.codemods.upgrades.recipes.reading import Conditions
 
 _DEEPEST = 4
 _UNKNOWN = object()
+_RELATIVE = r"(?![/~\\]|\w+:)"
 _ON_CONSTANTS = ("==", "in", "matches", "constant", "str")
 _TYPES = {
     "array": ("jax.Array",),
@@ -113,6 +116,8 @@ def decide_at(analysis: Analysis, expr: Expr, conditions: Conditions) -> Verdict
         def test(word: str, operand: str) -> bool | None:
             if word in ("given", "positional"):
                 return word == "given" or is_positional
+            if word == "named":
+                return bool(re.search(operand, expr.text))
             return (
                 _test_seen(subject, word, operand)
                 if isinstance(subject, Seen)
@@ -141,6 +146,13 @@ def _answers(
     return {found for case in cases for found in _answers(analysis, case, judge, depth - 1)} or {answer}
 
 
+def values_of(analysis: Analysis, lazy: Lazy, depth: int = _DEEPEST) -> list[Value]:
+    """What an expression may be, with the arguments of the callers in place of a parameter."""
+    value = analysis.value(lazy)
+    cases = _cases(analysis, value) if depth else []
+    return [found for case in cases for found in values_of(analysis, case, depth - 1)] or [value]
+
+
 def _cases(analysis: Analysis, lazy: Lazy) -> list[Lazy]:
     match analysis.value(lazy):
         case OneOf(options):
@@ -151,11 +163,11 @@ def _cases(analysis: Analysis, lazy: Lazy) -> list[Lazy]:
             found = callers(analysis, parameter.module, function)
             given = [call.frame.arguments.get(parameter.name, Unknown()) for call in found.invocations]
             return [*given, *[Unknown()] * bool(found.escapes)]
-    if isinstance(lazy, Expr) and not lazy.frame and (owner := function_of(lazy.module, lazy.node)):
-        found = callers(analysis, lazy.module, owner)
-        framed = [lazy._replace(frame=call.frame) for call in found.invocations]
-        return [*framed, *[Unknown()] * bool(found.escapes)]
-    return []
+    if not isinstance(lazy, Expr) or lazy.frame:
+        return []
+    frames = [context.frame for context in contexts(analysis, lazy.module, lazy.node, depth=2)]
+    is_open = not all(frame and frame.site for frame in frames)
+    return [*(lazy._replace(frame=frame) for frame in frames if frame), *[Unknown()] * is_open]
 
 
 def _test(analysis: Analysis, lazy: Lazy, word: str, operand: str, depth: int = _DEEPEST) -> bool | None:
@@ -165,11 +177,12 @@ def _test(analysis: Analysis, lazy: Lazy, word: str, operand: str, depth: int = 
     if word == "instance":
         return _is_instance(analysis, value, operand)
     if word in ("result", "from"):
-        while word == "from" and isinstance(value, Item):
-            value = value.base
-        return _is_result(analysis, value, operand)
+        return _is_result(analysis, _container(analysis, value) if word == "from" else value, operand)
     if word == "holds":
         return _holds_item(analysis, lazy, operand, depth) if depth else None
+    if word == "relative-path":
+        start = _leading_text(analysis, value)
+        return None if not start else bool(re.match(_RELATIVE, start))
     if word == "dict":
         is_made = isinstance(value, Call) and value.name == "builtins.dict"
         return isinstance(value, Entries) or is_made or _not_if_evident(value)
@@ -179,6 +192,28 @@ def _test(analysis: Analysis, lazy: Lazy, word: str, operand: str, depth: int = 
             return True
         return _not_if_evident(value) if constant is _UNKNOWN else _test_constant(constant, word, operand)
     return _test_array(analysis, lazy, word, operand)
+
+
+def _container(analysis: Analysis, value: Value) -> Value:
+    """The outermost value that another was taken from."""
+    match value:
+        case Item(base) | Call(Attribute(base, "pop" | "get")):
+            return _container(analysis, base)
+        case Call(External("flax.core.pop"), (whole, *_)):
+            return _container(analysis, analysis.value(whole))
+    return value
+
+
+def _leading_text(analysis: Analysis, value: Value) -> str:
+    """How a path starts."""
+    match value:
+        case Const(str(text)) | Unknown(Expr(node=ast.JoinedStr([ast.Constant(str(text)), *_]))):
+            return text
+        case Call(External(name), (first, *_)) if name.endswith(("os.path.join", ".Path", "builtins.str")):
+            return _leading_text(analysis, analysis.value(first))
+        case Operation(ast.Add | ast.Div, (left, _)):
+            return _leading_text(analysis, left)
+    return ""
 
 
 def _is_text(lazy: Lazy, value: Value) -> bool:
@@ -269,6 +304,8 @@ def _holds_item(analysis: Analysis, lazy: Lazy, condition: str, depth: int) -> b
 
 
 def _test_seen(seen: Seen, word: str, operand: str) -> bool | None:
+    if word == "relative-path":
+        return bool(re.match(_RELATIVE, seen.value)) if isinstance(seen.value, str) else None
     if word in _TYPES:
         return seen.type in _TYPES[word]
     if word in _ON_CONSTANTS:

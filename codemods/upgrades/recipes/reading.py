@@ -15,8 +15,8 @@ from jaxfix.codemods.upgrades.recipes.patterns import Pattern
 FORMAT = 1
 
 _VALUE_TEST = (
-    r"(not )?(holds )?(given|positional|constant|array|numpy-array|list|dict|str|number"
-    r"|(==|in|matches|dtype|ndim|shape|is|instance|result|from) .+)"
+    r"(not )?(holds )?(given|positional|constant|array|numpy-array|list|dict|str|number|relative-path"
+    r"|(==|in|matches|named|dtype|ndim|shape|is|instance|result|from) .+)"
 )
 _USE_TEST = (
     r"(not )?(statement|with|decorator|called|unpacked|subscripted|compared|annotation|subclassed|key"
@@ -44,6 +44,7 @@ class Recipe(NamedTuple):
     when: tuple[tuple[str, Conditions], ...] = ()
     use: Conditions = ()
     if_unknown: str = "skip"
+    if_crossed: str = ""
     harmless: bool = False
     error: str = ""
     since: Version | None = None
@@ -154,14 +155,18 @@ def _faults(recipe: Recipe) -> Iterator[str]:
         for test in condition.split(" | "):
             if not re.fullmatch(grammar, test):
                 yield f"unknown condition {test!r}"
-            elif operand := re.fullmatch(r"(?:not )?(?:holds )?(==|in|ndim|shape|matches) (.+)", test):
-                value = re.compile(operand[2]) if operand[1] == "matches" else ast.literal_eval(operand[2])
+            elif operand := re.fullmatch(r"(?:not )?(?:holds )?(==|in|ndim|shape|matches|named) (.+)", test):
+                value = (
+                    re.compile(operand[2])
+                    if operand[1] in ("matches", "named")
+                    else ast.literal_eval(operand[2])
+                )
                 if operand[1] in ("in", "shape") and not isinstance(value, tuple):
                     yield f"{test!r} needs a tuple"
     re.compile(recipe.filter.encode())
     re.compile(recipe.error)
-    if recipe.if_unknown not in _IF_UNKNOWN:
-        yield f"if_unknown is one of {', '.join(_IF_UNKNOWN)}"
+    if not {recipe.if_unknown, recipe.if_crossed or "skip"} <= {*_IF_UNKNOWN}:
+        yield f"if_unknown, like if_crossed, is one of {', '.join(_IF_UNKNOWN)}"
 
 
 def _template_faults(recipe: Recipe) -> Iterator[str]:

@@ -63,6 +63,14 @@ class Filler(ast.NodeTransformer):
                 return self._variable(node, name)
             case ast.Constant(str(text)) if repr(text)[1:-1] == text and not set(text) & set("'\""):
                 return self._hole(self.builder.string(module, self.match.node, text))
+            case ast.Tuple([ast.Starred(ast.Name(name)), *others]) if others and isinstance(
+                shown := self.match.value(name), ast.Tuple | ast.List
+            ):
+                spliced = [
+                    self._hole(item_text(module, item), shown if item is shown.elts[0] else None)
+                    for item in shown.elts
+                ]
+                return ast.Tuple([*spliced, *map(self.visit, others)])  # type: ignore[list-item]
             case ast.Call():
                 return self._call(node)
             case ast.Tuple(items) if isinstance(self._parents[node], ast.Assign) and len(items) > 1:

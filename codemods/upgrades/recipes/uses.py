@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from jaxfix.codemods.analysis.references import binding_of, references
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.upgrades.constructs.arguments import onward_uses
@@ -33,8 +34,24 @@ def _places(context: Context, use: Expr) -> Iterator[Expr]:
         has_fuel = context.analysis.fuel.spend(place.module, place.node)
         later = onward_uses(context.analysis, place) if has_fuel else None
         if isinstance(holder := place.module.parent(place.node), ast.Tuple) and place is use:
-            later = [use.at(holder)]  # as a class among those of an `isinstance`
+            binding = (target := _own_target(use)) and binding_of(use.module, target)
+            later = references(context.analysis, binding) if binding else [use.at(holder)]
         pending += [found for found in later or () if found not in pending]
+
+
+def _own_target(use: Expr) -> ast.Name | None:
+    """`b` for the `y` of `a, b = x, y`."""
+    match use.module.statement(use.node):
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
+            return next(
+                (
+                    t
+                    for t, v in zip(targets, values, strict=True)
+                    if v is use.node and isinstance(t, ast.Name)
+                ),
+                None,
+            )
+    return None
 
 
 def _callee(context: Context, argument: Expr) -> str:
@@ -51,6 +68,8 @@ def _kind(use: Expr) -> str:
     if isinstance(parent, ast.Tuple | ast.List | ast.Set) and isinstance(module.parent(parent), ast.Compare):
         return "compared"
     match parent:
+        case ast.Tuple() if _own_target(use):
+            return "assigned"
         case ast.Expr():
             return "statement"
         case ast.withitem():

@@ -70,7 +70,7 @@ class Writer:
             if recipe.to and not name_text:
                 name_text = self.builder.spell(module, match.root, spelled(recipe.to, self.context.settings))
             old = self._in_place(name_text, items)
-        old.sort(key=module.span)
+        old = sorted({*old, *self._written}, key=module.span)
         return [] if keeps_effects(self.context.analysis, module, old, self._written) else [REORDERED]
 
     def _fill(self, template: str, match: Match | None = None, **texts: str) -> list[str]:
@@ -158,7 +158,9 @@ class Writer:
         keyword, value = split_keyword(template)
         if not value or re.search(rf"(?<![\w.'\"]){name}\b", value):
             return ""
-        return f"{keyword or name}={self._fill(value)[0]}"
+        earlier, text = len(self._written), self._fill(value)[0]
+        self._written += self._written[earlier:]  # what it mentions is still evaluated where it stands
+        return f"{keyword or name}={text}"
 
     def _arguments(self, call: ast.Call, changes: dict[str, str]) -> list[ast.expr]:
         match, module, spans = self.match, self.module, syntax.argument_spans(self.module, call)

@@ -1,0 +1,5 @@
+import chex
+
+
+def is_cpu(device):
+    return isinstance(device, chex.CpuDevice)

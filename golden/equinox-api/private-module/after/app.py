@@ -1,0 +1,3 @@
+from equinox.nn import Identity
+
+same = Identity()

@@ -1,0 +1,3 @@
+from equinox.nn.linear import Identity
+
+same = Identity()

@@ -1,0 +1,3 @@
+import jax
+
+double = jax.named_call(lambda x: 2 * x, name="double")

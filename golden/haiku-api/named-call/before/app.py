@@ -1,0 +1,3 @@
+import haiku as hk
+
+double = hk.experimental.named_call(lambda x: 2 * x, name="double")

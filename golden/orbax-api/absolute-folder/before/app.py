@@ -1,0 +1,5 @@
+import orbax.checkpoint as ocp
+
+
+def manager():
+    return ocp.CheckpointManager("/checkpoints/run")
