@@ -26,7 +26,8 @@ EVERY_RECIPE = pytest.mark.parametrize(
 @cache
 def fixed(recipe, release, *targets):
     """The example after every fix, and whether this very recipe was chosen."""
-    files = {"example.py": program(recipe), "requirements.txt": "\n".join(recipe.ran_on.split())}
+    pins = recipe.ran_on or "jax==0.2.0" * recipe.silent
+    files = {"example.py": program(recipe), "requirements.txt": "\n".join(pins.split())}
     with (
         scratch_tree(files) as tree,
         mock.patch.object(Choice, "write", autospec=True, side_effect=Choice.write) as write,

@@ -20,6 +20,9 @@ _TAIL = re.compile(rb"(?:\.\w++|(?:[\s\\)]|#[^\r\n]*+)*+\.[\s\\]*+\w++)*+(?:,\s*
 _PLAIN_VALUE = re.compile(rb"=[ \t]*+([A-Za-z_][\w.]*+)[ \t]*+(?![^\r\n#;])")
 _FREQUENT = (b"jax", b"jnp", b"lax", b"pltpu")
 _IDENTIFIER_BYTES = frozenset(b"_0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
+_LEADING_NAME = re.compile(rb"\A\s*([A-Za-z_][\w.]*+)(?!\()")
+# From a target to the end of the line, or through the next lines if it ends in an open bracket.
+_VALUE = re.compile(rb"(?:, [\w., ]*|: [^=\n]*)? = ([^\n]*+(?:(?<=[(\[{,])\n[^\n]*+){0,20})")
 _WORD = re.compile(r"\w+")
 _ASSIGNED = re.compile(rb"[\r\n;:][ \t]*(?:\w+\.)?(\w+)(?:[ \t]*:[^=\r\n]*)?[ \t]*\Z")
 
@@ -126,3 +129,21 @@ def variables_holding(code: bytes, chain: bytes) -> Iterator[str]:
 
 def words_in(code: bytes) -> set[str]:
     return set(_WORD.findall(code.decode(errors="replace")))
+
+
+def may_be_written_as(code: bytes, texts: Iterable[bytes], spelling: re.Pattern[bytes]) -> bool:
+    """Whether a pattern is in one of some expressions, or is assigned to the name that one starts with."""
+    names: set[bytes] = set()
+    for text in texts:
+        if spelling.search(text):
+            return True
+        names.update(_LEADING_NAME.findall(text))
+    return any(spelling.search(value) for name in names for value in _assigned_to(code, name))
+
+
+def _assigned_to(code: bytes, name: bytes) -> Iterator[bytes]:
+    for ending in (b" = ", b", ", b": "):
+        at = -1
+        while (at := code.find(name + ending, at + 1)) >= 0:
+            if not code[at - 1 : at].isalnum() and (found := _VALUE.match(code, at + len(name))):
+                yield found[1]

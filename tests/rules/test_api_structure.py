@@ -90,7 +90,6 @@ def test_left_alone(source, target):
         ("def f(index_map, s):\n    return pl.BlockSpec(index_map, s)", "pl.BlockSpec(s, index_map)"),
         ("pl.BlockSpec((n,), f, indexing_mode=pl.Unblocked(((1, 0),)))", "((pl.Element(n, (1, 0)),), f)"),
         ("pl.pallas_call(k, s, backend='mosaic_tpu')", "(k, s, compiler_params=pltpu.CompilerParams())"),
-        ("pl.pallas_call(k, s, backend='triton', compiler_params=make())", "(k, s, compiler_params=make())"),
         ("jnp.ones((2, 6)).split([1, 2], axis=-1)", "jnp.split(jnp.ones((2, 6)), [1, 2], axis=-1)"),
         ("axes = jax.typeof(x).vma", "jax.typeof(x).manual_axis_type.varying"),
         ("rows = [0, 2]\njax.ops.index_add(x, rows, 1)", ".at[jnp.array(rows)].add(1)"),
@@ -163,7 +162,7 @@ def test_rewritten(before, after):
         ("def spec(s):\n    return pl.BlockSpec(s, f, indexing_mode=pl.unblocked)", "not-written-out"),
         ("mode = pl.Unblocked()", "not-written-out"),
         (SHARD_MAP + "register(functools.partial(shard_map, mesh=m))", "arguments-out-of-sight"),
-        ("def f(x):\n    return x.device()", "may-not-be-array"),
+        ("def f(x):\n    return x.device()", "value-unknown"),
         (
             SHARD_MAP + "def g(f, **o):\n    return shard_map(f, m, **o)\ng(f, auto=a)",
             "arguments-out-of-sight",

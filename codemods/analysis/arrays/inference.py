@@ -125,8 +125,8 @@ class Arrays(Formulas):
                 members = [self.array(member) for member in self.origins.items(origin) or ()]
                 found = unknown._replace(kind="list" if kind == "list" else "tuple")
                 elements = {member.element for member in members}
-                if elements == {"int32", "float32"} and all(each.kind == "number" for each in members):
-                    elements = {"float32"}
+                if members and all(each.kind == "number" for each in members):
+                    elements = {_widest(elements)}
                 inner = members[0].shape if members else None
                 inner = () if inner is None and len(members) == 1 and not members[0].kind else inner
                 shape = None if inner is None else (Size.of(len(members)), *inner)
@@ -201,6 +201,17 @@ class Arrays(Formulas):
             element = element or unknown.element
             return self.shaped(shape, element) if shape else unknown._replace(element=element)
         bounds = list(filter(None, map(origin.beside, call.args[:3])))
+        if function in ("eye", "identity") and call.name.endswith(f"numpy.{function}") and len(bounds) == 1:
+            dtype = origin.beside(call.argument(None, "dtype"))
+            square = self._of(bounds * 2, unknown) if "M" not in call.keywords else unknown
+            return square._replace(element=self.dtype(dtype) if dtype else "float32")
+        if function == "broadcast_to" and len(bounds) == 2:
+            return self.shaped(bounds[1], self.array(bounds[0]).element)
+        if function == "stack" and len(bounds) == 1 and "axis" not in call.keywords:
+            members = self.analysis.value(bounds[0].expr)
+            first = origin.beside(members.items[0]) if isinstance(members, Items) and members.items else None
+            shape = self.array(first).shape if first else None
+            return None if shape is None else unknown._replace(shape=(unknown.extent(0), *shape))
         if function != "arange" or not bounds:
             return None
         numbers = [self.analysis.constant(bound.expr) for bound in bounds]
@@ -296,6 +307,8 @@ class Arrays(Formulas):
         element = _agreed({array.element for array in arrays}) or unknown.element
         if is_float and "float" not in (first.dtype or ""):
             element = "float32" if element in ("int32", "bool") else unknown.element
+        if kinds == {"number"} and "complex64" in (part.dtype for part in parts):
+            element = "complex64"
         if "jax" in kinds or ("numpy" in kinds and None not in kinds):
             kind: Kind | None = "jax" if "jax" in kinds else "numpy"
         else:
@@ -327,6 +340,12 @@ class Arrays(Formulas):
                 case ".shape[0]":
                     array = array._replace(leading=self.size(claim))
         return array
+
+
+def _widest(elements: set[str]) -> str:
+    """The dtype of Python numbers that are put together, or "" if one is not known."""
+    order = list(_NUMBERS.values())
+    return max(elements, key=order.index) if elements <= set(order) else ""
 
 
 def _agreed(options: set[T]) -> T | None:

@@ -23,7 +23,18 @@ MESH_READERS = (
 )
 RESOURCE_ENV = "jax.experimental.maps.ResourceEnv"
 UNBLOCKED = (f"{PALLAS}.Unblocked", f"{PALLAS}.unblocked")
+TREE_MAPS = (
+    "jax.tree.map",
+    *(f"jax.{module}tree_{word}" for module in ("", "tree_util.") for word in ("map", "multimap")),
+)
+LIST_ERROR = r"requires ndarray or scalar arguments, got <class '(?:list|tuple)'> at position (\d+)"
+NONE_PREFIX_ERROR = r"Expected None, got|prefix pytree .* subtree of type +<class 'NoneType'>|tree-prefix of"
+STATIC_ERROR = r"Jitted function has (invalid argnames|\w+_argnums=)"
 
+_ARGUMENT_ERRORS = (
+    f"{LIST_ERROR}|non-tuple sequence|dtype=arr|boolean array|batched 1D|None is not a valid"
+    "|complex|0d arrays|integer|initial value|__jax_array__|scatter inputs"
+)
 _COMPUTE_ON = "jax.experimental.compute_on"
 _INDEXING = tuple(f"jax.ops.index{suffix}" for suffix in ("", "_update", "_add", "_mul", "_min", "_max"))
 _ACCESS = r"(load|store|swap|atomic_\w+)"
@@ -153,12 +164,26 @@ RULES = (
         names=UNBLOCKED,
         errors=r"\b[uU]nblocked\b|indexing_mode|Blocked.__init__",
     ),
-    _rule(
+    Rule(
         "removed-attribute",
-        "removed_attributes",
-        (),
-        r"device_buffer|Device' object is not callable|attribute '(device|split|to_py|unsafe_raw\w+|vma)'",
-        "may_use_a_lost_attribute",
+        "upgrade",
+        "",
+        errors=r"device_buffer|Device' object is not callable|object has no attribute|^KeyError: 0",
+        has_recipes=True,
+    ),
+    _rule("array-argument", "lists", (), _ARGUMENT_ERRORS, "may_pass_a_list")._replace(has_recipes=True),
+    Rule(
+        "array-conversion",
+        "upgrade",
+        "",
+        errors=r"Only scalar arrays|truth value of an empty|PRNGKey dtype cannot|DLPack|__dlpack__",
+        has_recipes=True,
+    ),
+    _rule("old-value", "old_values", (), "Cannot reassign|has no setter|for [=!]=", "may_rely_on_old_values"),
+    _rule("tree-prefix", "tree_prefix", TREE_MAPS, NONE_PREFIX_ERROR, "may_map_over_none"),
+    _rule("static-arguments", "static_arguments", (), STATIC_ERROR, "may_name_a_lost_parameter", "_arg"),
+    _rule(
+        "xla-flags", "xla_flags", (), "Unknown flags? in XLA_FLAGS", "may_set_an_unknown_flag", "XLA_FLAGS"
     ),
 )
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 from jaxfix.codemods import catalogue
+from jaxfix.codemods.analysis.facts import Raised
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.reaching import reaching, uses_of
@@ -23,6 +25,7 @@ from jaxfix.codemods.editing.import_removal import is_exported
 from jaxfix.codemods.upgrades.constructs.patches import patches_of
 
 Link = tuple[Module, ast.AST, str]
+OBSERVED = "observed"  # the reason code of a fix that a rerun may prove
 _BY_STRING = ("patch", "object", "setattr", "getattr", "spy")
 
 
@@ -85,6 +88,23 @@ def since(name: str) -> Version | None:
     return life.first if life else None
 
 
+def raised_at(context: Context, module: Module, error: str) -> dict[ast.expr, str]:
+    """The expressions at which a run or a log met an error or warning, each with its text."""
+    found = context.analysis.facts.of(Raised, module)
+    own = ((fact, raised.text) for fact, raised in found if fact.site.path == module.path)
+    return {node: text for fact, text in own if re.search(error, text) for node in fact.site.nodes(module)}
+
+
+def nodes_at(module: Module, offsets: Iterable[int]) -> list[ast.AST]:
+    """The nodes that span the lines of some offsets, within their statements."""
+    found: dict[ast.AST, None] = {}
+    for line in sorted(set(map(module.line_of, offsets))):
+        statement = module.statement_at(line)
+        nodes = (node for node in ast.walk(statement) if isinstance(node, ast.expr)) if statement else ()
+        found.update((node, None) for node in nodes if node.lineno <= line <= (node.end_lineno or 0))
+    return list(found)
+
+
 def attempt(
     context: Context, rewrite: Callable[[FixBuilder], Remedy], advice: str, builder: FixBuilder | None = None
 ) -> Outcome:
@@ -97,11 +117,8 @@ def attempt(
                 f"the new spelling needs JAX {needs}, and the code must also run on {minimum}",
                 "needs-newer-minimum",
             )
-        return Outcome(
-            remedy.text,
-            builder.build("unsafe" if remedy.reason else "safe", needs=remedy.needs),
-            remedy.reason,
-        )
+        fix = builder.build("unsafe" if remedy.reason else "safe", needs=remedy.needs)
+        return Outcome(remedy.text, fix.observed() if remedy.reason == OBSERVED else fix, remedy.reason)
     except Declined as why:
         return Outcome(f"Not fixed: {why}. {advice}", None, why.reason)
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from jaxfix.codemods.upgrades.constructs import DEVICE_ID_TYPES, MESH_READERS, RESOURCE_ENV
+from jaxfix.codemods.analysis.lexical import may_be_written_as
+from jaxfix.codemods.upgrades.constructs import DEVICE_ID_TYPES, MESH_READERS, RESOURCE_ENV, TREE_MAPS, tables
 
 if TYPE_CHECKING:
     from jaxfix.codemods.analysis.skim import Skim
@@ -28,10 +30,18 @@ _RETURNED = re.compile(rb"return [\w.]*[mM]esh\b")
 _JIT = re.compile(rb"jit(?:\s*%b|\s*,(?:[^()]++|%b)*+)" % (_BRACKETS, _BRACKETS))
 _PLACED = re.compile(rb"\b(?:device|backend)\s*=")
 _OLD_BLOCK_SPEC = re.compile(rb"BlockSpec\b(?!\s*\(\s*(?:[(\[)]|\w+\s*=)|\s*[\]|])")
-_ARRAY_SPLIT = re.compile(
-    rb"\.split\((?<!np\.split\()(?:[^(),\[]++|%b|\[[^\]]*+\])++,\s*axis\s*=" % _BRACKETS
+_ARGUMENT = re.compile(
+    rb"\s*+((?:[^()\[\]{},]++|%b|\[(?:[^\[\]]++|\[[^\]]*+\])*+\]|\{[^}]*+\})*+)(,?)" % _BRACKETS
 )
-_VMA = re.compile(rb"\.vma\b")
+_LIST = re.compile(rb"\A(?:\[|(?:list|tuple)\(|\([^()]*,|[\w.]+\.shape(?:\[[^\]]*:[^\]]*\])?\Z)")
+_ARRAY = re.compile(rb"\A(?:jnp|jax\.numpy|jax\.random)\.\w+\(")
+_SPEC = re.compile(rb"\A(?:[\w.]*\.)?(?:P|PS|PartitionSpec)\(|\.spec\Z|\Ap?spec\Z")
+_STORE = re.compile(rb"\.(?:shape|dtype|sharding|weak_type|eqns|invars|outvars|constvars) = ")
+_IMMUTABLE = re.compile(rb"ShapeDtypeStruct\(|eval_shape\(|jaxpr")
+_OPERAND = re.compile(rb"[\w.]++(?:%b)?\Z" % _BRACKETS)
+_HOLDS_NONE = re.compile(rb"[:=] ?None\b|(?:\A[(\[]|, )None[,\])]|None if|else None")
+_STATIC = re.compile(rb"_arg(names|nums) ?= ?(?=[\d'\"(\[-])")
+_JITTED = re.compile(rb"jit\(\s*(?:lambda([^:]*):|(?:self\.)?(\w+),)[^\n]*(?:\n[^\n]*){0,3}\Z")
 _OLD_PARAMS = re.compile(
     rb"compiler_params\s*=(?!\s*[\w.]*CompilerParams\()|num_(?:warps|stages)\s*=|mosaic_params"
 )
@@ -86,11 +96,122 @@ def may_place_a_jit(skim: Skim, settings: Settings) -> bool:
     return any(map(_PLACED.search, places))
 
 
-def may_use_a_lost_attribute(skim: Skim, settings: Settings) -> bool:
+def _offsets(code: bytes, text: bytes) -> Iterator[int]:
+    at = -1
+    while (at := code.find(text, at + 1)) >= 0:
+        yield at
+
+
+def _arguments(code: bytes, at: int) -> list[bytes]:
+    """The texts between the commas, from an offset to the closing bracket."""
+    found = []
+    while (match := _ARGUMENT.match(code, at)) and match[1]:
+        found.append(match[1].rstrip())
+        at = match.end()
+        if not match[2]:
+            break
+    return found
+
+
+def _operand_before(code: bytes, at: int) -> list[bytes]:
+    return _OPERAND.findall(code[max(code.rfind(b"\n", 0, at), at - 80, 0) : at])
+
+
+def calls_with_lists(skim: Skim) -> Iterator[int]:
+    """Where a function that wants an array may be given a list."""
+    code, table = skim.code, tables.array_positions()
+    for name in skim.names & table.keys():
+        opening = f"{name.rpartition('.')[2]}(".encode()
+        for at in _offsets(code, opening):
+            given = _arguments(code, at + len(opening))
+            if table[name] == "items":
+                given = _arguments(given[0], 1) if given and given[0][:1] in b"[(" else []
+            elif table[name] != "all":
+                given = [text for index, text in enumerate(given[:4]) if str(index) in table[name]]
+            if may_be_written_as(code, given, _LIST):
+                yield at
+
+
+def list_indices(code: bytes) -> Iterator[int]:
+    """Where an array may be indexed by a list."""
+    for at in _offsets(code, b"[["):
+        if code[at - 3 : at] == b".at" or may_be_written_as(code, _operand_before(code, at), _ARRAY):
+            yield at
+
+
+def may_pass_a_list(skim: Skim, settings: Settings) -> bool:
+    return bool(skim.names) and (any(calls_with_lists(skim)) or any(list_indices(skim.code)))
+
+
+def comparisons(code: bytes) -> Iterator[int]:
+    """Where an array or a PartitionSpec may be compared with a tuple or a list."""
+    for match in re.finditer(rb"= [(\[](?<=[=!]= .)", code):
+        left = [text for text in _operand_before(code, match.start() - 2) if not text.endswith(b"shape")]
+        if may_be_written_as(code, left, _SPEC) or may_be_written_as(code, left, _ARRAY):
+            yield match.start()
+
+
+def stores(code: bytes) -> Iterator[int]:
+    """Where a field of a ShapeDtypeStruct or a jaxpr may be set."""
+    for match in _STORE.finditer(code) if b"ShapeDtypeStruct(" in code or b"jaxpr" in code else ():
+        if may_be_written_as(code, _operand_before(code, match.start()), _IMMUTABLE):
+            yield match.start()
+
+
+def may_rely_on_old_values(skim: Skim, settings: Settings) -> bool:
     if not skim.names:
         return False
-    words = (".device_buffer", ".device()", ".to_py()", ".unsafe_raw_array")
-    return any(map(skim.contains, words)) or bool(_VMA.search(skim.code) or _ARRAY_SPLIT.search(skim.code))
+    is_named = skim.contains("TFRT_CPU") or (
+        skim.contains("primitive") and bool(re.search(rb"pjit['\"]", skim.code))
+    )
+    return is_named or any(comparisons(skim.code)) or any(stores(skim.code))
+
+
+def maps_over_none(code: bytes) -> Iterator[int]:
+    """Where the first of several mapped trees may hold None."""
+    for match in re.finditer(rb"tree(?:\.|_|_multi)map\(", code):
+        given = _arguments(code, match.end())
+        is_old = code[match.start() - 4 : match.end()] in (b"jax.tree_map(", b"jax.tree_multimap(")
+        is_suspect = len(given) > 2 and (is_old or may_be_written_as(code, given[1:2], _HOLDS_NONE))
+        if is_suspect and b"is_leaf" not in given[-1]:  # a file with the old name is parsed in any case
+            yield match.start()
+
+
+def may_map_over_none(skim: Skim, settings: Settings) -> bool:
+    return not skim.prefixes.isdisjoint(TREE_MAPS) and any(maps_over_none(skim.code))
+
+
+def stale_static_arguments(code: bytes) -> Iterator[int]:
+    """Where `static_argnames` or the like may name a parameter that the function lacks."""
+    for match in _STATIC.finditer(code):
+        lead = code[max(0, match.start() - 300) : match.start()]
+        jitted = _JITTED.search(lead) if b"@" not in lead.rpartition(b"jit")[0].rpartition(b"\n")[2] else None
+        heading = b"def %b(" % jitted[2] if jitted and jitted[2] else b"def "
+        start = code.find(heading, 0 if jitted else match.end())
+        if jitted and jitted[1] is not None:
+            parameters = _arguments(jitted[1], 0)
+        elif start >= 0 and (jitted or b"@" in lead):
+            parameters = _arguments(code, code.find(b"(", start) + 1)
+        else:
+            continue
+        names = {re.split(rb"\W", text)[0] for text in parameters}
+        listed = b"".join(_arguments(code, match.end())[:1])
+        if match[1] == b"names":
+            yield from [match.start()] * (not names >= set(re.findall(rb"['\"](\w+)", listed)))
+        else:
+            yield from [match.start()] * any(int(n) >= len(parameters) for n in re.findall(rb"\d+", listed))
+
+
+def may_name_a_lost_parameter(skim: Skim, settings: Settings) -> bool:
+    return any(stale_static_arguments(skim.code))
+
+
+def may_set_an_unknown_flag(skim: Skim, settings: Settings) -> bool:
+    return (
+        not tables.unknown_xla_flags()
+        .keys()
+        .isdisjoint(map(bytes.decode, re.findall(rb"--(xla_\w+)", skim.code)))
+    )
 
 
 def may_use_array_flags(skim: Skim, settings: Settings) -> bool:

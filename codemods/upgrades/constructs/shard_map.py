@@ -204,7 +204,7 @@ def _rewrite_options(context: Context, builder: FixBuilder, options: Expr) -> bo
         table.entries.get("check_rep"),
         all(_is_spread_into_old(context, user) for user in users),
     )
-    if isinstance(entry, Expr):
+    if isinstance(entry, Expr) and not isinstance(entry.module.parent(entry.node), ast.Assign):
         holder = entry.module.parent(entry.node)
         places.append(
             (

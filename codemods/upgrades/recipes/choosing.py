@@ -6,11 +6,12 @@ import ast
 import re
 from collections.abc import Iterable
 from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 from jaxfix.codemods import catalogue
 from jaxfix.codemods.analysis.facts import Raised
-from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.analysis.values import Call, Expr
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.catalogue.libraries import JAX, library_of
 from jaxfix.codemods.catalogue.releases import known_releases
@@ -21,6 +22,7 @@ from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.upgrades.recipes.conditions import Verdict, decide, decide_at, holds
 from jaxfix.codemods.upgrades.recipes.loading import passes_filter
 from jaxfix.codemods.upgrades.recipes.matching import Match, match_at
+from jaxfix.codemods.upgrades.recipes.patterns import Parameters
 from jaxfix.codemods.upgrades.recipes.reading import Recipe
 from jaxfix.codemods.upgrades.recipes.uses import is_used_as
 from jaxfix.codemods.upgrades.recipes.writing import Risk, Writer
@@ -59,6 +61,9 @@ class Choice(NamedTuple):
 
 def choose(context: Context, recipe: Recipe, match: Match) -> Choice | None:
     module, analysis, verdict, items = match.module, context.analysis, Verdict.YES, []
+    has_raised = bool(recipe.error) and _has_raised(context, match, recipe.error)
+    if recipe.must_raise and not has_raised:
+        return None
     if not holds(recipe.use, partial(is_used_as, context, Expr(module, match.node))):
         return None
     if recipe.each:
@@ -73,13 +78,36 @@ def choose(context: Context, recipe: Recipe, match: Match) -> Choice | None:
     for name, conditions in recipe.when:
         if name != recipe.each and verdict:
             verdict = min(verdict, decide(analysis, match, name, conditions))
-    if verdict is Verdict.UNKNOWN and recipe.error:
-        raised = (fact.data for fact, _ in analysis.facts.through(module, match.node))
-        if any(isinstance(error, Raised) and re.search(recipe.error, error.text) for error in raised):
-            verdict = Verdict.SEEN
-    if not verdict or (verdict is Verdict.UNKNOWN and recipe.if_unknown == "skip"):
+    if verdict is Verdict.UNKNOWN and has_raised:
+        verdict = Verdict.SEEN
+    if not verdict or (
+        verdict is Verdict.UNKNOWN and (recipe.if_unknown == "skip" or _is_foreign(context, recipe, match))
+    ):
         return None
     return Choice(recipe, match, verdict, items)
+
+
+def _has_raised(context: Context, match: Match, error: str) -> bool:
+    """At the match, or at the attribute on the way to it that is missing."""
+    above = () if match.root is match.node else match.module.ancestors(match.root)
+    nodes = [match.node, *takewhile(lambda node: node is not match.node, above)]
+    facts = (fact for node in nodes for fact, _ in context.analysis.facts.through(match.module, node))
+    return any(isinstance(fact.data, Raised) and re.search(error, fact.data.text) for fact in facts)
+
+
+def _is_foreign(context: Context, recipe: Recipe, match: Match) -> bool:
+    """Whether an unknown object may have the attribute anyway: from another library, or from the project."""
+    word, project = match.pattern.word.encode(), context.project
+    if recipe.rule != "removed-attribute" or not (match.pattern.receiver and word):
+        return False
+    made = context.analysis.value(Expr(match.module, match.root))
+    if isinstance(made, Call) and made.name and library_of(made.name) is not JAX:
+        return True
+    if re.search(rb"(?:has|get)attr\([^\n,]*, *['\"]%b['\"]" % word, match.module.code):
+        return True
+    is_method = isinstance(next(iter(match.pattern.steps[1:]), None), Parameters)
+    spellings = [f"def {match.pattern.word}(", *[f"self.{match.pattern.word} ="] * (not is_method)]
+    return bool(project.files_with(*spellings))
 
 
 def first_choice(context: Context, recipes: Iterable[Recipe], name: Expr) -> Choice | None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from jaxfix.codemods.analysis.arrays import array
 from jaxfix.codemods.analysis.calls import targets
-from jaxfix.codemods.analysis.classes import outside_bases
+from jaxfix.codemods.analysis.classes import class_bindings, outside_bases
 from jaxfix.codemods.analysis.contexts import contexts
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.facts import Seen
@@ -178,6 +178,12 @@ def _test(analysis: Analysis, lazy: Lazy, word: str, operand: str, depth: int = 
         return _is_instance(analysis, value, operand)
     if word in ("result", "from"):
         return _is_result(analysis, _container(analysis, value) if word == "from" else value, operand)
+    if word == "through":
+        return _is_through(analysis, value, operand)
+    if word == "length":
+        return len(value.items) == int(operand) if isinstance(value, Items) and not value.open else None
+    if word == "defines":
+        return bool(class_bindings(analysis, value.cls, operand)) if isinstance(value, Instance) else None
     if word == "holds":
         return _holds_item(analysis, lazy, operand, depth) if depth else None
     if word == "relative-path":
@@ -257,6 +263,12 @@ def _has_dtype(dtype: str, wanted: str) -> bool:
 
 def _has_shape(shape: tuple[int | None, ...], word: str, operand: str) -> bool | None:
     wanted = ast.literal_eval(operand)
+    if word == "shape" and ... in wanted and len(shape) >= len(wanted) - 1:
+        at = wanted.index(...)
+        shape, wanted = (
+            shape[:at] + shape[len(shape) - len(wanted) + at + 1 :],
+            wanted[:at] + wanted[at + 1 :],
+        )
     if word == "ndim" or len(shape) != len(wanted):
         return bool(len(shape) == wanted)
     return None if None in shape else bool(shape == wanted)
@@ -283,6 +295,16 @@ def _is_result(analysis: Analysis, value: Value, pattern: str) -> bool | None:
         name = f".{call.func.name}" if isinstance(call.func, Attribute) else call.name
         answers.append(fnmatchcase(name, "*" * pattern.startswith(".") + pattern) if name else None)
     return True in answers or _any(answers[1:])
+
+
+def _is_through(analysis: Analysis, value: Value, pattern: str) -> bool | None:
+    while isinstance(value, Item):
+        value = value.base
+    if not isinstance(value, Call):
+        return _not_if_evident(value)
+    layers = [layer.name for target in targets(analysis, value) for layer in target.through]
+    names = [*layers, value.func.name] if isinstance(value.func, Call) else layers
+    return any(fnmatchcase(name, pattern) for name in names) or (False if value.name else None)
 
 
 def _holds_item(analysis: Analysis, lazy: Lazy, condition: str, depth: int) -> bool | None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache, lru_cache
 
+from jaxfix.codemods.analysis.lexical import may_be_written_as
 from jaxfix.codemods.analysis.skim import Skim, skim_of
 from jaxfix.codemods.catalogue.libraries import LIBRARIES, Library, library_of
 from jaxfix.codemods.checking.settings import Settings
@@ -51,8 +52,23 @@ def candidates(skim: Skim, settings: Settings) -> list[Candidate]:
     ]
 
 
+def raised(skim: Skim, errors: Collection[str]) -> Iterator[Candidate]:
+    """Those that answer one of some errors, whatever their filters say and whichever release is left."""
+    for library in _libraries(skim) if errors else ():
+        for recipe in shipped(library):
+            if recipe.error and any(re.search(recipe.error, error) for error in errors):
+                yield from ((library, recipe._replace(must_raise=True), pattern) for pattern in recipe.before)
+
+
 def passes_filter(recipe: Recipe, code: bytes) -> bool:
-    return not recipe.filter or bool(re.search(recipe.filter.encode(), code))
+    return not recipe.filter or _passes(recipe.filter, recipe.filter_value, code)
+
+
+@lru_cache(maxsize=8)  # a recipe's patterns ask in turn
+def _passes(place: str, value: str, code: bytes) -> bool:
+    if value:
+        return may_be_written_as(code, re.findall(place.encode(), code), re.compile(value.encode()))
+    return bool(re.search(place.encode(), code))
 
 
 @cache

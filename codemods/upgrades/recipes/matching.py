@@ -13,7 +13,7 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of, uses_of_names
 from jaxfix.codemods.analysis.values import Expr, ProjectModule
-from jaxfix.codemods.upgrades.recipes.patterns import MORE, Parameters, Pattern
+from jaxfix.codemods.upgrades.recipes.patterns import ANY_INDEX, MORE, Parameters, Pattern
 
 PARTIALS = ("functools.partial", "jax.tree_util.Partial", "jax.partial", "jax.util.partial")
 
@@ -91,6 +91,8 @@ def match_at(analysis: Analysis, root: Expr, pattern: Pattern) -> Match | None:
         is_sole_call = len(pattern.steps) == 1 and bool(pattern.name) and not pattern.targets
         match step, parent:
             case str(), ast.Attribute(_, word, ast.Load()) if word == step:
+                found.node = parent
+            case str(), ast.Subscript(base) if base is node and step == ANY_INDEX:
                 found.node = parent
             case int(), ast.Subscript(base, index, ast.Load()) if base is node and ast.unparse(index) == str(
                 step

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from jaxfix.codemods.analysis.arguments import parsed
 
 REST, MORE = "_rest", "_more"  # the positional and the keyword arguments that `...` stands for
+ANY_INDEX = "[...]"
 
-_STEP = re.compile(r"\.([^\W\d]\w*)|\(((?:[^()]|\([^()]*\))*)\)|\[(-?\d+)\]")
+_STEP = re.compile(r"\.([^\W\d]\w*)|\(((?:[^()]|\([^()]*\))*)\)|\[(-?\d+|\.\.\.)\]")
 _DOTS = re.compile(r"(^|[(,] ?)\.\.\.(?= ?(?:[,)]|$))")
 _UNPACKING = re.compile(r"(\w+(?:, *\w+)+) *= *(.*)")
 _KEYWORD = re.compile(r"(\w+)=(?!=)(.*)", re.DOTALL)
@@ -58,7 +59,7 @@ def patterns(text: str, described: Collection[str]) -> Iterator[Pattern]:
     found = list(_STEP.finditer(f".{chain}"))
     if "".join(step[0] for step in found) != f".{chain}" or not found[0][1]:
         raise ValueError(f"{text!r} is not a name followed by calls, attributes and indices")
-    steps: list[Step] = [step[1] or (int(step[3]) if step[3] else _parameters(step[2])) for step in found]
+    steps: list[Step] = [step[1] or (_index(step[3]) if step[3] else _parameters(step[2])) for step in found]
     if steps[0] in described and len(steps) > 1:
         yield Pattern("", str(steps[0]), tuple(steps[1:]), tuple(targets))
         return
@@ -67,6 +68,10 @@ def patterns(text: str, described: Collection[str]) -> Iterator[Pattern]:
     if length == 1 and not hasattr(builtins, name):
         raise ValueError(f"{name} is no dotted name, and has no condition in `when`")
     yield Pattern("builtins." * (length == 1) + name, "", tuple(steps[length:]), tuple(targets))
+
+
+def _index(text: str) -> Step:
+    return ANY_INDEX if text == "..." else int(text)
 
 
 def _parameters(text: str) -> Parameters:

@@ -16,11 +16,11 @@ FORMAT = 1
 
 _VALUE_TEST = (
     r"(not )?(holds )?(given|positional|constant|array|numpy-array|list|dict|str|number|relative-path"
-    r"|(==|in|matches|named|dtype|ndim|shape|is|instance|result|from) .+)"
+    r"|(==|in|matches|named|dtype|ndim|shape|length|is|instance|defines|result|from|through) .+)"
 )
 _USE_TEST = (
     r"(not )?(statement|with|decorator|called|unpacked|subscripted|compared|annotation|subclassed|key"
-    r"|isinstance|assigned|traced|\.[\w*]+|passed \S+)"
+    r"|isinstance|assigned|indexed|written|traced|\.[\w*]+|passed \S+)"
 )
 _RELEASES = ("since", "warns", "until", "needs")
 _FLAGS = ("silent", "harmless", "unsafe")
@@ -59,8 +59,10 @@ class Recipe(NamedTuple):
     unsafe: bool = False
     reason: str = ""
     filter: str = ""
+    filter_value: str = ""
     example: str = ""
     ran_on: str = ""
+    must_raise: bool = False  # only its `error`, in a run or a log, has put it in force
 
     @property
     def has_rewrite(self) -> bool:
@@ -107,7 +109,7 @@ def parse(text: str, source: str, *, checks: bool = True) -> list[Recipe]:
 def _recipe(rule: str, entry: dict[str, Any]) -> Recipe:
     fields: dict[str, Any] = {}
     for key, value in entry.items():
-        if key not in Recipe._fields or key in ("rule", "arguments"):
+        if key not in Recipe._fields or key in ("rule", "arguments", "must_raise"):
             raise ValueError(f"unknown field {key!r}")
         if key in ("before", "use"):
             fields[key] = _texts(key, value)
@@ -155,7 +157,9 @@ def _faults(recipe: Recipe) -> Iterator[str]:
         for test in condition.split(" | "):
             if not re.fullmatch(grammar, test):
                 yield f"unknown condition {test!r}"
-            elif operand := re.fullmatch(r"(?:not )?(?:holds )?(==|in|ndim|shape|matches|named) (.+)", test):
+            elif operand := re.fullmatch(
+                r"(?:not )?(?:holds )?(==|in|ndim|shape|length|matches|named) (.+)", test
+            ):
                 value = (
                     re.compile(operand[2])
                     if operand[1] in ("matches", "named")
@@ -164,7 +168,10 @@ def _faults(recipe: Recipe) -> Iterator[str]:
                 if operand[1] in ("in", "shape") and not isinstance(value, tuple):
                     yield f"{test!r} needs a tuple"
     re.compile(recipe.filter.encode())
+    re.compile(recipe.filter_value.encode())
     re.compile(recipe.error)
+    if recipe.filter_value and re.compile(recipe.filter).groups != 1:
+        yield "`filter_value` needs a `filter` with one group"
     if not {recipe.if_unknown, recipe.if_crossed or "skip"} <= {*_IF_UNKNOWN}:
         yield f"if_unknown, like if_crossed, is one of {', '.join(_IF_UNKNOWN)}"
 

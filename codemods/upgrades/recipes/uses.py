@@ -20,6 +20,8 @@ def is_used_as(context: Context, use: Expr, word: str, operand: str) -> bool:
     if word == "passed":
         pattern = "*" * operand.startswith(".") + operand
         return any(fnmatchcase(_callee(context, place), pattern) for place in _places(context, use))
+    if word in ("indexed", "written"):
+        return any(_is_indexed(place, word == "written") for place in _places(context, use))
     if word.startswith("."):
         parents = (place.module.parent(place.node) for place in _places(context, use))
         return any(isinstance(node, ast.Attribute) and fnmatchcase(node.attr, word[1:]) for node in parents)
@@ -52,6 +54,13 @@ def _own_target(use: Expr) -> ast.Name | None:
                 None,
             )
     return None
+
+
+def _is_indexed(place: Expr, to_write: bool) -> bool:
+    match place.module.parent(place.node):
+        case ast.Subscript(base, index, context) if base is place.node:
+            return isinstance(context, ast.Store) if to_write else ast.unparse(index).lstrip("-").isdigit()
+    return False
 
 
 def _callee(context: Context, argument: Expr) -> str:

@@ -61,8 +61,9 @@ class Writer:
         """`items` are those that `each` picked. `name_text` spells `to`, if the caller has imported it."""
         recipe, match, module = self.recipe, self.match, self.module
         if recipe.helper:
-            name_text = add_drop_in(self.builder, module, match.root, recipe.helper)
-            self._texts[recipe.helper.partition("def ")[2].partition("(")[0]] = name_text
+            own = recipe.helper.partition("def ")[2].partition("(")[0]
+            self._texts[own] = add_drop_in(self.builder, module, match.root, recipe.helper)
+            name_text = name_text if any(own in text for _, text in recipe.arguments) else self._texts[own]
         if recipe.after is not None:
             old = [value_of(node) for nodes in match.given.values() for node in nodes]
             self._whole(recipe.after)

@@ -1,0 +1,63 @@
+"""A flag in `XLA_FLAGS` that XLA no longer knows ends the process, with no Python traceback."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.versions import format_version
+from jaxfix.codemods.checking.context import Context
+from jaxfix.codemods.checking.finding import Finding
+from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.upgrades.constructs import tables
+from jaxfix.codemods.upgrades.constructs.answers import Remedy, answer, nodes_at
+
+_FLAG = re.compile(rb"--(xla_\w+)(=[\w.,+-]*)?")
+
+
+def check(context: Context, module: Module) -> Iterator[Finding]:
+    if not module.mentions("XLA_FLAGS"):
+        return
+    found: dict[ast.AST, list[re.Match[bytes]]] = {}
+    for flag in _FLAG.finditer(module.code):
+        release = tables.unknown_xla_flags().get(flag[1].decode())
+        for node in (
+            nodes_at(module, [flag.start()]) if release and release <= context.settings.target else ()
+        ):
+            start, end = module.span(node)
+            if isinstance(node, ast.Constant | ast.JoinedStr) and start <= flag.start() < end:
+                found.setdefault(node, []).append(flag)
+                break
+    for node, flags in found.items():
+        is_prose = isinstance(module.parent(node), ast.Expr)
+        text = " ".join(str(part.value) for part in ast.walk(node) if isinstance(part, ast.Constant))
+        flags = [
+            flag for flag in flags if flag[1].decode() in text
+        ]  # not those in a comment between the parts
+        if flags and not (is_prose or _is_for_libtpu(module, node) or context.is_guarded(module, node)):
+            names = [flag[1].decode() for flag in flags]
+            release = format_version(min(tables.unknown_xla_flags()[name] for name in names))
+            problem = f"XLA no longer knows --{', --'.join(names)}. By JAX {release}, that ends the process."
+            yield answer(context, module, node, problem, partial(_rewrite, module, flags), "Take it out.")
+
+
+def _is_for_libtpu(module: Module, node: ast.AST) -> bool:
+    """libtpu has flags of its own under the same names."""
+    statement = module.text(module.statement(node))
+    return "XLA_FLAGS" not in statement and module.mentions("LIBTPU_INIT_ARGS")
+
+
+def _rewrite(module: Module, flags: list[re.Match[bytes]], builder: FixBuilder) -> Remedy:
+    for flag in flags:
+        if flag[2] == b"=" or module.code[flag.end() : flag.end() + 1] in (b"{", b"%"):
+            raise Declined("the flag's value is computed", "not-written-out")
+        # The space after it goes only if one before it still parts its neighbours.
+        is_spare = (
+            module.code[flag.start() - 1 : flag.start()] == module.code[flag.end() : flag.end() + 1] == b" "
+        )
+        builder.replace_span(module, flag.start(), flag.end() + is_spare, "")
+    return Remedy("The fix takes it out; XLA's own default applies.")
