@@ -199,6 +199,9 @@ def changes_by(analysis: Analysis, run: Run, whole: Value | None = None) -> list
     at = Expr(store.module, store.target, run.frame)
     path, is_exact = _path(analysis, at)
     is_certain = run.is_certain and is_exact
+    match store.module.parent(store.target):
+        case ast.AugAssign(_, ast.Add(), ast.List() | ast.ListComp() as more) if is_exact and path:
+            return [Change(path, "extend", Call(Unknown(), [at.at(more)]), is_certain)]
     if store.call is None:
         is_array_store = not is_exact and not isinstance(whole, Items)
         return (

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Iterator
+from pathlib import PurePath
 
 from jaxfix.codemods.analysis import names
 from jaxfix.codemods.analysis.module import Module
@@ -53,6 +54,15 @@ def spell(project: Project, module: Module, at: ast.AST, dotted: str) -> Spellin
             changes = [change._replace(at=module.start(place)) for place in places]
             return change.bound + full[len(change.value) :], changes
     raise Declined(f"every name by which {full} could be imported is taken here", reason="name-taken")
+
+
+def import_name(project: Project, module: Module, path: str) -> str | None:
+    """The name by which a module can import a file, in the way that it imports the file's neighbours."""
+    stem = PurePath(path).stem
+    packages = (_from_module(b) or b.imported for b in top_scope(module).imports)
+    names = (f"{source[: source.rfind('.') + 1]}{stem}" for source in packages if not is_jax(source))
+    alike = (name for name in names if project.locate(name, module.path) == path)
+    return next(alike, None) or project.module_name(path, module.path)
 
 
 def _statements_beside(anchor: Binding, at: ast.AST, change: ImportChange) -> list[ast.AST]:

@@ -102,7 +102,7 @@ def test_many_paths_through_helpers_cost_no_more_than_the_helpers():
     helpers = "".join(f"def f{i}(x):\n    return f{i + 1}(x) + f{i + 1}(x * 2)\n" for i in range(30))
     result, findings = fixed(NEW + helpers + "f30 = inner\n" + FIRST.replace("inner(", "f0("))
     assert len(findings) == 1
-    assert result.count("_unplaced(x):") == 30
+    assert helpers in result  # a flag is a smaller diff than thirty copies
 
 
 def test_a_very_long_path_is_reported():

@@ -92,9 +92,7 @@ class CallGraph:
     def __init__(self, context: Context) -> None:
         self.context, self.analysis = context, context.analysis
         self.traced: set[ast.AST] = set()  # the functions whose arguments the new form turns into arrays
-        self.merged: dict[
-            Frame, list[Frame]
-        ] = {}  # for the frame of a body, all the calls that it stands for
+        self.merged: dict[Frame, list[Frame]] = {}  # the calls that a body's frame stands for
         self._bodies: dict[ast.AST, dict[object, Body]] = {}
         self._searches: dict[object, Search] = {}
         target = context.settings.target  # nesting raises no TypeError, so catching one spares nothing
@@ -112,12 +110,7 @@ class CallGraph:
         )
 
     def search(self, outer: Placement, *, differentiated: bool) -> Search:
-        key = (
-            outer.is_new,
-            outer.is_invented,
-            None if outer.is_new else outer.kind or outer.call,
-            differentiated,
-        )
+        key = outer.is_new, outer.is_invented, outer.is_new or outer.kind or outer.call, differentiated
         if key not in self._searches:
             self._searches[key] = Search(self, outer, differentiated)
         return self._searches[key]
@@ -279,6 +272,11 @@ class Search:
             below = dict.fromkeys(e.callee for e in self.nesting_edges(body) if not self.clashes(e))
             bodies += [callee for callee in below if callee and callee not in bodies]
         return bodies
+
+    def last_edges(self, edge: Edge) -> list[Edge]:
+        """Those that enter an inner region, on all the ways from an edge."""
+        below = (each for body in self.bodies_below(edge) for each in self.nesting_edges(body))
+        return [each for each in (edge, *below) if self.clashes(each)]
 
     def path(self, edge: Edge) -> list[Edge]:
         """The edges from one that nests to the inner region."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import textwrap
 
 from jaxfix.codemods.analysis.calls import COMMON_METHODS, targets
@@ -20,7 +21,7 @@ _FRESH = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
 _READING = ("index", "count", "replace", "_replace", "_asdict")
 _PURE = (
     *("jax.", "numpy.", "math.", "builtins.", "functools.", "operator.", "itertools.", "typing.", "logging."),
-    *("absl.logging.", "dataclasses.", "einops.", "chex.", "optax.", "flax.linen.activation."),
+    *("absl.logging.", "dataclasses.", "einops.", "chex.", "optax."),
 )
 _BUILDERS = (
     *("jax.", "functools.partial", "functools.wraps", "builtins.staticmethod", "builtins.classmethod"),
@@ -35,6 +36,7 @@ _BUILDERS = (
         "typing.",
     ),
 )
+_ACTIVATION = re.compile(r"(elu|silu|swish|sigmoid|softmax|softplus|tanh|one_hot|_pool)$")
 _IMPURE = ("numpy.random.", "builtins.next", "builtins.setattr", "builtins.exec", "operator.set", "jax.ref.")
 
 
@@ -79,6 +81,8 @@ def effect_in(analysis: Analysis, at: Expr, *roots: ast.AST, spares_own: bool = 
 def _is_pure(callee: Value) -> bool:
     match callee:
         case External(name):
+            if name.startswith("flax."):
+                return bool(_ACTIVATION.search(name))
             return name.startswith(_PURE) and not name.startswith(_IMPURE)
         case Attribute(_, name):  # `_is_change` has judged the methods that change a container
             return name in COMMON_METHODS or name in _READING + _PUTTING + _TAKING

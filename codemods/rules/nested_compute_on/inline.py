@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from jaxfix.codemods.analysis.calls import invocations, layer_of, targets
+from jaxfix.codemods.analysis.calls import layer_of, targets
 from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.frames import frame_for
 from jaxfix.codemods.analysis.module import contains
@@ -21,7 +21,6 @@ from jaxfix.codemods.analysis.values import (
     Entries,
     Expr,
     Function,
-    Instance,
     Items,
     Value,
     possibilities,
@@ -194,8 +193,6 @@ class _Inliner:
         elif carriers := self._carriers(expr, edge):
             for carrier in carriers:
                 self._unplace(carrier, edge)
-        elif isinstance(node, ast.Call):
-            self._unplace_factory(expr, edge)
         else:
             raise Declined(*NO_CALL_SITE)
 
@@ -215,24 +212,8 @@ class _Inliner:
                 expr, edge, placement, is_jitted=is_jitted, is_value=self.variants.is_passed_in(expr)
             )
 
-    def _unplace_factory(self, call: Expr, edge: Edge) -> None:
-        """The call makes the function, so what its callee returns is followed."""
-        runs = invocations(self.analysis, call)
-        if len(runs) != 1 or not isinstance(call.node, ast.Call) or runs[0].through:
-            raise Declined(*NO_CALL_SITE)
-        use, function = call.at(call.node.func), runs[0].function
-        binding = self._single(members.definitions(self.context, use, function), use)
-        self.variants.claim(use, binding)
-        for node in returns_of(function.node) or ():
-            if self._carries(returned := Expr(function.module, node, runs[0].frame), edge):
-                self._unplace(returned, edge)
-        self.variants.use_copy(use, binding)
-
     def _unplace_reference(self, use: Expr, edge: Edge) -> None:
         function = edge.target.call.func if edge.target else None
-        if given := self._given_to_the_constructor(use):
-            self._unplace(given, edge)
-            return
         found = members.definitions(self.context, use, function)
         if not found and not isinstance(function, Function):
             return  # someone else's function, such as `jnp.sin`
@@ -252,16 +233,6 @@ class _Inliner:
                 self._unplace_variable(use, binding, self._assigned(binding, use), edge)
             else:
                 raise Declined(f"{use.text} cannot be redirected", reason="no-call-site")
-
-    def _given_to_the_constructor(self, use: Expr) -> Expr | None:
-        """The `f` of `Block(f)`, where that becomes the attribute used and the object is the region's own."""
-        owner = self.analysis.value(use.at(use.node.value)) if isinstance(use.node, ast.Attribute) else None
-        made = owner.call if isinstance(owner, Instance) else None
-        arguments = (*made.args, *made.keywords.values()) if made else ()
-        same = [
-            a for a in arguments if isinstance(a, Expr) and self.analysis.value(a) == self.analysis.value(use)
-        ]
-        return same[0] if len(same) == 1 and self.ownership.is_editable(same[0]) else None
 
     def _assigned(self, binding: Binding, use: Expr) -> Expr:
         assert binding.value
@@ -365,6 +336,8 @@ class _Inliner:
                 self._unplace(part, edge)
             return
         statement = binding.statement
+        if members.is_member(binding):
+            raise Declined("the function is stored on a class", reason="no-call-site")
         if (
             binding.path
             or not isinstance(statement, ast.Assign | ast.AnnAssign)

@@ -13,6 +13,7 @@ from jaxfix.codemods.analysis.scopes import scope_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.editing.spelling import import_name
 from jaxfix.codemods.editing.transformers import Regroup, WrapInWith
 from jaxfix.codemods.rules.nested_compute_on import memory_spaces
 from jaxfix.codemods.rules.nested_compute_on.call_graph import CallGraph, Edge
@@ -43,21 +44,14 @@ def {name}(place):
 
 def inline_by_flag(graph: CallGraph, builder: FixBuilder, nesting: Nesting) -> None:
     analysis, site, outer = graph.analysis, nesting.edge.site, nesting.region.placement
-    search = graph.search(outer, differentiated=False)
-    edges = [
-        nesting.edge,
-        *(e for body in search.bodies_below(nesting.edge) for e in search.nesting_edges(body)),
-    ]
-    if (
-        not outer.is_new
-        or nesting.body is None
-        or nesting.is_guess
-        or any(edge.is_rule for edge in nesting.path)
-    ):
-        raise Declined(*NO_CALL_SITE)  # a derivative rule is traced after the block has ended
+    search = graph.search(outer, differentiated=True)
+    below = (edge for body in search.bodies_below(nesting.edge) for edge in search.nesting_edges(body))
+    is_deferred = any(edge.is_rule for edge in (nesting.edge, *below))  # until the block has ended
+    if not outer.is_new or nesting.body is None or is_deferred:
+        raise Declined(*NO_CALL_SITE)
     flags: set[Flag] = set()
     inner: dict[Module, dict[ast.AST, Region]] = {}
-    for edge in filter(search.clashes, edges):
+    for edge in search.last_edges(nesting.edge):
         if flag := flag_asked_at(analysis, edge.site):
             flags.add(flag)
         elif len(edge.placements) > 1 or (edge.callee and search.witness(edge.callee)):
@@ -65,10 +59,12 @@ def inline_by_flag(graph: CallGraph, builder: FixBuilder, nesting: Nesting) -> N
         else:
             region = _region_of(graph, edge)
             inner.setdefault(region.module, {})[region.marker.node] = region
+    if not flags and not inner:
+        raise Declined(*NO_CALL_SITE)
     flags.update(_make_conditional(graph, builder, [*regions.values()]) for regions in inner.values())
     managers = []
     for path, name in sorted(flags - flags_set_at(analysis, site)):
-        source = analysis.project.module_name(path, site.module.path)
+        source = import_name(analysis.project, site.module, path)
         if path != site.module.path and (
             source is None or path in analysis.project.importers(site.module.path)
         ):

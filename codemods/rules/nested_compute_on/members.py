@@ -10,7 +10,7 @@ from jaxfix.codemods.analysis.classes import class_bindings, lineage
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.receivers import subclasses
 from jaxfix.codemods.analysis.references import binding_of
-from jaxfix.codemods.analysis.scopes import Binding, scope_for, scope_of
+from jaxfix.codemods.analysis.scopes import Binding, scope_for
 from jaxfix.codemods.analysis.values import (
     Call,
     Class,
@@ -41,40 +41,22 @@ def definitions(context: Context, use: Expr, function: object) -> list[Binding]:
         return found
     if owner := instance_of(analysis, use.at(node.value)):
         found = found or class_bindings(analysis, owner.cls, node.attr)
-        found += map(_stored, objects.stores_to(analysis, owner.cls, node.attr))
+        if objects.stores_to(analysis, owner.cls, node.attr):
+            raise Declined("the function is stored on an object", reason="no-call-site")
     elif not found and isinstance(function, Function) and function.name == node.attr and "super" in use.text:
         found += filter(None, [binding_of(function.module, function.node)])
     return found
 
 
-def _stored(target: Expr) -> Binding:
-    """`self.name = value`, as a binding."""
-    module, node = target.module, target.node
-    statement = module.statement(node)
-    if (
-        not isinstance(node, ast.Attribute)
-        or not isinstance(statement, ast.Assign)
-        or statement.targets != [node]
-    ):
-        raise Declined(
-            "the function is stored on an object in a way that cannot be followed", reason="no-call-site"
-        )
-    return Binding(node.attr, "assign", node, statement, scope_of(module, node), statement.value)
-
-
 def is_member(binding: Binding) -> bool:
-    return isinstance(binding.node, ast.Attribute) or isinstance(binding.scope.node, ast.ClassDef)
+    return isinstance(binding.scope.node, ast.ClassDef)
 
 
 def check_member(context: Context, uses: list[Expr], binding: Binding) -> None:
     """A variant is a member of one class only, which must allow it and be every receiver's class."""
     module, analysis = binding.module, context.analysis
     owner = module.enclosing(binding.node, ast.ClassDef)
-    if owner is None:
-        raise Declined("the function is stored on an object from outside", reason="no-call-site")
-    has_foreign_base = len(lineage(analysis, Class(module, owner))) <= len(owner.bases)
-    if binding.kind != "def" and (owner.decorator_list or has_foreign_base):
-        raise Declined(f"{owner.name} has no room for a second, unplaced field", reason="cannot-copy")
+    assert owner
     if any("compact" in ast.unparse(decorator) for decorator in getattr(binding.node, "decorator_list", ())):
         raise Declined("a Flax module may have only one compact method", reason="cannot-copy")
     if any(analysis.name(Expr(module, base)).startswith("haiku.") for base in owner.bases):

@@ -14,6 +14,8 @@ from jaxfix.codemods.rules.nested_compute_on.regions import Region
 
 _AT_LOWERING = "ValueError: Nesting `compute_on` with different compute types is not allowed"
 _ON_ENTRY = "NotImplementedError: Nesting `compute_on` with different compute types is not supported yet"
+RETRACED = " The new parts are defined inside the function, so outside `jit` each call compiles them again."
+BY_FLAG = " The region sets a flag that the inner function asks, so nothing between the two changes."
 
 
 def problem(nesting: Nesting) -> str:
@@ -35,33 +37,20 @@ def unexplained(region: Region) -> str:
     )
 
 
-def hoisted(nesting: Nesting, *, is_retraced: bool) -> str:
-    how = (
-        "splits the outer region round it"
-        if nesting.region.placement.is_new
-        else "closes the outer block round it"
-    )
-    text = f"The fix hoists it out and {how}; both placements are kept."
-    if is_retraced:
-        text += (
-            " The new parts are defined inside the function, so outside `jit` each call compiles them again."
-        )
-    if nesting.is_guess:
-        text += (
-            " Check that whatever is called here is placed in every run: other work would leave the region."
-        )
-    return text
+def hoisted(nesting: Nesting, caveat: str) -> str:
+    how = "splits the outer region" if nesting.region.placement.is_new else "closes the outer block"
+    return f"The fix hoists it out and {how} round it; {caveat or 'both placements are kept'}."
 
 
-def inlined(context: Context, nesting: Nesting, unhoistable: str, shared: str) -> str:
+def inlined(context: Context, nesting: Nesting, unhoistable: str, caveat: str) -> str:
     outer, inner = nesting.region.placement, nesting.inner
-    if is_same_place(context, outer, inner) and not shared:
+    if is_same_place(context, outer, inner) and not caveat:
         return "The fix inlines its body, which loses no placement."
     lost = _kind(inner, "inner") + " placement" + " and its compiler_options" * (inner.options is not None)
     why = f"It cannot be hoisted ({unhoistable}), so the" if unhoistable else "The"
     others = (
-        f"; {shared}"
-        if shared
+        f"; {caveat}"
+        if caveat
         else "; other callers keep theirs" * bool(nesting.body and nesting.path[-1].target)
     )
     cost = f"here it runs under the outer placement and loses the {lost}{others}"

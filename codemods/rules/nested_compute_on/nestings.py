@@ -67,9 +67,8 @@ def nestings_in(graph: CallGraph, region: Region, *, has_failed: bool) -> list[N
         ]
     first: dict[ast.AST, Nesting] = {}
     for nesting in sorted(found, key=lambda nesting: nesting.is_possible):
-        sites = [edge.site for edge in nesting.path]
-        if not graph.is_spared(sites[0]) and not exclusive(graph.analysis, region.marker, *sites):
-            first.setdefault(sites[0].node, nesting)
+        if not graph.is_spared(nesting.edge.site):
+            first.setdefault(nesting.edge.site.node, nesting)
     return list(first.values())
 
 
@@ -97,17 +96,20 @@ def _in_body(search: Search, region: Region, body: Body, entry: Edge | None) -> 
     for edge in edges:
         others = (block for block in blocks if edge.target or block is not block_of(edge))
         is_inside = any(contains(body.module, block, edge.site.node) for block in others)
-        if not is_inside and not _is_switched_off(search, edge):
+        if not is_inside and not _is_switched_off(search, region, edge):
             path = search.path(edge)
             yield Nesting(region, path, search.clashes(path[-1])[0], body, entry)
 
 
-def _is_switched_off(search: Search, edge: Edge) -> bool:
-    """Whether a call is made with the flags set that every inner region below it asks."""
+def _is_switched_off(search: Search, region: Region, edge: Edge) -> bool:
+    """Whether each inner region that a call leads to is ruled out, by a flag or by the branches taken."""
     analysis = search.graph.analysis
     flags = flags_set_at(analysis, edge.site)
-    below = [e for body in search.bodies_below(edge) for e in search.nesting_edges(body)] if flags else []
-    return bool(below) and all(flag_asked_at(analysis, e.site) in flags for e in below if search.clashes(e))
+    sites = [last.site for last in search.last_edges(edge)]  # none if only a derivative rule leads there
+    return bool(sites) and all(
+        flag_asked_at(analysis, site) in flags or exclusive(analysis, region.marker, edge.site, site)
+        for site in sites
+    )
 
 
 def _own_edges(search: Search, body: Body, entry: Edge | None) -> list[Edge]:

@@ -24,65 +24,68 @@ from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
 from jaxfix.codemods.rules.nested_compute_on.ownership import is_private, other_user
 from jaxfix.codemods.rules.nested_compute_on.placements import is_same_place
 
+_LONGEST_COPY = 2_000  # bytes: past this, setting a flag is the smaller diff
+_SHARED = Declined("so does any other code that runs the functions on the way", reason="shared-function")
+
 
 class _Attempt(NamedTuple):
     fix: Fix | None
     why: Declined = Declined("")  # why there is no fix, or only an unsafe one
-    is_retraced: bool = False
+    note: str = ""  # a further sentence for the message
+
+    @property
+    def is_safe(self) -> bool:
+        return self.fix is not None and self.fix.grade == "safe"
 
 
 def findings_for(graph: CallGraph, nestings: list[Nesting]) -> Iterator[Finding]:
     """The findings for one region."""
-    context, mode = graph.context, graph.context.settings.compute_on
+    context, mode, region = graph.context, graph.context.settings.compute_on, nestings[0].region
     arrays = Arrays(graph)  # shared, since the calls of one region have most of their values in common
     inlinings = [_inlining(arrays, nesting) for nesting in nestings]
-    prefers_hoisting = [
-        mode == "hoist"
-        or (mode is None and not (_is_safe(way) and is_same_place(context, n.region.placement, n.inner)))
-        for n, way in zip(nestings, inlinings, strict=True)
+    is_free = [
+        way.is_safe and not way.note and is_same_place(context, nesting.region.placement, nesting.inner)
+        for nesting, way in zip(nestings, inlinings, strict=True)
     ]
-    hoistings = _hoistings(arrays, nestings, prefers_hoisting)
-    ways = list(zip(nestings, hoistings, inlinings, prefers_hoisting, strict=True))
+    prefers_hoisting = [mode == "hoist" if mode else not free for free in is_free]
+    ways = list(
+        zip(
+            nestings, _hoistings(arrays, nestings, prefers_hoisting), inlinings, prefers_hoisting, strict=True
+        )
+    )
     moved = [nesting for nesting, hoisting, _, wanted in ways if hoisting.fix and wanted]
     together = None
-    if (
-        context.analysis.facts.is_log
-        and moved
-        and mode is None
-        and not isinstance(moved[0].region.node, ast.Call)
-    ):
-        rest = [nesting for nesting, _, inlining, _ in ways if _is_safe(inlining) and nesting not in moved]
+    if context.analysis.facts.is_log and moved and mode is None and not isinstance(region.node, ast.Call):
+        rest = [nesting for nesting, _, inlining, _ in ways if inlining.is_safe and nesting not in moved]
         together = _attempt(arrays, moved, rest).fix  # a log is answered in one pass
     for nesting, hoisting, inlining, wanted in ways:
         finding = _finding(context, nesting, hoisting, inlining, prefers_hoisting=wanted)
         yield finding._replace(fix=together) if together and finding.fix and not finding.reason else finding
 
 
-def _is_safe(attempt: _Attempt) -> bool:
-    return attempt.fix is not None and attempt.fix.grade == "safe"
-
-
 def _inlining(arrays: Arrays, nesting: Nesting) -> _Attempt:
     """Redirect the region's calls; else change private code where it stands; else set a flag."""
-    context, region = arrays.context, (nesting.region.module, nesting.region.node)
-    attempt, is_shared = _attempt(arrays, [], [nesting]), True
-    if attempt.fix and not nesting.is_possible:
-        return attempt
-    with suppress(Declined):
-        if not attempt.fix:
-            bodies = inline_in_place(arrays, builder := context.builder(), nesting)
-            attempt = _Attempt(_graded(builder, [nesting]))
-            is_shared = nesting.is_possible or not all(is_private(region, body) for body in bodies)
-            if (is_shared and nesting.region.placement.is_new) or other_user(
-                context.analysis, region, bodies
-            ):
-                why = Declined("so does any other code that runs the functions on the way", "shared-function")
-                attempt, is_shared = _Attempt(builder.build("unsafe"), why), True
-    with suppress(Declined):
-        if is_shared:
-            inline_by_flag(arrays.graph, builder := context.builder(), nesting)
-            return _Attempt(builder.build().observed() if nesting.is_observed else builder.build())
+    attempt = _attempt(arrays, [], [nesting])
+    if attempt.fix is None:
+        with suppress(Declined):
+            attempt = _in_place(arrays, nesting)
+    growth = sum(len(edit.text) - (edit.end - edit.start) for edit in attempt.fix.edits) if attempt.fix else 0
+    if not attempt.fix or attempt.why.reason or growth > _LONGEST_COPY:
+        with suppress(Declined):
+            inline_by_flag(arrays.graph, builder := arrays.context.builder(), nesting)
+            fix = builder.build()
+            attempt = _Attempt(fix.observed() if nesting.is_observed else fix, note=messages.BY_FLAG)
     return attempt
+
+
+def _in_place(arrays: Arrays, nesting: Nesting) -> _Attempt:
+    """Public functions count as shared, except in the old form, which has no other way."""
+    region, builder = (nesting.region.module, nesting.region.node), arrays.context.builder()
+    bodies = inline_in_place(arrays, builder, nesting)
+    is_public = nesting.region.placement.is_new and not all(is_private(region, body) for body in bodies)
+    if is_public or other_user(arrays.analysis, region, bodies):
+        return _Attempt(builder.build("unsafe"), _SHARED)
+    return _graded(builder, [nesting])
 
 
 def _hoistings(arrays: Arrays, nestings: list[Nesting], wanted: list[bool]) -> list[_Attempt]:
@@ -118,14 +121,17 @@ def _attempt(arrays: Arrays, hoisted: list[Nesting], inlined: list[Nesting]) -> 
             is_retraced = hoist_from_function(arrays, builder, hoisted)
         elif hoisted:
             hoist_from_blocks(arrays.context, builder, hoisted)
-        return _Attempt(_graded(builder, hoisted + inlined), is_retraced=is_retraced)
+        return _graded(builder, hoisted + inlined)._replace(note=messages.RETRACED * is_retraced)
     except Declined as why:
         return _Attempt(None, why)
 
 
-def _graded(builder: FixBuilder, nestings: list[Nesting]) -> Fix:
-    fix = builder.build("unsafe" if any(n.is_guess or n.is_possible for n in nestings) else "safe")
-    return fix.observed() if fix.grade == "safe" and any(nesting.is_observed for nesting in nestings) else fix
+def _graded(builder: FixBuilder, nestings: list[Nesting]) -> _Attempt:
+    if any(nesting.is_guess or nesting.is_possible for nesting in nestings):
+        why = Declined("check that it always runs there, and is always placed", reason="unresolved-call")
+        return _Attempt(builder.build("unsafe"), why)
+    fix = builder.build()
+    return _Attempt(fix.observed() if any(nesting.is_observed for nesting in nestings) else fix)
 
 
 def _finding(
@@ -133,30 +139,21 @@ def _finding(
 ) -> Finding:
     site, last = nesting.edge.site, nesting.path[-1].site
     problem, mode = messages.problem(nesting), context.settings.compute_on
-    ways = []
-    if hoisting.fix:
-        message = messages.hoisted(nesting, is_retraced=hoisting.is_retraced)
-        ways.append(Alternative("hoist", f"{problem} {message}", hoisting.fix))
-    if inlining.fix:
-        message = messages.inlined(
-            context, nesting, "" if mode == "inline" else str(hoisting.why), str(inlining.why)
-        )
-        ways.insert(len(ways) * prefers_hoisting, Alternative("inline", f"{problem} {message}", inlining.fix))
-    severity: Severity = "warning" if nesting.is_possible else "error"
-    finding = partial(context.finding, site.module, site.node, severity=severity)
     related = [(last.module, last.node, "the inner region is entered here")] * (last is not site)
-    if not ways or (mode and ways[0].label != mode):
-        why = hoisting.why if mode == "hoist" else inlining.why
-        message = (
-            f"{problem} {messages.not_fixed(str(hoisting.why), '' if inlining.fix else str(inlining.why))}"
-        )
-        return finding(message, related=related, reason=why.reason)
-    (label, message, fix), alternative = ways[0], ways[1] if len(ways) > 1 else None
-    reason = (
-        "unresolved-call"
-        if nesting.is_guess or (nesting.is_possible and fix.grade == "unsafe")
-        else inlining.why.reason
-        if label == "inline"
-        else ""
-    )
-    return finding(message, fix, related=related, alternative=alternative, reason=reason)
+    severity: Severity = "warning" if nesting.is_possible else "error"
+    finding = partial(context.finding, site.module, site.node, related=related, severity=severity)
+    unhoistable = "" if mode == "inline" or hoisting.fix else str(hoisting.why)
+    texts = {
+        "hoist": (hoisting, messages.hoisted(nesting, str(hoisting.why))),
+        "inline": (inlining, messages.inlined(context, nesting, unhoistable, str(inlining.why))),
+    }
+    ways = [
+        (Alternative(label, f"{problem} {text}{way.note}", way.fix), way.why.reason)
+        for label, (way, text) in sorted(texts.items(), reverse=not prefers_hoisting)
+        if way.fix
+    ]
+    if not ways or (mode and ways[0][0].label != mode):
+        advice = messages.not_fixed(unhoistable, "" if inlining.fix else str(inlining.why))
+        return finding(f"{problem} {advice}", reason=(hoisting if mode == "hoist" else inlining).why.reason)
+    (first, reason), *others = ways
+    return finding(first.message, first.fix, alternative=others[0][0] if others else None, reason=reason)

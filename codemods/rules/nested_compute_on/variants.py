@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 
 from jaxfix.codemods.analysis.flow import returns_of
-from jaxfix.codemods.analysis.imports import split_import
 from jaxfix.codemods.analysis.module import Module, contains, last_word
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.scopes import Binding, scope_for, scope_of
@@ -14,6 +13,7 @@ from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.slices import Slice
+from jaxfix.codemods.editing.spelling import import_name
 from jaxfix.codemods.editing.syntax import name_span
 from jaxfix.codemods.editing.transformers import Copy, Regroup, ReplaceBody, SplitFunction
 from jaxfix.codemods.rules.nested_compute_on.effects import is_repeatable
@@ -55,19 +55,17 @@ class Variants:
     def use_argument(self, use: Expr, binding: Binding, statement: ast.stmt, function: ast.expr) -> None:
         """Use the `f` of `g = compute_on(f, ...)`, which is given a name if it has none beside `g`."""
         module, target, builder = binding.module, binding.node, self.builder
-        receiver = f"{module.text(target.value)}." if isinstance(target, ast.Attribute) else ""
-        name = module.text(function).removeprefix(receiver)
-        is_beside = name != module.text(function) if receiver else len(binding.scope.table.get(name, ())) == 1
-        if name.isidentifier() and name != binding.name and is_beside:
+        name = module.text(function)
+        if name.isidentifier() and name != binding.name and len(binding.scope.table.get(name, ())) == 1:
             if (
                 not self.region.placement.is_new
             ):  # `f` may hold a region of our type, which hoisting dissolves
                 builder.claim(module, statement)
             self._names[target] = name
         if target not in self._names:
-            name = receiver + self._name(use, binding, "body")
+            name = self._name(use, binding, "body")
             template, line = "BODY", f"{name} = {moved_text(builder, module, function)}"
-            if isinstance(function, ast.Lambda) and not receiver:
+            if isinstance(function, ast.Lambda):
                 template = f"def {name}({ast.unparse(function.args)}):\n    BODY"
                 line = f"return {moved_text(builder, module, function.body)}"
             builder.replace(module, function, name)
@@ -220,9 +218,7 @@ class Variants:
         module, project = use.module, self.context.project
         root = next(node for node in ast.walk(use.node) if isinstance(node, ast.Name))
         old = next((b for b in self.analysis.bindings(use.at(root)) if b.kind == "import"), None)
-        source: str | None = split_import(old.imported)[0] if old else ""
-        if not source or project.locate(source, module.path) != binding.module.path:
-            source = project.module_name(binding.module.path, module.path)
+        source = import_name(project, module, binding.module.path)
         if source is None:
             raise Declined(
                 f"the module that defines {binding.name} cannot be imported here", reason="no-call-site"
