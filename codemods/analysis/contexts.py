@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.callees import callees
@@ -42,24 +42,35 @@ class Context(NamedTuple):
     through: tuple[Layer, ...] = ()  # all those on the way from the outermost caller
 
 
-def contexts(analysis: Analysis, module: Module, node: ast.AST, depth: int = 4) -> list[Context]:
-    """For the function that holds a node, one for each chain of at most `depth` callers."""
+Outside = Callable[[Analysis, Function, list[Context]], Iterable[Context]]
+
+
+def contexts(
+    analysis: Analysis, module: Module, node: ast.AST, depth: int = 4, outside: Outside | None = None
+) -> list[Context]:
+    """For the function that holds a node, one for each chain of at most `depth` callers.
+
+    `outside` adds the calls that code out of sight may make, given a function and those that were found.
+    """
     function = function_of(module, node)
     if function is None or depth == 0:
         return [Context()]
-    known: dict[tuple[FunctionNode, int], list[Context]] = analysis.memo("contexts")
+    known: dict[tuple[FunctionNode, int], list[Context]] = analysis.memo(f"contexts, {outside}")
     if (function, depth) not in known:
         known[function, depth] = [Context()]
-        known[function, depth] = list(dict.fromkeys(_chains(analysis, Function(module, function), depth)))
+        found = list(_chains(analysis, callee := Function(module, function), depth, outside))
+        known[function, depth] = list(
+            dict.fromkeys([*found, *(outside(analysis, callee, found) if outside else ())])
+        )
     return known[function, depth]
 
 
-def _chains(analysis: Analysis, function: Function, depth: int) -> Iterator[Context]:
+def _chains(analysis: Analysis, function: Function, depth: int, outside: Outside | None) -> Iterator[Context]:
     module, node = function.module, function.node
     made = analysis.models.ask(lambda model: model.calls_of(analysis, function))
     found = [Context(frame) for frame in (*(made or ()), *decorations(analysis, module, node))]
     for site in call_sites(analysis, module, node) if made is None else ():
-        for outer in contexts(analysis, site.module, site.node, depth - 1):
+        for outer in contexts(analysis, site.module, site.node, depth - 1, outside):
             if not analysis.fuel.spend(site.module, site.node):
                 break
             here = site._replace(frame=outer.frame)
@@ -70,7 +81,7 @@ def _chains(analysis: Analysis, function: Function, depth: int) -> Iterator[Cont
     called_on = {_receiver(analysis, context.frame) for context in found}
     receivers = [each for each in objects_with(analysis, function) if each.cls not in called_on]
     # Outside code may call what the project does not, and then leaves the defaults.
-    for outer in contexts(analysis, module, node, depth) if receivers or not found else ():
+    for outer in contexts(analysis, module, node, depth, outside) if receivers or not found else ():
         callee = Function(module, node, outer.frame)
         for arguments in [[each] for each in receivers] or [[]]:
             yield Context(analysis.frame(callee, Call(callee, arguments)), outer.through)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
 TANK = 100_000  # steps for one rule on one file, besides one for each byte of the file
 _RATION = 600  # of those, for one question: a runaway answer must not starve the others
 _DEEPEST = 240  # nested steps, so that Python's own stack holds
+_DEEPEST_WALK = 60
 
 
 class Fuel:
@@ -20,7 +23,7 @@ class Fuel:
     """
 
     def __init__(self) -> None:
-        self.depth = 0
+        self.depth = self._walk_depth = 0
         self.refill()
 
     def refill(self, extra: int = 0) -> None:
@@ -37,6 +40,15 @@ class Fuel:
     def allows(self, module: Module, node: ast.AST, steps: int = 1) -> bool:
         """Pay for a step towards the answer to a question. If this is false, the answer is unknown."""
         return self.spend(module, node, steps) and (not self.depth or self._asked_with - self.left <= _RATION)
+
+    @contextmanager
+    def deeper(self, module: Module, node: ast.AST) -> Iterator[bool]:
+        """For a step of a recursive walk that asks questions of its own. Tells whether the walk may go on."""
+        self._walk_depth += 1
+        try:
+            yield self._walk_depth <= _DEEPEST_WALK and self.spend(module, node)
+        finally:
+            self._walk_depth -= 1
 
     def descend(self) -> bool:
         """Go one step deeper, unless that is too deep. The caller takes one from `depth` afterwards."""

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import ast
 
-from jaxfix.codemods.analysis.origin_attributes import owner_of
 from jaxfix.codemods.analysis.origins import Origins
 from jaxfix.codemods.analysis.routes import Source, assigned, through
-from jaxfix.codemods.analysis.values import Function
+from jaxfix.codemods.analysis.values import Function, ProjectModule
 
 Trail = list[Source]
 
@@ -30,8 +29,8 @@ def trails(origins: Origins, source: Source) -> list[Trail]:
 
 def trail_to(origins: Origins, source: Source, end: ast.AST | None) -> Trail:
     """The one that ends at an expression, or else the part that they all share."""
-    reaching = (trail for trail in trails(origins, source) if trail[-1].node is end) if end else iter(())
-    return list(next(reaching, None) or origins.trail(source))
+    reaching = (trail for trail in (trails(origins, source) if end else ()) if trail[-1].node is end)
+    return list(next(reaching, origins.trail(source)))
 
 
 def _options(origins: Origins, origin: Source) -> list[Source]:
@@ -44,6 +43,8 @@ def _alternatives(origins: Origins, origin: Source) -> list[Source]:
     match origin.node:
         case ast.Name():
             return _bound(origins, origin)
+        case ast.Attribute(base) if isinstance(analysis.value(origin.expr.at(base)), ProjectModule):
+            return _bound(origins, origin)
         case ast.IfExp(_, body, orelse):
             return [origin.at(body), origin.at(orelse)]
         case ast.BoolOp(ast.Or(), operands):
@@ -54,8 +55,9 @@ def _alternatives(origins: Origins, origin: Source) -> list[Source]:
             return _rows(origins, origin.at(table), origin.at(key)) + list(map(origin.at, default))
         case ast.Attribute(base, name):
             ends = [trail[-1] for trail in trails(origins, origin.at(base))]
-            owners = [owner_of(analysis, end.expr) for end in ends if not end.path]
-            return list(filter(None, (origins.attribute(origin, owner, name) for owner in owners)))
+            owners = [analysis.value(end.expr) for end in ends if not end.path]
+            is_forked = len(ends) > 1 or [end.expr for end in ends] != [origins.origin(origin.at(base)).expr]
+            return list(filter(None, (origins.attribute(origin, o, name) for o in owners if is_forked)))
         case ast.Call(func):
             call = analysis.call(origin.expr)
             given = list(filter(None, map(origin.beside, call.args)))
@@ -80,8 +82,8 @@ def _bound(origins: Origins, use: Source) -> list[Source]:
         if binding.kind == "loop" and binding.value:
             members = origins.items(through(use, binding, binding.value)) or []
             found += [each._replace(path=each.path + binding.path) for each in members]
-        elif len(bindings) > 1 and (value := assigned(use, binding) or origins.passed(use, binding)):
-            found.append(value)
+        elif (settings := origins.settings(use, binding)) or len(bindings) > 1:
+            found += filter(None, [assigned(use, binding) or origins.passed(use, binding), *settings])
     return found
 
 
@@ -90,7 +92,7 @@ def _rows(origins: Origins, table: Source, key: Source) -> list[Source]:
     is_known = origins.analysis.constant(key.expr) is not None
     for *_, end in trails(origins, table):
         if is_known:
-            found += filter(None, [origins.entry(end, key.expr)])
+            found += filter(None, [end.expr != origins.origin(table).expr and origins.entry(end, key.expr)])
         elif isinstance(end.node, ast.Dict) and not end.path:
             found += [end.at(value) for own, value in zip(end.node.keys, end.node.values, strict=True) if own]
         elif (call := origins.call(end)) and call.name == "builtins.dict":

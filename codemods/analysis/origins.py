@@ -14,14 +14,10 @@ from jaxfix.codemods.analysis import folding
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
 from jaxfix.codemods.analysis.frames import frame_for, is_running
-from jaxfix.codemods.analysis.origin_attributes import (
-    getter_of,
-    is_set_elsewhere,
-    owner_of,
-    source_of,
-)
-from jaxfix.codemods.analysis.origin_records import is_enum, record_field, tuple_fields
+from jaxfix.codemods.analysis.imports import settings_of
+from jaxfix.codemods.analysis.origin_fields import field_source, getter_of
 from jaxfix.codemods.analysis.reaching import uses_of
+from jaxfix.codemods.analysis.records import tuple_fields
 from jaxfix.codemods.analysis.routes import Read, Source, assigned, through
 from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import (
@@ -35,6 +31,8 @@ from jaxfix.codemods.analysis.values import (
     Instance,
     Items,
     Lazy,
+    Member,
+    OneOf,
     Partial,
     Value,
 )
@@ -43,7 +41,7 @@ ItemT = TypeVar("ItemT")
 
 PALLAS = "jax.experimental.pallas"
 
-_LONGEST_TRAIL, _DEEPEST_NESTING, _MOST_ITEMS = 48, 24, 256
+_MOST_ITEMS = 256  # in a repetition such as `[spec] * n`
 _TREE_MAPS = ("jax.tree.map", "jax.tree_util.tree_map")
 _TRANSPARENT = (
     "builtins.int",
@@ -60,21 +58,19 @@ class Origins:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis = analysis
         self._trails: dict[Source, list[Source]] = {}
-        self._nesting = 0
 
     def trail(self, source: Source) -> list[Source]:
         """The expressions that have this value, from this one to the one that makes it."""
         if source not in self._trails:
             trail = self._trails[source] = [source]
-            self._nesting += 1
-            try:
-                while len(trail) < _LONGEST_TRAIL and self._nesting < _DEEPEST_NESTING:
-                    following = self._next(trail[-1])
-                    if following is None:
+            with self.analysis.fuel.deeper(source.module, source.node) as may_go_on:
+                while may_go_on and (following := self._next(trail[-1])):
+                    if any(
+                        each.expr == following.expr and len(each.path) <= len(following.path)
+                        for each in trail
+                    ):
                         break
                     trail.append(following)
-            finally:
-                self._nesting -= 1
         return self._trails[source]
 
     def origin(self, source: Source) -> Source:
@@ -100,7 +96,8 @@ class Origins:
         call = self.call(origin)
         inner = origin.beside(call.args[0]) if call and call.args else None
         if inner and isinstance(self.analysis.value(origin.expr), Partial | Call):
-            return self.callee_route(inner) if len(origin.route) < _LONGEST_TRAIL else origin.route
+            with self.analysis.fuel.deeper(source.module, source.node) as may_go_on:
+                return self.callee_route(inner) if may_go_on else origin.route
         found = self.bindings(origin.expr)
         return (*origin.route, Read(origin.expr, found[0])) if found else origin.route
 
@@ -123,13 +120,8 @@ class Origins:
 
     def items(self, source: Source, count: int | None = None) -> list[Source] | None:
         """The members of a tuple or list. `count` is how many a repetition of unknown length should give."""
-        if self._nesting >= _DEEPEST_NESTING:
-            return None
-        self._nesting += 1
-        try:
-            found = self._items(self.origin(source), count)
-        finally:
-            self._nesting -= 1
+        with self.analysis.fuel.deeper(source.module, source.node) as may_go_on:
+            found = self._items(self.origin(source), count) if may_go_on else None
         return found if found is None or len(found) <= _MOST_ITEMS else None
 
     def _items(self, origin: Source, count: int | None) -> list[Source] | None:
@@ -167,7 +159,7 @@ class Origins:
             case ast.Call(_, [_, tree]) if self.analysis.call(origin.expr).name in _TREE_MAPS:
                 return self._mapped(origin, self.items(origin.at(tree)))
             case ast.Call():
-                return self._fields(origin, owner_of(self.analysis, origin.expr))
+                return self._fields(origin, self.analysis.value(origin.expr))
             case ast.Name():
                 return self._grown(origin, count)
         return None
@@ -222,11 +214,20 @@ class Origins:
 
     def _next(self, source: Source) -> Source | None:
         following = self._follow(source._replace(path=()))
-        if following:
+        if following and not self._is_overruled(source, following):
             return following._replace(path=following.path + source.path)
         member = _nth(self.items(source._replace(path=())) or (), source.path[0]) if source.path else None
         member = member and member._replace(path=member.path + source.path[1:])
         return None if member == source else member
+
+    def _is_overruled(self, source: Source, following: Source) -> bool:
+        """Whether the evaluator knows of a store, or of an unseen argument, that may give another value."""
+        if not isinstance(source.node, ast.Attribute | ast.Subscript) or following.path:
+            return False
+        value, written = self.analysis.value(source.expr), self.analysis.value(following.expr)
+        if isinstance(value, Const) and isinstance(written, Const):
+            return value.value != written.value
+        return isinstance(value, Const | OneOf) and value != written
 
     def _follow(self, source: Source) -> Source | None:
         analysis, expr = self.analysis, source.expr
@@ -237,14 +238,12 @@ class Origins:
                 spec = self.origin(source.at(base))
                 made = self.call(spec)
                 return spec.beside(made and made.argument(0, "block_shape"))
-            case ast.Attribute(base, "value") if member := self._enum_member(source.at(base)):
+            case ast.Attribute() | ast.Subscript() if member := self._enum_member(source):
                 return member
             case ast.Attribute(base, name):
-                return self.attribute(source, owner_of(analysis, expr.at(base)), name)
+                return self.attribute(source, analysis.value(expr.at(base)), name)
             case ast.Subscript(base, key):
                 index = analysis.constant(expr.at(key))
-                if isinstance(index, str) and is_enum(analysis, owner := analysis.value(expr.at(base))):
-                    return self.attribute(source, owner, index)
                 if found := self.entry(source.at(base), expr.at(key)):
                     return found
                 return source.at(base)._replace(path=(index,)) if isinstance(index, int) else None
@@ -278,11 +277,17 @@ class Origins:
 
     def bindings(self, expr: Expr) -> list[Binding]:
         found = self.analysis.bindings(expr)
-        for _ in range(_DEEPEST_NESTING):
-            if len(found) != 1 or found[0].kind != "import":
-                break
+        seen = set()
+        while len(found) == 1 and found[0].kind == "import" and found[0] not in seen:
+            seen.add(found[0])
             found = self.analysis.imported_bindings(found[0])
         return found
+
+    def settings(self, use: Source, binding: Binding) -> list[Source]:
+        """What other modules set a global to, as by `kernels.BLOCK = 100`."""
+        is_varied = not binding.scope.parent and isinstance(self.analysis.value(use.expr), OneOf)
+        route = (*use.route, Read(use.expr, binding))
+        return [Source(each, route) for each in settings_of(self.analysis, binding)] if is_varied else []
 
     def _variable(self, source: Source) -> Source | None:
         found = self._latest(self.bindings(source.expr), source.expr)
@@ -291,7 +296,7 @@ class Origins:
         binding = found[0]
         if binding.kind == "assign" and binding.value:
             is_changed = isinstance(_written(binding), ast.List | ast.Dict) and is_mutated(binding)
-            return None if is_changed else assigned(source, binding)
+            return None if is_changed or self.settings(source, binding) else assigned(source, binding)
         return self.passed(source, binding)
 
     def passed(self, source: Source, binding: Binding) -> Source | None:
@@ -315,31 +320,27 @@ class Origins:
     def attribute(self, source: Source, owner: Value, name: str) -> Source | None:
         if not isinstance(owner, Class | Instance | Call):
             return self._variable(source)
-        # Enum members are looked up, compared and listed by their values.
-        step = Read(source.expr, None, is_fixed=is_enum(self.analysis, owner))
-        member = self._member(owner, name, (*source.route, step))
-        if member is None:
-            return None
-        cls = owner.cls if isinstance(owner, Instance) else owner
-        modules = {source.module, cls.module if isinstance(cls, Class) else member.module}
-        return None if any(is_set_elsewhere(module, name) for module in modules) else member
+        return self._member(owner, name, (*source.route, Read(source.expr, None)))
 
     def _member(self, owner: Value, name: str, route: tuple[Read, ...]) -> Source | None:
-        if not isinstance(owner, Class | Instance):
-            field = record_field(self.analysis, owner, name) if isinstance(owner, Call) else None
-            return Source(field, route) if isinstance(field, Expr) else None
         if getter := getter_of(self.analysis, owner, name):
             return self.returned(getter, Call(getter, (owner,)), route)
-        held = source_of(self.analysis, owner, name)
-        return Source(held[0], route, held[1]) if held else None
+        return field_source(self.analysis, owner, name, route)
 
     def _enum_member(self, source: Source) -> Source | None:
-        """What the enum member that an expression stands for is set to."""
-        for point in self.trail(source):
-            if any(step.is_fixed for step in point.route[len(source.route) :]):
-                is_member = isinstance(point.module.parent(point.module.statement(point.node)), ast.ClassDef)
-                return point if is_member else None
-        return None
+        """Members are looked up, compared and listed by their values, so none is ever edited."""
+        is_value = isinstance(source.node, ast.Attribute) and source.node.attr == "value"
+        member = self.analysis.value(
+            source.expr.at(source.node.value)
+            if isinstance(source.node, ast.Attribute) and is_value
+            else source.expr
+        )
+        route = (*source.route, Read(source.expr, None, is_fixed=True))
+        return (
+            field_source(self.analysis, member.cls, member.name, route)
+            if isinstance(member, Member)
+            else None
+        )
 
     def entry(self, holder: Source, key: Expr) -> Source | None:
         """A dict's value for a constant, or for a name from outside such as a dtype."""

@@ -112,7 +112,7 @@ def _chip(value: object) -> str:
 
 
 def _dtype(value: object) -> str:
-    from jaxfix.codemods.rules.block_shape.hardware import DTYPES
+    from jaxfix.codemods.analysis.arrays.operations import DTYPES
 
     name = _text(value).lower().rpartition(".")[2].rstrip("_")
     return _one_of(re.sub(r"^(b?)fp?(?=\d+$)", r"\1float", name), DTYPES)

@@ -4,13 +4,14 @@ import re
 from textwrap import indent
 
 import pytest
-from harness import assert_reported, assert_silent, code, fix
+from harness import assert_declined, assert_reported, assert_silent, code, fix
 
 from jaxfix.codemods.analysis.arrays.sizes import BLOCK, ONE, Size
 
 HEAD = """\
 import functools
 import math
+from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.experimental import pallas as pl
@@ -113,27 +114,27 @@ def test_silent(source, options):
 
 
 @pytest.mark.parametrize(
-    ("source", "phrase"),
+    ("source", "reason"),
     [
-        (call("None", grid="x.size"), "squeezed"),
-        (call("pl.Element(100)", grid="10", index="(100 * i,)"), "shifts"),
-        (call(shape="(1000,)", index="(9 - i,)"), "reverses"),
-        (call(shape="(1000,)", index="(0,)", grid="1"), "stays on one part"),
-        (call(shape="(1050,)", grid="1050 // 100"), "only part"),
-        (call(grid="x.size // 2 // 100"), "only part"),
-        (call(grid="x.size // 100 - 1"), "only part"),
-        (call(grid="10"), "length is not known"),
-        (call(kernel="KERNELS[x.ndim]"), "cannot be resolved"),
-        (call(128) + "batched = jax.vmap(run)\ny = batched(jnp.ones((4, 1000)))\n", "`vmap`"),
-        (call() + "batched = jax.jit(jax.vmap(run))\n", "`vmap`"),
-        (call() + "batched = jax.vmap(lambda row: run(row))\n", "`vmap`"),
-        ("@functools.partial(jax.vmap, in_axes=1)\n" + call(), "`vmap`"),
-        (call(grid="10") + "jax.shard_map(run, out_specs=P('x'))(jnp.ones(4000))\n", "length is not known"),
-        (call().replace("[spec]", "[spec, *more]"), "cannot all be resolved"),
+        (call("None", grid="x.size"), "squeezed-dimension"),
+        (call("pl.Element(100)", grid="10", index="(100 * i,)"), "index-map"),
+        (call(shape="(1000,)", index="(9 - i,)"), "index-map"),
+        (call(shape="(1000,)", index="(0,)", grid="1"), "stationary-block"),
+        (call(shape="(1050,)", grid="1050 // 100"), "partial-grid"),
+        (call(grid="x.size // 2 // 100"), "partial-grid"),
+        (call(grid="x.size // 100 - 1"), "partial-grid"),
+        (call(grid="10"), "unknown-length"),
+        (call(kernel="KERNELS[x.ndim]"), "unresolved-kernel"),
+        (call(128) + "batched = jax.vmap(run)\ny = batched(jnp.ones((4, 1000)))\n", "vmap"),
+        (call() + "batched = jax.jit(jax.vmap(run))\n", "vmap"),
+        (call() + "batched = jax.vmap(lambda row: run(row))\n", "vmap"),
+        ("@functools.partial(jax.vmap, in_axes=1)\n" + call(), "vmap"),
+        (call(grid="10") + "jax.shard_map(run, out_specs=P('x'))(jnp.ones(4000))\n", "unknown-length"),
+        (call().replace("[spec]", "[spec, *more]"), "unresolved-call"),
     ],
 )
-def test_reported(source, phrase):
-    assert_reported(HEAD + source, phrase, tpu="v5e", unsafe_fixes=True)
+def test_reported(source, reason):
+    assert_declined(HEAD + source, reason, tpu="v5e", unsafe_fixes=True)
 
 
 @pytest.mark.parametrize(
@@ -302,13 +303,13 @@ def test_pallas_call_as_a_decorator_with_specs_from_a_helper():
 
 def test_a_rounded_down_grid_over_an_aliased_array_is_unsafe_unless_the_size_divides():
     source = call(grid="x.size // 100", extra=", input_output_aliases={0: 0}")
-    assert_reported(HEAD + source, "aliasing")
+    assert_declined(HEAD + source, "grid-coverage")
     assert changed(source.replace("    spec", "    assert x.size % 100 == 0\n    spec"))
 
 
 def test_a_grid_that_may_cover_a_prefix_of_an_aliased_array_is_unsafe():
     for grid in ("300 // 100", "pl.cdiv(COUNT, 100)"):
-        assert_reported(HEAD + call(grid=grid, extra=", input_output_aliases={0: 0}"), "covers all of them")
+        assert_declined(HEAD + call(grid=grid, extra=", input_output_aliases={0: 0}"), "grid-coverage")
 
 
 def test_a_grid_that_adds_a_step_for_the_remainder():
@@ -324,7 +325,7 @@ def test_a_default_that_compiles_counts_though_every_caller_interprets():
 @pytest.mark.parametrize(("default", "test"), [("False", "mode"), ("'plain'", "mode == 'centred'")])
 def test_every_mode_of_an_uncalled_function_must_take_the_change(default, test):
     source = call(kernel=f"center if {test} else double").replace("run(x)", f"run(x, mode={default})")
-    assert_reported(HEAD + source, "Not fixed")
+    assert_declined(HEAD + source, "shared-size")
 
 
 def test_an_optional_operand_gets_the_new_size_too():
@@ -408,7 +409,7 @@ def test_a_parameter_of_rank_two_with_another_use_is_rounded_and_stays_in_use():
 @pytest.mark.parametrize("name", ["pltpu.BlockSpec", "jax.pallas.BlockSpec"])
 def test_a_spelling_that_jax_never_had_is_named(name):
     fragment = f"{name}((100,), lambda i: i)\n"
-    assert_reported(fragment, "it is `pl.BlockSpec`", select=["core"])
+    assert_declined(fragment, "misspelled-name", select=["core"])
     assert "1024" in fix(fragment, unsafe_fixes=True, select=["core"])[0]
 
 

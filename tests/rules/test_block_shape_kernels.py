@@ -214,7 +214,7 @@ def test_a_kernel_that_depends_on_them_is_reported(kind, body):
     source = program(body, kind)
     result, (finding,) = fix(source, unsafe_fixes=True)
     assert result == source
-    assert "Not fixed" in finding.message
+    assert finding.reason in ("result-depends-on-size", "unresolved-kernel", "unmasked-accumulation")
 
 
 def test_a_loop_over_the_elements_of_a_block_follows_the_size():

@@ -7,6 +7,7 @@ import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from jaxfix.codemods.analysis.arrays.facts import ArrayFacts
 from jaxfix.codemods.analysis.arrays.sizes import ONE, Size
@@ -21,7 +22,6 @@ ARITHMETIC: dict[type[ast.AST], Callable[[Size, Size], Size]] = {
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
 }
-DEEPEST = 40
 
 
 class Given(Value):
@@ -39,7 +39,6 @@ class Formulas(ABC):
     def __init__(self, origins: Origins, replaced: Mapping[ast.AST, Size] | None = None) -> None:
         self.origins, self.analysis, self.replaced = origins, origins.analysis, replaced or {}
         self._sizes: dict[object, Size] = {}
-        self._depth = 0
 
     @abstractmethod
     def array(self, source: Source) -> ArrayFacts: ...
@@ -56,13 +55,12 @@ class Formulas(ABC):
         key = origin.expr, origin.path
         if key not in self._sizes:
             self._sizes[key] = Size.unknown(self.name(origin))
-            self._depth += 1
-            try:
-                self._sizes[key] = (self._depth < DEEPEST and self._size(origin)) or self._sizes[key]
-            except ArithmeticError:
-                pass  # a division by zero, or too long a formula: the size stays unknown
-            finally:
-                self._depth -= 1
+            # After a division by zero, or too long a formula, the size stays unknown.
+            with (
+                self.analysis.fuel.deeper(origin.module, origin.node) as may_go_on,
+                suppress(ArithmeticError),
+            ):
+                self._sizes[key] = (may_go_on and self._size(origin)) or self._sizes[key]
         return self._sizes[key]
 
     def name(self, origin: Source) -> str:
@@ -75,6 +73,11 @@ class Formulas(ABC):
             name = f"{self.name(self.origins.origin(origin.at(node.value)))}.{node.attr}"
         elif isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
             name = f"{self.name(self.origins.origin(origin.at(node.value)))}[{node.slice.value!r}]"
+        elif isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Name | ast.Attribute):
+            table, key = (
+                self.name(self.origins.origin(origin.at(each))) for each in (node.value, node.slice)
+            )
+            name = f"{table}[{key}]"
         else:
             name = f"{id(node)}@{id(frame)}"
         return name + "".join(f"[{index}]" for index in origin.path)
@@ -112,7 +115,7 @@ class Formulas(ABC):
                 return -self.size(origin.at(operand))
             case ast.Call() if computed := self._computed(origin):
                 return computed
-        if origin.path or isinstance(node, ast.Attribute):  # the origins has seen why it may not be constant
+        if origin.path:
             return None
         number = self.analysis.constant(origin.expr)
         if type(number) is float and math.isfinite(number) and is_converted(origin):  # `int(1e6)`

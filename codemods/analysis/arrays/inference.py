@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
 from itertools import zip_longest
 from typing import TypeVar
 
 from jaxfix.codemods.analysis.arrays import operations
 from jaxfix.codemods.analysis.arrays.assertions import annotated_kind, asserted_in, spelled_out
 from jaxfix.codemods.analysis.arrays.facts import KEY, ArrayFacts, Kind, unknown_array
-from jaxfix.codemods.analysis.arrays.formulas import DEEPEST, Formulas
+from jaxfix.codemods.analysis.arrays.formulas import Formulas
 from jaxfix.codemods.analysis.arrays.operations import DTYPES, ELEMENTWISE, PREDICATES, array_function
 from jaxfix.codemods.analysis.arrays.sizes import ONE, Size
-from jaxfix.codemods.analysis.calls import layer_of
-from jaxfix.codemods.analysis.frames import merged, redirected
+from jaxfix.codemods.analysis.calls import invocations, layer_of
+from jaxfix.codemods.analysis.frames import frame_for, merged, redirected
+from jaxfix.codemods.analysis.model import Trait
 from jaxfix.codemods.analysis.origins import Origins
 from jaxfix.codemods.analysis.routes import Source, assigned
 from jaxfix.codemods.analysis.scopes import Binding
-from jaxfix.codemods.analysis.values import Call, Const, Entries, Expr, Function, Items
+from jaxfix.codemods.analysis.values import Call, Const, Entries, Expr, Frame, Function, Items
 
 T = TypeVar("T")
 
+_FEW_ARRAYS = 1600
 _DTYPE_ALIASES = {"float": "float32", "int": "int32", "bool_": "bool", "float_": "float32", "int_": "int32"}
 _NUMBERS = {bool: "bool", int: "int32", float: "float32", complex: "complex64"}
 _MOVES = ("jax.device_put", "jax.reshard", "jax.sharding.reshard", "jax.lax.with_sharding_constraint")
@@ -55,26 +58,35 @@ class Arrays(Formulas):
 
     def array(self, source: Source) -> ArrayFacts:
         origin = self.origins.origin(source)
-        if not self.analysis.fuel.spend(source.module, source.node):
-            return unknown_array(self.name(origin))
         # The routes of its sources matter only while few, so a value reached in many ways is read once.
-        key = origin if len(self._arrays) < DEEPEST * DEEPEST else origin._replace(route=())
+        key = origin if len(self._arrays) < _FEW_ARRAYS else origin._replace(route=())
         if key not in self._arrays:
             unknown = self._arrays[key] = unknown_array(self.name(origin))
-            self._depth += 1
-            try:
-                found = self._array(origin, unknown) if self._depth < DEEPEST and not origin.path else None
-                self._arrays[key] = found or unknown
-            except ArithmeticError:
-                pass
-            finally:
-                self._depth -= 1
+            with (
+                self.analysis.fuel.deeper(origin.module, origin.node) as may_go_on,
+                suppress(ArithmeticError),
+            ):
+                self._arrays[key] = (
+                    may_go_on and not origin.path and self._array(origin, unknown)
+                ) or unknown
         array = self._arrays[key]
-        for point in self.origins.trail(source):
+        for point in reversed(self.origins.trail(source)):
             bindings = self.analysis.bindings(point.expr) if isinstance(point.node, ast.Name) else []
             if len(bindings) == 1 and bindings[0].kind == "parameter" and not point.path:
+                if self._is_mapped(frame_for(bindings[0], point.expr.frame)) and array.kind != "number":
+                    array = ArrayFacts(
+                        self.name(point), array.element, kind=array.kind, is_observed=array.is_observed
+                    )
                 array = self._declared(array, point, bindings[0])
         return array
+
+    def _is_mapped(self, frame: Frame | None) -> bool:
+        """Under `vmap` or `shard_map` a function sees other shapes than those that were passed."""
+        known: dict[Frame, bool] = self.analysis.memo("mapped frames")
+        if frame and frame.site and frame not in known and isinstance(frame.site.node, ast.Call):
+            calls = (call for call in invocations(self.analysis, frame.site) if call.frame is frame)
+            known[frame] = any(Trait.MAPS in layer.traits for call in calls for layer in call.through)
+        return frame is not None and known.get(frame, False)
 
     def _array(self, origin: Source, unknown: ArrayFacts) -> ArrayFacts | None:
         found: ArrayFacts | None = None
@@ -164,7 +176,8 @@ class Arrays(Formulas):
                 found = found._replace(kind="numpy" if call.name == "jax.device_get" else "jax")
             given = call.argument(1, "device", "out_shardings", "shardings") if call.name in _MOVES else None
             return _computed(found, origin, inputs[:1], given)
-        function, library = array_function(call.name) or call.name, operations.library_of(call)
+        function = array_function(call.name) or call.name
+        library: Kind | None = operations.library_of(call)
         match origin.node:
             case ast.Call(ast.Attribute(ast.Subscript(ast.Attribute(base, "at")), method)):
                 whole = self.array(origin.at(base))
@@ -348,7 +361,7 @@ def _widest(elements: set[str]) -> str:
     return max(elements, key=order.index) if elements <= set(order) else ""
 
 
-def _agreed(options: set[T]) -> T | None:
+def _agreed(options: Set[T | None]) -> T | None:
     return next(iter(options)) if len(options) == 1 else None
 
 

@@ -26,7 +26,6 @@ from jaxfix.codemods.rules.block_shape.tensors import (
 )
 
 PARTIAL = "the grid covers only part of the array, and another size would cover another part", "partial-grid"
-_MOST_PARTS = 400
 _FORMULAS = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.IfExp, ast.Call)
 
 
@@ -201,9 +200,12 @@ def _dividend(arrays: Arrays, grid: Source, size: Size, lengths: list[Size]) -> 
 
 def parts_of(arrays: Arrays, root: Source, *stops: Size) -> Iterator[Source]:
     """The expressions that a size is computed from, outermost first, not going into those among `stops`."""
-    pending = [root]
+    pending, seen = [root], set()
     for source in pending:
         origin = arrays.origins.origin(source)
+        if (origin.expr, origin.path) in seen:
+            continue
+        seen.add((origin.expr, origin.path))
         if measured := arrays.measured(origin):
             parts = list(arrays.array(measured).sources)
             parts = (
@@ -219,7 +221,7 @@ def parts_of(arrays: Arrays, root: Source, *stops: Size) -> Iterator[Source]:
         else:
             continue
         yield from parts
-        pending += [part for part in parts if arrays.size(part) not in stops and len(pending) < _MOST_PARTS]
+        pending += [part for part in parts if arrays.size(part) not in stops]
 
 
 def _is_fixed_length(arrays: Arrays, launch: Launch, index: int) -> bool:

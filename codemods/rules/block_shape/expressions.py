@@ -53,7 +53,6 @@ OPERATORS: dict[type[ast.AST], str] = {
     ast.Eq: "eq",
     ast.NotEq: "ne",
 }
-_MOST_EXPRESSIONS, _DEEPEST = 20_000, 100
 
 Variables = dict[str, Dynamic | None]  # None for a variable that is known while tracing
 
@@ -70,7 +69,6 @@ class Expressions(ABC):
         self.variables: dict[Frame | None, Variables] = {}
         self.routes: dict[Frame | None, tuple[Read, ...]] = {}
         self.entered: set[FunctionNode] = set()
-        self._count = self._depth = 0
 
     @abstractmethod
     def call(self, expr: Expr, node: ast.Call) -> Thing: ...
@@ -82,12 +80,10 @@ class Expressions(ABC):
         return Source(expr, self.routes.get(expr.frame, ()))
 
     def value(self, expr: Expr) -> Thing:
-        self._count += 1
-        self._depth += 1
-        if self._count > _MOST_EXPRESSIONS or self._depth > _DEEPEST:
-            raise unresolved("the kernel is too large to follow")
-        found = self._value(expr) if expr.frame in self.variables else None
-        self._depth -= 1
+        with self.analysis.fuel.deeper(expr.module, expr.node) as may_go_on:
+            if not may_go_on:
+                raise unresolved("the kernel is too large to follow")
+            found = self._value(expr) if expr.frame in self.variables else None
         return found if isinstance(found, Dynamic) else self.static(expr)
 
     def values(self, expr: Expr, nodes: Sequence[ast.expr]) -> list[Thing]:

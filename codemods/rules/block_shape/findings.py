@@ -22,7 +22,7 @@ from jaxfix.codemods.rules.block_shape.lone_specs import LoneSpec, lone_spec, ro
 from jaxfix.codemods.rules.block_shape.observations import observed_launches
 from jaxfix.codemods.rules.block_shape.platforms import is_off_tpu
 from jaxfix.codemods.rules.block_shape.setting_files import where_it_is_set
-from jaxfix.codemods.rules.block_shape.users import users_of
+from jaxfix.codemods.rules.block_shape.uses import users_of
 
 if TYPE_CHECKING:
     from jaxfix.codemods.rules.block_shape.repair import Repairer
@@ -38,7 +38,7 @@ class Checker:
 
     def findings(self, suspects: list[Expr]) -> list[Finding]:
         facts = self.context.analysis.facts
-        users = {spec: users_of(self.calls, spec) for spec in suspects}
+        users = {spec: users_of(self.context.analysis, spec) for spec in suspects}
         sites = dict.fromkeys(site for each in users.values() for site in each.sites)
         read = [
             each

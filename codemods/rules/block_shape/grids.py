@@ -12,8 +12,8 @@ from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.axes import Axis, parts_of
-from jaxfix.codemods.rules.block_shape.contexts import onward
 from jaxfix.codemods.rules.block_shape.ownership import Ownership
+from jaxfix.codemods.rules.block_shape.uses import onward
 
 
 class GridChange(NamedTuple):

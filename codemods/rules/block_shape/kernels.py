@@ -10,10 +10,11 @@ from functools import reduce
 from jaxfix.codemods.analysis.arrays.operations import WITHOUT_EFFECT, array_function
 from jaxfix.codemods.analysis.arrays.sizes import BLOCK, ZERO, Size
 from jaxfix.codemods.analysis.calls import layer_of
+from jaxfix.codemods.analysis.classes import class_bindings
 from jaxfix.codemods.analysis.frames import merged, redirected
-from jaxfix.codemods.analysis.objects import class_bindings
-from jaxfix.codemods.analysis.origin_attributes import CONSTRUCTORS, getter_of
-from jaxfix.codemods.analysis.origin_records import field_names
+from jaxfix.codemods.analysis.objects import CONSTRUCTORS
+from jaxfix.codemods.analysis.origin_fields import getter_of
+from jaxfix.codemods.analysis.records import field_names
 from jaxfix.codemods.analysis.routes import Read, Source
 from jaxfix.codemods.analysis.values import (
     Call,
@@ -41,7 +42,7 @@ from jaxfix.codemods.rules.block_shape.tensors import (
     unresolved,
 )
 
-_DEEPEST_CALL, _MOST_ROUNDS = 12, 12
+_MOST_ROUNDS = 12
 _HARMLESS_WRAPPERS = ("jit", "named_call", "named_scope", "checkpoint", "remat", "custom_jvp", "custom_vjp")
 _PURE_MODULES = ("builtins", "math", "numpy", "functools", "operator")
 
@@ -54,8 +55,6 @@ class Runner(Dynamic):
 
 
 class Interpreter(Expressions):
-    _calls = 0
-
     def invoke(self, callee: Value, args: Sequence[Thing], route: tuple[Read, ...], **named: Thing) -> Thing:
         if isinstance(callee, Instance):
             callee = self.analysis.attribute(callee, "__call__")
@@ -72,7 +71,7 @@ class Interpreter(Expressions):
         if call.name and not call.open:
             keywords = {name: self._thing(lazy) for name, lazy in call.pairs}
             return self._external(call.name, list(map(self._thing, call.args)), keywords) or Tensor()
-        if not isinstance(call.func, Function) or call.open or self._calls >= _DEEPEST_CALL:
+        if not isinstance(call.func, Function) or call.open:
             raise unresolved("the kernel, or a function that it calls, cannot be resolved")
         function, frame = call.func, self.analysis.frame(call.func, call)
         objects = [name for name, lazy in frame.arguments.items() if isinstance(lazy, Instance | Class)]
@@ -84,7 +83,6 @@ class Interpreter(Expressions):
         }
         self.routes[frame] = route
         self.entered.add(function.node)
-        self._calls += 1
         place, returned = Expr(function.module, ast.Constant(None), frame), list[Thing]()
         if isinstance(function.node, ast.Lambda):
             returned.append(self.value(place.at(function.node.body)))
@@ -92,7 +90,6 @@ class Interpreter(Expressions):
             self._block(place, function.node.body, returned)
             if not returned and isinstance(function.node.body[-1], ast.Raise):
                 raise unresolved(f"`{function.name}` is left for a subclass, so it cannot be resolved")
-        self._calls -= 1
         return reduce(self.either, returned) if returned else _NOTHING
 
     def _thing(self, lazy: Lazy) -> Thing:
@@ -151,7 +148,7 @@ class Interpreter(Expressions):
 
     def read_property(self, owner: Source, name: str) -> Thing | None:
         instance = self.analysis.value(owner.expr)
-        getter = getter_of(self.analysis, instance, name) if isinstance(instance, Instance) else None
+        getter = getter_of(self.analysis, instance, name)
         return self.invoke(getter, [owner], owner.route) if getter else None
 
     def _external(self, dotted: str, args: list[Thing], named: dict[str, Thing]) -> Thing | None:

@@ -11,12 +11,14 @@ from jaxfix.codemods.analysis import folding
 from jaxfix.codemods.analysis.arrays import arrays_of
 from jaxfix.codemods.analysis.arrays.facts import ArrayFacts, unknown_array
 from jaxfix.codemods.analysis.arrays.inference import Arrays
-from jaxfix.codemods.analysis.arrays.sizes import Size
+from jaxfix.codemods.analysis.arrays.sizes import ONE, Size
+from jaxfix.codemods.analysis.calls import Layer
+from jaxfix.codemods.analysis.contexts import Context, contexts
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.facts import Fact
+from jaxfix.codemods.analysis.frames import stack_of
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.origins import PALLAS, Origins
-from jaxfix.codemods.analysis.references import uses_of_names
+from jaxfix.codemods.analysis.origins import Origins
 from jaxfix.codemods.analysis.routes import Read, Source
 from jaxfix.codemods.analysis.values import (
     Call,
@@ -29,19 +31,18 @@ from jaxfix.codemods.analysis.values import (
     Value,
     possibilities,
 )
-from jaxfix.codemods.rules.block_shape.contexts import (
-    DEEPEST_CALLER,
-    Contexts,
+from jaxfix.codemods.rules.block_shape.callers import outside_calls
+from jaxfix.codemods.rules.block_shape.specs import Dimension, Spec, read_spec
+from jaxfix.codemods.rules.block_shape.uses import (
     applications,
     decorated,
     is_inside_vmap,
     is_vmap,
+    pallas_calls_in,
     readers,
     slices_arrays,
 )
-from jaxfix.codemods.rules.block_shape.specs import Dimension, Spec, read_spec
 
-PALLAS_CALL = f"{PALLAS}.pallas_call"
 GPU_WORDS = ("triton", "mosaic_gpu")
 
 _GRID_SPECS = {
@@ -129,7 +130,7 @@ class PallasCalls:
 
     def __init__(self, analysis: Analysis) -> None:
         self.analysis, self.arrays = analysis, arrays_of(analysis)
-        self.origins, self._contexts = self.arrays.origins, Contexts(self.arrays)
+        self.origins = self.arrays.origins
         self._launches: dict[Expr, list[Launch]] = {}
 
     @staticmethod
@@ -138,21 +139,43 @@ class PallasCalls:
         shared: dict[None, PallasCalls] = analysis.memo("pallas calls")
         return shared.get(None) or shared.setdefault(None, PallasCalls(analysis))
 
-    def sites(self, module: Module) -> list[Expr]:
-        uses = uses_of_names(self.analysis, module, [PALLAS_CALL])
-        return list(dict.fromkeys(call.expr for use in uses for call in applications(self.analysis, use)))
+    def launches_in(self, module: Module) -> list[Launch]:
+        return [launch for site in pallas_calls_in(self.analysis, module) for launch in self.launches(site)]
 
-    def frames(self, module: Module, node: ast.AST) -> list[Frame | None]:
-        return [context.frame for context in self._contexts.of(module, node, DEEPEST_CALLER)]
+    def contexts(self, module: Module, node: ast.AST) -> list[Context]:
+        """A function that the project only hands to `vmap` is taken to be called in no other way."""
+        found = contexts(self.analysis, module, node, outside=outside_calls)
+        mapped = {
+            _outermost(frame) for frame, through in found if any(is_vmap(layer.name) for layer in through)
+        }
+        return [each for each in found if each.through or _outermost(each.frame) not in mapped - {None}]
 
     def launches(self, site: Expr) -> list[Launch]:
         if site not in self._launches:
             self._launches[site] = [
                 launch
-                for frame, is_vmapped in self._contexts.of(site.module, site.node, DEEPEST_CALLER)
-                for launch in read_launches(self.arrays, site._replace(frame=frame), is_vmapped)
+                for frame, through in self.contexts(site.module, site.node)
+                for launch in read_launches(
+                    self.arrays,
+                    site._replace(frame=frame),
+                    self._is_batched(site._replace(frame=frame), through),
+                )
             ]
         return self._launches[site]
+
+    def _is_batched(self, site: Expr, through: tuple[Layer, ...]) -> bool:
+        """Under `vmap`, unless that is over one element."""
+        if not any(is_vmap(layer.name) for layer in through):
+            return False
+        passed = (lazy for each in stack_of(site) if each.frame for lazy in each.frame.arguments.values())
+        return not any(self.arrays.array(Source(e)).extent(0) == ONE for e in passed if isinstance(e, Expr))
+
+
+def _outermost(frame: Frame | None) -> ast.AST | None:
+    """The function at the head of a chain of calls, if nothing in sight calls it."""
+    while frame and frame.site:
+        frame = frame.site.frame
+    return frame.function.node if frame else None
 
 
 class Arguments:

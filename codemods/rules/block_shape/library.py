@@ -19,10 +19,10 @@ from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import parameters_of
 from jaxfix.codemods.analysis.values import Expr, Lazy
 from jaxfix.codemods.rules.block_shape import LIBRARY
-from jaxfix.codemods.rules.block_shape.contexts import applications
 from jaxfix.codemods.rules.block_shape.hardware import LANES
 from jaxfix.codemods.rules.block_shape.launches import Launch, Operand, PallasCalls
 from jaxfix.codemods.rules.block_shape.specs import Dimension, Motion, Spec
+from jaxfix.codemods.rules.block_shape.uses import applications
 
 _KERNELS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 _BY_FUNCTION: dict[str, dict[str, Any]] = {name: k for k in _KERNELS.values() for name in k["functions"]}
@@ -35,7 +35,7 @@ def library_launches(calls: PallasCalls, module: Module) -> Iterator[Launch]:
         if not module.mentions(word):
             continue
         for site in _imported_calls(calls, module, word):
-            for frame in calls.frames(module, site.node):
+            for frame, _ in calls.contexts(module, site.node):
                 for call, through, _ in targets(analysis, analysis.call(site._replace(frame=frame))):
                     bound = bind(call, kernel["signature"] + ", **others").arguments
                     is_mapped = any(layer.name.endswith("map") for layer in through)
@@ -49,7 +49,7 @@ def library_launches(calls: PallasCalls, module: Module) -> Iterator[Launch]:
                 and module.mentions("pallas_call")
             ):
                 names = {each.arg for each in parameters_of(function)}
-                for frame in calls.frames(module, function.body[0]) if needed <= names else ():
+                for frame, _ in calls.contexts(module, function.body[0]) if needed <= names else ():
                     if frame and frame.site:
                         yield _launch(calls.arrays, frame.site, kernel, frame.arguments, False)
 

@@ -16,7 +16,7 @@ from jaxfix.codemods.rules.block_shape.hardware import NARROWEST_ASSUMED_BITS, W
 from jaxfix.codemods.rules.block_shape.launches import Arguments, PallasCalls
 from jaxfix.codemods.rules.block_shape.ownership import Ownership
 from jaxfix.codemods.rules.block_shape.specs import Dimension, read_spec
-from jaxfix.codemods.rules.block_shape.users import Users
+from jaxfix.codemods.rules.block_shape.uses import Users
 
 if TYPE_CHECKING:
     from jaxfix.codemods.editing.builder import FixBuilder

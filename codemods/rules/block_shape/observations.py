@@ -33,7 +33,7 @@ _CHUNK = re.compile(r"is a multiple of (\d{1,6}), or 3\)")
 def observed_launches(calls: PallasCalls, module: Module) -> Iterator[Launch]:
     """A module's calls that had a block rejected, each with the sizes, lengths and dtypes that were seen."""
     known = calls.analysis.facts
-    launches = [launch for site in calls.sites(module) for launch in calls.launches(site)]
+    launches = calls.launches_in(module)
     for fact, raised in known.of(Raised) if known.is_log else ():
         shown = [each for each in launches if _is_in(fact, each.site) or _is_in(fact, each.application)]
         shown = shown or [each for each in launches if _has_kernel(calls, each, raised.named)]

@@ -11,19 +11,16 @@ from collections.abc import Callable, Mapping, Sequence
 
 from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.module import last_word
-from jaxfix.codemods.analysis.origin_attributes import owner_of
 from jaxfix.codemods.analysis.origin_choices import trail_to
-from jaxfix.codemods.analysis.origin_records import is_named_tuple, tuple_type
+from jaxfix.codemods.analysis.records import tuple_fields
 from jaxfix.codemods.analysis.references import binding_of, references
 from jaxfix.codemods.analysis.routes import Read, Source
 from jaxfix.codemods.analysis.scopes import function_of
-from jaxfix.codemods.analysis.values import Expr, External, Instance, ProjectModule, Value
+from jaxfix.codemods.analysis.values import Call, Expr, External, Instance, ProjectModule, Value
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.block_shape.contexts import applications, onward
 from jaxfix.codemods.rules.block_shape.readers import is_indifferent
-from jaxfix.codemods.rules.block_shape.users import carriers
+from jaxfix.codemods.rules.block_shape.uses import applications, carriers, onward
 
-_MOST_HOPS = 200
 _DISPLAYS = (ast.Tuple, ast.List, ast.Dict)
 _READ_EVERY_FIELD = ("asdict", "astuple", "vars", "_asdict", "__dict__")
 _READ_EVERY_MEMBER = ("tuple", "list", "zip", "enumerate", "sum", "prod", "min", "max")
@@ -53,15 +50,15 @@ class Ownership:
 
     def _whole_reads(self, holder: Expr) -> list[Expr]:
         """Where objects like this one give up their fields without naming them."""
-        owner, found = owner_of(self.analysis, holder), []
-        is_tuple = is_named_tuple(self.analysis, owner)
+        owner, found = self.analysis.value(holder), []
+        is_tuple = bool(tuple_fields(self.analysis, owner))
         pending = self._objects(holder, owner)
         for expr in pending:
             parent = expr.module.parent(expr.node)
             parent = expr.module.parent(parent) if isinstance(parent, ast.keyword) else parent
             if _reads_every_field(expr.node, parent, is_tuple):
                 found.append(expr)
-            elif not isinstance(parent, ast.Attribute) and len(pending) < _MOST_HOPS:
+            elif not isinstance(parent, ast.Attribute) and self.analysis.fuel.spend(*expr[:2]):
                 pending += [each for each in carriers(self.analysis, expr, parent) if each not in pending]
         return found
 
@@ -74,8 +71,8 @@ class Ownership:
             makers = references(analysis, named) if (named := binding_of(cls.module, cls.node)) else []
             selves = cls.module.occurrences_in(cls.node, "self")
             found += [Expr(cls.module, node) for node in selves if isinstance(node, ast.Name)]
-        elif (maker := tuple_type(owner)) and maker.site:
-            makers = onward(analysis, maker.site)
+        elif isinstance(owner, Call) and isinstance(owner.func, Call) and owner.func.site:  # of `namedtuple`
+            makers = onward(analysis, owner.func.site)
         return found + [call.expr for use in makers for call in applications(analysis, use)]
 
     def _attributes(self, name: str) -> list[Expr]:

@@ -114,10 +114,11 @@ class Planner:
         modules = {use.module for step in steps for use in self._ownership.uses(step)} | {
             axis.launch.site.module
         }
-        sites = (
-            site for module in sorted(modules, key=lambda m: m.path) for site in self.calls.sites(module)
-        )
-        found = [launch for site in sites for launch in self.calls.launches(site)]
+        found = [
+            each
+            for module in sorted(modules, key=lambda m: m.path)
+            for each in self.calls.launches_in(module)
+        ]
         return [axis.launch if launch is axis.launch.read_as else launch for launch in found]
 
     def _sized_by(self, launch: Launch) -> dict[ast.AST, set[frozenset[int]]]:

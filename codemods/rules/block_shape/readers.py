@@ -11,7 +11,7 @@ from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Const, Entries, Expr
-from jaxfix.codemods.rules.block_shape.contexts import onward
+from jaxfix.codemods.rules.block_shape.uses import onward
 
 _HINTS = ("name", "cost_estimate", "metadata")  # of `pallas_call`
 _TELLERS = ("CostEstimate", "named_scope", "debug", "info", "warning", "warn", "isinstance", "callable")
@@ -19,6 +19,8 @@ _TELLERS = ("CostEstimate", "named_scope", "debug", "info", "warning", "warn", "
 
 def is_indifferent(arrays: Arrays, use: Expr, change: tuple[int, int] | None) -> bool:
     """`change` is the old size and the new, if they are numbers."""
+    if isinstance(getattr(use.node, "ctx", None), ast.Store) and isinstance(use.node, ast.Attribute):
+        return True
     match use.module.parent(use.node):
         case ast.Compare(_, [ast.In() | ast.NotIn()], [table]) | ast.Attribute(table, "keys") if (
             table is use.node
@@ -77,7 +79,7 @@ def _has_the_same_answer(arrays: Arrays, use: Expr, change: tuple[int, int]) -> 
             return False
         pairs = zip(kinds, map(Const, numbers), map(Const, numbers[1:]), strict=False)
         answers.append(
-            [folding.operate(kind, pair, arrays.analysis.value) for kind, *pair in pairs]
+            [folding.operate(kind, [a, b], arrays.analysis.value) for kind, a, b in pairs]
             or [Const(bool(numbers[0]))]
         )
     return answers[0] == answers[1]

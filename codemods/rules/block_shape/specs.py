@@ -14,7 +14,7 @@ from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.values import Call, Const, Function, Partial, Unknown
 from jaxfix.codemods.rules.block_shape import SPELLINGS
 
-_MOST_AXES, _MOST_NAMES = 8, 64
+_MOST_AXES = 8
 _STEPS = [Size.unknown(f"axis {axis}") for axis in range(_MOST_AXES)]
 
 
@@ -131,7 +131,7 @@ def _axes_behind(origins: Origins, index: Source) -> frozenset[int] | None:
     pending = [origins.origin(index)]
     for origin in pending:
         given = origins.given(origin)
-        if len(pending) > _MOST_NAMES or (given and not isinstance(given, Given | Unknown)):
+        if given and not isinstance(given, Given | Unknown):
             return None
         if isinstance(given, Given):
             axes.add(_STEPS.index(given.size))
@@ -141,7 +141,10 @@ def _axes_behind(origins: Origins, index: Source) -> frozenset[int] | None:
             ):
                 return None
         else:
-            pending += [
-                origins.origin(origin.at(n)) for n in ast.walk(origin.node) if isinstance(n, ast.Name)
-            ]
+            names = (
+                origins.origin(origin.at(n))._replace(route=())
+                for n in ast.walk(origin.node)
+                if isinstance(n, ast.Name)
+            )
+            pending += [each for each in names if each not in pending]
     return frozenset(axes)

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import returns_of
+from jaxfix.codemods.analysis.imports import settings_of
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
@@ -42,7 +43,7 @@ class Triage:
             if isinstance(call, ast.Call) and call.func is use.node and self._is_suspect(module, call):
                 found.append(use.at(call))
             elif isinstance(call, ast.Call) and last_word(call.func) == "partial":
-                from jaxfix.codemods.rules.block_shape.contexts import applications
+                from jaxfix.codemods.rules.block_shape.uses import applications
 
                 found += [each.expr for each in applications(self.analysis, use)]
         return found
@@ -153,7 +154,9 @@ class Triage:
 
     def _bound(self, binding: Binding) -> list[Step]:
         if binding.kind in ("assign", "loop") and binding.value:
-            return [(Expr(binding.module, binding.value), (None,) * (binding.kind == "loop") + binding.path)]
+            own = Expr(binding.module, binding.value), (None,) * (binding.kind == "loop") + binding.path
+            settings = [] if binding.scope.parent else settings_of(self.analysis, binding)
+            return [own, *((each, ()) for each in settings)]
         if binding.kind != "parameter" or not isinstance(binding.statement, FunctionNode):
             return []
         if binding not in self._steps:
@@ -176,10 +179,27 @@ class Triage:
         for module in self._users(home, name) if name else [home]:
             keywords = module.occurrences(parameter.name) if _sets(module.code, parameter.name) else []
             yield from (Expr(module, node.value) for node in keywords if isinstance(node, ast.keyword))
-            for use in module.occurrences(name) if name and parameter.name in positional else ():
-                if isinstance(call := module.parent(use), ast.Call):
-                    args = call.args[call.func is not use :][positional.index(parameter.name) :]
-                    yield from (Expr(module, each) for each in args[:1])
+        if name and parameter.name in positional:
+            yield from self._arguments(home, name, positional.index(parameter.name))
+
+    def _arguments(self, home: Module, name: str, position: int) -> Iterator[Expr]:
+        for module in self._users(home, name):
+            for use in module.occurrences(name):
+                if isinstance(call := module.parent(use), ast.Call):  # of it, or of `partial`
+                    yield from (
+                        Expr(module, each) for each in call.args[call.func is not use :][position:][:1]
+                    )
+
+    def _by_position(self, home: Module, field: str) -> Iterator[Expr]:
+        """What a field of a class that a module defines or imports is given without its name."""
+        declaration = re.compile(rb"\n +%b: *(?:int|tuple|Tuple)\b[^,\n]*(?:\[.*\].*)?\n" % field.encode())
+        paths = [home.path, *skim_of(self.project, home.path).imported_files()]
+        for module in filter(
+            None, (self.project.module(p) for p in paths if declaration.search(self.project.code(p)))
+        ):
+            for cls in (each for each in module.tree.body if isinstance(each, ast.ClassDef)):
+                fields = [last_word(each.target) for each in cls.body if isinstance(each, ast.AnnAssign)]
+                yield from self._arguments(module, cls.name, fields.index(field)) if field in fields else ()
 
     def _users(self, home: Module, word: str) -> list[Module]:
         """A module, and those that import it or its package and spell a word."""
@@ -211,7 +231,7 @@ class Triage:
                 for node in module.occurrences(name)
                 for value in _values_set(module, node)
                 if module is home or _NUMBER.search(module.text(value).encode())
-            ]
+            ] + [(each, ()) for each in self._by_position(home, name)]
         return self._steps[home, name]
 
 
