@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -87,11 +86,12 @@ def summary(proof: Proof, targets: Collection[Version]) -> Iterator[str]:
         yield f"The command ran JAX {first.jax}, which is older than the target and cannot show its errors."
     if proof.is_cut_short:
         yield "The limit on reruns was reached with fixes still to try: run jaxfix again."
-    failures = Counter(map(_described, last.failures if last.status else ()))
-    yield from (f"Still failing: {failure}" for failure in list(failures)[:_LISTED])
+    failures = list(dict.fromkeys(map(_described, last.failures)))
+    label = "Raised, though the command passes" if last.is_clean else "Still failing"
+    yield from (f"{label}: {failure}" for failure in failures[:_LISTED])
     if len(failures) > _LISTED:
         yield f"And {counted(len(failures) - _LISTED, 'other failure')}."
-    blamed = {f.library.package: f.library for f in last.failures if last.status and f.library}
+    blamed = {f.library.package: f.library for f in last.failures if f.library}
     for package, library in list(blamed.items())[:_LISTED]:
         yield f"{package}: {advice(library, [library.folder], parse_version(first.jax))}"
     if any(map(_TOO_FEW_DEVICES.search, failures)):

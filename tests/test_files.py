@@ -13,6 +13,7 @@ from samples import IMPORT, call, calls, notebook
 from jaxfix.cli.editor import words_of
 from jaxfix.codemods.sources import discovery, parsing, writing
 from jaxfix.codemods.sources.errors import SourceError
+from jaxfix.codemods.sources.journal import Entry, Journal
 
 
 def git(tree, *args):
@@ -115,6 +116,12 @@ def test_paths_and_editors_on_windows():
             discovery.common_folder([r"C:\a\b", r"C:\a\c"]),
             discovery.common_folder([r"C:\a", r"D:\b"]),
             discovery.relative_path(r"D:\b\m.py", r"C:\a"),
+            Journal(r"C:\a")._stored(Entry(r"D:\b\m.py", b"", "", 0))["path"],
             words_of(r'"C:\Program Files\code.exe" --wait C:\x'),
         )
-    assert found == (r"C:\a", os.getcwd(), r"D:\b\m.py", [r"C:\Program Files\code.exe", "--wait", r"C:\x"])
+    assert found == (
+        r"C:\a",
+        os.getcwd(),
+        *[r"D:\b\m.py"] * 2,
+        [r"C:\Program Files\code.exe", "--wait", r"C:\x"],
+    )

@@ -77,7 +77,7 @@ def test_statistics(tree):
 @pytest.mark.parametrize("name", RULES)
 def test_every_rule_is_listed_and_explained(tree, name):
     assert tree.run("--explain", name).stdout.startswith(f"# {name}\n\n")
-    assert re.search(rf"(?m)^{name} +(core|upgrade) +\S", tree.run("--list-rules").stdout)
+    assert re.search(rf"(?m)^{name} +{RULES[name].group} +\S", tree.run("--list-rules").stdout)
 
 
 def applied(tree, edits):

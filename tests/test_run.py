@@ -69,6 +69,12 @@ def test_trials_are_served_from_elsewhere(project, monkeypatch, mode):
     assert (project.files(), sorted(project.root.rglob("*"))) == before
 
 
+def test_a_formatter_in_the_command_puts_no_trial_in_the_tree(project):
+    rewrites = "from pathlib import Path\nPath('model.py').write_text(Path('model.py').read_text())\n"
+    before = project.write(SCRIPT | {"main.py": rewrites + SCRIPT["main.py"]}).files()
+    assert "passes now" in project.run("--run", MAIN, "--dry-run").stderr and project.files() == before
+
+
 def test_a_served_script_is_run_as_python_would(project, site):
     site.write({"sitecustomize.py": "import builtins\nbuiltins.CUSTOMIZED = True\n"})
     script = '''
@@ -223,17 +229,20 @@ def is_alive(pid):
     return state.strip()[:1] not in ("", "Z")
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
-def test_no_process_outlives_jaxfix(project, name):
+@pytest.mark.parametrize(
+    ("name", "wrapper"), [("SIGINT", ""), ("SIGTERM", "timeout 60"), ("SIGKILL", "setsid")]
+)
+def test_no_process_outlives_jaxfix(project, name, wrapper):
+    if wrapper and sys.platform != "linux":
+        pytest.skip("only /proc shows the processes that left their group")
     before = project.write(SCRIPT).files()
     os.mkfifo(pipe := project.root.parent / "pid")
-    command = [*COMMAND, "--run", "sleep 60 & echo $! > ../pid; wait"]
+    command = [*COMMAND, "--run", f"{wrapper} sh -c 'echo $$ > ../pid; exec sleep 60' & wait"]
     with subprocess.Popen(command, cwd=project.root, stderr=subprocess.DEVNULL) as process:
         sleeper = int(pipe.read_text())
         process.send_signal(signal.Signals[name])
-    for _ in range(200):
-        time.sleep(0.05 * is_alive(sleeper))
-    assert not is_alive(sleeper) and project.files() == before
+    assert any(not is_alive(sleeper) or time.sleep(0.05) for _ in range(200))
+    assert project.files() == before
 
 
 def test_a_projects_settings_cannot_run_a_command(project):

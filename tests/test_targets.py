@@ -61,6 +61,16 @@ def settings(tree, monkeypatch):
         ({"pyproject.toml": '[tool.poetry.dependencies.jax]\nversion = "0.4.30"'}, (0, 4, 30)),
         ({"Pipfile": '[packages]\njax = "==0.6.2"\nrich = "*"'}, (0, 6, 2)),
         ({"Pipfile.lock": '{"default": {"jax": {"hashes": [], "version": "==0.6.2"}}}'}, (0, 6, 2)),
+        ({"requirements.txt": "jax\njaxlib<0.5"}, (0, 4, 38)),
+        ({"pyproject.toml": project("jax>=0.6,<0.7"), "uv.lock": lock("0.4.30")}, (0, 6, 2)),
+        ({"pyproject.toml": project("jax>=0.5; os_name == 'nt'"), "uv.lock": lock("0.6.1")}, (0, 6, 1)),
+        (
+            {"pyproject.toml": '[tool.setuptools.dynamic]\ndependencies.file = "a.txt"', "a.txt": "jax<0.6"},
+            (0, 5, 3),
+        ),
+        ({"pixi.lock": "packages:\n- conda: file:///noarch/jax-0.6.1-pyhd8_0.conda"}, (0, 6, 1)),
+        ({"conda-lock.yml": "package:\n- url: file:///a/jax-0.6.1-py3-none-any.whl"}, (0, 6, 1)),
+        ({"environment.yml": "dependencies:\n- pip:\n  - -r a.txt", "a.txt": "jax==0.6.1"}, (0, 6, 1)),
         ({"pixi.toml": '[dependencies]\njax = "0.5"'}, (0, 5, 3)),
         ({"setup.cfg": "[options]\ninstall_requires =\n  rich\n  jax==0.6.2"}, (0, 6, 2)),
         (
@@ -80,13 +90,31 @@ def test_the_target_is_read(settings, files, release):
     assert settings(files).target == release
 
 
-def test_a_notebook_names_its_own_release(settings):
-    cell = notebook('%pip install -q rich \\\n  "jax[cpu]<0.7"  # not jax==0.3.0', indent=1)
-    assert settings({"n.ipynb": cell}, "n.ipynb").target == (0, 6, 2)
+@pytest.mark.parametrize(
+    "cell",
+    [
+        '%pip install -q rich \\\n  "jax[cpu]<0.7"  # not jax==0.3.0',
+        "if colab:\n    !apt update && pip -q install jax==0.6.2 && echo jax==0.7.0",
+        "%conda install -y jax=0.6\n# !cd; pip install jax==0.7.0",
+    ],
+)
+def test_a_notebook_names_its_own_release(settings, cell):
+    assert settings({"n.ipynb": notebook(cell, indent=1)}, "n.ipynb").target == (0, 6, 2)
 
 
-def test_a_forked_lock_gives_a_minimum(settings):
-    found = settings({"uv.lock": lock("0.4.30", "0.8.2")})
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"uv.lock": lock("0.4.30", "0.8.2")},
+        {"requirements.txt": "jax==0.4.30; python_version<'3.11'\njax<=0.8.2; python_version>='3.11'"},
+        {
+            "pyproject.toml": "[tool.poetry.dependencies]\n"
+            'jax = [{version = "0.4.30", python = "<3.11"}, {version = "<=0.8.2", python = ">=3.11"}]'
+        },
+    ],
+)
+def test_a_fork_gives_a_minimum(settings, files):
+    found = settings(files)
     assert (found.minimum, found.target, found.leaving) == ((0, 4, 30), (0, 8, 2), None)
 
 

@@ -17,6 +17,7 @@ from samples import CROSS_FILE, call, calls, fixed
 from jaxfix.codemods.sources.journal import Journal
 
 FILES = {"a.py": calls(1, 2, 3), "b.py": calls(4).replace("\n", "\r\n").encode()}
+UNITTEST = f"{shlex.quote(sys.executable)} -m unittest"
 
 
 def test_fixes_stay_when_the_command_passes(tree):
@@ -49,10 +50,25 @@ def test_fixes_stay_when_a_failing_suite_loses_no_test(tree):
             def test_passes(self): pass
             def test_fails(self): self.fail()
     """
-    run = tree.write(FILES | {"test_it.py": suite}).run(
-        "--verify", f"{shlex.quote(sys.executable)} -m unittest"
-    )
+    run = tree.write(FILES | {"test_it.py": suite}).run("--verify", UNITTEST)
     assert run.status == 1 and "1 of 2 tests passing" in run.stderr and tree.read("a.py") == fixed(1, 2, 3)
+
+
+def test_fixes_stay_when_the_suite_cannot_be_loaded_either_way(tree):
+    run = tree.write(FILES | {"test_it.py": "{}.gone"}).run("--verify", f"{UNITTEST} test_it")
+    assert run.status == 1 and tree.read("a.py") == fixed(1, 2, 3)
+
+
+def test_a_lost_test_is_seen_through_a_pipe(tree):
+    suite = """
+        import unittest
+
+        class Tests(unittest.TestCase):
+            def test_a(self):
+                assert "unreduced" in open("a.py").read()
+    """
+    run = tree.write({"a.py": calls(1), "test_it.py": suite}).run("--verify", f"{UNITTEST} 2>&1 | cat")
+    assert run.status == 1 and tree.read("a.py") == calls(1)
 
 
 REJECTS_A = "! grep -q lax.psum a.py"

@@ -16,6 +16,8 @@ from jaxfix.codemods.catalogue.releases import known_releases
 if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
 
+    from jaxfix.codemods.sources.requirements import Declaration
+
 _FIRST_WITH_NUMPY_2, _LAST_NUMPY_1 = (0, 4, 26), (1, 26, 4)
 
 
@@ -115,8 +117,11 @@ def _is_within(release: Version, ran: list[Version]) -> bool:
     return bool(ran) and ran[0] <= release <= ran[1] and release not in ran[2:]
 
 
-def newest_allowed(specifier: SpecifierSet, known: Sequence[Version]) -> Version | None:
+def installs(entry: Declaration, known: Sequence[Version]) -> Version | None:
     """The release that an installer takes. One that a bound names may be older than all those known."""
+    if pinned := parsed([entry.pin]):
+        return pinned[0]
+    specifier = entry.specifier
     allowed = (release for release in reversed(known) if specifier.contains(format_version(release)))
     bounds = [
         part.version.removesuffix(".*") for part in specifier if part.operator in ("<", "<=", "==", "~=")

@@ -26,7 +26,7 @@ class _Matcher(difflib.SequenceMatcher[bytes]):
     """Leaves only short stretches to difflib, which is slow on lines that repeat, as a notebook's do."""
 
     def __init__(self, old: list[bytes], new: list[bytes]) -> None:
-        super().__init__()
+        super().__init__(a=[], b=[])
         self.old, self.new = old, new
 
     def get_matching_blocks(self) -> list[difflib.Match]:

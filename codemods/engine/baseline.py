@@ -11,7 +11,7 @@ from contextlib import suppress
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.engine.errors import UsageError
 from jaxfix.codemods.engine.outcome import Outcome
-from jaxfix.codemods.sources.discovery import display_name
+from jaxfix.codemods.sources.discovery import display_name, relative_path
 from jaxfix.codemods.sources.document import read_bytes
 from jaxfix.codemods.sources.errors import SourceError
 
@@ -52,7 +52,7 @@ def write(path: str, findings: Iterable[Finding], checked: Collection[str]) -> N
     kept = [key for key in earlier.elements() if key[0] not in checked and os.path.exists(key[0])]
     files: dict[str, dict[str, list[str]]] = {}
     for file, rule, line in sorted([*kept, *map(_key, findings)]):
-        name = os.path.relpath(file, os.path.dirname(path)).replace(os.sep, "/")
+        name = relative_path(file, os.path.dirname(path)).replace(os.sep, "/")
         files.setdefault(name, {}).setdefault(rule, []).append(line)
     temporary = f"{path}.{os.getpid()}.tmp"
     try:

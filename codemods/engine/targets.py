@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis.versions import Version, format_version
 from jaxfix.codemods.catalogue import compatibility
-from jaxfix.codemods.catalogue.compatibility import newest_allowed, parsed
+from jaxfix.codemods.catalogue.compatibility import installs, parsed
 from jaxfix.codemods.catalogue.releases import known_releases
 from jaxfix.codemods.checking.settings import LibraryTarget
 from jaxfix.codemods.sources import environments
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
 
 _LARGEST_LOCK = 100_000_000
+_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
 _FIRST_SHARED_NUMBER = (0, 3, 0)  # before it, jaxlib counted its releases apart
 
 Declared = Sequence[tuple[str, Declaration]]  # each with the path of its file
@@ -98,8 +99,13 @@ def _about(name: str, level: Declared) -> Declared:
         return [pair for pair in own if pair[0] in with_jax] or own
     if any(entry.pin for _, entry in own):
         return own
-    pinned = ((path, entry) for path, entry in level if entry.name == "jaxlib" and entry.pin)
-    return own + [pair for pair in pinned if max(parsed([pair[1].pin]), default=()) >= _FIRST_SHARED_NUMBER]
+    return own + [(path, entry) for path, entry in level if entry.name == "jaxlib" and _limits_jax(entry)]
+
+
+def _limits_jax(jaxlib: Declaration) -> bool:
+    release = installs(jaxlib, known_releases())
+    is_bounded = bool(jaxlib.pin) or release != known_releases()[-1]
+    return release is not None and release >= _FIRST_SHARED_NUMBER and is_bounded
 
 
 def _declared(entries: Declared, known: Sequence[Version], present: Release | None) -> Release | None:
@@ -107,17 +113,25 @@ def _declared(entries: Declared, known: Sequence[Version], present: Release | No
     main = [pair for pair in entries if pair[1].role != "optional"]
     if not present and not any(entry.specifier for _, entry in main):
         main = list(entries)
-    pins = [(version, path) for path, entry in main for version in parsed([entry.pin])]
-    if pins:
-        newest, path = max(pins, key=lambda pair: pair[0])
-        oldest = min(version for version, other in pins if other == path)
+    resolved = [(version, path, entry) for path, entry in main if (version := installs(entry, known))]
+    # Entries with markers are alternatives, for different Pythons or platforms. The other ranges all hold.
+    ranges = [found for found in resolved if not found[2].pin and not found[2].marker]
+    # A pin that the package itself excludes is in a stale lock, or a list for some other purpose.
+    packaged = [e for _, path, e in ranges if e.role == "required" and path.endswith(_MANIFESTS)]
+    choices = [found for found in resolved if found not in ranges and _allows(packaged, found[0])]
+    if pins := [found for found in choices if found[2].pin]:
+        if all(entry.marker for *_, entry in pins):  # then a range beside them is another branch of the fork
+            pins += [
+                (present.version if present and _allows([entry], present.version) else version, path, entry)
+                for version, path, entry in choices
+                if not entry.pin and path == pins[0][1]
+            ]
+        newest, path, _ = max(pins, key=lambda found: found[0])
+        oldest = min(version for version, other, _ in pins if other == path)
         return Release(newest, f"from {display_name(path)}", oldest if oldest < newest else None)
-    ranges = [(v, path, entry) for path, entry in main if (v := newest_allowed(entry.specifier, known))]
-    # Ranges with markers are alternatives. The others all hold.
-    plain = [found for found in ranges if not found[2].marker]
-    if not ranges or (present and _allows((entry for *_, entry in plain), present.version)):
+    if not (ranges or choices) or (present and _allows((entry for *_, entry in ranges), present.version)):
         return None
-    version, path, _ = (min if plain else max)(plain or ranges, key=lambda found: found[0])
+    version, path, _ = (min if ranges else max)(ranges or choices, key=lambda found: found[0])
     is_bounded = version < known[-1]
     return Release(version, f"the newest that {display_name(path)} allows") if is_bounded or present else None
 

@@ -28,7 +28,7 @@ def verify(migration: Migration, disk: Disk, runner: Runner) -> Verdict:
 
     try:
         full = disk.show(Outcome.of(migration, is_written=True))
-        if (with_all := runner.run("with all the fixes")).status == 0:
+        if (with_all := runner.run("with all the fixes")).is_clean:
             return Verdict(full, with_all)
         unchanged = show([])
         original = runner.run("on the original files")

@@ -3,47 +3,34 @@
 from __future__ import annotations
 
 import os
-import signal
 import subprocess
+import sys
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack
+from subprocess import DEVNULL, PIPE, Popen
 from typing import BinaryIO
 
-# The first shell leaves a watcher on a pipe from jaxfix. However jaxfix ends, the pipe closes, and the
-# watcher kills the command's process group.
-_WATCHED = 'exec 3<&0 </dev/null; (read _ <&3; kill -9 0) >/dev/null 2>&1 & exec /bin/sh -c "$1" 3<&-'
-_GRACE = 1  # seconds
+_WATCHER = [sys.executable, "-I", "-S", os.path.join(os.path.dirname(__file__), "watcher.py")]
+_ANNOUNCED = 'echo $$ >&0; exec /bin/sh -c "$1" </dev/null'  # its input is the watcher's
 
 
 def run_command(command: str, env: Mapping[str, str], output: BinaryIO, timeout: float | None) -> int | None:
     """The exit status, or None if the time ran out."""
-    is_posix = os.name == "posix"
-    with subprocess.Popen(
-        ["/bin/sh", "-c", _WATCHED, "sh", command] if is_posix else command,
-        shell=not is_posix,
-        env=env,
-        stdin=subprocess.PIPE if is_posix else subprocess.DEVNULL,
-        stdout=output,
-        stderr=output,
-        start_new_session=True,
-    ) as process:
+    with ExitStack() as stack:
+        if os.name == "posix":
+            watcher = stack.enter_context(Popen(_WATCHER, stdin=PIPE, start_new_session=True))
+            assert watcher.stdin
+            shell = ["/bin/sh", "-c", _ANNOUNCED, "sh", command]
+            process = Popen(
+                shell, env=env, stdin=watcher.stdin, stdout=output, stderr=output, start_new_session=True
+            )
+            stack.callback(watcher.wait)
+            stack.callback(process.wait)
+            stack.callback(watcher.stdin.close)
+        else:
+            process = Popen(command, shell=True, env=env, stdin=DEVNULL, stdout=output, stderr=output)
+            stack.callback(subprocess.run, f"taskkill /F /T /PID {process.pid}", capture_output=True)
         try:
             return process.wait(timeout)
         except subprocess.TimeoutExpired:
             return None
-        finally:
-            _end(process)
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    if os.name != "posix":
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
-        return
-    with suppress(ProcessLookupError, PermissionError):
-        try:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGINT)  # the watcher ignores this one
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(_GRACE)
-        finally:
-            os.killpg(process.pid, signal.SIGKILL)

@@ -112,6 +112,11 @@ class Run:
                     self.failures.append(Failure(fact.site, crash.text, matcher.culprit(crash)))
 
     @property
+    def is_clean(self) -> bool:
+        """`pytest | tee log` exits with 0 whatever its tests do."""
+        return self.status == 0 and not (self.tests and self.tests.failed)
+
+    @property
     def rejections(self) -> list[tuple[Fact, Block]]:
         calls = ((fact, fact.data) for fact in self.facts if isinstance(fact.data, PallasCall))
         return [(fact, block) for fact, call in calls for block in call.blocks if block.rejected]

@@ -17,6 +17,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
+from jaxfix.codemods.sources.discovery import relative_path
 from jaxfix.codemods.sources.errors import SourceError
 from jaxfix.codemods.sources.writing import stage
 
@@ -178,7 +179,7 @@ class Journal:
 
     def _stored(self, entry: Entry) -> dict[str, Any]:
         return {
-            "path": os.path.relpath(entry.path, self._top),
+            "path": relative_path(entry.path, self._top),
             "before": digest(entry.original),
             "after": entry.after,
             "interim": entry.interim,

@@ -11,7 +11,7 @@ from zlib import crc32
 
 from jaxfix.codemods.analysis.versions import Version, format_version
 from jaxfix.codemods.catalogue import compatibility
-from jaxfix.codemods.catalogue.compatibility import newest_allowed, parsed, requires, spelled
+from jaxfix.codemods.catalogue.compatibility import installs, parsed, requires, spelled
 from jaxfix.codemods.catalogue.releases import known_releases
 from jaxfix.codemods.checking.finding import Finding, Place, place_in
 from jaxfix.codemods.checking.settings import Settings
@@ -32,6 +32,8 @@ _REFRESH = {
     "poetry.lock": "poetry update --lock {names}",
     "pdm.lock": "pdm update --no-sync {names}",
     "Pipfile.lock": "pipenv lock",
+    "pixi.lock": "pixi update {names}",
+    "conda-lock.yml": "conda-lock",
 }
 
 
@@ -138,7 +140,7 @@ class _Target:
         return found or self._unmet(entry)
 
     def _stale_jax(self, entry: Declaration) -> _Stale | None:
-        own = _installs(entry, known_releases())
+        own = installs(entry, known_releases())
         if own is None or entry.specifier.contains(format_version(self._jax)):
             return None
         if self._settings.minimum <= own <= self._jax or own > self._jax == known_releases()[-1]:
@@ -160,7 +162,7 @@ class _Target:
             return None
         if wanted is None:
             return _Stale(entry, f"No release of {name} that was tried runs on {self.name}.", None)
-        own = _installs(entry, list(compatibility.releases(name)))
+        own = installs(entry, list(compatibility.releases(name)))
         if own is None or own == wanted.target or entry.specifier.contains(spelled(name, wanted.target)):
             return None
         if name == "numpy" and not wanted.is_given and own < wanted.target:
@@ -206,10 +208,6 @@ class _Target:
                 if (found := self._settings.library(other)) and (other, found.target) not in pending:
                     pending.append((other, found.target))
         return demands
-
-
-def _installs(entry: Declaration, known: Sequence[Version]) -> Version | None:
-    return next(iter(parsed([entry.pin])), None) or newest_allowed(entry.specifier, known)
 
 
 def _moved(entry: Declaration, release: Version) -> str:

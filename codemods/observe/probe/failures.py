@@ -84,7 +84,8 @@ def _record_exception(error: BaseException | None) -> None:
         return
     running, cause = _traceback(error), error.__cause__
     if type(error).__name__ == "CollectError" and cause:  # pytest's wrapper
-        return _record_exception(cause)
+        _record_exception(cause)
+        return
     frames, data = recording.own_frames(running), (type(error).__name__, _one_line(error))
     beyond = _beyond_the_project([frame for frame, _, _ in running])
     if cause and type(cause).__name__ == "JaxStackTraceBeforeTransformation":
@@ -125,7 +126,10 @@ def _watch_pytest(config: Any) -> None:
         original(manager, *args, **kwargs)
         manager.register(_PytestPlugin(), "jaxfix")
 
-    patch(config.ConftestImportFailure, "__init__")(_while_handling)
+    @patch(config.ConftestImportFailure, "__init__")
+    def fail(original: Any, *args: Any, **kwargs: Any) -> None:
+        recording.write("test", name="conftest.py", passed=False)
+        _while_handling(original, *args, **kwargs)
 
 
 def _while_handling(original: Any, *args: Any, **kwargs: Any) -> Any:
@@ -145,6 +149,14 @@ def _watch_unittest(unittest: Any) -> None:
     for name in ("addSuccess", "addError", "addFailure", "addSubTest"):
         patch(unittest.TestResult, name)(add)
     patch(unittest.loader, "_make_failed_import_test")(_while_handling)
+
+    @patch(unittest.TestLoader, "loadTestsFromName")
+    def load(original: Any, loader: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return original(loader, name, *args, **kwargs)
+        except Exception:  # only an ImportError becomes a failed test by itself
+            recording.write("test", name=name, passed=False)
+            raise
 
 
 HOOKS = {"_pytest.config": _watch_pytest, "unittest": _watch_unittest}

@@ -56,8 +56,8 @@ class _Opener:
         functools.update_wrapper(self, original)
 
     def __call__(self, file: Any, *args: Any, **kwargs: Any) -> Any:
-        is_read = set(args[0] if args else kwargs.get("mode", "r")) <= set("rbt")
-        if is_read and isinstance(file, (str, os.PathLike)) and os.path.basename(file) in self._names:
+        # Writes too: a formatter in the command would otherwise put a trial's source in the tree.
+        if isinstance(file, (str, os.PathLike)) and os.path.basename(file) in self._names:
             file = settings["sources"].get(os.path.realpath(file), file)
         return self._original(file, *args, **kwargs)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from jaxfix.codemods import catalogue
 from jaxfix.codemods.analysis.skim import CONVENTIONAL
@@ -41,9 +42,8 @@ def history(spelled: str) -> str:
     title, signed = target_for(name, settings).library.title, parameters.history(name)
     events = [(since, _STATES[state]) for since, state in entry.states]
     texts = (text.partition("(")[2] for text in entry.signatures.split())
-    events += [
-        (since, f"takes ({_readable(text)}") for (since, _), text in zip(signed, texts, strict=True) if text
-    ]
+    shown = [(since, _readable(text)) for (since, _), text in zip(signed, texts, strict=True) if text]
+    events += [(next(run)[0], f"takes ({text}") for text, run in groupby(shown, key=lambda pair: pair[1])]
     lines = [
         f"  {title} {format_version(since):8} {what}" for since, what in sorted(events, key=lambda e: e[0])
     ]
