@@ -154,3 +154,9 @@ def test_stdin(tree):
 def test_the_summary_says_when_fixes_need_a_newer_jax(tree):
     run = tree.write({"a.py": calls(1), "requirements.txt": "jax>=0.4.30,<1"}).run()
     assert "The fixes need JAX 0.8.2, but requirements.txt allows 0.4.30" in run.stderr
+
+
+def test_no_fix_writes_what_the_minimum_rejects(tree):
+    source = "from jax.experimental import pallas as pl\nx = pl.load(ref, (pl.ds(2, 4),))\n"
+    (finding,) = tree.write({"a.py": source}).findings("--min-jax", "0.4.23")
+    assert (finding["fix"], finding["reason"]) == (None, "needs-newer-jax")

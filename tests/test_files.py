@@ -125,3 +125,9 @@ def test_paths_and_editors_on_windows():
         *[r"D:\b\m.py"] * 2,
         [r"C:\Program Files\code.exe", "--wait", r"C:\x"],
     )
+
+
+def test_a_name_that_the_locale_cannot_decode(tree):
+    assert tree.write({"caf\udce9.py": calls(1)}).run().status == 0 and IMPORT not in tree.read(
+        "caf\udce9.py"
+    )

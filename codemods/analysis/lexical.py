@@ -82,7 +82,7 @@ def has_word(code: bytes, word: str) -> bool:
 
 
 def has_match(code: bytes, pattern: str) -> bool:
-    return re.search(pattern.encode(), code) is not None
+    return re.search(pattern.encode(errors="surrogateescape"), code) is not None
 
 
 def _tails(code: bytes, root: str) -> list[bytes]:

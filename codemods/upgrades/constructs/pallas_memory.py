@@ -18,6 +18,7 @@ from jaxfix.codemods.upgrades.constructs.drop_ins import add_drop_in
 from jaxfix.codemods.upgrades.constructs.indices import has_python_integer, subscript_text
 
 _LAST_TO_INTERPRET_INTEGERS = (0, 10, 0)  # later, `load(ref.at[0])` raises under interpret=True
+_TAKES_SLICES = (0, 4, 24)  # earlier, `ref[pl.ds(...)]` raises
 _REF = "x_ref_or_view"
 _LOAD = (_REF, "idx", "mask", "other", "cache_modifier", "eviction_policy", "volatile")
 _STORE = (_REF, "idx", "val", "mask", "eviction_policy")
@@ -79,7 +80,7 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
         builder.replace(module, module.statement(call), f"{ref}[{key}]{assigned}")
     else:
         arguments.replace_keeping_comments(builder, module, call, f"{ref}[{key}]{assigned}")
-    return Remedy("It has no mask, so the fix indexes the reference.")
+    return Remedy("It has no mask, so the fix indexes the reference.", None if is_whole else _TAKES_SLICES)
 
 
 def _adapt(builder: FixBuilder, use: Expr, word: str) -> Remedy:
