@@ -23,6 +23,12 @@ def test_a_baseline_excuses_old_findings_wherever_they_move(tree):
     assert tree.run("--check", "--baseline", "known.json").status == 0
 
 
+def test_a_baseline_that_an_editor_has_saved_still_holds(tree):
+    tree.write({"a.py": calls(1).rstrip() + "  # caf\xe9"}).run("--write-baseline", "known.json")
+    saved = tree.read("known.json").replace("\\u00e9", "e\u0301 ").replace(" = ", "\xa0=\xa0")
+    assert tree.write({"known.json": saved.encode("utf-16")}).findings("--baseline", "known.json") == []
+
+
 def test_a_new_finding_fails_even_if_it_copies_an_old_one(tree):
     tree.write({"a.py": calls(1)}).run("--write-baseline", "known.json")
     tree.write({"a.py": calls(3, 1, 1), "b.py": calls(1)})

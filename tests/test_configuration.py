@@ -159,4 +159,4 @@ def test_the_summary_says_when_fixes_need_a_newer_jax(tree):
 def test_no_fix_writes_what_the_minimum_rejects(tree):
     source = "from jax.experimental import pallas as pl\nx = pl.load(ref, (pl.ds(2, 4),))\n"
     (finding,) = tree.write({"a.py": source}).findings("--min-jax", "0.4.23")
-    assert (finding["fix"], finding["reason"]) == (None, "needs-newer-minimum")
+    assert (finding["fix"], finding["reason"]) == (None, "needs-newer-jax")

@@ -76,7 +76,7 @@ PAGES = {
 }
 
 
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("name", PAGES)
 def test_only_examples_change(tree, name, newline):
     page = code(PAGES[name]).replace("KEPT", OLD).replace("\n", newline)

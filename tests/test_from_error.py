@@ -6,8 +6,6 @@ import io
 import itertools
 import json
 import re
-import subprocess
-import sys
 import tracemalloc
 
 import pytest
@@ -45,18 +43,19 @@ PROJECT = {
     """,
     "test_it.py": "from pkg import model\n\n\ndef test_it():\n    model.flatten([1])\n",
 }
+LAUNCH = """
+    import os, runpy, sys
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    runpy.run_module(sys.argv.pop(1), run_name="__main__")
+"""
 MENDED = MODEL.replace("jax.tree_leaves", "jax.tree_util.tree_leaves")
 
 
 @functools.cache
 def real_log(*command):
     """The project's crash, from a folder that is gone by the time jaxfix reads the log."""
-    with scratch_tree(PROJECT) as elsewhere:
-        if not command:
-            return real_jax.run("main.py", elsewhere.root).stderr
-        done = subprocess.run(
-            [sys.executable, "-m", *command], cwd=elsewhere.root, capture_output=True, text=True
-        )
+    with scratch_tree(PROJECT | {"launch.py": LAUNCH}) as elsewhere:
+        done = real_jax.run("launch.py" if command else "main.py", elsewhere.root, *command)
         return done.stdout + done.stderr
 
 
@@ -102,6 +101,9 @@ def assert_only_the_logged_use_is_fixed(tree, log, status=0):
             [{"timestamp": f"{n:03}", "message": x} for n, x in enumerate(log.splitlines())][::-1]
         ),
         lambda log: json.dumps({"cells": [{"outputs": [{"traceback": log.splitlines()}]}]}, indent=1),
+        lambda log: "```\n" + json.dumps([{"textPayload": x} for x in log.splitlines()], indent=2)[:-3],
+        lambda log: json.dumps({"config": 1}, indent=2) + "\n" + log,
+        lambda log: log.replace(" ", "\xa0"),
         lambda log: f"failed: {log!r}",
         lambda log: "Mar  1 10:00:00 host python[12]: " + log.replace("\n", "#012"),
         lambda log: log.encode("utf-16"),

@@ -38,7 +38,7 @@ def settings(tree, monkeypatch):
         ({"requirements.txt": "jax==0.5.3 \\\n  --hash=sha256:ab\n# jax==0.6.2"}, (0, 5, 3)),
         ({"requirements.txt": b"rich # a\rjax==0.5.3\r"}, (0, 5, 3)),
         ({"requirements.txt": "# platform: linux-64\njax=0.5.3=pypi_0"}, (0, 5, 3)),
-        ({"requirements.txt": "jax==0.9.0.1"}, (0, 9, 0)),
+        ({"Requirements.TXT": "jax==0.9.0.1"}, (0, 9, 0)),
         ({"requirements.txt": "jax\njaxlib==0.4.38+cuda12"}, (0, 4, 38)),
         ({"requirements.txt": "jax==0.4.*"}, (0, 4, 38)),
         ({"requirements.txt": "jax>=0.4", "constraints.txt": "jax<=0.4.30"}, (0, 4, 30)),

@@ -12,7 +12,7 @@ from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.engine.errors import UsageError
 from jaxfix.codemods.engine.outcome import Outcome
 from jaxfix.codemods.sources.discovery import display_name, relative_path
-from jaxfix.codemods.sources.document import read_bytes
+from jaxfix.codemods.sources.document import plain_line, read_bytes
 from jaxfix.codemods.sources.errors import SourceError
 
 VERSION = 1
@@ -22,7 +22,7 @@ Baseline = Counter[tuple[str, str, str]]
 
 
 def _key(finding: Finding) -> tuple[str, str, str]:
-    return finding.place.path, finding.rule, " ".join(finding.place.source_line.split())[:_LONGEST_LINE]
+    return finding.place.path, finding.rule, plain_line(finding.place.source_line)[:_LONGEST_LINE].rstrip()
 
 
 def read(path: str) -> Baseline:
@@ -30,10 +30,10 @@ def read(path: str) -> Baseline:
     folder, name = os.path.dirname(path), display_name(path)
     try:
         data = json.loads(read_bytes(path, _SIZE_LIMIT))
-        if data["jaxfix-baseline"] != VERSION:
+        if data["jaxfix-baseline"] > VERSION:
             raise UsageError(f"{name}: a baseline of version {data['jaxfix-baseline']} needs a newer jaxfix")
         return Counter(
-            (os.path.normpath(os.path.join(folder, file)), rule, line)
+            (os.path.normpath(os.path.join(folder, file)), rule, plain_line(line))
             for file, rules in data["findings"].items()
             for rule, lines in rules.items()
             for line in lines

@@ -16,7 +16,7 @@ from jaxfix.codemods.analysis.project import Project, is_jax
 from jaxfix.codemods.observe.blame import Installed, culprit, installed_at
 from jaxfix.codemods.observe.crash_log import NOTEBOOK_CELL, Crash
 from jaxfix.codemods.observe.refusals import explained
-from jaxfix.codemods.sources.document import is_notebook
+from jaxfix.codemods.sources.document import is_notebook, plain_line
 
 
 def _parts(path: str) -> list[str]:
@@ -26,6 +26,7 @@ def _parts(path: str) -> list[str]:
 class FrameMatcher:
     def __init__(self, project: Project, files: Iterable[str]) -> None:
         self._project = project
+        self._lines: dict[str, list[str]] = {}
         self._by_name: dict[str, list[str]] = {}
         for path in files:
             self._by_name.setdefault(
@@ -73,9 +74,10 @@ class FrameMatcher:
 
     def _line(self, path: str, frame: Site) -> int:
         """The logged line, or the one line with that code if the file has changed a little since."""
-        lines = [line.strip() for line in self._project.code(path).splitlines()]
-        source = frame.source.encode(errors="replace")
-        if not is_notebook(path) and 0 < frame.line <= len(lines) and source in (b"", lines[frame.line - 1]):
+        if path not in self._lines:
+            self._lines[path] = [plain_line(line.decode()) for line in self._project.code(path).splitlines()]
+        lines, source = self._lines[path], plain_line(frame.source)
+        if not is_notebook(path) and 0 < frame.line <= len(lines) and source in ("", lines[frame.line - 1]):
             return frame.line
         found = [number for number, line in enumerate(lines, 1) if source and line == source]
         return found[0] if len(found) == 1 else 0

@@ -21,7 +21,7 @@ _PACKAGE_MARKS = ("pyproject.toml", "setup.py", "setup.cfg")
 PROJECT_MARKS = frozenset({".git", *_PACKAGE_MARKS})
 _SHEBANG = re.compile(rb"#![^\n]*\b(?:python[\d.]*|uv run)\b")
 _REQUIREMENTS = re.compile(
-    r"(?:uv|poetry|pdm|pixi|Pipfile)\.lock|(?:pylock.*|pyproject|pixi)\.toml|Pipfile|setup\.(?:py|cfg)"
+    r"(?i)(?:uv|poetry|pdm|pixi|Pipfile)\.lock|(?:pylock.*|pyproject|pixi)\.toml|Pipfile|setup\.(?:py|cfg)"
     r"|(?:.*[-_])?(?:env|environment|conda)(?:[-_.].*)?\.ya?ml|.*(?:requirements|constraints).*\.(?:txt|in)"
 )
 

@@ -6,6 +6,7 @@ import codecs
 import os
 import re
 import stat
+import unicodedata
 from typing import NamedTuple
 
 from jaxfix.codemods.sources.errors import SourceError
@@ -20,7 +21,7 @@ _MARKED_ENCODINGS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_PLAIN_TEXT = (".txt", ".in", ".toml", ".lock", ".cfg", ".yml", ".yaml", f"{os.sep}Pipfile")
+_PLAIN_TEXT = (".txt", ".in", ".toml", ".lock", ".cfg", ".yml", ".yaml", f"{os.sep}pipfile")
 
 
 class Document(NamedTuple):
@@ -63,11 +64,16 @@ def is_notebook(path: str) -> bool:
 
 def is_plain_text(path: str) -> bool:
     """A list of requirements, which is never parsed as Python."""
-    return path.endswith(_PLAIN_TEXT)
+    return path.lower().endswith(_PLAIN_TEXT)
 
 
 def is_page(path: str) -> bool:
     return path.lower().endswith((".md", ".markdown", ".rst"))
+
+
+def plain_line(line: str) -> str:
+    """For comparing a line with a copy that an editor or a web page has passed on."""
+    return " ".join(unicodedata.normalize("NFC", line).split())
 
 
 def read_bytes(path: str, size_limit: int = DEFAULT_SIZE_LIMIT) -> bytes:

@@ -126,14 +126,15 @@ def _is_python(source: str) -> bool:
 
 def _docstrings(code: bytes) -> Iterator[tuple[int, int]]:
     """The lines, but for the last, of each string that opens a module or a block."""
-    previous, line, position = b":", 0, 0
+    previous, previous_kind, line, position = b":", "newline", 0, 0
     for token in tokens(code):
         if token.kind == "string" and previous == b":" and token.fields is None:
             line += len(re.findall(rb"\r\n?|\n", code[position : token.start]))
-            position, before = token.start, code[code.rfind(b"\n", 0, token.start) + 1 : token.start]
-            if not before.strip() and token.text.endswith((b'"""', b"'''")):
+            position, opens_line = token.start, previous_kind == "newline"
+            if opens_line and token.text.endswith((b'"""', b"'''")):
                 yield line, line + len(code[token.start : token.end].splitlines()) - 1
         previous = previous if token.kind == "newline" else token.text
+        previous_kind = token.kind
 
 
 def _blocks(lines: list[str], index: int, last: int) -> Iterator[tuple[int, int, bool]]:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Role = Literal["required", "optional", "oldest", "locked"]
 Dialect = Literal["pip", "poetry", "conda"]
 
+_LISTS = (".txt", ".in", ".yml", ".yaml")
 _OLDEST = re.compile(r"(?i)(?<![a-z])(oldest|lowest|min(imum|deps)?|legacy)(?![a-z])")
 _COMMENT = re.compile(r"(?m)(?:^|[ \t\r])#[^\r\n]*")
 _INCLUDE = re.compile(r"(?m)^[ \t]*(?:- +)?(?:-[rc][ \t]*|--(?:requirement|constraint)[ \t=]+)(\S+)")
@@ -67,7 +68,7 @@ def declarations(document: Document) -> tuple[Declaration, ...]:
 def included(document: Document) -> list[str]:
     """The files that `-r` and `-c` name, or that setuptools is to read the dependencies from."""
     folder, text = os.path.dirname(document.path), document.code.decode()
-    names = _INCLUDE.findall(text) if document.path.endswith((".txt", ".in", ".yml", ".yaml")) else []
+    names = _INCLUDE.findall(text) if document.path.lower().endswith(_LISTS) else []
     if document.path.endswith("pyproject.toml") and "dynamic" in text:
         with suppress(ValueError, LookupError, TypeError):
             files = _toml(text)["tool"]["setuptools"]["dynamic"]["dependencies"]["file"]
@@ -105,14 +106,14 @@ def may_declare(path: str, raw: bytes) -> bool:
 
 @lru_cache(maxsize=64)
 def _declarations(path: str, code: bytes) -> tuple[Declaration, ...]:
-    name = os.path.basename(path)
+    name = os.path.basename(path).lower()
     try:
         found = tuple(_read(name, re.sub(r"\r\n?", "\n", code.decode())))
     except (ValueError, SyntaxError, RecursionError) as error:
         raise SourceError(f"cannot be parsed: {str(error).splitlines()[0]}") from None
     except (AttributeError, KeyError, TypeError):
         raise SourceError("cannot be parsed: it has another structure than such files have") from None
-    is_oldest = name.endswith((".txt", ".in", ".yml", ".yaml")) and _OLDEST.search(name)
+    is_oldest = name.endswith(_LISTS) and _OLDEST.search(name)
     return tuple(entry._replace(role="oldest") for entry in found) if is_oldest else found
 
 
@@ -122,7 +123,7 @@ def _read(name: str, text: str) -> Iterable[Declaration]:
     if name.endswith((".txt", ".in")):
         lines = _COMMENT.sub("", re.sub(r"\\\n", " ", text)).splitlines()
         return _listed(lines, "locked" if _COMPILED.search(text) else "required")
-    if name == "Pipfile.lock":
+    if name == "pipfile.lock":
         groups = (json.loads(text).get(group, {}) for group in ("default", "develop"))
         return [entry for group in groups for entry in _table(group, "locked", "pip")]
     if name.endswith(".lock") or name.startswith("pylock."):
@@ -131,7 +132,7 @@ def _read(name: str, text: str) -> Iterable[Declaration]:
         return _pip((f"{p['name']}=={p['version']}" for p in packages if "version" in p), "locked")
     if name.endswith((".yml", ".yaml")):
         return _conda_environment(text)
-    if name.endswith(".toml") or name == "Pipfile":
+    if name.endswith(".toml") or name == "pipfile":
         return _tables(_toml(text), "conda" if name == "pixi.toml" else "poetry", ())
     if name == "setup.cfg":
         return _setup_cfg(text)

@@ -192,8 +192,8 @@ def test_declined(source, reason):
 
 def test_the_oldest_release_decides_the_spelling():
     old = {"min_jax": "0.4.30", **UPGRADE}
-    assert_declined(PALLAS + SHARD_MAP + "shard_map(jnp.sin, m, a, b)\n", "needs-newer-minimum", **old)
-    assert_declined(PALLAS + "pl.load(r, i, mask=m)\n", "needs-newer-minimum", **old)
+    assert_declined(PALLAS + SHARD_MAP + "shard_map(jnp.sin, m, a, b)\n", "needs-newer-jax", **old)
+    assert_declined(PALLAS + "pl.load(r, i, mask=m)\n", "needs-newer-jax", **old)
     assert "index_map=lambda i: i, block_shape=s" in fix(PALLAS + "pl.BlockSpec(lambda i: i, s)\n", **old)[0]
     assert "\n_pallas_dot(a, b, True)" in fix(PALLAS + "pl.dot(a, b, True)\n", **old)[0]
     assert "jnp.concatenate" in fix(PALLAS + "pltpu.repeat(x, 2, -1)\n", **old)[0]

@@ -78,7 +78,7 @@ def test_one_place_holds_back_all(source, reason):
 
 
 def test_it_waits_for_set_mesh():
-    assert_declined(HEAD + "with M: ...\n", "needs-newer-minimum", min_jax="0.6.2", **OPTIONS)
+    assert_declined(HEAD + "with M: ...\n", "needs-newer-jax", min_jax="0.6.2", **OPTIONS)
 
 
 def test_a_removed_reader_only_moves_while_the_old_context_is_current():

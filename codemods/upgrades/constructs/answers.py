@@ -115,7 +115,7 @@ def attempt(
             needs, minimum = format_version(remedy.needs), format_version(context.settings.minimum)
             raise Declined(
                 f"the new spelling needs JAX {needs}, and the code must also run on {minimum}",
-                "needs-newer-minimum",
+                "needs-newer-jax",
             )
         fix = builder.build("unsafe" if remedy.reason else "safe", needs=remedy.needs)
         return Outcome(remedy.text, fix.observed() if remedy.reason == OBSERVED else fix, remedy.reason)
