@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import ast
+import re
 
+from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.origins import Origins
-from jaxfix.codemods.analysis.routes import Source, assigned, through
-from jaxfix.codemods.analysis.values import Function, ProjectModule
+from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.routes import Read, Source, assigned, through
+from jaxfix.codemods.analysis.values import Attribute, Call, Expr, External, Function, ProjectModule
 
 Trail = list[Source]
+
+_OPTION_MAKERS = ("add_argument", "DEFINE_integer")
 
 
 def trails(origins: Origins, source: Source) -> list[Trail]:
@@ -45,6 +50,10 @@ def _alternatives(origins: Origins, origin: Source) -> list[Source]:
             return _bound(origins, origin)
         case ast.Attribute(base) if isinstance(analysis.value(origin.expr.at(base)), ProjectModule):
             return _bound(origins, origin)
+        case ast.Attribute(base, name) if defaults := _option(origins, origin.at(base), name):
+            return [Source(each, (*origin.route, Read(origin.expr, None))) for each in defaults]
+        case ast.Attribute(base, "value") if (flag := origins.origin(origin.at(base))) and _is_a_flag(flag):
+            return list(filter(None, [flag.beside(analysis.call(flag.expr).argument(1, "default"))]))
         case ast.IfExp(_, body, orelse):
             return [origin.at(body), origin.at(orelse)]
         case ast.BoolOp(ast.Or(), operands):
@@ -70,13 +79,41 @@ def _alternatives(origins: Origins, origin: Source) -> list[Source]:
     return []
 
 
+def _is_a_flag(origin: Source) -> bool:
+    return isinstance(origin.node, ast.Call) and last_word(origin.node.func) == "DEFINE_integer"
+
+
+def _option(origins: Origins, holder: Source, name: str) -> list[Expr]:
+    match origins.analysis.value(holder.expr):
+        case Call(Attribute(_, "parse_args"), site=Expr(module)):
+            return [each for each in option_defaults(origins.analysis.project, name) if each.module is module]
+        case External("absl.flags.FLAGS"):
+            return option_defaults(origins.analysis.project, name)
+    return []
+
+
+def option_defaults(project: Project, name: str) -> list[Expr]:
+    """Those of the `argparse` options and `absl` flags that set an attribute of this name."""
+    spelling = re.compile(rb"""["'](?:--)?%b["']""" % name.replace("_", "[-_]").encode())
+    paths = [path for path in project.files_with(*_OPTION_MAKERS) if spelling.search(project.code(path))]
+    found = []
+    for module in filter(None, map(project.module, paths)):
+        for call in (module.parent(node) for word in _OPTION_MAKERS for node in module.occurrences(word)):
+            if isinstance(call, ast.Call) and any(spelling.match(module.text(n).encode()) for n in call.args):
+                given = [each.value for each in call.keywords if each.arg == "default"] or call.args[1:2]
+                found += [Expr(module, node) for node in given]
+    return found
+
+
 def _bound(origins: Origins, use: Source) -> list[Source]:
-    """A size that is stepped, as by a search, never keeps its first value for certain."""
+    """A size that is stepped, as by a search, has no first value worth judging. One that is halved has."""
     bindings, found = origins.bindings(use.expr), []
     for binding in bindings:
         own = [
             each for each in ast.walk(binding.value or ast.Pass()) if getattr(each, "id", "") == binding.name
         ]
+        if isinstance(getattr(binding.statement, "op", None), ast.FloorDiv | ast.RShift):
+            continue
         if binding.kind == "augment" or (own and binding.module.enclosing(binding.node, ast.While, ast.For)):
             return []
         if binding.kind == "loop" and binding.value:

@@ -51,8 +51,11 @@ def means_the_same(expr: Expr, place: Expr) -> bool:
         return not names
     for name in names:
         found = reaching(place.module, name.id, place.node)
-        is_early = any(
-            b.scope is scope_of(place.module, place.node) and not dominates(b, place.node) for b in found
+        local = [binding for binding in found if binding.scope is scope_of(place.module, place.node)]
+        first = min(map(place.module.start, (name, place.node)))
+        is_early = any(not dominates(b, place.node) for b in local) and (
+            not any(dominates(b, place.node) for b in local)
+            or any(place.module.span(b.statement)[1] > first for b in local if b.kind != "parameter")
         )
         if is_early or found != reaching(expr.module, name.id, name):
             return False

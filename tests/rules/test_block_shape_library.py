@@ -35,10 +35,10 @@ def run(x):
     return splash.make_splash_mha_single_device(mask, block_sizes=splash.BlockSizes({}, {}))(q, q, q)
 """
 CALLS = [
-    (MATMUL, (100, 192), (160, 128)),
-    (GMM, (100, 200), (160, 256)),
+    (MATMUL, (100, 192), (200, 128)),
+    (GMM, (100, 200), (200, 256)),
     (FLASH, (100, 320, 160), (104, 128, 128)),
-    (SPLASH, (20, 320), (32, 128)),
+    (SPLASH, (20, 320), (40, 128)),
 ]
 LOWER = """
 import importlib, sys

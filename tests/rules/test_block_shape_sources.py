@@ -141,4 +141,4 @@ def test_a_setting_of_a_kernel_that_cannot_be_read_gets_an_unsafe_fix():
 def test_the_advice_suits_every_block_of_that_size():
     source = call("100, 100", index="(i, i)", shape="(6400, 6400)", grid="64", kernel="center")
     (finding,) = fix(HEAD + code(source), **OPTIONS)[1]
-    assert "A size of 128 or 256 would lower" in finding.message
+    assert "A size of 128 or 640 would lower" in finding.message

@@ -34,15 +34,19 @@ def annotated_kind(analysis: Analysis, parameter: Binding) -> Kind | None:
     return _ANNOTATIONS.get(name)
 
 
-def asserted_in(function: ast.AST) -> Iterator[Equation]:
-    """Those that a function asserts, or raises an error without."""
+def checked_in(function: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
+    """The tests that a function asserts or raises an error on, each with the answer that passes."""
     body = getattr(function, "body", None)
     for statement in body if isinstance(body, list) else ():
         match statement:
             case ast.Assert(test):
-                yield from _implied(test, holds=True)
+                yield test, True
             case ast.If(test, [ast.Raise()], []):
-                yield from _implied(test, holds=False)
+                yield test, False
+
+
+def asserted_in(function: ast.AST) -> Iterator[Equation]:
+    return (equation for test, holds in checked_in(function) for equation in _implied(test, holds))
 
 
 def holding_at(module: Module, node: ast.AST) -> Iterator[Equation]:

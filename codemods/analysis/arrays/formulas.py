@@ -89,6 +89,16 @@ class Formulas(ABC):
         call = self.origins.call(origin)
         return origin.beside(call.args[0]) if call and call.name == "builtins.len" and call.args else None
 
+    def gaps_at(self, source: Source) -> tuple[Size, ...]:
+        """The sizes that are zero if the `if` round an expression's statement is not taken."""
+        match source.module.parent(source.module.statement(source.node)):
+            case ast.If(ast.Compare(left, [ast.NotEq() | ast.Lt() | ast.Gt()], [right]), _, []):
+                gap = self.size(source.at(left)) - self.size(source.at(right))
+                return gap, -gap
+            case ast.If(ast.Name() as gap_named, _, []):
+                return (self.size(source.at(gap_named)),)
+        return ()
+
     def _size(self, origin: Source) -> Size | None:
         node, given = origin.node, self.origins.given(origin)
         if isinstance(given, Given):

@@ -93,7 +93,8 @@ class Arrays(Formulas):
         inputs: list[Source] = []
         match origin.node:
             case ast.Name() if len(bindings := self.analysis.bindings(origin.expr)) > 1:
-                return self._one_of([assigned(origin, binding) for binding in bindings], unknown)
+                options = [assigned(origin, binding) for binding in bindings]
+                return self._padded_if_short(options[-1], origin.node.id) or self._one_of(options, unknown)
             case ast.IfExp(_, body, orelse):
                 return self._one_of([origin.at(body), origin.at(orelse)], unknown)
             case ast.Call():
@@ -309,6 +310,14 @@ class Arrays(Formulas):
         return array._replace(
             shape=shape, sources=(*array.sources, *(width for pair in pairs for width in pair))
         )
+
+    def _padded_if_short(self, padded: Source | None, name: str) -> ArrayFacts | None:
+        """After `if gap: x = pad(x, (0, gap))`, `x` is padded either way."""
+        match padded and padded.node:
+            case ast.Call(ast.Attribute(_, "pad"), [ast.Name(own), *_]) if padded and own == name:
+                array, gaps = self.array(padded), self.gaps_at(padded)
+                return array if any(self.size(width) in gaps for width in array.sources) else None
+        return None
 
     def _combined(self, inputs: list[Source], unknown: ArrayFacts, is_float: bool = False) -> ArrayFacts:
         """An elementwise result. A Python number takes the array's dtype, unless it makes it a float."""

@@ -35,7 +35,7 @@ from jaxfix.codemods.rules.block_shape.tensors import (
 )
 
 PER_BLOCK = "the kernel uses a reduction over one block, so block boundaries are part of its result"
-MIXES = "the kernel mixes the positions within a block, so block boundaries are part of its result"
+MIXES = "the kernel mixes the positions within a block, so block boundaries may be part of its result"
 _STEP_AS_DATA = "the kernel uses the step number or the block size as data"
 _FORMULAS = {
     "add": ast.Add,

@@ -6,8 +6,10 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from jaxfix.codemods.analysis.arrays.assertions import checked_in
 from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.arrays.sizes import Size
+from jaxfix.codemods.analysis.frames import stack_of
 from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Const
@@ -15,6 +17,7 @@ from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.algebra import Algebra
 from jaxfix.codemods.rules.block_shape.kernels import Interpreter
 from jaxfix.codemods.rules.block_shape.launches import Arguments, Block, Launch, Operand, read_launch
+from jaxfix.codemods.rules.block_shape.specs import Dimension
 from jaxfix.codemods.rules.block_shape.tensors import (
     LANE,
     Behaviour,
@@ -64,18 +67,7 @@ def read_axis(arrays: Arrays, launch: Launch, index: int) -> Axis:
     extent = _extent(arrays, launch, blocks, steps, behaviour.sees_padding)
     is_fixed = extent.value is not None and _is_fixed_length(arrays, launch, index)
     axis = Axis(launch, index, blocks, size, steps, extent, is_fixed, behaviour, behaviour.risk)
-    if behaviour.sees_padding and extent.value is None:
-        raise Declined(
-            "the kernel accumulates over the blocks and the length is not a constant, so another size "
-            "would add padding to the result or drop its tail, unless the kernel masked by global position",
-            "unmasked-accumulation",
-        )
-    if behaviour.sees_padding and not is_fixed and not _has_only_private_callers(launch):
-        axis.risk = Declined(
-            f"the size suits the length in this project, {extent.value}; check that no caller has another",
-            "other-lengths",
-        )
-    elif _may_mind_a_longer_grid(axis):
+    if _may_mind_a_longer_grid(axis):
         axis.risk = Declined(
             "the grid is not computed from the arrays' length; check that it covers all of them",
             "grid-coverage",
@@ -88,23 +80,26 @@ def read_axis(arrays: Arrays, launch: Launch, index: int) -> Axis:
     return axis
 
 
+def check_movement(dimension: Dimension) -> None:
+    if not dimension.motion.is_known:
+        raise Declined("an index map cannot be resolved", "unresolved-call")
+    if not dimension.motion.is_identity:
+        raise Declined(
+            "an index map shifts, reverses or looks up its blocks, so their size may be part of the result",
+            "index-map",
+        )
+    if dimension.kind == "element":
+        raise Declined("a block is placed by element, not by block number", "index-map")
+    if dimension.kind == "squeezed":
+        raise Declined(
+            "a squeezed dimension holds one element for each step, and the kernel relies on that",
+            "squeezed-dimension",
+        )
+
+
 def _common_size(blocks: list[Block]) -> Size:
     for block in blocks:
-        dimension = block.dimension
-        if not dimension.motion.is_known:
-            raise Declined("an index map cannot be resolved", "unresolved-call")
-        if not dimension.motion.is_identity:
-            raise Declined(
-                "an index map shifts, reverses or looks up its blocks, so their size is part of the result",
-                "index-map",
-            )
-        if dimension.kind == "element":
-            raise Declined("a block is placed by element, not by block number", "index-map")
-        if dimension.kind == "squeezed":
-            raise Declined(
-                "a squeezed dimension holds one element for each step, and the kernel relies on that",
-                "squeezed-dimension",
-            )
+        check_movement(block.dimension)
     if len({block.dimension.size for block in blocks}) > 1:
         raise dependent(
             "the blocks on this grid axis differ in size, so block boundaries are part of the result"
@@ -163,8 +158,9 @@ def _extent(arrays: Arrays, launch: Launch, blocks: list[Block], grid: Source, a
     if len({launch.length(block) for block in known}) > 1:
         raise Declined("the arrays on this grid axis differ in length", "partial-grid")
     length, number = known and launch.length(known[0]), launch.number(size)
+    is_whole = _tests_the_remainder(arrays, launch, blocks)  # or else the call is never reached
     if length and number and steps.value is not None:
-        if steps.value * number < length:
+        if steps.value * number < length and not (is_whole and steps.value == length // number):
             raise Declined(*PARTIAL)
         return known[0].lengths[0]
     lengths = [
@@ -174,7 +170,7 @@ def _extent(arrays: Arrays, launch: Launch, blocks: list[Block], grid: Source, a
         if steps == each.cdiv(size):
             return each
         if steps == each // size or (steps.terms and size == each // steps):
-            if length and number and length % number:
+            if length and number and length % number and not is_whole:
                 raise Declined(*PARTIAL)
             return each
     if accumulates and (steps * size).value is not None:
@@ -234,15 +230,14 @@ def _is_fixed_length(arrays: Arrays, launch: Launch, index: int) -> bool:
     return not is_passed_in and steps is not None and steps.value is not None
 
 
-def _has_only_private_callers(launch: Launch) -> bool:
-    """Whether the length is passed in by callers that are all in sight."""
-    frame, is_passed = launch.site.frame, False
-    while frame and frame.site:
-        function = frame.function
-        if not function.name.startswith("_") and not function_of(function.module, function.node):
-            return False
-        frame, is_passed = frame.site.frame, True
-    return is_passed
+def may_meet_other_lengths(arrays: Arrays, axis: Axis) -> bool:
+    """Whether code out of sight may pass a length that the size does not divide, and get no error."""
+    if axis.is_fixed_length or _tests_the_remainder(arrays, axis.launch, axis.blocks):
+        return False
+    callers = [each.frame.function for each in stack_of(axis.launch.site) if each.frame and each.frame.site]
+    return not callers or any(
+        not f.name.startswith("_") and not function_of(f.module, f.node) for f in callers
+    )
 
 
 def _may_mind_a_longer_grid(axis: Axis) -> bool:
@@ -256,12 +251,18 @@ def _may_mind_a_longer_grid(axis: Axis) -> bool:
 
 def _may_leave_a_tail(arrays: Arrays, axis: Axis) -> bool:
     """Whether the grid rounds down, with no test in the function that the size divides the length."""
-    if arrays.size(axis.steps) == axis.extent.cdiv(axis.size):
-        return False
-    site = Source(axis.launch.site)
-    nodes = ast.walk(function_of(site.module, site.node) or site.module.tree)
-    remainders = (
-        site.at(node) for node in nodes if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod)
-    )
-    tested = {arrays.size(remainder) for remainder in remainders}
-    return tested.isdisjoint(length % axis.size for block in axis.blocks for length in block.lengths)
+    rounds_up = arrays.size(axis.steps) == axis.extent.cdiv(axis.size)
+    return not rounds_up and not _tests_the_remainder(arrays, axis.launch, axis.blocks)
+
+
+def _tests_the_remainder(arrays: Arrays, launch: Launch, blocks: list[Block]) -> bool:
+    """Whether the function refuses a length that the size does not divide."""
+    site = Source(launch.site)
+    checks = checked_in(function_of(site.module, site.node) or site.module.tree)
+    tested = {
+        (arrays.size(site.at(node.left)), arrays.size(site.at(node.right)))
+        for test, _ in checks
+        for node in ast.walk(test)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod)
+    }
+    return any((length, block.dimension.size) in tested for block in blocks for length in block.lengths)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from itertools import product
 
 from jaxfix.codemods.analysis.arguments import defaults_of
 from jaxfix.codemods.analysis.calls import targets
@@ -38,21 +39,23 @@ def outside_calls(analysis: Analysis, function: Function, found: list[Context]) 
         for arguments in _options(analysis, function) if frame else ():
             yield Context(frame and Frame(frame.function, {**frame.arguments, **arguments}), through)
     yield from _presets(analysis, function, called)
-    # A public function's defaults may be relied on, though no caller in sight does so.
-    frames = [each.frame for each in called if each.frame and not function.name.startswith(("_", "<"))]
+    # A public function's defaults and optional operands may be used, though no caller in sight does so.
+    frames = [each.frame for each in called if each.frame]
+    if not frames or function.name.startswith(("_", "<")):
+        return
+    first = frames[0]
     unused = {
         name: default
-        for name, default in (
-            analysis.frame(frames[0].function, Call(function)).arguments if frames else {}
-        ).items()
+        for name, default in analysis.frame(first.function, Call(function)).arguments.items()
         if _TUNING_WORDS.search(name)
         and isinstance(analysis.constant(default), int)
         and all(frame.arguments.get(name) != default for frame in frames)
     }
-    if unused:
-        yield called[0]._replace(
-            frame=Frame(frames[0].function, {**frames[0].arguments, **unused}, frames[0].site)
-        )
+    operands = [each for each in _options(analysis, function) if _AN_ARRAY in each.values()]
+    for defaults, operand in product([{}, unused] if unused else [{}], [{}, *operands]):
+        if defaults or operand:
+            arguments = {**first.arguments, **defaults, **operand}
+            yield called[0]._replace(frame=Frame(first.function, arguments, first.site))
 
 
 def _presets(analysis: Analysis, function: Function, called: list[Context]) -> Iterator[Context]:

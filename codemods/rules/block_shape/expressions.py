@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 from jaxfix.codemods.analysis import folding
@@ -80,10 +81,12 @@ class Expressions(ABC):
         return Source(expr, self.routes.get(expr.frame, ()))
 
     def value(self, expr: Expr) -> Thing:
-        with self.analysis.fuel.deeper(expr.module, expr.node) as may_go_on:
-            if not may_go_on:
-                raise unresolved("the kernel is too large to follow")
-            found = self._value(expr) if expr.frame in self.variables else None
+        fuel = self.analysis.fuel
+        with fuel.deeper(expr.module, expr.node) as may_go_on:
+            found = self._value(expr) if may_go_on and expr.frame in self.variables else None
+        # Tuples share their members, so walking one can cost far more than making it did.
+        if not may_go_on or (isinstance(found, Group) and not fuel.spend(*expr[:2], found.leaves)):
+            raise unresolved("the kernel is too large to follow")
         return found if isinstance(found, Dynamic) else self.static(expr)
 
     def values(self, expr: Expr, nodes: Sequence[ast.expr]) -> list[Thing]:
@@ -278,10 +281,11 @@ class Expressions(ABC):
     def _member(self, group: Group, index: Expr) -> Thing:
         node = index.node
         ends = (node.lower, node.upper, node.step) if isinstance(node, ast.Slice) else (node,)
-        numbers: list[Any] = [
-            self.analysis.constant(index.at(end), "unknown") if end else None for end in ends
-        ]
+        numbers: list[Any] = [self.analysis.constant(index.at(end), ...) if end else None for end in ends]
         try:
+            if numbers == [...] and not group.names:
+                self.algebra.plain(self.value(index))
+                return reduce(self.either, group.members)
             if isinstance(numbers[0], str):
                 return group.members[group.names.index(numbers[0])]
             return Group(group.members[slice(*numbers)]) if len(ends) > 1 else group.members[numbers[0]]
@@ -306,7 +310,5 @@ class Expressions(ABC):
         self.variables[expr.frame] = outer
         if elements is None and isinstance(members[0], Dynamic):
             source = self.analysis.value(expr.at(loop.iter))
-            if not isinstance(source, Items) or source.open:
-                raise not_understood(expr, expr.node)
-            members *= len(source.items)
+            members *= len(source.items) if isinstance(source, Items) and not source.open else 2
         return Group(members) if any(isinstance(member, Dynamic) for member in members) else None

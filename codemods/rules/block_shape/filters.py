@@ -10,7 +10,7 @@ from jaxfix.codemods.checking.settings import Settings
 
 # Neither a spec that only names a memory space, nor an annotation.
 _USE = re.compile(rb"BlockSpec\b(?!\(\s*memory_space=[\w.]+,?\s*\)|\s*[\]|:=])")
-_COPY = re.compile(rb"\ndef (?:t?gmm|flash_attention|_make_splash_attention)\(")
+_COPY = re.compile(rb"\ndef (?:flash_attention|_make_splash_attention)\(|tiling[:=,]")
 _BRACKET = re.compile(rb"[()#'\"]")
 
 

@@ -34,7 +34,7 @@ class Checker:
         self.calls, self.target = PallasCalls.of(context.analysis), Target(context.project, context.settings)
         has_library = not is_rank1 and may_call_the_library(module.code)
         self._library = list(library_launches(self.calls, module)) if has_library else []
-        self._settled: set[object] = set()  # the numbers, and each call's sizes, that have their finding
+        self._settled: set[object] = set()  # a number gets one finding at a call, whoever the callers
 
     def findings(self, suspects: list[Expr]) -> list[Finding]:
         facts = self.context.analysis.facts
@@ -86,8 +86,10 @@ class Checker:
         for faults in [] if flat else groups:
             own = [fault for fault in faults if (fault.block.rank == 1) == self.is_rank1]
             numbers = {number.node for fault in own if (number := written_at(self.calls.arrays, fault))}
-            if own and (launch.fact or not numbers or not numbers <= self._settled):
-                self._settled |= numbers if launch.is_tunable else set()
+            keys = {(number, launch.is_tunable or launch.site.node) for number in numbers}
+            is_settled = keys <= self._settled or {(number, True) for number in numbers} <= self._settled
+            if own and (launch.fact or not keys or not is_settled):
+                self._settled |= keys
                 yield own[0].size, self._finding(launch, own[0], faults)
 
     def _meets_a_tpu(self, launch: Launch, sizes: list[int]) -> bool:

@@ -10,6 +10,7 @@ from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.arrays.sizes import BLOCK, ONE, Size
 from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import function_of
+from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.axes import Axis, parts_of
 from jaxfix.codemods.rules.block_shape.ownership import Ownership
@@ -92,15 +93,26 @@ def padding_change(arrays: Arrays, axis: Axis) -> GridChange:
 def _is_cut_back(arrays: Arrays, axis: Axis) -> bool:
     result = axis.launch.application
     uses = (onward(arrays.analysis, result) or [result]) if result else []
-    for use in uses:
-        parent = use.module.parent(use.node)
-        index = parent.slice if isinstance(parent, ast.Subscript) else None
-        parts = index.elts if isinstance(index, ast.Tuple) else [index]
-        cuts = [parts[b.at] if b.at < len(parts) else None for b in axis.blocks if b.operand.is_output]
-        ends = [cut.upper if isinstance(cut, ast.Slice) else None for cut in cuts]
-        if not all(end and not isinstance(end, ast.UnaryOp) for end in ends):
-            return False
-    return bool(uses)
+    outputs = [block for block in axis.blocks if block.operand.is_output]
+    ends = [[_end_of_cut(use, block.at) for block in outputs] for use in uses]
+    # After `if padded > n: out = out[:n]`, the other uses see the cut array.
+    is_replaced = any(
+        end
+        and block.lengths[0] - arrays.size(end) in arrays.gaps_at(end)
+        and ast.unparse(end.module.statement(end.node)).startswith(f"{uses[0].text} = {uses[0].text}[")
+        for block, end in zip(outputs, ends[0] if ends else (), strict=False)
+    )
+    return bool(uses) and all(map(all, ends[:1] if is_replaced else ends))
+
+
+def _end_of_cut(use: Expr, at: int) -> Source | None:
+    """The `n` of `result[:n]`, in one dimension."""
+    parent = use.module.parent(use.node)
+    index = parent.slice if isinstance(parent, ast.Subscript) else None
+    match (index.elts if isinstance(index, ast.Tuple) else [index])[at:]:
+        case [ast.Slice(_, ast.expr() as end), *_] if not isinstance(end, ast.UnaryOp):
+            return Source(use.at(end))
+    return None
 
 
 def _divisors(arrays: Arrays, axis: Axis, root: Source) -> list[Source]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import isqrt
+from math import isqrt, lcm
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.arrays.operations import DTYPES
@@ -89,3 +89,13 @@ def dividing_sizes(demands: list[Demand], size: int, length: int, largest: int) 
     divisors = {*small, *(length // each for each in small)}
     feasible = [each for each in divisors if each <= largest and all(d.allows(each) for d in demands)]
     return sorted(feasible, key=lambda each: (each == length, each < size, abs(each - size)))
+
+
+def for_other_lengths(demands: list[Demand], size: int, sizes: list[int], length: int) -> list[int]:
+    """The divisors of one length, with those first that divide the most lengths which `size` did.
+
+    A length that both `size` and some feasible size divide is a multiple of `common`.
+    """
+    common = lcm(size, next_size([demand._replace(length=None) for demand in demands], 1) or 1)
+    distance = {n: n / size if n > size else (size / n) ** 2 for n in sizes}  # small blocks are slow
+    return sorted(sizes, key=lambda n: (n == length, size % n > 0, common % n > 0, distance[n]))

@@ -17,7 +17,7 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.origin_choices import trails
 from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import parameters_of
-from jaxfix.codemods.analysis.values import Expr, Lazy
+from jaxfix.codemods.analysis.values import Call, Class, Expr, Frame, Function, Lazy
 from jaxfix.codemods.rules.block_shape import LIBRARY
 from jaxfix.codemods.rules.block_shape.hardware import LANES
 from jaxfix.codemods.rules.block_shape.launches import Launch, Operand, PallasCalls
@@ -41,17 +41,37 @@ def library_launches(calls: PallasCalls, module: Module) -> Iterator[Launch]:
                     is_mapped = any(layer.name.endswith("map") for layer in through)
                     if call.name.startswith(LIBRARY):
                         yield _launch(calls.arrays, site._replace(frame=frame), kernel, bound, is_mapped)
-        needed = {name for size in kernel["sizes"] for name in (size[0], size[3])}
-        for function in module.tree.body if kernel.get("is_recognised_when_copied") else ():
-            if (
-                isinstance(function, ast.FunctionDef)
-                and function.name == word
-                and module.mentions("pallas_call")
-            ):
-                names = {each.arg for each in parameters_of(function)}
-                for frame, _ in calls.contexts(module, function.body[0]) if needed <= names else ():
-                    if frame and frame.site:
-                        yield _launch(calls.arrays, frame.site, kernel, frame.arguments, False)
+    for function in module.tree.body if module.mentions("pallas_call") else ():
+        if isinstance(function, ast.FunctionDef) and (original := _original(module, function)):
+            for frame, _ in calls.contexts(module, function.body[0]):
+                if frame and frame.site:
+                    given = _with_fallback(calls.arrays, frame, original["sizes"][0][0])
+                    yield _launch(calls.arrays, frame.site, original, given, False)
+
+
+def _original(module: Module, function: ast.FunctionDef) -> dict[str, Any] | None:
+    """The kernel that a function is a copy of."""
+    names = {each.arg for each in parameters_of(function)}
+    for kernel in _KERNELS.values():
+        marks = kernel.get("copy_takes")
+        if marks and names.issuperset(marks):
+            is_renamed = kernel.get("may_be_renamed") and "pallas_call" in module.text(function)
+            if is_renamed or function.name in kernel["functions"]:
+                return dict(kernel)
+    return None
+
+
+def _with_fallback(arrays: Arrays, frame: Frame, name: str) -> Mapping[str, Lazy]:
+    """A copy's arguments, with the sizes that it picks itself if it is given None."""
+    module, function = frame.function.module, frame.function.node
+    reads = [node for node in module.occurrences_in(function, name) if isinstance(node, ast.Name)]
+    if not reads or arrays.analysis.constant(frame.arguments.get(name), ...) is not None:
+        return frame.arguments
+    stores = [node for node in reads if isinstance(node.ctx, ast.Store)]
+    later = (
+        node for node in reads if stores and node.lineno > (module.statement(stores[-1]).end_lineno or 0)
+    )
+    return {**frame.arguments, name: Expr(module, next(later, reads[0]), frame)}
 
 
 def _imported_calls(calls: PallasCalls, module: Module, word: str) -> Iterator[Expr]:
@@ -105,13 +125,24 @@ def _members(
     arrays: Arrays, given: Source | None, member: str | int, fields: list[str]
 ) -> list[tuple[Source, Source]]:
     """Each tuple or `BlockSizes` that an argument may be, with the expression for one of its sizes."""
-    if given is None or isinstance(member, int) or not member:
-        return [(given, given._replace(path=(member,) if isinstance(member, int) else ()))] if given else []
+    origins = arrays.origins
+    if given is None or member == "":
+        return [(given, given)] if given else []
+    if isinstance(member, int):
+        lookup = arrays.analysis.value(given.expr)
+        if isinstance(lookup, Function):  # of the problem's size
+            tuples = origins.results(lookup, Call(lookup, open=True), origins.callee_route(given))
+            return [(each, each._replace(path=(member,))) for each in tuples]
+        return [(given, given._replace(path=(member,)))]
     found = []
-    for *_, end in trails(arrays.origins, given):
-        call = arrays.origins.call(end)
-        value = call and call.argument(fields.index(member) if member in fields else None, member)
-        found += [(end, Source(value))] if isinstance(value, Expr) else []
+    for *_, end in trails(origins, given):
+        call = origins.call(end)
+        if call and call.name == "dataclasses.replace" and member not in call.keywords:
+            found += _members(arrays, end.beside(call.argument(0)), member, fields)
+        elif call:
+            is_made_here = call.name.endswith(".BlockSizes") or isinstance(call.func, Class)
+            value = call.argument(fields.index(member) if is_made_here and member in fields else None, member)
+            found += [(end, Source(value))] if isinstance(value, Expr) else []
     return found
 
 

@@ -11,16 +11,26 @@ from typing import NamedTuple
 from jaxfix.codemods.analysis.arrays.formulas import is_converted
 from jaxfix.codemods.analysis.calls import wrapped_functions
 from jaxfix.codemods.analysis.origin_choices import trail_to
+from jaxfix.codemods.analysis.reaching import reaching
 from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape import hardware
-from jaxfix.codemods.rules.block_shape.axes import PARTIAL, Axis, blocks_on, read_axis
+from jaxfix.codemods.rules.block_shape.axes import PARTIAL, Axis, blocks_on, may_meet_other_lengths, read_axis
 from jaxfix.codemods.rules.block_shape.faults import Fault, Target
 from jaxfix.codemods.rules.block_shape.grids import GridChange, grid_changes, padding_change
 from jaxfix.codemods.rules.block_shape.hardware import NARROWEST_ASSUMED_BITS, WIDEST_BITS, Demand
 from jaxfix.codemods.rules.block_shape.launches import Launch, PallasCalls
 from jaxfix.codemods.rules.block_shape.ownership import Ownership
+
+_UNMASKED = (
+    "the kernel accumulates over the blocks and the length is not a constant, so another size "
+    "would add padding to the result or drop its tail, unless the kernel masked by global position",
+    "unmasked-accumulation",
+)
+_NARROWEST_SUMMED_BITS = (
+    16  # assumed of other callers' arrays, if no size would suit the known ones otherwise
+)
 
 Place = tuple[Launch, int]  # a grid axis, before it is known to be resizable
 
@@ -105,7 +115,14 @@ class Planner:
             if isinstance(node, ast.Name)
         )
         steps = (step for name in names for step in self.origins.origin(name).route[len(name.route) :])
-        return any(step.binding and step.binding.kind == "parameter" for step in steps)
+        read = [point.expr for point in plan.points.values()] + [step.use for step in steps]
+        return any(
+            binding.kind == "parameter"
+            for module, expr, _ in read
+            for node in ast.walk(expr)
+            if isinstance(node, ast.Name)
+            for binding in reaching(module, node.id, node)
+        )
 
     def _neighbours(self, axis: Axis, fault: Fault) -> list[Launch]:
         """The calls in every module that reads something on the way to this size."""
@@ -119,7 +136,21 @@ class Planner:
             for module in sorted(modules, key=lambda m: m.path)
             for each in self.calls.launches_in(module)
         ]
-        return [axis.launch if launch is axis.launch.read_as else launch for launch in found]
+        own = axis.launch
+        return [
+            own if each is own.read_as else each
+            for each in found
+            if each is own or each.site.node is not own.site.node or not self._has_another_rank(each)
+        ]
+
+    def _has_another_rank(self, launch: Launch) -> bool:
+        """JAX would refuse such a call, so something keeps this caller from it, such as a test of `ndim`."""
+        return any(
+            each.value
+            and each.dimensions
+            and self.arrays.array(each.value).rank not in (None, len(each.dimensions))
+            for each in launch.operands
+        )
 
     def _sized_by(self, launch: Launch) -> dict[ast.AST, set[frozenset[int]]]:
         """Each expression that sizes one of a call's blocks, with the grid axes that move those blocks."""
@@ -231,17 +262,26 @@ class Planner:
                         "the grid rounds up for other callers too; check that their sizes divide",
                         "grid-coverage",
                     )
-        for axis in axes:
-            is_whole = axis.behaviour.sees_padding and size == axis.extent.value
-            is_known = any(map(axis.launch.length, axis.blocks))
-            if (
-                is_whole
-                and not is_known
-                and hardware.next_size(self._demands([axis], fault, WIDEST_BITS), size) != size
-            ):
+        for axis in (each for each in axes if each.behaviour.sees_padding and fault.size % size):
+            is_whole = size == axis.extent.value
+            # A caller that chooses the size answers for its dividing the length.
+            if may_meet_other_lengths(self.arrays, axis) and (is_whole or not self._is_passed_in(axis)):
+                yield Declined(
+                    f"the size suits the length in this project, {axis.extent.value}; "
+                    "check that no caller has another",
+                    "other-lengths",
+                )
+            is_feasible = hardware.next_size(self._demands([axis], fault, WIDEST_BITS), size) == size
+            if is_whole and not is_feasible and not any(map(axis.launch.length, axis.blocks)):
                 yield Declined(
                     f"check that the arrays are exactly {size} long, as the grid suggests", "other-lengths"
                 )
+
+    def _is_passed_in(self, axis: Axis) -> bool:
+        frame = axis.launch.site.frame
+        trail = self.origins.trail(axis.blocks[0].dimension.site)
+        call = frame.site.node if frame and frame.site else None
+        return any(call in point.module.ancestors(point.node) for point in trail)
 
     def _takes_a_ragged_block(self, launch: Launch, index: int) -> bool:
         blocks = blocks_on(launch, index)
@@ -269,15 +309,14 @@ class Planner:
 
     def _multiple(self, axes: list[Axis], fault: Fault) -> int:
         if any(axis.behaviour.sees_padding for axis in axes):
-            raise Declined(
-                "the kernel accumulates over the blocks, so its size must divide the length",
-                "unmasked-accumulation",
-            )
+            raise Declined(*_UNMASKED)
         return max(demand.multiple for demand in self._demands(axes, fault))
 
     def size_for(self, axes: list[Axis], fault: Fault, unknown_bits: int = NARROWEST_ASSUMED_BITS) -> int:
         demands = self._demands(axes, fault, unknown_bits)
-        lengths = [axis.extent.value or 0 for axis in axes if axis.behaviour.sees_padding]
+        summing = [axis for axis in axes if axis.behaviour.sees_padding]
+        # Of an unknown length, it is only known that the old size divides it.
+        lengths = [fault.size if axis.extent.value is None else axis.extent.value for axis in summing]
         if not lengths:
             if size := hardware.next_size([demand._replace(length=None) for demand in demands], fault.size):
                 return size
@@ -285,8 +324,15 @@ class Planner:
         if fault.row and any(length % fault.size for length in lengths):
             raise Declined(*PARTIAL)
         largest = hardware.BLOCK_BUDGET_BYTES // max(map(self._bytes_per_element, axes))
-        if sizes := hardware.dividing_sizes(demands, fault.size, math.gcd(*lengths), largest):
+        sizes = hardware.dividing_sizes(demands, fault.size, math.gcd(*lengths), largest)
+        if not all(axis.is_fixed_length for axis in summing):
+            sizes = hardware.for_other_lengths(demands, fault.size, sizes, math.gcd(*lengths))
+        if sizes:
             return sizes[0]
+        if None in (known := {axis.extent.value for axis in summing}):
+            if len(known) > 1 and unknown_bits < _NARROWEST_SUMMED_BITS:
+                return self.size_for(axes, fault, _NARROWEST_SUMMED_BITS)
+            raise Declined(*_UNMASKED)
         raise Declined(
             "the kernel accumulates over the blocks, no feasible size divides the length, and the whole "
             "array is too large for one block; mask by global position, or pad with a neutral value",

@@ -52,6 +52,7 @@ class Primitives:
             "stack": self._stacked,
             "split": self._split,
             "broadcast": self._widened,
+            "broadcast_in_dim": self._placed,
             "tile repeat": self._repeated,
             "one_hot": self._one_hot,
             "VMEM SMEM": lambda call: Ref(self._shape(call.need(0, "shape")), "scratch"),
@@ -270,6 +271,15 @@ class Primitives:
         if value.shape is None or leading is None:
             raise call.unknown()
         return replace(value, shape=checked(leading + value.shape))
+
+    def _placed(self, call: Invoked) -> Thing:
+        value, wanted = self.algebra.tensor(call.need(0)), self._shape(call.need(1, "shape"))
+        places = call.constant(self.arrays, call.need(2, "broadcast_dimensions"))
+        if value.shape is None or wanted is None or not isinstance(places, tuple):
+            raise call.unknown()
+        extents = dict(zip(places, value.shape, strict=False))
+        spread = tuple(extents.get(at, UNIT) for at in range(len(wanted)))
+        return replace(value, shape=self.algebra.broadcast(spread, wanted))
 
     def _repeated(self, call: Invoked) -> Thing:
         value, counts = self.algebra.plain(call.need(0)), call.need(1, "reps", "repeats")

@@ -11,6 +11,7 @@ from jaxfix.codemods.analysis.origins import PALLAS
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.fix import Declined, Fix
 from jaxfix.codemods.rules.block_shape import messages
+from jaxfix.codemods.rules.block_shape.axes import check_movement
 from jaxfix.codemods.rules.block_shape.faults import Fault, Target, written_at
 from jaxfix.codemods.rules.block_shape.hardware import WIDEST_BITS
 from jaxfix.codemods.rules.block_shape.launches import Launch, PallasCalls
@@ -21,7 +22,6 @@ from jaxfix.codemods.rules.block_shape.writing import Writer
 
 _MOST_TRIES = 4  # each costs a run of the user's command
 _NOT_DISPROVED = (UNRESOLVED_KERNEL, "unresolved-call", "index-map")
-_HOPELESS = ("squeezed-dimension", "stationary-block")
 
 
 class Repair(NamedTuple):
@@ -41,6 +41,8 @@ class Repairer:
             if launch.is_tunable:
                 return [self._documented(launch, faults)]
             found = [self._proved(launch, faults)]
+            if launch.is_from_a_run and found[0].reason:  # a rerun can settle the doubt
+                return self._guesses(launch, faults, Declined("the source leaves a doubt", "")) or found
             if launch.is_from_a_run and any(fault.row for fault in faults):  # it may only be a default
                 with suppress(Declined):
                     found.append(self._proved(launch, [fault._replace(row=None) for fault in faults]))
@@ -50,7 +52,7 @@ class Repairer:
                 *(self._tuner.sizes(launch, faults[0], *bits) for bits in ((), (WIDEST_BITS,)))
             )
             is_worth_trying = (
-                why.reason not in _HOPELESS
+                why.reason != "stationary-block"
                 and all(fault.block.dimension.kind == "blocked" for fault in faults)
                 if launch.is_from_a_run
                 else why.reason in _NOT_DISPROVED and all(map(self._is_a_setting, faults))
@@ -67,7 +69,8 @@ class Repairer:
                     "the block stays on one part of the array, and another size would be another part",
                     "stationary-block",
                 )
-            done = (axis for plan in plans for axis in plan.axes if plan.row is fault.row)
+            check_movement(fault.block.dimension)
+            done = (axis for plan in plans for axis in plan.axes if plan.is_rounding or plan.row is fault.row)
             if not any(axis.launch is launch and axis.index in axes for axis in done):
                 plans.append(self._planner.plan(launch, min(axes), fault))
         builder = self.context.builder()

@@ -111,6 +111,9 @@ class Group(Dynamic):
     members: list[Thing]
     names: Sequence[object] = ()  # the fields of a record, or the keys of a dict
 
+    def __post_init__(self) -> None:
+        self.leaves: int = sum(each.leaves if isinstance(each, Group) else 1 for each in self.members)
+
 
 Thing = Dynamic | Source  # what is not dynamic is left as the expression, to be traced on demand
 

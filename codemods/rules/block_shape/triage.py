@@ -14,6 +14,7 @@ from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.imports import settings_of
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.origin_choices import option_defaults
 from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
 from jaxfix.codemods.analysis.skim import skim_of
@@ -25,7 +26,7 @@ from jaxfix.codemods.rules.block_shape.hardware import LANES, SUBLANES
 Step = tuple[Expr, tuple[int | None, ...]]  # with the members still to be taken from it; None for any
 
 _PASS_ON = ("Blocked", "Element", "int", "tuple", "list", "min", "max", "cast", "partial")
-_LOOK_UP = ("get", "pop", "getenv", "getattr")
+_LOOK_UP = ("get", "pop", "getenv", "getattr", "DEFINE_integer")
 _NUMBER = re.compile(rb"\b(?:\d{1,9}\b|[A-Z_]{2,}\w*|[A-Z]\b)|[(\[{]\s*$")  # or a constant, or a table
 _DEEPEST_TABLE = 4
 _COMMON_WORD = 6  # in more files than this, a name says little, and only the nearest files count
@@ -231,7 +232,9 @@ class Triage:
                 for node in module.occurrences(name)
                 for value in _values_set(module, node)
                 if module is home or _NUMBER.search(module.text(value).encode())
-            ] + [(each, ()) for each in self._by_position(home, name)]
+            ] + [
+                (each, ()) for each in (*self._by_position(home, name), *option_defaults(self.project, name))
+            ]
         return self._steps[home, name]
 
 

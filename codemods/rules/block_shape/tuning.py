@@ -48,11 +48,8 @@ class Tuner:
             and (block.dimension.must_divide if each.is_tunable else not length % fault.size)
         ]
         whole = math.gcd(*lengths)
-        divisors = (
-            hardware.dividing_sizes(demands, fault.size, whole, hardware.BLOCK_BUDGET_BYTES // 4)
-            if lengths
-            else []
-        )
+        divisors = hardware.dividing_sizes(demands, fault.size, whole, hardware.BLOCK_BUDGET_BYTES // 4)
+        divisors = hardware.for_other_lengths(demands, fault.size, divisors, whole)
         if launch.fact and not all(demand._replace(length=None).allows(whole) for demand in demands):
             divisors = [each for each in divisors if each != whole]  # the next run may have another length
         nearest = hardware.next_size([demand._replace(length=None) for demand in demands], fault.size)

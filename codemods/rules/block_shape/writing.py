@@ -154,10 +154,11 @@ class Writer:
         is_constant = axis.is_fixed_length or (axis.behaviour.sees_padding and length is None)
         if (
             is_constant
+            and axis.extent.value
             and not (plan.is_rounding or (plan.row and axis.size.value is None))
             and (isinstance(point.node, ast.Constant) or length is None)
         ):
-            return str(-(-(axis.extent.value or 0) // plan.size))
+            return str(-(-axis.extent.value // plan.size))
         if length is None or size is None:
             raise Declined("the length cannot be named where the grid is set", "unknown-length")
         return f"{self._pallas(point, 'cdiv')}({length}, {size})"
