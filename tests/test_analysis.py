@@ -135,7 +135,7 @@ def test_callers_are_found_through_re_exports_and_aliases(tree):
         ("def g():\n    if jax.__version_info__ >= (0, 6):\n        raise Gone\n    OLD", True),
         ("def g():\n    if jax.__version__ < MINIMUM:\n        raise TooOld\n    OLD", False),
         ("@skipIf(jax.__version_info__ < (0, 4), 'too old')\ndef test():\n    OLD", False),
-        ("with pytest.raises(AttributeError):\n    OLD(f, x)", False),
+        ("with pytest.raises(ValueError):\n    OLD(f, x)", False),
         ("if Version(jax.__version__) >= Version('0.4'):\n    f = OLD", False),
         ("try:\n    f = jax.tree_multimap\nexcept AttributeError:\n    f = OLD", False),
         ("try:\n    import jax as j\nexcept ImportError:\n    j = None\nj.tree_map", False),

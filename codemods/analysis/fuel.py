@@ -41,6 +41,14 @@ class Fuel:
         """Pay for a step towards the answer to a question. If this is false, the answer is unknown."""
         return self.spend(module, node, steps) and (not self.depth or self._asked_with - self.left <= _RATION)
 
+    def steps(self, module: Module, node: ast.AST) -> Iterator[int]:
+        """Pay for the passes of a loop that answers one question, for as long as its ration lasts."""
+        for step in range(_RATION):
+            if not self.spend(module, node):
+                return
+            yield step
+        self.ran_out_at = self.ran_out_at or (module, node)
+
     @contextmanager
     def deeper(self, module: Module, node: ast.AST) -> Iterator[bool]:
         """For a step of a recursive walk that asks questions of its own. Tells whether the walk may go on."""

@@ -64,8 +64,9 @@ class Origins:
         if source not in self._trails:
             trail = self._trails[source] = [source]
             with self.analysis.fuel.deeper(source.module, source.node) as may_go_on:
-                while may_go_on and (following := self._next(trail[-1])):
-                    if any(
+                for _ in self.analysis.fuel.steps(source.module, source.node) if may_go_on else ():
+                    following = self._next(trail[-1])
+                    if not following or any(
                         each.expr == following.expr and len(each.path) <= len(following.path)
                         for each in trail
                     ):
