@@ -35,6 +35,10 @@ _ARGUMENT_ERRORS = (
     f"{LIST_ERROR}|non-tuple sequence|dtype=arr|boolean array|batched 1D|None is not a valid"
     "|complex|0d arrays|integer|initial value|__jax_array__|scatter inputs"
 )
+_VALUE_ERRORS = (
+    "Cannot reassign|has no setter|unsupported operand|data_fields|unhashable type|Non-hashable|overflow was"
+    "|has been deleted|empty array|Only scalar|Sharding passed|attribute '(lower|trace)'|__jax_array__|immutable"
+)
 _COMPUTE_ON = "jax.experimental.compute_on"
 _INDEXING = tuple(f"jax.ops.index{suffix}" for suffix in ("", "_update", "_add", "_mul", "_min", "_max"))
 _ACCESS = r"(load|store|swap|atomic_\w+)"
@@ -179,7 +183,7 @@ RULES = (
         errors=r"Only scalar arrays|truth value of an empty|PRNGKey dtype cannot|DLPack|__dlpack__",
         has_recipes=True,
     ),
-    _rule("old-value", "old_values", (), "Cannot reassign|has no setter|for [=!]=", "may_rely_on_old_values"),
+    _rule("old-value", "old_values", (), _VALUE_ERRORS, "may_rely_on_old_values"),
     _rule("tree-prefix", "tree_prefix", TREE_MAPS, NONE_PREFIX_ERROR, "may_map_over_none"),
     _rule("static-arguments", "static_arguments", (), STATIC_ERROR, "may_name_a_lost_parameter", "_arg"),
     _rule(

@@ -31,7 +31,8 @@ _JIT = re.compile(rb"jit(?:\s*%b|\s*,(?:[^()]++|%b)*+)" % (_BRACKETS, _BRACKETS)
 _PLACED = re.compile(rb"\b(?:device|backend)\s*=")
 _OLD_BLOCK_SPEC = re.compile(rb"BlockSpec\b(?!\s*\(\s*(?:[(\[)]|\w+\s*=)|\s*[\]|])")
 _ARGUMENT = re.compile(
-    rb"\s*+((?:[^()\[\]{},]++|%b|\[(?:[^\[\]]++|\[[^\]]*+\])*+\]|\{[^}]*+\})*+)(,?)" % _BRACKETS
+    rb"\s*+((?:lambda[^:]*+:)?(?:[^()\[\]{},]++|%b|\[(?:[^\[\]]++|\[[^\]]*+\])*+\]|\{[^}]*+\})*+)(,?)"
+    % _BRACKETS
 )
 _LIST = re.compile(rb"\A(?:\[|(?:list|tuple)\(|\([^()]*,|[\w.]+\.shape(?:\[[^\]]*:[^\]]*\])?\Z)")
 _ARRAY = re.compile(rb"\A(?:jnp|jax\.numpy|jax\.random)\.\w+\(")
@@ -161,8 +162,10 @@ def stores(code: bytes) -> Iterator[int]:
 def may_rely_on_old_values(skim: Skim, settings: Settings) -> bool:
     if not skim.names:
         return False
-    is_named = skim.contains("TFRT_CPU") or (
-        skim.contains("primitive") and bool(re.search(rb"pjit['\"]", skim.code))
+    is_named = (
+        skim.contains("TFRT_CPU")
+        or skim.contains("meta_fields")
+        or (skim.contains("primitive") and bool(re.search(rb"pjit['\"]", skim.code)))
     )
     return is_named or any(comparisons(skim.code)) or any(stores(skim.code))
 

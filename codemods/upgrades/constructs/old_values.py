@@ -1,4 +1,4 @@
-"""Comparisons and stores that rest on what JAX's objects used to be: tuples, mutable, or named otherwise."""
+"""Code that rests on what JAX's objects used to be: tuples, mutable, hashable, or named otherwise."""
 
 from __future__ import annotations
 
@@ -7,27 +7,31 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from jaxfix.codemods.analysis.arguments import bind
 from jaxfix.codemods.analysis.arrays import array
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import uses_of
+from jaxfix.codemods.analysis.records import field_names
 from jaxfix.codemods.analysis.scopes import scope_of
-from jaxfix.codemods.analysis.values import Attribute, Call, Expr
+from jaxfix.codemods.analysis.values import Attribute, Call, Class, Expr
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.syntax import operand_text
-from jaxfix.codemods.upgrades.constructs import filters
-from jaxfix.codemods.upgrades.constructs.answers import Remedy, answer, nodes_at
+from jaxfix.codemods.upgrades.constructs import filters, tables
+from jaxfix.codemods.upgrades.constructs.answers import Remedy, answer, nodes_at, raised_at
 from jaxfix.codemods.upgrades.recipes.conditions import Verdict, decide_at
 
 _SPEC = ("instance jax.*PartitionSpec | instance jax.P",)
 _STRUCT = ("instance jax.ShapeDtypeStruct | result jax.eval_shape",)
+_REGISTER = "jax.tree_util.register_dataclass"
 _JAXPR_FIELDS = ("eqns", "invars", "outvars", "constvars")
 
 
 def check(context: Context, module: Module) -> Iterator[Finding]:
-    names = (match.start() for match in re.finditer(rb"pjit['\"]|TFRT_CPU", module.code))
+    yield from _check_errors(context, module)
+    names = (match.start() for match in re.finditer(rb"pjit['\"]|TFRT_CPU|register_dataclass", module.code))
     for node in nodes_at(module, [*filters.comparisons(module.code), *filters.stores(module.code), *names]):
         match node:
             case _ if context.is_guarded(module, node):
@@ -36,8 +40,19 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
                 yield from _check_comparison(context, Expr(module, left), right)
             case ast.Attribute(owner, name, ast.Store()):
                 yield from _check_store(context, Expr(module, node), Expr(module, owner), name)
+            case ast.Call(function) if context.analysis.name(Expr(module, function)) == _REGISTER:
+                yield from _check_fields(context, Expr(module, node), node)
             case ast.Constant(str(text)):
                 yield from _check_name(context, Expr(module, node), text)
+
+
+def _check_errors(context: Context, module: Module) -> Iterator[Finding]:
+    """What only a run or a log can show, and no rewrite can mend."""
+    for row in tables.table("errors")["errors"] if context.analysis.facts else ():
+        raised = raised_at(context, module, row["text"])
+        for node in {node.lineno: node for node in reversed(raised)}.values():  # the outermost of each line
+            if not re.search(row.get("unless", "$^"), module.text(node)):
+                yield context.finding(module, node, row["message"], reason="needs-judgement")
 
 
 def _check_comparison(context: Context, left: Expr, right: ast.expr) -> Iterator[Finding]:
@@ -98,6 +113,28 @@ def _rebind(context: Context, target: Expr, owner: Expr, opening: str, builder: 
     )
     builder.replace(module, statement, f"{owner.text} = {owner.text}.{opening}{value})")
     return Remedy("The fix binds the variable to a changed copy.", (0, 6, 1) if "update" in opening else None)
+
+
+def _check_fields(context: Context, at: Expr, node: ast.Call) -> Iterator[Finding]:
+    """A field that was listed nowhere was dropped, and took its default again."""
+    analysis, bound = context.analysis, bind(context.analysis.call(at), "nodetype, data_fields, meta_fields")
+    if not bound.fits or bound.is_open or context.settings.target < (0, 4, 32):
+        return
+    cls = analysis.value(bound.arguments["nodetype"])
+    lists = [analysis.constant(bound.arguments[name]) for name in ("data_fields", "meta_fields")]
+    if not isinstance(cls, Class) or None in lists or "init=False" in cls.module.text(cls.node):
+        return
+
+    def rewrite(builder: FixBuilder) -> Remedy:
+        names = ", ".join(builder.string(at.module, node, name) for name in missing)
+        builder.edit_arguments(at.module, node, append=[f"drop_fields=[{names}]"])
+        return Remedy("The fix lists it in drop_fields.")
+
+    if missing := [name for name in field_names(analysis, cls) if name not in (*lists[0], *lists[1])]:
+        problem = (
+            f"register_dataclass raises from JAX 0.4.32 for a field that it is not told of: {missing[0]}."
+        )
+        yield answer(context, at.module, node, problem, rewrite, "List each field as data, meta or dropped.")
 
 
 def _check_name(context: Context, at: Expr, text: str) -> Iterator[Finding]:

@@ -51,6 +51,7 @@ _TYPES = {
     "number": ("int", "float", "bool", "complex"),
 }
 _KINDS = {"array": ("jax",), "numpy-array": ("numpy",), "list": ("list", "tuple"), "number": ("number",)}
+_ITERATORS = tuple(f"builtins.{name}" for name in ("zip", "map", "filter", "iter", "enumerate", "reversed"))
 _DTYPE_KINDS = {"integer": "u?int.*", "floating": "b?float.*", "complex": "complex.*"}
 _EVIDENT = Const | Items | Entries | Function | Class | Instance | External
 
@@ -180,6 +181,11 @@ def _test(analysis: Analysis, lazy: Lazy, word: str, operand: str, depth: int = 
         return _is_result(analysis, _container(analysis, value) if word == "from" else value, operand)
     if word == "through":
         return _is_through(analysis, value, operand)
+    if word == "of":
+        first = value.argument(0) if isinstance(value, Call) else None
+        return _test(analysis, first, *operand.partition(" ")[::2]) if first else None
+    if word == "iterator":
+        return _is_iterator(analysis, lazy)
     if word == "length":
         return len(value.items) == int(operand) if isinstance(value, Items) and not value.open else None
     if word == "defines":
@@ -295,6 +301,15 @@ def _is_result(analysis: Analysis, value: Value, pattern: str) -> bool | None:
         name = f".{call.func.name}" if isinstance(call.func, Attribute) else call.name
         answers.append(fnmatchcase(name, "*" * pattern.startswith(".") + pattern) if name else None)
     return True in answers or _any(answers[1:])
+
+
+def _is_iterator(analysis: Analysis, lazy: Lazy) -> bool | None:
+    match analysis.definition(lazy) if isinstance(lazy, Expr) else None:
+        case Expr(node=ast.GeneratorExp() | ast.Call(ast.Attribute(_, "keys" | "values" | "items"), [])):
+            return True
+        case Expr(node=ast.Call(function)) as made if analysis.name(made.at(function)) in _ITERATORS:
+            return True
+    return _not_if_evident(analysis.value(lazy))
 
 
 def _is_through(analysis: Analysis, value: Value, pattern: str) -> bool | None:

@@ -6,6 +6,7 @@ import ast
 import re
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.arrays.operations import METHODS as ARRAY_METHODS
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.values import Expr
@@ -24,7 +25,8 @@ from jaxfix.codemods.upgrades.recipes.reading import Recipe
 from jaxfix.codemods.upgrades.recipes.templates import Filler, placed
 
 _PURE = re.compile(
-    r"jax\.numpy\.(?!save|load)\w+|math\.\w+|numpy\.(array|asarray|finfo)|builtins\.(float|int|len)"
+    r"jax\.numpy\.(?!save|load)\w+|jax\.(nn\.\w+|typeof|ShapeDtypeStruct|core\.ShapedArray)|math\.\w+"
+    r"|numpy\.(array|asarray|finfo)|builtins\.(float|int|len)"
 )
 
 
@@ -43,7 +45,8 @@ def keeps_effects(analysis: Analysis, module: Module, before: list[ast.expr], af
 
     def has_effect(node: ast.AST) -> bool:
         if isinstance(node, ast.Call):
-            return not _PURE.fullmatch(analysis.name(Expr(module, node.func)))
+            is_method = isinstance(node.func, ast.Attribute) and node.func.attr in ARRAY_METHODS
+            return not is_method and not _PURE.fullmatch(analysis.name(Expr(module, node.func)))
         return isinstance(node, ast.NamedExpr | ast.Await | ast.Yield | ast.YieldFrom)
 
     active = [node for node in before if any(map(has_effect, ast.walk(node)))]
