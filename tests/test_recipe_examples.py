@@ -37,7 +37,9 @@ def fixed(recipe, release, *targets):
         )
         assert run.status != 2, run.stderr
         chosen = (
-            call.args[0].recipe._replace(before=recipe.before, if_unknown=recipe.if_unknown)
+            call.args[0].recipe._replace(
+                before=recipe.before, if_unknown=recipe.if_unknown, filter_value=recipe.filter_value
+            )
             for call in write.call_args_list
         )
         return tree.read("example.py"), recipe in chosen

@@ -1,7 +1,7 @@
 """What `shard_map` computed on the release that is left, it must go on computing."""
 
 import pytest
-from harness import assert_declined, fix
+from harness import assert_declined, assert_silent, fix
 
 HEAD = "import functools\nimport jax\nfrom jax.experimental.shard_map import shard_map\n"
 AVERAGED = "lambda w, x: jax.lax.pmean(jax.grad(loss)(w, x), 'i')"
@@ -20,6 +20,9 @@ def upgraded(tree, source, pin="0.5.3", **options):
         f"shard_map({AVERAGED}, m, a, b, True)",
         "shard_map(lambda x: jax.lax.scan(step, 0.0, x), m, a, b)",
         "def wrap(body):\n    return shard_map(body, m, a, b)",
+        "shard_map(lambda x: jax.lax.pmean(x, ('i', 'j')), m, a, b)",
+        f"def wrap(check):\n    return shard_map({AVERAGED}, m, a, b, check_rep=check)",
+        f"options = dict(mesh=m, in_specs=a, out_specs=b)\nshard_map({AVERAGED}, **options)",
         "shard_map(lambda x: model.apply(p, x), m, a, b)",
         "@functools.partial(shard_map, mesh=m, in_specs=a, out_specs=b)\n@jax.grad\ndef f(x):\n    return x",
         "@jax.custom_vjp\ndef g(x):\n    return x\nshard_map(lambda x: g(x), m, a, b)",
@@ -53,5 +56,17 @@ def test_a_gradient_of_unknown_age_is_not_moved_safely():
 
 
 def test_a_computed_check_is_declined():
-    source = f"{HEAD}shard_map({AVERAGED}, m, a, b, check_rep=flag)\n"
+    source = f"{HEAD}shard_map({AVERAGED}, m, a, b, check_rep=flag())\n"
     assert_declined(source, "check-not-written-out", min_jax="0.5.3")
+
+
+def test_one_unchecked_call_of_a_partial_does_not_speak_for_another(tree):
+    source = "s = functools.partial(shard_map, mesh=m, in_specs=a, out_specs=b)\ns(abs, check_rep=False)\n"
+    assert "out_specs=b, check_vma=False)" in upgraded(tree, f"{source}s({AVERAGED})")
+
+
+def test_a_gradient_behind_a_guarded_import_is_reported():
+    head = "import jax\ntry:\n    from jax import shard_map\nexcept ImportError:\n"
+    head += "    from jax.experimental.shard_map import shard_map\n"
+    assert_declined(f"{head}shard_map({AVERAGED}, mesh=m)\n", "guarded-import", min_jax="0.5.3")
+    assert_silent(f"{head}shard_map({AVERAGED}, mesh=m)\n")

@@ -134,13 +134,13 @@ class Arrays(Formulas):
         match self.analysis.value(origin.expr):
             case Const(constant) if type(constant) in _NUMBERS:
                 return unknown._replace(kind="number", element=_NUMBERS[type(constant)], shape=())
-            case Items(_, "list" | "tuple" as kind):
+            case Items(written, "list" | "tuple" as kind, is_open):
                 members = [self.array(member) for member in self.origins.items(origin) or ()]
                 found = unknown._replace(kind="list" if kind == "list" else "tuple")
                 elements = {member.element for member in members}
                 if members and all(each.kind == "number" for each in members):
                     elements = {_widest(elements)}
-                inner = members[0].shape if members else None
+                inner = members[0].shape if members else None if written or is_open else ()
                 inner = () if inner is None and len(members) == 1 and not members[0].kind else inner
                 shape = None if inner is None else (Size.of(len(members)), *inner)
                 return found._replace(shape=shape, element=_agreed(elements) or unknown.element)

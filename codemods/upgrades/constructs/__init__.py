@@ -37,7 +37,8 @@ _ARGUMENT_ERRORS = (
 )
 _VALUE_ERRORS = (
     "Cannot reassign|has no setter|unsupported operand|data_fields|unhashable type|Non-hashable|overflow was"
-    "|has been deleted|empty array|Only scalar|Sharding passed|attribute '(lower|trace)'|__jax_array__|immutable"
+    "|has been deleted|empty array|Only scalar|Sharding passed|attribute '(lower|trace)'|__jax_array__"
+    "|immutable|can only accept axis_name|must be called before|captures constants|context mesh|out_sharding="
 )
 _COMPUTE_ON = "jax.experimental.compute_on"
 _INDEXING = tuple(f"jax.ops.index{suffix}" for suffix in ("", "_update", "_add", "_mul", "_min", "_max"))
@@ -180,7 +181,7 @@ RULES = (
         "array-conversion",
         "upgrade",
         "",
-        errors=r"Only scalar arrays|truth value of an empty|PRNGKey dtype cannot|DLPack|__dlpack__",
+        errors=r"Only scalar arrays|truth value of an empty|PRNGKey dtype|DLPack|__dlpack__|complex to real",
         has_recipes=True,
     ),
     _rule("old-value", "old_values", (), _VALUE_ERRORS, "may_rely_on_old_values"),

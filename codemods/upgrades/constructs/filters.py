@@ -150,6 +150,9 @@ def comparisons(code: bytes) -> Iterator[int]:
         left = [text for text in _operand_before(code, match.start() - 2) if not text.endswith(b"shape")]
         if may_be_written_as(code, left, _SPEC) or may_be_written_as(code, left, _ARRAY):
             yield match.start()
+    for match in re.finditer(rb"\) [=!]= ([\w.]++(?:%b)?)" % _BRACKETS, code):
+        if may_be_written_as(code, [match[1]], _SPEC) and not _operand_before(code, match.start() + 1):
+            yield match.start()
 
 
 def stores(code: bytes) -> Iterator[int]:

@@ -38,6 +38,8 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
                 pass
             case ast.Compare(left, [ast.Eq() | ast.NotEq()], [ast.Tuple() | ast.List() as right]):
                 yield from _check_comparison(context, Expr(module, left), right)
+            case ast.Compare(ast.Tuple() | ast.List() as left, [ast.Eq() | ast.NotEq()], [right]):
+                yield from _check_comparison(context, Expr(module, right), left)
             case ast.Attribute(owner, name, ast.Store()):
                 yield from _check_store(context, Expr(module, node), Expr(module, owner), name)
             case ast.Call(function) if context.analysis.name(Expr(module, function)) == _REGISTER:

@@ -8,7 +8,7 @@ from functools import partial
 
 from jaxfix.codemods.analysis.meshes import meshes_of
 from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.references import binding_of
+from jaxfix.codemods.analysis.references import binding_of, imports_of, references
 from jaxfix.codemods.analysis.values import Entries, Expr, Function, Value
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
@@ -45,7 +45,18 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
     for use in live_uses(context, module, [_OLD]) if context.settings.crosses(TYPED_FROM) else ():
         stages = list(arguments.stages(context.analysis, use))
         if stages and module.start(use.node) not in moved and _typing_matters(context, stages):
-            yield answer(context, module, use.node, _TYPED, partial(_uncheck_in_place, stages), _TYPED_ADVICE)
+            rewrite = partial(_uncheck_in_place, context, stages)
+            yield answer(context, module, use.node, _TYPED, rewrite, _TYPED_ADVICE)
+    yield from _check_shims(context, module) if context.settings.crosses(TYPED_FROM) else ()
+
+
+def _check_shims(context: Context, module: Module) -> Iterator[Finding]:
+    """Behind a guarded import the keyword has two names, so no fix serves both releases."""
+    for binding in imports_of(context.analysis, module, [_OLD]):
+        for use in references(context.analysis, binding) if context.is_guarded(module, binding.node) else ():
+            if _typing_matters(context, list(arguments.stages(context.analysis, use))) == "gradient":
+                advice = "Turn the check off: check_vma=False, or check_rep=False under the old spelling."
+                yield context.finding(use.module, use.node, f"{_TYPED} {advice}", reason="guarded-import")
 
 
 def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
@@ -54,7 +65,7 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     text, needs = "The fix calls jax.shard_map, with its options as keywords.", since(_NEW)
     dependence, holder = _typing_matters(context, stages), None
     if dependence and context.settings.crosses(TYPED_FROM):
-        holder, text = _uncheck(builder, stages), f"{text} {_UNCHECKED.format('check_vma')}"
+        holder, text = _uncheck(context, builder, stages), f"{text} {_UNCHECKED.format('check_vma')}"
     is_visible = [_rewrite_stage(context, builder, stage, stages, stage is holder) for stage in stages]
     is_complete = any(stage.keyword("in_specs") and stage.keyword("out_specs") for stage in stages)
     is_followed = is_complete or arguments.is_followed_to_the_end(context.analysis, use)
@@ -74,13 +85,18 @@ def _is_origin_known(context: Context) -> bool:
 
 def _typing_matters(context: Context, stages: list[Stage]) -> Dependence | None:
     """None if the check is off already, or the body is known to mean the same with it."""
-    analysis = context.analysis
-    options = [analysis.call(Expr(stage.module, stage.call)).keywords.get("check_rep") for stage in stages]
-    options += [_argument(stage, 4, "check_rep") for stage in stages]
-    if any(not analysis.constant(option, True) for option in options):
+    checked = [stage for stage in stages if not _is_unchecked(context, stage)]
+    if stages and stages[0] not in checked:
         return None
-    found = {dependence_of(analysis, body) for stage in stages for body in _bodies(context, stage)}
-    return "gradient" if "gradient" in found else None if found == {"none"} else "possible"
+    found = {dependence_of(context.analysis, body) for stage in checked for body in _bodies(context, stage)}
+    is_same = found == {"none"} or (not found and checked != stages)
+    return "gradient" if "gradient" in found else None if is_same else "possible"
+
+
+def _is_unchecked(context: Context, stage: Stage) -> bool:
+    keywords = context.analysis.call(Expr(stage.module, stage.call)).keywords
+    options = [keywords.get("check_rep"), keywords.get("check_vma"), _argument(stage, 4, "check_rep")]
+    return not all(context.analysis.constant(option, True) for option in options)
 
 
 def _bodies(context: Context, stage: Stage) -> Iterator[Value]:
@@ -94,20 +110,26 @@ def _bodies(context: Context, stage: Stage) -> Iterator[Value]:
             yield Function(user.module, function) if is_last else context.analysis.bound_value(binding)
 
 
-def _uncheck(builder: FixBuilder, stages: list[Stage]) -> Stage | None:
+def _uncheck(context: Context, builder: FixBuilder, stages: list[Stage]) -> Stage | None:
     """Turn the check off, which gives the old values. Gives the call that must still get the keyword."""
-    given = [option for stage in stages if (option := _argument(stage, 4, "check_rep"))]
-    is_spread = not stages or any(not keyword.arg for stage in stages for keyword in stage.call.keywords)
-    if not all(isinstance(option.node, ast.Constant) for option in given) or (is_spread and not given):
+    given = [_argument(stage, 4, "check_rep") for stage in stages]
+    calls = [context.analysis.call(Expr(stage.module, stage.call)) for stage in stages]
+    is_hidden = not stages or any(
+        not option and (call.open or "check_rep" in call.keywords)
+        for call, option in zip(calls, given, strict=True)
+    )
+    written = list(filter(None, given))
+    is_inert = all(isinstance(o.node, ast.Constant) or arguments.is_plain_reference(o.node) for o in written)
+    if is_hidden or not is_inert:
         why = "from JAX 0.6.0 the body needs the check off, and check_rep= is not written out here"
         raise Declined(why, "check-not-written-out")
-    for option in given:
+    for option in written:
         builder.replace(option.module, option.node, "False")
-    return None if given else stages[0]
+    return None if given[0] else stages[0]  # a partial's keyword serves all its calls
 
 
-def _uncheck_in_place(stages: list[Stage], builder: FixBuilder) -> Remedy:
-    if holder := _uncheck(builder, stages):
+def _uncheck_in_place(context: Context, stages: list[Stage], builder: FixBuilder) -> Remedy:
+    if holder := _uncheck(context, builder, stages):
         builder.edit_arguments(holder.module, holder.call, append=["check_rep=False"])
     return Remedy(_UNCHECKED.format("check_rep"))
 

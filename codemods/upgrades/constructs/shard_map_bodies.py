@@ -1,7 +1,8 @@
 """Whether a `shard_map` body means the same once values are typed by the axes over which they vary.
 
 Until JAX 0.6.0, `check_rep` looked at a body only after tracing it. Now the types take part in tracing: the
-gradient of a replicated input comes already summed, and a loop's carry must vary from its first value on.
+gradient of a replicated input comes already summed, a loop's carry must vary from its first value on, and a
+reduction over several axes needs an operand that varies over all or none of them.
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ _PLAIN = re.compile(
     r"|jax\.lax\.(?!scan|map|fori_loop|while_loop|cond|switch|custom_|platform_).*"
     r"|jax\.(jit|vmap|named_\w+|checkpoint|remat|tree_\w+)|functools\.partial"
 )
+_REDUCTIONS = tuple(f"jax.lax.p{word}" for word in ("sum", "mean", "max", "min"))
 _ARRAY_METHODS = re.compile(
     r"all|any|arg(max|min|sort)|astype|clip|cum(sum|prod)|dot|flatten|max|mean|min|prod|ravel|repeat|reshape"
     r"|round|squeeze|std|sum|swapaxes|take|transpose|var|view|add|get|multiply|set"
@@ -54,6 +56,9 @@ def _callee_names(analysis: Analysis, body: Value) -> Iterator[str]:
                         analysis.call(Expr(module, n, frame)) for n in parts if isinstance(n, ast.Call)
                     ]
                     seen.add(node)
+                case External(name) if name in _REDUCTIONS:
+                    axis = target.call.argument(1, "axis_name")
+                    yield name if axis and isinstance(analysis.constant(axis), str) else ""
                 case External(name):
                     yield name
                 case Attribute(_, name) if _ARRAY_METHODS.fullmatch(name):

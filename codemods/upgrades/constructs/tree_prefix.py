@@ -10,7 +10,18 @@ from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.references import callers
 from jaxfix.codemods.analysis.scopes import Binding
-from jaxfix.codemods.analysis.values import Call, Const, Entries, Expr, Function, Items, Lazy, OneOf, Unknown
+from jaxfix.codemods.analysis.values import (
+    Call,
+    Const,
+    Entries,
+    Expr,
+    Function,
+    Items,
+    Lazy,
+    OneOf,
+    Unknown,
+    Value,
+)
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.builder import FixBuilder
@@ -67,24 +78,27 @@ def _has_lone_none(analysis: Analysis, first: Expr, other: Expr) -> bool:
     pairs = [(first._replace(frame=frame), other._replace(frame=frame)) for frame in frames] or [
         (first, other)
     ]
-    return any(_differs(analysis, first, *pair, is_whole=True) for pair in pairs)
+    return any(_differs(analysis, first, *pair, seen=set()) for pair in pairs)
 
 
-def _differs(analysis: Analysis, at: Expr, first: Lazy, other: Lazy, is_whole: bool = False) -> bool:
-    match (analysis.value(first), analysis.value(other)) if analysis.fuel.spend(at.module, at.node) else None:
-        case Const(None), counterpart:
+def _differs(analysis: Analysis, at: Expr, first: Lazy, other: Lazy, seen: set[tuple[Value, Value]]) -> bool:
+    tree, counterpart, is_whole = analysis.value(first), analysis.value(other), not seen
+    if tree == counterpart or (tree, counterpart) in seen or not analysis.fuel.spend(*at[:2]):
+        return False
+    seen.add((tree, counterpart))
+    match tree:
+        case Const(None):
             # A whole tree that is None in one call is an optional argument, which the code has tested for.
             is_optional = is_whole and isinstance(first, Expr) and first.frame is not None
             return counterpart != Const(None) and not is_optional
-        case OneOf(options), _:
+        case OneOf(options):
             trees = (option for option in options if not is_whole or option != Const(None))
-            return any(_differs(analysis, at, option, other) for option in trees)
-        case (Items() | Entries()) as tree, counterpart if tree != counterpart:
+            return any(_differs(analysis, at, option, other, seen) for option in trees)
+        case Items() | Entries():
             keyed = enumerate(tree.items) if isinstance(tree, Items) else tree.pairs
-            return any(
-                _differs(analysis, at, item, analysis.item(counterpart, Const(key))) for key, item in keyed
-            )
-        case Call(_, (mapper, *_)) as call, counterpart if call.name in TREE_MAPS and call != counterpart:
+            pairs = ((item, analysis.item(counterpart, Const(key))) for key, item in keyed)
+            return any(_differs(analysis, at, *pair, seen) for pair in pairs)
+        case Call(_, (mapper, *_)) if tree.name in TREE_MAPS:
             function = analysis.value(mapper)
             leaves = analysis.result(Call(function, open=True)) if isinstance(function, Function) else None
             return isinstance(leaves, OneOf) and Const(None) in leaves.values

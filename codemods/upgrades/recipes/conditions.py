@@ -184,6 +184,8 @@ def _test(analysis: Analysis, lazy: Lazy, word: str, operand: str, depth: int = 
     if word == "of":
         first = value.argument(0) if isinstance(value, Call) else None
         return _test(analysis, first, *operand.partition(" ")[::2]) if first else None
+    if word == "captures":
+        return _captures(analysis, value, operand) if isinstance(value, Function) else None
     if word == "iterator":
         return _is_iterator(analysis, lazy)
     if word == "length":
@@ -301,6 +303,19 @@ def _is_result(analysis: Analysis, value: Value, pattern: str) -> bool | None:
         name = f".{call.func.name}" if isinstance(call.func, Attribute) else call.name
         answers.append(fnmatchcase(name, "*" * pattern.startswith(".") + pattern) if name else None)
     return True in answers or _any(answers[1:])
+
+
+def _captures(analysis: Analysis, function: Function, condition: str) -> bool:
+    """Whether it computes with an outer variable. Reading only its shape, say, does not count."""
+    module = function.module
+    names = (n for n in ast.walk(function.node) if isinstance(n, ast.Name))
+    operands = (Expr(module, n) for n in names if isinstance(module.parent(n), ast.BinOp))
+    outer = (
+        expr
+        for expr in operands
+        if not any(function.node in module.ancestors(b.node) for b in analysis.bindings(expr))
+    )
+    return any(_test(analysis, expr, *condition.partition(" ")[::2]) for expr in outer)
 
 
 def _is_iterator(analysis: Analysis, lazy: Lazy) -> bool | None:

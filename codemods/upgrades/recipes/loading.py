@@ -91,8 +91,8 @@ def _in_force(library: Library, settings: Settings) -> list[Candidate]:
     for recipe in shipped(library):
         start = recipe.warns or recipe.since or target.release
         is_due = start <= target.release and not (recipe.until and recipe.until <= target.release)
-        if recipe.if_crossed and target.crosses(recipe.since or start):
-            recipe = recipe._replace(if_unknown=recipe.if_crossed)
+        if target.crosses(recipe.since or start):  # then the fault is likely, and worth a parse
+            recipe = recipe._replace(if_unknown=recipe.if_crossed or recipe.if_unknown, filter_value="")
         if is_due and (not recipe.silent or target.crosses(recipe.since or start)):
             found += [(library, recipe, pattern) for pattern in recipe.before]
     return found
