@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from jaxfix.codemods.analysis.arrays.facts import ArrayFacts
+from jaxfix.codemods.analysis.arrays.operations import BYTES
 from jaxfix.codemods.analysis.arrays.sizes import ONE, Size
 from jaxfix.codemods.analysis.origins import PALLAS, Origins
 from jaxfix.codemods.analysis.routes import Source, assigned
@@ -42,6 +43,9 @@ class Formulas(ABC):
 
     @abstractmethod
     def array(self, source: Source) -> ArrayFacts: ...
+
+    @abstractmethod
+    def dtype(self, source: Source) -> str: ...
 
     @abstractmethod
     def shaped(self, shape: Source, dtype: str) -> ArrayFacts: ...
@@ -121,6 +125,8 @@ class Formulas(ABC):
                 return _chosen(holds, self.size(origin.at(body)), self.size(origin.at(orelse)))
             case ast.Name() if stepped := self._stepped(origin):
                 return stepped
+            case ast.Attribute(dtype, "itemsize") if width := BYTES.get(self.dtype(origin.at(dtype))):
+                return Size.of(width)
             case ast.UnaryOp(ast.USub(), operand):
                 return -self.size(origin.at(operand))
             case ast.Call() if computed := self._computed(origin):

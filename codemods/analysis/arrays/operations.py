@@ -34,6 +34,7 @@ DTYPES: dict[str, int] = {
     **dict.fromkeys(("int4", "uint4", "float4_e2m1fn"), 4),
     **dict.fromkeys(("int2", "uint2"), 2),
 }
+BYTES = {name: bits // 8 for name, bits in DTYPES.items() if name.endswith(("t32", "t16", "t8"))}
 
 
 def library_of(call: Call) -> Literal["jax", "numpy"] | None:

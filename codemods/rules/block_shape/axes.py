@@ -43,6 +43,7 @@ class Axis:
     is_fixed_length: bool  # whether that is the same whoever calls
     behaviour: Behaviour
     risk: Declined | None = None
+    needs_padding: bool = False  # its accumulators rely on the zeros that its arrays are padded with
 
     @property
     def sites(self) -> list[Source]:
@@ -53,7 +54,7 @@ def blocks_on(launch: Launch, index: int) -> list[Block]:
     return [block for block in launch.blocks if index in block.dimension.motion.axes]
 
 
-def read_axis(arrays: Arrays, launch: Launch, index: int) -> Axis:
+def read_axis(arrays: Arrays, launch: Launch, index: int, is_padded: bool = False) -> Axis:
     if not launch.is_complete or launch.grid is None or launch.scratch is None or index >= len(launch.grid):
         raise Declined("the call's grid, specs or scratch shapes cannot all be resolved", "unresolved-call")
     if Arguments(arrays, launch.site).is_for_gpu():
@@ -63,10 +64,10 @@ def read_axis(arrays: Arrays, launch: Launch, index: int) -> Axis:
     lengths = [
         length for block in sorted(blocks, key=lambda b: not b.operand.is_output) for length in block.lengths
     ]
-    behaviour = _run_kernel(Algebra(arrays, size, arrays.size(steps), lengths), launch, index)
+    behaviour = _run_kernel(Algebra(arrays, size, arrays.size(steps), lengths), launch, index, is_padded)
     extent = _extent(arrays, launch, blocks, steps, behaviour.sees_padding)
     is_fixed = extent.value is not None and _is_fixed_length(arrays, launch, index)
-    axis = Axis(launch, index, blocks, size, steps, extent, is_fixed, behaviour, behaviour.risk)
+    axis = Axis(launch, index, blocks, size, steps, extent, is_fixed, behaviour, behaviour.risk, is_padded)
     if _may_mind_a_longer_grid(axis):
         axis.risk = Declined(
             "the grid is not computed from the arrays' length; check that it covers all of them",
@@ -109,13 +110,15 @@ def _common_size(blocks: list[Block]) -> Size:
     return blocks[0].dimension.size
 
 
-def _run_kernel(algebra: Algebra, launch: Launch, index: int) -> Behaviour:
+def _run_kernel(algebra: Algebra, launch: Launch, index: int, is_padded: bool) -> Behaviour:
     if launch.kernel is None:
         raise unresolved("the kernel cannot be resolved")
     refs: list[Thing] = [Ref(None, "input") for _ in range(launch.prefetched)]
     for operand in launch.operands:
         is_absent = operand.value and algebra.arrays.analysis.value(operand.value.expr) == Const(None)
-        refs.append(operand.value if operand.value and is_absent else _block_ref(operand, index))
+        ref = _block_ref(operand, index)
+        ref.padding = 0 if is_padded and ref.role == "input" and LANE in (ref.shape or ()) else None
+        refs.append(operand.value if operand.value and is_absent else ref)
     refs += [_scratch_ref(algebra, scratch) for scratch in launch.scratch or ()]
     try:
         Interpreter(algebra, index).invoke(launch.kernel.function, refs, launch.kernel.route)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from jaxfix.codemods.analysis.arrays.inference import Arrays
@@ -12,7 +13,7 @@ from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.rules.block_shape.axes import Axis, parts_of
+from jaxfix.codemods.rules.block_shape.axes import Axis, parts_of, read_axis
 from jaxfix.codemods.rules.block_shape.ownership import Ownership
 from jaxfix.codemods.rules.block_shape.uses import onward
 
@@ -85,9 +86,25 @@ def padding_change(arrays: Arrays, axis: Axis) -> GridChange:
         block.operand.value and covered == resized.array(block.operand.value).extent(block.at)
         for block in axis.blocks
     )
-    if not is_padded or axis.behaviour.merges or launch.is_aliased or not _is_cut_back(arrays, axis):
+    is_counted = axis.behaviour.merges and not axis.needs_padding
+    if not is_padded or is_counted or launch.is_aliased or not _is_cut_back(arrays, axis):
         raise Declined("the arrays are not padded to whole blocks", "unresolved-call")
     return GridChange(axis, axis.steps, "follows", sites, axis.behaviour.last_steps)
+
+
+def with_zero_padding(arrays: Arrays, axis: Axis) -> Axis:
+    """An accumulation may be indifferent to the zeros that pad its arrays to whole blocks."""
+    makers = [block.operand.array.made_by for block in axis.blocks]
+    calls = [arrays.analysis.call(each) for each in makers if each and isinstance(each.node, ast.Call)]
+    pads = [
+        call for call in calls if call.name.endswith("numpy.pad") and len(call.args) + len(call.keywords) == 2
+    ]
+    if axis.behaviour.sees_padding and len(pads) == len(makers):
+        with suppress(Declined):
+            padded = read_axis(arrays, axis.launch, axis.index, is_padded=True)
+            padding_change(arrays, padded)
+            return axis if padded.behaviour.sees_padding else padded
+    return axis
 
 
 def _is_cut_back(arrays: Arrays, axis: Axis) -> bool:

@@ -91,11 +91,13 @@ def dividing_sizes(demands: list[Demand], size: int, length: int, largest: int) 
     return sorted(feasible, key=lambda each: (each == length, each < size, abs(each - size)))
 
 
-def for_other_lengths(demands: list[Demand], size: int, sizes: list[int], length: int) -> list[int]:
-    """The divisors of one length, with those first that divide the most lengths which `size` did.
+def common_multiple(demands: list[Demand], size: int) -> int:
+    """What divides every length that both `size` and some feasible size divide."""
+    return lcm(size, next_size([demand._replace(length=None) for demand in demands], 1) or 1)
 
-    A length that both `size` and some feasible size divide is a multiple of `common`.
-    """
-    common = lcm(size, next_size([demand._replace(length=None) for demand in demands], 1) or 1)
+
+def for_other_lengths(demands: list[Demand], size: int, sizes: list[int], length: int) -> list[int]:
+    """The divisors of one length, with those first that divide the most lengths which `size` did."""
+    common = common_multiple(demands, size)
     distance = {n: n / size if n > size else (size / n) ** 2 for n in sizes}  # small blocks are slow
     return sorted(sizes, key=lambda n: (n == length, size % n > 0, common % n > 0, distance[n]))

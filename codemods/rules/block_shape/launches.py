@@ -103,6 +103,7 @@ class Launch:
     is_aliased: bool = False
     is_vmapped: bool = False
     is_tunable: bool = False  # one of JAX's kernels, which is right for any size that it accepts
+    drops_a_tail: bool = False  # and does so silently, if a size does not divide the length
     # What a run or a log showed of the sizes and dtypes that the source leaves open.
     fact: Fact | None = None
     read_as: Launch | None = None  # the same call without any of that

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import tomllib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from jaxfix.codemods.analysis.scopes import parameters_of
 from jaxfix.codemods.analysis.values import Call, Class, Expr, Frame, Function, Lazy
 from jaxfix.codemods.rules.block_shape import LIBRARY
 from jaxfix.codemods.rules.block_shape.hardware import LANES
-from jaxfix.codemods.rules.block_shape.launches import Launch, Operand, PallasCalls
+from jaxfix.codemods.rules.block_shape.launches import Kernel, Launch, Operand, PallasCalls
 from jaxfix.codemods.rules.block_shape.specs import Dimension, Motion, Spec
 from jaxfix.codemods.rules.block_shape.uses import applications
 
@@ -46,7 +47,8 @@ def library_launches(calls: PallasCalls, module: Module) -> Iterator[Launch]:
             for frame, _ in calls.contexts(module, function.body[0]):
                 if frame and frame.site:
                     given = _with_fallback(calls.arrays, frame, original["sizes"][0][0])
-                    yield _launch(calls.arrays, frame.site, original, given, False)
+                    launch = _launch(calls.arrays, frame.site, original, given, False)
+                    yield replace(launch, kernel=Kernel(frame.function, ()))
 
 
 def _original(module: Module, function: ast.FunctionDef) -> dict[str, Any] | None:
@@ -89,7 +91,7 @@ def _launch(
 ) -> Launch:
     """As if each size made the block of one operand."""
     sources = {name: Source(lazy) for name, lazy in given.items() if isinstance(lazy, Expr)}
-    launch = Launch(site, [], is_tunable=True)
+    launch = Launch(site, [], is_tunable=True, drops_a_tail=kernel.get("drops_a_tail", False))
     for argument, member, multiple, array, at, must_divide in kernel["sizes"]:
         length = _length(arrays, sources.get(array), at) if not is_mapped else None
         if length and length % multiple and not kernel.get("takes_whole_arrays", True):

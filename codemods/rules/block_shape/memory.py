@@ -135,14 +135,14 @@ class Memory:
     def load(self, ref: Ref, subscripts: Sequence[Subscript]) -> Tensor:
         shape = self.indexed(ref.shape, subscripts)
         if ref.role in ("input", "block") or ref.is_written:
-            return Tensor(shape)
+            return Tensor(shape, padding=ref.padding)
         ref.is_finished |= self._phase == "last"
         # What is read before this step's share has been added lacks the last block at the last step.
         return Tensor(shape, fold=Fold(total=(ref, self._slot(subscripts))), is_total=bool(ref.merged_by))
 
     def store(self, ref: Ref, subscripts: Sequence[Subscript], thing: Thing) -> None:
         value = self.algebra.tensor(thing)
-        target = self.indexed(ref.shape, subscripts)
+        target, ref.padding = self.indexed(ref.shape, subscripts), None
         met = self.algebra.broadcast(target, value.shape)
         if met and LANE in met and LANE not in (ref.shape or ()):
             if ref.role != "scratch" or ref.shape is None or target is None or len(met) != len(target):

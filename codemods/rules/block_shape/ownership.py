@@ -7,11 +7,12 @@ meant to change. Otherwise the edit is made nearer to those places.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from jaxfix.codemods.analysis.arrays.inference import Arrays
-from jaxfix.codemods.analysis.module import last_word
+from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.origin_choices import trail_to
+from jaxfix.codemods.analysis.reaching import reaching
 from jaxfix.codemods.analysis.records import tuple_fields
 from jaxfix.codemods.analysis.references import binding_of, references
 from jaxfix.codemods.analysis.routes import Read, Source
@@ -27,7 +28,9 @@ _READ_EVERY_MEMBER = ("tuple", "list", "zip", "enumerate", "sum", "prod", "min",
 
 
 class Ownership:
-    def __init__(self, arrays: Arrays) -> None:
+    def __init__(self, arrays: Arrays, tolerant: Collection[Module] = ()) -> None:
+        """The code in the `tolerant` modules is right for any size."""
+        self._tolerant = tolerant
         self.arrays, self.origins, self.analysis = arrays, arrays.origins, arrays.analysis
         self._uses: dict[object, list[Expr]] = {}
 
@@ -116,7 +119,9 @@ class Ownership:
         def is_spared(step: Read, use: Expr) -> bool:
             is_beside = function_of(use.module, use.node) is function_of(step.use.module, step.use.node)
             frame = step.use.frame if trusts_callers and is_beside else None
-            return is_indifferent(self.arrays, use._replace(frame=frame), change)
+            return use.module in self._tolerant or is_indifferent(
+                self.arrays, use._replace(frame=frame), change
+            )
 
         origins = {site: trail[-1].node for site, trail in trails.items()}
         is_settled = False
@@ -172,6 +177,11 @@ class Ownership:
         # Another member of the same tuple or dict.
         member = self.origins.origin(Source(use.at(parent)))
         return not member.path and member.node is not parent and origin not in ast.walk(member.node)
+
+
+def reads_a_parameter(expr: Expr) -> bool:
+    names = (node for node in ast.walk(expr.node) if isinstance(node, ast.Name))
+    return any(each.kind == "parameter" for name in names for each in reaching(expr.module, name.id, name))
 
 
 def _is_spread(use: Expr) -> bool:

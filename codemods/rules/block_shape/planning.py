@@ -11,17 +11,21 @@ from typing import NamedTuple
 from jaxfix.codemods.analysis.arrays.formulas import is_converted
 from jaxfix.codemods.analysis.calls import wrapped_functions
 from jaxfix.codemods.analysis.origin_choices import trail_to
-from jaxfix.codemods.analysis.reaching import reaching
 from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape import hardware
 from jaxfix.codemods.rules.block_shape.axes import PARTIAL, Axis, blocks_on, may_meet_other_lengths, read_axis
 from jaxfix.codemods.rules.block_shape.faults import Fault, Target
-from jaxfix.codemods.rules.block_shape.grids import GridChange, grid_changes, padding_change
+from jaxfix.codemods.rules.block_shape.grids import (
+    GridChange,
+    grid_changes,
+    padding_change,
+    with_zero_padding,
+)
 from jaxfix.codemods.rules.block_shape.hardware import NARROWEST_ASSUMED_BITS, WIDEST_BITS, Demand
 from jaxfix.codemods.rules.block_shape.launches import Launch, PallasCalls
-from jaxfix.codemods.rules.block_shape.ownership import Ownership
+from jaxfix.codemods.rules.block_shape.ownership import Ownership, reads_a_parameter
 
 _UNMASKED = (
     "the kernel accumulates over the blocks and the length is not a constant, so another size "
@@ -56,7 +60,9 @@ class Planner:
     def axis(self, launch: Launch, index: int) -> Axis:
         if (launch, index) not in self._axes:
             try:
-                self._axes[launch, index] = read_axis(self.arrays, launch, index)
+                self._axes[launch, index] = with_zero_padding(
+                    self.arrays, read_axis(self.arrays, launch, index)
+                )
             except Declined as reason:
                 self._axes[launch, index] = reason
         found = self._axes[launch, index]
@@ -116,13 +122,7 @@ class Planner:
         )
         steps = (step for name in names for step in self.origins.origin(name).route[len(name.route) :])
         read = [point.expr for point in plan.points.values()] + [step.use for step in steps]
-        return any(
-            binding.kind == "parameter"
-            for module, expr, _ in read
-            for node in ast.walk(expr)
-            if isinstance(node, ast.Name)
-            for binding in reaching(module, node.id, node)
-        )
+        return any(map(reads_a_parameter, read))
 
     def _neighbours(self, axis: Axis, fault: Fault) -> list[Launch]:
         """The calls in every module that reads something on the way to this size."""
@@ -229,8 +229,11 @@ class Planner:
                 axes, fault.size, size, is_rounding, row, points, grids, next(filter(None, risks), None)
             )
 
-        with suppress(Declined):
+        try:
             return with_grids([padding_change(self.arrays, axis) for axis in axes])
+        except Declined:
+            if any(axis.needs_padding for axis in axes):
+                raise
         return with_grids(grid_changes(self.arrays, self._ownership, axes))
 
     def _is_roundable(self, point: Source, axis: Axis) -> bool:

@@ -52,6 +52,7 @@ class Dynamic(Value):
 class Ref(Dynamic):
     shape: Shape | None
     role: Literal["input", "block", "result", "scratch"]  # a result is an output that the axis does not move
+    padding: float | None = None  # what the caller has put beyond the end of the data
     is_written: bool = False  # in this step, so that nothing comes from the step before
     starts: dict[str, Tensor] = field(default_factory=dict)  # what step 0 put in each slot
     merged_by: dict[str, str] = field(default_factory=dict)  # for each accumulated slot, the operation

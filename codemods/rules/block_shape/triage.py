@@ -120,6 +120,8 @@ class Triage:
                 return [(expr.at(base), (index if isinstance(index, int) else None, *path))]
             case ast.IfExp(_, body, orelse):
                 return parts(body, orelse)
+            case ast.BinOp(ast.Tuple() | ast.BinOp(ast.Tuple()), ast.Add(), trailing) if not path:
+                return parts(trailing)
             case ast.BoolOp(_, operands):
                 return parts(*operands)
             case ast.Call(func, args) if last_word(func) in _PASS_ON:

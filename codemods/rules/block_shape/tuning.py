@@ -12,13 +12,13 @@ from itertools import product
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.routes import Source
-from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.analysis.values import Expr, Function
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape import hardware
 from jaxfix.codemods.rules.block_shape.faults import Fault, Target, written_at
 from jaxfix.codemods.rules.block_shape.hardware import NARROWEST_ASSUMED_BITS
 from jaxfix.codemods.rules.block_shape.launches import Block, Launch, PallasCalls
-from jaxfix.codemods.rules.block_shape.ownership import Ownership
+from jaxfix.codemods.rules.block_shape.ownership import Ownership, reads_a_parameter
 from jaxfix.codemods.rules.block_shape.triage import Triage
 
 
@@ -41,12 +41,14 @@ class Tuner:
             self.target.demand_of(each, block, fault, unknown_bits, each.length(block))
             for each, block in blocks
         ]
-        lengths = [
-            length
+        dividing = [
+            each.length(block)
             for each, block in blocks
-            if (length := each.length(block))
-            and (block.dimension.must_divide if each.is_tunable else not length % fault.size)
+            if (
+                block.dimension.must_divide if each.is_tunable else not (each.length(block) or 1) % fault.size
+            )
         ]
+        lengths = [length or hardware.common_multiple(demands, fault.size) for length in dividing]
         whole = math.gcd(*lengths)
         divisors = hardware.dividing_sizes(demands, fault.size, whole, hardware.BLOCK_BUDGET_BYTES // 4)
         divisors = hardware.for_other_lengths(demands, fault.size, divisors, whole)
@@ -80,14 +82,23 @@ class Tuner:
         if number is None:
             raise Declined("the size is computed, and not written as a number", "computed-size")
         sites = [block.dimension.site for _, block in blocks]
-        points = Ownership(self.arrays).points(
-            sites, lambda _: True, row=number.node, change=(fault.size, sizes[0])
-        )
-        is_unchecked = any(block.dimension.must_divide and not each.length(block) for each, block in blocks)
-        risk = (
-            Declined(f"check that {sizes[0]} divides the length", "other-lengths") if is_unchecked else None
-        )
-        return Change(tuple({p.node: p.expr for p in points.values()}.values()), fault.size, sizes[0]), risk
+        copies = [each.kernel.function for each, _ in blocks if each.kernel]
+        ownership = Ownership(self.arrays, [each.module for each in copies if isinstance(each, Function)])
+        change = fault.size, sizes[0]
+        points = ownership.points(sites, lambda _: True, row=number.node, change=change, trusts_callers=True)
+        places = {point.node: point.expr for point in points.values()}
+        unmeasured = [
+            each for each, block in blocks if block.dimension.must_divide and not each.length(block)
+        ]
+        risk = None
+        if number.node not in places and (unmeasured or any(map(reads_a_parameter, places.values()))):
+            risk = Declined(
+                "other code reads this number too; check that it takes the new one", "shared-size"
+            )
+        elif any(each.drops_a_tail for each in unmeasured):
+            risk = Declined(f"check that {sizes[0]} divides the length", "other-lengths")
+        is_the_number = number.node in places or (risk and risk.reason == "shared-size")
+        return Change((number.expr,) if is_the_number else tuple(places.values()), *change), risk
 
     def guesses(self, launch: Launch, fault: Fault) -> Iterator[Change]:
         """The changes worth trying: each place where the number may be written, then rounding."""
