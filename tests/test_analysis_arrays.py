@@ -1,7 +1,7 @@
 """What the analysis knows of arrays."""
 
 import pytest
-from test_analysis import probe
+from harness import probe
 
 from jaxfix.codemods.analysis.arrays import array
 from jaxfix.codemods.analysis.facts import Fact, Facts, Raised, Seen, Site

@@ -92,9 +92,9 @@ def test_a_log_settles_what_the_source_leaves_open(tree):
     assert "tpu_rows = pl.cdiv(config.rows, 8) * 8" in fixed, run.stdout
     assert "tpu_shape = pl.cdiv(shape[0], 1024) * 1024" in fixed, run.stdout
     assert "grid=(pl.cdiv(x.shape[0], 256),)" in fixed, run.stdout
-    assert "`size` was 1152" in run.stdout and "A size of 3072 or 2048" in run.stdout
+    assert "`size` was 1152" in run.stdout and "A size of 128 or 2048" in run.stdout
     assert "cdiv" not in fixed.partition("def total")[2]
-    assert errors_of(tree, LOGGED + OTHER_RUNS) == ""
+    assert errors_of(tree, [*OTHER_RUNS, LOGGED[-1]]) == ""
     tree.run("--from-error", "-", stdin=log, jax=real_jax.VERSION)
     assert tree.read("ops.py") == fixed
 

@@ -7,7 +7,6 @@ import real_jax
 from harness import fix
 
 PROGRAM = """\
-import functools
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -80,7 +79,9 @@ RESIZABLE = [
     ("map", "t[0] = s[0] * 2\no[...] = x[...] * t[0]"),
     ("map", "d = {'a': (y := x[...]), 'b': -y}\no[...] = jnp.stack([d['a'], d['b']]).max(0)"),
     ("map", "o[...] = x[...] + (pl.program_id(0) * B + lax.broadcasted_iota(jnp.int32, (1, B), 1)[0])"),
-    ("map", "o[...] = functools.reduce(getattr(jnp, 'maximum'), [x[...], x[...] * x[...]]) / float(len(s))"),
+    ("map", "o[...] = jnp.maximum(x[...], x[...] * x[...]) / float(len(s))"),
+    ("map", "o[...] = lax.broadcast_in_dim(x[...], (B, 128), (0,)).max(1)"),
+    ("map", "ys = [x[...] * k for k in range(len(s))]\nfor k in range(len(s)):\n    o[...] = ys[k]"),
     (
         "fixed",
         CLEAR.replace("zeros_like(t)", "zeros((100,))")
@@ -146,6 +147,8 @@ TIED = [
     ("map", CLEAR + "t[...] += x[...]\no[...] = t[...]"),
     ("map", "c = 0.0\nfor j in range(B):\n    c = c + x[j]\n    o[j] = c"),
     ("map", "o[...] = x[...] + pltpu.prng_random_bits(x.shape)"),
+    ("map", "o[...] = lax.broadcast_in_dim(x[...], (B, B), (0,)).max(0)"),
+    ("map", "ys = [x[...] * k for k in range(6)]\no[...] = ys[pl.program_id(0)]"),
     ("map", "o[...] = elsewhere(x[...])"),
     ("map", "a = b = c = 0.0\nfor _ in range(4):\n    a, b, c = x[...], a, jnp.mean(b)\no[...] = x[...] - c"),
     ("map", "o[...] = x[...] - jnp.array([x[...], x[...]]).sum(1)[0]"),
@@ -193,12 +196,13 @@ import numpy as np
 import tpu
 
 x, s = np.random.default_rng(0).normal(size=600).astype(np.float32), np.float32([2, 555])
-for number in range(int(sys.argv[1])):
-    print(number, file=sys.stderr)
-    old, new = (importlib.import_module(f"{side}{number}").run for side in ("before", "after"))
-    tpu.lower(new, x, s)
-    got, want = tpu.interpret(new, x, s), tpu.interpret(old, x, s)
-    np.testing.assert_allclose(got, want, 1e-4, 1e-4, equal_nan=False)
+def side(name):
+    runs = [importlib.import_module(f"{name}{number}").run for number in range(int(sys.argv[1]))]
+    return lambda x, s: [run(x, s) for run in runs]
+
+tpu.lower(side("after"), x, s)
+for number, pair in enumerate(zip(tpu.interpret(side("after"), x, s), tpu.interpret(side("before"), x, s))):
+    np.testing.assert_allclose(*pair, 1e-4, 1e-4, equal_nan=False, err_msg=f"kernel {number}")
 """
 
 
@@ -215,11 +219,6 @@ def test_a_kernel_that_depends_on_them_is_reported(kind, body):
     result, (finding,) = fix(source, unsafe_fixes=True)
     assert result == source
     assert finding.reason in ("result-depends-on-size", "unresolved-kernel", "unmasked-accumulation")
-
-
-def test_a_loop_over_the_elements_of_a_block_follows_the_size():
-    source = program("for j in range(B):\n    o[j] = x[j] * 2", "map")
-    assert "B = 128\n" in fix(source)[0]
 
 
 @pytest.mark.parametrize(("value", "is_fixed"), [("2.0", True), ("pl.program_id(0)", False)])

@@ -1,6 +1,5 @@
 """Calls of the kernels that come with JAX."""
 
-import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -65,7 +64,33 @@ def test_the_new_numbers_lower(tree):
 def test_a_size_that_must_divide_an_unknown_length_is_unsafe():
     source = HEAD + "def run(x, w):\n    return product(x, w, block_shape=(100, 128))\n"
     assert_declined(source, "other-lengths")
-    assert fix(source, unsafe_fixes=True)[0] == source.replace("100", "104")
+    assert fix(source, unsafe_fixes=True)[0] == source.replace("100", "40")
+
+
+@pytest.mark.parametrize(
+    ("source", "new"),
+    [
+        ("megablox.gmm(x, w, sizes, tiling=({}, 128, 128))", 40),
+        ("megablox.gmm(x, w, sizes, tiling=lambda m, k, n: (128, {}, 128))", 128),
+        (
+            "sizes = dataclasses.replace(flash.BlockSizes.get_default(1, 1, 256, 256, 128), block_q={})\n"
+            "flash.flash_attention(q, q, q, block_sizes=sizes)",
+            104,
+        ),
+    ],
+)
+def test_kernels_that_check_their_sizes_need_no_known_length(source, new):
+    source = f"import dataclasses\n{HEAD}{source}\n"
+    assert fix(source.format(100))[0] == source.format(new)
+
+
+def test_a_parameter_that_also_pads_is_not_replaced():
+    source = HEAD + (
+        "def run(x, w, sizes, tile=100):\n    x = jnp.pad(x, ((0, -len(x) % tile), (0, 0)))\n"
+        "    return megablox.gmm(x, w, sizes, tiling=(tile, 128, 128))\n"
+    )
+    assert_declined(source, "shared-size")
+    assert fix(source, unsafe_fixes=True)[0] == source.replace("100", "40")
 
 
 def test_a_size_that_may_be_the_whole_array_is_no_finding():
@@ -77,10 +102,37 @@ def test_a_number_with_another_use_stays():
     assert fix(source)[0] == source.replace("(B, 128)", "(200, 128)")
 
 
+def library_source(name):
+    return (Path(find_spec("jax").origin).parent / "experimental/pallas/ops/tpu" / name).read_text()
+
+
+def assert_mended(tree, files, old, new):
+    """`files` gives the tree for a size."""
+    assert tree.write(files(old)).run("--select", "core").status == 0
+    assert {name: tree.read(name) for name in files(new)} == files(new)
+
+
 @pytest.mark.jax
-def test_a_copy_in_the_project_is_recognised(tree):
-    ops = Path(find_spec("jax").origin).parent / "experimental/pallas/ops/tpu"
-    shutil.copy(ops / "flash_attention.py", tree.root / "flash.py")
-    source = "import flash\n" + FLASH
-    assert tree.write({"main.py": source.format(100, 128, 128)}).run("--select", "core").status == 0
-    assert tree.read("main.py") == source.format(104, 128, 128)
+def test_a_copy_takes_a_field_that_has_the_name_of_its_own(tree):
+    main = "import flash\nclass Config:\n    block_q = {}\n" + FLASH.format("Config().block_q", 128, 128)
+    copy = library_source("flash_attention.py")
+    assert_mended(tree, lambda size: {"flash.py": copy, "main.py": main.format(size)}, 100, 104)
+
+
+@pytest.mark.jax
+def test_the_sizes_that_a_copy_falls_back_on(tree):
+    main = "import flash\ndef run(q):\n    return flash.flash_attention(q, q, q)\n"
+    copy = library_source("flash_attention.py")
+    assert_mended(
+        tree,
+        lambda size: {"flash.py": copy.replace("block_q=128", f"block_q={size}"), "main.py": main},
+        100,
+        104,
+    )
+
+
+@pytest.mark.jax
+def test_a_copy_under_another_name(tree):
+    main = "from experts import grouped\ngrouped(x, w, sizes, tiling=(128, {}, 128))\n"
+    copy = library_source("megablox/gmm.py").replace("def gmm(", "def grouped(")
+    assert_mended(tree, lambda size: {"experts.py": copy, "main.py": main.format(size)}, 200, 256)

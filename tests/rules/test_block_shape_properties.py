@@ -51,22 +51,33 @@ BATCH = 50  # programs for one JAX process: faster than one each, and well withi
 
 JUDGE = """
 import importlib, json, pathlib, sys
+import jax
 import numpy as np
 import tpu
 
+def lower(run, x, chip):  # `tpu.lower` would clear JAX's caches each time
+    with tpu.target(chip):
+        jax.jit(run).trace(x).lower(lowering_platforms=("tpu",))
+
+inputs, befores, afters = [], [], []
 for number, chip, length, is_flat, is_found, is_fixed in json.loads(sys.argv[1]):
     print(chip, pathlib.Path(f"before{number}.py").read_text(), file=sys.stderr)
     x = np.random.default_rng(0).integers(-9, 9, length * (1 if is_flat else 128)).astype(np.float32)
     before, after = (importlib.import_module(f"{side}{number}").run for side in ("before", "after"))
     try:
-        tpu.lower(before, x, chip=chip)
+        lower(before, x, chip)
     except ValueError as error:
         assert "The Pallas TPU lowering currently requires" in str(error) and is_found, error
     else:
         assert not is_found, "it lowers, yet it was reported"
     if is_fixed:
-        tpu.lower(after, x, chip=chip)
-        np.testing.assert_array_equal(tpu.interpret(after, x, high=True), tpu.interpret(before, x))
+        lower(after, x, chip)
+        inputs.append(x), befores.append(before), afters.append(after)
+
+got = tpu.interpret(lambda *xs: [run(x) for run, x in zip(afters, xs)], *inputs, high=True)
+want = tpu.interpret(lambda *xs: [run(x) for run, x in zip(befores, xs)], *inputs)
+for run, *pair in zip(afters, got, want):
+    np.testing.assert_array_equal(*pair, err_msg=pathlib.Path(f"{run.__module__}.py").read_text())
 """
 
 

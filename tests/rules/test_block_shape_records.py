@@ -1,8 +1,8 @@
 """Block sizes that are kept in enums, named tuples, dataclasses and tables."""
 
 import pytest
+from block_shape_programs import HEAD, call, changed
 from harness import assert_silent
-from test_block_shape import HEAD, call, changed
 
 IMPORTS = "import argparse, collections, dataclasses, enum, types, typing\nimport numpy as np\n"
 ENUM = "class C(enum.Enum):\n    A = 100\n    B = 128\n"

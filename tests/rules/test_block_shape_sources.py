@@ -1,15 +1,10 @@
 """Sizes of rank-2 blocks that are written far from their `BlockSpec`, or are one of several."""
 
 import pytest
+from block_shape_programs import HEAD, call, changed, rows
 from harness import assert_declined, assert_silent, code, fix
-from test_block_shape import HEAD, call, changed
 
 OPTIONS = {"tpu": "v5e", "select": ["core"]}
-
-
-def rows(size, parameters="x", before="pass", **options):
-    source = call("b, 128", grid="pl.cdiv(x.shape[0], b)", index="(i, 0)", **options)
-    return source.replace("run(x):", f"run({parameters}):\n    {before}\n    b = {size}")
 
 
 @pytest.mark.parametrize(
@@ -34,6 +29,11 @@ def rows(size, parameters="x", before="pass", **options):
         rows("min(100, x.shape[0])") + "run(x)\n",
         rows("size", "x, size") + "for size in (64, 100):\n    run(x, size)\n",
         rows("int(os.environ.get('ROWS', 100))"),
+        "p = argparse.ArgumentParser()\np.add_argument('--tile-rows', type=int, default=100)\n"
+        + rows("size", "x, size")
+        + "run(x, p.parse_args().tile_rows)\n",
+        "from absl import flags\nB = flags.DEFINE_integer('rows', 100, '')\n" + rows("B.value"),
+        "from absl import flags\nflags.DEFINE_integer('rows', 100, '')\n" + rows("flags.FLAGS.rows"),
         rows("getattr(config, 'rows', 100)", "x, config"),
         rows("options.get('rows', 100)", "x, **options"),
         "c = types.SimpleNamespace(m=8)\nc.m = 100\n" + rows("c.m"),
@@ -43,7 +43,7 @@ def rows(size, parameters="x", before="pass", **options):
     ],
 )
 def test_the_number_changes_and_nothing_else(source):
-    source = "import os, types, ml_collections\n" + HEAD + source
+    source = "import argparse, os, types, ml_collections\n" + HEAD + source
     result, (finding,) = fix(source, **OPTIONS)
     assert result == source.replace("100", "104")
     assert source.splitlines()[finding.line - 1][finding.column - 1 :].startswith("100")
@@ -76,6 +76,29 @@ def test_a_parameter_that_other_code_relies_on_is_rounded(check):
     assert "pl.cdiv(size, 8) * 8" in "".join(changed(rows("size", "x, size=100", check)))
     rank1 = call("size").replace("run(x):", f"run(x, size=100):\n    {check}")
     assert changed(rank1)[0] == "tpu_size = pl.cdiv(size, 1024) * 1024"
+
+
+@pytest.mark.parametrize(
+    ("parameters", "size", "before"),
+    [
+        ("x, size=None", "size", "if size is None:\n        size = 100\n    save(x[::size])"),
+        ("x, config=C()", "config.rows", "save(x[:: config.rows])"),
+        ("x, size=100", "size", "while size * x.shape[1] > LIMIT:\n        size //= 2"),
+    ],
+)
+def test_a_setting_is_never_replaced_by_a_number(parameters, size, before):
+    source = "class C:\n    rows = 100\n" + rows(size, parameters, before)
+    assert changed(source)[0].endswith(f" = pl.cdiv({size}, 8) * 8")
+
+
+def test_a_size_in_bytes():
+    source = call("b").replace("    spec", "    b = 400 // x.dtype.itemsize\n    spec")
+    assert changed(source) == ["b = 128"]
+
+
+def test_a_tile_after_leading_dimensions():
+    source = call(grid="pl.cdiv(x.shape[1], TILE[0])", index="(0, i, 0)").replace("(100,)", "(1,) + TILE")
+    assert changed(f"TILE = (100, 128)\n{source}") == ["TILE = (104, 128)"]
 
 
 def test_a_table_that_other_code_reads_stays():

@@ -78,6 +78,14 @@ def padding_change(arrays: Arrays, axis: Axis) -> GridChange:
     """For arrays that are padded to whole blocks, and a result that is cut back: the padding follows too."""
     launch = axis.launch
     sources = [source for block in axis.blocks for source in block.operand.array.sources]
+    # The tests that decide whether to pad and to cut back follow too.
+    places = [*(block.operand.array.made_by for block in axis.blocks), *_results(arrays, axis)]
+    branches = ((each, each.module.parent(each.module.statement(each.node))) for each in places if each)
+    sources += [
+        Source(each.at(branch.test))
+        for each, branch in branches
+        if isinstance(branch, ast.If) and len(branch.body) == 1 and arrays.gaps_at(Source(each))
+    ]
     sites = [part for root in (axis.steps, *sources) for part in parts_of(arrays, root, axis.size)]
     sites = [site for site in sites if arrays.size(site) == axis.size]
     resized = _resized(arrays, sites)
@@ -107,9 +115,13 @@ def with_zero_padding(arrays: Arrays, axis: Axis) -> Axis:
     return axis
 
 
-def _is_cut_back(arrays: Arrays, axis: Axis) -> bool:
+def _results(arrays: Arrays, axis: Axis) -> list[Expr]:
     result = axis.launch.application
-    uses = (onward(arrays.analysis, result) or [result]) if result else []
+    return (onward(arrays.analysis, result) or [result]) if result else []
+
+
+def _is_cut_back(arrays: Arrays, axis: Axis) -> bool:
+    uses = _results(arrays, axis)
     outputs = [block for block in axis.blocks if block.operand.is_output]
     ends = [[_end_of_cut(use, block.at) for block in outputs] for use in uses]
     # After `if padded > n: out = out[:n]`, the other uses see the cut array.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from jaxfix.codemods.analysis.arrays.operations import WITHOUT_EFFECT, array_function
-from jaxfix.codemods.analysis.arrays.sizes import BLOCK, ZERO, Size
+from jaxfix.codemods.analysis.arrays.sizes import Size
 from jaxfix.codemods.analysis.calls import layer_of
 from jaxfix.codemods.analysis.classes import class_bindings
 from jaxfix.codemods.analysis.frames import merged, redirected
@@ -140,11 +140,7 @@ class Interpreter(Expressions):
     def _function(self, thing: Thing) -> tuple[Value, tuple[Read, ...]]:
         if not isinstance(thing, Source):
             return Unknown(), ()
-        function = self.analysis.value(thing.expr)
-        if isinstance(function, Call) and function.name == "builtins.getattr" and len(function.args) == 2:
-            owner, name = self.analysis.value(function.args[0]), self.analysis.constant(function.args[1])
-            function = self.analysis.attribute(owner, name) if isinstance(name, str) else function
-        return function, self.origins.callee_route(thing)
+        return self.analysis.value(thing.expr), self.origins.callee_route(thing)
 
     def read_property(self, owner: Source, name: str) -> Thing | None:
         instance = self.analysis.value(owner.expr)
@@ -194,18 +190,6 @@ class Interpreter(Expressions):
                 return reduce(
                     lambda a, b: self.algebra.apply("add", [a, b]), [*members, *call.args[1:]] or [Tensor()]
                 )
-            case "functools.reduce", _ if isinstance(sequence := call.need(1), Group) and sequence.members:
-                function, route = self._function(call.need(0))
-                return reduce(
-                    lambda a, b: self.invoke(function, [a, b], route), [*call.args[2:], *sequence.members]
-                )
-            case "functools.reduce", _ if len(call.args) == 3 and isinstance(call.args[1], Source):
-                function, route = self._function(call.need(0))
-                return self._settle(lambda a: self.invoke(function, [a, Tensor()], route), call.args[2])
-            case "switch", _ if branches := self.primitives.members(call.need(1, "branches")):
-                test = self.algebra.plain(call.need(0))
-                results = [self._branch(test, True, *self._function(b), call.args[2:]) for b in branches]
-                return reduce(self.either, results)
             case "enumerate", Group(members):
                 return Group([Group([Tensor(), member]) for member in members])
             case "range", _:
@@ -243,32 +227,12 @@ class Interpreter(Expressions):
     def _loop(
         self, lower: Thing, upper: Thing, body: Value, route: tuple[Read, ...], carry: list[Thing]
     ) -> Thing:
-        counter = body.node.args.args[0].arg if isinstance(body, Function) and body.node.args.args else ""
-        if isinstance(body, Function) and self._visits_each_element(body.node, counter, lower, upper):
-            with self.memory.element_by_element(upper) as position:
-                self.invoke(body, [position, *[_OPAQUE] * len(carry)], route)
-            return _OPAQUE
+        """What a loop of unknown length makes of the value that it carries, if any."""
         self.algebra.combine("", [lower, upper])
-        return self._settle(
-            lambda value: self.invoke(body, [Tensor(), *[value] * len(carry)], route),
-            (carry or [_NOTHING])[0],
-        )
-
-    def _settle(self, step: Callable[[Thing], Thing], carried: Thing) -> Thing:
-        """What a loop of unknown length makes of the value that it carries."""
-        state = [carried]
+        state = [*carry] or [_NOTHING]
         for _ in _rounds(lambda: state):
-            state[0] = self.either(state[0], step(state[0]))
+            state[0] = self.either(state[0], self.invoke(body, [Tensor(), *state[: len(carry)]], route))
         return state[0]
-
-    def _visits_each_element(self, loop: ast.AST, counter: str, lower: Thing | None, upper: Thing) -> bool:
-        """Whether a loop over a block writes `ref[counter]`, as a kernel on SMEM blocks must."""
-        stores = (n for n in ast.walk(loop) if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Store))
-        return (
-            any(ast.unparse(store.slice) == counter for store in stores)
-            and (lower is None or self.algebra.extent(lower).size == ZERO)
-            and self.algebra.extent(upper).size in (BLOCK, self.algebra.block)
-        )
 
     def _block(self, place: Expr, statements: list[ast.stmt], returned: list[Thing]) -> bool:
         """Whether the statements certainly end the function."""
@@ -332,25 +296,11 @@ class Interpreter(Expressions):
         return not outcomes
 
     def _repeat(self, place: Expr, loop: ast.For, returned: list[Thing]) -> None:
-        match loop.iter:
-            case ast.Call(ast.Name("range"), [end]):
-                upper = self.value(place.at(end))
-                if self._visits_each_element(loop, ast.unparse(loop.target), None, upper):
-                    names = (
-                        n for n in ast.walk(loop) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
-                    )
-                    carried = dict.fromkeys((name.id for name in names), _OPAQUE)
-                    with self.memory.element_by_element(upper) as position:
-                        self.variables[place.frame].update(carried)
-                        self.assign(place, loop.target, position)
-                        self._block(place, loop.body, returned)
-                    return self.variables[place.frame].update(carried)
         elements = self.elements(place.at(loop.iter))
         rounds = _rounds(lambda: self.variables[place.frame].values())
         for element in (self.static(place.at(loop.iter)) for _ in rounds) if elements is None else elements:
             self.assign(place.at(loop.iter), loop.target, element)
             self._block(place, loop.body, returned)
-        return None
 
     def _define(self, place: Expr, function: ast.FunctionDef) -> None:
         self.variables[place.frame][function.name] = None

@@ -41,17 +41,6 @@ class Memory:
         self.algebra, self.axis = algebra, axis
         self._phase: Phase = "every"
         self._is_certain = True  # whether what runs now precedes every use of this block
-        self._position: Index | None = None  # the counter of a loop over the block's elements
-
-    @contextmanager
-    def element_by_element(self, count: Thing) -> Iterator[Index]:
-        """Run a loop over a block's elements as one operation on the whole block."""
-        if self._position:
-            raise dependent(MIXES)
-        self.algebra.follow(self.algebra.extent(count))
-        self._position = Index(iota(-1), (LANE,))
-        yield self._position
-        self._position = None
 
     @contextmanager
     def when(self, condition: Thing, holds: bool = True) -> Iterator[None]:
@@ -73,10 +62,6 @@ class Memory:
         self._phase, self._is_certain = before
 
     def indexed(self, shape: Shape | None, subscripts: Sequence[Subscript]) -> Shape | None:
-        if self._position and shape and LANE in shape:
-            if len(shape) > 1 or list(subscripts) != [self._position]:
-                raise dependent(MIXES)
-            return shape
         scalars = [each for each in subscripts if isinstance(each, Thing) and not isinstance(each, Window)]
         for value in map(self.algebra.plain, scalars):
             if value.shape != () or value.is_total:
@@ -185,8 +170,6 @@ class Memory:
         start = ref.starts.get(slot) or ref.starts.get("")
         if start is None and any(not each.fold for each in ref.starts.values()):
             start = Tensor()  # set by a loop, whose counter cannot be matched with this one
-        if self._position:
-            raise dependent(MIXES)
         if self._phase == "first" and fold.total is None and not _merges(ref, slot):
             ref.starts[slot] = Tensor(fold=fold)
         elif fold.total != (ref, slot):

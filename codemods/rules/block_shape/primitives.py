@@ -51,7 +51,6 @@ class Primitives:
             "concatenate": self._concatenated,
             "stack": self._stacked,
             "split": self._split,
-            "broadcast": self._widened,
             "broadcast_in_dim": self._placed,
             "tile repeat": self._repeated,
             "one_hot": self._one_hot,
@@ -265,12 +264,6 @@ class Primitives:
         if value.shape is None or count not in range(1, _MOST_PARTS):
             raise call.unknown()
         return Group([self._refilled(value, places) for _ in range(count)])
-
-    def _widened(self, call: Invoked) -> Thing:
-        value, leading = self.algebra.plain(call.need(0)), self._shape(call.need(1, "sizes"))
-        if value.shape is None or leading is None:
-            raise call.unknown()
-        return replace(value, shape=checked(leading + value.shape))
 
     def _placed(self, call: Invoked) -> Thing:
         value, wanted = self.algebra.tensor(call.need(0)), self._shape(call.need(1, "shape"))
