@@ -15,10 +15,11 @@ from jaxfix.codemods.analysis.calls import (
     targets,
     wrapped_functions,
 )
+from jaxfix.codemods.analysis.classes import class_bindings
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.facts import Site
 from jaxfix.codemods.analysis.model import Trait
-from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
@@ -37,6 +38,7 @@ from jaxfix.codemods.analysis.values import (
     possibilities,
 )
 
+_LOOK_UP = ("builtins.getattr", "builtins.next", "builtins.eval", "importlib.import_module")
 _ONLY_LOOK = ("builtins.", "functools.", "inspect.", "logging.", "typing.", "dataclasses.")
 
 
@@ -70,7 +72,9 @@ def is_unresolved(callee: Value) -> bool:
     match callee:
         case Unknown() | Item() | Const(None):
             return True
-        case Call(External("builtins.getattr" | "builtins.next") | Attribute(_, "get" | "pop") | Function()):
+        case Call(External(name)) if name in _LOOK_UP:
+            return True
+        case Call(Attribute(_, "get" | "pop") | Function()):
             return True
         case Call(func):
             return is_unresolved(func)
@@ -106,6 +110,23 @@ def handed_over(analysis: Analysis, target: Target) -> Iterator[Invocation]:
                         yield Invocation(
                             analysis.frame(inner.func, inner), (*target.through, layer, *through), False
                         )
+
+
+def methods_by_name(analysis: Analysis, module: Module, target: Target) -> Iterator[Invocation]:
+    """For a method of an unknown object: those of that name in the classes that a module calls."""
+    func, site = target.call.func, target.call.site
+    if not isinstance(func, Attribute) or isinstance(func.base, Instance) or not is_unresolved(func):
+        return
+    known: dict[Module, list[Class]] = analysis.memo("classes called")
+    if module not in known:
+        names = (node.func for node in ast.walk(module.tree) if isinstance(node, ast.Call))
+        values = (analysis.value(Expr(module, name)) for name in names if last_word(name)[:1].isupper())
+        known[module] = list(dict.fromkeys(value for value in values if isinstance(value, Class)))
+    for cls in (cls for cls in known[module] if class_bindings(analysis, cls, func.name)):
+        method = Call(analysis.attribute(Instance(cls), func.name), site=site, open=True)
+        for inner, through, _ in targets(analysis, method, guesses=False):
+            if isinstance(inner.func, Function):
+                yield Invocation(analysis.frame(inner.func, inner), (*target.through, *through), False)
 
 
 def derivative_rules(analysis: Analysis, target: Target) -> Iterator[Invocation]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from jaxfix.codemods.analysis import folding, imports, loops, names, objects
@@ -22,6 +23,7 @@ from jaxfix.codemods.analysis.values import (
     Function,
     Instance,
     Items,
+    OneOf,
     Pass,
     Unknown,
     Value,
@@ -39,7 +41,7 @@ def evaluate(analysis: Analysis, expr: Expr) -> Value:
     match expr.node:
         case ast.Name(name):
             if found := analysis.bindings(expr):
-                return one_of(_variable(analysis, binding, expr) for binding in found)
+                return _either(analysis, (_variable(analysis, binding, expr) for binding in found))
             dotted = names.unbound_name(analysis.project, expr.module, name)
             return External(dotted) if dotted else Unknown(expr)
         case ast.Attribute(base, name):
@@ -72,7 +74,7 @@ def evaluate(analysis: Analysis, expr: Expr) -> Value:
             holds = folding.truth(part(test))
             return one_of([part(body), part(orelse)]) if holds is None else part(body if holds else orelse)
         case ast.BoolOp(boolean, operands):
-            return one_of(folding.short_circuit(isinstance(boolean, ast.Or), map(part, operands)))
+            return _either(analysis, folding.short_circuit(isinstance(boolean, ast.Or), map(part, operands)))
         case ast.NamedExpr(_, value):
             return part(value)
         case ast.JoinedStr(pieces):
@@ -81,6 +83,13 @@ def evaluate(analysis: Analysis, expr: Expr) -> Value:
         case node if isinstance(node, Comprehension):
             return loops.comprehension(analysis, expr, node)
     return Unknown(expr)
+
+
+def _either(analysis: Analysis, options: Iterable[Value]) -> Value:
+    value = one_of(options)
+    if isinstance(value, OneOf):
+        return analysis.models.ask(lambda model: model.behind_shim(value.values)) or value
+    return value
 
 
 def _variable(analysis: Analysis, binding: Binding, read: Expr) -> Value:

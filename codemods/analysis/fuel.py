@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from jaxfix.codemods.analysis.module import Module
 
 TANK = 100_000  # steps for one rule on one file, besides one for each byte of the file
+EXACT_CALLS = 12  # of one function in a walk: later calls keep only the arguments that matter most
 _RATION = 600  # of those, for one question: a runaway answer must not starve the others
 _DEEPEST = 240  # nested steps, so that Python's own stack holds
 _DEEPEST_WALK = 60

@@ -228,3 +228,17 @@ def _expand(code: bytes, aliases: list[Alias]) -> tuple[set[str], dict[str, set[
                         (name, value + dotted) for name in variables_holding(code, chain) if name != alias
                     ]
     return names, seen
+
+
+def imported_on_the_way(project: Project, start: str) -> list[str]:
+    """The files that one imports, directly or not, each after its own imports."""
+    order: list[str] = []
+    seen, stack = {start}, [(start, iter(skim_of(project, start).imported_files()))]
+    while stack:
+        path = next((found for found in stack[-1][1] if found not in seen), None)
+        if path is None:
+            order.append(stack.pop()[0])
+        else:
+            seen.add(path)
+            stack.append((path, iter(skim_of(project, path).imported_files())))
+    return order[:-1]

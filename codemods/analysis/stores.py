@@ -93,7 +93,7 @@ def value_at(analysis: Analysis, binding: Binding, frame: Frame | None, read: Ex
 
 
 def _shows_its_parts(value: Value) -> bool:
-    is_parameter = isinstance(value, Unknown) and value.parameter is not None
+    is_parameter = isinstance(value, Unknown) and value.expr is None  # or what stands in for one
     return is_parameter or isinstance(value, Instance | Items | Entries) or is_namespace(value)
 
 

@@ -38,12 +38,11 @@ def _mentions(analysis: Analysis, module: Module, unit: ast.AST) -> Iterator[Pla
         named += [node for target in stored for node in ast.walk(target) if isinstance(node, ast.Name)]
     if isinstance(unit, ast.ImportFrom):
         named += unit.names
-    if isinstance(owner := module.parent(unit), ast.ClassDef):
-        named.append(owner)  # whoever has the class can run its methods without naming them
-        if getattr(unit, "name", "") in ("", "__init__", "__post_init__", "setup"):  # and they what it stores
-            yield from (
-                (module, member.body[0]) for member in owner.body if isinstance(member, ast.FunctionDef)
-            )
+    owner, name = module.parent(unit), getattr(unit, "name", "")
+    if isinstance(owner, ast.ClassDef) and (not name or name.startswith(("__", "setup"))):
+        named.append(owner)  # calling the class or an object runs it
+        if name in ("", "__init__", "__post_init__", "setup"):  # and what it stores is for the methods
+            yield from ((module, each.body[0]) for each in owner.body if isinstance(each, ast.FunctionDef))
     if isinstance(unit, ast.Lambda) or function_of(module, unit):
         yield module, unit
     for binding in filter(None, (binding_of(module, node) for node in named)):

@@ -60,10 +60,11 @@ class ExtendWith(SliceTransformer):
     """Start the block of a `with` by the line `opening`, and move the statements after it to its end.
 
     With `depth`, the `with` is that many blocks further in, each time as the last statement.
+    `closing` is a line to end it with.
     """
 
-    def __init__(self, opening: str = "", depth: int = 0) -> None:
-        self.opening, self.depth = opening, depth
+    def __init__(self, opening: str = "", depth: int = 0, closing: str = "") -> None:
+        self.opening, self.depth, self.closing = opening, depth, closing
 
     def transform(self, tree: cst.Module) -> cst.Module:
         return tree.with_changes(body=[self._extended(tree.body[0], tree.body[1:], self.depth)])
@@ -79,6 +80,7 @@ class ExtendWith(SliceTransformer):
         else:
             moved = [slices.with_lines_above(each, inner.footer) for each in following[:1]]
             body = [*slices.parse(self.opening), *body, *slices.indented([*moved, *following[1:]]).body]
+            body += slices.parse(self.closing)
         block = statement.body if isinstance(statement.body, cst.IndentedBlock) else cst.IndentedBlock([])
         footer = () if following and not depth else inner.footer
         return statement.with_changes(body=block.with_changes(body=body, footer=footer))

@@ -58,10 +58,13 @@ class Pytest(Model):
         ]
 
 
+def is_test_file(path: str) -> bool:
+    return "test" in os.path.basename(path)
+
+
 def is_test(function: Function) -> bool:
-    is_collected = "test" in os.path.basename(function.module.path)
     is_nested = isinstance(function.module.parent(function.node), ast.FunctionDef)
-    return is_collected and function.name.startswith("test") and not is_nested
+    return is_test_file(function.module.path) and function.name.startswith("test") and not is_nested
 
 
 def test_calls(analysis: Analysis, test: Function) -> list[TestCall]:

@@ -56,7 +56,7 @@ def test_an_iterator_that_is_consumed_after_the_raise_under_a_global_mesh():
     ("flag", "between", "expected"),
     [
         ("options.strict", "options.strict = False", "reported"),
-        ("options.strict", "quieten(options)", "reported"),
+        ("options.strict", "quieten(options)", "flag-changes"),
         ("options['strict']", "options['strict'] = x", "reported"),
         ("options.step < 3", "options.step += 1", "reported"),
         ("STRICT", "disable()", "flag-changes"),

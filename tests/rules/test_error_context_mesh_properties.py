@@ -135,8 +135,9 @@ def test_a_fix_leaves_no_finding_and_keeps_every_check_and_raise(sites):
         after = tree.read("job.py")
         assert (after != source(sites)) == any(finding["fix"] for finding in findings)
         assert after == source(sites) or not tree.findings(*RULE)
-    for word in ("raise_if_error()", "flush()", "device_get"):
+    for word in ("flush()", "device_get"):
         assert after.count(word) == source(sites).count(word)
+    assert after.count("raise_if_error()") >= source(sites).count("raise_if_error()")
 
 
 @pytest.mark.jax

@@ -189,7 +189,7 @@ def summarise(y):
     [
         ("open(x)", "open(x)", "raise_if_error()", "safe"),
         ("open(x)", "open(x)", "flush()", "safe"),
-        ("open(x)", "open(x)", "summarise(x)", "reported"),
+        ("open(x)", "open(x)", "summarise(x)", "safe"),
         ("open(x)", "contextlib.suppress(ValueError)", "raise_if_error()", "reported"),
         ("forgiving()", "open(x)", "raise_if_error()", "reported"),
     ],

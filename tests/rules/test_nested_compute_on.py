@@ -233,7 +233,7 @@ UNDECIDED = {
             return act(x).sum()
 
         def main(x):
-            return getattr(jax, "gr" + "ad".lower())(lambda y: loss(y))(x)
+            return getattr(jax, bytes.fromhex("67726164").decode())(lambda y: loss(y))(x)
     """,
     "a callee in a module that is imported by name": """
         import importlib

@@ -1,7 +1,7 @@
 """Pending kinds: where they come from, the two safe repairs, and what is only reported."""
 
 import pytest
-from harness import assert_becomes, assert_declined, assert_reported, assert_silent, code, fix
+from harness import assert_becomes, assert_declined, assert_silent, code, fix
 
 ONLY = {"select": ["typed-collective"]}
 HEAD = """\
@@ -32,7 +32,6 @@ def test_over_the_pending_axis(spec, operation):
         assert_silent(source, **ONLY)
         return
     assert_declined(source, "other-kind", **ONLY)
-    assert_reported(source, f"unreduced_kind=UnreducedKind.{spec.lower()}", **ONLY)
     expected = source if operation in ("pmean", "psum_scatter") else source.replace(operation, finish)
     assert_becomes(source, expected, unsafe_fixes=True, **ONLY)
 
@@ -127,6 +126,18 @@ def test_a_choice_of_collective_is_no_error(finish):
             'return lax.pmin(lo, "a"), everywhere(hi)',
             'lo, hi = x.min(), x.max()\nlo, hi = lo, hi\nreturn lax.pmin(lo, "a"), everywhere(hi)',
         ),
+        ("return everywhere(owed(jnp.isnan(x).any()))", "return everywhere(jnp.isnan(x).any())"),
+        (
+            "return everywhere(owed(jnp.linalg.norm(x, ord=jnp.inf)))",
+            "return everywhere(jnp.linalg.norm(x, ord=jnp.inf))",
+        ),
+        ("return everywhere(owed(1 + jnp.sqrt(x.max())))", "return everywhere(1 + jnp.sqrt(x.max()))"),
+        ("return everywhere(jax.tree.map(owed, x.max()))", "return everywhere(x.max())"),
+        ("return everywhere(jax.tree.map(lambda v: owed(v), x.max()))", "return everywhere(x.max())"),
+        (
+            'm = x.max()\np = owed(m)\nreturn lax.pmax(p, "a"), lax.psum(p, "a")',
+            'm = x.max()\np = owed(m)\nreturn lax.pmax(m, "a"), lax.psum(p, "a")',
+        ),
     ],
 )
 def test_the_cast_is_dropped(before, after):
@@ -139,6 +150,7 @@ def test_the_cast_is_dropped(before, after):
     ("statements", "reason"),
     [
         ('return lax.pmax(lax.pcast(x.sum(), "a", to="unreduced"), "a")', "other-kind"),
+        ('return lax.pmax(lax.pcast(x.max() + x.sum(), "a", to="unreduced"), "a")', "other-kind"),
         ('return lax.pmin(lax.pcast(x.max(), "a", to="unreduced"), "a")', "other-kind"),
         (
             'p = lax.pcast(x.max(), "a", to="unreduced")\nreturn lax.pmax(p, "a"), lax.psum(p, "a")',
@@ -253,7 +265,8 @@ def test_a_value_finished_inside_its_container(statements):
     ],
 )
 def test_the_kind_is_followed_through_stores_and_loops(statements):
-    assert_reported(program("MAX", statements), "UnreducedKind.max", **ONLY)
+    reason = "still-pending" if '"b"' in statements else "other-kind"
+    assert_declined(program("MAX", statements), reason, **ONLY)
 
 
 def test_a_choice_for_each_leaf_is_no_error():
@@ -322,7 +335,9 @@ def test_a_helper_that_wraps_a_collective_is_mended_at_its_call(spec, before, af
     ],
 )
 def test_a_repair_must_suit_the_other_callers(spec, statement, helpers):
-    assert_reported(program(spec, f"return {statement}", helpers), "unreduced_kind", **ONLY)
+    source = program(spec, f"return {statement}", helpers)
+    result, [finding] = fix(source, **ONLY)
+    assert result == source and finding.reason
 
 
 def test_kinds_as_write_ups_spell_them():

@@ -1,7 +1,7 @@
 """Low-level names: where they are found, how they are rewritten, and when they are left."""
 
 import pytest
-from harness import assert_becomes, assert_declined, assert_reported, assert_silent, code, fix
+from harness import assert_becomes, assert_declined, assert_silent, code, fix
 
 from jaxfix.codemods.catalogue.collectives import SPELLINGS
 from jaxfix.codemods.engine.registry import RULES
@@ -139,7 +139,10 @@ def test_every_spelling_passes_the_filter_and_is_known_in_a_log(spelling):
     ],
 )
 def test_an_operand_in_another_state(statements, state):
-    assert_reported(in_body(statements), state, **ONLY)
+    source = in_body(statements)
+    result, findings = fix(source, **ONLY)
+    reason = "changes-value" if "changes" in state else "operand-state"
+    assert result == source and any(each.reason == reason and state in each.message for each in findings)
 
 
 @pytest.mark.parametrize(
@@ -303,3 +306,11 @@ def test_an_error_that_a_test_expects_is_left(source):
 )
 def test_an_error_that_no_test_expects_is_mended(source):
     assert fix(source, **ONLY)[0] != source
+
+
+@pytest.mark.parametrize(("caller", "grade"), [("test_layer.py", "safe"), ("legacy.py", "unsafe")])
+def test_a_test_under_pmap_does_not_hold_back_a_name_that_has_gone(tree, caller, grade):
+    layer = "import jax\ndef mean(x):\n    return jax.lax.all_gather_invariant(x, 'a').mean(0)\n"
+    layer += "run = jax.shard_map(mean, in_specs=jax.P('a'), out_specs=jax.P())\n"
+    tree.write({"layer.py": layer, caller: "import jax, layer\njax.pmap(layer.mean, 'a')(1)\n"})
+    assert [finding["fix"] for finding in tree.findings("--select", "typed-collective")] == [grade]

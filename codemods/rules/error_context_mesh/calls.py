@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from jaxfix.codemods.analysis.callees import is_unresolved, observed_callees
 from jaxfix.codemods.analysis.calls import Layer, Target, layer_of, targets
+from jaxfix.codemods.analysis.fuel import EXACT_CALLS
 from jaxfix.codemods.analysis.loops import as_items
 from jaxfix.codemods.analysis.meshes import is_mesh
 from jaxfix.codemods.analysis.model import Trait
@@ -37,9 +38,6 @@ from jaxfix.codemods.rules.error_context_mesh.predicates import Mapped, Predicat
 if TYPE_CHECKING:
     from jaxfix.codemods.rules.error_context_mesh.statements import EventReader
 
-# After so many calls of one function, the later ones share their events if they differ only in plain data.
-# After twice as many, also if they differ in anything but meshes.
-_EXACT_CALLS = 12
 _TRAITS = {
     Trait.TRACES: How.TRANSFORMED,
     Trait.CACHES: How.TRACED,
@@ -55,6 +53,7 @@ class Calls:
         self.reader, self.analysis = reader, reader.analysis
         self.arrays = Predicates(self.analysis, release)
         self.implicit: dict[str, frozenset[str]] = {}
+        self.near: set[FunctionNode] = set()  # the functions that may lead to a check or a raise
         self.followed: set[FunctionNode] = set()
         self._bodies: dict[FunctionNode, dict[Hashable, Events]] = {}
         self._running: set[FunctionNode] = set()
@@ -94,7 +93,7 @@ class Calls:
 
     def _targets(self, expr: Expr, call: Call) -> Events:
         owner = function_of(expr.module, expr.node)
-        found = list(targets(self.analysis, call, guesses=not owner or owner in self.reader.hidden.checkers))
+        found = list(targets(self.analysis, call, guesses=not owner or owner in self.near))
         bodies = [self._layered(expr, target) for target in found]
         if all(target.is_certain for target in found):
             return tuple(event for body in bodies for event in body)
@@ -151,9 +150,9 @@ class Calls:
         known = self._bodies.setdefault(node, {})
         frame = self.analysis.frame(function, call)
         key: Hashable = frame
-        is_near = self.implicit or node in self.reader.hidden.checkers or function.module.mentions("set_mesh")
-        if frame not in known and (len(known) >= _EXACT_CALLS or not is_near):
-            arguments = self._essentials(frame, len(known) < 2 * _EXACT_CALLS)
+        is_near = self.implicit or node in self.near or function.module.mentions("set_mesh")
+        if frame not in known and (len(known) >= EXACT_CALLS or not is_near):
+            arguments = self._essentials(frame, len(known) < 2 * EXACT_CALLS)
             key, frame = (function, *arguments.items()), Frame(function, arguments)
         if key not in known:
             self._running.add(node)

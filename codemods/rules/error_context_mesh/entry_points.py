@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import body_of, returns_of
+from jaxfix.codemods.analysis.meshes import SET_MESH
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
-from jaxfix.codemods.analysis.skim import skim_of
+from jaxfix.codemods.analysis.skim import imported_on_the_way
 from jaxfix.codemods.analysis.users import leading_to
 from jaxfix.codemods.analysis.values import Call, Frame, Function
 from jaxfix.codemods.analysis.versions import Version
@@ -24,6 +26,7 @@ from jaxfix.codemods.rules.error_context_mesh.statements import EventReader
 Start = tuple[Module, FunctionNode | None]  # None is the module's own code
 
 _WORDS = tuple(word.encode() for word in api.WORDS)
+_EXPOSES = re.compile(rb"set_error_if|vmap|shard_map|NamedSharding")  # with no mesh in sight
 _ON_IMPORT = (*_WORDS, b"set_mesh", api.OPTION_PREFIX.upper().encode())
 
 
@@ -42,11 +45,7 @@ def find_programs(
     reader.calls.implicit = (
         api.implicit_checks() if has_behavior and release >= api.IMPLICIT_CHECKS_SINCE else {}
     )
-    uses = [Place(*use[:2]) for module in modules for use in uses_of_names(analysis, module, api.ROLES)]
-    mentions = [Place(*each) for each in leading_to(analysis, [*uses, *evidence.callers]).values()]
-    for mention in mentions:
-        reader.hidden.note(mention)
-    starts = list(dict.fromkeys((each.module, function_of(*each)) for each in mentions))
+    starts = _starts(reader, modules)
     for module, function in starts:
         reader.skipped_raises.note(body_of(function) if function else module.tree.body)
     tests: dict[Module, list[Function]] = {}
@@ -77,6 +76,40 @@ def find_programs(
         for events in traced[start]
         if start[1] not in called and reader.contents.of(events) != Holds.NOTHING
     ]
+
+
+def _starts(reader: EventReader, modules: list[Module]) -> list[Start]:
+    """The code that leads to a raise, or to a check that it may put under a mesh or a map."""
+    analysis = reader.analysis
+
+    def users(names: Collection[str], among: Iterable[Module], also: Iterable[Place] = ()) -> list[Place]:
+        uses = (use[:2] for module in among for use in uses_of_names(analysis, module, names))
+        return [Place(*each) for each in leading_to(analysis, [*uses, *also]).values()]
+
+    def units(places: Iterable[Place]) -> dict[Start, None]:
+        return dict.fromkeys((place.module, function_of(*place)) for place in places)
+
+    checking = users([name for name, role in api.ROLES.items() if role == api.CHECK], modules)
+    raising = users(
+        [name for name, role in api.ROLES.items() if role != api.CHECK], modules, reader.evidence.callers
+    )
+    for mention in checking:
+        reader.hidden.note(mention)
+    reader.calls.near = {function for _, function in units(checking + raising) if function}
+    entering = analysis.project.files_with("set_mesh", "use_mesh")
+    on_a_mesh = units(
+        users(SET_MESH, dict.fromkeys([*modules, *filter(None, map(analysis.project.module, entering))]))
+    )
+    has_fixtures = any(path.endswith("conftest.py") for path in entering)
+
+    def is_exposed(module: Module, function: FunctionNode | None) -> bool:
+        if function and is_test(Function(module, function)) and (has_fixtures or module.path in entering):
+            return True
+        text = module.text(function).encode() if function else module.code
+        return (module, function) in on_a_mesh or bool(_EXPOSES.search(text))
+
+    exposed = (start for start in units(checking) if is_exposed(*start))
+    return list(dict.fromkeys([*exposed, *units(raising)]))
 
 
 def _test(reader: EventReader, test: Function) -> Iterator[ev.Event]:
@@ -124,23 +157,10 @@ class _Imports:
 
     def before(self, module: Module) -> Events:
         if module not in self._before:
-            paths = (path for path in self._in_order(module.path) if self._is_active(path))
+            paths = (path for path in imported_on_the_way(self.project, module.path) if self._is_active(path))
             loaded = filter(None, map(self.project.module, paths))
             self._before[module] = tuple(event for other in loaded for event in self.own(other))
         return self._before[module]
 
     def _is_active(self, path: str) -> bool:
         return path in self.active or _holds_any(self.project, path, _ON_IMPORT)
-
-    def _in_order(self, start: str) -> list[str]:
-        """The files that one imports, directly or not, each after its own imports."""
-        order: list[str] = []
-        seen, stack = {start}, [(start, iter(skim_of(self.project, start).imported_files()))]
-        while stack:
-            path = next((found for found in stack[-1][1] if found not in seen), None)
-            if path is None:
-                order.append(stack.pop()[0])
-            else:
-                seen.add(path)
-                stack.append((path, iter(skim_of(self.project, path).imported_files())))
-        return order[:-1]

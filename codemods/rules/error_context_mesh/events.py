@@ -46,6 +46,7 @@ class How(Flag):
 
     DIRECTLY = 0
     LOOPED = auto()
+    REPEATED = auto()  # by a loop, and perhaps under the same mesh
     TRANSFORMED = auto()
     TRACED = auto()  # by a transform that caches the trace
     NOT_RUN = auto()  # traced only: `lower`, `eval_shape`
@@ -65,6 +66,7 @@ class MeshBlock:
     kind: BlockKind = "mesh"
     early_context: ast.withitem | None = None  # entered before the mesh, in the same statement
     next_raise: ast.stmt | None = None  # the statement right after the block, if that is a raise
+    is_raised_next: bool = False  # or else: nothing that matters happens between the block and a raise
     enters: str = ""  # the mesh that its predicates are placed on, which a new `with` would have to enter
     bystander: ast.stmt | None = field(default=None, compare=False)  # may mean something else under that
     may_catch: bool = field(default=False, compare=False)  # a manager that is not known would see the raise
@@ -219,6 +221,7 @@ class Loop:
     passes: tuple[Events, ...]
     repeats: bool
     orelse: Events = ()
+    is_sweep: bool = False  # each pass has meshes of its own, and so compiles afresh anyway
 
 
 @dataclass(frozen=True, eq=False)
@@ -268,6 +271,7 @@ class Holds(Flag):
     MESH = auto()
     SWITCH = auto()  # a mesh that is still in force at their end
     CONTEXT = auto()
+    UNKNOWN = auto()
     OTHER = auto()
 
 
@@ -276,7 +280,8 @@ _HELD = {
     Raise: Holds.USE | Holds.RAISE,
     Deferred: Holds.USE,
     SetMesh: Holds.MESH | Holds.SWITCH,
-    **dict.fromkeys((UnknownCall, SetBehavior, InBlock, Yield, Store, Flip), Holds.OTHER),
+    **dict.fromkeys((SetBehavior, InBlock, Yield, Store, Flip), Holds.OTHER),
+    UnknownCall: Holds.UNKNOWN,
     NewState: Holds.CONTEXT,
 }
 

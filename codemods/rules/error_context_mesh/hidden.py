@@ -80,7 +80,7 @@ class HiddenCalls:
             found += (
                 i for i in handed_over(self.analysis, target) if not is_jax or i.function.name != "__call__"
             )
-        return self._may_run(expr, (each.function for each in found))
+        return self._may_run(expr, [each.function for each in found])
 
     def observed_check(self, place: Place, events: Events) -> Events:
         """The check that a statement was seen to make, where no frame of the project holds it."""
@@ -96,11 +96,7 @@ class HiddenCalls:
         return ev.UnknownCall(place), ev.Call((ev.Check(place, ev.Array()),), How.DECORATED)
 
     def _may_run(self, expr: Expr, functions: Iterable[Function]) -> Events:
-        calls = self.reader.calls
-        followed, calls.followed = calls.followed, set()  # they remain programs of their own
-        bodies = (calls.body(function, Call(function, open=True)) for function in functions)
-        has_check = any(Holds.CHECK in self.reader.contents.of(body) for body in bodies)
-        calls.followed = followed
+        has_check = any(self.reader.calls.implicit or each.node in self.checkers for each in functions)
         return (ev.UnknownCall(Place(expr.module, expr.node)),) if has_check else ()
 
 

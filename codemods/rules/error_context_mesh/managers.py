@@ -58,12 +58,24 @@ class Managers:
         if any(_EXPECTS_THE_ERROR.match(here.module.text(item.context_expr)) for item in statement.items):
             return ()  # a test of the very error, which has to stay
         values = [self.analysis.value(here.expr(item.context_expr)) for item in statement.items]
-        next_raise, passed = self._next_raise(statement, here)
+        following, passed = self._following(statement, here)
+        next_raise = next((each for each in following[:1] if self.reader.is_lone_raise(each, here)), None)
+        is_checked = self.reader.contents.of(body) & (Holds.CHECK | Holds.UNKNOWN)
+        is_raised_next = (
+            is_checked and not next_raise and self.reader.skipped_raises.raises_first(following, here)
+        )
         may_catch = any(map(self._is_unknown, passed))
         early = self._early_context(statement, values)
         for index, item in reversed(list(enumerate(statement.items))):
             expr, value = here.expr(item.context_expr), values[index]
-            site = MeshBlock(here.module, (statement,), item, next_raise=next_raise, may_catch=may_catch)
+            site = MeshBlock(
+                here.module,
+                (statement,),
+                item,
+                next_raise=next_raise,
+                is_raised_next=bool(is_raised_next),
+                may_catch=may_catch,
+            )
             if early and index == early[1]:
                 kind: ev.BlockKind = "context with argument" if _has_argument(values[early[0]]) else "mesh"
                 site = replace(site, kind=kind, early_context=statement.items[early[0]])
@@ -72,21 +84,20 @@ class Managers:
             body = self._arguments(expr, here) + self._entered(expr, value, site, body)
         return body
 
-    def _next_raise(self, statement: With, here: Here) -> tuple[ast.stmt | None, list[Value]]:
-        """The raise right after a block, or after a `with` round it, and the managers it would move into."""
+    def _following(self, statement: With, here: Here) -> tuple[list[ast.stmt], list[Value]]:
+        """What follows a block, or a `with` round it, and the managers that a raise would move into."""
         passed: list[Value] = []
         while True:
             values = [self.analysis.value(here.expr(item.context_expr)) for item in statement.items]
             changes_state = any(_name(v) in ("", *SET_MESH) or _role(v) == api.CONTEXT for v in values)
             if (passed and changes_state) or any(map(self._may_swallow, values)):
-                return None, []
+                return [], []
             passed += values
             block, parent = here.module.block_of(statement), here.module.parent(statement)
             if statement is not block[-1]:
-                after = block[block.index(statement) + 1]
-                return (after, passed) if self.reader.is_lone_raise(after, here) else (None, [])
+                return block[block.index(statement) + 1 :], passed
             if not isinstance(parent, ast.With):
-                return None, []
+                return [], []
             statement = parent
 
     def _is_unknown(self, manager: Value) -> bool:

@@ -50,7 +50,8 @@ def remedy(wrapping: Wrapping, where: Where) -> str:
     for block in sorted(wrapping.changes.wrapped, key=lambda block: block.place.order):
         places.setdefault(_action(block, wrapping), []).append(where(block.place))
     actions = [f"{action} at {_listed(found)}" for action, found in places.items()]
-    actions += ["moves the `raise_if_error()` that follows into the block"] * bool(wrapping.changes.moved)
+    verbs = sorted({"moves" if block.next_raise else "copies" for block in wrapping.changes.moved})
+    actions += [f"{verb} the `raise_if_error()` that follows into the block" for verb in verbs]
     text = f"The fix {_listed(actions)}."
     if wrapping.clearings:
         text += (

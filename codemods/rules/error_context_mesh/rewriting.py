@@ -46,13 +46,18 @@ class Rewriter:
             added = f"{self._context_name(module, item.context_expr)}()"
             self.builder.insert(module, *syntax.insertion_after(module, _item_span(module, item), [added]))
         after = block.next_raise if block in self.wrapping.changes.moved else None
-        if (opening := self._clearing(block)) or after:
+        closing = ""
+        if block in self.wrapping.changes.moved and not after:
+            closing = f"{self.builder.spell(module, statement, f'{api.REAL_MODULE}.{api.RAISE}')}()"
+        if (opening := self._clearing(block)) or after or closing:
             from jaxfix.codemods.editing.transformers import ExtendWith  # LibCST is slow to import
 
             outer, depth = statement, 0
             while after and after not in module.block_of(outer):
                 outer, depth = cast(ast.With, module.parent(outer)), depth + 1
-            self.builder.transform(module, [outer, *filter(None, [after])], ExtendWith(opening, depth))
+            self.builder.transform(
+                module, [outer, *filter(None, [after])], ExtendWith(opening, depth, closing)
+            )
 
     def _swap(self, block: MeshBlock, statement: ast.With, context: ast.withitem, mesh: ast.withitem) -> None:
         module, items = block.module, statement.items

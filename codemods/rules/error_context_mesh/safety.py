@@ -67,7 +67,7 @@ def judge_blocks(wrapping: Wrapping, blocks: dict[MeshBlock, Usage], index: Bloc
     wrapping.risks += [
         Remark(Risk.RECOMPILES_IN_LOOP, block.place)
         for block in wrapping.clearings
-        if How.LOOPED in blocks[block].entered
+        if How.REPEATED in blocks[block].entered
     ]
 
 

@@ -149,7 +149,8 @@ class _Player:
             case ev.Choice():
                 return self._choice(event, thread, how)
             case ev.Loop():
-                passed = self._loop(event, thread, how | How.LOOPED)
+                again = How.LOOPED if event.is_sweep else How.LOOPED | How.REPEATED
+                passed = self._loop(event, thread, how | again)
                 broken = resumed([each for each in passed if each.leaving], "break")
                 return self.play(event.orelse, [each for each in passed if not each.leaving], how) + broken
             case ev.Finally(body, final):
@@ -305,7 +306,7 @@ class _Player:
         block, state = entry.block, thread.states[depth] if depth < len(thread.states) else ErrorState()
         if thread.leaving == "raise":
             thread = thread._replace(interrupted=block) if state.pending else thread
-        elif block and (thread.leaving or block.next_raise not in self.moved_raises):
+        elif block and (thread.leaving or block not in self.changes.moved):
             if state.pending:
                 self.outcome.discarding[block] = None
             if state.maybe_pending:

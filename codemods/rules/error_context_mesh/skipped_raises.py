@@ -12,7 +12,7 @@ from jaxfix.codemods.analysis.frames import is_running
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of
-from jaxfix.codemods.analysis.scopes import function_of, scope_of
+from jaxfix.codemods.analysis.scopes import Comprehension, function_of, scope_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh import events as ev
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _LAZY = tuple(f"builtins.{name}" for name in ("map", "filter", "zip", "enumerate", "iter"))
 _EAGER = frozenset("list tuple set dict sorted sum min max extend join update deque fromiter".split())  # noqa: SIM905
 _INDIFFERENT = (api.RAISE, "block_until_ready", "effects_barrier", "print", "debug", "info", "warning")
+_NOT_STRAIGHT = ast.IfExp | ast.BoolOp | Comprehension | ast.Yield | ast.YieldFrom | ast.Await
 _NUMPY_THAT_FAILS = ("numpy.load", "numpy.save", "numpy.testing")
 _ARRAY_METHODS = ("sum", "mean", "max", "min", "any", "all", "item", "tolist", "astype", "reshape")
 _RELIABLE = frozenset({*_INDIFFERENT, *_ARRAY_METHODS, "append", "len", "range", "perf_counter", "time"})
@@ -49,6 +50,30 @@ class SkippedRaises:
     def is_idle(self, call: Expr) -> bool:
         """Whether a call does nothing that a mesh could affect, other than raising."""
         return all(self._name(each).rpartition(".")[2] in _INDIFFERENT for each in self._outside_calls(call))
+
+    def raises_first(self, statements: Sequence[ast.stmt], here: Here) -> bool:
+        """Whether some code comes to a raise before it does more than compute and log."""
+        for statement in statements:
+            match statement:
+                case ast.Expr(value) | ast.Return(ast.expr() as value) | ast.Assign([ast.Name()], value):
+                    nodes = list(evaluated(value))
+                case _:
+                    return False
+            if any(isinstance(node, _NOT_STRAIGHT) for node in nodes):
+                return False
+            for call in (here.expr(node) for node in nodes if isinstance(node, ast.Call)):
+                if api.ROLES.get(self._name(call)) == api.RAISE:
+                    return True
+                match self._invocations(call):
+                    case [Invocation(frame, (), True)] if isinstance(frame.function.node, ast.FunctionDef):
+                        inside = here._replace(module=frame.function.module, frame=frame)
+                        is_eager = returns_of(frame.function.node) is not None
+                        return is_eager and self.raises_first(frame.function.node.body, inside)
+                if not self._is_reliable(call) or self._name(call) == "append":
+                    return False
+            if isinstance(statement, ast.Return):
+                break
+        return False
 
     def _outside_calls(self, call: Expr) -> Iterator[Expr]:
         found = self._invocations(call)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import combinations, pairwise, product
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis import paths
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.folding import truth
 from jaxfix.codemods.analysis.loops import as_items
-from jaxfix.codemods.analysis.meshes import device_groups
+from jaxfix.codemods.analysis.meshes import axes_differ, device_groups, devices_differ
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.scopes import Comprehension, FunctionNode
 from jaxfix.codemods.analysis.values import Const, Expr, Frame, Item, SomeItems
@@ -58,6 +58,11 @@ class EventReader:
         events = (
             self.expression(node.body, here) if isinstance(node, ast.Lambda) else self.block(node.body, here)
         )
+        if self.contents.of(events) is Holds.UNKNOWN:  # then its branches make no difference
+            calls = [
+                event for event in ev.nested(events, in_scopes=True) if isinstance(event, ev.UnknownCall)
+            ]
+            return (min(calls, key=lambda call: call.is_remote),)
         return events if self.contents.of(events) else ()
 
     def block(self, statements: Sequence[ast.stmt], here: Here) -> Events:
@@ -234,8 +239,8 @@ class EventReader:
         if not elements or Holds.MESH not in self.contents.of(body):
             return first + _repeated(body, bool(elements) and not known.open, orelse)
         frames = (self.analysis.pass_of(loop, source, *each) for each in enumerate(elements))
-        passes = (trace(here._replace(frame=frame)) for frame in frames)
-        return (*first, ev.Loop(tuple(passes), False, orelse))
+        passes = tuple(trace(here._replace(frame=frame)) for frame in frames)
+        return (*first, ev.Loop(passes, False, orelse, is_sweep=_is_sweep(passes)))
 
     def expression(self, node: ast.expr, here: Here) -> Events:
         if isinstance(node, ast.Name | ast.Constant | FunctionNode):
@@ -284,6 +289,14 @@ class EventReader:
         return self._all_or_any(
             tests, True, here, lambda: _joined([self.expression(part, here) for part in made]), tuple
         )
+
+
+def _is_sweep(passes: Sequence[Events]) -> bool:
+    entered = [
+        {e.mesh for e in ev.nested(each, in_scopes=True) if isinstance(e, ev.SetMesh)} for each in passes
+    ]
+    pairs = (pair for one, other in combinations(entered, 2) for pair in product(one, other))
+    return all(axes_differ(*pair) or devices_differ(*pair) for pair in pairs)
 
 
 def _repeated(body: Events, is_certain: bool, orelse: Events) -> Events:

@@ -76,7 +76,9 @@ class _Attempt:
             self.contexts |= dict.fromkeys(block for block in sharing if block.kind != "mesh")
             wanted = self._wanted(replays, sharing)
             dropping = {block for _, outcome in replays for block in outcome.discarding}
-            to_move = {block for block in dropping if block in wrapped and block.next_raise} - moved
+            to_move = {
+                block for block in dropping if block in wrapped and (block.next_raise or block.is_raised_next)
+            } - moved
             if not wanted and not to_move:
                 break
             wrapped |= wanted

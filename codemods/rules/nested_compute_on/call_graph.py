@@ -6,9 +6,10 @@ import ast
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.callees import handed_over, is_unresolved
+from jaxfix.codemods.analysis.callees import handed_over, is_unresolved, methods_by_name
 from jaxfix.codemods.analysis.calls import Layer, Target, layer_of, targets
 from jaxfix.codemods.analysis.flow import body_of, evaluated
+from jaxfix.codemods.analysis.fuel import EXACT_CALLS
 from jaxfix.codemods.analysis.guards import Guards
 from jaxfix.codemods.analysis.model import Trait
 from jaxfix.codemods.analysis.module import Module, last_word
@@ -55,7 +56,6 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
     refusals,
 )
 
-_MOST_VARIANTS = 12  # beyond these, the calls of one function are looked at as one
 _OUTSIDE = ("callback", "defvjp", "defjvp")  # these run what they are handed outside the region, if at all
 
 
@@ -89,11 +89,12 @@ def differentiates(layers: Sequence[Layer]) -> bool:
 
 
 class CallGraph:
-    def __init__(self, context: Context) -> None:
-        self.context, self.analysis = context, context.analysis
+    def __init__(self, context: Context, module: Module) -> None:
+        self.context, self.analysis, self.module = context, context.analysis, module
         self.traced: set[ast.AST] = set()  # the functions whose arguments the new form turns into arrays
         self.merged: dict[Frame, list[Frame]] = {}  # the calls that a body's frame stands for
         self._bodies: dict[ast.AST, dict[object, Body]] = {}
+        self._reachable: dict[Body, list[Body]] = {}
         self._searches: dict[object, Search] = {}
         target = context.settings.target  # nesting raises no TypeError, so catching one spares nothing
         caught = frozenset({"ImportError", "ModuleNotFoundError"})
@@ -134,7 +135,7 @@ class CallGraph:
         function, call = frame.function, frame
         variants = self._bodies.setdefault(function.node, {})
         key: object = function, *((name, self._steering(value)) for name, value in frame.arguments.items())
-        if key not in variants and len(variants) >= _MOST_VARIANTS:
+        if key not in variants and len(variants) >= EXACT_CALLS:
             key, frame = None, Frame(Function(function.module, function.node), {})
         if key not in variants:
             variants[key] = Body(function.module, function.node, frame)
@@ -183,7 +184,8 @@ class CallGraph:
                 edges.append(self._edge(site, target))
                 body.unresolved += [site] * is_unresolved(target.call.func)
                 if not edges[-1].callee and not any(word in target.call.name for word in _OUTSIDE):
-                    for frame, through, _ in handed_over(self.analysis, target):
+                    guessed = methods_by_name(self.analysis, self.module, target)
+                    for frame, through, _ in (*handed_over(self.analysis, target), *guessed):
                         handed = Target(Call(frame.function, site=site, open=True), through, False)
                         edges.append(self._edge(site, handed)._replace(is_possible=True))
             edges = [edge for edge in edges if edge.placements or edge.callee]
@@ -207,7 +209,10 @@ class CallGraph:
         return [edge for edge in found.values() if edge.is_observed]
 
     def reachable(self, body: Body) -> list[Body]:
+        if body in self._reachable:
+            return self._reachable[body]
         found, seen = [body], {body}
+        self._reachable[body] = found
         for current in found:
             for edge in self.explore(current).edges:
                 if edge.callee and edge.callee not in seen:

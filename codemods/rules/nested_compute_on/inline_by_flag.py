@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import ast
 
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.scopes import scope_of
+from jaxfix.codemods.analysis.skim import imported_on_the_way
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.spelling import import_name
-from jaxfix.codemods.editing.transformers import Regroup, WrapInWith
+from jaxfix.codemods.editing.transformers import Regroup
 from jaxfix.codemods.rules.nested_compute_on import memory_spaces
 from jaxfix.codemods.rules.nested_compute_on.call_graph import CallGraph, Edge
 from jaxfix.codemods.rules.nested_compute_on.flags import Flag, flag_asked_at, flags_set_at
@@ -22,8 +23,8 @@ from jaxfix.codemods.rules.nested_compute_on.inline import NO_CALL_SITE
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
 from jaxfix.codemods.rules.nested_compute_on.placements import layer_placement
 from jaxfix.codemods.rules.nested_compute_on.regions import Region, region_at
-from jaxfix.codemods.rules.nested_compute_on.steps import moved_text
 
+Added = dict[tuple[Module, ast.stmt], list[str]]  # the definitions that go above a statement
 _DECORATOR = '''\
 def {name}(place):
     """Regions do not nest, so inside an outer one a function keeps the outer placement."""
@@ -40,10 +41,18 @@ def {name}(place):
         return call
 
     return decorate'''
+_WRAPPER = """\
+def {name}(f):
+    @{wraps}(f)
+    def call(*args, **kwargs):
+        {lookups}with {managers}:
+            return f(*args, **kwargs)
+
+    return call"""
 
 
 def inline_by_flag(graph: CallGraph, builder: FixBuilder, nesting: Nesting) -> None:
-    analysis, site, outer = graph.analysis, nesting.edge.site, nesting.region.placement
+    analysis, outer = graph.analysis, nesting.region.placement
     search = graph.search(outer, differentiated=True)
     below = (edge for body in search.bodies_below(nesting.edge) for edge in search.nesting_edges(body))
     is_deferred = any(edge.is_rule for edge in (nesting.edge, *below))  # until the block has ended
@@ -61,33 +70,55 @@ def inline_by_flag(graph: CallGraph, builder: FixBuilder, nesting: Nesting) -> N
             inner.setdefault(region.module, {})[region.marker.node] = region
     if not flags and not inner:
         raise Declined(*NO_CALL_SITE)
-    flags.update(_make_conditional(graph, builder, [*regions.values()]) for regions in inner.values())
-    managers = []
-    for path, name in sorted(flags - flags_set_at(analysis, site)):
-        source = import_name(analysis.project, site.module, path)
-        if path != site.module.path and (
-            source is None or path in analysis.project.importers(site.module.path)
-        ):
-            raise Declined("the inner function's module cannot be imported here", reason="cannot-import")
-        is_own = path == site.module.path
-        managers.append(
-            f"{name if is_own else builder.spell(site.module, site.node, f'{source}:{name}')}(True)"
-        )
-    _set_flags(builder, site, nesting.body.node, managers)
+    added: Added = {}
+    for regions in inner.values():
+        flags.add(_make_conditional(graph, builder, [*regions.values()], nesting.region, added))
+    _set_flags(analysis, builder, nesting, sorted(flags - flags_set_at(analysis, nesting.edge.site)), added)
+    for (module, statement), definitions in added.items():
+        builder.transform(module, [statement], Regroup(("BODY", [*definitions, 0])))
 
 
-def _set_flags(builder: FixBuilder, site: Expr, region: ast.AST, managers: list[str]) -> None:
-    module, statement = site.module, site.module.statement(site.node)
-    if not isinstance(region, ast.Lambda):
-        builder.transform(module, [statement], WrapInWith(*managers))
+def _set_flags(
+    analysis: Analysis, builder: FixBuilder, nesting: Nesting, flags: list[Flag], added: Added
+) -> None:
+    """A function that is placed by a call may have other users, so a wrapper sets them for it."""
+    region, module = nesting.region, nesting.region.module
+    given = region.function if isinstance(region.function, Expr) else None
+    at = _top(module, given.node) if given else module.statement(nesting.edge.site.node)
+    lookups, names = [], []
+    for path, name in flags:
+        source = _source(analysis, module, path) if path != module.path else ""
+        is_circular = source and module.path in imported_on_the_way(analysis.project, path)
+        lookups += [f"from {source} import {name}"] if is_circular else []
+        names.append(builder.spell(module, at, f"{source}:{name}") if source and not is_circular else name)
+    managers = ", ".join(f"{name}(True)" for name in names)
+    if not given:
+        builder.transform(module, [at], Regroup(("\n".join([*lookups, f"with {managers}:\n    BODY"]), [0])))
         return
-    scope = scope_of(module, region)
-    if scope is not scope_of(module, statement) or isinstance(scope.node, ast.ClassDef):
-        raise Declined(*NO_CALL_SITE)
-    name, result = builder.fresh_name(module, "_region"), f"return {moved_text(builder, module, region.body)}"
-    template = f"def {name}({ast.unparse(region.args)}):\n    with {', '.join(managers)}:\n        BODY"
-    builder.replace(module, region, name)
-    builder.transform(module, [statement], Regroup((template, [result]), ("BODY", [0])))
+    name, wraps = builder.fresh_name(module, "_as_outer"), builder.spell(module, at, "functools.wraps")
+    imports = "".join(f"{line}\n        " for line in lookups)
+    builder.wrap(module, given.node, f"{name}(", ")")
+    added.setdefault((module, at), []).append(
+        _WRAPPER.format(name=name, wraps=wraps, lookups=imports, managers=managers)
+    )
+
+
+def _source(analysis: Analysis, module: Module, path: str) -> str:
+    if source := import_name(analysis.project, module, path):
+        return source
+    raise Declined("the two regions' modules cannot import each other", reason="cannot-import")
+
+
+def _top(module: Module, node: ast.AST) -> ast.stmt:
+    return next(statement for statement in module.tree.body if statement in module.ancestors(node))
+
+
+def _is_above(analysis: Analysis, one: Module, other: Module) -> bool:
+    """Whether a module is a script or a user of the other, which therefore must not import it."""
+    project = analysis.project
+    if one is other or one.path in imported_on_the_way(project, other.path):
+        return False
+    return not project.importers(one.path) or other.path in imported_on_the_way(project, one.path)
 
 
 def _region_of(graph: CallGraph, edge: Edge) -> Region:
@@ -103,12 +134,18 @@ def _region_of(graph: CallGraph, edge: Edge) -> Region:
     return region
 
 
-def _make_conditional(graph: CallGraph, builder: FixBuilder, regions: list[Region]) -> Flag:
+def _make_conditional(
+    graph: CallGraph, builder: FixBuilder, regions: list[Region], outer: Region, added: Added
+) -> Flag:
     """Wrap some placements of one module, and define the wrapper and the flag above the first."""
     context, module = graph.context, regions[0].module
     first = min((region.marker.node for region in regions), key=module.start)
-    top = next(node for node in module.tree.body if node in module.ancestors(first))
-    at, flag = Expr(module, first), builder.fresh_name(module, "in_outer_region")
+    top, at = _top(module, first), Expr(module, first)
+    home = outer.module if _is_above(graph.analysis, module, outer.module) else module
+    place = top if home is module else _top(home, outer.marker.node)
+    flag = asked = builder.fresh_name(home, "in_outer_region")
+    if home is not module:
+        asked = builder.spell(module, top, f"{_source(graph.analysis, module, home.path)}:{flag}")
 
     def spell(name: str) -> str:
         return builder.spell(module, top, name)
@@ -129,8 +166,10 @@ def _make_conditional(graph: CallGraph, builder: FixBuilder, regions: list[Regio
         elif isinstance(region.function, Expr):
             builder.replace(module, region.function.node, "f")
             builder.wrap(module, node, f"{name}(lambda f: ", f")({region.function.text})")
-    words = {"flag": flag, "wraps": spell("functools.wraps")}
-    added = [f"{flag} = {spell('jax.make_user_context')}(False)"]
-    added += (_DECORATOR.format(name=name, plain=plain, **words) for plain, name in decorators.items())
-    builder.transform(module, [top], Regroup(("BODY", [*added, 0])))
-    return module.path, flag
+    words = {"flag": asked, "wraps": spell("functools.wraps")}
+    texts = (_DECORATOR.format(name=name, plain=plain, **words) for plain, name in decorators.items())
+    added.setdefault((home, place), []).append(
+        f"{flag} = {builder.spell(home, place, 'jax.make_user_context')}(False)"
+    )
+    added.setdefault((module, top), []).extend(texts)
+    return home.path, flag

@@ -24,7 +24,7 @@ from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
 from jaxfix.codemods.rules.nested_compute_on.ownership import is_private, other_user
 from jaxfix.codemods.rules.nested_compute_on.placements import is_same_place
 
-_LONGEST_COPY = 2_000  # bytes: past this, setting a flag is the smaller diff
+_LONGEST_COPY = 1_000  # bytes: past this, setting a flag is the smaller diff
 _SHARED = Declined("so does any other code that runs the functions on the way", reason="shared-function")
 
 

@@ -17,6 +17,7 @@ from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import body_of, evaluated
 from jaxfix.codemods.analysis.folding import truth
 from jaxfix.codemods.analysis.frames import is_running, merged, redirected
+from jaxfix.codemods.analysis.fuel import EXACT_CALLS
 from jaxfix.codemods.analysis.module import Module, blocks_of
 from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
@@ -24,11 +25,13 @@ from jaxfix.codemods.analysis.users import Place, leading_to, unit_of
 from jaxfix.codemods.analysis.values import (
     Call,
     Expr,
+    External,
     Frame,
     Function,
     Item,
     Lazy,
     Operation,
+    Partial,
     Unknown,
     possibilities,
 )
@@ -38,6 +41,7 @@ from jaxfix.codemods.rules.typed_collective.collectives import Collective, colle
 from jaxfix.codemods.rules.typed_collective.operand_types import OperandTypes, passed_on
 from jaxfix.codemods.rules.typed_collective.specs import ShardMap
 
+_COLLECTIVE = re.compile(r"psum|pmean|pmax|pmin|all_gather|pcast|reduced|pvary|shard_map")
 _READS_TYPES = re.compile(r"\b(typeof|get_aval|aval|vma)\b")
 
 
@@ -178,7 +182,7 @@ class _Walk:
         elif collective := collective_of(analysis, call):
             self._apply(collective, body, is_certain)
         elif isinstance(call.func, Function):
-            if body or self.explores or self._leads_on(call):
+            if self._leads_on(call) or ((body or self.explores) and self._may_matter(call, call.func)):
                 self._enter(call, body)
         elif inner := passed_on(analysis, call, layer):
             self._follow(inner, body, is_certain, path)
@@ -219,6 +223,14 @@ class _Walk:
         leaves = first + self.operands.leaves(collective.operand)
         self.applications.append(Application(collective, leaves, body, is_certain, is_observed))
 
+    def _may_matter(self, call: Call, function: Function) -> bool:
+        """Whether it is near a collective, or is given something that still has to be finished."""
+        given = (*call.args, *call.keywords.values())
+        is_near = isinstance(function.node, ast.Lambda) or _COLLECTIVE.search(
+            function.module.text(function.node)
+        )
+        return bool(is_near) or any(leaf.kind for each in given for leaf in self.operands.leaves(each))
+
     def _leads_on(self, call: Call) -> bool:
         """Whether it calls, or hands on, one of the functions that lead to the seeds."""
         closure = call.func.closure if isinstance(call.func, Function) else None
@@ -231,11 +243,18 @@ class _Walk:
         if not isinstance(function, Function) or is_running(function, call.site):
             return
         frame = self.analysis.frame(function, call)
+        if self._visits[function.node] >= EXACT_CALLS:
+            frame = Frame(function, {k: v for k, v in frame.arguments.items() if self._steers(v)}, frame.site)
         key = function, body, tuple((name, self._essence(given)) for name, given in frame.arguments.items())
         if key not in self._seen:
             self._seen.add(key)
             self._visits[function.node] += 1
             self._pending.append(_Visit(function.module, body_of(function.node), frame, body))
+
+    def _steers(self, argument: Lazy) -> bool:
+        if isinstance(self.analysis.value(argument), Function | Partial | External):
+            return True
+        return any(leaf.axes for leaf in self.operands.leaves(argument))
 
     def _essence(self, argument: Lazy) -> object:
         """What matters of an argument. Two arrays of one type lead to the same applications."""

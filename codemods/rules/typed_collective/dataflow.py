@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis import facts
 from jaxfix.codemods.analysis.callees import is_unresolved
-from jaxfix.codemods.analysis.calls import invocations
+from jaxfix.codemods.analysis.calls import Invocation, invocations
 from jaxfix.codemods.analysis.contexts import contexts
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import returns_of
@@ -21,13 +21,20 @@ from jaxfix.codemods.analysis.values import (
     Class,
     Expr,
     External,
+    Function,
     Instance,
     Item,
     OneOf,
     Unknown,
     possibilities,
 )
-from jaxfix.codemods.rules.typed_collective.collectives import FINISHES, Collective, collective_at
+from jaxfix.codemods.rules.typed_collective.collectives import (
+    FINISHES,
+    Collective,
+    collective_at,
+    collective_of,
+)
+from jaxfix.codemods.rules.typed_collective.operand_types import passed_on
 
 
 class Producer(NamedTuple):
@@ -39,13 +46,13 @@ class Producer(NamedTuple):
 
 def producer_of(analysis: Analysis, consumer: Collective) -> Producer | None:
     """Follow an operand back through variables, arguments and helpers that return one expression."""
-    is_one = _has_one_callee(analysis, consumer.site) or _always_reduces(analysis, consumer)
+    is_one = has_one_callee(analysis, consumer.site) or _always_reduces(analysis, consumer)
     expr, is_shared = consumer.operand, not is_one
     passed: set[ast.AST] = set()
     while isinstance(expr, Expr) and expr.node not in passed:
         passed.add(expr.node)
         if collective := _collective_or_wrapper(analysis, expr):
-            return Producer(collective, is_shared or not _has_one_callee(analysis, expr))
+            return Producer(collective, is_shared or not has_one_callee(analysis, expr))
         hop = _returned(analysis, expr) if isinstance(expr.node, ast.Call) else _assigned(analysis, expr)
         if hop is None:
             break
@@ -89,14 +96,22 @@ def _wrapper(analysis: Analysis, expr: Expr) -> Collective | None:
     """A call such as `finish(v)`, after `def finish(v): return pmax(v, axis)`, taken for that collective."""
     if not isinstance(expr.node, ast.Call) or not expr.node.args:
         return None
-    match invocations(analysis, expr):
+    call = analysis.call(expr)
+    mapped = passed_on(analysis, call, None) if len(call.args) == 2 else None  # over the leaves of one tree
+    if mapped and (inner := collective_of(analysis, mapped)):
+        return inner._replace(spelling=None)
+    if mapped and isinstance(mapped.func, Function):
+        found = [Invocation(analysis.frame(mapped.func, mapped), (), True)]
+    else:
+        found = invocations(analysis, expr)
+    match found:
         case [only] if not only.through and (returned := _sole_return(only.function.node)):
             inner = collective_at(analysis, Expr(only.function.module, returned, only.frame))
             operand = inner.operand if inner else None
             hop = _assigned(analysis, operand) if isinstance(operand, Expr) else None
-            if inner and hop and not hop[1] and hop[0].node is expr.node.args[0]:
+            if inner and hop and not hop[1] and hop[0].node is expr.node.args[-1 if mapped else 0]:
                 outer = inner._replace(site=expr, operand=hop[0], spelling=None)
-                return outer if _has_one_callee(analysis, inner.site) else None
+                return outer if has_one_callee(analysis, inner.site) else None
     return None
 
 
@@ -131,7 +146,7 @@ def is_chosen(analysis: Analysis, collective: Collective) -> bool:
     return isinstance(func, OneOf) or is_unresolved(func)
 
 
-def _has_one_callee(analysis: Analysis, site: Expr) -> bool:
+def has_one_callee(analysis: Analysis, site: Expr) -> bool:
     """False if the function that is called is an argument, or a member that a subclass replaces."""
     if not isinstance(site.node, ast.Call):
         return True
@@ -156,7 +171,7 @@ def _assigned(analysis: Analysis, expr: Expr) -> tuple[Expr, bool] | None:
     is_shared = len(uses_of(binding)) > 1 or len(reaching(expr.module, binding.name, expr.node)) > 1
     if binding.kind == "parameter":
         given = frame.arguments.get(binding.name) if frame else None
-        is_diverted = bool(frame and frame.site and not _has_one_callee(analysis, frame.site))
+        is_diverted = bool(frame and frame.site and not has_one_callee(analysis, frame.site))
         return (given, is_shared or is_diverted) if isinstance(given, Expr) else None
     value = _value_of(binding)
     is_single = len(getattr(binding.statement, "targets", ())) < 2 and isinstance(binding.statement, ast.stmt)

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.fix import Declined, Fix
@@ -162,27 +163,45 @@ def _drop_cast(context: Context, case: _Case) -> _Remedy:
         producer = dataflow.producer_of(analysis, fault.collective)
         if producer is None or producer.collective.result != "sum":
             return _Remedy(f"{advice}: pass it the value from before the cast.", reason="cast-not-found")
-        if producer.is_shared:
+        if producer.is_shared and not _can_bypass(context, case, producer.collective):
             return _Remedy(
                 f"{advice}: pass it the value from before the cast, which has other uses.",
                 reason="cast-has-other-use",
             )
-        found[producer.collective.site.node] = producer.collective
+        found[producer.collective.site.node] = producer
     for application in case.applications:
         producer = dataflow.producer_of(analysis, application.collective)
         cast = producer.collective if producer else None
         if cast and cast.site.node in found and not set(cast.axes) <= set(application.collective.axes):
             return _Remedy(f"{advice}: cast only the axes that are to be summed.", reason="other-axes")
-    casts = list(found.values())
-    for cast in casts:
-        repairs.remove_call(builder, cast)
+    casts = [cast for cast, is_shared in found.values() if not is_shared]
+    for cast, is_shared in found.values():
+        if is_shared:
+            repairs.bypass(builder, finish, cast)
+        else:
+            repairs.remove_call(builder, cast)
     if finish.spelling:
         repairs.call_instead(builder, analysis, finish, finish.name)
-    advice = f"{advice}, so the fix drops the cast."
+    advice = f"{advice}, so the fix {'drops' if casts else 'passes by'} the cast."
     if all(fault.typed.extreme or fault.is_observed for fault in case.faults):
         return _Remedy(advice, builder.build(), casts)
     return _Remedy(
         f"{advice} Check that {finish.name} is meant.", builder.build("unsafe"), casts, "other-kind"
+    )
+
+
+def _can_bypass(context: Context, case: _Case, cast: Collective) -> bool:
+    """Whether the call is always this collective, and reads the variable of a cast in its own function."""
+    finish, analysis = case.fault.collective, context.analysis
+    operand = finish.operand
+    found = analysis.bindings(operand) if isinstance(operand, Expr) else []
+    is_own = [binding.value for binding in found] == [cast.site.node] and found[0].scope.parent is not None
+    is_named = isinstance(cast.operand, Expr) and isinstance(cast.operand.node, ast.Name)
+    return (
+        is_own
+        and is_named
+        and len(case.faults) == len(case.applications)
+        and dataflow.has_one_callee(analysis, finish.site)
     )
 
 

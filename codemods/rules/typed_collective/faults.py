@@ -43,13 +43,24 @@ def faults_in(applications: list[Application], target: Version) -> Iterator[Faul
         for leaf in application.leaves
         if not application.is_certain and not fault_of(application._replace(leaves=(leaf,)), target)
     }
+    checked = {each.site.node for each in applications if each.body and each.body.is_checked}
     for application, fault in judged:
+        if fault and application.site.node in checked and _fails_only_a_test(fault, target):
+            continue
         # Among branches that each suit another type, the one that is taken is presumably the right one.
         is_dispatch = fault and not application.is_certain and fault.cause != "unchecked"
         if fault and not (
             is_dispatch and ((application.site.frame, fault.typed) in accepted or application.asks_for_types)
         ):
             yield fault
+
+
+def _fails_only_a_test(fault: Fault, target: Version) -> bool:
+    """A test of a name that has gone fails already, and after the rename it judges the result itself."""
+    spelling, body = fault.collective.spelling, fault.application.body
+    return fault.cause == "unchecked" and bool(
+        spelling and spelling.is_gone(target) and body and body.is_in_a_test
+    )
 
 
 def fault_of(application: Application, target: Version) -> Fault | None:

@@ -53,14 +53,15 @@ _LIBRARIES = ("jax.numpy.", "jax.lax.", "jax.nn.", "jax.scipy.", "jax.random.", 
 _PLACERS = ("jax.device_put", "jax.reshard", "jax.sharding.reshard", "jax.lax.with_sharding_constraint")
 _STATIC = _words("shape ndim size dtype itemsize result_type finfo iinfo axis_size")
 _EXTREMES = {
-    **dict.fromkeys(("max", "amax", "nanmax", "reduce_max", "tree_max"), "max"),
-    **dict.fromkeys(("min", "amin", "nanmin", "reduce_min", "tree_min"), "min"),
+    **dict.fromkeys(("max", "amax", "nanmax", "reduce_max", "tree_max", "any"), "max"),
+    **dict.fromkeys(("min", "amin", "nanmin", "reduce_min", "tree_min", "all"), "min"),
 }
 REARRANGING = _words(
     "array asarray astype atleast_1d broadcast_to convert_element_type copy expand_dims flatten float32 "
     "moveaxis ravel reshape squeeze stop_gradient swapaxes transpose"
 )
-_METHODS = _words("add all any clip cumsum dot get mean prod repeat round set std sum take var")
+_METHODS = _words("add clip cumsum dot get mean prod repeat round set std sum take var")
+_MONOTONE = _words("ceil clip exp exp2 floor log log1p log2 nan_to_num round sqrt")
 _SCALING = (ast.Add, ast.Sub, ast.Mult, ast.Div)
 
 
@@ -163,8 +164,13 @@ class OperandTypes:
         return [UNKNOWN]
 
     def _of_operation(self, operator: type[ast.AST], operands: Iterable[Lazy]) -> AxisTypes:
-        first, *others = types = [self.typed(operand) for operand in operands]
-        return combined(types, first.extreme if operator in _SCALING and others == [LITERAL] else "")
+        """A maximum that is scaled or shifted is still no subtotal."""
+        types = [self.typed(operand) for operand in operands]
+        scaled = types if operator in (ast.Add, ast.Mult) else types[: operator in _SCALING]
+        extremes = {each.extreme for each in types if each.extreme or VARYING in dict(each.axes).values()}
+        return combined(
+            types, extremes.pop() if len(extremes) == 1 and any(t.extreme for t in scaled) else ""
+        )
 
     def _of_call(self, call: Call) -> Iterable[AxisTypes]:
         if collective := collective_of(self.analysis, call):
@@ -199,7 +205,11 @@ class OperandTypes:
         extreme = _EXTREMES.get(name, "")
         if call.name in ("jax.lax.max", "jax.lax.min") or name in ("maximum", "minimum"):
             extreme = name[:3] if any(operand.extreme == name[:3] for operand in operands) else ""
-        elif name in REARRANGING and operands:
+        elif name.endswith("norm") and self.analysis.name(call.argument(1, "ord") or Unknown()).endswith(
+            ".inf"
+        ):
+            extreme = "max"
+        elif name in REARRANGING | _MONOTONE and operands:
             extreme = operands[0].extreme
         return combined(operands, extreme)
 

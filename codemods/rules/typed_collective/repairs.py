@@ -148,7 +148,7 @@ def _call_of(collective: Collective) -> ast.Call:
 
 def _operand_of(collective: Collective) -> ast.expr:
     call, operand = _call_of(collective), collective.operand
-    written = [*call.args[:1], *(keyword.value for keyword in call.keywords)]
+    written = [*call.args[:2], *(keyword.value for keyword in call.keywords)]
     if not isinstance(operand, Expr) or operand.node not in written:
         raise Declined(
             f"the operand of {collective.written} is not written in the call", reason="indirect-call"

@@ -22,6 +22,7 @@ from jaxfix.codemods.analysis.values import (
     Unknown,
     Value,
 )
+from jaxfix.codemods.models.pytest import is_test_file
 from jaxfix.codemods.rules.typed_collective.axis_types import (
     INVARYING,
     KINDS,
@@ -46,6 +47,7 @@ class ShardMap(NamedTuple):
 
     is_checked: bool | None  # `check_vma`, if it is known
     setting: str = "check_vma=False"  # what switches the check off, for a message
+    is_in_a_test: bool = False
 
 
 def binds_axes(layer: Layer) -> bool:
@@ -53,13 +55,15 @@ def binds_axes(layer: Layer) -> bool:
 
 
 def body_under(analysis: Analysis, layer: Layer) -> ShardMap:
+    site = layer.call.site
+    is_in_a_test = site is not None and is_test_file(site.module.path)
     if layer.name in _PMAPS:
-        return ShardMap(False, "pmap, which checks no types")
+        return ShardMap(False, "pmap, which checks no types", is_in_a_test)
     given = layer.call.argument(4 if layer.name == _OLD_SHARD_MAP else None, "check_vma", "check_rep")
     if given is None:
         return ShardMap(None if layer.call.open else True)
     flag = analysis.constant(given)
-    return ShardMap(None if flag is None else bool(flag))
+    return ShardMap(None if flag is None else bool(flag), is_in_a_test=is_in_a_test)
 
 
 def entering(analysis: Analysis, layer: Layer, call: Call | None, is_nested: bool) -> list[Lazy]:
