@@ -24,9 +24,9 @@ test: $(DEV)/.ready
 test-long: $(DEV)/.ready
 	HYPOTHESIS_PROFILE=long $(DEV)/bin/pytest -q -n auto -m hypothesis
 
-# The golden cases that hold for one release: make test-jax JAX=0.6.2
+# The golden cases that hold for one release, and the probe: make test-jax JAX=0.6.2
 test-jax: $(VENVS)/jax-$(JAX)/.ready
-	$(VENVS)/jax-$(JAX)/bin/pytest -q -n auto -m jax tests/test_golden.py
+	$(VENVS)/jax-$(JAX)/bin/pytest -q -n auto -m jax tests/test_golden.py tests/test_probe.py
 
 lint: $(DEV)/.ready
 	$(DEV)/bin/ruff check .

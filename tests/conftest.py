@@ -28,3 +28,19 @@ def tree(tmp_path):
     from harness import Tree
 
     return Tree(tmp_path.resolve())
+
+
+@pytest.fixture
+def stand_in_jax(tree, monkeypatch):
+    """For tests that start many Pythons, and need only a release number and a name that has gone."""
+    site = type(tree)(tree.root / "site-packages")
+    monkeypatch.setenv("PYTHONPATH", str(site.root), prepend=os.pathsep)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    return site.write(
+        {
+            "jax/__init__.py": "from jax import tree, tree_util\n",
+            "jax/version.py": '_version = "0.10.1"\n',
+            "jax/tree_util.py": "tree_leaves = list\n",
+            "jax/tree.py": "leaves = list\n",
+        }
+    )

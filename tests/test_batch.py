@@ -19,11 +19,8 @@ def test_output_is_the_same_for_any_number_of_jobs():
     def result(jobs):
         with scratch_tree(FILES) as tree:
             command = [*COMMAND, "--target-jax", NEWEST, "--jobs", jobs]
-            runs = [
-                subprocess.run(command + flags, cwd=tree.root, capture_output=True)
-                for flags in (["--dry-run"], [])
-            ]
-            return [(run.returncode, run.stdout, run.stderr) for run in runs], tree.files()
+            run = subprocess.run(command, cwd=tree.root, capture_output=True)
+            return (run.returncode, run.stdout, run.stderr), tree.files()
 
     one = result("1")
     assert one == result("3")

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
 import pytest
 import real_jax
@@ -27,25 +28,57 @@ def blocks(language, pages=PAGES):
     ]
 
 
-COMMANDS = sorted({re.sub(r" +#.*", "", line) for block in blocks("sh") for line in block.splitlines()})
+def commands(pages=PAGES):
+    lines = (line for block in blocks("sh", pages) for line in block.replace("\\\n", "").splitlines())
+    return list(dict.fromkeys(re.sub(r" +#.*", "", line) for line in lines if line.strip()))
 
 
-@pytest.mark.parametrize("line", [line for line in COMMANDS if re.search(r"(^|\| )jaxfix\b", line)])
-def test_commands_of_jaxfix_run(tree, line):
-    arguments = shlex.split(line.rpartition("| ")[2].partition(" > ")[0])[1:]
-    for option, command in (
-        ("--verify", "true"),
-        ("--run", f"{shlex.quote(sys.executable)} -c 'import jax'"),
-    ):
-        if option in arguments:
-            arguments[arguments.index(option) + 1] = command
-    run = tree.write({"src/a.py": calls(1), "job.log": ""}).run(*arguments, jax=None)
-    assert run.status in (0, 1), run.stderr
+OF_JAXFIX = [line for line in commands() if re.search(r"(^|\| )jaxfix\b", line)]
+PROJECT = {
+    "train.py": "import jax\n\njax.tree_leaves([1])\n",
+    "test_train.py": "def test_it():\n    import train\n",
+    "job.log": "File \"train.py\", line 3\nAttributeError: module 'jax' has no attribute 'tree_leaves'\n",
+    "src/a.py": calls(1),
+}
 
 
-@pytest.mark.parametrize("line", [line for line in COMMANDS if line.startswith("make ")])
+@pytest.fixture
+def tools(monkeypatch):
+    """`python`, `pytest` and `ruff` are this environment's."""
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
+
+@pytest.mark.parametrize("line", OF_JAXFIX)
+def test_commands_of_jaxfix_run(tree, tools, stand_in_jax, line):
+    project = Tree(tree.root / "project").write(PROJECT)
+    source, _, command = line.rpartition("| ")
+    piped = subprocess.run(source, shell=True, cwd=project.root, capture_output=True).stdout
+    run = project.run(*shlex.split(command.partition(" > ")[0])[1:], jax=None, stdin=piped)
+    assert run.status in (0, 1) and not re.search("Warning:|Nothing in the log|Still failing", run.stderr)
+    if re.search("--(run|verify)", line):
+        assert re.search(r"(run|verify): passes", run.stderr), run.stderr
+
+
+def test_the_guide_takes_an_old_project_to_green_tests(tree, tools):
+    guide = tree.root / "guide.md"
+    guide.write_text((ROOT / "docs" / "migration.md").read_text().partition("## A larger project")[0])
+    script = "\n".join([f'jaxfix() {{ {shlex.join(COMMAND)} "$@"; }}', *commands([guide])])
+    done = subprocess.run(script, shell=True, cwd=tree.root, stdout=PIPE, stderr=STDOUT, text=True)
+    shown = blocks("text", [guide]) + blocks("diff", [guide])
+    assert done.returncode == 0 and [block for block in shown if block not in done.stdout] == [], done.stdout
+
+
+@pytest.mark.parametrize("line", [line for line in commands() if line.startswith("make ")])
 def test_make_targets_exist(line):
     assert subprocess.run([*shlex.split(line), "--dry-run"], cwd=ROOT, capture_output=True).returncode == 0
+
+
+def test_long_commands_name_files_that_exist():
+    """Benchmarks and trials download projects and take minutes, so they are not run here."""
+    text = "".join(page.read_text() for page in PAGES)
+    named = re.findall(r"(?<![\w/])(?:tools|benchmarks|tests)/[\w/-]+\.(?:py|txt)\b", text)
+    assert named and [name for name in named if not (ROOT / name).exists()] == []
 
 
 @pytest.mark.parametrize("table", [block for block in blocks("toml") if "[tool.jaxfix]" in block])
@@ -64,9 +97,12 @@ def test_the_api_example_runs(tree, monkeypatch):
 def test_the_installed_package_prints_the_readmes_diff(tmp_path):
     """`pip install .`, and then what `make demo` runs, outside the checkout."""
     source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(ROOT, source, symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+    shutil.copytree(
+        ROOT, source, symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "benchmarks")
+    )
     subprocess.run(
-        [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, source], check=True
+        [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-compile", "--target", site, source],
+        check=True,
     )
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"bin", "jaxfix"}
     for folder in ("cli", "codemods"):
@@ -93,7 +129,12 @@ def test_the_guide_adds_a_working_rule(tree, tmp_path_factory):
     )
     tree.write({"a.py": "from jax import numpy as np\n\nprint(np.sum([1, 2]))\n"})
     assert "requires ndarray or scalar arguments" in real_jax.run("a.py", tree.root).stderr
-    subprocess.run(COMMAND, cwd=tree.root, env=os.environ | {"PYTHONPATH": str(site)}, check=True)
+    subprocess.run(
+        [*COMMAND, "--select", "list-argument"],
+        cwd=tree.root,
+        env=os.environ | {"PYTHONPATH": str(site)},
+        check=True,
+    )
     assert tree.read("a.py").endswith("print(np.sum(np.array([1, 2])))\n")
     assert real_jax.assert_passes("a.py", tree.root).stdout == "3\n"
 

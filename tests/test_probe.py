@@ -14,7 +14,7 @@ from jaxfix.codemods.engine import proof
 from jaxfix.codemods.observe.runner import Program, Trial, runner_of
 
 pytestmark = pytest.mark.jax
-MAIN = f"{shlex.quote(sys.executable)} main.py"
+MAIN = f"JAX_DISABLE_MOST_OPTIMIZATIONS=1 {shlex.quote(sys.executable)} main.py"
 
 PROGRAM = """
     import warnings

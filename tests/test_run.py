@@ -1,8 +1,4 @@
-"""`--run`: the loop, its proofs and its processes.
-
-What the probe sees in real JAX is in test_probe.py. Here a package of a few lines stands in for JAX, since
-these tests start many Pythons and need only a release number and a name that has gone.
-"""
+"""`--run`: the loop, its proofs and its processes. What the probe sees in real JAX is in test_probe.py."""
 
 import ast
 import json
@@ -25,26 +21,12 @@ from jaxfix.codemods.observe.results import Results
 
 PYTHON = shlex.quote(sys.executable)
 MAIN, PYTEST = f"{PYTHON} main.py", f"{PYTHON} -m pytest -q -p no:cacheprovider"
-JAX = {
-    "jax/__init__.py": "from jax import tree, tree_util\n",
-    "jax/version.py": '_version = "0.10.1"\n',
-    "jax/tree_util.py": "tree_leaves = list\n",
-    "jax/tree.py": "leaves = list\n",
-}
 OLD = "import jax\n\n\ndef leaves(x):\n    return jax.tree_leaves(x)\n"
 SCRIPT = {"model.py": OLD, "main.py": "import model\nmodel.leaves([1])\n"}
 
 
 @pytest.fixture
-def site(tree, monkeypatch):
-    site = Tree(tree.root / "site-packages").write(JAX)
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(site.root), os.environ.get("PYTHONPATH", "")]))
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    return site
-
-
-@pytest.fixture
-def project(tree, site):
+def project(tree, stand_in_jax):
     return Tree(tree.root / "project").write({"pyproject.toml": ""})
 
 
@@ -75,8 +57,8 @@ def test_a_formatter_in_the_command_puts_no_trial_in_the_tree(project):
     assert "passes now" in project.run("--run", MAIN, "--dry-run").stderr and project.files() == before
 
 
-def test_a_served_script_is_run_as_python_would(project, site):
-    site.write({"sitecustomize.py": "import builtins\nbuiltins.CUSTOMIZED = True\n"})
+def test_a_served_script_is_run_as_python_would(project, stand_in_jax):
+    stand_in_jax.write({"sitecustomize.py": "import builtins\nbuiltins.CUSTOMIZED = True\n"})
     script = '''
         """Its docstring."""
         from __future__ import annotations
@@ -129,9 +111,11 @@ def test_no_passing_test_is_lost(project, runner):
     assert json.loads(run.raw)["run"]["after"] == {"passes": False, "tests_passed": 2, "tests_failed": 1}
 
 
-def test_workers_and_an_assignment_to_pythonpath_keep_the_probe(project, site):
+def test_workers_and_an_assignment_to_pythonpath_keep_the_probe(project, stand_in_jax):
     project.write({"src/model.py": OLD, "test_it.py": "import model\ndef test_it():\n    model.leaves([])\n"})
-    run = project.run("--run", f"PYTHONPATH=src:{shlex.quote(str(site.root))} {PYTEST} -p xdist.plugin -n 1")
+    run = project.run(
+        "--run", f"PYTHONPATH=src:{shlex.quote(str(stand_in_jax.root))} {PYTEST} -p xdist.plugin -n 1"
+    )
     assert run.status == 0 and "Proved by a rerun: 1 fix" in run.stderr, run.stderr
 
 
@@ -147,11 +131,11 @@ def sizes(context, module):
 
 
 @pytest.fixture
-def observing(project, site, monkeypatch):
+def observing(project, stand_in_jax, monkeypatch):
     name = "rank1-block-shape"
     monkeypatch.setitem(RULES, name, RULES[name]._replace(check="tests:sizes"))
     monkeypatch.setitem(rule._LOADED, "tests:sizes", sizes)
-    site.write({"strict.py": "def only(wanted):\n    return lambda size: 1 / (size == wanted)\n"})
+    stand_in_jax.write({"strict.py": "def only(wanted):\n    return lambda size: 1 / (size == wanted)\n"})
     return project.write({"main.py": "import jax\nfrom sized import three, two\nthree(1)\ntwo(1)\n"})
 
 
@@ -204,8 +188,8 @@ def test_a_command_that_shows_nothing(project, command, said):
     assert run.status == 2 and said in run.stderr and project.files() == before
 
 
-def test_unknown_internals_are_reported_and_change_nothing(project, site):
-    site.write({"jax/_src/compute_on.py": "", "jax/_src/__init__.py": ""})
+def test_unknown_internals_are_reported_and_change_nothing(project, stand_in_jax):
+    stand_in_jax.write({"jax/_src/compute_on.py": "", "jax/_src/__init__.py": ""})
     run = project.write({"main.py": "import jax._src.compute_on\n"}).run("--run", MAIN)
     assert run.status == 0 and "does not know JAX 0.10.1's internals" in run.stderr
 
