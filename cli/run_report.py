@@ -73,8 +73,9 @@ def summary(proof: Proof, targets: Collection[Version]) -> Iterator[str]:
     if last is not first and (first.tests or last.tests):
         yield f"Tests passing: {_tests(first)} before, {_tests(last)} after."
     elif last is not first:
-        before, now = "failed" if first.status else "passed", "fails" if last.status else "passes"
-        yield f"The command {before} before, and {now} now."
+        yield f"The command {'failed' if first.status else 'passed'} before, and {_result(last)} now."
+    if last.status is None:
+        yield "The last run was cut short: shorten the command, or raise --run-timeout."
     if proof.proved:
         yield f"Proved by a rerun: {_listed(proof.proved)}."
     if proof.unexercised:

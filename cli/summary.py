@@ -61,4 +61,8 @@ def next_step(outcome: Outcome, mode: Mode, arguments: Sequence[str]) -> str:
         errors = [finding for finding in outcome.remaining if finding.severity == "error"]
         [(rule, _)] = Counter(finding.rule for finding in errors or outcome.remaining).most_common(1)
         return f"To learn what to change by hand: jaxfix --explain {rule}"
-    return "Now run your tests. To take the changes back: jaxfix --undo" if outcome.changes else ""
+    if not outcome.changes:
+        has_failure = outcome.run and not outcome.run["after"]["passes"]
+        return "No rule has a fix for this failure: its cause is above." if has_failure else ""
+    was_run = any(word.partition("=")[0] in ("--run", "--verify") for word in arguments)
+    return "Now run your tests. " * (not was_run) + "To take the changes back: jaxfix --undo"

@@ -32,6 +32,33 @@ def test_json_separates_what_is_fixed_from_what_is_left(tree):
     assert report["version"] == 1
 
 
+RELEASED_REPORT = {
+    "version": 1,
+    "findings": [
+        {
+            "path": "a.py",
+            "line": 2,
+            "column": 1,
+            "cell": None,
+            "rule": "moved-name",
+            "fix": "safe",
+            "related": [],
+        }
+    ],
+    "fixed": [],
+    "errors": [{"path": "b.py", "message": "cannot be parsed: syntax error at line 2: '(' was never closed"}],
+    "diff": "--- a/a.py\n+++ b/a.py\n@@ -1,2 +1,2 @@\n import jax\n"
+    "-jax.tree_leaves([1])\n+jax.tree_util.tree_leaves([1])\n",
+}
+
+
+def test_a_reader_of_the_first_releases_report_finds_the_same(tree):
+    tree.write({"a.py": "import jax\njax.tree_leaves([1])\n", "b.py": "import jax\njax.tree_map((\n"})
+    report = json.loads(tree.run("--dry-run", "--format", "json").raw)
+    report["findings"] = [{key: f[key] for key in RELEASED_REPORT["findings"][0]} for f in report["findings"]]
+    assert {key: report[key] for key in RELEASED_REPORT} == RELEASED_REPORT
+
+
 def test_sarif(tree):
     (run,) = json.loads(tree.write({"a b/é#.py": calls(1)}).run("--check", "--format", "sarif").raw)["runs"]
     (result,) = run["results"]

@@ -16,7 +16,9 @@ import jaxfix
 from jaxfix.codemods.analysis.facts import Raised
 from jaxfix.codemods.checking import rule
 from jaxfix.codemods.editing.fix import Edit, Fix
+from jaxfix.codemods.engine.proof import regression
 from jaxfix.codemods.engine.registry import RULES
+from jaxfix.codemods.observe.records import Run
 from jaxfix.codemods.observe.results import Results
 
 PYTHON = shlex.quote(sys.executable)
@@ -154,6 +156,11 @@ def test_a_fix_that_no_rerun_proves_is_not_made(observing):
     run = observing.run("--run", MAIN, "--format", "json", "--unsafe-fixes")
     assert [f["reason"] for f in run.findings] == ["disproved-by-run"] and observing.files() == before
     assert "main.py:3: ZeroDivisionError" in run.stderr and "installed strict" in run.stderr
+
+
+@pytest.mark.parametrize(("before", "is_kept"), [(1, True), (0, False)])
+def test_running_out_of_time_is_a_loss_only_if_the_command_passed(before, is_kept):
+    assert (not regression(Run(before, b"", []), Run(None, b"", []))) == is_kept
 
 
 def test_the_number_of_runs_is_bounded(observing, monkeypatch):

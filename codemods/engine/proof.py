@@ -8,12 +8,14 @@ from typing import TypeVar
 from jaxfix.codemods.analysis.facts import PallasCall
 from jaxfix.codemods.observe.records import Comparison, Function, Run
 
+UNFINISHED = "the command does not finish in time"
 ItemT = TypeVar("ItemT")
 
 
 def regression(before: Run, after: Run) -> str:
-    if after.status is None:
-        return "the command does not finish in time"
+    """A job that crashed at its start, and now runs until the time is up, has lost nothing."""
+    if after.status is None and before.status == 0:
+        return UNFINISHED
     if before.tests and (lost := before.tests.lost_in(after.tests)):
         return (
             f"{lost[0]} and {len(lost) - 1} more no longer pass"

@@ -76,7 +76,7 @@ def unusable(run: Run, program: Program) -> str:
     if not run.has_probe:
         return (
             "the command started no Python that loaded the probe: it needs Python 3.9 or later on this "
-            "machine, without -I, -E or -S, and PYTHONPATH passed on"
+            "machine, without -I, -E or -S, and a script may add to PYTHONPATH but not replace it"
         )
     cause = "".join(f" ({failure.text[:200]})" for failure in run.failures[:1])
     return "" if run.jax else f"the command never imported JAX{cause}, so there is nothing to observe"
@@ -205,6 +205,8 @@ class Reruns:
         return found
 
     def _unproved(self, finding: Finding, last: Run, after: Run, written: set[tuple[str, int]]) -> str:
+        if after.status is None:
+            return proof.UNFINISHED
         left = self._migration.findings
         is_stuck = len(after.failures) >= len(last.failures) and all(f.rule != finding.rule for f in left)
         for site, text, _ in after.failures:
