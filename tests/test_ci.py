@@ -101,6 +101,11 @@ def test_only_changed_files_are_formatted_and_undo_restores_them(tree):
     assert tree.files() == before
 
 
+def test_a_script_without_a_suffix_is_formatted(tree):
+    tree.write({"train": f"#!/usr/bin/env python\n{calls(1)}"}).run("--formatter", "cat; echo '# end'")
+    assert tree.read("train").endswith("# end\n")
+
+
 def test_verified_fixes_are_formatted_too(tree):
     assert tree.write({"a.py": calls(1)}).run("--formatter", HEADING, "--verify", "exit 0").status == 0
     assert tree.read("a.py") == f"# a.py\n{fixed(1)}"

@@ -151,6 +151,17 @@ def test_the_next_candidate_is_tried_and_a_hidden_failure_is_reached(observing):
     assert "Takes 3. [fixed]" in run.stdout
 
 
+def test_a_program_that_comparing_disturbs_is_judged_without_it(observing, monkeypatch):
+    path = str(observing.root / "main.py")
+    monkeypatch.setattr("jaxfix.codemods.engine.reruns._round_kernels", lambda *_: {path: {"step"}})
+    script = "import jax\nfrom sized import two\ndef step(): ...\ntwo(1)\nassert not step.__dict__\n"
+    observing.write(wants(2, 2) | {"main.py": script})
+    report = json.loads(observing.run("--run", MAIN, "--format", "json").raw)
+    assert report["run"]["after"]["passes"] and [edit["text"] for edit in report["fixed"][0]["edits"]] == [
+        "2"
+    ]
+
+
 def test_a_fix_that_no_rerun_proves_is_not_made(observing):
     before = observing.write(wants(9, 2)).files()
     run = observing.run("--run", MAIN, "--format", "json", "--unsafe-fixes")

@@ -11,7 +11,7 @@ from jaxfix.codemods.analysis.lexical import word_offsets
 from jaxfix.codemods.checking.finding import Finding, Place, place_in
 from jaxfix.codemods.engine.outcome import Outcome
 from jaxfix.codemods.engine.pipeline import Change
-from jaxfix.codemods.sources.document import Document, decode
+from jaxfix.codemods.sources.document import Document, decode, is_notebook, is_page, is_plain_text
 from jaxfix.codemods.sources.errors import SourceError
 from jaxfix.codemods.sources.parsing import line_starts, parse
 
@@ -25,7 +25,7 @@ def formatted(outcome: Outcome, command: str, *, is_written: bool) -> tuple[Outc
     failures: dict[str, str] = {}
     for path, change in outcome.changes.items():
         try:
-            if path.endswith((".py", ".pyi")) or os.path.basename(path) == "-":
+            if not (is_notebook(path) or is_page(path) or is_plain_text(path)):
                 steps[path] = Change(change.after, _format(command, change.after))
         except SourceError as error:
             failures[path] = str(error)

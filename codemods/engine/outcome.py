@@ -84,7 +84,9 @@ def _editor(migration: Migration, is_written: bool) -> Callable[[Finding], Seque
         project, offered, fixed = start()
         if is_written and id(finding) not in fixed:
             return text_edits(migration.project, finding.fix) if finding.fix else ()
-        fix = offered[finding.order].fix if finding.order in offered else None
+        fix = offered.get(
+            finding.order, finding
+        ).fix  # one that rests on a run is offered only with its facts
         return text_edits(project, fix) if fix and finding.fix else ()
 
     return edits

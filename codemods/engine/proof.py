@@ -1,4 +1,4 @@
-"""What a rerun must show for fixes to stay. Each function returns an objection, or "" if it has none."""
+"""What a rerun must show for fixes to stay. An objection is a clause, or "" if there is none."""
 
 from __future__ import annotations
 
@@ -25,6 +25,11 @@ def regression(before: Run, after: Run) -> str:
     if before.status == 0 and after.status != 0:
         return "the command fails" + "".join(f" ({failure.text[:200]})" for failure in after.failures[:1])
     return ""
+
+
+def fails_anew(before: Run, after: Run) -> bool:
+    old, new = ({failure.text for failure in run.failures} for run in (before, after))
+    return bool(new - old or regression(before, after))
 
 
 def swallowed_error(before: Run, after: Run, written: set[tuple[str, int]]) -> str:

@@ -165,22 +165,21 @@ class Reruns:
         return choose
 
     def _rerun(self, before: Migration, last: Run, new: Sequence[Finding]) -> Run:
-        sampled: dict[str, set[str]] = {}
-        if any(_resizes(finding, last) for finding in new):
-            for path, name in (function for functions in last.callers.values() for function in functions):
-                sampled.setdefault(path, set()).add(name)
-            if self._reference is not last:
-                self._reference = last
-                self._runner.run(
-                    "to save the kernels' values", Trial(_sources(before), {}, sampled, is_reference=True)
-                )
+        sampled = _round_kernels(last, new)
+        if sampled and self._reference is not last:
+            self._reference = last
+            reference = Trial(_sources(before), {}, sampled, is_reference=True)
+            self._runner.run("to save the kernels' values", reference)
         marks: dict[str, set[int]] = {}
         for path, line in map(self._migration.current_line, self._migration.fixed):
             marks.setdefault(path, set()).add(line)
         count = len({finding.fix for finding in self._migration.fixed})
-        after = self._runner.run(
-            f"with {count} fix{'es' * (count > 1)}", Trial(_sources(self._migration), marks, sampled)
-        )
+        purpose, trial = f"with {count} fix{'es' * (count > 1)}", Trial(_sources(self._migration), marks)
+        after = self._runner.run(purpose, trial._replace(sampled=sampled))
+        if sampled and proof.fails_anew(last, after) and not proof.changed_values(after):
+            # Comparing calls the program's functions again, and their side effects may be what failed.
+            comparisons, after = after.comparisons, self._runner.run(f"{purpose}, comparing nothing", trial)
+            after.comparisons = comparisons
         self._observe(after)
         return after
 
@@ -270,6 +269,15 @@ def _as_safe(finding: Finding) -> Finding:
 
 def _resizes(finding: Finding, run: Run) -> bool:
     return any(RULES[finding.rule].answers(f"ValueError: {block.rejected}") for _, block in run.rejections)
+
+
+def _round_kernels(run: Run, new: Sequence[Finding]) -> dict[str, set[str]]:
+    """The functions whose values must be compared, by file."""
+    found: dict[str, set[str]] = {}
+    if any(_resizes(finding, run) for finding in new):
+        for path, name in (function for functions in run.callers.values() for function in functions):
+            found.setdefault(path, set()).add(name)
+    return found
 
 
 def _sources(migration: Migration) -> dict[str, bytes]:
