@@ -97,7 +97,7 @@ def test_left_alone(source, target):
         ("jax.xla_computation(f, backend='cpu')(x)", "\n_xla_computation(f, backend='cpu')(x)"),
         ("pl.store(r, val=v, idx=(0,), mask=m)", "pltpu.store(r.at[0], v, mask=m)"),
         ("pl.store(\n    r,  # why\n    (0,),\n    a\n    + b,\n)", "# why\nr[0] = (a\n    + b)\n"),
-        ("pltpu.repeat(x, n, -2)", "jnp.tile(x, (n, 1))"),
+        ("pltpu.repeat(x, n, -2)", "jnp.concatenate([x] * n, axis=-2)"),
         ("pltpu.repeat(x, a // b, axis=1)", "jnp.concatenate([x] * (a // b), axis=1)"),
         (
             "g = pl.GridSpec((2,))\npl.pallas_call(k, s, grid_spec=g)",
@@ -138,7 +138,7 @@ def test_left_alone(source, target):
             "t.assertIsInstance(s, jax.sharding.SingleDeviceSharding)",
             "True(jax.sharding.is_single_device_sharding(s))",
         ),
-        ("c = jax.xla_computation(f)\nc(x)", "keep_unused=True)\nc.lower(x).compiler_ir("),
+        ("c = jax.xla_computation(f)\nc(x)", "c = _xla_computation(f)\nc(x)"),
         ("jax.vmap(jax.random.shuffle)", "functools.partial(jax.random.permutation, independent=True)"),
         ("x = a if not jax.config.jax_array else b", "x = b\n"),
         ("with jax.jax_array(True):\n    # note\n    f()", "pltpu\n# note\nf()\n"),
@@ -184,6 +184,7 @@ def test_rewritten(before, after):
         ("class S(jax.sharding.SingleDeviceSharding): ...", "used-as-class"),
         ("f = jax.jit(g, device=d)\nf.lower(x)", "jit-methods-used"),
         ("jax.xla_computation(f, axis_env=e)(x)", "option-has-no-successor"),
+        ("c = jax.xla_computation(f)\nget_backend().compile(c(x))", "compiled-by-hand"),
     ],
 )
 def test_declined(source, reason):
@@ -196,7 +197,6 @@ def test_the_oldest_release_decides_the_spelling():
     assert_declined(PALLAS + "pl.load(r, i, mask=m)\n", "needs-newer-jax", **old)
     assert "index_map=lambda i: i, block_shape=s" in fix(PALLAS + "pl.BlockSpec(lambda i: i, s)\n", **old)[0]
     assert "\n_pallas_dot(a, b, True)" in fix(PALLAS + "pl.dot(a, b, True)\n", **old)[0]
-    assert "jnp.concatenate" in fix(PALLAS + "pltpu.repeat(x, 2, -1)\n", **old)[0]
 
 
 def test_a_re_export_changes_after_its_users(tree):

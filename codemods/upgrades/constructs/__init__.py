@@ -43,7 +43,6 @@ _VALUE_ERRORS = (
 _COMPUTE_ON = "jax.experimental.compute_on"
 _INDEXING = tuple(f"jax.ops.index{suffix}" for suffix in ("", "_update", "_add", "_mul", "_min", "_max"))
 _ACCESS = r"(load|store|swap|atomic_\w+)"
-_STACKING = ("jax.device_put_sharded", "jax.device_put_replicated")
 
 
 def _rule(
@@ -81,13 +80,6 @@ _RETIRING = (
         ACCESSES + ATOMICS,
         rf"pl\.{_ACCESS} is deprecated|pallas' has no attribute '{_ACCESS}'|name '{_ACCESS}' from 'jax",
     ),
-    _rule("pallas-dot", "pallas_dot", (f"{PALLAS}.dot",), r"(pl|pallas)\.dot was|name 'dot' from 'jax"),
-    _rule(
-        "pallas-repeat",
-        "pallas_repeat",
-        (f"{TPU}.repeat",),
-        r"pltpu\.repeat is deprecated|tpu' has no attribute 'repeat'|name 'repeat' from 'jax",
-    ),
     _rule("pallas-grid-spec", "pallas_grid_spec", GRID_SPECS, r"GridSpec is deprecated"),
     _rule(
         "index-update",
@@ -95,24 +87,21 @@ _RETIRING = (
         _INDEXING,
         r"'jax\.ops' has no attribute 'index|name 'index\w*' from 'jax\.ops'",
     ),
-    _rule(
-        "single-device-sharding",
-        "single_device_sharding",
-        ("jax.sharding.SingleDeviceSharding",),
-        r"SingleDeviceSharding is deprecated",
-    ),
-    _rule("xla-computation", "xla_computation", ("jax.xla_computation",), r"\bxla_computation\b"),
-    _rule("device-put-stacked", "device_put_stacked", _STACKING, r"device_put_(sharded|replicated)\b"),
-    _rule(
-        "random-shuffle",
-        "random_shuffle",
-        ("jax.random.shuffle",),
-        r"jax\.random.*\bshuffle\b|'shuffle' from 'jax",
-    ),
-    _rule("colab-tpu-setup", "colab_tpu", ("jax.tools.colab_tpu",), r"colab_tpu|not the older Colab TPUs"),
 )
+_ONLY_RECIPES = {  # each with the errors that it answers
+    "pallas-dot": r"(pl|pallas)\.dot was|name 'dot' from 'jax",
+    "pallas-repeat": r"pltpu\.repeat is deprecated|tpu' has no attribute 'repeat'|name 'repeat' from 'jax",
+    "single-device-sharding": r"SingleDeviceSharding is deprecated",
+    "xla-computation": r"\bxla_computation\b",
+    "device-put-stacked": r"device_put_(sharded|replicated)\b",
+    "random-shuffle": r"jax\.random.*\bshuffle\b|'shuffle' from 'jax",
+    "colab-tpu-setup": r"colab_tpu|not the older Colab TPUs",
+    "removed-attribute": r"device_buffer|Device' object is not callable|object has no attribute|^KeyError: 0",
+    "array-conversion": r"Only scalar arrays|value of an empty|PRNGKey dtype|(?i:dlpack)|complex to real",
+}
 RULES = (
     *_RETIRING,
+    *(Rule(name, "upgrade", "", errors=errors, has_recipes=True) for name, errors in _ONLY_RECIPES.items()),
     _rule(
         "mesh-context",
         "mesh_context",
@@ -169,21 +158,7 @@ RULES = (
         names=UNBLOCKED,
         errors=r"\b[uU]nblocked\b|indexing_mode|Blocked.__init__",
     ),
-    Rule(
-        "removed-attribute",
-        "upgrade",
-        "",
-        errors=r"device_buffer|Device' object is not callable|object has no attribute|^KeyError: 0",
-        has_recipes=True,
-    ),
     _rule("array-argument", "lists", (), _ARGUMENT_ERRORS, "may_pass_a_list")._replace(has_recipes=True),
-    Rule(
-        "array-conversion",
-        "upgrade",
-        "",
-        errors=r"Only scalar arrays|truth value of an empty|PRNGKey dtype|DLPack|__dlpack__|complex to real",
-        has_recipes=True,
-    ),
     _rule("old-value", "old_values", (), _VALUE_ERRORS, "may_rely_on_old_values"),
     _rule("tree-prefix", "tree_prefix", TREE_MAPS, NONE_PREFIX_ERROR, "may_map_over_none"),
     _rule("static-arguments", "static_arguments", (), STATIC_ERROR, "may_name_a_lost_parameter", "_arg"),
@@ -210,6 +185,5 @@ HANDLED: frozenset[str] = frozenset(
         "jax.jax_array",
         "jax.config.jax_array",
         "jax.config.jax_parallel_functions_output_gda",
-        "jax.tools.colab_tpu.setup_tpu",
     }
 )

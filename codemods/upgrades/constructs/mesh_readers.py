@@ -24,7 +24,6 @@ ALL_READERS = (*MESH_READERS, "jax._src.mesh.thread_resources", "jax._src.maps.t
 _ABSTRACT_ATTRIBUTES = frozenset(
     {"empty", "shape", "shape_tuple", "size", "axis_names", "axis_sizes", "axis_types", "abstract_mesh"}
 )
-_MOST_USES = 200
 
 
 def readers_in(context: Context, module: Module) -> list[Expr]:
@@ -111,7 +110,7 @@ def _follow(context: Context, mesh: Expr) -> tuple[list[Expr], Expr | None]:
     """A mesh's uses, through variables, calls and returns, and the first that may need its devices."""
     pending = [mesh]
     for use in pending:
-        onward = _onward(context, use) if len(pending) < _MOST_USES else None
+        onward = _onward(context, use) if context.analysis.fuel.spend(use.module, use.node) else None
         if onward is None:
             return pending, use
         pending += [following for following in onward if following not in pending]

@@ -82,6 +82,7 @@ class Filler(ast.NodeTransformer):
         if value is None:
             return self.match.default(name) or ast.Constant(None)
         is_item = isinstance(parent, _HOLDS_ITEMS) and getattr(parent, "func", None) is not node
+        is_item |= isinstance(value, ast.Constant) and not isinstance(parent, ast.Attribute)
         module = self.match.module
         return self._hole(item_text(module, value) if is_item else syntax.operand_text(module, value), value)
 

@@ -10,7 +10,7 @@ from jaxfix.codemods.analysis.references import binding_of, references
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.upgrades.constructs.arguments import onward_uses
-from jaxfix.codemods.upgrades.constructs.class_tests import class_test
+from jaxfix.codemods.upgrades.constructs.class_tests import class_test, is_tested_later
 from jaxfix.codemods.upgrades.constructs.tracing import traced_through
 
 
@@ -25,7 +25,18 @@ def is_used_as(context: Context, use: Expr, word: str, operand: str) -> bool:
     if word.startswith("."):
         parents = (place.module.parent(place.node) for place in _places(context, use))
         return any(isinstance(node, ast.Attribute) and fnmatchcase(node.attr, word[1:]) for node in parents)
+    if word == "annotation" and _is_in_type_alias(context, use):
+        return True
     return bool(class_test(use)) if word == "isinstance" else word == _kind(use)
+
+
+def _is_in_type_alias(context: Context, use: Expr) -> bool:
+    value = getattr(use.module.statement(use.node), "value", None)
+    generic = context.analysis.name(use.at(value.value)) if isinstance(value, ast.Subscript) else ""
+    is_union = isinstance(value, ast.BinOp) and isinstance(value.op, ast.BitOr)
+    is_type = is_union or generic.startswith(("typing.", "collections.abc."))
+    is_called = use.module.enclosing(use.node, ast.Call) is not None
+    return is_type and not is_called and not is_tested_later(context.analysis, use)
 
 
 def _places(context: Context, use: Expr) -> Iterator[Expr]:
