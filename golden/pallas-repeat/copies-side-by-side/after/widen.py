@@ -4,8 +4,8 @@ from jax.experimental import pallas as pl
 
 
 def _kernel(x_ref, out_ref):
-    wide = jnp.concatenate([x_ref[...]] * (2), axis=-1)
-    out_ref[...] = jnp.concatenate([wide] * (3), axis=0)
+    wide = jnp.concatenate([x_ref[...]] * 2, axis=-1)
+    out_ref[...] = jnp.concatenate([wide] * 3, axis=0)
 
 
 def widen(x):
