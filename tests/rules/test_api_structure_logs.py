@@ -8,6 +8,7 @@ HEAD = """\
 import warnings
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 warnings.simplefilter("error", DeprecationWarning)
@@ -51,6 +52,20 @@ PROGRAMS = [  # the rule, the release from which the program fails, and the prog
     ("removed-attribute", (0, 4, 27), "x.device()"),
     ("removed-attribute", (0, 10, 0), "jax.typeof(x).vma"),
     ("pallas-indexing-mode", (0, 6, 1), "pl.BlockSpec((8,), indexing_mode=pl.Unblocked())"),
+    ("old-value", (0, 4, 30), "jax.jit(lambda v: len({v}))(x)"),
+    ("old-value", (0, 2, 22), "jax.pmap(lambda v, s: v, static_broadcasted_argnums=1)(x, [1])"),
+    ("old-value", (0, 2, 19), "x + 2**40"),
+    ("old-value", (0, 3, 24), "jax.jit(abs, donate_argnums=0)(x)\nx + 1"),
+    ("old-value", (0, 4, 24), "if x[:0]:\n    pass"),
+    ("old-value", (0, 8, 0), "jax.pmap(jax.pmap(abs, 'j'), 'i')(x.reshape(2, 4))"),
+    ("old-value", (0, 4, 32), "pl.pallas_call(lambda b: copy(x, b), x, interpret=True)()"),
+    (
+        "old-value",
+        (0, 8, 2),
+        "m = jax.sharding.Mesh(np.reshape(jax.devices(), (2, 4)), ('i', 'j'))\n"
+        "total = lambda v: jax.lax.psum(v, ('i', 'j'))\n"
+        "jax.shard_map(total, mesh=m, in_specs=jax.P('i'), out_specs=jax.P())(x)",
+    ),
     ("array-flags", (0, 4, 14), "jax.config.update('jax_array', True)"),
     ("colab-tpu-setup", (0, 9, 2), "import jax.tools.colab_tpu\njax.tools.colab_tpu.setup_tpu()"),
 ]

@@ -41,7 +41,7 @@ _STORE = re.compile(rb"\.(?:shape|dtype|sharding|weak_type|eqns|invars|outvars|c
 _IMMUTABLE = re.compile(rb"ShapeDtypeStruct\(|eval_shape\(|jaxpr")
 _OPERAND = re.compile(rb"[\w.]++(?:%b)?\Z" % _BRACKETS)
 _HOLDS_NONE = re.compile(rb"[:=] ?None\b|(?:\A[(\[]|, )None[,\])]|None if|else None")
-_STATIC = re.compile(rb"_arg(names|nums) ?= ?(?=[\d'\"(\[-])")
+_STATIC = re.compile(rb"_arg(names|nums) ?= ?(?=[\w'\"(\[-])")
 _JITTED = re.compile(rb"jit\(\s*(?:lambda([^:]*):|(?:self\.)?(\w+),)[^\n]*(?:\n[^\n]*){0,3}\Z")
 _OLD_PARAMS = re.compile(
     rb"compiler_params\s*=(?!\s*[\w.]*CompilerParams\()|num_(?:warps|stages)\s*=|mosaic_params"
@@ -202,6 +202,8 @@ def stale_static_arguments(code: bytes) -> Iterator[int]:
             continue
         names = {re.split(rb"\W", text)[0] for text in parameters}
         listed = b"".join(_arguments(code, match.end())[:1])
+        if re.fullmatch(rb"[^\W\d]\w*", listed):
+            listed = b"".join(re.findall(rb"(?m)^%b = (.*)" % listed, code))
         if match[1] == b"names":
             yield from [match.start()] * (not names >= set(re.findall(rb"['\"](\w+)", listed)))
         else:

@@ -1,0 +1,13 @@
+import jax
+from jax.sharding import PartitionSpec as P
+
+
+def batched(size):
+    struct = jax.ShapeDtypeStruct((3,), "float32")
+    struct = struct.update(shape=(size, 3))
+    return struct
+
+
+def splits_rows(axis):
+    spec = P(axis, None)
+    return tuple(spec) == ("data", None)

@@ -1,0 +1,58 @@
+"""The rules that go by what a value is: they act on what the source shows, and are quiet otherwise."""
+
+import pytest
+from harness import assert_declined, assert_silent, fix
+
+HEAD = "import os\nimport jax\nimport jax.numpy as jnp\nfrom jax.sharding import PartitionSpec as P\n"
+DATACLASS = "import dataclasses\n@dataclasses.dataclass\nclass S:\n    w: float\n    n: int = 0\n"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def f(x):\n    return jnp.sum(x), jnp.stack([x, x]), jnp.reshape(x, [2, -1]), float(x), x[[0]]",
+        "jax.tree.map(max, {'a': None}, {'a': None})",
+        "def f(a, b=None):\n    return jax.tree.map(max, b, a)\nf(1)\nf(1, 2)",
+        "jax.jit(lambda x, **options: x, static_argnames='train')",
+        "os.environ['LIBTPU_INIT_ARGS'] = '--xla_gpu_enable_async_collectives=true'\nos.getenv('XLA_FLAGS')",
+        "jnp.ones(2).shape == (2,), P('x') == P('x')",
+        "jax.random.key(0), jnp.empty(2), jax.jit(abs, donate_argnums=0)",
+    ],
+)
+def test_left_alone(source):
+    assert_silent(f"{HEAD}{source}\n")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("jnp.hstack([[1], x])", "jnp.hstack([jnp.asarray([1]), x])"),
+        ("jax.tree.map(max, [None], [1])", "None if x is None else max(x, *rest)"),
+        ("jax.jit(lambda x: x, static_argnums=1, static_argnames='x')", "static_argnums=()"),
+        ("same = ('x',) == P('x')", "== tuple(P('x'))"),
+        ("bool(jnp.array([]))", ".size > 0 and"),
+        (DATACLASS + "jax.tree_util.register_dataclass(S, ['w'], meta_fields=[])", "drop_fields=['n']"),
+    ],
+)
+def test_rewritten(before, after):
+    assert after in fix(f"{HEAD}{before}\n")[0]
+
+
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        ("jax.tree.map(make(), [None], [1])", "not-written-out"),
+        ("names = ('train',)\njax.jit(lambda x: x, static_argnames=names)", "not-written-out"),
+        ("os.environ['XLA_FLAGS'] = f'--xla_gpu_graph_level={n}'", "not-written-out"),
+        ("s = jax.ShapeDtypeStruct((1,), int)\nkeep(s)\ns.shape = (2,)", "object-shared"),
+        ("same = jnp.ones(2) == [1, 1]", "needs-judgement"),
+    ],
+)
+def test_declined(source, reason):
+    assert_declined(f"{HEAD}{source}\n", reason)
+
+
+def test_a_silent_change_is_one_finding_for_a_project_that_crosses_it(tree):
+    seeded = "import jax\njax.random.key(0), jax.random.PRNGKey(1)\n"
+    tree.write({"requirements.txt": "jax==0.4.35\n", "a.py": seeded, "b.py": seeded})
+    assert len(tree.findings("--select", "changed-meaning")) == 1
