@@ -1,21 +1,17 @@
 """Each shipped recipe's example: fixed and run today, it gives the value recorded on its old release."""
 
-import json
 from functools import cache
-from importlib import metadata
-from pathlib import Path
 from unittest import mock
 
 import pytest
 import real_jax
+from example_runs import INSTALLED, is_close, outcomes_of
 from harness import scratch_tree
 
-from jaxfix.codemods.catalogue.libraries import STACK
 from jaxfix.codemods.engine.registry import RULES
 from jaxfix.codemods.upgrades.recipes.choosing import Choice
 from tools.record_examples import key, program, recipe_files, recorded
 
-INSTALLED = [f"--target={one.distribution}=={metadata.version(one.distribution)}" for one in STACK]
 FILES = dict(recipe_files())
 RECIPES = [(path, number, recipe) for path in FILES for number, recipe in enumerate(FILES[path], 1)]
 EVERY_RECIPE = pytest.mark.parametrize(
@@ -45,24 +41,10 @@ def fixed(recipe, release, *targets):
         return tree.read("example.py"), recipe in chosen
 
 
-def is_close(one, other):
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(is_close(one[name], other[name]) for name in one)
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(is_close, one, other))
-    return one == (
-        pytest.approx(other, rel=1e-4, abs=1e-6, nan_ok=True) if isinstance(other, float) else other
-    )
-
-
 @pytest.fixture(scope="module")
-def outcomes(tmp_path_factory):
-    """One process runs them all."""
+def outcomes():
     rewritten = {recipe: fixed(recipe, real_jax.VERSION, *INSTALLED) for _, _, recipe in RECIPES}
-    exchange = tmp_path_factory.mktemp("examples") / "programs.json"
-    exchange.write_text(json.dumps([text for text, _ in rewritten.values()]))
-    real_jax.assert_passes(Path(__file__).with_name("example_values.py"), exchange.parent, str(exchange))
-    results = zip(rewritten.items(), json.loads(exchange.read_text()), strict=True)
+    results = zip(rewritten.items(), outcomes_of([text for text, _ in rewritten.values()]), strict=True)
     return {recipe: (*pair, outcome) for (recipe, pair), outcome in results}
 
 

@@ -65,21 +65,22 @@ def interpreter(requirements: str) -> list[str]:
     ]
 
 
-def run(requirements: str, recipes: list[Recipe]) -> Iterator[tuple[str, Any]]:
+def outcomes(requirements: str, programs: list[str]) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
         exchange = Path(folder, "programs.json")
-        exchange.write_text(json.dumps(list(map(program, recipes))))
+        exchange.write_text(json.dumps(programs))
         command = [*interpreter(requirements), str(TESTS / "example_values.py"), str(exchange)]
         devices = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": "--xla_force_host_platform_device_count=8"}
         subprocess.run(command, check=True, cwd=folder, env=os.environ | devices)
-        for recipe, outcome in zip(recipes, json.loads(exchange.read_text()), strict=True):
-            if "value" in outcome:
-                yield key(recipe), outcome["value"]
-            else:
-                print(
-                    f"fails on {requirements}:\n{recipe.example.strip()}\n  {outcome['error']}\n",
-                    file=sys.stderr,
-                )
+        return list(json.loads(exchange.read_text()))
+
+
+def run(requirements: str, recipes: list[Recipe]) -> Iterator[tuple[str, Any]]:
+    for recipe, outcome in zip(recipes, outcomes(requirements, list(map(program, recipes))), strict=True):
+        if "value" in outcome:
+            yield key(recipe), outcome["value"]
+        else:
+            print(f"fails on {requirements}: {outcome['error']}\n{recipe.example.strip()}\n", file=sys.stderr)
 
 
 def main() -> None:

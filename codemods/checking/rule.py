@@ -58,7 +58,9 @@ class Rule(NamedTuple):
         return findings
 
     def answers(self, error: str) -> bool:
-        return bool(self.errors and re.search(self.errors, error))
+        if self.errors and re.search(self.errors, error):
+            return True
+        return self.has_recipes and self.name in _load("upgrades.filters:answering")(error)
 
     @property
     def summary(self) -> str:

@@ -31,6 +31,7 @@ def test_left_alone(line):
         ("jnp.where(c, x=a, y=(b))", "jnp.where(c, a, (b))"),
         ("jnp.where(y=b, condition=c, x=a)", "jnp.where(c, a, b)"),
         ("jnp.clip(a_max=1, a=x)", "jnp.clip(x, max=1)"),
+        ("jnp.maximum(x1=a, x2=2.0)", "jnp.maximum(a, 2.0)"),
         ("jnp.exp(x=1.0)", "jnp.exp(1.0)"),
         ("partial(jnp.clip, a_min=0)", "partial(jnp.clip, min=0)"),
         ("f = partial(jnp.clip, min=0)\nf(x, a_max=1)", "f = partial(jnp.clip, min=0)\nf(x, max=1)"),
@@ -76,6 +77,11 @@ def test_fixed(before, after):
 )
 def test_declined(line, reason):
     assert_declined(f"{HEAD}{line}\n", reason)
+
+
+def test_the_release_being_left_settles_the_old_order(tree):
+    tree.write({"requirements.txt": "jax==0.4.35", "a.py": "import jax\njax.jit(f, None, None)\n"}).run()
+    assert "jax.jit(f, in_shardings=None, out_shardings=None)" in tree.read("a.py")
 
 
 def test_keyword_newer_than_the_target():

@@ -42,6 +42,7 @@ def rejected_names(skim: Skim, settings: Settings) -> set[str]:
         rejected = {
             name for name in rejected if name.rpartition(".")[0] not in starred or catalogue.entry(name)
         }
+    rejected = {name for name in rejected if not skim.project.find_file(name.partition(".")[0], skim.path)}
     rejected = {name for name in rejected if not _is_in_a_subpackage(name, skim.code, settings)}
     if rejected:  # most of what is left is documentation that mentions a name
         rejected &= Skim(skim.project, skim.path, scanning.without_prose(skim.code)).all_names
@@ -107,14 +108,19 @@ def _is_key(code: bytes, keyword: str) -> bool:
 def losses(name: str, settings: Settings) -> Losses | None:
     library, target = target_for(name, settings)[:2]
     now = signatures.signature(name, target)
-    if now is None or catalogue.state(name, target) != "works" or name in HANDLED:
-        return None
     history = signatures.history(name)
+    if not history or catalogue.state(name, target) != "works" or name in HANDLED:
+        return None
+    if now is None:  # the source no longer shows it, but what had gone by then stays gone
+        last = next((found for since, found in reversed(history) if found and since <= target), None)
+        gone = frozenset(tables.keywords(name).keys() - last.names) if last else None
+        return Losses(gone, None) if gone else None
     others = [signature for since, signature in history if signature and (library is JAX or since <= target)]
     ever = frozenset().union(*(signature.keywords for signature in others))
     is_partial = not all(found for _, found in history)
     if is_partial or history[0][0] > (catalogue.life(name, target) or history[0])[0]:
-        ever |= now.names  # its earlier signatures are not known, and may have allowed these by name
+        # Its earlier signatures are not known, and may have allowed these by name.
+        ever |= now.names | tables.keywords(name).keys()
     lost = ever - now.keywords
     if now.more_keywords and lost:
         lost &= now.names | tables.keywords(name).keys()

@@ -53,7 +53,9 @@ def _written(context: Context, name: str, stage: Stage, lost: Losses, use: Expr 
         return
     faults = [f"more than {lost.most_positional} by position"] * bool(extra)
     faults += [_keyword_fault(name, keyword.arg or "", target.release) for keyword in keywords]
-    warns = not extra and all("(deprecated" in fault for fault in faults)
+    now = signatures.signature(name, target.release)
+    still_binds = not extra or bool(now and len(plain) <= len(now.positional) and not now.refused)
+    warns = still_binds and all("(deprecated" in fault for fault in faults[bool(extra) :])
     opening = (
         f"{target.title} {'warns of' if warns else 'rejects'} these arguments of {name}: {'; '.join(faults)}."
     )

@@ -40,13 +40,14 @@ class Rebinding:
         self.knows_places = knows_places and not any(
             isinstance(node, ast.Starred) for node in site.positional
         )
-        self.library, self.target, self.minimum, _ = target_for(name, context.settings)
+        self.library, self.target, self.minimum, left = target_for(name, context.settings)
         self.rows = tables.keywords(name)
         self.history = [
             (since, found) for since, found in signatures.history(name) if found and since <= self.target
         ]
         self.now = self.history[-1][1]
         self.oldest = signatures.signature(name, self.minimum) or self.now
+        self.left = signatures.signature(name, left) or self.oldest
         self.builder = context.builder()
         self.steps: list[str] = []
         self.risks: list[Risk] = []
@@ -96,9 +97,9 @@ class Rebinding:
         return [Argument(node, names[index], by_name=index >= first) for index, node in enumerate(given)]
 
     def _old_order(self, given: list[ast.expr]) -> tuple[str, ...]:
-        """The parameters that took these arguments, by the newest release in which they fit."""
+        """The parameters that took these arguments, on the release being left or else wherever they fit."""
         releases = (
-            [self.oldest] if len(self.oldest.positional) >= len(given) else [s for _, s in self.history[::-1]]
+            [self.left] if len(self.left.positional) >= len(given) else [s for _, s in self.history[::-1]]
         )
         orders = list(
             dict.fromkeys(s.positional[: len(given)] for s in releases if len(s.positional) >= len(given))

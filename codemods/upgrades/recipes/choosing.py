@@ -130,6 +130,8 @@ def action(recipe: Recipe) -> str:
     """What the fix does, as words that follow "The fix"."""
     if recipe.after == "":
         return "deletes it"
+    if recipe.after in recipe.before[0].variables:
+        return f"keeps only its argument {recipe.after}"
     if recipe.helper:
         return "uses a helper of the module's own"
     changes = [text or f"no {name}" for name, text in recipe.arguments]

@@ -1,4 +1,4 @@
-"""The libraries round JAX: one rule for each. Only a few changes to Flax need code."""
+"""The libraries round JAX: one rule for each. Only a few changes need code."""
 
 from jaxfix.codemods.checking.rule import Rule
 
@@ -12,15 +12,22 @@ def _rule(library: str, errors: str = "", check: str = "", wanted: str = "") -> 
 RULES = (
     _rule(
         "flax",
-        r"path should be absolute|'unfreeze'|dict.copy\(\)|not a mapping|to unpack|EarlyStopping|same rank"
-        r"|initialize_carry|required argument `(wrt|grads)`|Found data|to static attribute",
+        r"not a mapping|to unpack|same rank|initialize_carry|required argument `(wrt|grads)`|Found data"
+        r"|to static attribute",
         "upgrades.stack.flax:check",
         "upgrades.stack.filters:flax",
     ),
     _rule("optax"),
     _rule("chex"),
     _rule("haiku", "split_rng"),
-    _rule("orbax", "path should be absolute"),
+    _rule("orbax"),
     _rule("equinox"),
     _rule("numpy", "Unable to avoid copy|was removed (from the ndarray|in the NumPy)"),
+    Rule(
+        "dataclass-default",
+        "stack",
+        "upgrades.stack.defaults:check",
+        wanted="upgrades.stack.filters:defaults",
+        errors=r"mutable default <class '.*(Array|ndarray)",
+    ),
 )

@@ -14,14 +14,17 @@ from jaxfix.codemods.analysis.values import Call, Class, Expr, Function, Item, p
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.checking.targets import spelled, target_for
+from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.upgrades.constructs.arguments import call_of, is_plain_reference, keyword_of, onward_uses
 from jaxfix.codemods.upgrades.recipes.conditions import Verdict, decide_at, values_of
+from jaxfix.codemods.upgrades.recipes.matching import value_of
 
 _CELLS = [
     f"flax.linen.{home}{cell}"
     for home in ("", "recurrent.")
     for cell in ("GRUCell", "LSTMCell", "OptimizedLSTMCell")
 ]
+_RNN = r"flax\.linen\.(recurrent\.)?RNN"
 _LIFTS = tuple(f"flax.linen.{name}" for name in ("scan", "vmap", "remat", "jit"))
 _DATA = "instance flax.nnx.[A-Z]* | array | named \\brngs="
 _HOLDS_DATA = "holds instance flax.nnx.[A-Z]* | holds array"
@@ -53,9 +56,9 @@ def _cells(context: Context, module: Module) -> Iterator[tuple[ast.AST, Finding]
                 continue
             if call.func is use.node and call_of(use.at(call)):
                 continue
-            problem, sizes = "From Flax 0.7.0, a cell must be given its size.", _carry_sizes(use.at(call))
+            problem, builder = "From Flax 0.7.0, a cell must be given its size.", context.builder()
+            sizes = _take_size_from_rnn(context, builder, use.at(call)) or _carry_sizes(use.at(call))
             if len(sizes) == 1 and _reads_the_same(sizes[0], use.at(call)):
-                builder = context.builder()
                 builder.edit_arguments(module, call, append=[f"features={sizes[0].text}"])
                 yield (
                     call,
@@ -72,6 +75,17 @@ def _constructions(context: Context, cell: Expr) -> list[ast.Call]:
     if isinstance(parent, ast.Call) and context.analysis.name(cell.at(parent.func)) in _LIFTS:
         made = onward_uses(context.analysis, cell.at(parent)) or [cell.at(parent)]
     return [call for use in made if use.module is cell.module and (call := call_of(use))]
+
+
+def _take_size_from_rnn(context: Context, builder: FixBuilder, cell: Expr) -> list[Expr]:
+    """The `cell_size` of the one `nn.RNN` that the cell is given to, which loses that argument."""
+    place, *others = onward_uses(context.analysis, cell) or [cell]
+    rnn = None if others or place.module is not cell.module else cell.module.enclosing(place.node, ast.Call)
+    if not rnn or len(rnn.args) > 2 or not re.fullmatch(_RNN, context.analysis.name(cell.at(rnn.func))):
+        return []
+    given = [*rnn.args[1:], *filter(None, [keyword_of(rnn, "cell_size")])]
+    builder.edit_arguments(cell.module, rnn, remove=given)
+    return [cell.at(value_of(node)) for node in given]
 
 
 def _carry_sizes(cell: Expr) -> list[Expr]:
