@@ -89,6 +89,10 @@ class Analysis:
         """A table in which another part of the analysis keeps its answers."""
         return self._memos.setdefault(name, {})
 
+    def forget(self) -> None:
+        """Drop the answers. Some refer to the analysis, and would keep every tree until a collection."""
+        self._memos.clear()
+
     def name(self, lazy: Lazy) -> str:
         """The dotted name of something from outside the project, or "" if it is anything else."""
         value = self.value(lazy)

@@ -40,7 +40,20 @@ class Fuel:
 
     def allows(self, module: Module, node: ast.AST, steps: int = 1) -> bool:
         """Pay for a step towards the answer to a question. If this is false, the answer is unknown."""
-        return self.spend(module, node, steps) and (not self.depth or self._asked_with - self.left <= _RATION)
+        return self.spend(module, node, steps) and self.has_ration
+
+    @property
+    def has_ration(self) -> bool:
+        return not self.depth or self._asked_with - self.left <= _RATION
+
+    @contextmanager
+    def one_question(self) -> Iterator[None]:
+        """Let all that is asked within a block share one ration."""
+        has_descended = self.descend()
+        try:
+            yield
+        finally:
+            self.depth -= has_descended
 
     def steps(self, module: Module, node: ast.AST) -> Iterator[int]:
         """Pay for the passes of a loop that answers one question, for as long as its ration lasts."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Collection, Iterator
+from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis.calls import Invocation, invocations, wrapped_functions
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from jaxfix.codemods.analysis.core import Analysis
 
 Worth = Callable[[bytes], bool]  # whether another file is worth parsing, told from its code
+
+_NEARBY_BYTES = 40_000
 
 
 class Callers(NamedTuple):
@@ -54,11 +57,8 @@ def outside_uses(
     analysis: Analysis, binding: Binding, is_worth: Worth = bool
 ) -> tuple[list[Expr], list[Binding]]:
     """Uses of a binding as `owner.name` or through `import *`, and the imports of it."""
-    in_class = isinstance(binding.scope.node, ast.ClassDef)
-    if binding.scope.parent and not in_class:
-        return [], []
     uses, imports = [], []
-    for module in _readers(analysis, binding, in_class, is_worth):
+    for module in filter(None, map(analysis.project.module, _readers(analysis, binding, is_worth))):
         for node in module.occurrences(binding.name):
             if isinstance(node, ast.alias):
                 imported = binding_of(module, node)
@@ -71,11 +71,13 @@ def outside_uses(
     return uses, imports
 
 
-def _readers(analysis: Analysis, binding: Binding, in_class: bool, is_worth: Worth) -> Iterator[Module]:
-    """The modules that may spell a binding's name: its importers, and theirs if they may pass it on."""
+def _readers(analysis: Analysis, binding: Binding, is_worth: Worth) -> Iterator[str]:
+    """The files that may spell a binding's name: its importers, and theirs if they may pass it on."""
     project = analysis.project
-    if in_class:
-        yield binding.module
+    if isinstance(binding.scope.node, ast.ClassDef):
+        yield binding.module.path
+    elif binding.scope.parent:
+        return
     pending = [binding.module.path]
     for path in pending:
         for importer in (found for found in project.importers(path) if found not in pending):
@@ -83,9 +85,8 @@ def _readers(analysis: Analysis, binding: Binding, in_class: bool, is_worth: Wor
             if importer.endswith("__init__.py") or "*" in imported:
                 pending.append(importer)
             passes_on = importer.endswith("__init__.py") and binding.name in imported
-            is_wanted = passes_on or (has_word(code, binding.name) and is_worth(code))
-            if is_wanted and (module := project.module(importer)):
-                yield module
+            if passes_on or (has_word(code, binding.name) and is_worth(code)):
+                yield importer
 
 
 def callers(analysis: Analysis, module: Module, function: FunctionNode, is_worth: Worth = bool) -> Callers:
@@ -104,7 +105,7 @@ def _callers(analysis: Analysis, module: Module, function: FunctionNode, is_wort
     pending += references(analysis, binding, is_worth) if binding else []
     if binding and binding.name in ("__init__", "__call__") and isinstance(binding.scope.node, ast.ClassDef):
         owner = binding_of(module, binding.scope.node)
-        pending += references(analysis, owner) if owner else []
+        pending += references(analysis, owner, is_worth) if owner else []
     found = Callers([], [])
     for use in pending:
         calls = [
@@ -129,6 +130,21 @@ def frames_of(analysis: Analysis, module: Module, function: FunctionNode) -> lis
     is_returned = bool(applied) and function_of(module, function) is not None
     has_others = len(found.escapes) > (1 if is_returned else len(applied))
     return [*(call.frame for call in found.invocations), *applied, *[None] * has_others]
+
+
+def frames_nearby(analysis: Analysis, module: Module, function: FunctionNode) -> list[Frame | None]:
+    """Its calls, with None for others. For a guess, which is not worth reading a large project."""
+    is_special = getattr(function, "name", "") in ("__init__", "__call__")
+    binding = binding_of(module, module.parent(function) if is_special else function)
+    readers = _readers(analysis, binding, bool) if binding else ()
+    sizes = accumulate(len(analysis.project.code(path)) for path in readers if path != module.path)
+    is_cheap = all(size < _NEARBY_BYTES for size in sizes)
+    found = callers(analysis, module, function, bool if is_cheap else _is_never_worth)
+    return [*(call.frame for call in found.invocations), *[None] * (bool(found.escapes) or not is_cheap)]
+
+
+def _is_never_worth(code: bytes) -> bool:
+    return False
 
 
 def decorations(analysis: Analysis, module: Module, function: FunctionNode) -> list[Frame]:

@@ -54,6 +54,8 @@ def inspect(project: Project, task: Task) -> Inspection:
                 if os.environ.get("JAXFIX_DEBUG"):
                     raise
                 problem = f"not analysed by {rule.name}: internal error {error!r} (see JAXFIX_DEBUG)"
+        if run.analysis:
+            run.analysis.forget()
         outline = project.load(task.path).outline if run.analysis else None
         if outline and (task.is_named or findings or problem or outline.is_broken):
             outline.validate()

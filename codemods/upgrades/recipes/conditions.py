@@ -12,11 +12,10 @@ from typing import Any
 from jaxfix.codemods.analysis.arrays import array
 from jaxfix.codemods.analysis.calls import targets
 from jaxfix.codemods.analysis.classes import class_bindings, outside_bases
-from jaxfix.codemods.analysis.contexts import contexts
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.facts import Seen
-from jaxfix.codemods.analysis.references import callers
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
+from jaxfix.codemods.analysis.references import frames_nearby
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -127,7 +126,8 @@ def decide_at(analysis: Analysis, expr: Expr, conditions: Conditions) -> Verdict
 
         return holds(conditions, test)
 
-    answers = _answers(analysis, expr, judge, _DEEPEST)
+    with analysis.fuel.one_question():
+        answers = _answers(analysis, expr, judge, _DEEPEST)
     # A variable that holds a class's object once, and is not seen to hold anything else, is of that class.
     if True in answers:
         is_typed = all(condition.startswith("instance") for condition in conditions) and False not in answers
@@ -143,7 +143,7 @@ def _answers(
 ) -> set[bool | None]:
     """One for each value that an expression may have."""
     answer = judge(lazy)
-    cases = _cases(analysis, lazy) if answer is None and depth else []
+    cases = _cases(analysis, lazy) if answer is None and depth and analysis.fuel.has_ration else []
     return {found for case in cases for found in _answers(analysis, case, judge, depth - 1)} or {answer}
 
 
@@ -161,14 +161,12 @@ def _cases(analysis: Analysis, lazy: Lazy) -> list[Lazy]:
         case Unknown(parameter=Binding(statement=function) as parameter) if isinstance(
             function, FunctionNode
         ):
-            found = callers(analysis, parameter.module, function)
-            given = [call.frame.arguments.get(parameter.name, Unknown()) for call in found.invocations]
-            return [*given, *[Unknown()] * bool(found.escapes)]
-    if not isinstance(lazy, Expr) or lazy.frame:
+            frames = frames_nearby(analysis, parameter.module, function)
+            return [(frame and frame.arguments.get(parameter.name)) or Unknown() for frame in frames]
+    if not isinstance(lazy, Expr) or lazy.frame or not (holder := function_of(lazy.module, lazy.node)):
         return []
-    frames = [context.frame for context in contexts(analysis, lazy.module, lazy.node, depth=2)]
-    is_open = not all(frame and frame.site for frame in frames)
-    return [*(lazy._replace(frame=frame) for frame in frames if frame), *[Unknown()] * is_open]
+    frames = frames_nearby(analysis, lazy.module, holder)
+    return [lazy._replace(frame=frame) if frame else Unknown() for frame in frames]
 
 
 def _test(analysis: Analysis, lazy: Lazy, word: str, operand: str, depth: int = _DEEPEST) -> bool | None:
