@@ -129,7 +129,8 @@ def _rows(origins: Origins, table: Source, key: Source) -> list[Source]:
     is_known = origins.analysis.constant(key.expr) is not None
     for *_, end in trails(origins, table):
         if is_known:
-            found += filter(None, [end.expr != origins.origin(table).expr and origins.entry(end, key.expr)])
+            entry = origins.entry(end, key.expr) if end.expr != origins.origin(table).expr else None
+            found += filter(None, [entry])
         elif isinstance(end.node, ast.Dict) and not end.path:
             found += [end.at(value) for own, value in zip(end.node.keys, end.node.values, strict=True) if own]
         elif (call := origins.call(end)) and call.name == "builtins.dict":

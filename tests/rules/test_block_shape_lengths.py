@@ -21,6 +21,7 @@ def run(x, size={size}):
     out = jax.ShapeDtypeStruct((1,), x.dtype)
     return pl.pallas_call(add, out, grid=(len(x) // size,), in_specs=[spec], out_specs=scalar)(x)
 """
+CHECK = "assert len(x) % size == 0"
 PAD = "x = jnp.pad(x, (0, -len(x) % size))"
 PADDED_IF_SHORT = """
     def run(x, size={}):
@@ -54,6 +55,7 @@ def total(size, before="pass", term="x_ref[...] ** 2"):
 
 MENDED = [
     (total(768), total(256)),
+    (total(768, CHECK), total(256, CHECK)),
     (total(1000, PAD), total(1024, PAD)),
     (code(PADDED_IF_SHORT.format(1000)), code(PADDED_IF_SHORT.format(1024))),
 ]
@@ -75,20 +77,22 @@ def test_the_values_stay(tree):
     "source",
     [
         total(1000),
+        total(768, "keep(x[len(x) // size * size :].sum())"),
+        total(768, "keep(x[len(x) // 768 * 768 :].sum())"),
         total(1000, PAD, "jnp.exp(x_ref[...])"),
         total(1000, PAD, "x_ref[...] + 1"),
         total(1000, PAD.replace("))", "), constant_values=1)")),
         total(1000, "x = jnp.pad(x, (0, 7))"),
     ],
 )
-def test_a_sum_that_would_take_in_other_padding_is_reported(source):
+def test_a_sum_that_would_take_in_other_elements_is_reported(source):
     assert_declined(HEAD + source, "unmasked-accumulation")
 
 
 def test_a_divisor_of_one_length_is_safe_if_the_caller_chose_the_size_or_the_function_checks_it():
     assert_declined(HEAD + total(100) + "run(jnp.ones(12800))\n", "other-lengths")
     assert changed(total(1024) + "run(jnp.ones(12800), 100)\n") == ["run(jnp.ones(12800), 128)"]
-    checked = total(100, "assert len(x) % size == 0") + "run(jnp.ones(12800))\n"
+    checked = total(100, CHECK) + "run(jnp.ones(12800))\n"
     assert changed(checked) == ["def run(x, size=128):"]
 
 

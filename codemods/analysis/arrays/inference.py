@@ -224,8 +224,8 @@ class Arrays(Formulas):
         if function == "stack" and len(bounds) == 1 and "axis" not in call.keywords:
             members = self.analysis.value(bounds[0].expr)
             first = origin.beside(members.items[0]) if isinstance(members, Items) and members.items else None
-            shape = self.array(first).shape if first else None
-            return None if shape is None else unknown._replace(shape=(unknown.extent(0), *shape))
+            inner = self.array(first).shape if first else None
+            return None if inner is None else unknown._replace(shape=(unknown.extent(0), *inner))
         if function != "arange" or not bounds:
             return None
         numbers = [self.analysis.constant(bound.expr) for bound in bounds]

@@ -161,7 +161,7 @@ def _extent(arrays: Arrays, launch: Launch, blocks: list[Block], grid: Source, a
     if len({launch.length(block) for block in known}) > 1:
         raise Declined("the arrays on this grid axis differ in length", "partial-grid")
     length, number = known and launch.length(known[0]), launch.number(size)
-    is_whole = _tests_the_remainder(arrays, launch, blocks)  # or else the call is never reached
+    is_whole = tests_the_remainder(arrays, launch, blocks)  # or else the call is never reached
     if length and number and steps.value is not None:
         if steps.value * number < length and not (is_whole and steps.value == length // number):
             raise Declined(*PARTIAL)
@@ -235,7 +235,7 @@ def _is_fixed_length(arrays: Arrays, launch: Launch, index: int) -> bool:
 
 def may_meet_other_lengths(arrays: Arrays, axis: Axis) -> bool:
     """Whether code out of sight may pass a length that the size does not divide, and get no error."""
-    if axis.is_fixed_length or _tests_the_remainder(arrays, axis.launch, axis.blocks):
+    if axis.is_fixed_length or tests_the_remainder(arrays, axis.launch, axis.blocks):
         return False
     callers = [each.frame.function for each in stack_of(axis.launch.site) if each.frame and each.frame.site]
     return not callers or any(
@@ -255,10 +255,10 @@ def _may_mind_a_longer_grid(axis: Axis) -> bool:
 def _may_leave_a_tail(arrays: Arrays, axis: Axis) -> bool:
     """Whether the grid rounds down, with no test in the function that the size divides the length."""
     rounds_up = arrays.size(axis.steps) == axis.extent.cdiv(axis.size)
-    return not rounds_up and not _tests_the_remainder(arrays, axis.launch, axis.blocks)
+    return not rounds_up and not tests_the_remainder(arrays, axis.launch, axis.blocks)
 
 
-def _tests_the_remainder(arrays: Arrays, launch: Launch, blocks: list[Block]) -> bool:
+def tests_the_remainder(arrays: Arrays, launch: Launch, blocks: list[Block]) -> bool:
     """Whether the function refuses a length that the size does not divide."""
     site = Source(launch.site)
     checks = checked_in(function_of(site.module, site.node) or site.module.tree)

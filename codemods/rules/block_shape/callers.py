@@ -24,6 +24,7 @@ from jaxfix.codemods.analysis.values import (
     Function,
     Instance,
     Items,
+    Lazy,
     Unknown,
     Value,
 )
@@ -52,7 +53,8 @@ def outside_calls(analysis: Analysis, function: Function, found: list[Context]) 
         and all(frame.arguments.get(name) != default for frame in frames)
     }
     operands = [each for each in _options(analysis, function) if _AN_ARRAY in each.values()]
-    for defaults, operand in product([{}, unused] if unused else [{}], [{}, *operands]):
+    none: dict[str, Lazy] = {}
+    for defaults, operand in product([none, unused] if unused else [none], [none, *operands]):
         if defaults or operand:
             arguments = {**first.arguments, **defaults, **operand}
             yield called[0]._replace(frame=Frame(first.function, arguments, first.site))
@@ -60,8 +62,11 @@ def outside_calls(analysis: Analysis, function: Function, found: list[Context]) 
 
 def _presets(analysis: Analysis, function: Function, called: list[Context]) -> Iterator[Context]:
     """A `partial` or a `vmap` that the project makes and does not call is there for someone else to call."""
-    binding = None if isinstance(function.node, ast.Lambda) else binding_of(function.module, function.node)
-    uses = references(analysis, binding) if binding else [Expr(function.module, function.node)]
+    if isinstance(function.node, ast.Lambda):
+        binding, uses = None, [Expr(function.module, function.node)]
+    else:
+        binding = binding_of(function.module, function.node)
+        uses = references(analysis, binding) if binding else []
     sites = {each.frame.site.node for each in called if each.frame and each.frame.site}
     for use in uses:
         made = use.module.parent(use.node)
@@ -82,10 +87,10 @@ def _entered(analysis: Analysis, function: Function, wrapped: Value) -> Iterator
             yield Context(analysis.frame(call.func, call), through)
 
 
-def _options(analysis: Analysis, function: Function) -> list[dict[str, Value]]:
+def _options(analysis: Analysis, function: Function) -> list[dict[str, Lazy]]:
     """Each switch thrown, each mode left open, each optional operand, and each object that a type allows."""
     module, definition = function.module, function.node
-    found: list[dict[str, Value]] = []
+    found: list[dict[str, Lazy]] = []
     defaults = defaults_of(definition.args)
     for parameter in parameters_of(definition):
         name, value = parameter.arg, getattr(defaults.get(parameter.arg), "value", ...)

@@ -46,7 +46,7 @@ def library_launches(calls: PallasCalls, module: Module) -> Iterator[Launch]:
         if isinstance(function, ast.FunctionDef) and (original := _original(module, function)):
             for frame, _ in calls.contexts(module, function.body[0]):
                 if frame and frame.site:
-                    given = _with_fallback(calls.arrays, frame, original["sizes"][0][0])
+                    given = _with_fallback(calls.arrays, function, frame, original["sizes"][0][0])
                     launch = _launch(calls.arrays, frame.site, original, given, False)
                     yield replace(launch, kernel=Kernel(frame.function, ()))
 
@@ -63,9 +63,9 @@ def _original(module: Module, function: ast.FunctionDef) -> dict[str, Any] | Non
     return None
 
 
-def _with_fallback(arrays: Arrays, frame: Frame, name: str) -> Mapping[str, Lazy]:
+def _with_fallback(arrays: Arrays, function: ast.FunctionDef, frame: Frame, name: str) -> Mapping[str, Lazy]:
     """A copy's arguments, with the sizes that it picks itself if it is given None."""
-    module, function = frame.function.module, frame.function.node
+    module = frame.function.module
     reads = [node for node in module.occurrences_in(function, name) if isinstance(node, ast.Name)]
     if not reads or arrays.analysis.constant(frame.arguments.get(name), ...) is not None:
         return frame.arguments

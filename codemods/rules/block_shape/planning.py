@@ -15,7 +15,14 @@ from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape import hardware
-from jaxfix.codemods.rules.block_shape.axes import PARTIAL, Axis, blocks_on, may_meet_other_lengths, read_axis
+from jaxfix.codemods.rules.block_shape.axes import (
+    PARTIAL,
+    Axis,
+    blocks_on,
+    may_meet_other_lengths,
+    read_axis,
+    tests_the_remainder,
+)
 from jaxfix.codemods.rules.block_shape.faults import Fault, Target
 from jaxfix.codemods.rules.block_shape.grids import (
     GridChange,
@@ -96,6 +103,8 @@ class Planner:
                 if self._overrides_a_parameter(own):
                     with suppress(Declined):  # callers keep their say
                         return self._plan([axis], others, fault, is_rounding=True)
+                    why = "a parameter no longer sets this size; check its callers"
+                    return own._replace(risk=own.risk or Declined(why, "shared-size"))
                 return own
         group = self._group(axis, others, whole_trails=False)
         return self._plan(group, others, fault)
@@ -224,6 +233,8 @@ class Planner:
             dimensions = (block.dimension for axis in axes for block in axis.blocks)
             holders = {each.site: each.holder for each in dimensions if each.holder}
             points = self._ownership.points(sites, is_free, holders, row, change, trusts_callers=accumulates)
+            if any(self._may_add_the_tail(axis, points) for axis in axes):
+                raise Declined(*_UNMASKED)
             risks = [axis.risk for axis in axes] + list(self._risks(axes, grids, launches, fault, size))
             return Resize(
                 axes, fault.size, size, is_rounding, row, points, grids, next(filter(None, risks), None)
@@ -235,6 +246,18 @@ class Planner:
             if any(axis.needs_padding for axis in axes):
                 raise
         return with_grids(grid_changes(self.arrays, self._ownership, axes))
+
+    def _may_add_the_tail(self, axis: Axis, points: dict[Source, Source]) -> bool:
+        """Whether code that keeps the old size may deal with what is left after the last whole block."""
+        is_open = axis.behaviour.sees_padding and axis.extent.value is None
+        if not is_open or tests_the_remainder(self.arrays, axis.launch, axis.blocks):
+            return False
+        module, edited = axis.launch.site.module, {point.node for point in points.values()}
+        nodes = ast.walk(function_of(module, axis.launch.site.node) or module.tree)
+        return not all(isinstance(node, ast.Constant) for node in edited) or any(
+            isinstance(node, ast.Constant) and node.value == axis.size.value and node not in edited
+            for node in nodes
+        )
 
     def _is_roundable(self, point: Source, axis: Axis) -> bool:
         """A size that varies is rounded in the function that uses it, and after any conversion."""
@@ -283,8 +306,8 @@ class Planner:
     def _is_passed_in(self, axis: Axis) -> bool:
         frame = axis.launch.site.frame
         trail = self.origins.trail(axis.blocks[0].dimension.site)
-        call = frame.site.node if frame and frame.site else None
-        return any(call in point.module.ancestors(point.node) for point in trail)
+        call = frame.site if frame else None
+        return call is not None and any(call.node in point.module.ancestors(point.node) for point in trail)
 
     def _takes_a_ragged_block(self, launch: Launch, index: int) -> bool:
         blocks = blocks_on(launch, index)

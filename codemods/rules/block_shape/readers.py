@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from jaxfix.codemods.analysis import folding
+from jaxfix.codemods.analysis.arrays.assertions import checked_in
 from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.arrays.sizes import Size
 from jaxfix.codemods.analysis.module import last_word
@@ -71,6 +72,10 @@ def _has_the_same_answer(arrays: Arrays, use: Expr, change: tuple[int, int]) -> 
         sides, kinds = [term], []
     else:
         return False
+    is_a_remainder = isinstance(term, ast.BinOp) and isinstance(term.op, ast.Mod) and term.right is use.node
+    checks = checked_in(function_of(module, term) or module.tree) if is_a_remainder else ()
+    if not change[0] % change[1] and any(term in ast.walk(test) for test, _ in checks):
+        return True  # what the old size divided, its divisor does
     answers = []
     for size in change:
         resized = Arrays(arrays.origins, {use.node: Size.of(size)})

@@ -227,16 +227,16 @@ class Triage:
                 }
                 paths = [path for path in paths if path in near]
             modules = dict.fromkeys([home, *filter(None, map(self.project.module, paths))])
-            self._steps[home, name] = [
-                (Expr(module, value), ())
+            values = [
+                Expr(module, value)
                 for module in modules
                 if _sets(module.code, name)
                 for node in module.occurrences(name)
                 for value in _values_set(module, node)
                 if module is home or _NUMBER.search(module.text(value).encode())
-            ] + [
-                (each, ()) for each in (*self._by_position(home, name), *option_defaults(self.project, name))
             ]
+            values += [*self._by_position(home, name), *option_defaults(self.project, name)]
+            self._steps[home, name] = [(each, ()) for each in values]
         return self._steps[home, name]
 
 
