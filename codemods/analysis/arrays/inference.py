@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import zip_longest
-from typing import TypeVar
 
 from jaxfix.codemods.analysis.arrays import operations
 from jaxfix.codemods.analysis.arrays.assertions import annotated_kind, asserted_in, spelled_out
 from jaxfix.codemods.analysis.arrays.facts import KEY, ArrayFacts, Kind, unknown_array
 from jaxfix.codemods.analysis.arrays.formulas import Formulas
 from jaxfix.codemods.analysis.arrays.operations import DTYPES, ELEMENTWISE, PREDICATES, array_function
+from jaxfix.codemods.analysis.arrays.shapes import agreed, broadcast, indexed
 from jaxfix.codemods.analysis.arrays.sizes import ONE, Size
 from jaxfix.codemods.analysis.calls import invocations, layer_of
 from jaxfix.codemods.analysis.frames import frame_for, merged, redirected
@@ -22,8 +21,6 @@ from jaxfix.codemods.analysis.origins import Origins
 from jaxfix.codemods.analysis.routes import Source, assigned
 from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import Call, Const, Entries, Expr, Frame, Function, Items
-
-T = TypeVar("T")
 
 _FEW_ARRAYS = 1600
 _DTYPE_ALIASES = {"float": "float32", "int": "int32", "bool_": "bool", "float_": "float32", "int_": "int32"}
@@ -117,7 +114,7 @@ class Arrays(Formulas):
                 whole = self.array(inputs[0])
                 is_same_kind = whole.is_array or (whole.kind != "other" and isinstance(index, ast.Slice))
                 found = unknown._replace(kind=whole.kind if is_same_kind else None, element=whole.element)
-                found = found._replace(shape=_indexed(whole, index))
+                found = found._replace(shape=indexed(whole, index))
             case ast.Attribute(base, "T"):
                 inputs = [origin.at(base)]
                 whole = self.array(inputs[0])
@@ -143,7 +140,7 @@ class Arrays(Formulas):
                 inner = members[0].shape if members else None if written or is_open else ()
                 inner = () if inner is None and len(members) == 1 and not members[0].kind else inner
                 shape = None if inner is None else (Size.of(len(members)), *inner)
-                return found._replace(shape=shape, element=_agreed(elements) or unknown.element)
+                return found._replace(shape=shape, element=agreed(elements) or unknown.element)
             case Const() | Items() | Entries() | Function():
                 return unknown._replace(kind="other")
         return None
@@ -152,8 +149,8 @@ class Arrays(Formulas):
         """What several possible values agree on."""
         options = [self.array(value._replace(route=())) if value else unknown for value in values]
         return unknown._replace(
-            kind=_agreed({option.kind for option in options}),
-            element=_agreed({option.element for option in options}) or unknown.element,
+            kind=agreed({option.kind for option in options}),
+            element=agreed({option.element for option in options}) or unknown.element,
             operands=tuple(value.expr for value in values if value and not value.path),
         )
 
@@ -326,7 +323,7 @@ class Arrays(Formulas):
         arrays = [part for part in parts if part.kind != "number"] or parts[:1] or [unknown]
         first = arrays[0]
         is_float |= any(part.kind == "number" and part.dtype == "float32" for part in parts)
-        element = _agreed({array.element for array in arrays}) or unknown.element
+        element = agreed({array.element for array in arrays}) or unknown.element
         if is_float and "float" not in (first.dtype or ""):
             element = "float32" if element in ("int32", "bool") else unknown.element
         if kinds == {"number"} and "complex64" in (part.dtype for part in parts):
@@ -334,12 +331,12 @@ class Arrays(Formulas):
         if "jax" in kinds or ("numpy" in kinds and None not in kinds):
             kind: Kind | None = "jax" if "jax" in kinds else "numpy"
         else:
-            kind = _agreed({array.kind for array in arrays})
+            kind = agreed({array.kind for array in arrays})
         if kind in ("list", "tuple"):  # joined or repeated
             return unknown._replace(kind=kind)
         if all(each.shape == first.shape and (each.shape or each.name == first.name) for each in arrays):
             return first._replace(kind=kind, element=element)
-        return unknown._replace(kind=kind, element=element, shape=_broadcast(arrays, unknown))
+        return unknown._replace(kind=kind, element=element, shape=broadcast(arrays, unknown))
 
     def _declared(self, array: ArrayFacts, use: Source, parameter: Binding) -> ArrayFacts:
         """What a function says of a parameter, by its annotation or as in `assert x.shape == (1000,)`."""
@@ -370,34 +367,9 @@ def _widest(elements: set[str]) -> str:
     return max(elements, key=order.index) if elements <= set(order) else ""
 
 
-def _agreed(options: Set[T | None]) -> T | None:
-    return next(iter(options)) if len(options) == 1 else None
-
-
 def _computed(
     found: ArrayFacts, origin: Source, inputs: Sequence[Source], given: object = None
 ) -> ArrayFacts:
     operands = tuple(each.expr for each in inputs)
     placement = given if isinstance(given, Expr) else None
     return found._replace(made_by=origin.expr, operands=operands, placement=placement)
-
-
-def _broadcast(arrays: list[ArrayFacts], unknown: ArrayFacts) -> tuple[Size, ...] | None:
-    shapes = [array.shape[::-1] for array in arrays if array.shape is not None]
-    columns = [set(column) - {ONE} or {ONE} for column in zip_longest(*shapes, fillvalue=ONE)][::-1]
-    shape = tuple(_agreed(column) or unknown.extent(at) for at, column in enumerate(columns))
-    return shape if len(shapes) == len(arrays) else None
-
-
-def _indexed(array: ArrayFacts, index: ast.expr) -> tuple[Size, ...] | None:
-    """The shape of `x[0]`, `x[None, :]` and the like. Colons are taken to name each dimension of `x`."""
-    parts = [ast.unparse(part) for part in (index.elts if isinstance(index, ast.Tuple) else [index])]
-    if array.is_array and array.shape and all(part.lstrip("-").isdigit() for part in parts):
-        return array.shape[len(parts) :]
-    if parts in (["None"], ["None", "..."]):
-        parts = ["None", *":" * (1 if array.shape is None else len(array.shape))]
-    if set(parts) != {":", "None"} or (array.shape is not None and len(array.shape) != parts.count(":")):
-        return None
-    return tuple(
-        ONE if part == "None" else array.extent(parts[:at].count(":")) for at, part in enumerate(parts)
-    )

@@ -108,8 +108,9 @@ class Target:
         """In groups that are mended together: the sizes that are certain, then each bad row of a table."""
         groups: dict[ast.AST | None, list[Fault]] = {}
         for block in (each for each in launch.blocks if each.at >= each.rank - 2):
-            length, is_certain = launch.length(block), launch.number(block.dimension.size) is not None
+            is_certain = launch.number(block.dimension.size) is not None
             for fault in _sizes(arrays, launch, block):
+                length = launch.length(block)
                 demand = self.demand_of(launch, block, fault, WIDEST_BITS, length, of_every_chip=False)
                 if fault.size < 1 or block.dimension.size in block.lengths or demand.allows(fault.size):
                     continue
@@ -142,18 +143,25 @@ def _number(arrays: Arrays, end: Source) -> int | None:
 
 def _sizes(arrays: Arrays, launch: Launch, block: Block) -> Iterator[Fault]:
     site, known = block.dimension.site, launch.number(block.dimension.size)
+    if known is not None and _is_aligned(block, known):
+        return
     origin = arrays.origins.origin(site)
     options = [t for t in trails(arrays.origins, site) if t[-1].node is not origin.node]
     numbered = [(trail, number) for trail in options if (number := _number(arrays, trail[-1]))]
     if known is not None:
         rows = [trail for trail, number in numbered if number == known]
-        dtype = block.operand.array.dtype
-        rows.sort(key=lambda trail: _dtypes(arrays, trail)[1] != dtype)
+        if len(rows) > 1:
+            rows.sort(key=lambda trail: _dtypes(arrays, trail)[1] != block.operand.array.dtype)
         yield Fault(block, known, rows[0][-1].node if rows else None)
     elif not launch.fact and block.dimension.motion.axes:
         for trail, number in numbered:
-            if _may_be_chosen(arrays, trail, number):
+            if not _is_aligned(block, number) and _may_be_chosen(arrays, trail, number):
                 yield Fault(block, number, trail[-1].node, _dtypes(arrays, trail))
+
+
+def _is_aligned(block: Block, size: int) -> bool:
+    """Whether a size is fine for any array, which then need not be inferred."""
+    return block.rank > 1 and hardware.trailing_demand(block.at - block.rank, None).allows(size)
 
 
 def _may_be_chosen(arrays: Arrays, trail: list[Source], number: int) -> bool:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis import folding
@@ -58,8 +59,14 @@ class Operand:
     label: str  # as JAX calls it
     spec: Spec | None
     value: Source | None
-    array: ArrayFacts
+    infer: Callable[[], ArrayFacts]  # costly, and needless for the many calls whose sizes are plainly fine
     is_output: bool
+
+    @cached_property
+    def array(self) -> ArrayFacts:
+        found = self.infer()
+        is_other = self.dimensions and found.rank not in (None, len(self.dimensions))
+        return ArrayFacts(self.label, found.element) if is_other else found  # some transform came between
 
     @property
     def dimensions(self) -> tuple[Dimension, ...]:
@@ -339,8 +346,6 @@ def _operands(
     for index, spec in enumerate(specs):
         value = values[index] if values and len(values) == len(specs) else None
         label = f"outputs[{index}]" if is_output else f"args[{first + index}]"
-        array = arguments.arrays.array(value) if value else unknown_array(label)
-        if spec and spec.dimensions and array.shape is not None and len(array.shape) != len(spec.dimensions):
-            array = ArrayFacts(label, array.element)  # some transform came between
-        operands.append(Operand(label, spec, value, array, is_output))
+        infer = partial(arguments.arrays.array, value) if value else partial(unknown_array, label)
+        operands.append(Operand(label, spec, value, infer, is_output))
     return operands

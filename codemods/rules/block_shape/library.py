@@ -6,6 +6,7 @@ import ast
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,12 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.origin_choices import trails
 from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import parameters_of
-from jaxfix.codemods.analysis.values import Call, Class, Expr, Frame, Function, Lazy
+from jaxfix.codemods.analysis.values import Call, Class, Expr, Function, Lazy
 from jaxfix.codemods.rules.block_shape import LIBRARY
 from jaxfix.codemods.rules.block_shape.hardware import LANES
 from jaxfix.codemods.rules.block_shape.launches import Kernel, Launch, Operand, PallasCalls
 from jaxfix.codemods.rules.block_shape.specs import Dimension, Motion, Spec
+from jaxfix.codemods.rules.block_shape.triage import Triage
 from jaxfix.codemods.rules.block_shape.uses import applications
 
 _KERNELS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
@@ -31,12 +33,16 @@ _BY_FUNCTION: dict[str, dict[str, Any]] = {name: k for k in _KERNELS.values() fo
 
 def library_launches(calls: PallasCalls, module: Module) -> Iterator[Launch]:
     """The module's calls of JAX's kernels, and the project's calls of the copies that the module holds."""
-    analysis = calls.analysis
+    analysis, triage = calls.analysis, Triage(calls.analysis)
     for word, kernel in _BY_FUNCTION.items():
         if not module.mentions(word):
             continue
         for site in _imported_calls(calls, module, word):
-            for frame, _ in calls.contexts(module, site.node):
+            written = [each.call for each in targets(analysis, analysis.call(site))]
+            given = [bind(call, kernel["signature"] + ", **others").arguments for call in written]
+            pairs = [(name, lazy) for each in given for name, lazy in each.items() if isinstance(lazy, Expr)]
+            is_suspect = any(call.open for call in written) or _is_suspect(triage, kernel, pairs)
+            for frame, _ in calls.contexts(module, site.node) if is_suspect else ():
                 for call, through, _ in targets(analysis, analysis.call(site._replace(frame=frame))):
                     bound = bind(call, kernel["signature"] + ", **others").arguments
                     is_mapped = any(layer.name.endswith("map") for layer in through)
@@ -44,11 +50,34 @@ def library_launches(calls: PallasCalls, module: Module) -> Iterator[Launch]:
                         yield _launch(calls.arrays, site._replace(frame=frame), kernel, bound, is_mapped)
     for function in module.tree.body if module.mentions("pallas_call") else ():
         if isinstance(function, ast.FunctionDef) and (original := _original(module, function)):
-            for frame, _ in calls.contexts(module, function.body[0]):
-                if frame and frame.site:
-                    given = _with_fallback(calls.arrays, function, frame, original["sizes"][0][0])
-                    launch = _launch(calls.arrays, frame.site, original, given, False)
-                    yield replace(launch, kernel=Kernel(frame.function, ()))
+            yield from _calls_of_a_copy(calls, triage, module, function, original)
+
+
+def _calls_of_a_copy(
+    calls: PallasCalls, triage: Triage, module: Module, function: ast.FunctionDef, kernel: dict[str, Any]
+) -> Iterator[Launch]:
+    name = kernel["sizes"][0][0]
+    reads = _settled_reads(module, function, name)
+    given = [*reads, *triage.keywords(module, name, name)]
+    is_suspect = _is_suspect(triage, kernel, [(name, each) for each in given])
+    for frame, _ in calls.contexts(module, function.body[0]) if is_suspect else ():
+        if frame and frame.site:
+            arguments = dict(frame.arguments)
+            if reads and calls.analysis.constant(arguments.get(name), ...) is None:  # it picks its own
+                arguments[name] = reads[0]._replace(frame=frame)
+            launch = _launch(calls.arrays, frame.site, kernel, arguments, False)
+            yield replace(launch, kernel=Kernel(frame.function, ()))
+
+
+def _is_suspect(triage: Triage, kernel: dict[str, Any], given: list[tuple[str, Expr]]) -> bool:
+    """Whether a bad number may be among some arguments, by name. Finding the callers costs far more."""
+    fields = kernel.get("fields", [])
+    return any(
+        triage.may_be_unaligned(expr, member, fields.index(member) if member in fields else None, multiple)
+        for argument, member, multiple, *_ in kernel["sizes"]
+        for name, expr in given
+        if name == argument
+    )
 
 
 def _original(module: Module, function: ast.FunctionDef) -> dict[str, Any] | None:
@@ -63,17 +92,11 @@ def _original(module: Module, function: ast.FunctionDef) -> dict[str, Any] | Non
     return None
 
 
-def _with_fallback(arrays: Arrays, function: ast.FunctionDef, frame: Frame, name: str) -> Mapping[str, Lazy]:
-    """A copy's arguments, with the sizes that it picks itself if it is given None."""
-    module = frame.function.module
-    reads = [node for node in module.occurrences_in(function, name) if isinstance(node, ast.Name)]
-    if not reads or arrays.analysis.constant(frame.arguments.get(name), ...) is not None:
-        return frame.arguments
-    stores = [node for node in reads if isinstance(node.ctx, ast.Store)]
-    later = (
-        node for node in reads if stores and node.lineno > (module.statement(stores[-1]).end_lineno or 0)
-    )
-    return {**frame.arguments, name: Expr(module, next(later, reads[0]), frame)}
+def _settled_reads(module: Module, function: ast.FunctionDef, name: str) -> list[Expr]:
+    """Where a function reads a parameter after the last assignment to it."""
+    names = [node for node in module.occurrences_in(function, name) if isinstance(node, ast.Name)]
+    ends = [module.span(module.statement(node))[1] for node in names if isinstance(node.ctx, ast.Store)]
+    return [Expr(module, node) for node in names if module.start(node) >= max(ends, default=0)]
 
 
 def _imported_calls(calls: PallasCalls, module: Module, word: str) -> Iterator[Expr]:
@@ -118,7 +141,7 @@ def _launch(
                 ((other, own), (ONE, extent)) if multiple == LANES else ((own, other), (extent, ONE))
             )
             launch.operands.append(
-                Operand(argument, Spec(None, dimensions), None, ArrayFacts(array, "", shape), False)
+                Operand(argument, Spec(None, dimensions), None, partial(ArrayFacts, array, "", shape), False)
             )
     return launch
 

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from jaxfix.codemods.analysis import facts
 from jaxfix.codemods.analysis.arrays.facts import ArrayFacts
@@ -105,7 +106,7 @@ def _unread(site: Expr, fact: Fact, call: PallasCall) -> Launch:
             Dimension(place, Size.of(n or 1), "blocked" if n else "squeezed", motion) for n in seen.block
         )
         lengths = tuple(Size.unknown(f"length {number}") for number in seen.shape)
-        array = ArrayFacts(seen.label, seen.dtype, lengths)
+        array = partial(ArrayFacts, seen.label, seen.dtype, lengths)
         operands.append(Operand(seen.label, Spec(place, sizes), None, array, seen.label.startswith("out")))
     lengths_seen = {Size.unknown(f"length {number}"): number for seen in call.blocks for number in seen.shape}
     return Launch(site, operands, fact=fact, observed=lengths_seen)

@@ -155,9 +155,7 @@ class Planner:
     def _has_another_rank(self, launch: Launch) -> bool:
         """JAX would refuse such a call, so something keeps this caller from it, such as a test of `ndim`."""
         return any(
-            each.value
-            and each.dimensions
-            and self.arrays.array(each.value).rank not in (None, len(each.dimensions))
+            each.dimensions and each.infer().rank not in (None, len(each.dimensions))
             for each in launch.operands
         )
 

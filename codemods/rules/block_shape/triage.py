@@ -25,7 +25,7 @@ from jaxfix.codemods.rules.block_shape.hardware import LANES, SUBLANES
 
 Step = tuple[Expr, tuple[int | None, ...]]  # with the members still to be taken from it; None for any
 
-_PASS_ON = ("Blocked", "Element", "int", "tuple", "list", "min", "max", "cast", "partial")
+_PASS_ON = ("Blocked", "Element", "int", "tuple", "list", "min", "max", "cast", "partial", "replace")
 _LOOK_UP = ("get", "pop", "getenv", "getattr", "DEFINE_integer")
 _NUMBER = re.compile(rb"\b(?:\d{1,9}\b|[A-Z_]{2,}\w*|[A-Z]\b)|[(\[{]\s*$")  # or a constant, or a table
 _DEEPEST_TABLE = 4
@@ -78,20 +78,35 @@ class Triage:
                 return True
         return False
 
+    def may_be_unaligned(self, given: Expr, member: str | int, position: int | None, unit: int) -> bool:
+        """For a size, a member of a tuple, or the field of a record, which may be given at a position."""
+        sizes = [given] * (member == "")
+        for holder in self.sources(given, through_functions=isinstance(member, int)) if member != "" else ():
+            if isinstance(member, int):
+                sizes += self.sources(holder, (member,))
+            elif isinstance(call := holder.node, ast.Call):
+                if any(each.arg is None for each in call.keywords):
+                    return True
+                sizes += [holder.at(each.value) for each in call.keywords if each.arg == member]
+                sizes += map(holder.at, call.args[position:][:1] if position is not None else ())
+        return any(number % unit for size in dict.fromkeys(sizes) for number, _ in self.numbers(size))
+
     def numbers(self, size: Expr, within: int = 0) -> Iterator[tuple[int, Expr]]:
         """The integers that may reach an expression, each with the place where it is written.
 
         `within` is how deep to look among its members and arguments.
         """
-        for source in (each for depth in range(within + 1) for each in self.sources(size, depth)):
+        for source in (each for depth in range(within + 1) for each in self.sources(size, (None,) * depth)):
             if isinstance(source.node, ast.Constant | ast.BinOp):
                 number = self.analysis.constant(source)
                 if isinstance(number, int | float) and 0 < number < 2**31 and number is not True:
                     yield int(number), source
 
-    def sources(self, expr: Expr, depth: int = 0, through_functions: bool = False) -> list[Expr]:
+    def sources(
+        self, expr: Expr, members: tuple[int | None, ...] = (), through_functions: bool = False
+    ) -> list[Expr]:
         """The expressions whose value one may have, whatever the order of events and whoever calls."""
-        found: list[Step] = [(expr._replace(frame=None), (None,) * depth)]
+        found: list[Step] = [(expr._replace(frame=None), members)]
         seen = set(found)
         for current, path in found:
             fresh = self._earlier(current, path)
@@ -179,11 +194,15 @@ class Triage:
             yield from (each for each, _ in self._set_as(home, parameter.name))
             name = getattr(home.parent(function), "name", "")
         positional = positional[positional[:1] in (["self"], ["cls"]) :]
-        for module in self._users(home, name) if name else [home]:
-            keywords = module.occurrences(parameter.name) if _sets(module.code, parameter.name) else []
-            yield from (Expr(module, node.value) for node in keywords if isinstance(node, ast.keyword))
+        yield from self.keywords(home, name, parameter.name)
         if name and parameter.name in positional:
             yield from self._arguments(home, name, positional.index(parameter.name))
+
+    def keywords(self, home: Module, word: str, keyword: str) -> Iterator[Expr]:
+        """What a module, and those of its users that spell a word, pass under a keyword."""
+        for module in self._users(home, word) if word else [home]:
+            nodes = module.occurrences(keyword) if _sets(module.code, keyword) else []
+            yield from (Expr(module, node.value) for node in nodes if isinstance(node, ast.keyword))
 
     def _arguments(self, home: Module, name: str, position: int) -> Iterator[Expr]:
         for module in self._users(home, name):
