@@ -50,7 +50,7 @@ def test_scripts_are_found_by_their_first_line(tree):
     firsts = {
         "train": "#!/usr/bin/env python3",
         "serve": "#!/usr/bin/env -S uv run --script",
-        "show": "#!/bin/sh",
+        "show": "#!/opt/python/bin/sh",
     }
     assert paths(tree.write({name: f"{first}\n{calls(1)}" for name, first in firsts.items()})) == [
         "serve",
@@ -65,6 +65,7 @@ def test_scripts_are_found_by_their_first_line(tree):
 def test_a_file_without_jax_never_fails_the_run(tree, name, content):
     run = tree.write({name: content}).run("--check", "--max-file-size", "1KB")
     assert run.status == 0 and f"Skipped {name}" in run.stderr
+    assert tree.write({"a.py": ""}).run("--check", "--max-file-size", "1KB", name, "a.py").status == 0
     assert tree.write({name: content + b"import jax\n"}).run("--check", "--max-file-size", "1KB").status == 2
 
 

@@ -63,6 +63,10 @@ def prefixed(template, log):
     return [f"{template.format(n=n % 60)}{line}\n" for n, line in enumerate(log.splitlines())]
 
 
+def timed(log):
+    return [(str(1_700_000_000 + n), line) for n, line in enumerate(log.splitlines())]
+
+
 def interleaved(log):
     first, second = prefixed("[rank0]: ", log), prefixed("[rank1]: ", "\n\n\n" + log.replace("pkg/", "gone/"))
     return "".join(itertools.chain(*itertools.zip_longest(first, second, fillvalue="")))
@@ -97,9 +101,10 @@ def assert_only_the_logged_use_is_fixed(tree, log, status=0):
         lambda log: gzip.compress((log + "step\n" * 5000).encode())[:-12],
         lambda log: "".join(json.dumps({"jsonPayload": {"message": x}}) + "\n" for x in log.splitlines()),
         lambda log: json.dumps([{"textPayload": x} for x in log.splitlines()], indent=2),
-        lambda log: json.dumps(
-            [{"timestamp": f"{n:03}", "message": x} for n, x in enumerate(log.splitlines())][::-1]
-        ),
+        lambda log: json.dumps([{"@timestamp": t, "message": x} for t, x in timed(log)][::-1]),
+        lambda log: "\n".join(json.dumps({"time": t, "log": x}) for t, x in timed(log)[::-1]),
+        lambda log: json.dumps({"data": {"result": [{"values": timed(log)[1::2] + timed(log)[::2]}]}}),
+        lambda log: json.dumps({"results": [[{"field": "@message", "value": x}] for x in log.splitlines()]}),
         lambda log: json.dumps({"cells": [{"outputs": [{"traceback": log.splitlines()}]}]}, indent=1),
         lambda log: "```\n" + json.dumps([{"textPayload": x} for x in log.splitlines()], indent=2)[:-3],
         lambda log: json.dumps({"config": 1}, indent=2) + "\n" + log,
@@ -143,10 +148,12 @@ def test_a_cell_is_found_by_its_code(tree):
         "/tmp/ipython-input-184.py in <cell line: 0>()\n----> 2 CODE\n\nAttributeError: MISSING\n",
         "[<ipython-input-3-ab1>](https://localhost:8080/#) in <cell line: 2>()\n"
         "----> 2 CODE\n\nAttributeError: MISSING\n",
+        "Cell In[2], line 2\n----> <a href='cell:?line=2'>2</a> CODE\nAttributeError: MISSING\n",
+        "File <command-123>, line 2\n----> 2 CODE\nAttributeError: MISSING\n",
         "<ipython-input-2-aa3>:2: DeprecationWarning: jax.tree_leaves is deprecated\n  CODE\n",
     ],
 )
-def test_logs_from_colab(tree, log):
+def test_logs_from_hosted_notebooks(tree, log):
     line = "jax.tree_leaves([1])"
     log = log.replace("CODE", line).replace("MISSING", "module 'jax' has no attribute 'tree_leaves'")
     tree.write({"n.ipynb": json.dumps({"cells": [{"cell_type": "code", "source": f"import jax\n{line}"}]})})

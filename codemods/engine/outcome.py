@@ -43,7 +43,9 @@ class Outcome(NamedTuple):
         if changes and not all(is_within(path, top) for path in files):
             top = common_folder(migration.plan.roots)
         as_before = migration.in_original if is_written else lambda finding: finding
-        named = found | {task.path for task in migration.plan.tasks if task.is_named}
+        # A hook names every staged file, so only one that is asked for alone counts whatever it holds.
+        asked = [task.path for task in migration.plan.tasks if task.is_named]
+        named = found | set(asked if len(asked) == 1 else ())
         errors = {
             path: cause for path, cause in migration.errors.items() if path in named or may_use_jax(path)
         }

@@ -19,14 +19,14 @@ _MOST_FRAMES, _MOST_MESSAGE_LINES, _MOST_STREAMS = 400, 12, 512
 _CLOCK = re.compile(r"\d+(?:[-/:.,T ]\d+)+Z?|[|│+]|\bE\b")
 _WORTH_READING = re.compile(r"Error|Warning|Exception|Trace|\.py|File |In ?\[|<ipython|___|-> ")
 _START = re.compile(r"Traceback \(most recent call last\)|_{3,} .* _{3,}$")
-_CELL_FILE = re.compile(r"\bipython-input-|ipykernel_\d+[/\\]")
+_CELL_FILE = re.compile(r"\bipython-input-|ipykernel_\d+[/\\]|<command-")
 _PATH = r"(?<![^\s\"'\]>|])(?P<path>[^\s\"'\[\]<>|]{1,400}\.py|<ipython-input-[\w-]+>)"
 _FRAMES = (
     re.compile(r'File "(?P<path>[^"]+)", line (?P<line>\d{1,9})(?:, in (?P<function>\S+))?'),
     re.compile(
         r"File (?P<path>\S.{0,400}?\.py):(?P<line>\d{1,9})(?:, in (?P<function>[\w.<>]+)|$)"
     ),  # IPython
-    re.compile(r"(?:Cell|Input) In ?\[[\d ]*\](?:, line (?P<line>\d{1,9}))?"),
+    re.compile(r"(?:(?:Cell|Input) In ?\[[\d ]*\]|File <command-[\d-]+>)(?:, line (?P<line>\d{1,9}))?"),
     re.compile(r"(?P<path><ipython-input-[\w-]+>) in "),
     re.compile(
         _PATH + r":(?P<line>\d{1,9})(?::? in (?P<function>[\w.<>]+)[\s│]*|:(?: (?P<kind>[A-Z]\w+))?\s*)$"

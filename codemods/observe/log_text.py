@@ -8,16 +8,22 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, BinaryIO
+from functools import partial
+from itertools import chain, groupby, islice
+from typing import Any, BinaryIO, TextIO
 
 LONGEST_LINE = 32_768
+_SORTED_TOGETHER, _DEEPEST = 10_000, 40  # records, and levels of JSON
 _LARGEST_DOCUMENT = 2**27  # characters of one JSON value, which is read whole
 
 _COLOUR = re.compile(r"(?:\x1b|\\u001b|\\x1b|#033)\[[0-9;?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")
-_LINK = re.compile(r"\[([^\[\]]{1,400})\]\(https?://[^\s()]{0,400}\)")  # in text copied from Colab
+# In text copied from Colab, and in the tracebacks that VS Code saves.
+_LINK = re.compile(r"\[([^\[\]]{1,400})\]\(https?://[^\s()]{0,400}\)|<a href=[^>]{0,600}>([^<]{0,400})</a>")
 # A whole traceback on one line, as JSON, `repr` and syslog write it.
 _FLATTENED = re.compile(r'(?:\\n|#012) *File \\*"|File \\"')
-_DOCUMENT = re.compile(r'(?m)^\s*(?:\[\s*\{\s*"|\{\s*\n\s*"|\{"(?:events|entries|cells)":)')
+_DOCUMENT = re.compile(r'(?m)^\s*(?:\[\s*\{\s*"|\{\s*\n\s*"|\{"(?:events|entries|cells|data|results|hits)":)')
+_RECORD = re.compile(r'\{\s*"')
+_TIME_KEYS = ("timestamp", "@timestamp", "time", "ts", "TimeGenerated")
 _TEXT_KEYS = "log|textpayload|@?message|logentry|logmessage|msg|line|text|content|traceback"
 _TEXT_MEMBER = re.compile(rf'(?i)"(?:{_TEXT_KEYS})":\s*("(?:[^"\\\n]|\\.)*+")')
 
@@ -26,7 +32,7 @@ def lines_of(log: BinaryIO) -> Iterator[str]:
     for line in _unwrapped(log):
         line = _COLOUR.sub("", line) if "[" in line or "\x1b" in line else line
         line = line.replace("\xa0", " ")  # in text copied from a web page
-        line = _LINK.sub(r"\1", line) if "](" in line else line
+        line = _LINK.sub(r"\1\2", line) if "](" in line or "</a>" in line else line
         if "File " in line and _FLATTENED.search(line):
             yield from re.split(r"\\n|#012", line.rstrip().replace('\\"', '"').replace("\\'", "'"))
         else:
@@ -40,44 +46,75 @@ def _unwrapped(log: Any) -> Iterator[str]:
     is_wide = log.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff")  # PowerShell redirects as UTF-16
     text = io.TextIOWrapper(log, "utf-16" if is_wide else "utf-8-sig", errors="replace")
     try:
-        head = text.read(200)
-        if _DOCUMENT.search(head):
-            head += text.read(_LARGEST_DOCUMENT)
-            if found := _in_json(head):
-                yield from found
-                return
-            yield from _in_broken_json(head)
-        start = io.StringIO(head + text.readline(LONGEST_LINE))
-        for part in (start, text):
-            while line := part.readline(LONGEST_LINE):
-                yield from (line.startswith('{"') and (_in_json(line) or _in_broken_json(line))) or [line]
+        yield from _lines(text)
     except EOFError:
         pass  # it is compressed, and was cut short or is still being written
     finally:
         text.detach()
 
 
-def _in_json(source: str) -> list[str]:
-    """Docker and the cloud's log stores keep output in JSON records, and so does a notebook."""
+def _lines(text: TextIO) -> Iterator[str]:
+    head = text.read(200)
+    if _DOCUMENT.search(head):
+        head += text.read(_LARGEST_DOCUMENT)
+        if found := list(_texts(_decoded(head))):
+            yield from found
+            return
+        yield from _texts(_salvaged(head))
+    parts = io.StringIO(head + text.readline(LONGEST_LINE)), text
+    lines = chain.from_iterable(iter(partial(part.readline, LONGEST_LINE), "") for part in parts)
+    for is_json, run in groupby(lines, key=lambda line: bool(_RECORD.match(line))):
+        if not is_json:
+            yield from run
+        while is_json and (batch := list(islice(run, _SORTED_TOGETHER))):
+            yield from _texts([_decoded(line) or _salvaged(line) or {"log": line} for line in batch])
+
+
+def _decoded(source: str) -> Any:
     with suppress(ValueError, RecursionError):
-        texts = _texts(json.loads(source), is_text=False)
-        return [line[:LONGEST_LINE] for text in texts for line in text.splitlines() or [""]]
-    return []
+        return json.loads(source)
+    return None
 
 
-def _in_broken_json(source: str) -> list[str]:
-    """An export that was cut short, or pasted with other text round it."""
-    return [line for text in _TEXT_MEMBER.findall(source) for line in _in_json(f'{{"log": {text}}}')]
+def _salvaged(source: str) -> list[Any]:
+    """The records of an export that was cut short, or pasted with other text round it."""
+    return [{"log": _decoded(text)} for text in _TEXT_MEMBER.findall(source)]
 
 
-def _texts(value: Any, *, is_text: bool) -> Iterator[str]:
+def _texts(value: Any, *, is_text: bool = False, depth: int = 0) -> Iterator[str]:
+    """Docker and the cloud's log stores keep output in JSON records, and so does a notebook."""
+    if depth > _DEEPEST:
+        return
     if isinstance(value, dict):
         for key, member in value.items():
-            yield from _texts(member, is_text=bool(re.fullmatch(_TEXT_KEYS, key.lower())))
+            yield from _texts(member, is_text=bool(re.fullmatch(_TEXT_KEYS, key.lower())), depth=depth + 1)
     elif isinstance(value, list):
-        times = [str(item.get("timestamp", "")) for item in value if isinstance(item, dict)]
-        is_newest_first = bool(times) and times[0] > times[-1]
-        for item in reversed(value) if is_newest_first else value:
-            yield from _texts(item, is_text=is_text)
+        for record in _in_order([_as_record(item) for item in value]):
+            yield from _texts(record, is_text=is_text, depth=depth + 1)
     elif isinstance(value, str) and (is_text or 'File "' in value):
-        yield from (value.startswith('{"') and _in_json(value)) or [value]
+        inner = list(_texts(_decoded(value), depth=depth + 1)) if _RECORD.match(value) else []
+        yield from inner or (line[:LONGEST_LINE] for line in value.splitlines() or [""])
+
+
+def _as_record(item: Any) -> Any:
+    match item:
+        case [str(time), str(line)] if time.isdigit():  # Loki's
+            return {"time": time, "line": line}
+        case [{"field": _}, *_]:  # CloudWatch Insights'
+            return {str(cell.get("field")): cell.get("value") for cell in item if isinstance(cell, dict)}
+    return item
+
+
+def _in_order(records: list[Any]) -> list[Any]:
+    """By time, if each has one. Lines of one instant keep the direction of the whole."""
+    pairs = [(_time(record), record) for record in records]
+    if not pairs or not all(time for time, _ in pairs):
+        return records
+    pairs = pairs[::-1] if pairs[0][0] > pairs[-1][0] else pairs
+    return [record for _, record in sorted(pairs, key=lambda pair: pair[0])]
+
+
+def _time(record: Any) -> str:
+    """Text that sorts as the time does, however many decimals it has."""
+    times = (str(record[key]) for key in _TIME_KEYS if key in record) if isinstance(record, dict) else ()
+    return next((time.rstrip("Z") for time in times if re.match(r"\d{4}", time)), "")

@@ -19,7 +19,7 @@ FOREIGN_FOLDERS = frozenset(
 _ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
 _PACKAGE_MARKS = ("pyproject.toml", "setup.py", "setup.cfg")
 PROJECT_MARKS = frozenset({".git", *_PACKAGE_MARKS})
-_SHEBANG = re.compile(rb"#![^\n]*\b(?:python[\d.]*|uv run)\b")
+_SHEBANG = re.compile(rb"#![^\n]*\b(?:(?:python|pypy)[\d.]*|uv run)(?!\S)")
 _REQUIREMENTS = re.compile(
     r"(?i)(?:uv|poetry|pdm|pixi|Pipfile)\.lock|(?:pylock.*|pyproject|pixi)\.toml|Pipfile|setup\.(?:py|cfg)"
     r"|(?:.*[-_])?(?:env|environment|conda)(?:[-_.].*)?\.ya?ml|.*(?:requirements|constraints).*\.(?:txt|in)"
