@@ -19,6 +19,16 @@ def test_a_library_of_the_table_gets_its_release(tree):
     assert said == "Upgrade it: dm-haiku 0.0.17 runs on JAX 0.12.1."
 
 
+@pytest.mark.parametrize(
+    ("name", "version", "remedy"),
+    [("dm_haiku", "0.0.17", "check your call"), ("tensorflow_probability", "0.25.0", "try tfp-nightly")],
+)
+def test_the_last_release_is_not_told_to_upgrade(tree, name, version, remedy):
+    info = f"{name}-{version}.dist-info"
+    tree.write({f"{info}/METADATA": f"Name: {name}\nVersion: {version}\n", f"{info}/RECORD": "lib/a.py,,\n"})
+    assert remedy in advice(Installed("", "lib/a.py"), [str(tree.root)], NEWEST)
+
+
 def test_another_library_is_scanned(tree):
     source, library = "import jax\njax.tree_multimap(abs, 1)\n", Installed("", "strata/core.py")
     tree.write({"strata/__init__.py": "", "strata/core.py": source, "strata/tests/a.py": source})

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from jaxfix.codemods.sources.requirements import Declaration
 
 _FIRST_WITH_NUMPY_2, _LAST_NUMPY_1 = (0, 4, 26), (1, 26, 4)
+# Libraries whose releases have stopped, but whose nightly builds follow JAX.
+NIGHTLY = {"tensorflow-probability": "tfp-nightly"}
 
 
 @cache

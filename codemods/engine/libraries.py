@@ -22,12 +22,16 @@ _UPGRADES = frozenset(name for name, rule in RULES.items() if rule.group == "upg
 
 
 def advice(library: Installed, sites: Sequence[str], jax: Version) -> str:
-    """From the table if that knows a later release, else from the package's source in one of some folders."""
+    """From the table if that knows the library, else from the package's source in one of some folders."""
     distribution, version = library.distribution(sites)
     name, target = distribution.lower().replace("_", "-"), f"JAX {format_version(jax)}"
     newest = compatibility.newest_running(name, jax) if name in compatibility.libraries() else None
     if newest and newest > max(compatibility.parsed([version]), default=()):
         return f"Upgrade it: {name} {compatibility.spelled(name, newest)} runs on {target}."
+    if newest:
+        return f"No newer release is known to run on {target}: check your call against its changelog."
+    if name in compatibility.NIGHTLY:
+        return f"No release runs on {target}: try {compatibility.NIGHTLY[name]} in its place."
     # The name comes from a log, so it is only compared with what the folders hold.
     names = (library.package, f"{library.package}.py")
     source = next((os.path.join(s, n) for s in sites for n in discovery.listing(s) if n in names), None)

@@ -91,7 +91,9 @@ def _in_force(entries: Sequence[Declaration], target: _Target) -> list[Declarati
 
 def _why_not(stale: _Stale, is_placed: bool) -> Declined | None:
     if stale.specifier is None:
-        return Declined("replace the library, or stay on an older JAX", "no-release-runs")
+        nightly = compatibility.NIGHTLY.get(stale.entry.name)
+        remedy = f"try {nightly} in its place" if nightly else "replace the library"
+        return Declined(f"{remedy}, or stay on an older JAX", "no-release-runs")
     if stale.entry.dialect == "conda":
         return Declined("a conda channel may not have that release", "conda-package")
     return None if is_placed else Declined("it is not written out in one piece", "not-one-piece")
