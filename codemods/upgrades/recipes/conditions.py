@@ -45,11 +45,13 @@ _TYPES = {
     "array": ("jax.Array",),
     "numpy-array": ("numpy.ndarray",),
     "list": ("list", "tuple"),
+    "tuple": ("tuple",),
     "dict": ("dict",),
     "str": ("str",),
     "number": ("int", "float", "bool", "complex"),
 }
-_KINDS = {"array": ("jax",), "numpy-array": ("numpy",), "list": ("list", "tuple"), "number": ("number",)}
+_KINDS: dict[str, tuple[str, ...]] = {"array": ("jax",), "numpy-array": ("numpy",), "number": ("number",)}
+_KINDS |= {word: _TYPES[word] for word in ("list", "tuple")}
 _ITERATORS = tuple(f"builtins.{name}" for name in ("zip", "map", "filter", "iter", "enumerate", "reversed"))
 _DTYPE_KINDS = {"integer": "u?int.*", "floating": "b?float.*", "complex": "complex.*"}
 _EVIDENT = Const | Items | Entries | Function | Class | Instance | External

@@ -15,7 +15,7 @@ from jaxfix.codemods.upgrades.recipes.patterns import Pattern
 FORMAT = 1
 
 _VALUE_TEST = (
-    r"(not )?(holds )?(given|positional|constant|array|numpy-array|list|dict|str|number|relative-path"
+    r"(not )?(holds )?(given|positional|constant|array|numpy-array|list|tuple|dict|str|number|relative-path"
     r"|iterator|(==|in|matches|named|dtype|ndim|shape|length|is|instance|defines|result|from|through|of"
     r"|captures) .+)"
 )
