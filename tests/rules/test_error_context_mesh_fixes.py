@@ -315,3 +315,17 @@ def test_only_a_loop_that_enters_a_mesh_again_recompiles_more():
     sweep = "for mesh in {}:\n    with jax.set_mesh(mesh):\n        jitted(x)\n        " + RAISE
     assert verdict(in_function(sweep.format("A, B"))) == "safe"
     assert reasons(in_function(sweep.format("A, B, A"))) == {"recompiles-in-loop"}
+
+
+@pytest.mark.parametrize(
+    ("placed", "given", "mesh"),
+    [
+        ("jax.device_put(x, where)", "jax.NamedSharding(B, jax.P('b'))", "where.mesh"),
+        ("jax.tree.map(lambda v: jax.device_put(v, jax.NamedSharding(where, jax.P('b'))), x)", "B", "where"),
+    ],
+)
+def test_a_function_that_places_its_array_gets_the_block_itself(placed, given, mesh):
+    result, _ = analysed(
+        f"def audit(x, where):\n    check({placed})\n    {RAISE}" + after_a(f"audit(x, {given})")
+    )
+    assert result.startswith(f"def audit(x, where):\n    {ENTER_B.replace('B', mesh)}")

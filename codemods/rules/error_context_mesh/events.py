@@ -88,6 +88,7 @@ class Array(NamedTuple):
     least_rank: int = 0  # a partition spec has no more entries than its array has dimensions
     is_stranded: bool = False  # made under no mesh, and checked inside a `with` that enters one
     placed_by: Expr | None = None  # where `home` is written
+    placed_at: Expr | None = None  # where it is put there
     misplaced: frozenset[Expr] = frozenset()  # the operations that compute it under another mesh than that
 
 

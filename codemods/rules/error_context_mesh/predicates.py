@@ -9,10 +9,12 @@ from jaxfix.codemods.analysis.arrays.facts import ArrayFacts
 from jaxfix.codemods.analysis.arrays.operations import ELEMENTWISE, METHODS
 from jaxfix.codemods.analysis.calls import layer_of
 from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh, current_mesh, meshes_of
 from jaxfix.codemods.analysis.routes import Source
-from jaxfix.codemods.analysis.values import Call, Const, Expr, Item, Lazy, Value
+from jaxfix.codemods.analysis.values import Call, Const, Expr, Function, Item, Lazy, Value
 from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.models.jax import TREE_MAPS
 from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh.events import Array
 
@@ -51,11 +53,13 @@ class Predicates:
         return found._replace(is_stranded=is_fresh and self.mesh_at(check) not in (None, NO_MESH))
 
     def mesh_at(self, expr: Expr) -> Mesh | None:
-        return self._only_mesh(current_mesh(self.analysis, expr, _CONTEXTS))
+        return self.only_mesh(current_mesh(self.analysis, expr, _CONTEXTS))
 
     def _infer(self, expr: Expr, facts: ArrayFacts) -> Array:
         if facts.kind in ("numpy", "number"):
             return Array(facts.kind, facts.rank, NO_MESH)
+        if leaf := self._mapped_leaf(expr):
+            return self.of(leaf)
         if facts.made_by is None:
             return self._unpacked(expr) or Array(facts.kind if facts.is_array else None, facts.rank)
         made = facts.made_by
@@ -83,9 +87,21 @@ class Predicates:
         if placed := next((o for o in operands if o.home and o.home is not NO_MESH), None):
             misplaced = frozenset([made] * (here.home not in (NO_MESH, placed.home)))
             misplaced = misplaced.union(*(operand.misplaced for operand in operands))
-            return found._replace(home=placed.home, placed_by=placed.placed_by, misplaced=misplaced)
+            return found._replace(
+                home=placed.home, placed_by=placed.placed_by, placed_at=placed.placed_at, misplaced=misplaced
+            )
         may_be_placed = word not in _CREATORS and any(operand.home is None for operand in operands)
         return found if here.home is NO_MESH and may_be_placed else here
+
+    def _mapped_leaf(self, expr: Expr) -> Expr | None:
+        """What the function of a `tree.map` returns, as in a helper that shards a batch."""
+        match self.analysis.value(expr):
+            case Call(args=(given, *trees)) as call if call.name in TREE_MAPS:
+                function = self.analysis.value(given)
+                if isinstance(function, Function) and len(results := returns_of(function.node) or []) == 1:
+                    frame = self.analysis.frame(function, Call(function, trees, site=call.site))
+                    return Expr(function.module, results[0], frame)
+        return None
 
     def _unpacked(self, expr: Expr) -> Array | None:
         match self.analysis.value(expr):
@@ -104,12 +120,12 @@ class Predicates:
         if isinstance(value, Call) and value.name.rpartition(".")[2] in _SPECS:
             found = found._replace(least_rank=max(found.least_rank, len(value.args)))
             mesh = mesh or current_mesh(self.analysis, made, _CONTEXTS)
-        return found if mesh == Const(None) else self._on(found, mesh)
+        return found if mesh == Const(None) else self._on(found, mesh)._replace(placed_at=made)
 
     def _on(self, found: Array, mesh: Lazy | None) -> Array:
-        return found._replace(home=self._only_mesh(mesh), placed_by=mesh if isinstance(mesh, Expr) else None)
+        return found._replace(home=self.only_mesh(mesh), placed_by=mesh if isinstance(mesh, Expr) else None)
 
-    def _only_mesh(self, mesh: Lazy | None) -> Mesh | None:
+    def only_mesh(self, mesh: Lazy | None) -> Mesh | None:
         found = meshes_of(self.analysis, mesh, self.release) if mesh else []
         return found[0] if len(found) == 1 else None
 

@@ -11,7 +11,7 @@ from jaxfix.codemods.analysis.frames import stack_of
 from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh
 from jaxfix.codemods.analysis.reaching import means_the_same
 from jaxfix.codemods.analysis.scopes import function_of
-from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.analysis.values import Attribute, Expr
 from jaxfix.codemods.rules.error_context_mesh import events as ev
 from jaxfix.codemods.rules.error_context_mesh.events import Array, Events, Holds, MeshBlock
 
@@ -85,19 +85,27 @@ def _is_inside(expr: Expr, rows: list[Row]) -> bool:
 
 def _spellings(reader: EventReader, predicate: Array, at: ast.stmt, here: Here) -> Iterator[str]:
     """Ways to name the predicate's mesh before a statement. If a caller places it, the block goes there."""
-    mesh = predicate.placed_by
+    mesh, arrays = predicate.placed_by, reader.calls.arrays
     there = next((here.expr(node) for node in ast.walk(at) if isinstance(node, ast.expr)), None)
-    if mesh is None or there is None or reader.calls.arrays.mesh_at(there) == predicate.home:
+    if mesh is None or there is None or arrays.mesh_at(there) == predicate.home:
         return
-    home, own = function_of(*mesh[:2]), function_of(here.module, at)
-    if home is not own and any(function_of(*site[:2]) is home for site in stack_of(there)):
+    callers = {function_of(*site[:2]) for site in stack_of(there)} - {function_of(here.module, at)}
+    if function_of(*(predicate.placed_at or mesh)[:2]) in callers:
         return
-    is_name = all(isinstance(n, ast.Name | ast.Attribute | ast.Load) for n in ast.walk(mesh.node))
-    if is_name and mesh.module is here.module and means_the_same(mesh, at):
-        yield mesh.text
-    for name in (here.expr(node) for node in evaluated(at) if isinstance(node, ast.Name)):
-        if means_the_same(name, at) and reader.calls.arrays.of(name).home == predicate.home:
+    written = [] if function_of(*mesh[:2]) in callers else [mesh]  # other callers have other meshes
+    read = [here.expr(node) for node in evaluated(at) if isinstance(node, ast.Name | ast.Attribute)]
+    names = [each for each in (*written, *read) if _is_dotted(each.node) and each.module is here.module]
+    for name in (each for each in names if means_the_same(each, at)):
+        if name is mesh or arrays.only_mesh(name) == predicate.home:
+            yield name.text
+        elif arrays.only_mesh(Attribute(reader.analysis.value(name), "mesh")) == predicate.home:
+            yield f"{name.text}.mesh"
+        elif arrays.of(name).home == predicate.home:
             yield f"{name.text}.sharding.mesh"
+
+
+def _is_dotted(node: ast.expr) -> bool:
+    return all(isinstance(each, ast.Name | ast.Attribute | ast.Load) for each in ast.walk(node))
 
 
 def _suits(reader: EventReader, row: Row, home: Mesh, here: Here) -> bool:

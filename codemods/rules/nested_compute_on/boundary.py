@@ -10,7 +10,7 @@ import ast
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.flow import body_of, returns_of
-from jaxfix.codemods.analysis.scopes import Binding, bindings_of
+from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -83,9 +83,8 @@ class Boundary:
         )
         is_behind_wrapper = placement not in edge.placements and not self._is_on_device(placement)
         is_called = isinstance(site.node, ast.Call) and site.node.func is function.node
-        if spaces and is_called and (differentiates(edge.through) or is_behind_wrapper):
-            message = "the inner result's memory space cannot be kept under its other decorators"
-            raise Declined(message, reason="memory-space")
+        if spaces and (is_value or not is_called or differentiates(edge.through) or is_behind_wrapper):
+            raise Declined("the inner result's memory space cannot be kept there", reason="memory-space")
         kinds = {node: self._kind_of(site.at(node), edge) for node in arguments_of(site.node) if is_called}
         is_called = is_called and not is_value
         needs_jit = (
@@ -96,10 +95,8 @@ class Boundary:
         elif not is_jitted:
             for node in (node for node, kind in kinds.items() if kind):
                 self._wrap(site.at(node), "jax.numpy.asarray")
-        if spaces and is_called:
+        if spaces:
             self._wrap(site, "jax.device_put", f", {spaces}")
-        elif spaces:
-            self._put_result(function, spaces)
 
     def _is_self_contained(self, edge: Edge) -> bool:
         """Whether the body leaves its arguments as they are, and returns nothing but arrays."""
@@ -172,27 +169,3 @@ class Boundary:
                 names = [self.analysis.name(argument.at(func)) for func in calls]
                 return bool(sources) and names == ["builtins.range"] * len(sources)
         return False
-
-    def _put_result(self, function: Expr, spaces: str) -> None:
-        """Wrap a function that is passed as a value in a lambda that sets its result's memory space."""
-        if (function.node, "lambda") in self._wrapped:
-            return
-        self._wrapped.add((function.node, "lambda"))
-        module, node = function.module, function.node
-        put, parent = self.builder.spell(module, node, "jax.device_put"), module.parent(node)
-        is_free = isinstance(parent, ast.stmt | ast.keyword | ast.List | ast.Tuple | ast.Dict)
-        is_argument = isinstance(parent, ast.Call) and parent.func is not node
-        # A lambda reads its variables when it is called, by which time they may hold something else.
-        bindings = (
-            b for n in ast.walk(node) if isinstance(n, ast.Name) for b in bindings_of(module, n.id, n)
-        )
-        is_rebound = any(b.kind == "loop" or len(b.scope.table[b.name]) > 1 for b in bindings)
-
-        def as_lambda(text: str) -> str:
-            star, stars = (name + "_" * (name.strip("*") in text + spaces) for name in ("*args", "**kwargs"))
-            callee = "_f" if is_rebound else f"({text})" if text.startswith("lambda") else text
-            parameters = ", ".join([star, *[f"_f={text}"] * is_rebound, stars])
-            wrapper = f"lambda {parameters}: {put}({callee}({star}, {stars}), {spaces})"
-            return wrapper if is_free or is_argument else f"({wrapper})"
-
-        self.builder.rewrite(module, module.span(node), as_lambda)

@@ -15,6 +15,7 @@ from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, scope_for, scope_of
 from jaxfix.codemods.analysis.values import Attribute, Call, Const, Expr, Frame, Function
+from jaxfix.codemods.models.jax import TREE_MAPS
 
 METADATA = frozenset({"shape", "dtype", "ndim", "size", "itemsize", "nbytes", "weak_type", "aval"})
 _READS_METADATA = frozenset(
@@ -28,7 +29,6 @@ _READS_METADATA = frozenset(
 )
 _PURE = ("jax.numpy.", "jax.nn.", "jax.lax.", "jax.scipy.", "jax.device_put", "builtins.sum", "builtins.abs")
 _PRINTS = ("builtins.print", "logging.", "absl.logging.")  # they show a tracer, which has no value yet
-_TREE_MAPS = ("jax.tree.map", "jax.tree_util.tree_map")
 _EFFECTS = ("jax.debug.", "jax.experimental.io_callback", "jax.experimental.checkify.", "jax.ref.")
 _PASSES_ON = (
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.Attribute, ast.Subscript, ast.Tuple, ast.List, ast.Dict),
@@ -175,7 +175,7 @@ def _in_call(
     if expr.node is node.func:
         return [site]
     call = analysis.call(site)
-    if call.name in _TREE_MAPS and call.args and expr in call.args[1:]:
+    if call.name in TREE_MAPS and call.args and expr in call.args[1:]:
         call = merged(Call(analysis.value(call.args[0]), call.args[1:], site=site))
     maker = call.func.base if isinstance(call.func, Attribute) else call  # as in `getLogger().info(y)`
     is_printed = isinstance(maker, Call) and maker.name.startswith(_PRINTS)

@@ -47,7 +47,6 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
 )
 from jaxfix.codemods.rules.nested_compute_on.variants import Variants
 
-_DEEPEST = 60  # Python's own stack must hold
 NO_CALL_SITE = "there is no call site to redirect", "no-call-site"
 
 
@@ -91,7 +90,6 @@ class _Inliner:
         self.removed: set[Call] = set()
         self.done: set[object] = set()
         self.in_place: list[Body] = []  # the functions that are entered without redirecting their calls
-        self.depth = 0
 
     def unwrap(self, edge: Edge) -> None:
         block = block_of(edge)
@@ -110,9 +108,12 @@ class _Inliner:
     def enter(self, body: Body | None) -> None:
         if body is None or not self._is_first(body):
             return
-        self.depth += 1
-        if self.depth > _DEEPEST:
-            raise Declined("the path to it runs through too many functions", reason="too-deep")
+        with self.analysis.fuel.deeper(body.module, body.node) as may_go_on:
+            if not may_go_on:
+                raise Declined("the path to it runs through too many functions", reason="too-deep")
+            self._follow_edges(body)
+
+    def _follow_edges(self, body: Body) -> None:
         for edge in self.search.nesting_edges(body):
             if body is self.nesting.body and not self._is_asked_for(edge):
                 continue
@@ -132,7 +133,6 @@ class _Inliner:
                 raise Declined("it is reached through a property that gives an object", reason="no-call-site")
             else:  # the read of a property
                 self.follow(edge, [site])
-        self.depth -= 1
 
     def _is_asked_for(self, edge: Edge) -> bool:
         node, module = edge.site.node, edge.site.module

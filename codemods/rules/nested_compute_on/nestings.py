@@ -6,12 +6,12 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.contexts import call_sites, contexts
+from jaxfix.codemods.analysis.contexts import contexts
 from jaxfix.codemods.analysis.model import Trait
 from jaxfix.codemods.analysis.module import contains
 from jaxfix.codemods.analysis.paths import exclusive
-from jaxfix.codemods.analysis.references import binding_of, callers, references
 from jaxfix.codemods.analysis.scopes import function_of
+from jaxfix.codemods.analysis.users import leading_to
 from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function, Lazy
 from jaxfix.codemods.rules.nested_compute_on.call_graph import (
     Body,
@@ -179,20 +179,13 @@ def _needs_rules(graph: CallGraph, region: Region, body: Body, entry: Edge | Non
     plain, full = (graph.search(region.placement, differentiated=mode) for mode in (False, True))
     if len(_own_edges(full, body, entry)) == len(plain.nesting_edges(body)):
         return False
-    function = function_of(body.module, body.node) if isinstance(body.node, ast.With) else body.node
-    pending = [(body.module, function)] if function else []
-    for module, function in pending:
-        binding = None if isinstance(function, ast.Lambda) else binding_of(module, function)
-        uses = references(graph.analysis, binding) if binding else []
-        uses += [Expr(module, node) for node in getattr(function, "decorator_list", [function])]
-        runs = callers(graph.analysis, module, function).invocations
-        if any(differentiates(run.through) for run in runs) or any(
-            _is_handed_to_grad(graph, use) for use in uses
-        ):
+    analysis = graph.analysis
+    for module, node in leading_to(
+        analysis, [region.marker[:2], *(edge.site[:2] for edge in body.edges[:1])]
+    ).values():
+        uses = [node, *getattr(function_of(module, node), "decorator_list", ())]
+        if any(_is_handed_to_grad(graph, Expr(module, use)) for use in uses if isinstance(use, ast.expr)):
             return True
-        for site in call_sites(graph.analysis, module, function):
-            caller = function_of(site.module, site.node)
-            pending += [(site.module, caller)] if caller and (site.module, caller) not in pending else []
     return bool(entry and differentiates(entry.through))
 
 

@@ -28,6 +28,7 @@ from jaxfix.codemods.analysis.values import (
     Value,
     one_of,
 )
+from jaxfix.codemods.models.jax import TREE_MAPS
 from jaxfix.codemods.rules.typed_collective import specs
 from jaxfix.codemods.rules.typed_collective.axis_types import (
     LITERAL,
@@ -48,7 +49,6 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_TREE_MAPS = ("jax.tree.map", "jax.tree_util.tree_map", "jax.tree_map")
 _LIBRARIES = ("jax.numpy.", "jax.lax.", "jax.nn.", "jax.scipy.", "jax.random.", "optax.tree")
 _PLACERS = ("jax.device_put", "jax.reshard", "jax.sharding.reshard", "jax.lax.with_sharding_constraint")
 _STATIC = _words("shape ndim size dtype itemsize result_type finfo iinfo axis_size")
@@ -244,6 +244,6 @@ def passed_on(analysis: Analysis, call: Call, layer: Layer | None) -> Call | Non
     """The call that a transform makes. The function of a `tree.map` gets whole trees, for their leaves."""
     if layer:
         return merged(redirected(call, analysis.value(layer.function)))
-    if call.name in _TREE_MAPS and len(call.args) > 1:
+    if call.name in TREE_MAPS and len(call.args) > 1:
         return merged(Call(analysis.value(call.args[0]), call.args[1:], site=call.site, open=call.open))
     return None
