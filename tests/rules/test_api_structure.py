@@ -122,6 +122,7 @@ def test_left_alone(source, target):
         ),
         ("jax.ops.index_mul(jnp.ones(3), [0, 2], 2)", "jnp.ones(3).at[jnp.array([0, 2])].multiply(2)"),
         ("jax.vmap(jax.ops.index_add)", "jax.vmap(lambda x, idx, y: jnp.asarray(x).at[idx].add(y))"),
+        ("def f(x: jnp.ndarray):\n    return jax.ops.index_add(x, 0, 1)", "jnp.asarray(x).at[0].add(1)"),
         ("edge = jax.ops.index[0, :]", "edge = jnp.s_[0, :]"),
         ("from jax.experimental.compute_on import compute_on2\ncompute_on2(f, **o)", "\ncompute_on(f, **o)"),
         (COMPUTE_ON + "g = compute_on('device_host')(jax.jit(f))", f"g = {PLACED}(jax.jit(f))"),

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.arguments import bind_written
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module, first_line, last_word
 from jaxfix.codemods.analysis.reaching import uses_of
@@ -124,14 +125,14 @@ def forwarded_keywords(analysis: Analysis, spread: Expr) -> list[tuple[Module, a
     return keywords if tables and is_closed and is_written and not calls.escapes else None
 
 
-def bind(call: ast.Call, parameters: Sequence[str], required: int = 0) -> dict[str, ast.expr]:
-    """A call's arguments by parameter."""
-    if any(isinstance(node, ast.Starred) for node in call.args) or not all(k.arg for k in call.keywords):
+def written(call: ast.Call, signature: str) -> dict[str, ast.expr]:
+    """A call's arguments by parameter, all of which must be in sight."""
+    bound = bind_written(call, signature)
+    if bound.is_open:
         raise Declined("its arguments are spread with * or **", "arguments-out-of-sight")
-    bound = dict(zip(parameters, call.args, strict=False)) | {k.arg or "": k.value for k in call.keywords}
-    if len(call.args) > len(parameters) or not set(parameters[:required]) <= bound.keys() <= set(parameters):
+    if not bound.fits:
         raise Declined("its arguments do not fit the old signature", "arguments-do-not-fit")
-    return bound
+    return bound.arguments
 
 
 def name_positionals(builder: FixBuilder, stage: Stage, parameters: Sequence[str]) -> None:

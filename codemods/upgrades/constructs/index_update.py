@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from jaxfix.codemods.analysis import arrays
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.values import Call, Expr, Items, possibilities
+from jaxfix.codemods.analysis.values import Call, Expr, Items
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.builder import FixBuilder
@@ -25,11 +26,7 @@ _METHODS = {
     "jax.ops.index_max": "max",
 }
 _OPTIONS = ("indices_are_sorted", "unique_indices")
-_PARAMETERS = ("x", "idx", "y", *_OPTIONS)
-_ARRAY_MAKERS = frozenset(
-    f"jax.numpy.{name}"
-    for name in ("array", "asarray", "arange", "eye", "linspace", "empty", "full", "ones", "zeros")
-) | {f"jax.numpy.{name}_like" for name in ("empty", "full", "ones", "zeros")}
+_PARAMETERS = "x, idx, y, indices_are_sorted=False, unique_indices=False"
 _ADVICE = "Write jnp.asarray(x).at[idx].set(y), or .add, .multiply, .min or .max."
 
 
@@ -59,7 +56,7 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
         )
         builder.replace(module, use.node, text if is_item else f"({text})")
         return Remedy(f"The fix passes a lambda that calls .at[idx].{method}(y).")
-    bound = arguments.bind(call, _PARAMETERS, required=3)
+    bound = arguments.written(call, _PARAMETERS)
     array, index = _array_text(context, builder, use.at(bound["x"])), use.at(bound["idx"])
     key = subscript_text(context.analysis, index)
     if _is_list_of_numbers(context, index):
@@ -89,7 +86,10 @@ def _rewrite_index(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
 
 def _array_text(context: Context, builder: FixBuilder, array: Expr) -> str:
     """The old functions took NumPy arrays and lists, which have no `.at`."""
-    options = possibilities(context.analysis.value(array))
-    if all(isinstance(v, Call) and (v.name in _ARRAY_MAKERS or v.name in _METHODS) for v in options):
+    value = context.analysis.value(array)
+    maker = value.name if isinstance(value, Call) else ""  # an annotation does not keep NumPy's arrays out
+    if maker in _METHODS or (
+        maker.startswith("jax.") and arrays.array(context.analysis, array).kind == "jax"
+    ):
         return operand_text(array.module, array.node)
     return f"{builder.spell(array.module, array.node, 'jax.numpy.asarray')}({array.text})"

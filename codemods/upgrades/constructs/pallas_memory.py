@@ -20,8 +20,8 @@ from jaxfix.codemods.upgrades.constructs.indices import has_python_integer, subs
 _LAST_TO_INTERPRET_INTEGERS = (0, 10, 0)  # later, `load(ref.at[0])` raises under interpret=True
 _TAKES_SLICES = (0, 4, 24)  # earlier, `ref[pl.ds(...)]` raises
 _REF = "x_ref_or_view"
-_LOAD = (_REF, "idx", "mask", "other", "cache_modifier", "eviction_policy", "volatile")
-_STORE = (_REF, "idx", "val", "mask", "eviction_policy")
+_LOAD = f"{_REF}, idx, mask=None, other=None, cache_modifier=None, eviction_policy=None, volatile=False"
+_STORE = f"{_REF}, idx, val, mask=None, eviction_policy=None"
 _ADAPTER = '''\
 def _pallas_{word}(x_ref_or_view, idx{parameters}, **options):
     """A {word} at an index, with the mask and other options that Triton's functions take."""
@@ -46,11 +46,6 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
     return check_retirement(context, module, Retirement(ACCESSES + ATOMICS, _rewrite, _ADVICE, _moved_atomic))
 
 
-def backends_of(context: Context, module: Module) -> set[str]:
-    """The Pallas backends that a module names."""
-    return {TPU, TRITON} & skim_of(context.project, module.path).prefixes
-
-
 def _moved_atomic(name: str) -> str:
     return name.replace(PALLAS, TRITON) if name in ATOMICS else ""
 
@@ -63,7 +58,7 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     call, is_load = arguments.call_of(use), name.endswith("load")
     if call is None or not all(keyword.arg for keyword in call.keywords):
         return _adapt(builder, use, name.rpartition(".")[2])
-    bound = arguments.bind(call, _LOAD, 2) if is_load else arguments.bind(call, _STORE, 3)
+    bound = arguments.written(call, _LOAD if is_load else _STORE)
     options = {key for key in bound.keys() - {_REF, "idx", "val"} if not arguments.is_none(bound[key])}
     is_statement = isinstance(module.parent(call), ast.Expr)
     if name.endswith("swap") and not is_statement:
@@ -98,7 +93,8 @@ def _through_backend(
     """Both backends' functions bind the primitive that the old ones did; only Triton's take every option."""
     module, node = call.module, call.node
     assert isinstance(node, ast.Call)
-    is_tpu = backends_of(context, module) == {TPU} and bound.keys() <= {_REF, "idx", "val", "mask"}
+    backends = {TPU, TRITON} & skim_of(context.project, module.path).prefixes
+    is_tpu = backends == {TPU} and bound.keys() <= {_REF, "idx", "val", "mask"}
     function = f"{TPU if is_tpu else TRITON}.{'store' if 'val' in bound else 'load'}"
     index, is_interpretable = call.at(bound["idx"]), not is_tpu or module.mentions("interpret")
     is_affected = is_interpretable and context.settings.target > _LAST_TO_INTERPRET_INTEGERS
@@ -119,7 +115,7 @@ def _through_backend(
 
 def _swap(builder: FixBuilder, call: Expr, bound: dict[str, ast.expr]) -> Remedy:
     assert isinstance(call.node, ast.Call)
-    operands = ", ".join(call.module.text(bound[name]) for name in _STORE[:3])
+    operands = ", ".join(call.module.text(bound[name]) for name in (_REF, "idx", "val"))
     function = builder.spell(call.module, call.node.func, "jax:ref.swap")
     arguments.replace_keeping_comments(builder, call.module, call.node, f"{function}({operands})")
     return Remedy("The fix calls jax.ref.swap, which also returns the old value.", since("jax.ref.swap"))

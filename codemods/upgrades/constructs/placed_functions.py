@@ -69,8 +69,9 @@ class _SplitRound(SliceTransformer):
             [bare.with_changes(body=slices.indented(slices.without_blank_start(part)))] if part else []
             for part in (inside[: self.index], inside[self.index + 1 :])
         )
-        first, *rest = [*before, inside[self.index], *after]
-        return tree.with_changes(body=[slices.with_lines_above(first, slices.lines_above(block)), *rest])
+        parts = [*before, inside[self.index], *after]
+        first = slices.with_lines_above(parts[0], slices.lines_above(block))
+        return tree.with_changes(body=[first, *parts[1:]])
 
 
 def split_round(

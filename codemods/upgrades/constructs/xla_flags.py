@@ -40,8 +40,8 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
         ]  # not those in a comment between the parts
         if flags and not (is_prose or _is_for_libtpu(module, node) or context.is_guarded(module, node)):
             names = [flag[1].decode() for flag in flags]
-            release = format_version(min(tables.unknown_xla_flags()[name] for name in names))
-            problem = f"XLA no longer knows --{', --'.join(names)}. By JAX {release}, that ends the process."
+            first = format_version(min(tables.unknown_xla_flags()[name] for name in names))
+            problem = f"XLA no longer knows --{', --'.join(names)}. By JAX {first}, that ends the process."
             yield answer(context, module, node, problem, partial(_rewrite, module, flags), "Take it out.")
 
 
