@@ -63,13 +63,14 @@ class Analysis:
         self._frames: dict[object, Frame] = {}
         self._calls: dict[Expr, Call] = {}
         self._memos: dict[str, dict[Any, Any]] = {}
+        self._guesser: Analysis | None = None
 
     def value(self, lazy: Lazy) -> Value:
         if isinstance(lazy, Value):
             return lazy
         if known := self._values.get(lazy):
             return known
-        self.fuel.left -= lazy.frame is not None
+        self.fuel.burn(lazy.frame is not None)
         return self.once(lazy, lambda: expressions.evaluate(self, lazy), Unknown(lazy))
 
     def once(self, key: object, compute: Callable[[], Value], meanwhile: Value | None = None) -> Value:
@@ -89,8 +90,19 @@ class Analysis:
         """A table in which another part of the analysis keeps its answers."""
         return self._memos.setdefault(name, {})
 
+    def for_a_guess(self) -> Analysis:
+        """For a question that is put to many places, and that may stay open without a word to the user.
+
+        It has little fuel, and keeps its answers apart, so that no proof rests on one that was cut short.
+        """
+        self._guesser = self._guesser or Analysis(self.project, self.models, self.facts)
+        self._guesser.fuel.begin_a_guess()
+        return self._guesser
+
     def forget(self) -> None:
         """Drop the answers. Some refer to the analysis, and would keep every tree until a collection."""
+        if self._guesser:
+            self._guesser.forget()
         self._memos.clear()
 
     def name(self, lazy: Lazy) -> str:

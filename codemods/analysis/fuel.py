@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 TANK = 100_000  # steps for one rule on one file, besides one for each byte of the file
 EXACT_CALLS = 12  # of one function in a walk: later calls keep only the arguments that matter most
 _RATION = 600  # of those, for one question: a runaway answer must not starve the others
+_GUESS = 200  # for one that is asked of many places, where the answer is seldom yes
 _DEEPEST = 240  # nested steps, so that Python's own stack holds
 _DEEPEST_WALK = 60
 
@@ -25,35 +26,37 @@ class Fuel:
 
     def __init__(self) -> None:
         self.depth = self._walk_depth = 0
+        self.is_guessing = False
         self.refill()
 
     def refill(self, extra: int = 0) -> None:
-        self.left = self._asked_with = TANK + extra
+        self._left, self._ration = TANK + extra, _RATION
         self.ran_out_at: tuple[Module, ast.AST] | None = None
+
+    def burn(self, is_in_a_call: bool) -> None:
+        """Pay for evaluating one expression."""
+        self._left -= is_in_a_call
+        self._ration -= is_in_a_call or self.is_guessing
 
     def spend(self, module: Module, node: ast.AST, steps: int = 1) -> bool:
         """Pay for a step of a walk. If this is false, stop: the user will be told the place."""
-        self.left -= steps
-        if self.left < 0 and self.ran_out_at is None:
+        self._left -= steps
+        self._ration -= steps
+        if self._left < 0 and self.ran_out_at is None:
             self.ran_out_at = module, node
-        return self.left >= 0
+        return self._left >= 0 and (self.has_ration or not self.is_guessing)
 
     def allows(self, module: Module, node: ast.AST, steps: int = 1) -> bool:
         """Pay for a step towards the answer to a question. If this is false, the answer is unknown."""
-        return self.spend(module, node, steps) and self.has_ration
+        return self.spend(module, node, steps) and (not self.depth or self.has_ration)
 
     @property
     def has_ration(self) -> bool:
-        return not self.depth or self._asked_with - self.left <= _RATION
+        return self._ration >= 0
 
-    @contextmanager
-    def one_question(self) -> Iterator[None]:
-        """Let all that is asked within a block share one ration."""
-        has_descended = self.descend()
-        try:
-            yield
-        finally:
-            self.depth -= has_descended
+    def begin_a_guess(self) -> None:
+        """From now on every step counts, and all questions until the next guess share one small ration."""
+        self.is_guessing, self._ration = True, _GUESS
 
     def steps(self, module: Module, node: ast.AST) -> Iterator[int]:
         """Pay for the passes of a loop that answers one question, for as long as its ration lasts."""
@@ -74,9 +77,9 @@ class Fuel:
 
     def descend(self) -> bool:
         """Go one step deeper, unless that is too deep. The caller takes one from `depth` afterwards."""
-        if not self.depth:
-            self._asked_with = self.left
-        if self.depth >= _DEEPEST:
+        if not self.depth and not self.is_guessing:
+            self._ration = _RATION
+        if self.depth >= _DEEPEST or (self.is_guessing and not self.has_ration):
             return False
         self.depth += 1
         return True

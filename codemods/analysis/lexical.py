@@ -21,8 +21,9 @@ _PLAIN_VALUE = re.compile(rb"=[ \t]*+([A-Za-z_][\w.]*+)[ \t]*+(?![^\r\n#;])")
 _FREQUENT = (b"jax", b"jnp", b"lax", b"pltpu")
 _IDENTIFIER_BYTES = frozenset(b"_0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
 _LEADING_NAME = re.compile(rb"\A\s*([A-Za-z_][\w.]*+)(?!\()")
-# From a target to the end of the line, or through the next lines if it ends in an open bracket.
-_VALUE = re.compile(rb"(?:, [\w., ]*|: [^=\n]*)? = ([^\n]*+(?:(?<=[(\[{,])\n[^\n]*+){0,20})")
+# The value runs to the end of the line, or through the next lines if it ends in an open bracket.
+_ASSIGNMENT = re.compile(rb"\n([^\n=]*+)(?<= )= (?=([^\n]*+(?:(?<=[(\[{,])\n[^\n]*+){0,20}))")
+_WORDS_ONLY = bytes(byte if byte in _IDENTIFIER_BYTES else ord(" ") for byte in range(256))
 _WORD = re.compile(r"\w+")
 _ASSIGNED = re.compile(rb"[\r\n;:][ \t]*(?:\w+\.)?(\w+)(?:[ \t]*:[^=\r\n]*)?[ \t]*\Z")
 
@@ -137,13 +138,15 @@ def may_be_written_as(code: bytes, texts: Iterable[bytes], spelling: re.Pattern[
     for text in texts:
         if spelling.search(text):
             return True
-        names.update(_LEADING_NAME.findall(text))
-    return any(spelling.search(value) for name in names for value in _assigned_to(code, name))
+        names.update(name.rpartition(b".")[2] for name in _LEADING_NAME.findall(text))
+    return any(spelling.search(value) for name in names for value in _assigned(code).get(name, ()))
 
 
-def _assigned_to(code: bytes, name: bytes) -> Iterator[bytes]:
-    for ending in (b" = ", b", ", b": "):
-        at = -1
-        while (at := code.find(name + ending, at + 1)) >= 0:
-            if not code[at - 1 : at].isalnum() and (found := _VALUE.match(code, at + len(name))):
-                yield found[1]
+@lru_cache(maxsize=1)
+def _assigned(code: bytes) -> dict[bytes, list[bytes]]:
+    """The texts that are assigned, by the last word of each target."""
+    found: dict[bytes, list[bytes]] = {}
+    for targets, value in _ASSIGNMENT.findall(b"\n" + code):
+        for word in targets.translate(_WORDS_ONLY).split():
+            found.setdefault(word, []).append(value)
+    return found

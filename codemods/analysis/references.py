@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 Worth = Callable[[bytes], bool]  # whether another file is worth parsing, told from its code
 
-_NEARBY_BYTES = 40_000
+_FEW_BYTES = 40_000  # of other files, which a guess may read to find callers
+_CALLED_BY_CLASS = ("__init__", "__call__")
 
 
 class Callers(NamedTuple):
@@ -103,7 +104,7 @@ def _callers(analysis: Analysis, module: Module, function: FunctionNode, is_wort
     binding = None if isinstance(function, ast.Lambda) else binding_of(module, function)
     pending = [Expr(module, function)] if isinstance(function, ast.Lambda) else []
     pending += references(analysis, binding, is_worth) if binding else []
-    if binding and binding.name in ("__init__", "__call__") and isinstance(binding.scope.node, ast.ClassDef):
+    if binding and binding.name in _CALLED_BY_CLASS and isinstance(binding.scope.node, ast.ClassDef):
         owner = binding_of(module, binding.scope.node)
         pending += references(analysis, owner, is_worth) if owner else []
     found = Callers([], [])
@@ -126,21 +127,19 @@ def _callers(analysis: Analysis, module: Module, function: FunctionNode, is_wort
 
 def frames_of(analysis: Analysis, module: Module, function: FunctionNode) -> list[Frame | None]:
     """Its calls, with those as a decorator; and None if it may have others."""
+    if analysis.fuel.is_guessing and not _has_few_readers(analysis, module, function):
+        return [*(call.frame for call in callers(analysis, module, function, _is_never_worth)[0]), None]
     found, applied = callers(analysis, module, function), decorations(analysis, module, function)
     is_returned = bool(applied) and function_of(module, function) is not None
     has_others = len(found.escapes) > (1 if is_returned else len(applied))
     return [*(call.frame for call in found.invocations), *applied, *[None] * has_others]
 
 
-def frames_nearby(analysis: Analysis, module: Module, function: FunctionNode) -> list[Frame | None]:
-    """Its calls, with None for others. For a guess, which is not worth reading a large project."""
-    is_special = getattr(function, "name", "") in ("__init__", "__call__")
-    binding = binding_of(module, module.parent(function) if is_special else function)
-    readers = _readers(analysis, binding, bool) if binding else ()
-    sizes = accumulate(len(analysis.project.code(path)) for path in readers if path != module.path)
-    is_cheap = all(size < _NEARBY_BYTES for size in sizes)
-    found = callers(analysis, module, function, bool if is_cheap else _is_never_worth)
-    return [*(call.frame for call in found.invocations), *[None] * (bool(found.escapes) or not is_cheap)]
+def _has_few_readers(analysis: Analysis, module: Module, function: FunctionNode) -> bool:
+    owner = module.parent(function) if getattr(function, "name", "") in _CALLED_BY_CLASS else None
+    binding = binding_of(module, owner or function)
+    paths = (path for path in (_readers(analysis, binding, bool) if binding else ()) if path != module.path)
+    return all(total < _FEW_BYTES for total in accumulate(map(len, map(analysis.project.code, paths))))
 
 
 def _is_never_worth(code: bytes) -> bool:

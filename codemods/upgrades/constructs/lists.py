@@ -44,7 +44,7 @@ def _check_call(context: Context, at: Expr, call: ast.Call, error: str) -> Itera
     if any(isinstance(node, ast.Starred) for node in given):
         given = given[: [type(node) for node in given].index(ast.Starred)]
     wanted = [node for i, node in enumerate(given) if positions.isalpha() or str(i) in positions.split()]
-    lists = [node for node in wanted if array(context.analysis, at.at(node)).kind in ("list", "tuple")]
+    lists = [n for n in wanted if array(context.analysis.for_a_guess(), at.at(n)).kind in ("list", "tuple")]
     if name not in tables.array_positions():  # other parameters may well take a list
         lists = lists[:1] if len(lists) == 1 else []
     elif not lists and (blamed := re.search(LIST_ERROR, error)):

@@ -64,8 +64,6 @@ def choose(context: Context, recipe: Recipe, match: Match) -> Choice | None:
     has_raised = bool(recipe.error) and _has_raised(context, match, recipe.error)
     if recipe.must_raise and not has_raised:
         return None
-    if not holds(recipe.use, partial(is_used_as, context, Expr(module, match.node))):
-        return None
     if recipe.each:
         conditions = dict(recipe.when).get(recipe.each, ())
         verdicts = {
@@ -84,7 +82,8 @@ def choose(context: Context, recipe: Recipe, match: Match) -> Choice | None:
         verdict is Verdict.UNKNOWN and (recipe.if_unknown == "skip" or _is_foreign(context, recipe, match))
     ):
         return None
-    return Choice(recipe, match, verdict, items)
+    is_used_so = holds(recipe.use, partial(is_used_as, context, Expr(module, match.node)))
+    return Choice(recipe, match, verdict, items) if is_used_so else None
 
 
 def _has_raised(context: Context, match: Match, error: str) -> bool:

@@ -14,7 +14,6 @@ from jaxfix.codemods.analysis.calls import targets
 from jaxfix.codemods.analysis.classes import class_bindings, outside_bases
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.facts import Seen
-from jaxfix.codemods.analysis.references import frames_nearby
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
@@ -112,6 +111,7 @@ def decide(analysis: Analysis, match: Match, variable: str, conditions: Conditio
 
 
 def decide_at(analysis: Analysis, expr: Expr, conditions: Conditions) -> Verdict:
+    analysis = analysis.for_a_guess()
     is_positional = not isinstance(expr.module.parent(expr.node), ast.keyword)
 
     def judge(subject: Lazy | Seen) -> bool | None:
@@ -128,8 +128,7 @@ def decide_at(analysis: Analysis, expr: Expr, conditions: Conditions) -> Verdict
 
         return holds(conditions, test)
 
-    with analysis.fuel.one_question():
-        answers = _answers(analysis, expr, judge, _DEEPEST)
+    answers = _answers(analysis, expr, judge, _DEEPEST)
     # A variable that holds a class's object once, and is not seen to hold anything else, is of that class.
     if True in answers:
         is_typed = all(condition.startswith("instance") for condition in conditions) and False not in answers
@@ -163,11 +162,11 @@ def _cases(analysis: Analysis, lazy: Lazy) -> list[Lazy]:
         case Unknown(parameter=Binding(statement=function) as parameter) if isinstance(
             function, FunctionNode
         ):
-            frames = frames_nearby(analysis, parameter.module, function)
+            frames = analysis.calls_of(parameter.module, function)
             return [(frame and frame.arguments.get(parameter.name)) or Unknown() for frame in frames]
     if not isinstance(lazy, Expr) or lazy.frame or not (holder := function_of(lazy.module, lazy.node)):
         return []
-    frames = frames_nearby(analysis, lazy.module, holder)
+    frames = analysis.calls_of(lazy.module, holder)
     return [lazy._replace(frame=frame) if frame else Unknown() for frame in frames]
 
 
