@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator
 
+from jaxfix.codemods.analysis.calls import invocations
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.flow import body_of, returns_of
+from jaxfix.codemods.analysis.flow import body_of, calls_in, returns_of
 from jaxfix.codemods.analysis.meshes import SET_MESH
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
@@ -14,7 +15,7 @@ from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
 from jaxfix.codemods.analysis.skim import imported_on_the_way
 from jaxfix.codemods.analysis.users import leading_to
-from jaxfix.codemods.analysis.values import Call, Frame, Function
+from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.models.pytest import is_test, test_calls
 from jaxfix.codemods.rules.error_context_mesh import api
@@ -38,9 +39,8 @@ def checking_modules(project: Project, also: Module) -> list[Module]:
 def find_programs(
     analysis: Analysis, modules: list[Module], release: Version, evidence: Evidence
 ) -> list[Program]:
-    has_behavior = bool(evidence.checks) or any(
-        api.BEHAVIOR.encode() in module.code.lower() for module in modules
-    )
+    has_behavior = any(api.BEHAVIOR.encode() in module.code.lower() for module in modules)
+    has_behavior = has_behavior or not all(_is_explained(analysis, place) for place in evidence.checks)
     reader = EventReader(analysis, release, evidence)
     reader.calls.implicit = (
         api.implicit_checks() if has_behavior and release >= api.IMPLICIT_CHECKS_SINCE else {}
@@ -78,21 +78,26 @@ def find_programs(
     ]
 
 
+def _is_explained(analysis: Analysis, seen: Place) -> bool:
+    """Whether a statement that was seen to check is a check, a raise, or a call of the project's code."""
+    calls = [Expr(seen.module, node) for node in calls_in(seen.node)]
+    return any(analysis.call(call).name in api.ROLES or invocations(analysis, call) for call in calls)
+
+
 def _starts(reader: EventReader, modules: list[Module]) -> list[Start]:
     """The code that leads to a raise, or to a check that it may put under a mesh or a map."""
     analysis = reader.analysis
 
-    def users(names: Collection[str], among: Iterable[Module], also: Iterable[Place] = ()) -> list[Place]:
+    def users(names: Collection[str], among: Iterable[Module]) -> list[Place]:
         uses = (use[:2] for module in among for use in uses_of_names(analysis, module, names))
-        return [Place(*each) for each in leading_to(analysis, [*uses, *also]).values()]
+        return [Place(*each) for each in leading_to(analysis, uses).values()]
 
     def units(places: Iterable[Place]) -> dict[Start, None]:
         return dict.fromkeys((place.module, function_of(*place)) for place in places)
 
     checking = users([name for name, role in api.ROLES.items() if role == api.CHECK], modules)
-    raising = users(
-        [name for name, role in api.ROLES.items() if role != api.CHECK], modules, reader.evidence.callers
-    )
+    raising = users([name for name, role in api.ROLES.items() if role != api.CHECK], modules)
+    raising += reader.evidence.callers  # a stack shows its own way, and a library's frames have many others
     for mention in checking:
         reader.hidden.note(mention)
     reader.calls.near = {function for _, function in units(checking + raising) if function}

@@ -45,6 +45,11 @@ def is_in(stack: Stack, place: Place, last: ast.AST | None = None) -> bool:
     return any(site.path == place.module.path and site.line in lines for site in stack)
 
 
+def is_within(stack: Stack, place: Place) -> bool:
+    """Whether a stack runs through the statement of a place, or the block that this opens."""
+    return is_in(stack, place, place.module.statement(place.node))
+
+
 def is_on_the_path(stack: Stack, block: MeshBlock) -> bool:
     return is_in(stack, Place(block.module, block.statements[0]), block.statements[-1])
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 
+from jaxfix.codemods.analysis.fuel import TANK
 from jaxfix.codemods.analysis.meshes import NO_MESH, axes_differ
 from jaxfix.codemods.rules.error_context_mesh import events as ev
 from jaxfix.codemods.rules.error_context_mesh.conflicts import conflict, fault_of
@@ -56,6 +57,7 @@ class _Player:
         self.moved_raises = {block.next_raise for block in changes.moved if block.next_raise}
         self.implied, self.outcome = program.implied, Outcome()
         self._subjects: dict[str, set[Hashable]] = {}  # of the questions asked so far, by the words they read
+        self._steps = 0
         self._played: dict[tuple[int, ThreadState, How], list[ThreadState]] = {}
 
     def finish(self, threads: list[ThreadState]) -> None:
@@ -72,9 +74,10 @@ class _Player:
         distinct = list(dict.fromkeys(threads))
         if len(distinct) > _FEW_THREADS:
             distinct = without_idle_answers(distinct)
-        if len(distinct) > _MOST_THREADS:
-            self.outcome.is_complete = False
-        return distinct[:_MOST_THREADS]
+        self._steps += len(distinct)
+        most = _MOST_THREADS if self._steps < TANK else 1
+        self.outcome.is_complete &= len(distinct) <= most
+        return distinct[:most]
 
     def _event(self, event: ev.Event, thread: ThreadState, how: How) -> list[ThreadState]:
         match event:
