@@ -103,6 +103,8 @@ def test_against_real_jax(check, tmp_path):
         ("jax.tree_map", ["0.4.26", "0.6.0", "jax.tree_util.tree_map"]),
         ("jnp.clip", ["a_min=... [deprecated]", "a_min= is now min="]),
         ("np.in1d", ["NumPy", "isin"]),
+        ("jax.Array.split", ["jax.numpy.split"]),
+        ("jax.experimental.pjit.pjit", ["0.8.0", "--explain pjit"]),
         ("flax.optim", ["0.6.0", "Optax"]),
     ],
 )

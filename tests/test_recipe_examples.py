@@ -8,7 +8,10 @@ import real_jax
 from example_runs import INSTALLED, is_close, outcomes_of
 from harness import scratch_tree
 
+from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.engine.registry import RULES
+from jaxfix.codemods.upgrades.names.rejection import is_rejected
+from jaxfix.codemods.upgrades.names.successors import successor
 from jaxfix.codemods.upgrades.recipes.choosing import Choice
 from tools.record_examples import key, program, recipe_files, recorded
 
@@ -75,3 +78,11 @@ def test_its_example_shows_it(entry):
     assert (recipe.since or recipe.warns) or path.parent.name in ("successors", "parameters")
     last = ".".join(map(str, recipe.since)) if recipe.until and path.parts[0] == "jax" else "0.12.1"
     assert fixed(recipe, real_jax.VERSION, *INSTALLED)[1] or fixed(recipe, last)[1]
+
+
+def test_a_name_that_the_catalogue_reports_has_its_recipes_among_the_successors():
+    """A recipe with a release of its own would give the place a second finding."""
+    settings = Settings(real_jax.RELEASE, real_jax.RELEASE, frozenset())
+    dated = (recipe for _, _, recipe in RECIPES if recipe.since or recipe.warns)
+    names = {pattern.name for recipe in dated for pattern in recipe.before}
+    assert [name for name in names if is_rejected(name, settings) and not successor(name, settings)] == []

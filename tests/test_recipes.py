@@ -88,6 +88,7 @@ def test_rewrites(tree, recipe, before, after):
         (WRAP + '"list"', "lib.f(unknown), lib.f(jnp.ones(2))", []),
         (WRAP + '"list"\nif_unknown = "report"', "lib.f(unknown)", ["value-unknown"]),
         (WRAP + '"list"', "def f(v): lib.f(v)\nf([1]), f(jnp.ones(1))", ["value-varies"]),
+        (WRAP + '"== None"', "def f(v):\n    if v is not None: lib.f(v)\nf(None), f(1)", []),
         (DELETE, "x = lib.f()", ["result-used"]),
         ('before = "lib.f()"\nuse = ".level"', "t = lib.f()\nt.level\nlib.f().other", ["needs-judgement"]),
         ('before = "lib.f()"\nuse = "passed .compile"', "t = lib.f()\nb.compile(t)", ["needs-judgement"]),

@@ -103,6 +103,17 @@ def newest_running(library: str, jax: Version, within: SpecifierSet | None = Non
     return None
 
 
+def beside_numpy(jax: Version) -> dict[str, str]:
+    """The oldest releases of common compiled packages that work with the NumPy which a JAX requires."""
+    import tomllib
+
+    with open(os.path.join(os.path.dirname(__file__), "beside-numpy.toml"), "rb") as file:
+        sections = tomllib.load(file)
+    bounds = parsed(part.version for part in requires("jax", jax).get("numpy", ()) if part.operator == ">=")
+    due = (rows for numpy, rows in sections.items() if any(parse_version(numpy) <= bound for bound in bounds))
+    return {name: oldest for rows in due for name, oldest in rows.items()}
+
+
 def jaxlib_for(jax: Version) -> Version:
     """Some releases of JAX came without a jaxlib of their own."""
     with open(os.path.join(os.path.dirname(__file__), "jaxlibs.txt"), encoding="utf-8") as file:

@@ -200,9 +200,14 @@ class _Target:
     @cached_property
     def _demands(self) -> dict[str, list[tuple[str, SpecifierSet]]]:
         """What JAX, the libraries that move, and those that they bring along require of other packages."""
+        from packaging.specifiers import SpecifierSet
+
         moving = (found for found in self._settings.libraries if found.leaving or found.is_given)
         pending = [("jax", self._jax), *((found.distribution, found.target) for found in moving)]
-        demands: dict[str, list[tuple[str, SpecifierSet]]] = {}
+        demands = {
+            name: [(f"The NumPy of {self.name}", SpecifierSet(f">={oldest}"))]
+            for name, oldest in compatibility.beside_numpy(self._jax).items()
+        }
         for name, release in pending:
             for other, specifier in requires(name, release).items():
                 who = self.name if name == "jax" else f"{name} {spelled(name, release)}"

@@ -23,6 +23,11 @@ def reasons(tree, files, *args, **options):
             "# jax==0.4.13\r\nJAX[cpu] == 0.12.1  # why\r\njaxlib==0.12.1\r\ntqdm==4.0\r\n",
         ),
         ("requirements.txt", "flax>=0.5,<0.8\ndm_haiku~=0.0.9.0\n", "flax>=0.12.12\ndm_haiku~=0.0.17\n"),
+        (
+            "requirements.txt",
+            "jax==0.4.13\nmatplotlib==3.7.3\ntensorflow==2.18.1\npandas==2.2.3\ntorch>=1.9\n",
+            "jax==0.12.1\nmatplotlib>=3.8.4\ntensorflow>=2.20.0\npandas==2.2.3\ntorch>=1.9\n",
+        ),
         ("requirements.txt", "-e .\nflax==0.6.11\nrich==10.0\n", "-e .\nflax==0.12.12\nrich>=11.1\n"),
         (
             "pyproject.toml",

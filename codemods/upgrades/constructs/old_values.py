@@ -147,6 +147,8 @@ def _check_name(context: Context, at: Expr, text: str) -> Iterator[Finding]:
     if text == "pjit" and is_primitive:
         release, new, problem = (0, 7, 0), "jit", 'The primitive "pjit" is called "jit" from JAX 0.7.0.'
     elif "TFRT_CPU" in text and not isinstance(module.parent(at.node), ast.Expr | ast.JoinedStr):
+        if "cpu:" in module.text(module.parent(at.node) or at.node):
+            return  # it deals with both names
         release, new = (0, 10, 0), text.replace("TFRT_CPU_", "cpu:").replace("TFRT_CPU", "cpu")
         problem = "CPU devices are called cpu:0 and so on from JAX 0.10.0."
     else:

@@ -13,6 +13,7 @@ from jaxfix.codemods.catalogue.libraries import library_of
 from jaxfix.codemods.catalogue.releases import known_releases
 from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.checking.targets import target_for
+from jaxfix.codemods.upgrades import constructs
 from jaxfix.codemods.upgrades.names import tables
 from jaxfix.codemods.upgrades.names.rejection import is_left_to_others, rejected_part
 from jaxfix.codemods.upgrades.names.reports import advice
@@ -37,6 +38,8 @@ def history(spelled: str) -> str:
     name, newest = _ALIASES.get(root, root) + dot + rest, known_releases()[-1]
     settings = Settings(newest, newest, frozenset())
     entry = catalogue.entry(name) if library_of(name) else None
+    if entry is None and (methods := _methods(name)):
+        return "\n".join([name, "", *methods])
     if entry is None:
         raise LookupError(advice(name, settings) if library_of(name) else "")
     title, signed = target_for(name, settings).library.title, parameters.history(name)
@@ -50,6 +53,16 @@ def history(spelled: str) -> str:
     return "\n".join([name, *lines, "", *_remedies(name, settings)]).rstrip()
 
 
+def _methods(name: str) -> list[str]:
+    """The catalogues list no members of classes, but recipes know of some."""
+    library, word = library_of(name), name.rpartition(".")[2]
+    recipes = loading.shipped(library) if library and name.count(".") > 1 else ()
+    known = (
+        one for one in recipes if any(pattern.receiver and pattern.word == word for pattern in one.before)
+    )
+    return [_described(recipe).replace("{name}", f".{word}") for recipe in known]
+
+
 def _readable(signature: str) -> str:
     items = signature.removesuffix(")").split(",")
     marked = (
@@ -61,7 +74,11 @@ def _readable(signature: str) -> str:
 def _remedies(name: str, settings: Settings) -> Iterator[str]:
     library = target_for(name, settings).library
     if is_left_to_others(name):
-        yield "A rule of its own rewrites it: see jaxfix --list-rules."
+        owners = (
+            rule for rule in constructs.RULES if any(f"{name}.".startswith(f"{n}.") for n in rule.names)
+        )
+        option = next((f"--explain {rule.name}" for rule in owners), "--list-rules")
+        yield f"A rule of its own rewrites it: see jaxfix {option}."
     elif rejected_part(name, settings):
         found = successor(name, settings)
         if found is None:

@@ -67,7 +67,12 @@ def report(
         usual = f"Use {found.to}." if found.to else f"The usual fix {action(recipe)}." if recipe else ""
         if recipe and not recipe.has_rewrite:
             return Report(node, name, rule, [usual * bool(found.to), recipe.advice], reason=why.reason)
-        said = [usual, found.note, f"No fix: {why}.", recipe.advice if recipe else ""]
+        said = [
+            usual,
+            found.note,
+            f"No fix: {why}.",
+            (recipe and recipe.advice) or tables.advice(name) * (not found.to),
+        ]
         return Report(node, name, rule, said, reason=why.reason)
     said = [tables.advice(name) * (found.unsafe and catalogue.is_private(found.to))]
     said += [f"The fix {action(recipe)}. {recipe.note}".strip() for recipe in recipes] or [

@@ -39,6 +39,7 @@ from jaxfix.codemods.upgrades.recipes.reading import Conditions
 _DEEPEST = 4
 _UNKNOWN = object()
 _RELATIVE = r"(?![/~\\]|\w+:)"
+_MAKE_ABSOLUTE = ("abspath", "realpath", "resolve", "absolute", "getcwd", "cwd", "home", "mkdtemp")
 _ON_CONSTANTS = ("==", "in", "matches", "constant", "str")
 _TYPES = {
     "array": ("jax.Array",),
@@ -129,6 +130,8 @@ def decide_at(analysis: Analysis, expr: Expr, conditions: Conditions) -> Verdict
         return holds(conditions, test)
 
     answers = _answers(analysis, expr, judge, _DEEPEST)
+    if True in answers and len(answers) > 1 and _is_told_apart(expr):
+        answers = {None}
     # A variable that holds a class's object once, and is not seen to hold anything else, is of that class.
     if True in answers:
         is_typed = all(condition.startswith("instance") for condition in conditions) and False not in answers
@@ -137,6 +140,13 @@ def decide_at(analysis: Analysis, expr: Expr, conditions: Conditions) -> Verdict
         return Verdict.NO
     seen = _any([*map(judge, analysis.facts.seen(expr.module, expr.node))] or [None])
     return Verdict.SEEN if seen else Verdict.of(seen)
+
+
+def _is_told_apart(expr: Expr) -> bool:
+    """Whether a test of the variable may keep some of its values from this place."""
+    module, function = expr.module, function_of(expr.module, expr.node)
+    tests = rf"\b(if|and|or) (not )?({expr.text}( is |:)|isinstance\({expr.text},)"
+    return bool(function and isinstance(expr.node, ast.Name) and re.search(tests, module.text(function)))
 
 
 def _answers(
@@ -222,6 +232,8 @@ def _leading_text(analysis: Analysis, value: Value) -> str:
     match value:
         case Const(str(text)) | Unknown(Expr(node=ast.JoinedStr([ast.Constant(str(text)), *_]))):
             return text
+        case Call(External(name) | Attribute(_, name)) if name.rpartition(".")[2] in _MAKE_ABSOLUTE:
+            return "/"
         case Call(External(name), (first, *_)) if name.endswith(("os.path.join", ".Path", "builtins.str")):
             return _leading_text(analysis, analysis.value(first))
         case Operation(ast.Add | ast.Div, (left, _)):
