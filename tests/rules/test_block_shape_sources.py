@@ -134,7 +134,9 @@ def test_each_row_of_a_table_by_dtype_is_judged_by_its_own():
 def test_a_number_in_another_module(tree, kernel, files):
     before = tree.write({"ops.py": HEAD + kernel, **files}).files()
     (finding,) = tree.findings("--tpu", "v5e", "--select", "core")
-    assert b"100" in before[finding["path"]]
+    (number,) = finding["related"]
+    assert finding["path"] == "ops.py"
+    assert before[number["path"]].splitlines()[number["line"] - 1][number["column"] - 1 :].startswith(b"100")
     assert tree.run("--tpu", "v5e", "--select", "core").status == 0
     assert tree.files() == {name: text.replace(b"100", b"104") for name, text in before.items()}
 

@@ -132,13 +132,16 @@ class Checker:
         fix = best.fix
         if launch.is_from_a_run and fix and (not best.reason or best.reason == "unproved-kernel"):
             fix = fix.observed(*((f"{error} {each.message}", each.fix) for each in others if each.fix))
+        place, related = spec, []
         # A rerun tells that a fault is still there by its place, which must not move with the edit.
-        place = spec if number is None or launch.is_from_a_run else number.expr
-        is_apart = place.module is not spec.module or spec.node not in (
-            place.node,
-            *place.module.ancestors(place.node),
-        )
-        related = [(spec.module, spec.node, "the block that gets this size")] * is_apart
+        if number and not launch.is_from_a_run:
+            if number.module is spec.module or launch.is_tunable:
+                place = number.expr
+                is_apart = spec.node not in (number.node, *number.module.ancestors(number.node))
+                related = [(spec.module, spec.node, "the block that gets this size")] * is_apart
+            else:  # people and tools look for it in the kernel's file
+                error += f" The size is written at {self.context.where(number.module, number.node)}."
+                related = [(number.module, number.node, "the size is written here")]
         return self.context.finding(
             *place[:2], f"{error} {best.message}", fix, related=related, reason=best.reason
         )
