@@ -152,7 +152,13 @@ def test_every_option_is_documented():
     assert [name for name in names if not re.search(rf"`(--)?{name}[` ]", manual)] == []
 
 
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (name, anchor)

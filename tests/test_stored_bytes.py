@@ -105,7 +105,17 @@ def test_an_import_that_a_magic_uses_stays(tree):
     assert IMPORT.strip() in tree.read("n.ipynb") and "jax.lax.psum(1" in tree.read("n.ipynb")
 
 
-@pytest.mark.parametrize("content", [b"{", b"[]", b'{"cells": [3]}', b'{"worksheets": []}', b"[" * 100_000])
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"{",
+        b"[]",
+        b'{"cells": [3]}',
+        b'{"cells": [{"cell_type": "Code"}]}',
+        b'{"worksheets": []}',
+        b"[" * 100_000,
+    ],
+)
 def test_a_broken_notebook_is_refused(tree, content):
     run = tree.write({"n.ipynb": content}).run("n.ipynb")
     assert run.status == 2 and "n.ipynb: not a" in run.stderr

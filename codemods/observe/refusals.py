@@ -38,7 +38,8 @@ def explained(facts: Iterable[Fact]) -> list[Fact]:
         if isinstance(fact.data, ErrorCheck | Collective) and fact.data.is_refused:
             refused.setdefault((fact.kind, fact.site.path, fact.site.line), []).append(index)
     for fact, message in [(f, f.data.message) for f in found if isinstance(f.data, Raised)]:
-        for told in (*_error_checks(message), *_collectives(message)):
+        uses: list[ErrorCheck | Collective] = [*_error_checks(message), *_collectives(message)]
+        for told in uses:
             kind: Kind = "error_check" if isinstance(told, ErrorCheck) else "collective"
             seen = refused.get((kind, fact.site.path, fact.site.line), [])
             found += [] if seen else [fact._replace(kind=kind, data=told)]

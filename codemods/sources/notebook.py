@@ -85,6 +85,8 @@ def _is_python(metadata: dict[str, Any]) -> bool:
 
 def _python_cells(text: str, cells: list[Any], cells_at: int) -> Iterator[_Stored]:
     for number, (cell, (_, at, _)) in enumerate(zip(cells, _members(text, cells_at), strict=True), 1):
+        if cell["cell_type"] not in ("code", "markdown", "raw"):
+            raise SourceError(f"not a valid notebook: cell {number} has the type {cell['cell_type']!r}")
         if cell["cell_type"] == "code":
             source = "".join(cell["source"])
             magic = re.match(r"(?:\s|#[^\n]*+)*+%%(\w+)", source)  # Colab allows a `#@title` first
