@@ -18,7 +18,9 @@ demo: $(VENVS)/run/.ready
 demo-run: $(VENVS)/demo/.ready
 	@cd demo && PATH="$(abspath $(VENVS))/demo/bin:$$PATH" jaxfix --run "python -m unittest" --tpu v5e --dry-run; test $$? -eq 1
 
+# Many tests start jaxfix anew, so its bytecode must exist even where Python is told to write none.
 test: $(DEV)/.ready
+	@$(DEV)/bin/python -m compileall -q cli codemods src
 	$(DEV)/bin/pytest -q -n auto $(PYTEST_ARGS)
 
 test-long: $(DEV)/.ready

@@ -162,3 +162,10 @@ def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         target = page.parent / name if name else page
         assert target.exists() and (not anchor or anchor in anchors(target)), (name, anchor)
+
+
+def test_the_readmes_run_is_what_the_demo_prints(tree, tools):
+    (session,) = blocks("console", [ROOT / "README.md"])
+    command, *shown = session.splitlines()
+    run = tree.write(Tree(ROOT / "demo").files()).run(*shlex.split(command)[2:], jax=None)
+    assert [line for line in shown if line not in run.stdout + run.stderr] == [], run.stderr

@@ -1,6 +1,7 @@
 """The shape of the codebase, as docs/architecture.md gives it."""
 
 import ast
+import functools
 import graphlib
 import re
 import subprocess
@@ -24,7 +25,12 @@ def layer(path):
     )
 
 
+@functools.cache
 def imported(path, on_load=False):
+    return list(_imported(path, on_load))
+
+
+def _imported(path, on_load):
     tree = ast.parse((ROOT / path).read_text())
     for node in tree.body if on_load else ast.walk(tree):
         if isinstance(node, ast.ImportFrom):
