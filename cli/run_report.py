@@ -79,7 +79,7 @@ def summary(proof: Proof, targets: Collection[Version]) -> Iterator[str]:
     if proof.proved:
         yield f"Proved by a rerun: {_listed(proof.proved)}."
     if proof.unexercised:
-        yield f"Safe by the source alone, and never exercised: {_listed(proof.unexercised)}."
+        yield f"Kept, though never exercised: {_listed(proof.unexercised)}."
     for each in [each for each in last.comparisons if each.level == "second"][:_LISTED]:
         shapes = ", ".join(map(str, dict.fromkeys(each.shapes)))
         yield f"{each.function[1]} gives the old values with poisoned padding, also on shapes {shapes}."
