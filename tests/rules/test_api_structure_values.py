@@ -52,6 +52,12 @@ def test_declined(source, reason):
     assert_declined(f"{HEAD}{source}\n", reason)
 
 
+def test_streams_that_a_library_seeds_change_too(tree):
+    seeded = "import jax\nfrom flax import nnx\nnnx.Rngs(0)\n"
+    tree.write({"requirements.txt": "jax==0.4.35\n", "a.py": seeded})
+    assert len(tree.findings("--select", "changed-meaning")) == 1
+
+
 def test_a_silent_change_is_one_finding_for_a_project_that_crosses_it(tree):
     seeded = "import jax\njax.random.key(0), jax.random.PRNGKey(1)\n"
     tree.write({"requirements.txt": "jax==0.4.35\n", "a.py": seeded, "b.py": seeded})
