@@ -30,6 +30,10 @@ def test_left_alone(source):
         ("jax.tree.map(max, [None], [1])", "None if x is None else max(x, *rest)"),
         ("jax.jit(lambda x: x, static_argnums=1, static_argnames='x')", "static_argnums=()"),
         ("same = ('x',) == P('x')", "== tuple(P('x'))"),
+        (
+            "jax.scipy.linalg.solve_triangular(jnp.tile(jnp.eye(2), (3, 1, 1)), jnp.ones((3, 2)))",
+            "[..., None]",
+        ),
         ("bool(jnp.array([]))", ".size > 0 and"),
         (DATACLASS + "jax.tree_util.register_dataclass(S, ['w'], meta_fields=[])", "drop_fields=['n']"),
     ],

@@ -12,7 +12,7 @@ from jaxfix.codemods.analysis.arrays.assertions import annotated_kind, asserted_
 from jaxfix.codemods.analysis.arrays.facts import KEY, ArrayFacts, Kind, unknown_array
 from jaxfix.codemods.analysis.arrays.formulas import Formulas
 from jaxfix.codemods.analysis.arrays.operations import DTYPES, ELEMENTWISE, PREDICATES, array_function
-from jaxfix.codemods.analysis.arrays.shapes import agreed, broadcast, indexed
+from jaxfix.codemods.analysis.arrays.shapes import agreed, broadcast, indexed, tiled
 from jaxfix.codemods.analysis.arrays.sizes import ONE, Size
 from jaxfix.codemods.analysis.calls import invocations, layer_of
 from jaxfix.codemods.analysis.frames import frame_for, merged, redirected
@@ -218,6 +218,9 @@ class Arrays(Formulas):
             return square._replace(element=self.dtype(dtype) if dtype else "float32")
         if function == "broadcast_to" and len(bounds) == 2:
             return self.shaped(bounds[1], self.array(bounds[0]).element)
+        if function == "tile" and len(bounds) == 2:
+            unit, counts = self.array(bounds[0]), self.shaped(bounds[1], "").shape
+            return unknown._replace(element=unit.element, shape=tiled(unit.shape, counts))
         if function == "stack" and len(bounds) == 1 and "axis" not in call.keywords:
             members = self.analysis.value(bounds[0].expr)
             first = origin.beside(members.items[0]) if isinstance(members, Items) and members.items else None

@@ -1,4 +1,4 @@
-"""The shapes that broadcasting and indexing give."""
+"""The shapes that broadcasting, tiling and indexing give."""
 
 from __future__ import annotations
 
@@ -22,6 +22,12 @@ def broadcast(arrays: list[ArrayFacts], unknown: ArrayFacts) -> tuple[Size, ...]
     columns = [set(column) - {ONE} or {ONE} for column in zip_longest(*shapes, fillvalue=ONE)][::-1]
     shape = tuple(agreed(column) or unknown.extent(at) for at, column in enumerate(columns))
     return shape if len(shapes) == len(arrays) else None
+
+
+def tiled(shape: tuple[Size, ...] | None, counts: tuple[Size, ...] | None) -> tuple[Size, ...] | None:
+    if shape is None or counts is None:
+        return None
+    return tuple(size * count for size, count in zip_longest(shape[::-1], counts[::-1], fillvalue=ONE))[::-1]
 
 
 def indexed(array: ArrayFacts, index: ast.expr) -> tuple[Size, ...] | None:
