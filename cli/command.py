@@ -169,7 +169,7 @@ class Command:
             if problem := reruns.unusable(first, program):
                 narrator.quote("Its output", first)
                 raise UsageError(f"--run: {problem}")
-            self.configuration = self.configuration.running(first.jax)
+            self.configuration = self.configuration.running(first.jax, first.site)
             migration = Migration(self._plan()[0], ProgressBar(self.stderr))
             review = self._reviewer(migration) if request.interactive else None
             proof = reruns.Reruns(migration, runner).fix(first, review)

@@ -142,19 +142,16 @@ def target_notes(configuration: Configuration) -> Iterator[str]:
     """Each release in use, and why."""
     for path, cause in sorted(configuration.unread.items()):
         yield f"Warning: the requirements in {display_name(path)} were not used: it {cause}."
-    libraries: dict[tuple[str, Version], str] = {}
+    libraries: dict[str, dict[str, None]] = {}  # by where their releases come from
     for target in configuration.targets:
         if target.leaving:
             yield f"Leaving: JAX {format_version(target.leaving.version)} ({target.leaving.source})."
         for name, version, old, source, _ in (found for found in target.libraries if found.source):
-            libraries.setdefault(
-                (name, version), source + (f", leaving {format_version(old)}" if old else "")
-            )
+            releases = " to ".join(map(format_version, filter(None, (old, version))))
+            libraries.setdefault(source, {})[f"{name} {releases}"] = None
     if libraries:
-        listed = (
-            f"{name} {format_version(version)} ({why})" for (name, version), why in sorted(libraries.items())
-        )
-        yield f"Libraries: {', '.join(listed)}."
+        groups = (f"{', '.join(names)} ({source})" for source, names in libraries.items())
+        yield f"Libraries: {'; '.join(groups)}."
     for jax, minimum, _, _ in configuration.targets:
         note, newest = f"Target: JAX {format_version(jax.version)} ({jax.source})", known_releases()[-1]
         note += f", treated as {format_version(newest)}, the newest release known" * (jax.version > newest)

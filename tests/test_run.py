@@ -59,6 +59,14 @@ def test_a_formatter_in_the_command_puts_no_trial_in_the_tree(project):
     assert "passes now" in project.run("--run", MAIN, "--dry-run").stderr and project.files() == before
 
 
+def test_libraries_are_those_of_the_run(project, stand_in_jax):
+    stand_in_jax.write(
+        {f"{name}.dist-info/METADATA": "" for name in ("jax-0.10.1", "chex-0.1.90", "jmp-0.0.4")}
+    )
+    run = project.write({"main.py": "import jax", "requirements.txt": "chex"}).run("--run", MAIN, jax=None)
+    assert "Libraries: chex 0.1.90 (installed).\n" in run.stderr
+
+
 def test_a_served_script_is_run_as_python_would(project, stand_in_jax):
     stand_in_jax.write({"sitecustomize.py": "import builtins\nbuiltins.CUSTOMIZED = True\n"})
     script = '''

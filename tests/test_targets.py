@@ -132,6 +132,12 @@ def test_the_old_pin_is_the_release_being_left(settings):
         ({"requirements.txt": "flax==0.12.10"}, {"target": "flax==0.12.11"}, (0, 12, 11), (0, 12, 10)),
         ({"requirements.txt": "flax==0.12.8"}, {}, (0, 12, 8), None),
         (
+            {"requirements.txt": "flax==0.6.11"} | installed("jax-0.12.1", "flax-0.12.10"),
+            {},
+            (0, 12, 10),
+            (0, 6, 11),
+        ),
+        (
             {"requirements.txt": "flax==0.12.8", "b.py": "from flax import nnx\nnnx.jit"},
             {},
             (0, 12, 12),
@@ -169,7 +175,7 @@ def test_the_line_length(settings, files, length):
 def test_the_summary_says_which_releases_and_why(tree):
     said = tree.write({"a.py": "", "requirements.txt": "jax==0.5.3\nflax==0.10.6\nchex==0.1.90"}).run().stderr
     assert "Leaving: JAX 0.5.3 (from requirements.txt).\n" in said
-    assert "chex 0.1.90 (from requirements.txt), flax 0.12.12 (the newest that runs, leaving 0.10.6)" in said
+    assert "chex 0.1.90 (from requirements.txt); flax 0.10.6 to 0.12.12 (the newest that runs)" in said
     assert "Target: JAX 0.12.1 (from --target-jax).\n" in said
 
 

@@ -92,9 +92,9 @@ class Configuration:
         name = self.option(key, folder)
         return os.path.realpath(os.path.join(start, name)) if name else None
 
-    def running(self, release: str) -> Configuration:
-        """The same, with the JAX that a run imported as the default target."""
-        return Configuration(self._given | {"running-jax": parse_version(release)})
+    def running(self, release: str, site: str) -> Configuration:
+        """The same, with the JAX that a run imported as the default target, and the libraries beside it."""
+        return Configuration(self._given | {"running-jax": parse_version(release), "running-site": [site]})
 
     def is_excluded(self, path: str) -> bool:
         exclusions = self._exclusions + self._section(path.rpartition(os.sep)[0] or os.sep).exclusions
@@ -179,7 +179,9 @@ class Configuration:
         level, length = declared_in(documents, self.unread.__setitem__), line_length_in(folder, names)
         if not (is_top or level or length):
             return outer
-        installed = environments.installed(environments.site_folders(folder))
+        installed = environments.installed(
+            environments.site_folders(folder) + self._given.get("running-site", [])
+        )
         requirements = Requirements((level, *outer.requirements.levels), installed)
         return _Folder(folder, requirements, length or outer.line_length)
 

@@ -49,7 +49,7 @@ class Requirements(NamedTuple):
         return present
 
     def declares(self, name: str) -> bool:
-        return any(entry.name == name for level in self.levels for _, entry in level)
+        return any(e.name == name and e.role != "optional" for level in self.levels for _, e in level)
 
     def floor(self) -> Release | None:
         """The oldest JAX that the nearest requirement allows."""
@@ -141,14 +141,14 @@ def _allows(entries: Iterable[Declaration], version: Version) -> bool:
 
 
 def _installed(name: str, installed: Mapping[str, str]) -> Release | None:
-    source = f"from the installed {'JAX' if name == 'jax' else name}"
+    source = "from the installed JAX" if name == "jax" else "installed"
     return next((Release(version, source) for version in parsed([installed.get(name)])), None)
 
 
 def library_targets(
     requirements: Requirements, jax: Version, given: Mapping[str, Version], uses: Callable[[str], bool]
 ) -> tuple[LibraryTarget, ...]:
-    """Each library stays on its own release if that runs beside the others, and otherwise takes the newest.
+    """Each library takes its pinned or installed release if that runs beside the others, or else the newest.
 
     `uses` tells whether the project has a word, for a library of which only a part fails.
     """
@@ -161,8 +161,9 @@ def library_targets(
             chosen[name] = Release(newest, "the newest that runs")
 
     for name in (name for name in names if name not in chosen):
-        if name in own and not _fails(name, own[name].version, jax, uses):
-            chosen[name] = own[name]
+        at_hand = filter(None, (own.get(name), _installed(name, requirements.installed)))
+        if running := next((each for each in at_hand if not _fails(name, each.version, jax, uses)), None):
+            chosen[name] = running
         else:
             move(name)
     fixed = [name for name in chosen if name in own or name in given]
@@ -173,12 +174,13 @@ def library_targets(
                 move(name)
             elif not stays and other not in given:
                 move(other, compatibility.requires(name, chosen[name].version).get(other))
+    leaving = {name: own[name].version for name in own.keys() & chosen if own[name][0] < chosen[name][0]}
     return tuple(
         LibraryTarget(
             name,
             version,
-            own[name].version if name in own and own[name].version < version else None,
-            source if name in own or name in given or requirements.declares(name) else "",
+            leaving.get(name),
+            source if name in leaving or name in given or requirements.declares(name) else "",
             name in given,
         )
         for name, (version, source, _) in sorted(chosen.items())

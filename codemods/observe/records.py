@@ -50,7 +50,7 @@ class Run:
         self.status = status  # None if the time ran out
         self.output = output  # the end of it
         self.has_probe = False
-        self.jax = ""  # the release that it imported
+        self.jax = self.site = ""  # the release that it imported, and the folder in which that is installed
         self.facts: list[Fact] = []
         self.failures: list[Failure] = []
         self.unknown: dict[str, str] = {}  # each hook that this JAX did not suit, and the error
@@ -70,7 +70,7 @@ class Run:
             case "python":
                 self.has_probe = True
             case "jax":
-                self.jax = record["version"]
+                self.jax, self.site = record["version"], record["site"]
             case "test":
                 self._tests[record["name"]] = self._tests.get(record["name"], True) and record["passed"]
             case "unknown":

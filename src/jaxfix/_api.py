@@ -118,7 +118,7 @@ def fix_paths(
             first = runner.run("")
             if problem := reruns.unusable(first, runner.program):
                 raise ValueError(f"run: {problem}")
-            migration = Migration(plan_paths(names, configuration.running(first.jax))[0])
+            migration = Migration(plan_paths(names, configuration.running(first.jax, first.site))[0])
             proof = reruns.Reruns(migration, runner).fix(first)
         outcome = Outcome.of(migration, is_written=False)._replace(run=proof.as_data())
     if write:

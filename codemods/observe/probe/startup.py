@@ -56,7 +56,8 @@ def _note_jax(jax: Any) -> None:
     settings["jax"] = os.path.dirname(jax.__file__) + os.sep
     with open(os.path.join(settings["jax"], "version.py"), encoding="utf-8") as file:
         line = next(line for line in file if line.startswith("_version ="))
-    recording.write("jax", version=".".join(line.split("=")[1].strip(" \n'\"").split(".")[:3]))
+    version = ".".join(line.split("=")[1].strip(" \n'\"").split(".")[:3])
+    recording.write("jax", version=version, site=os.path.dirname(os.path.dirname(jax.__file__)))
 
 
 def _follow_children(subprocess: Any) -> None:
