@@ -27,6 +27,8 @@ def plain(value):
 def outcome(program):
     tree, scope = ast.parse(program), {"__name__": "__main__"}
     last = ast.Expression(tree.body.pop().value)
+    for module in list(sys.modules.values()):  # JAX warns of each deprecated name only once
+        getattr(getattr(module, "__dict__", {}).get("__getattr__"), "cache_clear", tuple)()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:

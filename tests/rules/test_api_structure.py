@@ -186,6 +186,7 @@ def test_rewritten(before, after):
         ("f = jax.jit(g, device=d)\nf.lower(x)", "jit-methods-used"),
         ("jax.xla_computation(f, axis_env=e)(x)", "option-has-no-successor"),
         ("c = jax.xla_computation(f)\nget_backend().compile(c(x))", "compiled-by-hand"),
+        ("c = jax.xla_computation(f)(x)\nwhile state:\n    b.compile(c)", "compiled-by-hand"),
     ],
 )
 def test_declined(source, reason):

@@ -13,6 +13,7 @@ DATACLASS = "import dataclasses\n@dataclasses.dataclass\nclass S:\n    w: float\
         "def f(x):\n    return jnp.sum(x), jnp.stack([x, x]), jnp.reshape(x, [2, -1]), float(x), x[[0]]",
         "jax.tree.map(max, {'a': None}, {'a': None})",
         "def f(a, b=None):\n    return jax.tree.map(max, b, a)\nf(1)\nf(1, 2)",
+        "def f(x):\n    return x.shape, jnp.asarray(x)\nx = None if a else y\nf(x)\nx = [1, None]",
         "jax.jit(lambda x, **options: x, static_argnames='train')",
         "os.environ['LIBTPU_INIT_ARGS'] = '--xla_gpu_enable_async_collectives=true'\nos.getenv('XLA_FLAGS')",
         "jnp.ones(2).shape == (2,), P('x') == P('x')",

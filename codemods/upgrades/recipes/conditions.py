@@ -130,7 +130,7 @@ def decide_at(analysis: Analysis, expr: Expr, conditions: Conditions) -> Verdict
         return holds(conditions, test)
 
     answers = _answers(analysis, expr, judge, _DEEPEST)
-    if True in answers and len(answers) > 1 and _is_told_apart(expr):
+    if True in answers and len(answers) > 1 and _is_told_apart(expr, conditions):
         answers = {None}
     # A variable that holds a class's object once, and is not seen to hold anything else, is of that class.
     if True in answers:
@@ -142,10 +142,12 @@ def decide_at(analysis: Analysis, expr: Expr, conditions: Conditions) -> Verdict
     return Verdict.SEEN if seen else Verdict.of(seen)
 
 
-def _is_told_apart(expr: Expr) -> bool:
+def _is_told_apart(expr: Expr, conditions: Conditions) -> bool:
     """Whether a test of the variable may keep some of its values from this place."""
     module, function = expr.module, function_of(expr.module, expr.node)
     tests = rf"\b(if|and|or) (not )?({expr.text}( is |:)|isinstance\({expr.text},)"
+    if any("== None" in condition for condition in conditions):  # None would fail at the attribute
+        tests += rf"|\b{expr.text}\.\w"
     return bool(function and isinstance(expr.node, ast.Name) and re.search(tests, module.text(function)))
 
 
