@@ -92,9 +92,8 @@ def test_the_skim_follows_every_library():
 
 
 @pytest.mark.jax
-@pytest.mark.parametrize("check", ["names", "signatures", "replacements", "examples"])
-def test_against_real_jax(check, tmp_path):
-    real_jax.assert_passes(ON_JAX, tmp_path, check)
+def test_against_real_jax(tmp_path):
+    real_jax.assert_passes(ON_JAX, tmp_path, "names", "signatures", "replacements", "examples")
 
 
 @pytest.mark.parametrize(

@@ -58,3 +58,31 @@ def test_the_search_finds_the_range_in_few_trials(first, last, guess):
         return first <= release <= last
 
     assert search(range(40), runs, guess) == (first, last) and len(tried) < 16
+
+
+@pytest.mark.parametrize(
+    ("flax", "before", "after"),
+    [
+        ("0.6.11", "nn.RNN(nn.LSTMCell(), cell_size=4)", "nn.RNN(nn.LSTMCell(features=4))"),
+        ("0.6.11", "cell = nn.GRUCell()\nnn.RNN(cell, 4)", "cell = nn.GRUCell(features=4)\nnn.RNN(cell)"),
+        (
+            "0.10.6",
+            "m = M()\nnnx.Optimizer(m, tx, wrt=P).update(grads=g)",
+            "m = M()\nnnx.Optimizer(m, tx, wrt=P).update(m, grads=g)",
+        ),
+        (
+            "0.10.6",
+            "class M(nnx.Module):\n    def __init__(self, xs): self.xs = xs\nM([nnx.Linear()])",
+            "class M(nnx.Module):\n    def __init__(self, xs): self.xs = nnx.data(xs)\nM([nnx.Linear()])",
+        ),
+    ],
+)
+def test_flax_is_given_what_another_place_shows(tree, flax, before, after):
+    head = "from flax import linen as nn, nnx\n"
+    tree.write({"requirements.txt": f"flax=={flax}", "a.py": head + before}).run("--select", "flax-api")
+    assert tree.read("a.py") == head + after
+
+
+def test_the_source_of_a_library_is_not_held_to_its_own_changes(tree):
+    tree.write({"optax/__init__.py": "", "optax/a.py": "import optax\noptax.global_norm(x)\n"})
+    assert tree.findings() == []

@@ -181,6 +181,8 @@ def _tables(table: Mapping[str, Any], dialect: Dialect, keys: tuple[str, ...]) -
         role = "required" if is_main else _extra(" ".join(here))
         if is_listing and isinstance(value, list):
             yield from _pip(value, role)
+        elif here == ("project", "requires-python"):
+            yield from _pip([f"{key}{value}"], "required")
         elif not isinstance(value, dict):
             continue
         elif is_listing and not all(map(_is_extra, value.values())):

@@ -185,17 +185,18 @@ class _Target:
         return None
 
     def _unmet(self, entry: Declaration) -> _Stale | None:
-        demands = self._demands.get(entry.name, [])
+        name = entry.name.removeprefix("requires-")  # of Python
+        demands = self._demands.get(name, [])
         bounds = [
             (part.version, who, wanted) for who, wanted in demands for part in wanted if part.operator == ">="
         ]
         own = [part.version.replace("*", "99") for part in entry.specifier]
-        if not bounds or (entry.name == "python" and entry.dialect != "conda"):
+        if not bounds:
             return None
         floor, who, wanted = max(bounds, key=lambda bound: parsed([bound[0]]))
         if any(entry.specifier.contains(version) and wanted.contains(version) for version in (floor, *own)):
             return None
-        return _Stale(entry, f"{who} needs {entry.name}{wanted}, which {entry} excludes.", f">={floor}")
+        return _Stale(entry, f"{who} needs {name}{wanted}, which {entry} excludes.", f">={floor}")
 
     @cached_property
     def _demands(self) -> dict[str, list[tuple[str, SpecifierSet]]]:

@@ -2,7 +2,7 @@
 
 import pytest
 import real_jax
-from harness import assert_becomes, assert_declined, assert_reported, assert_silent, fix
+from harness import assert_becomes, assert_declined, assert_silent, fix
 
 
 @pytest.mark.parametrize(
@@ -251,11 +251,12 @@ def test_declined(source, reason):
 
 
 def test_a_misspelt_name_gets_the_nearest():
-    assert_reported("import jax\njax.numpy.arrange(3)\n", "jax.numpy.arange.")
+    (finding,) = fix("import jax\njax.numpy.arrange(3)\n")[1]
+    assert finding.reason == "no-successor" and "jax.numpy.arange" in finding.message
 
 
 def test_name_newer_than_the_target():
-    assert_reported("import jax\njax.set_mesh(m)\n", "added in 0.7.1", target_jax="0.6.2")
+    assert_declined("import jax\njax.set_mesh(m)\n", "no-successor", target_jax="0.6.2")
 
 
 def test_minimum_picks_a_spelling_that_both_have():

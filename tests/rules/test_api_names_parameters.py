@@ -1,7 +1,7 @@
 """changed-parameter, and the filters of all four rules."""
 
 import pytest
-from harness import assert_becomes, assert_declined, assert_reported, assert_silent
+from harness import assert_becomes, assert_declined, assert_silent
 
 from jaxfix.codemods.analysis import scanning
 
@@ -85,7 +85,7 @@ def test_the_release_being_left_settles_the_old_order(tree):
 
 
 def test_keyword_newer_than_the_target():
-    assert_reported(f"{HEAD}jnp.sort(x, stable=True)\n", "added in 0.4.24", target_jax="0.4.20")
+    assert_declined(f"{HEAD}jnp.sort(x, stable=True)\n", "no-successor", target_jax="0.4.20")
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,16 @@ def reasons(tree, files, *args, **options):
             '[tool.poetry.dependencies]\njax = {extras = ["cpu"], version = "^0.4.26"}\nflax = "0.6.11"\n',
             '[tool.poetry.dependencies]\njax = {extras = ["cpu"], version = "^0.12.1"}\nflax = "0.12.12"\n',
         ),
+        (
+            "pyproject.toml",
+            '[project]\nrequires-python = ">=3.8,<3.11"\ndependencies = ["jax==0.5.3"]\n',
+            '[project]\nrequires-python = ">=3.12"\ndependencies = ["jax==0.12.1"]\n',
+        ),
+        (
+            "pyproject.toml",
+            '[tool.poetry.dependencies]\npython = "~3.10"\njax = "0.5.3"\n',
+            '[tool.poetry.dependencies]\npython = ">=3.12"\njax = "0.12.1"\n',
+        ),
         ("setup.py", 'setup(install_requires=["jax==0.5.3"])\n', 'setup(install_requires=["jax==0.12.1"])\n'),
         (
             "n.ipynb",

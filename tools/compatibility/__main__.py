@@ -1,4 +1,4 @@
-"""python -m tools.compatibility [--cache FOLDER] [--output FILE] [JAX...]
+"""python -m tools.compatibility [--cache FOLDER] [--output FILE] [--only LIBRARY] [JAX...]
 
 Installs releases of each library in libraries.toml, exercises them on each JAX there, and rewrites the table.
 Trials are kept in the cache, so a second run tries only what is new. Needs Python 3.12, pip and uv.
@@ -94,8 +94,8 @@ class Column:
         return [*ends, *(release for release in odd if not self.runs(library, release))] if ends else []
 
 
-def table_text(store: Store, ranges: Ranges) -> str:
-    """JSON with one line for each release, so that it diffs well."""
+def table_text(store: Store, ranges: Ranges, kept: Ranges) -> str:
+    """JSON with one line for each release, so that it diffs well. `kept` holds known requirements."""
 
     def section(entries: dict[str, dict[str, list[str]]]) -> str:
         blocks = (
@@ -107,7 +107,7 @@ def table_text(store: Store, ranges: Ranges) -> str:
         return "{\n" + ",\n".join(blocks) + "}"
 
     since = {name: entry["since"] for name, entry in LIBRARIES.items() if "." not in name}
-    declared = {
+    declared = kept or {
         name: {
             release: [need for need in needs if Requirement(need).specifier or need in LIBRARIES]
             for release, needs in store.declared(name, first).items()
@@ -122,17 +122,19 @@ def main() -> None:
     parser.add_argument("jax", nargs="*", default=list(SETUP["jax"]))
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache" / "jaxfix-compatibility")
     parser.add_argument("--output", type=Path, default=TABLE)
+    parser.add_argument("--only", choices=list(LIBRARIES), help="measure one library, and keep the rest")
     options = parser.parse_args()
     options.cache.mkdir(parents=True, exist_ok=True)
     store = Store(options.cache)
-    ranges: Ranges = json.loads(options.output.read_text())["runs"] if options.output.exists() else {}
+    table = json.loads(options.output.read_text()) if options.output.exists() else {}
+    ranges: Ranges = table.get("runs", {})
     for jax in options.jax:
         column = Column(store, jax, ranges)
-        for library in LIBRARIES:
+        for library in [options.only] if options.only else LIBRARIES:
             found = column.measure(library)
             ranges.setdefault(library, {})[jax] = found
         column.close()
-        options.output.write_text(table_text(store, ranges))
+        options.output.write_text(table_text(store, ranges, table["requires"] if options.only else {}))
 
 
 if __name__ == "__main__":

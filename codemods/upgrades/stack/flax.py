@@ -116,11 +116,12 @@ def _updates(context: Context, module: Module) -> Iterator[tuple[ast.AST, Findin
     """An optimizer that was given `wrt` is still valid, but no longer holds the model that it updates."""
     for node in module.occurrences("update"):
         call = call_of(Expr(module, node)) if isinstance(node, ast.Attribute) else None
-        if not (
-            call and isinstance(node, ast.Attribute) and len(call.args) == 1 and not keyword_of(call, "grads")
-        ):
+        given = (
+            [*call.args, *(keyword for keyword in call.keywords if keyword.arg == "grads")] if call else []
+        )
+        if not (call and isinstance(node, ast.Attribute) and len(given) == 1) or keyword_of(call, "model"):
             continue
-        site, grads = Expr(module, call), call.args[0]
+        site, grads = Expr(module, call), value_of(given[0])
         values = () if isinstance(grads, ast.Starred) else values_of(context.analysis, site.at(node.value))
         made = [
             v
@@ -134,7 +135,8 @@ def _updates(context: Context, module: Module) -> Iterator[tuple[ast.AST, Findin
         usable = (m for m in models if isinstance(m, Expr) and _reads_the_same(m, site))
         if model := next((m for m in usable if m.text != f"{site.at(node.value).text}.model"), None):
             builder = context.builder()
-            builder.insert(module, module.start(grads), f"{model.text}, ")
+            first = min(map(module.start, [*call.args, *call.keywords]))
+            builder.insert(module, first, f"{model.text}, ")
             yield (
                 call,
                 context.finding(module, call, f"{problem} The fix passes {model.text}.", builder.build()),
@@ -226,7 +228,8 @@ def _wrapper(context: Context, value: Expr, added: list[ast.expr]) -> str:
 def _is_marked(context: Context, made: Expr) -> bool:
     """The analysis sees through Flax's containers, so a call counts as plain only if it cannot make one."""
     if not isinstance(made.node, ast.Call):
-        return not isinstance(made.node, _DISPLAYS)
+        is_old = target_for("flax", context.settings).crosses((0, 12, 0))  # and so has none of them
+        return not (is_old or isinstance(made.node, _DISPLAYS))
     name, function = (
         context.analysis.name(made.at(made.node.func)),
         context.analysis.value(made.at(made.node.func)),
