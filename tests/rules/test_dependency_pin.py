@@ -28,6 +28,7 @@ def reasons(tree, files, *args, **options):
             "jax==0.4.13\nmatplotlib==3.7.3\ntensorflow==2.18.1\npandas==2.2.3\ntorch>=1.9\n",
             "jax==0.12.1\nmatplotlib>=3.8.4\ntensorflow>=2.20.0\npandas==2.2.3\ntorch>=1.9\n",
         ),
+        ("requirements.txt", "equinox==0.11.2\njaxtyping==0.2.24\n", "equinox==0.13.8\njaxtyping==0.3.11\n"),
         ("requirements.txt", "-e .\nflax==0.6.11\nrich==10.0\n", "-e .\nflax==0.12.12\nrich>=11.1\n"),
         (
             "pyproject.toml",

@@ -114,6 +114,13 @@ def table_text(store: Store, ranges: Ranges, kept: Ranges) -> str:
         }
         for name, first in (since | {"jax": FIRST_JAX_WHEEL}).items()
     }
+    for name in declared.keys() & LIBRARIES.keys():
+        for first, need in LIBRARIES[name].get("undeclared", {}).items():
+            for release in (release for release in declared[name] if Version(release) >= Version(first)):
+                declared[name][release] = [
+                    need if Requirement(old).name == Requirement(need).name else old
+                    for old in declared[name][release]
+                ]
     return f'{{"version": 1,\n"runs": {section(ranges)},\n"requires": {section(declared)}}}\n'
 
 
