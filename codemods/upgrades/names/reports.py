@@ -11,7 +11,7 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.checking.targets import target_for
-from jaxfix.codemods.editing.fix import Declined, Fix
+from jaxfix.codemods.editing.fix import Declined, Fix, Grade
 from jaxfix.codemods.upgrades.names import tables
 from jaxfix.codemods.upgrades.names.rejection import fate, rule_for
 from jaxfix.codemods.upgrades.names.rewriting import Rewriter
@@ -60,7 +60,7 @@ def report(
         recipes = rewriter.recipes or [*found.recipes[:1]] * (not found.to)
         names = [new for recipe in recipes for new in recipe.names] or [found.to]
         since = max(filter(None, (recipe.needs for recipe in recipes)), default=None)
-        grade = "unsafe" if found.unsafe or rewriter.risks else "safe"
+        grade: Grade = "unsafe" if found.unsafe or rewriter.risks else "safe"
         fix = rewriter.builder.build(grade, needs=oldest_jax(names, context.settings.target, since))
     except Declined as why:
         recipe = next(iter([*rewriter.recipes[-1:], *found.recipes * (not found.to)]), None)

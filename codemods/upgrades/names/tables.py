@@ -32,9 +32,8 @@ def renames(library: Library) -> dict[str, Rename]:
 
 def _rename(row: Any) -> Rename:
     fields = row if isinstance(row, dict) else {"to": row}
-    return Rename(
-        **fields | {"to": (fields["to"],) if isinstance(fields["to"], str) else tuple(fields["to"])}
-    )
+    to = [fields["to"]] if isinstance(fields["to"], str) else fields["to"]
+    return Rename(tuple(to), fields.get("unsafe", False), fields.get("note", ""))
 
 
 def advice(name: str) -> str:

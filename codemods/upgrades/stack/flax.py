@@ -17,7 +17,7 @@ from jaxfix.codemods.checking.targets import spelled, target_for
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.upgrades.constructs.arguments import call_of, is_plain_reference, keyword_of, onward_uses
 from jaxfix.codemods.upgrades.recipes.conditions import Verdict, decide_at, values_of
-from jaxfix.codemods.upgrades.recipes.matching import value_of
+from jaxfix.codemods.upgrades.recipes.matching import Argument, value_of
 
 _CELLS = [
     f"flax.linen.{home}{cell}"
@@ -83,7 +83,7 @@ def _take_size_from_rnn(context: Context, builder: FixBuilder, cell: Expr) -> li
     rnn = None if others or place.module is not cell.module else cell.module.enclosing(place.node, ast.Call)
     if not rnn or len(rnn.args) > 2 or not re.fullmatch(_RNN, context.analysis.name(cell.at(rnn.func))):
         return []
-    given = [*rnn.args[1:], *filter(None, [keyword_of(rnn, "cell_size")])]
+    given: list[Argument] = [*rnn.args[1:], *filter(None, [keyword_of(rnn, "cell_size")])]
     builder.edit_arguments(cell.module, rnn, remove=given)
     return [cell.at(value_of(node)) for node in given]
 
@@ -116,7 +116,7 @@ def _updates(context: Context, module: Module) -> Iterator[tuple[ast.AST, Findin
     """An optimizer that was given `wrt` is still valid, but no longer holds the model that it updates."""
     for node in module.occurrences("update"):
         call = call_of(Expr(module, node)) if isinstance(node, ast.Attribute) else None
-        given = (
+        given: list[Argument] = (
             [*call.args, *(keyword for keyword in call.keywords if keyword.arg == "grads")] if call else []
         )
         if not (call and isinstance(node, ast.Attribute) and len(given) == 1) or keyword_of(call, "model"):
