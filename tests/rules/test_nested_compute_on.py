@@ -165,7 +165,8 @@ def test_the_old_form_has_no_flag_for_what_other_code_shares():
 
 def test_a_second_region_sets_the_flag_that_is_there():
     main = FIRST.replace("jnp.cos(inner(x))", "[layer.run(x) for layer in LAYERS]")
-    twice = fixed(fixed(NEW + SHARED + main)[0] + main.replace("main", "second"))[0]
+    twice, [finding] = fixed(fixed(NEW + SHARED + main)[0] + main.replace("main", "second"))
+    assert finding.message.startswith("`inner`")
     assert (twice.count("make_user_context"), twice.count("with in_outer_region(True):")) == (1, 2)
 
 

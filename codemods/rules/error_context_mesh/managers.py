@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from jaxfix.codemods.analysis import paths
 from jaxfix.codemods.analysis.calls import Layer, targets, wrapped_functions
+from jaxfix.codemods.analysis.classes import lineage
 from jaxfix.codemods.analysis.flow import body_of, evaluated, returns_of
 from jaxfix.codemods.analysis.frames import is_running
 from jaxfix.codemods.analysis.meshes import SET_MESH, Mesh, is_mesh, meshes_of
 from jaxfix.codemods.analysis.module import last_word
-from jaxfix.codemods.analysis.objects import lineage
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import bindings_of, function_of, scope_of

@@ -93,6 +93,7 @@ def _callee(nesting: Nesting, index: int) -> str:
     is_handed_on = (
         isinstance(node, ast.Call | ast.Subscript)
         or any(binding.kind in ("parameter", "loop") for binding in bindings)
+        or any(binding.kind == "assign" and binding.scope.parent for binding in bindings)
         or any(layer.call.site == site for layer in edge.through)
     )
     function = edge.target.call.func if edge.target and is_handed_on else None
