@@ -1,5 +1,6 @@
 """Small programs for the rule, and what it makes of them."""
 
+from functools import cache
 from textwrap import indent
 
 from harness import code, fix
@@ -27,6 +28,7 @@ def use(mesh, x):
 CLEAR = "jax.clear_caches()  # cached traces hold an old error state; recompiles"
 
 
+@cache
 def analysed(body, **options):
     """The rewritten body, and the findings."""
     result, findings = fix(HEAD + code(body), select=["error-context-mesh"], **options)

@@ -38,7 +38,7 @@ def test_outcome(name, tmp_path):
 
 @pytest.mark.jax
 def test_values_gradients_and_placements_under_jax(tmp_path):
-    stride = 1 if os.environ.get("HYPOTHESIS_PROFILE") == "long" else 10  # compiling them all takes a minute
+    stride = 1 if os.environ.get("HYPOTHESIS_PROFILE") == "long" else 16  # compiling them all takes a minute
     for name in list(PROGRAMS)[::stride]:
         PROGRAMS[name][1].rewrite(tmp_path / name)
     assert failures(tmp_path) == {}
