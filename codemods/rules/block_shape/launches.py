@@ -46,6 +46,7 @@ from jaxfix.codemods.rules.block_shape.uses import (
 
 GPU_WORDS = ("triton", "mosaic_gpu")
 
+_MANY_CONTEXTS = 24
 _GRID_SPECS = {
     "GridSpec": ("grid", "in_specs", "out_specs", "scratch_shapes"),
     "PrefetchScalarGridSpec": ("num_scalar_prefetch", "grid", "in_specs", "out_specs", "scratch_shapes"),
@@ -152,7 +153,14 @@ class PallasCalls:
 
     def contexts(self, module: Module, node: ast.AST) -> list[Context]:
         """A function that the project only hands to `vmap` is taken to be called in no other way."""
-        found = contexts(self.analysis, module, node, outside=outside_calls)
+        found = contexts(self.analysis, module, node, 2, outside_calls)
+        for depth in (3, 4):  # chains of callers multiply, so a much used function gets the shorter ones
+            longer = (
+                contexts(self.analysis, module, node, depth, outside_calls)
+                if len(found) <= _MANY_CONTEXTS
+                else found
+            )
+            found = longer if len(longer) <= 2 * _MANY_CONTEXTS else found
         mapped = {
             _outermost(frame) for frame, through in found if any(is_vmap(layer.name) for layer in through)
         }
@@ -160,15 +168,13 @@ class PallasCalls:
 
     def launches(self, site: Expr) -> list[Launch]:
         if site not in self._launches:
-            self._launches[site] = [
-                launch
-                for frame, through in self.contexts(site.module, site.node)
-                for launch in read_launches(
-                    self.arrays,
-                    site._replace(frame=frame),
-                    self._is_batched(site._replace(frame=frame), through),
-                )
-            ]
+            found = self._launches[site] = []
+            for frame, through in self.contexts(site.module, site.node):
+                for launch in read_launches(self.arrays, site._replace(frame=frame)):
+                    # Only a block of rank 1 gains a dimension that a TPU minds.
+                    if not launch.prefetched and any(block.rank == 1 for block in launch.blocks):
+                        launch.is_vmapped |= self._is_batched(launch.site, through)
+                    found.append(launch)
         return self._launches[site]
 
     def _is_batched(self, site: Expr, through: tuple[Layer, ...]) -> bool:
@@ -277,7 +283,7 @@ def _names_a_gpu(value: Value) -> bool:
     return any(word in str(name).lower() for word in GPU_WORDS)
 
 
-def read_launches(arrays: Arrays, site: Expr, is_vmapped: bool) -> Iterator[Launch]:
+def read_launches(arrays: Arrays, site: Expr) -> Iterator[Launch]:
     """One for each place where the call's result is applied to arrays."""
     arguments = Arguments(arrays, site)
     function = decorated(site)
@@ -285,9 +291,9 @@ def read_launches(arrays: Arrays, site: Expr, is_vmapped: bool) -> Iterator[Laun
     applied = [each for holder in holders for each in applications(arrays.analysis, holder)]
     for application in applied:
         expr = None if any(map(slices_arrays, application.wrappers)) else application.expr
-        yield read_launch(arguments, expr, is_vmapped or any(map(is_vmap, application.wrappers)))
+        yield read_launch(arguments, expr, any(map(is_vmap, application.wrappers)))
     if not applied:
-        yield read_launch(arguments, None, is_vmapped or is_inside_vmap(arrays.analysis, site))
+        yield read_launch(arguments, None, is_inside_vmap(arrays.analysis, site))
 
 
 def read_launch(arguments: Arguments, application: Expr | None, is_vmapped: bool) -> Launch:

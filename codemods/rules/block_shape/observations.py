@@ -53,7 +53,7 @@ def _launches_of(
     own = [each for each in launches if fact.site.is_at(each.site.node)]
     if found := _fitting(fact, own, call.blocks):
         return found
-    unbound = read_launches(calls.arrays, own[0].site._replace(frame=None), False) if own else ()
+    unbound = read_launches(calls.arrays, own[0].site._replace(frame=None)) if own else ()
     if found := _fitting(fact, list(unbound), call.blocks):
         return found
     nodes = [node for node in fact.site.nodes(module) if isinstance(node, ast.Call)]

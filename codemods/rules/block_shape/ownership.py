@@ -9,7 +9,6 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from jaxfix.codemods.analysis import contexts
 from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.origin_choices import trail_to
@@ -21,7 +20,7 @@ from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Call, Expr, External, Instance, ProjectModule, Value
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.readers import is_indifferent
-from jaxfix.codemods.rules.block_shape.uses import applications, onward
+from jaxfix.codemods.rules.block_shape.uses import applications, carriers, onward
 
 _DISPLAYS = (ast.Tuple, ast.List, ast.Dict)
 _READ_EVERY_FIELD = ("asdict", "astuple", "vars", "_asdict", "__dict__")
@@ -63,7 +62,7 @@ class Ownership:
             if _reads_every_field(expr.node, parent, is_tuple):
                 found.append(expr)
             elif not isinstance(parent, ast.Attribute) and self.analysis.fuel.spend(*expr[:2]):
-                pending += [each for each in contexts.onward(self.analysis, expr) if each not in pending]
+                pending += [each for each in carriers(self.analysis, expr, parent) if each not in pending]
         return found
 
     def _objects(self, holder: Expr, owner: Value) -> list[Expr]:

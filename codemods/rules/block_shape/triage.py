@@ -7,9 +7,11 @@ gets that. One of a higher rank gets it only if a bad number may reach it, going
 from __future__ import annotations
 
 import ast
+import os
 import re
 from collections.abc import Iterator
 
+from jaxfix.codemods.analysis.arguments import bind
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.imports import settings_of
@@ -28,6 +30,7 @@ Step = tuple[Expr, tuple[int | None, ...]]  # with the members still to be taken
 _PASS_ON = ("Blocked", "Element", "int", "tuple", "list", "min", "max", "cast", "partial", "replace")
 _LOOK_UP = ("get", "pop", "getenv", "getattr", "DEFINE_integer")
 _NUMBER = re.compile(rb"\b(?:\d{1,9}\b|[A-Z_]{2,}\w*|[A-Z]\b)|[(\[{]\s*$")  # or a constant, or a table
+_GPU_FILE = re.compile("gpu|triton")
 _DEEPEST_TABLE = 4
 _COMMON_WORD = 6  # in more files than this, a name says little, and only the nearest files count
 
@@ -88,7 +91,12 @@ class Triage:
                 if any(each.arg is None for each in call.keywords):
                     return True
                 sizes += [holder.at(each.value) for each in call.keywords if each.arg == member]
-                sizes += map(holder.at, call.args[position:][:1] if position is not None else ())
+                sizes += map(
+                    holder.at,
+                    call.args[position:][:1]
+                    if position is not None and last_word(call.func) == "BlockSizes"
+                    else (),
+                )
         return any(number % unit for size in dict.fromkeys(sizes) for number, _ in self.numbers(size))
 
     def numbers(self, size: Expr, within: int = 0) -> Iterator[tuple[int, Expr]]:
@@ -131,7 +139,11 @@ class Triage:
             case ast.Subscript(base, ast.Slice()):
                 return [(expr.at(base), (None, *path[1:]))] if path else []
             case ast.Subscript(base, key):
-                index = getattr(key, "value", None)
+                index = (
+                    self.analysis.constant(expr.at(key))
+                    if isinstance(key, ast.Constant | ast.UnaryOp)
+                    else None
+                )
                 return [(expr.at(base), (index if isinstance(index, int) else None, *path))]
             case ast.IfExp(_, body, orelse):
                 return parts(body, orelse)
@@ -147,10 +159,18 @@ class Triage:
             case ast.Call(func, _, keywords) if last_word(func).lower() == "field":
                 return parts(*(getattr(k.value, "body", k.value) for k in keywords))
             case ast.Call(func) if results := self._results(expr.at(func), path):
-                return results
+                return [(self._as_passed(each, expr), taken) for each, taken in results]
         members = _members(expr.node) if path else []
         is_counted = path and path[0] is not None and isinstance(expr.node, ast.Tuple | ast.List)
         return [(expr.at(m), path[1:]) for m in (members[path[0] :][:1] if is_counted else members)]
+
+    def _as_passed(self, result: Expr, call: Expr) -> Expr:
+        """A helper that returns a parameter gives each caller its own argument."""
+        found = self.analysis.bindings(result) if isinstance(result.node, ast.Name) else []
+        if [each.kind for each in found] != ["parameter"] or not isinstance(found[0].statement, FunctionNode):
+            return result
+        given = bind(self.analysis.call(call), found[0].statement.args).arguments.get(found[0].name)
+        return given._replace(frame=None) if isinstance(given, Expr) else result
 
     def _results(self, function: Expr, path: tuple[int | None, ...]) -> list[Step]:
         if isinstance(function.node, ast.Lambda):
@@ -238,6 +258,7 @@ class Triage:
                 path
                 for path in self.project.files_with(name)
                 if _sets_a_number(self.project.code(path), name)
+                and not _GPU_FILE.search(os.path.basename(path))
             ]
             if len(paths) > _COMMON_WORD:
                 near = {

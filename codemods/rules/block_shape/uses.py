@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis import contexts
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.origins import PALLAS
@@ -13,6 +12,7 @@ from jaxfix.codemods.analysis.references import binding_of, references, uses_of_
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import (
     Expr,
+    Function,
 )
 
 PALLAS_CALL = f"{PALLAS}.pallas_call"
@@ -105,7 +105,35 @@ def users_of(analysis: Analysis, spec: Expr) -> Users:
         elif name == PALLAS_CALL and isinstance(parent, ast.Call):
             sites.append(Expr(expr.module, parent))
         elif analysis.fuel.spend(expr.module, expr.node):
-            pending += [each for each in contexts.onward(analysis, expr) if each not in pending]
+            pending += [each for each in carriers(analysis, expr, parent) if each not in pending]
     if sites or is_pipeline:
         return Users(list(dict.fromkeys(sites)), True, is_pipeline)
     return Users(pallas_calls_in(analysis, spec.module), False, any(map(spec.module.mentions, _PIPELINES)))
+
+
+def carriers(analysis: Analysis, expr: Expr, parent: ast.AST | None) -> list[Expr]:
+    """The expressions that hold a value next: a list that it is put in, a variable, a call's result."""
+    module = expr.module
+    match parent:
+        case ast.Call(ast.Attribute(ast.Name() as holder, "append" | "extend" | "insert")) | ast.AugAssign(
+            ast.Name() as holder
+        ):
+            names = (node for node in module.occurrences(holder.id) if isinstance(node, ast.Name))
+            return [expr.at(n) for n in names if function_of(module, n) is function_of(module, holder)]
+        case ast.Call() if isinstance(callee := (call := analysis.call(expr.at(parent))).func, Function):
+            names_given = [
+                name for name, lazy in analysis.frame(callee, call).arguments.items() if lazy == expr
+            ]
+            inside = (node for name in names_given for node in callee.module.occurrences(name))
+            used = [
+                n for n in inside if isinstance(n, ast.Name) and callee.node in callee.module.ancestors(n)
+            ]
+            return [Expr(callee.module, node) for node in used]
+        case ast.Return() if isinstance(function := function_of(module, parent), ast.FunctionDef):
+            uses = readers(analysis, expr, function)
+            return [call.expr for use in uses for call in applications(analysis, use)]
+        case ast.Lambda():
+            return [call.expr for call in applications(analysis, expr.at(parent))]
+        case ast.expr():
+            return [expr.at(parent)]
+    return onward(analysis, expr)
