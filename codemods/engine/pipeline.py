@@ -215,7 +215,7 @@ class Migration:
     def run(self, choose: Chooser | None = None) -> None:
         """Apply fixes until none is left. Without a chooser, the settings decide."""
         choose = choose or (lambda finding, _: finding.fix if self.is_allowed(finding) else None)
-        rejected: set[Identity] = set()
+        rejected: set[tuple[Identity, str]] = set()  # by grade too: another fix can make this one safe
         for _ in range(1 if self._is_single_pass else MOST_PASSES):
             chosen, is_last = self._choose(choose, rejected)
             if chosen:
@@ -223,10 +223,12 @@ class Migration:
             if is_last or not chosen:
                 break
 
-    def _choose(self, choose: Chooser, rejected: set[Identity]) -> tuple[list[Finding], bool]:
+    def _choose(self, choose: Chooser, rejected: set[tuple[Identity, str]]) -> tuple[list[Finding], bool]:
         batch, chosen, answers = Batch(), list[Finding](), dict[Fix, Fix | None]()
         waiting = [
-            f for f in reversed(self.findings) if f.fix and not (rejected and self.identity(f) in rejected)
+            f
+            for f in reversed(self.findings)
+            if f.fix and not (rejected and (self.identity(f), f.fix.grade) in rejected)
         ]
         try:
             while waiting:
@@ -237,7 +239,7 @@ class Migration:
                     answers[finding.fix] = choose(finding, Round(batch, waiting))
                 fix = answers[finding.fix]
                 if fix is None:
-                    rejected.add(self.identity(finding))
+                    rejected.add((self.identity(finding), finding.fix.grade))
                 elif batch.admits(fix):
                     if fix not in batch:
                         self.choices[self.identity(finding)] = Choice(self.in_original(finding), fix)

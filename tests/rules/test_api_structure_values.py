@@ -1,7 +1,7 @@
 """The rules that go by what a value is: they act on what the source shows, and are quiet otherwise."""
 
 import pytest
-from harness import assert_declined, assert_silent, fix
+from harness import assert_becomes, assert_declined, assert_silent, fix
 
 HEAD = "import os\nimport jax\nimport jax.numpy as jnp\nfrom jax.sharding import PartitionSpec as P\n"
 DATACLASS = "import dataclasses\n@dataclasses.dataclass\nclass S:\n    w: float\n    n: int = 0\n"
@@ -67,3 +67,10 @@ def test_a_silent_change_is_one_finding_for_a_project_that_crosses_it(tree):
     seeded = "import jax\njax.random.key(0), jax.random.PRNGKey(1)\n"
     tree.write({"requirements.txt": "jax==0.4.35\n", "a.py": seeded, "b.py": seeded})
     assert len(tree.findings("--select", "changed-meaning")) == 1
+
+
+def test_a_fix_that_another_makes_safe_is_applied_in_the_same_run():
+    assert_becomes(
+        "import jax\ndef place(x: jax.Array):\n    return x.device_buffer.device()\n",
+        "import jax\ndef place(x: jax.Array):\n    return next(iter(x.addressable_data(0).devices()))\n",
+    )
