@@ -1,7 +1,7 @@
 """`with mesh:`, its readers and `pjit`: who belongs to the family, and what holds it back."""
 
 import pytest
-from harness import assert_declined, assert_silent, fix
+from harness import assert_becomes, assert_declined, assert_silent, fix
 
 HEAD = """\
 import jax
@@ -94,3 +94,18 @@ def test_only_packages_tied_by_imports_hold_each_other_back(tree):
     tree.write({"a/x.py": traced, "b/y.py": "import a.x\n" + block, "c/z.py": block})
     tree.run("--unsafe-fixes")
     assert ["set_mesh" in tree.read(name) for name in ("a/x.py", "b/y.py", "c/z.py")] == [False, False, True]
+
+
+@pytest.mark.parametrize("table", ["dict(in_axis_resources=spec)", '{"in_axis_resources": spec}'])
+def test_an_old_keyword_of_pjit_is_renamed_in_a_dict_that_only_the_call_reads(table):
+    source = f"""
+        from jax.experimental.pjit import pjit
+        def build(f, spec, is_placed):
+            extra = {table}
+            if not is_placed:
+                extra = {{}}
+            return pjit(f, out_axis_resources=spec, **extra)
+        """
+    assert_becomes(source, source.replace("_axis_resources", "_shardings"), target_jax="0.4.35")
+    shared = source.replace("**extra)", "**extra), extra")
+    assert_declined(shared, "arguments-out-of-sight", target_jax="0.4.35")

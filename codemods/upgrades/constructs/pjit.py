@@ -30,11 +30,12 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
         for stage in (
             arguments.stages(context.analysis, use) if context.settings.target >= _KEYWORDS_REMOVED else ()
         ):
-            if old := next(filter(None, map(stage.keyword, pjit_calls.OLD_KEYWORDS)), None):
+            written = [keyword for keyword in stage.call.keywords if keyword.arg in pjit_calls.OLD_KEYWORDS]
+            spread = [found[0].node for found in pjit_calls.spread_old_keywords(context, stage)]
+            for old in [*written, *spread][:1]:
+                rename = partial(_rename_keywords, context, stage)
                 advice = "Use in_shardings= and out_shardings=."
-                yield answer(
-                    context, stage.module, old, _KEYWORD_PROBLEM, partial(_rename_keywords, stage), advice
-                )
+                yield answer(context, stage.module, old, _KEYWORD_PROBLEM, rename, advice)
     if is_stale:
         yield from answers.check_leftovers(context, module, Retirement([PJIT], _rewrite, ADVICE))
 
@@ -53,6 +54,8 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     return Remedy("It needs no mesh context, so the fix calls jax.jit.", _JIT_TAKES_SHARDINGS)
 
 
-def _rename_keywords(stage: Stage, builder: FixBuilder) -> Remedy:
+def _rename_keywords(context: Context, stage: Stage, builder: FixBuilder) -> Remedy:
     pjit_calls.rename_old_keywords(builder, stage)
+    for spread, old, value in pjit_calls.spread_old_keywords(context, stage):
+        pjit_calls.rename_spread_keyword(context, builder, spread, old, value)
     return Remedy("The fix renames them to in_shardings= and out_shardings=.", _KEYWORDS_RENAMED)

@@ -19,15 +19,11 @@ _POSITIONS = ("fun", "in_shardings", "out_shardings", "static_argnums")
 def rewrite_pjit(context: Context, builder: FixBuilder, use: Expr, *, is_under_a_mesh: bool) -> None:
     builder.rename(use.module, use.node, "jax.jit")
     for stage in arguments.stages(context.analysis, use):
-        for spread in (
-            Expr(stage.module, keyword.value) for keyword in stage.call.keywords if not keyword.arg
-        ):
-            table = context.analysis.value(spread)
-            if isinstance(table, Entries) and not OLD_KEYWORDS.keys().isdisjoint(table.entries):
-                raise Declined(
-                    f"at {context.where(stage.module, stage.call)} an old keyword comes from a dict",
-                    "arguments-out-of-sight",
-                )
+        if any(spread_old_keywords(context, stage)):
+            raise Declined(
+                f"at {context.where(stage.module, stage.call)} an old keyword comes from a dict",
+                "arguments-out-of-sight",
+            )
         arguments.name_positionals(builder, stage, _positions(context, stage))
         rename_old_keywords(builder, stage)
         if removed := arguments.unname_function(builder, stage, "fun"):
@@ -43,6 +39,30 @@ def rename_old_keywords(builder: FixBuilder, stage: Stage) -> None:
     for keyword in stage.call.keywords:
         if keyword.arg in OLD_KEYWORDS:
             builder.rename_keyword(stage.module, keyword, OLD_KEYWORDS[keyword.arg])
+
+
+def spread_old_keywords(context: Context, stage: Stage) -> Iterator[tuple[Expr, str, Lazy]]:
+    """Each dict after `**` that may hold an old keyword, with that keyword and its value."""
+    for spread in (Expr(stage.module, keyword.value) for keyword in stage.call.keywords if not keyword.arg):
+        for table in possibilities(context.analysis.value(spread)):
+            entries = table.entries if isinstance(table, Entries) else {}
+            yield from ((spread, old, entries[old]) for old in OLD_KEYWORDS if old in entries)
+
+
+def rename_spread_keyword(context: Context, builder: FixBuilder, spread: Expr, old: str, value: Lazy) -> None:
+    """Rename the key where it is written, if nothing else reads the dict."""
+    holder = value.module.parent(value.node) if isinstance(value, Expr) else None
+    if isinstance(value, Expr) and isinstance(holder, ast.keyword | ast.Dict):
+        module, new = value.module, OLD_KEYWORDS[old]
+        table = holder if isinstance(holder, ast.Dict) else module.parent(holder)
+        if isinstance(table, ast.expr):
+            users = arguments.assigned_uses(context.analysis, Expr(module, table)) or [Expr(module, table)]
+            if [user.node for user in users] == [spread.node]:
+                if isinstance(holder, ast.keyword):
+                    return builder.rename_keyword(module, holder, new)
+                if key := holder.keys[holder.values.index(value.node)]:
+                    return builder.replace(module, key, builder.string(module, key, new))
+    raise Declined(f"{old}= comes from a dict that is also used elsewhere", "arguments-out-of-sight")
 
 
 def _positions(context: Context, stage: Stage) -> tuple[str, ...]:
