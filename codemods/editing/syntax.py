@@ -76,7 +76,8 @@ def removal_spans(module: Module, spans: list[Span], unwanted: set[int]) -> list
         after = comma + 1 if has_comma else end
         line_start = module.line_starts[module.line_of(start) - 1]
         rest = _REST_OF_LINE.match(code, after)
-        if rest and not code[line_start:start].strip():
+        is_continuation = code.endswith((b"\\\n", b"\\\r\n"), 0, line_start)
+        if rest and not code[line_start:start].strip() and not is_continuation:
             removed.append((line_start, rest.end()))
         elif kept and index < kept[-1] and not (rest and (index > kept[0] or b"#" in rest[0])):
             removed.append((start, spans[index + 1][0]))

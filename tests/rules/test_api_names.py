@@ -355,3 +355,22 @@ def test_from_the_log_of_a_real_crash(tree, source, mended):
 def test_an_invented_collective_is_reported_by_one_rule(tree):
     tree.write({"a.py": "import jax\njax.lax.parallel.unreduced_psum(x, 'i')\n"})
     assert [finding["rule"] for finding in tree.findings()] == ["typed-collective"]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_the_last_name_of_a_continued_import_goes_with_its_backslash(newline):
+    before = "from jax import jit, \\\n    tree_multimap\njit(f)\n".replace("\n", newline)
+    assert fix(before)[0] == f"from jax import jit{newline}jit(f){newline}"
+
+
+def test_a_module_that_passes_names_on_keeps_the_one_that_nothing_here_takes(tree):
+    imports = "from jax.nn import relu\nfrom jax.nn import normalize\n"
+    tree.write({"pkg/__init__.py": "from .nn import relu\n", "pkg/nn.py": imports, "pkg/own.py": imports})
+    tree.run(".")
+    assert tree.read("pkg/nn.py") == "from jax.nn import relu\nfrom jax.nn import standardize as normalize\n"
+    assert tree.read("pkg/own.py") == "from jax.nn import relu\n"
+
+
+def test_a_member_of_a_class_is_not_offered_for_a_name_of_a_module():
+    (finding,) = fix("from jax.experimental import pjit\npjit.AUTO\n")[1]
+    assert "Inline" not in finding.message

@@ -127,7 +127,7 @@ class Import:
             yield self._report(
                 lambda rewriter: self._move(rewriter, binding, bare, is_whole=len(bare) == len(uses))
             )
-        elif not uses and self._is_shared(binding):
+        elif not uses and (self._is_shared(binding) or self._is_among_exports(binding)):
             yield self._report(lambda rewriter: self._rebind(rewriter, binding))
         elif not uses:
             yield self._unused()
@@ -189,6 +189,15 @@ class Import:
             return ""
         rewriter.builder.add_import(self.module, self.alias, source, word)
         return word
+
+    def _is_among_exports(self, binding: Binding) -> bool:
+        """Whether the module only passes on other names of that origin, as it may this one to its users."""
+        if binding.scope.parent or not (self.whole and self.whole.to):
+            return False
+        origin = getattr(binding.statement, "module", None)
+        imports = (s for s in self.module.tree.body if isinstance(s, ast.ImportFrom) and s.module == origin)
+        others = (binding_of(self.module, alias) for statement in imports for alias in statement.names)
+        return any(b and not uses_of(b) and is_exported(self.context.analysis, b) for b in others)
 
     def _is_shared(self, binding: Binding) -> bool:
         """Whether code elsewhere may reach the import by its name, if only to patch it."""

@@ -97,6 +97,11 @@ def advice(name: str, settings: Settings) -> str:
         return "Raise --target-jax if the project runs on a newer release."
     if listed := tables.advice(name):
         return listed
-    if 0 < len(others := catalogue.namesakes(name, target.release)) <= _MOST_NAMESAKES:
+    others = [  # a module's name does not live on as the member of a class
+        other
+        for other in catalogue.namesakes(name, target.release)
+        if catalogue.was_module(other.rpartition(".")[0]) or not catalogue.was_module(parent)
+    ]
+    if 0 < len(others) <= _MOST_NAMESAKES:
         return f"It may live on as {' or '.join(others)}."
     return f"No successor is known: see {target.library.title}'s changelog for that release."
