@@ -6,7 +6,7 @@ Everything here may say too much (a name in a comment counts) but never too litt
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ _LEADING_NAME = re.compile(rb"\A\s*([A-Za-z_][\w.]*+)(?!\()")
 # The value runs to the end of the line, or through the next lines if it ends in an open bracket.
 _ASSIGNMENT = re.compile(rb"\n([^\n=]*+)(?<= )= (?=([^\n]*+(?:(?<=[(\[{,])\n[^\n]*+){0,20}))")
 _WORDS_ONLY = bytes(byte if byte in _IDENTIFIER_BYTES else ord(" ") for byte in range(256))
+_SHORT_FILE = 4_000  # bytes
 _WORD = re.compile(r"\w+")
 _ASSIGNED = re.compile(rb"[\r\n;:][ \t]*(?:\w+\.)?(\w+)(?:[ \t]*:[^=\r\n]*)?[ \t]*\Z")
 
@@ -140,6 +141,11 @@ def may_be_written_as(code: bytes, texts: Iterable[bytes], spelling: re.Pattern[
             return True
         names.update(name.rpartition(b".")[2] for name in _LEADING_NAME.findall(text))
     return any(spelling.search(value) for name in names for value in _assigned(code).get(name, ()))
+
+
+def may_hold(code: bytes, texts: Sequence[bytes], spelling: re.Pattern[bytes]) -> bool:
+    """The same, but a short file gets the benefit of the doubt, since it costs little to analyse."""
+    return bool(texts) and (len(code) < _SHORT_FILE or may_be_written_as(code, texts, spelling))
 
 
 @lru_cache(maxsize=1)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from jaxfix.codemods.analysis.lexical import may_be_written_as
+from jaxfix.codemods.analysis.lexical import may_be_written_as, may_hold
 from jaxfix.codemods.upgrades.constructs import DEVICE_ID_TYPES, MESH_READERS, RESOURCE_ENV, TREE_MAPS, tables
 
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ def calls_with_lists(skim: Skim) -> Iterator[int]:
                 given = _arguments(given[0], 1) if given and given[0][:1] in b"[(" else []
             elif table[name] != "all":
                 given = [text for index, text in enumerate(given[:4]) if str(index) in table[name]]
-            if may_be_written_as(code, given, _LIST):
+            if may_hold(code, given, _LIST):
                 yield at
 
 

@@ -16,6 +16,7 @@ from jaxfix.codemods.checking.finding import Finding, Severity
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.upgrades.constructs import LIST_ERROR, filters, tables
 from jaxfix.codemods.upgrades.constructs.answers import OBSERVED, Remedy, answer, nodes_at, raised_at
+from jaxfix.codemods.upgrades.recipes.conditions import Verdict, decide_at
 
 _ADVICE = "Convert it with jnp.asarray."
 
@@ -44,7 +45,7 @@ def _check_call(context: Context, at: Expr, call: ast.Call, error: str) -> Itera
     if any(isinstance(node, ast.Starred) for node in given):
         given = given[: [type(node) for node in given].index(ast.Starred)]
     wanted = [node for i, node in enumerate(given) if positions.isalpha() or str(i) in positions.split()]
-    lists = [n for n in wanted if array(context.analysis.for_a_guess(), at.at(n)).kind in ("list", "tuple")]
+    lists = [node for node in wanted if decide_at(context.analysis, at.at(node), ("list",)) >= Verdict.SEEN]
     if name not in tables.array_positions():  # other parameters may well take a list
         lists = lists[:1] if len(lists) == 1 else []
     elif not lists and (blamed := re.search(LIST_ERROR, error)):
@@ -79,5 +80,5 @@ def _finding(
 def _convert(context: Context, lists: list[Expr], builder: FixBuilder) -> Remedy:
     for module, node, _ in lists:
         builder.wrap(module, node, f"{builder.spell(module, node, 'jax.numpy.asarray')}(", ")")
-    is_proved = all(array(context.analysis, given).basis == "proved" for given in lists)
+    is_proved = all(decide_at(context.analysis, given, ("list",)) > Verdict.SEEN for given in lists)
     return Remedy("The fix converts it with jnp.asarray.", reason="" if is_proved else OBSERVED)

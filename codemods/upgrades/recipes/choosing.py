@@ -135,7 +135,7 @@ def action(recipe: Recipe) -> str:
         return "uses a helper of the module's own"
     changes = [text or f"no {name}" for name, text in recipe.arguments]
     changes = [
-        t if re.match(r"\w+=|no ", t) else f"{n}={t}"
+        t if re.match(r"\w+=|no ", t) else f"{t} for {n}"
         for (n, _), t in zip(recipe.arguments, changes, strict=True)
     ]
     if recipe.to or recipe.after:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from functools import cache, lru_cache
 
-from jaxfix.codemods.analysis.lexical import may_be_written_as
+from jaxfix.codemods.analysis.lexical import may_hold
 from jaxfix.codemods.analysis.skim import Skim, skim_of
 from jaxfix.codemods.catalogue.libraries import LIBRARIES, Library, library_of
 from jaxfix.codemods.checking.settings import Settings
@@ -67,7 +67,7 @@ def passes_filter(recipe: Recipe, code: bytes) -> bool:
 @lru_cache(maxsize=8)  # a recipe's patterns ask in turn
 def _passes(place: str, value: str, code: bytes) -> bool:
     if value:
-        return may_be_written_as(code, re.findall(place.encode(), code), re.compile(value.encode()))
+        return may_hold(code, re.findall(place.encode(), code), re.compile(value.encode()))
     return bool(re.search(place.encode(), code))
 
 
