@@ -43,6 +43,7 @@ same = lambda a, b: np.shape(a) == np.shape(b) and np.allclose(a, b, atol=1e-5)
 """
 CALLS = """
 same(jnp.clip(a=v, a_min=0, a_max=2.5, out=None), [2.5, 0, 2])
+same(jnp.subtract(x2=1.0, x1=v), [2, -2, 1])
 same(jnp.reshape(m, newshape=(4,)), [4, 1, 1, 3])
 same(jnp.broadcast_to(arr=v, shape=(1, 3)), [v])
 same(jnp.argsort(jnp.array([1, 0, 1, 0]), -1, 'stable'), [1, 3, 0, 2])
@@ -163,7 +164,8 @@ def replacements():
             is_due = (
                 row.to and old not in now.keywords - now.deprecated and catalogue.exists(function, RELEASE)
             )
-            if is_due and row.to not in inspect.signature(real(function)[0]).parameters:
+            is_named = row.to not in now.names - now.keywords  # a ufunc shows its operands as *args
+            if is_due and is_named and row.to not in inspect.signature(real(function)[0]).parameters:
                 yield f"{function} takes no {row.to}"
 
 
