@@ -115,10 +115,3 @@ def assert_declined(source, reason, **options):
     result, findings = fix(source, **options)
     assert result == code(source)
     assert reason in [finding.reason for finding in findings], findings
-
-
-def assert_reported(source, phrase, **options):
-    """Left as it is, with a finding whose message has the phrase."""
-    result, findings = fix(source, **options)
-    assert result == code(source)
-    assert any(phrase in finding.message for finding in findings), findings

@@ -11,7 +11,7 @@ from jaxfix.codemods.analysis.calls import Layer, invocations
 from jaxfix.codemods.analysis.classes import class_bindings, receiver_of
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.frames import stack_of
-from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.receivers import subclasses
 from jaxfix.codemods.analysis.references import binding_of, callers, decorations, references
@@ -149,7 +149,9 @@ def call_sites(
         sites = [call.frame.site._replace(frame=None) for call in direct.invocations if call.frame.site]
         known[function] = list(dict.fromkeys(sites))
         callee = Function(module, function)
-        classes = _classes_with(analysis, callee) if callee.name == "__call__" or not sites else []
+        is_read = any("property" in last_word(each) for each in getattr(function, "decorator_list", ()))
+        is_sought = callee.name == "__call__" or not (sites or is_read)
+        classes = _classes_with(analysis, callee) if is_sought else []
         starts = [*direct.escapes, *(use for cls in classes for use in _uses(analysis, cls))]
         sites += _reached(analysis, starts, function, {function, *(cls.node for cls in classes)}, handed)
         for fact, index in analysis.facts.within(module, function):

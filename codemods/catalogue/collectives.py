@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from jaxfix.codemods.analysis.versions import Version, parse_version
 
 # Write-ups put any of the names in any of these, though JAX may never have had it there.
-_ASSUMED_HOMES = ("jax.lax", "jax.lax.parallel", "jax._src.lax.parallel")
+_ASSUMED_HOMES = ("jax.lax", "jax.lax.parallel", "jax._src.lax.parallel", "jax._src.core")
 
 
 class Spelling(NamedTuple):

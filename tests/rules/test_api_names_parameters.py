@@ -130,3 +130,11 @@ def test_call_shapes(text, shapes):
 def test_prose_goes_but_code_in_strings_stays():
     text = b'"""jax.a"""\nx: "List[jax.b]" = f"""{jax.c}"""  # jax.d\n"do not use jax.e"\n'
     assert scanning.without_prose(text) == b'""\nx: "List[jax.b]" = f"""{jax.c}"""  \n""\n'
+
+
+@pytest.mark.parametrize(
+    ("use", "reason"), [("a, b, c, d = prepare(x, 'in')", "result-may-differ"), ("prepare(x, 'in')", None)]
+)
+def test_a_renamed_private_function_may_give_another_result(tree, use, reason):
+    source = f"from jax.experimental.pjit import _prepare_axis_resources as prepare\n{use}\n"
+    assert [finding["reason"] or None for finding in tree.write({"a.py": source}).findings()] == [reason]

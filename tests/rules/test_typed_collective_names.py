@@ -314,3 +314,9 @@ def test_a_test_under_pmap_does_not_hold_back_a_name_that_has_gone(tree, caller,
     layer += "run = jax.shard_map(mean, in_specs=jax.P('a'), out_specs=jax.P())\n"
     tree.write({"layer.py": layer, caller: "import jax, layer\njax.pmap(layer.mean, 'a')(1)\n"})
     assert [finding["fix"] for finding in tree.findings("--select", "typed-collective")] == [grade]
+
+
+def test_a_name_guessed_to_live_beside_its_siblings_in_core(tree):
+    source = "import jax\nfrom jax._src.core import vary_unreduced_cast\n\nvary_unreduced_cast(x, 'i')\n"
+    tree.write({"a.py": source}).run()
+    assert tree.read("a.py") == "import jax\n\njax.lax.pcast(x, 'i', to='unreduced')\n"

@@ -14,8 +14,7 @@ RULES = (
         "rules.typed_collective.check:check",
         words=("reduced", "pvary", "_invariant"),  # for fragments, which have no imports
         names=(
-            *("jax._src.lax.parallel", "jax._src.core.pvary", "jax._src.core.reduced_vary_cast"),
-            "jax.core.pvary",
+            *("jax._src.lax.parallel", "jax.core.pvary", *(f"jax._src.core.{name}" for name in _FUNCTIONS)),
             *(f"jax.lax.{name}" for name in (*_FUNCTIONS, "parallel", "all_gather", "pmax", "pmin")),
             *("jax.sharding.UnreducedKind.max", "jax.sharding.UnreducedKind.min"),
         ),

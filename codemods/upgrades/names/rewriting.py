@@ -15,7 +15,10 @@ from jaxfix.codemods.upgrades.constructs.arguments import Stage, stages
 from jaxfix.codemods.upgrades.names.successors import Successor
 from jaxfix.codemods.upgrades.recipes.choosing import first_choice
 from jaxfix.codemods.upgrades.recipes.reading import Recipe
+from jaxfix.codemods.upgrades.recipes.uses import is_used_as
 from jaxfix.codemods.upgrades.recipes.writing import Risk
+
+_OTHER_RESULT = Risk("result-may-differ", "Its result is taken apart here, and may have other parts now.")
 
 
 class Rewriter:
@@ -39,11 +42,18 @@ class Rewriter:
             self._rename(node, name_text)
             for stage in stages(self.context.analysis, use):
                 self._arguments(stage)
+                self.risks += [_OTHER_RESULT] * self._may_give_another_result(stage)
         else:
             raise Declined("the successor does not cover this way of using it", "other-arguments")
 
     def needs_recipe(self, use: Expr) -> bool:
         return first_choice(self.context, self.successor.recipes, use) is not None
+
+    def _may_give_another_result(self, stage: Stage) -> bool:
+        """A private function with a new name often has a new result too, which no catalogue shows."""
+        new, result = self.successor.to, Expr(stage.module, stage.call)
+        is_renamed = catalogue.is_private(new) and new.rpartition(".")[2] != self.old.rpartition(".")[2]
+        return is_renamed and any(is_used_as(self.context, result, w, "") for w in ("unpacked", "indexed"))
 
     def _rename(self, node: ast.expr, text: str) -> None:
         new, module = self.successor.to, self.module
