@@ -46,7 +46,7 @@ from jaxfix.codemods.rules.block_shape.uses import (
 
 GPU_WORDS = ("triton", "mosaic_gpu")
 
-_MANY_CONTEXTS = 24
+_MANY_CONTEXTS = 48
 _GRID_SPECS = {
     "GridSpec": ("grid", "in_specs", "out_specs", "scratch_shapes"),
     "PrefetchScalarGridSpec": ("num_scalar_prefetch", "grid", "in_specs", "out_specs", "scratch_shapes"),
@@ -155,12 +155,10 @@ class PallasCalls:
         """A function that the project only hands to `vmap` is taken to be called in no other way."""
         found = contexts(self.analysis, module, node, 2, outside_calls)
         for depth in (3, 4):  # chains of callers multiply, so a much used function gets the shorter ones
-            longer = (
-                contexts(self.analysis, module, node, depth, outside_calls)
-                if len(found) <= _MANY_CONTEXTS
-                else found
-            )
-            found = longer if len(longer) <= 2 * _MANY_CONTEXTS else found
+            if len(found) * depth > _MANY_CONTEXTS:
+                break
+            longer = contexts(self.analysis, module, node, depth, outside_calls)
+            found = longer if len(longer) <= _MANY_CONTEXTS else found
         mapped = {
             _outermost(frame) for frame, through in found if any(is_vmap(layer.name) for layer in through)
         }
