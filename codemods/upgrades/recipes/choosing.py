@@ -133,12 +133,14 @@ def action(recipe: Recipe) -> str:
         return f"keeps only its argument {recipe.after}"
     if recipe.helper:
         return "uses a helper of the module's own"
-    changes = [text or f"no {name}" for name, text in recipe.arguments]
-    changes = [
-        t if re.match(r"\w+=|no ", t) else f"{t} for {n}"
-        for (n, _), t in zip(recipe.arguments, changes, strict=True)
-    ]
+    changes = [_passed(name, text) for name, text in recipe.arguments]
     if recipe.to or recipe.after:
         new = recipe.to or "; ".join((recipe.after or "").strip().splitlines())
         return f"uses {new}" + f" with {' and '.join(changes)}" * bool(changes)
     return f"passes {' and '.join(changes)}"
+
+
+def _passed(name: str, text: str) -> str:
+    if not text or re.match(r"\w+=", text):
+        return text or f"no {name}"
+    return f"{text} in place of {name}" if re.search(rf"\b{name}\b", text) else f"{name}={text}"
