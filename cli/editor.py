@@ -27,7 +27,7 @@ def edited(project: Project, fix: Fix, keyboard: IO[Any]) -> Fix:
             _run_editor(draft, keyboard)
             edits += _differences(path, code, draft.read_bytes())
     if not edits:
-        raise Declined("nothing would change")
+        raise Declined("nothing would change", "not-edited")
     words = words_in(b" ".join(edit.text for edit in edits))
     dropped = {change.bound for change in fix.imports if change.drop}
     imports = tuple(change for change in fix.imports if change.bound in words | dropped)
@@ -42,9 +42,9 @@ def _run_editor(draft: Path, keyboard: IO[Any]) -> None:
         )
         draft.read_bytes().decode()
     except (OSError, ValueError) as error:
-        raise Declined(f"{editor}: {error}") from None
+        raise Declined(f"{editor}: {error}", "not-edited") from None
     if status:
-        raise Declined(f"{editor} ended with exit code {status}")
+        raise Declined(f"{editor} ended with exit code {status}", "not-edited")
 
 
 def words_of(command: str) -> list[str]:

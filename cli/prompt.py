@@ -113,7 +113,7 @@ class Review:
         try:
             result = edited(self._migration.project, fix, self._keyboard.stream)
             if not current.batch.admits(result):
-                raise Declined("it changes a line that a fix you accepted also changes")
+                raise Declined("it changes a line that a fix you accepted also changes", "cannot-be-applied")
             self._migration.preview(result)
         except (Declined, SourceError) as reason:
             self._output.line(self._output.styled(f"The edit was not taken: {reason}.", "red"))

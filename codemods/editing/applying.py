@@ -57,7 +57,7 @@ def apply_fixes(project: Project, fixes: Sequence[Fix]) -> dict[str, Rewritten]:
     try:
         return {path: Rewritten(d.before, d.before.with_code(d.code), d.steps) for path, d in files.items()}
     except CellError as error:
-        raise Declined(str(error)) from None
+        raise Declined(str(error), "cannot-be-applied") from None
 
 
 class _File:

@@ -16,7 +16,7 @@ class Declined(Exception):
     The message says why, as a clause that can follow a colon. `reason` is a stable code for the same.
     """
 
-    def __init__(self, message: str, reason: str = "") -> None:
+    def __init__(self, message: str, reason: str) -> None:
         super().__init__(message, reason)
         self.message, self.reason = message, reason
 

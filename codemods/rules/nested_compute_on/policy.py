@@ -30,7 +30,7 @@ _SHARED = Declined("so does any other code that runs the functions on the way", 
 
 class _Attempt(NamedTuple):
     fix: Fix | None
-    why: Declined = Declined("")  # why there is no fix, or only an unsafe one
+    why: Declined = Declined("", "")  # why there is no fix, or only an unsafe one
     note: str = ""  # a further sentence for the message
 
     @property

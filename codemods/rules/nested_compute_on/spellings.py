@@ -39,12 +39,11 @@ def invented_spellings(context: Context, module: Module) -> Iterator[Finding]:
             message = _message(context, placement, is_block=is_block)
             try:
                 fix = _respelled(context, use, call, placement)
-            except Declined:
-                yield context.finding(module, use.node, message, reason="unknown-type")
+            except Declined as why:
+                yield context.finding(module, use.node, message, reason=why.reason)
             else:
-                yield context.finding(
-                    module, use.node, f"{message} The fix writes that; check that it is meant.", fix
-                )
+                said = f"{message} The fix writes that; check that it is meant."
+                yield context.finding(module, use.node, said, fix, reason="invented-spelling")
 
 
 def _message(context: Context, placement: Placement, *, is_block: bool) -> str:
@@ -70,7 +69,7 @@ def _respelled(context: Context, use: Expr, call: ast.Call, placement: Placement
         builder.rename(module, use.node, real_name(context, placement))
     kind = placement.call.keywords.get("compute_type") or placement.call.argument(0)
     if not isinstance(kind, Expr) or kind.module is not module:
-        raise Declined("the compute type is given elsewhere")
+        raise Declined("the compute type is given elsewhere", "unknown-type")
     is_positional = kind.node in call.args
     text = (
         builder.string(module, kind.node, INVENTED_TYPES[placement.kind])
