@@ -49,20 +49,29 @@ def calls_in(*roots: ast.AST) -> list[ast.Call]:
     return [node for node in evaluated(*roots) if isinstance(node, ast.Call)]
 
 
+def _statements(function: FunctionNode) -> Iterator[ast.AST]:
+    """Its own, at any depth, in source order."""
+    pending: list[ast.AST] = [] if isinstance(function, ast.Lambda) else list(reversed(function.body))
+    while pending:
+        yield (node := pending.pop())
+        if not isinstance(node, FunctionNode | ast.ClassDef):
+            pending += [member for block in reversed(blocks_of(node)) for member in reversed(block)]
+
+
+def return_statements(function: FunctionNode) -> Iterator[ast.Return]:
+    return (node for node in _statements(function) if isinstance(node, ast.Return))
+
+
 def returns_of(function: FunctionNode) -> list[ast.expr] | None:
     """The expressions that a function returns, in source order; None for a generator or coroutine."""
     if isinstance(function, ast.Lambda):
         return [function.body]
     found = []
-    pending: list[ast.AST] = list(reversed(function.body))
-    while pending:
-        node = pending.pop()
+    for node in _statements(function):
         if isinstance(node, ast.Expr | ast.Assign) and isinstance(node.value, ast.Yield | ast.YieldFrom):
             return None
         if isinstance(node, ast.Return) and node.value:
             found.append(node.value)
-        elif not isinstance(node, FunctionNode | ast.ClassDef):
-            pending += [member for block in reversed(blocks_of(node)) for member in reversed(block)]
     return None if isinstance(function, ast.AsyncFunctionDef) else found
 
 

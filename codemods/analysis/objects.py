@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from jaxfix.codemods.analysis import records
 from jaxfix.codemods.analysis.changes import changed
 from jaxfix.codemods.analysis.classes import class_bindings, lineage, receiver_of
-from jaxfix.codemods.analysis.flow import body_of, calls_in
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of, parameters_of
 from jaxfix.codemods.analysis.stores import Run, Store, changes_by, runs_of, runs_until, store_at
@@ -188,7 +187,9 @@ def constructors(analysis: Analysis, owner: Instance, name: str = "__init__") ->
             continue
         function = Function(cls.module, method, cls.closure)
         frame = analysis.frame(function, call) if call else None
-        onward = [node for node in calls_in(*body_of(method)) if last_word(node.func) == name]
+        named = cls.module.occurrences_in(method, name)
+        calls = (cls.module.parent(node) for node in named if function_of(cls.module, node) is method)
+        onward = [node for node in calls if isinstance(node, ast.Call) and node.func in named]
         found.append(Constructor(method, frame, onward[0] if len(onward) == 1 else None))
         if len(onward) != 1:
             break

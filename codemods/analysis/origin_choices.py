@@ -95,7 +95,9 @@ def _option(origins: Origins, holder: Source, name: str) -> list[Expr]:
 def option_defaults(project: Project, name: str) -> list[Expr]:
     """Those of the `argparse` options and `absl` flags that set an attribute of this name."""
     spelling = re.compile(rb"""["'](?:--)?%b["']""" % name.replace("_", "[-_]").encode())
-    paths = [path for path in project.files_with(*_OPTION_MAKERS) if spelling.search(project.code(path))]
+    texts = {name, name.replace("_", "-")}
+    candidates = project.holding(project.files_with(*_OPTION_MAKERS), texts)
+    paths = [path for path in candidates if spelling.search(project.code(path))]
     found = []
     for module in filter(None, map(project.module, paths)):
         for call in (module.parent(node) for word in _OPTION_MAKERS for node in module.occurrences(word)):

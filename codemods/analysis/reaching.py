@@ -148,7 +148,11 @@ def _is_replaced(binding: Binding, later: list[Binding]) -> bool:
         or module.enclosing(first, ast.Try, ast.With)
     ):
         return False
-    return not any(hasattr(each, "body") for each in block[block.index(first) : block.index(second)])
+    between = block[block.index(first) : block.index(second)]
+    jumps = (
+        node for each in between for node in ast.walk(each) if isinstance(node, ast.Break | ast.Continue)
+    )
+    return set(module.ancestors(first)).isdisjoint(module.enclosing(j, ast.For, ast.While) for j in jumps)
 
 
 def _last_covering_if(bindings: list[Binding], at: ast.AST) -> ast.If | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis.changes import ANY_ATTRIBUTE, changed, is_mutable
-from jaxfix.codemods.analysis.flow import MUTATORS, body_of, evaluated
+from jaxfix.codemods.analysis.flow import MUTATORS, return_statements
 from jaxfix.codemods.analysis.frames import is_running, merged, outside_passes
 from jaxfix.codemods.analysis.loops import executions
 from jaxfix.codemods.analysis.module import Module, last_word
@@ -154,8 +154,8 @@ def runs_of(analysis: Analysis, stores: Iterable[Store], frame: Frame | None) ->
     """In a whole run of the function that they are in."""
     for store in stores:
         module, function = store.module, function_of(store.module, store.root)
-        returns = (n for n in evaluated(*body_of(function)) if isinstance(n, ast.Return)) if function else ()
-        may_leave = any(module.start(node) < module.start(store.root) for node in returns)
+        first = next(return_statements(function), None) if function else None
+        may_leave = first is not None and module.start(first) < module.start(store.root)
         for each, is_certain in executions(analysis, module, store.root, frame):
             yield Run(store, each, is_certain and not may_leave)
 

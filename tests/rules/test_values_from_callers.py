@@ -34,3 +34,19 @@ def test_a_list_from_another_module_is_converted_where_it_is_used(tree):
 def test_a_shape_is_followed(tree, use, rules):
     tree.write({"helpers.py": HELPERS, "main.py": f"import helpers\nimport jax.numpy as jnp\n{use}\n"})
     assert [finding["rule"] for finding in tree.findings()] == rules
+
+
+@pytest.mark.parametrize(("leaves", "count"), [("", 0), ("if not part:\n                continue", 1)])
+def test_a_list_that_is_replaced_by_an_array_is_no_list(tree, leaves, count):
+    source = f"""
+        import jax.numpy as jnp
+        xs = jnp.ones(2)
+        for part in parts:
+            xs = []
+            for x in part:
+                xs.append(x)
+            {leaves}
+            xs = jnp.concatenate(xs)
+        jnp.sum(xs)
+    """
+    assert len(tree.write({"a.py": source}).findings()) == count
