@@ -33,7 +33,6 @@ UPGRADE = {"select": ["upgrade"]}
         ("jax.jit(f, backend=None)", "0.12.1"),
         ("def f(s):\n    return s.split(','), jax.lax.split(s, axis=0), s.vma", "0.12.1"),
         ("import torch\ntorch.ones(1).device(), jnp.ones(1).device", "0.12.1"),
-        ("def f(x):\n    return x.device_buffer if hasattr(x, 'device_buffer') else x", "0.12.1"),
         ("class A:\n    def device(self): ...\ndef f(a):\n    return a.device(), a.vma", "0.12.1"),
         ("def compile(f, backend=None):\n    return jax.jit(f, backend=backend)", "0.12.1"),
         ("jax_array = jnp.ones(2)\nprint(jax_array, {'jax_array': 1})", "0.12.1"),

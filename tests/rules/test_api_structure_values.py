@@ -74,3 +74,9 @@ def test_a_fix_that_another_makes_safe_is_applied_in_the_same_run():
         "import jax\ndef place(x: jax.Array):\n    return x.device_buffer.device()\n",
         "import jax\ndef place(x: jax.Array):\n    return next(iter(x.addressable_data(0).devices()))\n",
     )
+
+
+def test_a_test_for_a_removed_attribute_of_an_unknown_value_is_only_warned_of(tree):
+    source = "import jax\ndef f(x):\n    return x.device_buffer if hasattr(x, 'device_buffer') else x\n"
+    found = tree.write({"a.py": source}).findings()
+    assert [(each["severity"], each["reason"]) for each in found] == [("warning", "value-unknown")]
