@@ -165,7 +165,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readmes_run_is_what_the_demo_prints(tree, tools):
-    (session,) = blocks("console", [ROOT / "README.md"])
-    command, *shown = session.splitlines()
+    (transcript,) = blocks("console", [ROOT / "README.md"])
+    command, *shown = transcript.splitlines()
     run = tree.write(Tree(ROOT / "demo").files()).run(*shlex.split(command)[2:], jax=None)
     assert [line for line in shown if line not in run.stdout + run.stderr] == [], run.stderr

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from jaxfix.codemods.analysis import (
+    branches,
     calls,
     classes,
     expressions,
@@ -28,7 +29,7 @@ from jaxfix.codemods.analysis.model import Models
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.reaching import reaching
-from jaxfix.codemods.analysis.scopes import Binding, Comprehension, FunctionNode, Loop
+from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -362,51 +363,11 @@ class Analysis:
         for parent in module.ancestors(node):
             if isinstance(parent, FunctionNode):
                 break
-            if (enters := self.enters(module, parent, node, frame)) is False:
+            if (enters := branches.enters(self, module, parent, node, frame)) is False:
                 return False
             taken, node = enters and taken, parent
         return taken
 
-    def enters(self, module: Module, parent: ast.AST, child: ast.AST, frame: Frame | None) -> bool | None:
-        """Whether a statement or an expression, once reached, runs one of its parts."""
-
-        def truth(test: ast.expr) -> bool | None:
-            return folding.truth(self.value(Expr(module, test, frame)))
-
-        match parent:
-            case ast.If(test, body) | ast.IfExp(test, body) if child is not test:
-                holds = truth(test)
-                return (
-                    None
-                    if holds is None
-                    else holds == (child in (body if isinstance(body, list) else [body]))
-                )
-            case ast.BoolOp(operator, operands) if isinstance(child, ast.expr):
-                earlier = {truth(each) for each in operands[: operands.index(child)]}
-                return False if isinstance(operator, ast.Or) in earlier else None if None in earlier else True
-            case ast.Match(subject, cases) if isinstance(child, ast.match_case):
-                value = self.value(Expr(module, subject, frame))
-                *before, own = (
-                    _matches(self, Expr(module, subject, frame), case, value)
-                    for case in cases[: cases.index(child) + 1]
-                )
-                return False if own is False or any(before) else None if None in before else own
-        return None if isinstance(parent, Loop | ast.Try | Comprehension) else True
-
     def _is_dead(self, binding: Binding, frame: Frame | None) -> bool:
         frame = frame_for(binding, frame)
         return frame is not None and self.is_taken(binding.module, binding.statement, frame) is False
-
-
-def _matches(analysis: Analysis, at: Expr, case: ast.match_case, value: Value) -> bool | None:
-    match case.pattern:
-        case ast.MatchValue(node):
-            wanted = analysis.value(at.at(node))
-        case ast.MatchSingleton(constant):
-            wanted = Const(constant)
-        case ast.MatchAs(None):
-            return None if case.guard else True
-        case _:
-            return None
-    holds = folding.truth(folding.operate(ast.Eq, [value, wanted], analysis.value))
-    return None if holds and case.guard else holds

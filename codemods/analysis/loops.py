@@ -8,6 +8,7 @@ from math import prod
 from typing import TYPE_CHECKING
 
 from jaxfix.codemods.analysis import folding, records
+from jaxfix.codemods.analysis.branches import enters
 from jaxfix.codemods.analysis.flow import body_of, evaluated
 from jaxfix.codemods.analysis.frames import is_running
 from jaxfix.codemods.analysis.scopes import Comprehension, FunctionNode
@@ -151,7 +152,7 @@ def _entries(
         found = passes(analysis, parent, Expr(module, parent.iter, frame))
         is_whole = not any(isinstance(node, ast.Break | ast.Continue) for node in evaluated(parent))
         return [(frame, False)] if found is None else [(each, is_whole) for each in found]
-    taken = analysis.enters(module, parent, child, frame)
+    taken = enters(analysis, module, parent, child, frame)
     return [] if taken is False else [(frame, bool(taken))]
 
 

@@ -9,6 +9,7 @@ from itertools import combinations, pairwise, product
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis import paths
+from jaxfix.codemods.analysis.branches import enters
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.folding import truth
 from jaxfix.codemods.analysis.loops import as_items
@@ -144,7 +145,7 @@ class EventReader:
     def _cases(self, statement: ast.Match, here: Here) -> Events:
         subject, arms = here.expr(statement.subject), list[Events]()
         for case in statement.cases:
-            is_entered = self.analysis.enters(here.module, statement, case, here.frame)
+            is_entered = enters(self.analysis, here.module, statement, case, here.frame)
             arms += [self.block(case.body, here)] if is_entered is not False else []
             if is_entered or (
                 isinstance(case.pattern, ast.MatchAs) and not case.pattern.pattern and not case.guard
