@@ -20,17 +20,20 @@ def is_manual(path: str) -> bool:
     return is_page(path) and not _HISTORY.match(os.path.basename(path))
 
 
-def examples_of(
-    path: str, given: Document | None = None, sign: re.Pattern[bytes] | None = None
-) -> Document | None:
-    """The file with its examples as code. None if it has none, lacks the sign, or cannot be read."""
+def examples_of(path: str, given: Document | None = None) -> Document | None:
+    """The file with its examples as code. None if it has none, or cannot be read."""
     with suppress(SourceError):
-        raw = given.raw if given else read_bytes(path)
-        if not (is_plain_text(path) or is_notebook(path)) and (sign is None or sign.search(raw)):
+        if not (is_plain_text(path) or is_notebook(path)):
             from jaxfix.codemods.sources.examples import with_examples
 
-            return with_examples(given or decode(path, raw))
+            return with_examples(given or decode(path, read_bytes(path)))
     return None
+
+
+def _holds(path: str, pattern: re.Pattern[bytes]) -> bool:
+    with suppress(SourceError):
+        return bool(pattern.search(read_bytes(path)))
+    return False
 
 
 def stale_examples(
@@ -44,8 +47,9 @@ def stale_examples(
     spelled = b"|".join(map(re.escape, names))
     use, prompted = re.compile(rb"(?:%b)\b" % spelled), re.compile(rb">>> .*(?:%b)" % spelled)
     pages = (path for top in folders for path in discovery.walk(top, is_excluded, is_wanted=is_manual))
-    paths = {*pages, *(place.path for place in places)}
-    documents = filter(
-        None, (examples_of(path, sign=use if is_page(path) else prompted) for path in sorted(paths))
+    documents = filter(None, (examples_of(path) for path in pages if _holds(path, use)))
+    modules = {place.path for place in places if not is_notebook(place.path)}
+    return sorted(
+        [found.path for found in documents if use.search(found.code, found.code.find(CELL_MARK))]
+        + [path for path in modules if _holds(path, prompted)]
     )
-    return [found.path for found in documents if use.search(found.code, found.code.find(CELL_MARK))]
