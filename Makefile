@@ -48,12 +48,12 @@ tpu-compile: $(VENVS)/tpu/.ready
 	$(VENVS)/tpu/bin/python tools/compile_for_tpu.py
 
 $(VENVS)/run/.ready: INSTALL = -e .
-$(VENVS)/demo/.ready: INSTALL = -e . jax absl-py
+$(VENVS)/demo/.ready: INSTALL = -e . "jax<=0.12.1" absl-py
 $(DEV)/.ready: INSTALL = -e ".[test,lint]"
 $(VENVS)/jax-$(JAX)/.ready: INSTALL = -e ".[test]" jax==$(JAX) jaxlib==$(JAX)
 $(VENVS)/benchmark/.ready: INSTALL = ".[benchmark]"
 $(VENVS)/faults/.ready: INSTALL = -e . -r benchmarks/faults/requirements.txt
-$(VENVS)/tpu/.ready: INSTALL = -e . "jax[tpu]" absl-py
+$(VENVS)/tpu/.ready: INSTALL = -e . "jax[tpu]<=0.12.1" absl-py
 
 $(VENVS)/%/.ready: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "jaxfix needs Python 3.11 or later: set PYTHON")'
