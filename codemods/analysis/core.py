@@ -104,7 +104,8 @@ class Analysis:
         """Drop the answers. Some refer to the analysis, and would keep every tree until a collection."""
         if self._guesser:
             self._guesser.forget()
-        self._memos.clear()
+        for table in (self._memos, self._values, self._frames, self._calls):
+            table.clear()
 
     def name(self, lazy: Lazy) -> str:
         """The dotted name of something from outside the project, or "" if it is anything else."""

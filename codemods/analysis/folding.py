@@ -91,18 +91,19 @@ class NotConstant(Exception):
 
 def plain(value: Value, force: Force) -> Any:
     """The Python object that a value is: lists come back as tuples, and sets as frozensets."""
-    left = LARGEST
+    return _plain(value, force, 1, [LARGEST])
 
-    def convert(part: Value, depth: int) -> Any:
-        nonlocal left
-        if isinstance(part, Const):
-            return part.value
-        if not isinstance(part, Items) or part.open or (left := left - len(part.items) * depth) < 0:
-            raise NotConstant
-        items = tuple(convert(force(item), depth + 1) for item in part.items)
-        return frozenset(items) if part.kind == "set" else items
 
-    return convert(value, 1)
+def _plain(value: Value, force: Force, depth: int, room: list[int]) -> Any:
+    if isinstance(value, Const):
+        return value.value
+    if not isinstance(value, Items) or value.open:
+        raise NotConstant
+    room[0] -= len(value.items) * depth
+    if room[0] < 0:
+        raise NotConstant
+    items = tuple(_plain(force(item), force, depth + 1, room) for item in value.items)
+    return frozenset(items) if value.kind == "set" else items
 
 
 def key_of(value: Value, force: Force) -> object:

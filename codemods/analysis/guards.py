@@ -39,7 +39,10 @@ class Guards:
         packages: tuple[str, ...] = ("jax", "jaxlib"),
     ) -> None:
         self.analysis, self.target, self.errors, self.packages = analysis, target, errors, packages
-        self.exists: Exists = lambda name: exists(name) if self._is_ours(name) else None
+        self._exists = exists
+
+    def exists(self, name: str) -> bool | None:
+        return self._exists(name) if self._is_ours(name) else None
 
     def _is_ours(self, name: str) -> bool:
         return name.partition(".")[0] in self.packages

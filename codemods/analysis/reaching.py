@@ -158,15 +158,6 @@ def _is_replaced(binding: Binding, later: list[Binding]) -> bool:
 def _last_covering_if(bindings: list[Binding], at: ast.AST) -> ast.If | None:
     """The last `if` on the way to a node in which every branch binds the name or leaves."""
     statements = {binding.statement for binding in bindings if binding.kind != "loop"}
-
-    def covers(block: list[ast.stmt]) -> bool:
-        return any(
-            statement in statements
-            or isinstance(statement, ast.Return | ast.Raise)
-            or (isinstance(statement, ast.If) and covers(statement.body) and covers(statement.orelse))
-            for statement in block
-        )
-
     for binding in reversed(bindings):
         module, start = binding.module, binding.module.start(at)
         for node in module.ancestors(binding.statement) if bound_at(binding) <= start else ():
@@ -177,10 +168,19 @@ def _last_covering_if(bindings: list[Binding], at: ast.AST) -> ast.If | None:
                 is_before
                 and isinstance(node, ast.If)
                 and _block_reaches(module, node, start)
-                and covers([node])
+                and _covers([node], statements)
             ):
                 return node
     return None
+
+
+def _covers(block: list[ast.stmt], binders: set[ast.AST]) -> bool:
+    return any(
+        each in binders
+        or isinstance(each, ast.Return | ast.Raise)
+        or (isinstance(each, ast.If) and _covers(each.body, binders) and _covers(each.orelse, binders))
+        for each in block
+    )
 
 
 def is_cut_off(module: Module, earlier: ast.AST, at: ast.AST) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice, product
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -133,21 +133,7 @@ def _case(analysis: Analysis, keys: list[str], row: Lazy, is_single: bool) -> Ca
 
 def _set_up(analysis: Analysis, test: Function, wanted: list[str], given: Case) -> Iterator[dict[str, Frame]]:
     """For each combination of their parameters, the calls of some fixtures and of those that they need."""
-    ordered: dict[str, Fixture] = {}
-    seen = set(given)
-
-    def add(name: str) -> None:
-        if name not in seen:
-            seen.add(name)
-            if fixture := next(
-                filter(None, (_as_fixture(analysis, f) for f in _named(analysis, test, name))), None
-            ):
-                for needed in _parameters(fixture.function):
-                    add(needed)
-                ordered[name] = fixture
-
-    for name in filter(None, wanted):
-        add(name)
+    ordered = dict(_needed(analysis, test, wanted, set(given)))
     choices = [
         as_items(analysis, each.options.keywords.get("params", Unknown())) for each in ordered.values()
     ]
@@ -159,6 +145,19 @@ def _set_up(analysis: Analysis, test: Function, wanted: list[str], given: Case) 
             )
             frames[name] = _frame(analysis, fixture.function, {**given, "request": request}, frames)
         yield frames
+
+
+def _needed(
+    analysis: Analysis, test: Function, names: Iterable[str], seen: set[str]
+) -> Iterator[tuple[str, Fixture]]:
+    """Each fixture after those that it takes."""
+    for name in (name for name in names if name and name not in seen):
+        seen.add(name)
+        if fixture := next(
+            filter(None, (_as_fixture(analysis, f) for f in _named(analysis, test, name))), None
+        ):
+            yield from _needed(analysis, test, _parameters(fixture.function), seen)
+            yield name, fixture
 
 
 def _frame(analysis: Analysis, function: Function, given: Case, fixtures: dict[str, Frame]) -> Frame:
