@@ -12,7 +12,7 @@ from jaxfix.codemods.analysis.classes import class_bindings, receiver_of
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.frames import stack_of
 from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.reaching import uses_of
+from jaxfix.codemods.analysis.onward import carriers, user_of
 from jaxfix.codemods.analysis.receivers import subclasses
 from jaxfix.codemods.analysis.references import binding_of, callers, decorations, references
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, parameters_of, scope_for
@@ -179,9 +179,18 @@ def _reached(
         is_used_up = runs and not isinstance(value, Instance)
         if is_used_up or (is_call and not _holds(analysis, analysis.stand_in(value), held, set())):
             continue
-        following = [each for each in onward(analysis, current) if each not in seen]
+        following = [each for each in _following(analysis, current) if each not in seen]
         seen.update(following)
         pending += following
+
+
+def _following(analysis: Analysis, value: Expr) -> list[Expr]:
+    """A function is worth following further than other values: into any result, and out to any caller."""
+    user = user_of(value)
+    if isinstance(user, ast.Return | ast.Yield) and (function := function_of(value.module, value.node)):
+        return call_sites(analysis, value.module, function)
+    result = [value.at(user)] if isinstance(user, ast.Call) else []
+    return list(dict.fromkeys(result + carriers(analysis, value)))
 
 
 def _holds(analysis: Analysis, lazy: Lazy, held: set[ast.AST], seen: set[Value]) -> bool:
@@ -205,60 +214,3 @@ def _holds(analysis: Analysis, lazy: Lazy, held: set[ast.AST], seen: set[Value])
         case Entries(pairs):
             parts = tuple(item for _, item in pairs)
     return any(_holds(analysis, part, held, seen) for part in parts)
-
-
-def onward(analysis: Analysis, expr: Expr) -> list[Expr]:
-    """Where a value turns up next: the expression round it, a variable, an attribute, a callee, a caller."""
-    module, node = expr.module, expr.node
-    parent = module.parent(node)
-    parent = module.parent(parent) if isinstance(parent, ast.keyword) else parent
-    match parent:
-        case ast.Assign(targets, value) if value is node:
-            return [use for target in targets for use in _readers(analysis, module, target)]
-        case (
-            ast.AnnAssign(target, value=value) | ast.For(target, value) | ast.comprehension(target, value)
-        ) if value is node:
-            return _readers(analysis, module, target)
-        case ast.Return() | ast.Yield() if function := function_of(module, node):
-            return call_sites(analysis, module, function)
-        case ast.Call(func) if func is not node:
-            found = [expr.at(parent)]
-            if isinstance(func, ast.Attribute) and func.attr in ("append", "extend", "insert"):
-                found += _readers(analysis, module, func.value)
-            for frame, *_ in invocations(analysis, expr.at(parent), guesses=False):
-                callee = frame.function
-                table = scope_for(callee.module, callee.node).table
-                names = (
-                    name for name, given in frame.arguments.items() if getattr(given, "node", None) is node
-                )
-                found += [Expr(callee.module, use) for name in names for use in uses_of(table[name][0])]
-            made, keyword = analysis.value(expr.at(parent)), getattr(module.parent(node), "arg", None)
-            if isinstance(made, Instance) and keyword:
-                found += _attributes(made.cls.module, keyword)
-            return found
-        case ast.expr():
-            return [expr.at(parent)]
-    return []
-
-
-def _readers(analysis: Analysis, module: Module, target: ast.expr) -> list[Expr]:
-    match target:
-        case ast.Name(ctx=ast.Store()):
-            binding = binding_of(module, target)
-            return references(analysis, binding) if binding else []
-        case ast.Name():
-            return [
-                use for each in analysis.bindings(Expr(module, target)) for use in references(analysis, each)
-            ]
-        case ast.Attribute(_, name):
-            return _attributes(module, name)
-        case ast.Subscript(whole) | ast.Starred(whole):
-            return _readers(analysis, module, whole)
-        case ast.Tuple(parts) | ast.List(parts):
-            return [use for part in parts for use in _readers(analysis, module, part)]
-    return []
-
-
-def _attributes(module: Module, name: str) -> list[Expr]:
-    nodes = (node for node in module.occurrences(name) if isinstance(node, ast.Attribute))
-    return [Expr(module, node) for node in nodes if isinstance(node.ctx, ast.Load)]

@@ -12,6 +12,7 @@ from jaxfix.codemods.analysis.calls import targets
 from jaxfix.codemods.analysis.contexts import Context
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.model import Trait
+from jaxfix.codemods.analysis.onward import onward_uses
 from jaxfix.codemods.analysis.references import binding_of, references
 from jaxfix.codemods.analysis.scopes import parameters_of
 from jaxfix.codemods.analysis.values import (
@@ -28,7 +29,7 @@ from jaxfix.codemods.analysis.values import (
     Unknown,
     Value,
 )
-from jaxfix.codemods.rules.block_shape.uses import applications, onward
+from jaxfix.codemods.rules.block_shape.uses import applications
 
 _TUNING_WORDS = re.compile(r"(?i)block|blk|tile|chunk|^interpret$")
 _AN_ARRAY = External("argument")  # all that is known of it is that it is not None
@@ -71,7 +72,7 @@ def _presets(analysis: Analysis, function: Function, called: list[Context]) -> I
     for use in uses:
         made = use.module.parent(use.node)
         if isinstance(made, ast.Call) and made.args[:1] == [use.node] and not applications(analysis, use):
-            holders = [use, *onward(analysis, use.at(made))]
+            holders = [use, *(onward_uses(analysis, use.at(made), or_some=True) or ())]
             if all(
                 sites.isdisjoint(each.module.ancestors(each.node)) for each in holders
             ):  # as `scan` would call it

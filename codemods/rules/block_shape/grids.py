@@ -9,13 +9,13 @@ from typing import Literal, NamedTuple
 
 from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.arrays.sizes import BLOCK, ONE, Size
+from jaxfix.codemods.analysis.onward import onward_uses
 from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.axes import Axis, parts_of, read_axis
 from jaxfix.codemods.rules.block_shape.ownership import Ownership
-from jaxfix.codemods.rules.block_shape.uses import onward
 
 
 class GridChange(NamedTuple):
@@ -117,7 +117,7 @@ def with_zero_padding(arrays: Arrays, axis: Axis) -> Axis:
 
 def _results(arrays: Arrays, axis: Axis) -> list[Expr]:
     result = axis.launch.application
-    return (onward(arrays.analysis, result) or [result]) if result else []
+    return (onward_uses(arrays.analysis, result) or [result]) if result else []
 
 
 def _is_cut_back(arrays: Arrays, axis: Axis) -> bool:

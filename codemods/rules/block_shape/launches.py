@@ -19,6 +19,7 @@ from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.facts import Fact
 from jaxfix.codemods.analysis.frames import stack_of
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.onward import readers
 from jaxfix.codemods.analysis.origins import Origins
 from jaxfix.codemods.analysis.routes import Read, Source
 from jaxfix.codemods.analysis.values import (
@@ -40,7 +41,6 @@ from jaxfix.codemods.rules.block_shape.uses import (
     is_inside_vmap,
     is_vmap,
     pallas_calls_in,
-    readers,
     slices_arrays,
 )
 

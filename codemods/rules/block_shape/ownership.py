@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.onward import assigned_uses, carriers, user_of
 from jaxfix.codemods.analysis.origin_choices import trail_to
 from jaxfix.codemods.analysis.reaching import reaching
 from jaxfix.codemods.analysis.records import tuple_fields
@@ -20,7 +21,7 @@ from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Call, Expr, External, Instance, ProjectModule, Value
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape.readers import is_indifferent
-from jaxfix.codemods.rules.block_shape.uses import applications, carriers, onward
+from jaxfix.codemods.rules.block_shape.uses import applications
 
 _DISPLAYS = (ast.Tuple, ast.List, ast.Dict)
 _READ_EVERY_FIELD = ("asdict", "astuple", "vars", "_asdict", "__dict__")
@@ -57,12 +58,11 @@ class Ownership:
         is_tuple = bool(tuple_fields(self.analysis, owner))
         pending = self._objects(holder, owner)
         for expr in pending:
-            parent = expr.module.parent(expr.node)
-            parent = expr.module.parent(parent) if isinstance(parent, ast.keyword) else parent
+            parent = user_of(expr)
             if _reads_every_field(expr.node, parent, is_tuple):
                 found.append(expr)
             elif not isinstance(parent, ast.Attribute) and self.analysis.fuel.spend(*expr[:2]):
-                pending += [each for each in carriers(self.analysis, expr, parent) if each not in pending]
+                pending += [each for each in carriers(self.analysis, expr) if each not in pending]
         return found
 
     def _objects(self, holder: Expr, owner: Value) -> list[Expr]:
@@ -75,7 +75,7 @@ class Ownership:
             selves = cls.module.occurrences_in(cls.node, "self")
             found += [Expr(cls.module, node) for node in selves if isinstance(node, ast.Name)]
         elif isinstance(owner, Call) and isinstance(owner.func, Call) and owner.func.site:  # of `namedtuple`
-            makers = onward(analysis, owner.func.site)
+            makers = assigned_uses(analysis, owner.func.site) or []
         return found + [call.expr for use in makers for call in applications(analysis, use)]
 
     def _attributes(self, name: str) -> list[Expr]:

@@ -9,10 +9,10 @@ from jaxfix.codemods.analysis.arrays.assertions import checked_in
 from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.arrays.sizes import Size
 from jaxfix.codemods.analysis.module import last_word
+from jaxfix.codemods.analysis.onward import assigned_uses
 from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Const, Entries, Expr
-from jaxfix.codemods.rules.block_shape.uses import onward
 
 _HINTS = ("name", "cost_estimate", "metadata")  # of `pallas_call`
 _TELLERS = ("CostEstimate", "named_scope", "debug", "info", "warning", "warn", "isinstance", "callable")
@@ -36,10 +36,10 @@ def is_indifferent(arrays: Arrays, use: Expr, change: tuple[int, int] | None) ->
         statement = expr.module.statement(expr.node)
         if not isinstance(statement, ast.Assign) or not function_of(expr.module, statement):
             return False
-        is_a_figure = not any(isinstance(node, ast.Call) for node in expr.module.ancestors(expr.node))
-        if not is_a_figure or [type(target) for target in statement.targets] != [ast.Name]:
+        later = assigned_uses(arrays.analysis, expr.at(statement.value))
+        if later is None or expr.module.enclosing(expr.node, ast.Call):
             return False
-        pending += [each for each in onward(arrays.analysis, expr.at(statement.value)) if each not in pending]
+        pending += [each for each in later if each not in pending]
     return True
 
 

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.arguments import bind_written
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.module import Module, first_line, last_word
+from jaxfix.codemods.analysis.module import Module, first_line
+from jaxfix.codemods.analysis.onward import onward_uses
 from jaxfix.codemods.analysis.reaching import uses_of
-from jaxfix.codemods.analysis.references import binding_of, callers, references
-from jaxfix.codemods.analysis.scopes import Binding, function_of
+from jaxfix.codemods.analysis.references import callers
+from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import Entries, Expr, Unknown
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder
@@ -48,31 +49,6 @@ def direct_call(use: Expr) -> ast.Call:
     if call := call_of(use):
         return call
     raise Declined("it is passed on, not called, so its arguments are out of sight", "arguments-out-of-sight")
-
-
-def assigned_uses(analysis: Analysis, value: Expr) -> list[Expr] | None:
-    """Every use of the variable that an expression is assigned to; None if it is not so assigned."""
-    match value.module.parent(value.node):
-        case ast.Assign([ast.Name() as target]) | ast.AnnAssign(ast.Name() as target):
-            binding = binding_of(value.module, target)
-            return references(analysis, binding) if binding else None
-    return None
-
-
-def onward_uses(analysis: Analysis, value: Expr) -> list[Expr] | None:
-    """Where a value turns up next, by way of a variable, an attribute of `self` or a `return`."""
-    module = value.module
-    match module.parent(value.node):
-        case ast.Assign([ast.Attribute(ast.Name("self"), name)]):
-            nodes = [node for node in module.occurrences(name) if isinstance(node, ast.Attribute)]
-            reads = [Expr(module, node) for node in nodes if isinstance(node.ctx, ast.Load)]
-            owners = {(last_word(node.value), module.enclosing(node, ast.ClassDef)) for node in nodes}
-            return reads if len(owners) == 1 and len(reads) == len(nodes) - 1 > 0 else None
-        case ast.Return() if function := function_of(module, value.node):
-            found = callers(analysis, module, function)
-            sites = [Expr(*call.frame.site[:2]) for call in found.invocations if call.frame.site]
-            return sites if sites and not found.escapes else None
-    return assigned_uses(analysis, value)
 
 
 def stages(analysis: Analysis, use: Expr) -> Iterator[Stage]:

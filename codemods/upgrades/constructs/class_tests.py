@@ -6,6 +6,7 @@ import ast
 
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.onward import assigned_uses
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
@@ -25,7 +26,7 @@ def class_test(use: Expr) -> ast.Call | None:
 def is_tested_later(analysis: Analysis, use: Expr) -> bool:
     """Whether the class goes into a variable that such a call uses."""
     value = getattr(use.module.statement(use.node), "value", None)
-    users = arguments.assigned_uses(analysis, use.at(value)) if value else None
+    users = assigned_uses(analysis, use.at(value)) if value else None
     return any(map(class_test, users or ()))
 
 

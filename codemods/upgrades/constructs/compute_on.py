@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.onward import assigned_uses
 from jaxfix.codemods.analysis.values import Const, Expr, Function, possibilities
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
@@ -106,7 +107,7 @@ def _is_placed_block(context: Context, module: Module, statement: ast.stmt) -> b
 
 def _require_traceable(context: Context, decorator: Expr) -> None:
     """Every function that the decorator is applied to must take and return arrays only."""
-    for user in arguments.assigned_uses(context.analysis, decorator) or [decorator]:
+    for user in assigned_uses(context.analysis, decorator) or [decorator]:
         module, function = user.module, user.module.parent(user.node)
         if (call := arguments.call_of(user)) and len(call.args) == 1:
             value = context.analysis.value(user.at(call.args[0]))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.onward import assigned_uses
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
@@ -46,7 +47,7 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
 def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     member = use.module.parent(use.node)
     given = use.at(member) if isinstance(member, ast.Attribute) else use
-    users = arguments.assigned_uses(context.analysis, given)
+    users = assigned_uses(context.analysis, given)
     is_argument = _operation_given(context, given) is not None
     if not is_stale(context, _CURRENT) and not (is_argument and given.text.endswith(".MESH")):
         builder.rename(use.module, use.node, _CURRENT)

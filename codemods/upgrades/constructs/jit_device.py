@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.onward import assigned_uses
 from jaxfix.codemods.analysis.references import binding_of, callers, references
 from jaxfix.codemods.analysis.scanning import call_shapes
 from jaxfix.codemods.analysis.scopes import FunctionNode
@@ -122,4 +123,4 @@ def _users(context: Context, jitted: Expr) -> list[Expr]:
     if isinstance(parent, ast.Assign) and isinstance(target := parent.targets[0], ast.Attribute):
         found = (node for node in module.occurrences(target.attr) if isinstance(node, ast.Attribute))
         return [jitted.at(node) for node in found]
-    return arguments.assigned_uses(context.analysis, jitted) or [jitted]
+    return assigned_uses(context.analysis, jitted) or [jitted]

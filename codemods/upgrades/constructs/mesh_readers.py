@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import ast
 
-from jaxfix.codemods.analysis.calls import invocations
 from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.reaching import uses_of
-from jaxfix.codemods.analysis.references import callers
-from jaxfix.codemods.analysis.scopes import function_of, scope_for
+from jaxfix.codemods.analysis.onward import assigned_uses, onward_uses, parameter_uses
+from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.upgrades.constructs import MESH_READERS, arguments
+from jaxfix.codemods.upgrades.constructs import MESH_READERS
 from jaxfix.codemods.upgrades.constructs.answers import alias_made_by, live_uses
 from jaxfix.codemods.upgrades.constructs.tracing import traced_through
 
@@ -47,7 +45,7 @@ def rewrite_reader(context: Context, builder: FixBuilder, reader: Expr) -> Versi
         raise _out_of_reach(context, reader)
     if isinstance(env.ctx, ast.Store):
         return _rewrite_setter(context, builder, reader.at(env))
-    users = arguments.assigned_uses(context.analysis, reader.at(env))
+    users = assigned_uses(context.analysis, reader.at(env))
     if users is not None:
         builder.remove_statement(module, module.statement(env))
     return max((_rewrite_env(context, builder, user) for user in users or [reader.at(env)]), default=SET_MESH)
@@ -132,13 +130,11 @@ def _onward(context: Context, use: Expr) -> list[Expr] | None:
             return []
         case (ast.IfExp() | ast.BoolOp()) as choice:
             return [use.at(choice)]
-        case ast.Return() | ast.Lambda() if function := function_of(module, node):
-            found = callers(analysis, module, function)
-            sites = [Expr(*call.frame.site[:2]) for call in found.invocations if call.frame.site]
-            return sites if sites and not found.escapes else None
+        case ast.Return() | ast.Lambda():
+            return onward_uses(analysis, use)
         case ast.Call() | ast.keyword():
             return _onward_from_argument(context, use)
-    return arguments.assigned_uses(analysis, use)
+    return assigned_uses(analysis, use)
 
 
 def _onward_from_argument(context: Context, use: Expr) -> list[Expr] | None:
@@ -152,12 +148,4 @@ def _onward_from_argument(context: Context, use: Expr) -> list[Expr] | None:
         return []
     if call.name.endswith(".NamedSharding"):
         return [site]
-    uses = [
-        Expr(run.function.module, read)
-        for run in invocations(analysis, site)
-        for name, given in run.frame.arguments.items()
-        if given == use
-        for binding in scope_for(run.function.module, run.function.node).table[name]
-        for read in uses_of(binding)
-    ]
-    return uses or None
+    return parameter_uses(analysis, use, node) or None

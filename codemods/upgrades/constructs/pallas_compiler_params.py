@@ -9,6 +9,7 @@ from functools import partial
 from jaxfix.codemods import catalogue
 from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.onward import onward_uses
 from jaxfix.codemods.analysis.values import Entries, Expr, Function, possibilities
 from jaxfix.codemods.catalogue.parameters import signature
 from jaxfix.codemods.checking.context import Context
@@ -98,7 +99,7 @@ def _entries(node: ast.expr) -> Options | None:
 
 def _convert(context: Context, stage: Stage, table: Expr, builder: FixBuilder) -> Remedy:
     module, entries = table.module, _entries(table.node)
-    users = arguments.onward_uses(context.analysis, table) or []
+    users = onward_uses(context.analysis, table) or []
     is_lost = not users and isinstance(module.parent(table.node), ast.Return)
     if (
         entries is None

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.onward import assigned_uses
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
@@ -32,7 +33,7 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     if keyword := _grid_spec_keyword(context, use.at(call)):
         _splice(builder, module, keyword, call)
         return Remedy("The fix gives its arguments to pallas_call.")
-    users = arguments.assigned_uses(context.analysis, use.at(call))
+    users = assigned_uses(context.analysis, use.at(call))
     keywords = [(user, _grid_spec_keyword(context, user)) for user in users or ()]
     if not keywords or not isinstance(module.parent(call), ast.Assign):
         raise Declined("it does not go straight to a pallas_call", "used-otherwise")

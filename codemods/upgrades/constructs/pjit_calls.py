@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from jaxfix.codemods.analysis.onward import assigned_uses
 from jaxfix.codemods.analysis.values import Call, Const, Entries, Expr, Items, Lazy, possibilities
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.builder import FixBuilder
@@ -56,7 +57,7 @@ def rename_spread_keyword(context: Context, builder: FixBuilder, spread: Expr, o
         module, new = value.module, OLD_KEYWORDS[old]
         table = holder if isinstance(holder, ast.Dict) else module.parent(holder)
         if isinstance(table, ast.expr):
-            users = arguments.assigned_uses(context.analysis, Expr(module, table)) or [Expr(module, table)]
+            users = assigned_uses(context.analysis, Expr(module, table)) or [Expr(module, table)]
             if [user.node for user in users] == [spread.node]:
                 if isinstance(holder, ast.keyword):
                     return builder.rename_keyword(module, holder, new)

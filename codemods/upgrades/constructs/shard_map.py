@@ -8,6 +8,7 @@ from functools import partial
 
 from jaxfix.codemods.analysis.meshes import meshes_of
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.onward import assigned_uses
 from jaxfix.codemods.analysis.references import binding_of, imports_of, references
 from jaxfix.codemods.analysis.values import Entries, Expr, Function, Value
 from jaxfix.codemods.checking.context import Context
@@ -103,7 +104,7 @@ def _bodies(context: Context, stage: Stage) -> Iterator[Value]:
     if given := _argument(stage, 0, "f"):
         yield context.analysis.value(given)
     made = Expr(stage.module, stage.call)
-    for user in arguments.assigned_uses(context.analysis, made) or [made]:
+    for user in assigned_uses(context.analysis, made) or [made]:
         function = user.module.parent(user.node)
         if isinstance(function, ast.FunctionDef) and (binding := binding_of(user.module, function)):
             is_last = function.decorator_list[-1:] == [user.node]
@@ -214,7 +215,7 @@ def _rewrite_options(context: Context, builder: FixBuilder, options: Expr) -> bo
     if not {"auto", "f"}.isdisjoint(table.entries):
         raise Declined("auto= or f= comes from a dict", "arguments-out-of-sight")
     written = context.analysis.definition(options)
-    every = arguments.assigned_uses(context.analysis, written) or []
+    every = assigned_uses(context.analysis, written) or []
     keys = {user: key for user in every if (key := _key_set_through(user))}
     users = [user for user in every if user not in keys]
     if any(key.value in ("auto", "f") for key in keys.values()):

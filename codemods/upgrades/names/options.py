@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 from jaxfix.codemods import catalogue
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.onward import assigned_uses
 from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.catalogue.libraries import JAX
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.upgrades.constructs.arguments import assigned_uses
 from jaxfix.codemods.upgrades.names import tables
 from jaxfix.codemods.upgrades.names.filters import OPTION_SETTERS
 from jaxfix.codemods.upgrades.names.rejection import is_rejected

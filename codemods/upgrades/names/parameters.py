@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.onward import assigned_uses
 from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.analysis.values import Expr
@@ -15,7 +16,7 @@ from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.checking.targets import target_for
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.upgrades.constructs.arguments import Stage, assigned_uses, forwarded_keywords, stages
+from jaxfix.codemods.upgrades.constructs.arguments import Stage, forwarded_keywords, stages
 from jaxfix.codemods.upgrades.names import filters, tables
 from jaxfix.codemods.upgrades.names.filters import Losses
 from jaxfix.codemods.upgrades.names.rebinding import Rebinding

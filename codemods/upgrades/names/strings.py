@@ -9,6 +9,7 @@ from itertools import chain, islice
 
 from jaxfix.codemods import catalogue
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.onward import assigned_uses
 from jaxfix.codemods.analysis.skim import CONVENTIONAL
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.catalogue.libraries import library_of
@@ -35,7 +36,7 @@ def report_string(context: Context, module: Module, string: ast.Constant | ast.k
     if not isinstance(string.value, str):
         return
     is_path = "." in string.value
-    held = arguments.assigned_uses(context.analysis, Expr(module, string)) if is_path else None
+    held = assigned_uses(context.analysis, Expr(module, string)) if is_path else None
     found = (_reports(context, module, string, use) for use in held or [Expr(module, string)])
     yield from islice(chain.from_iterable(found), 1)
 

@@ -6,10 +6,10 @@ import ast
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from jaxfix.codemods.analysis.onward import onward_uses
 from jaxfix.codemods.analysis.references import binding_of, references
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.checking.context import Context
-from jaxfix.codemods.upgrades.constructs.arguments import onward_uses
 from jaxfix.codemods.upgrades.constructs.class_tests import class_test, is_tested_later
 from jaxfix.codemods.upgrades.constructs.tracing import traced_through
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 from jaxfix.codemods.analysis.classes import outside_bases
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.onward import onward_uses
 from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.routes import means_the_same
 from jaxfix.codemods.analysis.values import Call, Class, Expr, Function, Item, possibilities
@@ -15,7 +16,7 @@ from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.checking.targets import spelled, target_for
 from jaxfix.codemods.editing.builder import FixBuilder
-from jaxfix.codemods.upgrades.constructs.arguments import call_of, is_plain_reference, keyword_of, onward_uses
+from jaxfix.codemods.upgrades.constructs.arguments import call_of, is_plain_reference, keyword_of
 from jaxfix.codemods.upgrades.recipes.conditions import Verdict, decide_at, values_of
 from jaxfix.codemods.upgrades.recipes.matching import Argument, value_of
 
