@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Collection, Hashable, Sequence
-from itertools import takewhile
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.scopes import FunctionNode
+from jaxfix.codemods.analysis.managers import EXIT_STACK, managers_round
+from jaxfix.codemods.analysis.reaching import uses_of
+from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -118,13 +119,12 @@ def current_mesh(analysis: Analysis, start: Expr, also: Collection[str] = ()) ->
     expr: Expr | None = start
     while expr:
         module, statement = expr.module, expr.module.statement(expr.node)
-        for node in takewhile(lambda node: not isinstance(node, FunctionNode), module.ancestors(expr.node)):
-            for item in reversed(node.items) if isinstance(node, ast.With) else ():
-                value = analysis.value(expr.at(item.context_expr))
-                if not isinstance(value, Call) or value.name in ("", "contextlib.ExitStack"):
-                    return None
-                if value.name in (*SET_MESH, *also) and (given := value.argument(0, "mesh")):
-                    return given
+        for manager, is_certain in managers_round(module, expr.node):
+            value = analysis.value(expr.at(manager))
+            if not isinstance(value, Call) or not value.name or _is_filled_elsewhere(value):
+                return None
+            if value.name in (*SET_MESH, *also) and (given := value.argument(0, "mesh")):
+                return given if is_certain else None
         last = None  # of the global calls in the expression's own block
         for call in map(module.statement, module.occurrences("set_mesh")):
             match call:
@@ -134,6 +134,21 @@ def current_mesh(analysis: Analysis, start: Expr, also: Collection[str] = ()) ->
             return last
         expr = expr.frame.site if expr.frame else None
     return Const(None)
+
+
+def _is_filled_elsewhere(manager: Call) -> bool:
+    """Whether it is an `ExitStack` that is made in another place, or handed to other code."""
+    if manager.name != EXIT_STACK or manager.site is None:
+        return False
+    module, item = manager.site.module, manager.site.module.parent(manager.site.node)
+    binding = (
+        binding_of(module, item.optional_vars)
+        if isinstance(item, ast.withitem) and item.optional_vars
+        else None
+    )
+    return binding is None or not all(
+        isinstance(module.parent(use), ast.Attribute) for use in uses_of(binding)
+    )
 
 
 def device_groups(analysis: Analysis, iterable: Lazy) -> tuple[Value, ...]:

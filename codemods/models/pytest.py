@@ -1,18 +1,21 @@
-"""pytest and absl's `parameterized`: the calls that they make of a test, and the fixtures that come first."""
+"""pytest, unittest and absl: the calls that they make of a test, and the fixtures and set-up round it."""
 
 from __future__ import annotations
 
 import ast
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, product
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis import names
+from jaxfix.codemods.analysis.classes import class_bindings, outside_bases
 from jaxfix.codemods.analysis.flow import returns_of
+from jaxfix.codemods.analysis.frames import merged
 from jaxfix.codemods.analysis.loops import all_arguments, as_items
 from jaxfix.codemods.analysis.model import Model
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.receivers import subclasses
 from jaxfix.codemods.analysis.scopes import Binding, parameters_of, scope_for, top_scope
 from jaxfix.codemods.analysis.values import (
     Call,
@@ -26,6 +29,7 @@ from jaxfix.codemods.analysis.values import (
     Items,
     Lazy,
     Unknown,
+    Value,
 )
 
 if TYPE_CHECKING:
@@ -34,6 +38,8 @@ if TYPE_CHECKING:
 _MOST_CASES = 32  # of one test; the rest are one case of which nothing is known
 _MARKS = "pytest.mark."
 _ABSL = "absl.testing.parameterized."
+_SET_UP = ("setUpModule", "setup_module", "setUpClass", "setup_class", "setup_method", "setUp")
+_TEAR_DOWN = ("tearDown", "teardown_method")
 
 Case = dict[str, Lazy]
 
@@ -45,10 +51,16 @@ class Fixture(NamedTuple):
 
 class TestCall(NamedTuple):
     frame: Frame
-    fixtures: list[Frame]  # in the order in which they are set up
+    fixtures: Sequence[Frame] = ()  # in the order in which they are set up
+    set_up: Sequence[Call] = ()  # `setUp` and its kin, which run inside the fixtures
+    tear_down: Sequence[Call] = ()
 
 
 class Pytest(Model):
+    def attribute(self, analysis: Analysis, base: Value, name: str) -> Value | None:
+        is_assertion = isinstance(base, Instance) and name.startswith(("assert", "skipTest", "subTest"))
+        return External(f"unittest.TestCase.{name}") if is_assertion else None
+
     def calls_of(self, analysis: Analysis, function: Function) -> list[Frame] | None:
         if is_test(function):
             return [call.frame for call in test_calls(analysis, function)]
@@ -68,12 +80,12 @@ def is_test(function: Function) -> bool:
 
 
 def test_calls(analysis: Analysis, test: Function) -> list[TestCall]:
-    """One for each combination of its parameters and those of its fixtures."""
+    """One for each combination of its parameters, those of its fixtures, and the classes that have it."""
     known: dict[Function, list[TestCall]] = analysis.memo("test calls")
     if test not in known:
         known[test] = []
         found = list(islice(_test_calls(analysis, test), _MOST_CASES + 1))
-        known[test] = found[:_MOST_CASES] + [TestCall(Frame(test, {}), [])] * (len(found) > _MOST_CASES)
+        known[test] = found[:_MOST_CASES] + [TestCall(Frame(test, {}))] * (len(found) > _MOST_CASES)
     return known[test]
 
 
@@ -83,10 +95,38 @@ def _test_calls(analysis: Analysis, test: Function) -> Iterator[TestCall]:
         analysis.constant(name) for mark in marks if mark.name == f"{_MARKS}usefixtures" for name in mark.args
     ]
     wanted = [*_automatic(analysis, test), *used, *_parameters(test)]
+    receivers = _receivers(analysis, test)
     for cases in product(*filter(None, (_cases(analysis, test, mark) for mark in marks))):
         given = {name: value for case in cases for name, value in case.items()}
         for frames in _set_up(analysis, test, wanted, given):
-            yield TestCall(_frame(analysis, test, given, frames), list(frames.values()))
+            for receiver in receivers:
+                frame = _frame(analysis, test, given, frames, receiver)
+                set_up, tear_down = (_hooks(analysis, test, receiver, each) for each in (_SET_UP, _TEAR_DOWN))
+                yield TestCall(frame, list(frames.values()), set_up, tear_down)
+
+
+def _receivers(analysis: Analysis, test: Function) -> Sequence[Instance | None]:
+    """An object of each class that has a test. A mixin is run only as a part of others."""
+    if not isinstance(node := test.module.parent(test.node), ast.ClassDef):
+        return [None]
+    owner = Class(test.module, node)
+    heirs = [
+        heir
+        for heir in subclasses(analysis, owner)
+        if any(binding.node is test.node for binding in class_bindings(analysis, heir, test.name))
+    ]
+    is_mixin = heirs and not node.name.startswith("Test") and not outside_bases(analysis, owner)
+    return [Instance(cls, Call(cls)) for cls in (heirs if is_mixin else [owner, *heirs])]
+
+
+def _hooks(analysis: Analysis, test: Function, receiver: Instance | None, words: Sequence[str]) -> list[Call]:
+    found: list[Value] = []
+    for word in words:
+        if word.lower().endswith("module"):
+            found += map(analysis.bound_value, top_scope(test.module).table.get(word, ()))
+        elif receiver and class_bindings(analysis, receiver.cls, word):
+            found.append(analysis.attribute(receiver, word))
+    return [merged(Call(hook)) for hook in found]
 
 
 def _decorators(function: Function) -> list[Expr]:
@@ -160,14 +200,20 @@ def _needed(
             yield name, fixture
 
 
-def _frame(analysis: Analysis, function: Function, given: Case, fixtures: dict[str, Frame]) -> Frame:
-    owner = function.module.parent(function.node)
-    receiver = [Instance(Class(function.module, owner))] if isinstance(owner, ast.ClassDef) else []
+def _frame(
+    analysis: Analysis,
+    function: Function,
+    given: Case,
+    fixtures: dict[str, Frame],
+    receiver: Instance | None = None,
+) -> Frame:
+    if not receiver and isinstance(owner := function.module.parent(function.node), ast.ClassDef):
+        receiver = Instance(Class(function.module, owner))
     arguments = {
         name: _provided(analysis, fixtures[name]) for name in _parameters(function) if name in fixtures
     }
     arguments |= {name: given[name] for name in _parameters(function) if name in given}
-    return analysis.frame(function, Call(function, receiver, arguments))
+    return analysis.frame(function, Call(function, filter(None, [receiver]), arguments))
 
 
 def _provided(analysis: Analysis, fixture: Frame) -> Lazy:

@@ -25,7 +25,6 @@ WORDS = (CHECK, RAISE, CONTEXT, BEHAVIOR)
 CATEGORIES = ("nan", "divide", "oob")
 OPTION_PREFIX = f"jax_{BEHAVIOR}_"
 
-EXIT_STACK = "contextlib.ExitStack"
 ROLES = {
     f"{module}.{word}": word for module in (REAL_MODULE, BEHAVIOR_MODULE, *INVENTED_MODULES) for word in WORDS
 } | {f"{module}.{word}": word for module in WRONG_HOMES for word in (CHECK, RAISE, CONTEXT)}

@@ -17,10 +17,10 @@ from jaxfix.codemods.analysis.skim import imported_on_the_way
 from jaxfix.codemods.analysis.users import leading_to
 from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function
 from jaxfix.codemods.analysis.versions import Version
-from jaxfix.codemods.models.pytest import is_test, test_calls
+from jaxfix.codemods.models.pytest import TestCall, is_test, test_calls
 from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh import events as ev
-from jaxfix.codemods.rules.error_context_mesh.events import Events, Evidence, Holds, Place
+from jaxfix.codemods.rules.error_context_mesh.events import Events, Evidence, Holds, MeshBlock, Place
 from jaxfix.codemods.rules.error_context_mesh.state import Program
 from jaxfix.codemods.rules.error_context_mesh.statements import EventReader
 
@@ -105,7 +105,9 @@ def _starts(reader: EventReader, modules: list[Module]) -> list[Start]:
     on_a_mesh = units(
         users(SET_MESH, dict.fromkeys([*modules, *filter(None, map(analysis.project.module, entering))]))
     )
-    has_fixtures = any(path.endswith("conftest.py") for path in entering)
+    has_fixtures = any(
+        path.endswith("conftest.py") or b"setUp" in analysis.project.code(path) for path in entering
+    )
 
     def is_exposed(module: Module, function: FunctionNode | None) -> bool:
         if function and is_test(Function(module, function)) and (has_fixtures or module.path in entering):
@@ -120,7 +122,7 @@ def _starts(reader: EventReader, modules: list[Module]) -> list[Start]:
 def _test(reader: EventReader, test: Function) -> Iterator[ev.Event]:
     """Each case of a test, inside its fixtures."""
     for case in test_calls(reader.analysis, test):
-        events: Events = (ev.Call(reader.function(case.frame)),)
+        events = _set_up_and_run(reader, case)
         for fixture in reversed(case.fixtures):
             if returns_of(fixture.function.node) is None:
                 events = reader.managers.around(fixture, events, events)
@@ -128,6 +130,34 @@ def _test(reader: EventReader, test: Function) -> Iterator[ev.Event]:
                 reader.calls.followed.add(fixture.function.node)
                 events = ev.Call(reader.function(fixture)), *events
         yield from events
+
+
+def _set_up_and_run(reader: EventReader, case: TestCall) -> Events:
+    """A mesh that `setUp` hands to the test case is one block with the test and its `tearDown`."""
+    before, after = (
+        tuple(
+            event
+            for call in calls
+            if isinstance(call.func, Function)
+            for event in reader.calls.body(call.func, call)
+        )
+        for calls in (case.set_up, case.tear_down)
+    )
+    held = reader.contents.of(before)
+    site = None if held & (Holds.USE | Holds.CONTEXT) else _last_entry(reader, before)
+    is_switched = Holds.SWITCH in held and Holds.CONTEXT not in held and not site
+    run = (ev.Finally((ev.Call(reader.function(case.frame, is_switched=is_switched)),), after),)
+    return (ev.Scope(before + ((ev.InBlock(site, run),) if site else run)),)
+
+
+def _last_entry(reader: EventReader, events: Events) -> MeshBlock | None:
+    """The statement that enters the mesh with which some events end, whichever way they go."""
+    match [event for event in events if Holds.SWITCH in reader.contents.of((event,))]:
+        case [*_, ev.SetMesh(site=site)]:
+            return site
+        case [*_, ev.Call(body)]:
+            return _last_entry(reader, body)
+    return None
 
 
 def _outside_calls(analysis: Analysis, function: Function) -> Iterator[Frame]:

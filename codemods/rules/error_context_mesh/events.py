@@ -63,6 +63,7 @@ class MeshBlock:
     module: Module
     statements: tuple[ast.stmt, ...]
     item: ast.withitem | None = None  # None for statements with no `with` round them
+    enter_method: str = ""  # its one statement hands the mesh to this, as in `self.enterContext(...)`
     kind: BlockKind = "mesh"
     early_context: ast.withitem | None = None  # entered before the mesh, in the same statement
     next_raise: ast.stmt | None = None  # the statement right after the block, if that is a raise
@@ -141,6 +142,12 @@ class SetMesh:
     mesh: Mesh
     lasting: bool = False
     options: tuple[Mesh, ...] = ()  # all that its argument may be, which a `Store` may have settled
+    site: MeshBlock | None = None  # the statement that hands it to a stack or a test case
+
+
+@dataclass(frozen=True, eq=False)
+class Unwind:
+    """A stack is closed by hand: what it holds ends now, and not with the enclosing `Scope`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -244,7 +251,7 @@ class Finally:
 
 Event = (
     Check | Raise | UnknownCall | SetMesh | SetBehavior | NewState | Exit | Deferred | MayFail | Flip
-    | Scope | InBlock | Manager | Yield | Call | Store | Choice | Loop | Catch | Finally
+    | Scope | InBlock | Manager | Yield | Call | Store | Unwind | Choice | Loop | Catch | Finally
 )  # fmt: skip
 Events = tuple[Event, ...]
 
@@ -281,6 +288,7 @@ _HELD = {
     Raise: Holds.USE | Holds.RAISE,
     Deferred: Holds.USE,
     SetMesh: Holds.MESH | Holds.SWITCH,
+    Unwind: Holds.SWITCH,
     **dict.fromkeys((SetBehavior, InBlock, Yield, Store, Flip), Holds.OTHER),
     UnknownCall: Holds.UNKNOWN,
     NewState: Holds.CONTEXT,

@@ -12,6 +12,7 @@ from jaxfix.codemods.analysis.calls import Layer, targets, wrapped_functions
 from jaxfix.codemods.analysis.classes import lineage
 from jaxfix.codemods.analysis.flow import body_of, evaluated, returns_of
 from jaxfix.codemods.analysis.frames import is_running
+from jaxfix.codemods.analysis.managers import ENTER_METHODS, EXIT_STACK
 from jaxfix.codemods.analysis.meshes import SET_MESH, Mesh, is_mesh, meshes_of
 from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.reaching import uses_of
@@ -161,8 +162,10 @@ class Managers:
         if isinstance(value, Call) and value.name == "contextlib.suppress" and body:
             kinds = (last_word(kind.node) for kind in value.args if isinstance(kind, Expr))
             return (ev.Catch(body, frozenset(kinds)),)
-        if _name(value) == api.EXIT_STACK:
-            return (ev.Scope(body),) if body else ()
+        if _name(value) == EXIT_STACK:  # a helper may have filled it
+            opening = self.reader.calls.call(expr) if isinstance(expr.node, ast.Call) else ()
+            has_mesh = Holds.SWITCH in self.reader.contents.of(opening)
+            return (ev.Scope(opening + (inside if has_mesh else body)),) if opening or body else ()
         events = self._generator_manager(value, inside, body) if isinstance(value, Call) else body
         if events is body and site and self._was_seen_entering(site):
             return (ev.Scope((ev.SetMesh(Mesh(identity=expr)), *inside)),)
@@ -302,8 +305,10 @@ class Managers:
         match call:
             case Call(External(name)) if name in SET_MESH:
                 return self._opening(expr, call, lasting=True) if _is_global_call(expr) else ()
-            case Call(Attribute(_, "enter_context"), (manager,)):
-                return self._left_open(expr, self.analysis.value(manager))
+            case Call(Attribute(_, method), (manager,)) if method in ENTER_METHODS:
+                return _with_site(expr, self._left_open(expr, self.analysis.value(manager)))
+            case Call(Attribute(manager, "close" | "__exit__")) if _name(manager) in (EXIT_STACK, *SET_MESH):
+                return (ev.Unwind(),)
             case Call(Attribute(manager, "__enter__")):
                 return self._left_open(expr, manager)
             case Call(External("os.environ.setdefault"), (key, behavior)):
@@ -325,6 +330,15 @@ class Managers:
         has_context = Holds.CONTEXT in self.reader.contents.of(events)
         mesh = meshes if len(meshes) < 2 else [ev.SetMesh(Mesh(identity=manager))]
         return (*mesh, *[ev.NewState()] * has_context)
+
+
+def _with_site(call: Expr, events: Events) -> Events:
+    """A context can follow a mesh on to the same stack."""
+    match call.module.parent(call.node), events:
+        case ast.Expr(ast.Call(method)) as statement, (ev.SetMesh() as entry,):
+            site = MeshBlock(call.module, (statement,), enter_method=call.module.text(method))
+            return (replace(entry, site=site),)
+    return events
 
 
 def swallowed_by(statement: ast.Try | ast.TryStar) -> frozenset[str]:

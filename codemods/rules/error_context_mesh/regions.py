@@ -30,17 +30,17 @@ def joined(rows: Sequence[Row]) -> Row:
     return Row(tuple(s for row in rows for s in row.statements), tuple(e for row in rows for e in row.events))
 
 
-def with_regions(reader: EventReader, rows: list[Row], here: Here) -> Events:
+def with_regions(reader: EventReader, rows: list[Row], here: Here, is_switched: bool) -> Events:
     held = [reader.contents.of(row.events) for row in rows]
     for last in reversed([index for index, holds in enumerate(held) if Holds.RAISE in holds]):
         if found := _placed_block(reader, rows[: last + 1], here):
             rows[found[0] : last + 1] = [found[1], *[Row((), ())] * (last - found[0])]
     held = [reader.contents.of(row.events) for row in rows]
-    switches = [index for index, holds in enumerate(held) if Holds.SWITCH in holds]
+    switches = [-1] * is_switched + [index for index, holds in enumerate(held) if Holds.SWITCH in holds]
     for start, end in zip(switches, [*switches[1:], len(held)], strict=False):
         if uses := [index for index in range(start + 1, end) if Holds.USE in held[index]]:
             statements, events = joined(rows[uses[0] : uses[-1] + 1])
-            calls = calls_in(*rows[start].statements)
+            calls = calls_in(*rows[start].statements) if start >= 0 else []
             others = reader.managers.other_meshes(here.expr(calls[-1])) if calls else ()
             region = ev.InBlock(MeshBlock(here.module, statements), events, others=others)
             rows[uses[0] : uses[-1] + 1] = [Row(statements, (region,)), *[Row((), ())] * (uses[-1] - uses[0])]

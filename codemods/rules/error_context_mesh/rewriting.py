@@ -31,6 +31,8 @@ class Rewriter:
             statement = block.statements[0]
             if block.item and isinstance(statement, ast.With):
                 self._block(block, statement, block.item)
+            elif block.enter_method:
+                self._hand_over(block, statement)
             elif block.item is None:
                 self._statements(block)
             else:
@@ -86,6 +88,13 @@ class Rewriter:
         if block in self.wrapping.needs_mesh:
             start, entry = module.start(call), self._entry(module, call, module.text(mesh))
             self.builder.insert(module, start, f"{entry},{syntax.separator_before(module, start)}")
+
+    def _hand_over(self, block: MeshBlock, statement: ast.stmt) -> None:
+        from jaxfix.codemods.editing.transformers import FillTemplate
+
+        entry = f"{block.enter_method}({self._context_name(block.module, statement)}())"
+        lines = filter(None, ["BODY", entry, self._clearing(block)])
+        self.builder.transform(block.module, [statement], FillTemplate("\n".join(lines)))
 
     def _statements(self, block: MeshBlock) -> None:
         from jaxfix.codemods.editing.transformers import WrapInWith

@@ -101,7 +101,7 @@ class _Player:
             case ev.Flip(word):
                 asked = {question.subject for question, _ in thread.answers} & self._subjects.get(word, set())
                 return [thread._replace(flipped=thread.flipped | asked)]
-            case ev.SetMesh(mesh, lasting, options):
+            case ev.SetMesh(mesh, lasting, options, site):
                 mesh = dict(thread.stored).get(options) or mesh
                 if not lasting and thread.restore.entry is None:
                     thread = thread._replace(
@@ -109,9 +109,14 @@ class _Player:
                     )
                 return [
                     thread._replace(
-                        mesh=mesh, block=None, lasting=thread.lasting or lasting, is_inherited=False
+                        mesh=mesh,
+                        block=None,
+                        lasting=thread.lasting or lasting or bool(site),
+                        is_inherited=False,
                     )
                 ]
+            case ev.Unwind():
+                return [restored(thread)._replace(restore=Restore())]
             case ev.SetBehavior(settings, lasting):
                 if not lasting and thread.restore.categories is None:
                     thread = thread._replace(restore=thread.restore._replace(categories=thread.categories))

@@ -61,7 +61,7 @@ class ThreadState(NamedTuple):
     leaving_later: str = ""  # how the block at a manager's `yield` was left
     ended: frozenset[MeshUse] = frozenset()  # new contexts whose traces are still cached
     is_inherited: bool = False  # a caller that is not visible may have set a mesh
-    lasting: bool = False  # whether a global call has set a mesh
+    lasting: bool = False  # whether a mesh has been set that no `with` shows
 
     def with_state(self, state: ErrorState) -> ThreadState:
         return self._replace(states=(*self.states[:-1], state))

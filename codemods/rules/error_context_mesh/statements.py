@@ -54,10 +54,13 @@ class EventReader:
     def module(self, module: Module, is_script: bool) -> Events:
         return self.block(module.tree.body, Here(module, is_script=is_script))
 
-    def function(self, frame: Frame, yielded: Events = ()) -> Events:
+    def function(self, frame: Frame, yielded: Events = (), *, is_switched: bool = False) -> Events:
+        """`is_switched` tells that a mesh was set just before the call, so its statements form a block."""
         node, here = frame.function.node, Here(frame.function.module, frame, yielded=yielded)
         events = (
-            self.expression(node.body, here) if isinstance(node, ast.Lambda) else self.block(node.body, here)
+            self.expression(node.body, here)
+            if isinstance(node, ast.Lambda)
+            else self.block(node.body, here, is_switched)
         )
         if self.contents.of(events) is Holds.UNKNOWN:  # then its branches make no difference
             calls = [
@@ -66,7 +69,7 @@ class EventReader:
             return (min(calls, key=lambda call: call.is_remote),)
         return events if self.contents.of(events) else ()
 
-    def block(self, statements: Sequence[ast.stmt], here: Here) -> Events:
+    def block(self, statements: Sequence[ast.stmt], here: Here, is_switched: bool = False) -> Events:
         traced = [self._guarded(self._statement, statement, here) for statement in statements]
         traced = [
             self.hidden.observed_check(Place(here.module, s), e) + e
@@ -80,7 +83,7 @@ class EventReader:
             traced[index] += self.skipped_raises.failure(statement, traced[index], here) if has_use else ()
             traced[index] += self.skipped_raises.flips(statement, here.module)
         rows = [Row((statement,), events) for statement, events in zip(statements, traced, strict=True)]
-        return with_regions(self, rows, here) if has_use else _joined(traced)
+        return with_regions(self, rows, here, is_switched) if has_use else _joined(traced)
 
     def is_lone_raise(self, statement: ast.stmt, here: Here) -> bool:
         """`raise_if_error()`, or a call of a helper that does nothing else which a mesh could affect."""

@@ -11,6 +11,7 @@ from jaxfix.codemods.analysis.calls import Layer, Target, layer_of, targets
 from jaxfix.codemods.analysis.flow import body_of, evaluated
 from jaxfix.codemods.analysis.fuel import EXACT_CALLS
 from jaxfix.codemods.analysis.guards import Guards
+from jaxfix.codemods.analysis.managers import block_entered, entered_by
 from jaxfix.codemods.analysis.model import Trait
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.paths import is_meant_to_fail, is_mocked, may_run
@@ -169,8 +170,9 @@ class CallGraph:
 
     def _visit(self, body: Body, node: ast.AST) -> None:
         body.has_effects = body.has_effects or is_effect(self.analysis, body.module, node)
-        if isinstance(node, ast.withitem):
-            site = Expr(body.module, node.context_expr, body.frame)
+        manager = node.context_expr if isinstance(node, ast.withitem) else entered_by(node)
+        if manager and block_entered(body.module, manager):
+            site = Expr(body.module, manager, body.frame)
             placement = block_placement(self.context, site)
             if placement and self._may_run(site, body):
                 body.edges.append(Edge(site, (placement,)))

@@ -30,11 +30,15 @@ def hoist_from_blocks(context: Context, builder: FixBuilder, nestings: list[Nest
         splitter = _Splitter(context, builder, sites, _manager(context, builder, region, outer.statements))
         outer.rewrite(splitter.groups(outer.statements, outer.member))
         return
-    index = [item.context_expr for item in node.items].index(marker.node)
-    if node.items[index].optional_vars or not only_sets_up(context, marker, node, but=marker.node):
+    item = module.parent(marker.node)
+    if (
+        not isinstance(item, ast.withitem)
+        or item.optional_vars
+        or not only_sets_up(context, marker, node, but=marker.node)
+    ):
         raise Declined("the outer `with` does more than place", reason="other-block")
     _Splitter(context, builder, sites, _manager(context, builder, region, node.body)).split(node)
-    builder.transform(module, [node], Unwrap(item=index))
+    builder.transform(module, [node], Unwrap(item=node.items.index(item)))
 
 
 def _manager(context: Context, builder: FixBuilder, region: Region, statements: list[ast.stmt]) -> str:

@@ -10,7 +10,7 @@ import ast
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.calls import layer_of, targets
-from jaxfix.codemods.analysis.flow import returns_of
+from jaxfix.codemods.analysis.flow import calls_in, returns_of
 from jaxfix.codemods.analysis.frames import frame_for
 from jaxfix.codemods.analysis.module import contains
 from jaxfix.codemods.analysis.reaching import uses_of
@@ -92,13 +92,22 @@ class _Inliner:
         self.in_place: list[Body] = []  # the functions that are entered without redirecting their calls
 
     def unwrap(self, edge: Edge) -> None:
-        block = block_of(edge)
-        index = [item.context_expr for item in block.items].index(edge.site.node)
-        if block.items[index].optional_vars:
-            raise Declined("the inner block is bound to a name", reason="other-block")
-        if self._is_first(edge.site.node):
-            index -= sum((item.context_expr,) in self.done for item in block.items[:index])
-            self.builder.transform(edge.site.module, [block], Unwrap(item=index))
+        module, node, block = edge.site.module, edge.site.node, block_of(edge)
+        if not self._is_first(node):
+            return
+        match module.parent(node), module.statement(node):
+            case ast.withitem(_, None) as item, _:
+                earlier = block.items[: block.items.index(item)]
+                index = sum((other.context_expr,) not in self.done for other in earlier)
+                self.builder.transform(module, [block], Unwrap(item=index))
+            case ast.Call(), ast.Expr() as statement:  # it is handed to a stack
+                match module.parent(statement):
+                    case ast.If(test, [_], []) as branch if branch in block.body and not calls_in(test):
+                        self.builder.remove_statement(module, branch)
+                    case _:
+                        self.builder.remove_statement(module, statement)
+            case _:
+                raise Declined("the inner block is bound to a name", reason="other-block")
 
     def _is_first(self, *key: object) -> bool:
         is_first = key not in self.done

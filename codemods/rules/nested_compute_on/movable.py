@@ -37,6 +37,8 @@ def check_movable(context: Context, nesting: Nesting) -> None:
         raise Declined("both placements are on one function", reason="not-a-call")
     if not nesting.is_general and nesting.region.placement.is_new:
         raise Declined("only some callers make it a placed function", reason="depends-on-caller")
+    if nesting.region.placement.is_optional or nesting.inner.is_optional:
+        raise Declined("one of the two placements is not always entered", reason="conditional")
     is_block = nesting.edge.target is None and not nesting.is_guess
     if nesting.edge.is_rule:
         raise Declined("it runs in a derivative rule", reason="not-a-call")

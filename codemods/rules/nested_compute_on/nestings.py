@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.contexts import contexts
+from jaxfix.codemods.analysis.managers import block_entered
 from jaxfix.codemods.analysis.model import Trait
 from jaxfix.codemods.analysis.module import contains
 from jaxfix.codemods.analysis.paths import exclusive
@@ -50,7 +51,7 @@ class Nesting(NamedTuple):
 
     @property
     def is_possible(self) -> bool:
-        return any(edge.is_possible for edge in self.path)
+        return self.region.placement.is_optional or any(edge.is_possible for edge in self.path)
 
 
 def nestings_in(graph: CallGraph, region: Region, *, has_failed: bool) -> list[Nesting]:
@@ -92,6 +93,8 @@ def _nestings(graph: CallGraph, region: Region, call: Frame | None = None) -> It
 
 def _in_body(search: Search, region: Region, body: Body, entry: Edge | None) -> Iterator[Nesting]:
     edges = _own_edges(search, body, entry)
+    if isinstance(region.node, ast.With):  # a stack may enter the region in the middle of its block
+        edges = [edge for edge in edges if edge.site.node.lineno >= region.marker.node.lineno]
     blocks = [block_of(edge) for edge in edges if edge.target is None]
     for edge in edges:
         others = (block for block in blocks if edge.target or block is not block_of(edge))
@@ -121,8 +124,8 @@ def _own_edges(search: Search, body: Body, entry: Edge | None) -> list[Edge]:
 
 
 def block_of(edge: Edge) -> ast.With:
-    block = edge.site.module.statement(edge.site.node)
-    assert isinstance(block, ast.With)
+    block = block_entered(edge.site.module, edge.site.node)
+    assert block
     return block
 
 
@@ -134,11 +137,9 @@ def _stacked(graph: CallGraph, region: Region) -> Iterator[Edge]:
         beneath = decorations(context, region.module, region.node, marker.frame)
         inside = [(d.decorator, d.placement) for d in beneath if d.decorator.lineno > marker.node.lineno]
     elif isinstance(region.node, ast.With):
-        items = [item.context_expr for item in region.node.items]
-        inside = [
-            (item, block_placement(context, marker.at(item)))
-            for item in items[items.index(marker.node) + 1 :]
-        ]
+        items = (item.context_expr for item in region.node.items)
+        later = (item for item in items if region.module.start(item) > region.module.start(marker.node))
+        inside = [(item, block_placement(context, marker.at(item))) for item in later]
     for node, placement in inside:
         if placement and conflicts(context, region.placement, placement):
             yield Edge(marker.at(node), (placement,))

@@ -29,6 +29,7 @@ class Placement(NamedTuple):
     kind: str | None  # the compute type, if the source shows it
     call: Call
     is_invented: bool = False
+    is_optional: bool = False  # on another path its block is entered with no placement
 
     @property
     def spaces(self) -> Lazy | None:
@@ -76,9 +77,12 @@ def layer_placement(context: Context, layer: Layer) -> Placement | None:
 
 
 def block_placement(context: Context, manager: Expr) -> Placement | None:
-    """The placement that a `with` item enters."""
-    value = context.analysis.value(manager)
-    return placement_of(context, value, is_block=True) or _managed(context, value)
+    """The placement that a context manager enters."""
+    options = possibilities(context.analysis.value(manager))
+    match [option for option in options if getattr(option, "name", "") != "contextlib.nullcontext"]:
+        case [value] if found := placement_of(context, value, is_block=True) or _managed(context, value):
+            return found._replace(is_optional=len(options) > 1)
+    return None
 
 
 def _managed(context: Context, value: Value) -> Placement | None:

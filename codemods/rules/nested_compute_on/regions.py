@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.managers import block_entered
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of, references, uses_of_names
@@ -24,7 +25,7 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
 
 class Region(NamedTuple):
     placement: Placement
-    marker: Expr  # the `with` item, the decorator or the call
+    marker: Expr  # the context manager, the decorator or the call
     node: ast.With | ast.FunctionDef | ast.Call
     function: Lazy | None = None  # what is placed; the argument's Expr if by a call
 
@@ -36,8 +37,10 @@ class Region(NamedTuple):
 def region_at(context: Context, marker: Expr) -> Region | None:
     module, node = marker.module, marker.node
     parent = module.parent(node)
-    if isinstance(parent, ast.withitem) and isinstance(block := module.parent(parent), ast.With):
+    if block := block_entered(module, node):
         placement = block_placement(context, marker)
+        if placement and module.statement(node) not in (block, *block.body):
+            placement = placement._replace(is_optional=True)
         return Region(placement, marker, block) if placement else None
     if isinstance(parent, ast.FunctionDef) and node in parent.decorator_list:
         own = next(d for d in decorations(context, module, parent, marker.frame) if d.decorator is node)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from jaxfix.codemods.analysis.flow import returns_of
+from jaxfix.codemods.analysis.managers import ENTER_METHODS
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.references import callers
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
@@ -58,7 +59,7 @@ def entries_in(context: Context, module: Module) -> list[Entry]:
 
 def _entered(module: Module) -> Iterator[Expr]:
     nodes = [item.context_expr for block in module.statements_with("with", ast.With) for item in block.items]
-    for word in ("enter_context", "enterContext", "__enter__"):
+    for word in (*ENTER_METHODS, "__enter__"):
         for method in module.occurrences(word):
             call = module.parent(method)
             if isinstance(method, ast.Attribute) and isinstance(call, ast.Call) and call.func is method:
