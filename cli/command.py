@@ -299,8 +299,6 @@ class Command:
             self.stderr.line(
                 f"{self.stderr.styled('error:', 'red', bold=True)} {inert(f'{display_name(path)}: {cause}')}"
             )
-        for path, cause in sorted(outcome.skipped.items()):
-            self.stderr.line(inert(f"Skipped {display_name(path)}, which does not use JAX: {cause}"))
         self._mention_stale_examples(outcome)
         targets = dict.fromkeys(text_report.target_notes(self.configuration))
         for note in (*self.notes, *text_report.raised_requirements(outcome, self.configuration), *targets):

@@ -65,9 +65,6 @@ def as_json(outcome: Outcome, mode: Mode, targets: Sequence[Target]) -> str:
         "findings": [entry(finding) for finding in _open_findings(outcome, mode)],
         "fixed": [entry(finding) for finding in outcome.fixed if mode == "write"],
         "errors": [{"path": _name(path), "message": cause} for path, cause in sorted(outcome.errors.items())],
-        "skipped": [
-            {"path": _name(path), "message": cause} for path, cause in sorted(outcome.skipped.items())
-        ],
     }
     if outcome.run:
         report["run"] = outcome.run

@@ -83,7 +83,7 @@ def test_strings_in_annotations_that_are_no_types(annotation):
         ("import jax\n".encode("utf-16"), "UTF-16"),
         (b"import jax\nx = '\xe9'\n", "utf-8 at line 2"),
         (b"# coding: nope\nimport jax\n", "unknown encoding"),
-        (b"# coding: hex\nimport jax\n", "unknown encoding"),
+        (b"# coding: hex\nimport jax\n", "not a text encoding"),
         (b"x = " + b"[" * 5000 + b"]" * 5000, "nested"),
         (b"x = a" + b" + a" * 200_000, "nested too deeply"),
     ],

@@ -11,7 +11,7 @@ from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.engine.pipeline import Change, Migration
 from jaxfix.codemods.sources.discovery import common_folder, is_within
-from jaxfix.codemods.sources.document import is_plain_text, may_use_jax
+from jaxfix.codemods.sources.document import is_plain_text
 
 if TYPE_CHECKING:
     from jaxfix.codemods.editing.text_edits import TextEdit
@@ -25,7 +25,6 @@ class Outcome(NamedTuple):
     errors: dict[str, str]
     as_before: Callable[[Finding], Finding]  # places a remaining finding in the unchanged files
     top: str  # where a diff's paths start: `git apply` takes none that leads upwards
-    skipped: Mapping[str, str] = {}  # files that could not be read, but have nothing to do with JAX
     edits: Callable[[Finding], Sequence[TextEdit]] = lambda finding: ()
     run: Mapping[str, Any] | None = None  # what --run found of its command
 
@@ -43,18 +42,12 @@ class Outcome(NamedTuple):
         if changes and not all(is_within(path, top) for path in files):
             top = common_folder(migration.plan.roots)
         as_before = migration.in_original if is_written else lambda finding: finding
-        # A hook names every staged file, so only one that is asked for alone counts whatever it holds.
-        asked = [task.path for task in migration.plan.tasks if task.is_named]
-        named = found | set(asked if len(asked) == 1 else ())
         errors = {
-            path: cause for path, cause in migration.errors.items() if path in named or may_use_jax(path)
+            path: cause
+            for path, cause in migration.errors.items()
+            if path in found or not is_plain_text(path)
         }
-        skipped = {
-            path: cause for path, cause in migration.errors.items() if path not in errors and path in files
-        }
-        return cls(
-            files, fixed, remaining, changes, errors, as_before, top, skipped, _editor(migration, is_written)
-        )
+        return cls(files, fixed, remaining, changes, errors, as_before, top, _editor(migration, is_written))
 
     def without(self, failed: dict[str, str]) -> Outcome:
         """As it stands when some files could not be written, each for a cause."""

@@ -12,6 +12,8 @@ from functools import partial
 from itertools import chain, groupby, islice
 from typing import Any, BinaryIO, TextIO
 
+from jaxfix.codemods.sources.document import marked_encoding
+
 LONGEST_LINE = 32_768
 _SORTED_TOGETHER, _DEEPEST = 10_000, 40  # records, and levels of JSON
 _LARGEST_DOCUMENT = 2**27  # characters of one JSON value, which is read whole
@@ -43,8 +45,7 @@ def _unwrapped(log: Any) -> Iterator[str]:
     log = log if hasattr(log, "peek") else io.BufferedReader(log)
     if log.peek(2)[:2] == b"\x1f\x8b":
         log = gzip.GzipFile(fileobj=log)
-    is_wide = log.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff")  # PowerShell redirects as UTF-16
-    text = io.TextIOWrapper(log, "utf-16" if is_wide else "utf-8-sig", errors="replace")
+    text = io.TextIOWrapper(log, marked_encoding(log.peek(3)), errors="replace")
     try:
         yield from _lines(text)
     except EOFError:

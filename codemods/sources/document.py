@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import os
-import re
 import stat
+import tokenize
 import unicodedata
 from typing import NamedTuple
 
 from jaxfix.codemods.sources.errors import SourceError
-from jaxfix.codemods.sources.patterns import USE_OF_JAX
 
 DEFAULT_SIZE_LIMIT = 10_000_000
 
-_COOKIE = re.compile(rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)")
-_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
-_MARKED_ENCODINGS = {
-    codecs.BOM_UTF8[:2]: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _PLAIN_TEXT = (".txt", ".in", ".toml", ".lock", ".cfg", ".yml", ".yaml", f"{os.sep}pipfile")
 
 
@@ -44,7 +36,9 @@ class Document(NamedTuple):
 
             return self._replace(raw=notebook.store(self.raw, code), code=code)
         if self._encode(self.code) != self.raw:
-            raise SourceError(f"cannot be written: encoding {self.encoding} would alter unedited text")
+            raise SourceError(
+                f"cannot be written: encoding {self.encoding} would alter unedited text; save it as UTF-8"
+            )
         return self._replace(raw=self._encode(code), code=code)
 
     def _encode(self, code: bytes) -> bytes:
@@ -99,62 +93,29 @@ def read_head(path: str) -> bytes:
         return file.read(8192)
 
 
-def may_use_jax(path: str) -> bool:
-    """For a file that cannot be decoded or parsed, whatever its size."""
-    try:
-        with open(path, "rb") as file:
-            tail = b""
-            while chunk := file.read(DEFAULT_SIZE_LIMIT):
-                if USE_OF_JAX.search(tail + chunk.replace(b"\0", b"")):
-                    return True
-                tail = chunk[-40:]
-    except OSError:
-        return True
-    return False
+def marked_encoding(start: bytes) -> str:
+    """UTF-8, unless a byte order mark says otherwise, as it does in what PowerShell's `>` writes."""
+    return json.detect_encoding(start[:3])  # given more bytes, it would guess from NULs too
 
 
 def decode(path: str, raw: bytes) -> Document:
     if is_plain_text(path) or is_page(path):
-        return _plain_text(path, raw)
-    if raw.startswith(_WIDE_MARKS):
-        raise SourceError("cannot be decoded: it is saved as UTF-16 or UTF-32; save it as UTF-8")
+        encoding = marked_encoding(raw)
+        return Document(path, raw, raw.decode(encoding, "replace").encode(), encoding)
+    if b"\0" in raw:
+        raise SourceError("cannot be decoded: it holds NUL bytes; if it is UTF-16, save it as UTF-8")
     if is_notebook(path):
         from jaxfix.codemods.sources import notebook
 
         return Document(path, raw, notebook.code_of(raw), "utf-8")
-    if b"\0" in raw:
-        raise SourceError("cannot be parsed: it holds NUL bytes (a binary file, or UTF-16)")
-    encoding = _declared_encoding(raw)
-    if encoding == "utf-8" and raw.isascii():
-        return Document(path, raw, raw, encoding)
     try:
-        return Document(path, raw, raw.decode(encoding).encode(), encoding)
-    except LookupError:
-        raise SourceError(f"cannot be decoded: unknown encoding {encoding!r}") from None
+        encoding, _ = tokenize.detect_encoding(iter(raw.splitlines(keepends=True)).__next__)
+        code = raw if encoding == "utf-8" and raw.isascii() else raw.decode(encoding).encode()
+    except (SyntaxError, LookupError) as error:
+        raise SourceError(f"cannot be decoded: {error}; save it as UTF-8") from None
     except UnicodeError as error:
         line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise SourceError(
             f"cannot be decoded as {encoding} at line {line}; declare its encoding or save it as UTF-8"
         ) from None
-
-
-def _plain_text(path: str, raw: bytes) -> Document:
-    """PowerShell's `pip freeze >` writes UTF-16. Latin-1 keeps any other bytes as they are."""
-    try:
-        encoding = _MARKED_ENCODINGS.get(raw[:2], "utf-8")
-        return Document(path, raw, raw.decode(encoding).encode(), encoding)
-    except UnicodeError:
-        return Document(path, raw, raw.decode("latin-1").encode(), "latin-1")
-
-
-def _declared_encoding(raw: bytes) -> str:
-    if raw.startswith(codecs.BOM_UTF8):
-        return "utf-8-sig"
-    cookie = _COOKIE.match(raw)
-    if not cookie:
-        return "utf-8"
-    # Python accepts Emacs's suffixes, as in "utf-8-unix", and reads "utf-8-sig" as plain UTF-8.
-    name = cookie[1].decode().lower().replace("_", "-")
-    return next(
-        (base for base in ("utf-8", "latin-1", "iso-8859-1") if f"{name}-".startswith(f"{base}-")), name
-    )
+    return Document(path, raw, code, encoding)
