@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 from jaxfix.codemods.analysis.lexical import words_in
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.editing.fix import Declined, Edit, Fix, apply_edits
-from jaxfix.codemods.sources.parsing import line_starts
+from jaxfix.codemods.editing.merging import differences
 
 
 def edited(project: Project, fix: Fix, keyboard: IO[Any]) -> Fix:
@@ -25,7 +23,7 @@ def edited(project: Project, fix: Fix, keyboard: IO[Any]) -> Fix:
             code, draft = project.code(path), Path(folder, Path(path).stem + ".py")
             draft.write_bytes(apply_edits(code, (edit for edit in fix.edits if edit.path == path)))
             _run_editor(draft, keyboard)
-            edits += _differences(path, code, draft.read_bytes())
+            edits += differences(path, code, draft.read_bytes())
     if not edits:
         raise Declined("nothing would change", "not-edited")
     words = words_in(b" ".join(edit.text for edit in edits))
@@ -52,12 +50,3 @@ def words_of(command: str) -> list[str]:
     if os.path.isfile(command):
         return [command]
     return shlex.split(command.replace("\\", "\\\\") if os.path.sep == "\\" else command)
-
-
-def _differences(path: str, old: bytes, new: bytes) -> Iterator[Edit]:
-    old_starts, new_starts = line_starts(old), line_starts(new)
-    matcher = difflib.SequenceMatcher(None, old.splitlines(keepends=True), new.splitlines(keepends=True))
-    for tag, old_first, old_last, new_first, new_last in matcher.get_opcodes():
-        if tag != "equal":
-            text = new[new_starts[new_first] : new_starts[new_last]]
-            yield Edit(path, old_starts[old_first], old_starts[old_last], text)

@@ -213,7 +213,20 @@ def test_types_that_become_one_are_written_once(tree, before, after):
             "f(\n    jax.device_put,\n    jax.device_put,\n    lambda a, b: a,\n)",
         ),
         ("f(\n    old, old,\n)", "f(\n    jax.device_put,\n    jax.device_put,\n)"),
-        ("def f(a=old, b=2) -> t[int]: 0", "def f(\n    a=jax.device_put, b=2\n) -> t[int]: 0"),
+        ("def f(a=old, b=2) -> t[int]:\n  0", "def f(\n    a=jax.device_put, b=2\n) -> t[int]:\n  0"),
+        ("y = old, old, 'a'", "y = (\n    jax.device_put,\n    jax.device_put,\n    'a',\n)"),
+        (
+            "if a:\n  0\nelif old(first, second):\n  0",
+            "if a:\n  0\nelif jax.device_put(\n    first, second\n):\n  0",
+        ),
+        ("@old(first, second, 3)\ndef f(): 0", "@jax.device_put(\n    first, second, 3\n)\ndef f(): 0"),
+        ("if a:\n\told(first, second)", "if a:\n\tjax.device_put(\n\t\tfirst, second\n\t)"),
+        (
+            "f(a,b,\n  old(first, second),\n  c,d)",
+            "f(a,b,\n  jax.device_put(\n      first, second\n  ),\n  c,d)",
+        ),
+        ("y = (\n  old(first, second)\n  )", "y = (\n  jax.device_put(\n      first, second\n  )\n  )"),
+        ("old(first, second, '''\n''')", "jax.device_put(first, second, '''\n''')"),
         ("y = old(first, second)  # noqa", "y = jax.device_put(first, second)  # noqa"),
         ("y = old(it_was, too_long, before)", "y = jax.device_put(it_was, too_long, before)"),
         ('y = f"{old(first, second)}"', 'y = f"{jax.device_put(first, second)}"'),
@@ -221,6 +234,28 @@ def test_types_that_become_one_are_written_once(tree, before, after):
 )
 def test_a_line_pushed_past_the_limit_is_wrapped(tree, before, after):
     assert renamed(tree, f"import jax\n{before}\n", "jax.device_put", 30) == f"import jax\n{after}\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("y = f(\n    old.long_name, second_one\n)", "y = f(jax.jit, second_one)"),
+        ("y = f(\n  old.long_name, second_one\n)", "y = f(\n  jax.jit, second_one\n)"),
+    ],
+)
+def test_only_what_was_formatted_is_joined_again(tree, before, after):
+    project = Project([str(tree.write({"a.py": f"{before}\n"}).root)])
+    module, builder = project.load(str(tree.root / "a.py")), FixBuilder(project, 30)
+    builder.replace(module, *module.occurrences("long_name"), "jax.jit")
+    assert apply_fixes(project, [builder.build()])[module.path].after.raw.decode() == f"{after}\n"
+
+
+def test_gaps_that_two_removals_bring_together_become_one(tree):
+    def edit(builder, module, node):
+        for statement in module.tree.body[1:3]:
+            builder.remove_statement(module, statement)
+
+    assert edited(tree, "a\n\nold\nb\n\n\nc\n", "old", edit) == "a\n\n\nc\n"
 
 
 def test_a_long_import_gets_brackets(tree):

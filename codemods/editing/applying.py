@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from binascii import crc32
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.lexical import words_in
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
-from jaxfix.codemods.editing import import_adding, import_removal, tidying, wrapping
+from jaxfix.codemods.editing import import_adding, import_removal, tidying
 from jaxfix.codemods.editing.fix import (
     Declined,
     Edit,
@@ -20,15 +19,13 @@ from jaxfix.codemods.editing.fix import (
     ImportChange,
     apply_edits,
     offset_after,
-    offset_before,
 )
+from jaxfix.codemods.editing.layout import Layout
 from jaxfix.codemods.models import MODELS
 from jaxfix.codemods.sources.discovery import display_name
 from jaxfix.codemods.sources.document import Document, is_plain_text
 from jaxfix.codemods.sources.errors import CellError, SourceError
 from jaxfix.codemods.sources.parsing import Span, validate
-
-_WIDEST = 120  # where the project sets no limit
 
 
 class Rewritten(NamedTuple):
@@ -53,7 +50,7 @@ def apply_fixes(project: Project, fixes: Sequence[Fix]) -> dict[str, Rewritten]:
         unused = {path: file.unwanted_imports(Analysis(project, MODELS)) for path, file in modules.items()}
     for path, file in modules.items():
         file.remove_imports(unused[path])
-        file.wrap(next((f.line_length for f in fixes if f.line_length and path in f.paths), _WIDEST))
+        file.lay_out(project, [fix for fix in fixes if path in fix.paths])
     try:
         return {path: Rewritten(d.before, d.before.with_code(d.code), d.steps) for path, d in files.items()}
     except CellError as error:
@@ -105,6 +102,8 @@ class _File:
             return
         if pragmas := list(tidying.kept_pragmas(self.before.code, edits)):
             self.edit(pragmas)
+        if gaps := list(tidying.doubled_gaps(self.module, self._written())):
+            self.edit(gaps)
         if repeated := list(tidying.repeated_types(self.module, self._written())):
             self._release(repeated)
             self.edit(repeated)
@@ -124,25 +123,8 @@ class _File:
                 shift += len(edit.text) - (edit.end - edit.start)
         return spans
 
-    def wrap(self, limit: int) -> None:
-        """Break the lines that have grown too long. One that was too long before is its author's choice."""
-        module, old, edits = self.module, self.before.code, []
-        for line in sorted(
-            {n for a, b in self._written() for n in range(module.line_of(a), module.line_of(b) + 1)}
-        ):
-            start, end = (
-                module.line_starts[line - 1],
-                module.line_starts[min(line, len(module.line_starts) - 1)],
-            )
-            if len(text := self.code[start:end].strip()) and len(self.code[start:end].rstrip()) > limit:
-                for step in reversed(self.steps):
-                    start = offset_before(start, step)
-                was = old[old.rfind(b"\n", 0, start) + 1 :].partition(b"\n")[0].rstrip()
-                if len(was.decode()) <= limit and not re.search(
-                    rb"(?m)^(?=.{%d})[ \t]*%b" % (limit + 1, re.escape(text)), old
-                ):
-                    edits += wrapping.line_breaks(module, line, limit)
-        if edits:
+    def lay_out(self, project: Project, fixes: Sequence[Fix]) -> None:
+        if edits := list(Layout(project, self.module, self.steps, fixes).edits(self._written())):
             self.edit(edits)
 
     def add_imports(self, project: Project) -> None:

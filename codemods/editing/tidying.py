@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.editing import syntax
@@ -27,6 +27,17 @@ def kept_pragmas(code: bytes, edits: Sequence[Edit]) -> Iterator[Edit]:
         if pragma and rest and not (following and following.start <= rest.end()):
             at = offset_after(rest.end(), edits)
             yield Edit(edit.path, at, at, b"  " + pragma.string[pragma.start() :].splitlines()[0])
+
+
+def doubled_gaps(module: Module, written: Sequence[Span]) -> Iterator[Edit]:
+    """Where deleting lines has made two runs of blank lines meet, the wider stays."""
+    code = module.code
+    for at in {start for start, end in written if start == end and code.endswith(b"\n", 0, start)}:
+        above = code[code.find(b"\n", len(code[:at].rstrip())) + 1 : at]
+        below = b"".join(takewhile(bytes.isspace, code[at:].splitlines(keepends=True)))
+        if above and below:
+            span = (at - len(above), at) if len(above) <= len(below) else (at, at + len(below))
+            yield Edit(module.path, *span, b"")
 
 
 def repeated_types(module: Module, written: Sequence[Span]) -> Iterator[Edit]:

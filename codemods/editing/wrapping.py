@@ -1,104 +1,126 @@
-"""Breaking a line that a fix has made too long, where Black would: at its last bracket, then at commas."""
+"""Black's line breaks for one statement of a file, whatever the file's indentation and line endings."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
+from itertools import accumulate, groupby
+from typing import NamedTuple
 
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.editing.fix import Edit
+from jaxfix.codemods.editing.merging import differ_in_layout_only
 from jaxfix.codemods.sources.masking import Token, tokens
 
 PRAGMA = re.compile(rb"#.*\b(?:noqa|type:|pylint:|pyright:|pytype:|fmt:|isort:|pragma:|jaxfix:)")
+
 _DEPTH = {b"(": 1, b"[": 1, b"{": 1, b")": -1, b"]": -1, b"}": -1}
+# Round some items, and too long for Black to join them to.
+_BRACKETS = {b"(": ("items(\n", "\n)\n"), b"[": ("items[\n", "\n]\n"), b"{": ("items = {\n", "\n}\n")}
+_STEP = "    "
 
 
-def line_breaks(module: Module, line: int, limit: int) -> list[Edit]:
-    """None for a line that a tool's comment speaks of, or that a string or a magic runs through."""
-    start, end = module.line_starts[line - 1 : line + 1]
-    statement = module.statement_at(line)
-    if statement is None or any(start <= at < end for at, _ in module.hidden):
-        return []
-    found = [
-        t
-        for t in tokens(module.code, module.lines_span(statement)[0], end)
-        if t.kind not in ("blank", "newline")
-    ]
-    own = [token for token in found if token.end > start]
-    if (
-        not own
-        or own[0].start < start
-        or own[-1].end >= end + 1
-        or PRAGMA.search(module.code, own[-1].end, end)
-    ):
-        return []
-    is_inside = sum(_DEPTH.get(token.text, 0) for token in found[: -len(own)]) > 0
-    return list(_Breaker(module, limit).breaks(own, module.code[start : own[0].start].decode(), is_inside))
+class Style(NamedTuple):
+    limit: int
+    brackets_with: bool = False  # `with (a, b):` needs Python 3.10
 
 
-class _Breaker:
-    def __init__(self, module: Module, limit: int) -> None:
-        self.module, self.limit = module, limit
-        self.step = "\t" if module.indent_unit == "\t" else "    "
+class LogicalLine:
+    """A simple statement, a decorator, or the header of a block."""
 
-    def fits(self, row: list[Token], indent: str) -> bool:
-        return (
-            len((indent + self.module.code[row[0].start : row[-1].end].decode()).expandtabs(4)) <= self.limit
-        )
+    def __init__(self, module: Module, own: Sequence[Token]) -> None:
+        self._module, self._tokens = module, own
+        self.lines = range(module.line_of(own[0].start), module.line_of(own[-1].end - 1) + 1)
 
-    def gap(self, start: int, end: int, indent: str, before: str = "", after: str = "") -> Edit:
-        return Edit(self.module.path, start, end, (before + self.module.newline + indent + after).encode())
+    @classmethod
+    def at(cls, module: Module, line: int) -> LogicalLine | None:
+        statement, start = module.statement_at(line), module.line_starts[line - 1]
+        stream = tokens(module.code, *module.lines_span(statement)) if statement else ()
+        runs = (list(run) for is_end, run in groupby(stream, lambda t: t.kind == "newline") if not is_end)
+        found = next((cls(module, run) for run in runs if run[-1].end > start), None)
+        return found if found and line in found.lines else None
 
-    def breaks(self, row: list[Token], indent: str, is_inside: bool) -> Iterator[Edit]:
-        if self.fits(row, indent):
-            return
-        words, inner = [token.text for token in row], indent + self.step
-        if is_inside and len(items := _items(row)) > 1:
-            for item, following in zip(items, [*items[1:], None], strict=True):
-                yield from self.breaks(item, indent, True)
-                yield from [self.gap(item[-1].end, following[0].start, indent)] if following else ()
-        elif words[0] == b"from" and b"import" in words and not {b"(", b";", b"*"} & set(words):
-            names = row[words.index(b"import") + 1 :]
-            yield self.gap(names[0].start, names[0].start, inner, before="(")
-            yield from (
-                self.gap(i[-1].end, names[names.index(i[-1]) + 1].start, inner) for i in _items(names)[:-1]
+    def code_width(self, line: int) -> int:
+        """Without any comment."""
+        start, end = self._module.line_starts[line - 1 : line + 1]
+        last = max((token.end for token in self._tokens if token.end <= end), default=start)
+        return len(self._module.code[start:last].decode().expandtabs(len(_STEP)))
+
+    def layout(self, style: Style, line: int | None = None) -> list[Edit] | None:
+        """The edit that formats it; or only the least part that holds a line. None if it cannot be made."""
+        module, (lines, bracket) = self._module, self._part(line) if line else (self.lines, b"")
+        start, end = module.line_starts[lines[0] - 1], module.line_starts[lines[-1]]
+        old = module.code[start:end].rstrip(b"\r\n")
+        strings = (module.code[t.start : t.end] for t in self._tokens if start < t.end and t.start < end)
+        if (
+            PRAGMA.search(old)
+            or any(start <= at < end for at, _ in module.hidden)
+            or any(b"\n" in text or text == b";" for text in strings)
+        ):
+            return None
+        text = re.sub(r"\r\n?", "\n", old.decode())
+        indent = text[: len(text) - len(text.lstrip())]
+        width = style.limit - len(indent.expandtabs(len(_STEP))) + len(_STEP) * bool(bracket)
+        frame = _BRACKETS[bracket] if bracket else self._frame
+        if (rows := _formatted(text.lstrip(), frame, style._replace(limit=width))) is None:
+            return None
+        if bracket:
+            rows = [row.removeprefix(_STEP) for row in rows]
+            rows[-1] = rows[-1] if text.endswith(",") else rows[-1].removesuffix(",")
+        if module.indent_unit == "\t":
+            rows = [
+                re.sub(rf"^(?:{_STEP})+", lambda steps: steps[0].replace(_STEP, "\t"), row) for row in rows
+            ]
+        new = module.newline.join(row and indent + row for row in rows).encode()
+        if new == old:
+            return []
+        edit = Edit(module.path, start, start + len(old), new)
+        return [edit] if self._means_the_same(edit) else None
+
+    @property
+    def _frame(self) -> tuple[str, str]:
+        """What makes a module of it."""
+        first, last = self._tokens[0].text, self._tokens[-1].text
+        before = {b"elif": "if _:\n    pass\n", b"except": "try:\n    pass\n"}.get(first, "")
+        return before, "\ndef _():\n    pass\n" if first == b"@" else "\n    pass\n" if last == b":" else "\n"
+
+    def _part(self, line: int) -> tuple[range, bytes]:
+        """The fewest lines round one that are whole items in a bracket, and that bracket if there is one."""
+        own, line_of = self._tokens, self._module.line_of
+        depths = list(accumulate(_DEPTH.get(token.text, 0) for token in own))
+        # Each token that ends a line between two items.
+        breaks = [
+            index
+            for index, token in enumerate(own[:-1])
+            if line_of(token.start) < line_of(own[index + 1].start)
+            and (token.text in (b",", *_BRACKETS) or _DEPTH.get(own[index + 1].text) == -1)
+        ]
+        for first in reversed([index for index in breaks if line_of(own[index].start) < line]):
+            last = next(
+                (i for i in breaks if line_of(own[i].start) >= line and depths[i] == depths[first]), 0
             )
-            yield self.gap(row[-1].end, row[-1].end, indent, before=",", after=")")
-        elif pairs := [pair for pair in _bracket_pairs(row) if self.fits(row[: pair[0] + 1], indent)]:
-            first, last = pairs[0] if b"def" in words[:2] else pairs[-1]
-            body = row[first + 1 : last]
-            is_exploded = not self.fits(body, inner) and (len(_items(body)) > 1 or b"def" in words[:2])
-            yield self.gap(row[first].end, body[0].start, inner)
-            yield from self.breaks(body, inner, True)
-            yield self.gap(
-                body[-1].end, row[last].start, indent, "," * (is_exploded and body[-1].text != b",")
-            )
-            yield from self.breaks(row[last:], indent, False)
+            if last and min(depths[first:last]) == depths[first]:
+                opening = max(index for index in range(first + 1) if [0, *depths][index] < depths[first])
+                return range(line_of(own[first + 1].start), line_of(own[last].start) + 1), own[opening].text
+        return self.lines, b""
+
+    def _means_the_same(self, edit: Edit) -> bool:
+        starts, code = self._module.line_starts, self._module.code
+        start, end = starts[self.lines[0] - 1], starts[self.lines[-1]]
+        before, after = (part.encode() for part in self._frame)
+        texts = code[start:end], code[start : edit.start] + edit.text + code[edit.end : end]
+        return differ_in_layout_only(*(before + text.strip() + after for text in texts))
 
 
-def _bracket_pairs(row: list[Token]) -> list[tuple[int, int]]:
-    """The outermost pairs that open and close in a row and hold something."""
-    pairs: list[tuple[int, int]] = []
-    opened: list[int] = []
-    for index, token in enumerate(row):
-        if _DEPTH.get(token.text) == 1:
-            opened.append(index)
-        elif token.text in _DEPTH and opened and (first := opened.pop()) < index - 1:
-            pairs = [*(pair for pair in pairs if pair[0] < first), (first, index)]
-    return pairs
+def _formatted(text: str, frame: tuple[str, str], style: Style) -> list[str] | None:
+    import black  # slow to import, and few fixes need it
 
-
-def _items(row: list[Token]) -> list[list[Token]]:
-    """A row cut after each of its own commas. Those of a lambda or a comprehension separate no items."""
-    items: list[list[Token]] = [[]]
-    depth, is_in_lambda = 0, False
-    for token in row:
-        items[-1].append(token)
-        depth += _DEPTH.get(token.text, 0)
-        if depth < 0 or (depth == 0 and token.text == b"for"):
-            return [row]
-        if depth == 0 and token.text in (b"lambda", b":"):
-            is_in_lambda = token.text == b"lambda"
-        elif depth == 0 and token.text == b"," and not is_in_lambda:
-            items.append([])
-    return [item for item in items if item]
+    python = black.TargetVersion.PY310 if style.brackets_with else black.TargetVersion.PY38
+    mode = black.Mode({python}, max(style.limit, 1), string_normalization=False)
+    before, after = frame
+    try:
+        result = black.format_str(before + text + after, mode=mode)
+    except (ValueError, RecursionError):
+        return None
+    is_framed = result.startswith(before) and result.endswith(after)
+    return result[len(before) : -len(after)].split("\n") if is_framed else None

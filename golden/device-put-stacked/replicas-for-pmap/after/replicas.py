@@ -8,7 +8,8 @@ def _device_put_replicated(x, devices):
 
   def stack(leaf):
     rows = [jax.device_put(leaf, device)[None] for device in devices]
-    if getattr(rows[0], "weak_type", False):  # as of a Python number, which must not widen what it meets
+    # A Python number must not widen what it meets.
+    if getattr(rows[0], "weak_type", False):
       return jax.device_put(jax.numpy.concatenate(jax.device_put(rows, devices[0])), sharding)
     return jax.make_array_from_single_device_arrays((len(rows), *rows[0].shape[1:]), sharding, rows)
 
@@ -22,7 +23,8 @@ def device_put_sharded(shards, devices):
 
   def stack(*leaves):
     rows = [jax.device_put(leaf, device)[None] for leaf, device in zip(leaves, devices)]
-    if getattr(rows[0], "weak_type", False):  # as of a Python number, which must not widen what it meets
+    # A Python number must not widen what it meets.
+    if getattr(rows[0], "weak_type", False):
       return jax.device_put(jax.numpy.concatenate(jax.device_put(rows, devices[0])), sharding)
     return jax.make_array_from_single_device_arrays((len(rows), *rows[0].shape[1:]), sharding, rows)
 

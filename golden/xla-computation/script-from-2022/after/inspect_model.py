@@ -1,7 +1,6 @@
 import jax
 
 
-
 def hlo(f, x, n):
     return jax.jit(f, static_argnums=1, keep_unused=True).lower(x, n).compiler_ir("hlo").as_hlo_text()
 

@@ -1,0 +1,72 @@
+"""Which of the lines that fixes have written need new line breaks.
+
+What a formatter had laid out stays formatted. Elsewhere, only a line that grew too long is broken.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.editing.fix import Edit, Fix, offset_before
+from jaxfix.codemods.editing.merging import differences
+from jaxfix.codemods.editing.wrapping import LogicalLine, Style
+from jaxfix.codemods.sources.parsing import Span
+
+_WIDEST = 120  # where the project sets no limit
+_NEEDS_PYTHON_310 = (0, 4, 31)
+_WORDS_AND_GAPS = re.compile(rb"[\w\x80-\xff]+|[^\w\x80-\xff]+")
+
+
+class Layout:
+    def __init__(
+        self, project: Project, module: Module, steps: list[list[Edit]], fixes: Sequence[Fix]
+    ) -> None:
+        """`steps` made the module from the project's file."""
+        self._project, self._module, self._steps = project, module, steps
+        self._limit = next((fix.line_length for fix in fixes if fix.line_length), None)
+        is_modern = any(fix.needs and fix.needs >= _NEEDS_PYTHON_310 for fix in fixes)
+        self._style = Style(self._limit or _WIDEST, brackets_with=is_modern)
+
+    def edits(self, written: Sequence[Span]) -> Iterator[Edit]:
+        """They change only what stands between words, so that the findings there keep their places."""
+        module, done = self._module, 0
+        lines = {n for start, end in written for n in range(module.line_of(start), module.line_of(end) + 1)}
+        for line in sorted(lines):
+            if line > done and (logical := LogicalLine.at(module, line)):
+                done = logical.lines[-1]
+                for path, start, end, text in self._laid_out(logical, lines):
+                    for edit in differences(path, module.code[start:end], text, _WORDS_AND_GAPS.findall):
+                        yield edit._replace(start=start + edit.start, end=start + edit.end)
+
+    def _laid_out(self, logical: LogicalLine, written: set[int]) -> list[Edit]:
+        long = [n for n in logical.lines if n in written and logical.code_width(n) > self._style.limit]
+        if self._limit and (long or len(logical.lines) > 1) and (style := self._old_style(logical)):
+            return logical.layout(style) or []
+        grown = (line for line in long if not self._was_too_long(line))
+        parts = {edit for line in grown for edit in logical.layout(self._style, line) or ()}
+        return [e for e in parts if not any(o != e and o.start <= e.start and e.end <= o.end for o in parts)]
+
+    def _old_style(self, logical: LogicalLine) -> Style | None:
+        """One in which Black would have left the old code as it was."""
+        old = self._project.load(self._module.path)
+        before = LogicalLine.at(old, old.line_of(self._origin(logical.lines[0])))
+        styles = dict.fromkeys([self._style, self._style._replace(brackets_with=True)])
+        return next((style for style in styles if before and before.layout(style) == []), None)
+
+    def _was_too_long(self, line: int) -> bool:
+        """Then its length is its author's choice, also if a fix has moved it here."""
+        old, limit = self._project.code(self._module.path), self._style.limit
+        was = old[old.rfind(b"\n", 0, self._origin(line)) + 1 :].partition(b"\n")[0].rstrip()
+        text = self._module.code[slice(*self._module.line_starts[line - 1 : line + 1])].strip()
+        moved = rb"(?m)^(?=.{%d})[ \t]*%b" % (limit + 1, re.escape(text))
+        return len(was.decode()) > limit or bool(re.search(moved, old))
+
+    def _origin(self, line: int) -> int:
+        """Where a line's start stood in the old code."""
+        offset = self._module.line_starts[line - 1]
+        for step in reversed(self._steps):
+            offset = offset_before(offset, step)
+        return offset
