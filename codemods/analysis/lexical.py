@@ -6,7 +6,7 @@ Everything here may say too much (a name in a comment counts) but never too litt
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -20,11 +20,8 @@ _TAIL = re.compile(rb"(?:\.\w++|(?:[\s\\)]|#[^\r\n]*+)*+\.[\s\\]*+\w++)*+(?:,\s*
 _PLAIN_VALUE = re.compile(rb"=[ \t]*+([A-Za-z_][\w.]*+)[ \t]*+(?![^\r\n#;])")
 _FREQUENT = (b"jax", b"jnp", b"lax", b"pltpu")
 _IDENTIFIER_BYTES = frozenset(b"_0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
-_LEADING_NAME = re.compile(rb"\A\s*([A-Za-z_][\w.]*+)(?!\()")
-# The value runs to the end of the line, or through the next lines if it ends in an open bracket.
-_ASSIGNMENT = re.compile(rb"\n([^\n=]*+)(?<= )= (?=([^\n]*+(?:(?<=[(\[{,])\n[^\n]*+){0,20}))")
-_WORDS_ONLY = bytes(byte if byte in _IDENTIFIER_BYTES else ord(" ") for byte in range(256))
-_SHORT_FILE = 4_000  # bytes
+_WORDS_ONLY = bytes(byte if byte in _IDENTIFIER_BYTES or byte > 127 else ord(" ") for byte in range(256))
+_SHORT_WORD = 3  # letters; it is mostly found inside other words, so a pattern pays for compiling it
 _WORD = re.compile(r"\w+")
 _ASSIGNED = re.compile(rb"[\r\n;:][ \t]*(?:\w+\.)?(\w+)(?:[ \t]*:[^=\r\n]*)?[ \t]*\Z")
 
@@ -70,6 +67,9 @@ def _aliases(origin: bytes, names: bytes) -> tuple[Import, ...]:
 
 def word_offsets(code: bytes, word: str) -> Iterator[int]:
     needle = word.encode()
+    if 0 < len(needle) <= _SHORT_WORD and word.isascii():
+        yield from map(re.Match.start, _word_pattern(needle).finditer(code))
+        return
     start = code.find(needle) if needle else -1
     while start >= 0:
         end = start + len(needle)
@@ -77,6 +77,11 @@ def word_offsets(code: bytes, word: str) -> Iterator[int]:
         if not joins_before and not (end < len(code) and code[end] in _IDENTIFIER_BYTES):
             yield start
         start = code.find(needle, end)
+
+
+@lru_cache(maxsize=2000)
+def _word_pattern(word: bytes) -> re.Pattern[bytes]:
+    return re.compile(rb"%b(?!\w)(?<!\w%b)" % (re.escape(word), re.escape(word)))
 
 
 def has_word(code: bytes, word: str) -> bool:
@@ -129,30 +134,6 @@ def variables_holding(code: bytes, chain: bytes) -> Iterator[str]:
             start = code.find(sign + chain, start + 1)
 
 
-def words_in(code: bytes) -> set[str]:
-    return set(_WORD.findall(code.decode(errors="replace")))
-
-
-def may_be_written_as(code: bytes, texts: Iterable[bytes], spelling: re.Pattern[bytes]) -> bool:
-    """Whether a pattern is in one of some expressions, or is assigned to the name that one starts with."""
-    names: set[bytes] = set()
-    for text in texts:
-        if spelling.search(text):
-            return True
-        names.update(name.rpartition(b".")[2] for name in _LEADING_NAME.findall(text))
-    return any(spelling.search(value) for name in names for value in _assigned(code).get(name, ()))
-
-
-def may_hold(code: bytes, texts: Sequence[bytes], spelling: re.Pattern[bytes]) -> bool:
-    """The same, but a short file gets the benefit of the doubt, since it costs little to analyse."""
-    return bool(texts) and (len(code) < _SHORT_FILE or may_be_written_as(code, texts, spelling))
-
-
 @lru_cache(maxsize=1)
-def _assigned(code: bytes) -> dict[bytes, list[bytes]]:
-    """The texts that are assigned, by the last word of each target."""
-    found: dict[bytes, list[bytes]] = {}
-    for targets, value in _ASSIGNMENT.findall(b"\n" + code):
-        for word in targets.translate(_WORDS_ONLY).split():
-            found.setdefault(word, []).append(value)
-    return found
+def words_in(code: bytes) -> frozenset[str]:
+    return frozenset(code.translate(_WORDS_ONLY).decode(errors="replace").split())

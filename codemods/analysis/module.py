@@ -181,6 +181,17 @@ class Module:
             self._found[statement, word] = sorted(dict.fromkeys(inside), key=self.span)
         return self._found[statement, word]
 
+    def name_ending_at(self, offset: int) -> ast.Name | ast.Attribute | None:
+        line = self.line_of(offset - 1)
+        self._index_line(line)
+        nodes = self._words.get(
+            re.split(r"\W", self.code[self.line_starts[line - 1] : offset].decode())[-1], ()
+        )
+        names = (node for node in reversed(nodes) if isinstance(node, ast.Name | ast.Attribute))
+        return next(
+            (node for node in names if node.end_lineno == line and self.span(node)[1] == offset), None
+        )
+
     def _by_line(self, word: str) -> dict[int, list[ast.AST]]:
         sorted_in, by_line = self._lines.get(word, (0, {}))
         nodes: list[Any] = self._words[word]

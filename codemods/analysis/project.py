@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from jaxfix.codemods.analysis.module import Module
 
 AnswerT = TypeVar("AnswerT")
+# By a module's last name: each way it is spelled, whether that binds it, and the files that do.
+ImportIndex = dict[str, dict[tuple[str, bool], list[str]]]
 
 _KEPT_CODE = 800_000  # bytes of parsed source whose trees stay in memory between files
 _KEPT_BYTES = 50_000_000
@@ -240,8 +242,11 @@ class Project:
 
     def importers(self, path: str, word: str = "") -> list[str]:
         """The files that import a module, or bind a package above it, and that contain a word."""
-        found = self._ask(("importers", path), lambda: self._find_importers(path))
-        return self.holding(found, [word]) if word else list(found)
+        if word:
+            return list(
+                self._ask(("importers", path, word), lambda: self.holding(self.importers(path), [word]))
+            )
+        return list(self._ask(("importers", path), lambda: self.importers_in(self._import_index, path)))
 
     def _ask(self, query: Query, search: Callable[[], list[str]]) -> list[str]:
         """What follows rests on the answer, and not on each file that was searched."""
@@ -256,22 +261,24 @@ class Project:
         given = (*self.overlay, *self._selected)
         return sorted(walked.union(path for path in given if not (is_plain_text(path) or is_page(path))))
 
-    def _find_importers(self, path: str) -> list[str]:
+    def importers_in(self, index: ImportIndex, path: str) -> list[str]:
         location = path.removesuffix(".py").removesuffix(f"{os.sep}__init__")
         found: set[str] = set()
         for place in [location, *self._packages_above(location)]:
-            for (dotted, binds), files in self._import_index.get(os.path.basename(place), {}).items():
+            for (dotted, binds), files in index.get(os.path.basename(place), {}).items():
                 if binds or place == location:
                     wanted = (place, f"{place}.py", os.path.join(place, "__init__.py"))
                     found.update(file for file in files if self.locate(dotted, file) in wanted)
         return sorted(found - {path})
 
     @cached_property
-    def _import_index(self) -> dict[str, dict[tuple[str, bool], list[str]]]:
-        """By a module's last name: each way it is spelled, whether that binds it, and the files that do."""
-        index: dict[str, dict[tuple[str, bool], list[str]]] = {}
+    def _import_index(self) -> ImportIndex:
+        return self.import_index(self.files)
+
+    def import_index(self, indexed: Iterable[str]) -> ImportIndex:
+        index: ImportIndex = {}
         importers: dict[Import, list[str]] = {}
-        for path in self.files:
+        for path in indexed:
             for entry in self.imports(path):
                 importers.setdefault(entry, []).append(path)
         for entry, paths in importers.items():

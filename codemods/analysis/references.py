@@ -75,19 +75,25 @@ def outside_uses(
 def _readers(analysis: Analysis, binding: Binding, is_worth: Worth) -> Iterator[str]:
     """The files that may spell a binding's name: its importers, and theirs if they may pass it on."""
     project = analysis.project
-    if isinstance(binding.scope.node, ast.ClassDef):
+    is_member = isinstance(binding.scope.node, ast.ClassDef)
+    if is_member:
         yield binding.module.path
     elif binding.scope.parent:
         return
-    pending = [binding.module.path]
+    pending, spelled = [binding.module.path], "." * is_member + binding.name
     for path in pending:
-        for importer in (found for found in project.importers(path) if found not in pending):
-            code, imported = project.code(importer), {entry.name for entry in project.imports(importer)}
-            if importer.endswith("__init__.py") or "*" in imported:
-                pending.append(importer)
-            passes_on = importer.endswith("__init__.py") and binding.name in imported
-            if passes_on or (has_word(code, binding.name) and is_worth(code)):
+        for importer in (found for found in project.importers(path, spelled) if found not in pending):
+            passes_on = _is_package(importer) and any(
+                i.name == binding.name for i in project.imports(importer)
+            )
+            if passes_on or (has_word(code := project.code(importer), binding.name) and is_worth(code)):
                 yield importer
+        relays = (*filter(_is_package, project.importers(path)), *project.importers(path, "import *"))
+        pending += [relay for relay in dict.fromkeys(relays) if relay not in pending]
+
+
+def _is_package(path: str) -> bool:
+    return path.endswith("__init__.py")
 
 
 def callers(analysis: Analysis, module: Module, function: FunctionNode, is_worth: Worth = bool) -> Callers:
@@ -137,8 +143,8 @@ def frames_of(analysis: Analysis, module: Module, function: FunctionNode) -> lis
 
 def _has_few_readers(analysis: Analysis, module: Module, function: FunctionNode) -> bool:
     owner = module.parent(function) if getattr(function, "name", "") in _CALLED_BY_CLASS else None
-    binding = binding_of(module, owner or function)
-    paths = (path for path in (_readers(analysis, binding, bool) if binding else ()) if path != module.path)
+    bindings = filter(None, (binding_of(module, node) for node in (owner, function) if node))
+    paths = (path for each in bindings for path in _readers(analysis, each, bool) if path != module.path)
     return all(total < _FEW_BYTES for total in accumulate(map(len, map(analysis.project.code, paths))))
 
 

@@ -49,6 +49,10 @@ class Skim:
             self._contained[text] = text.encode() in self.code
         return self._contained[text]
 
+    @property
+    def words(self) -> frozenset[str]:
+        return words_in(self.code)
+
     @cached_property
     def imports(self) -> list[Import]:
         return imports_in(self.code) if self._is_excerpt else self.project.imports(self.path)

@@ -51,7 +51,7 @@ def _too_new(skim: Skim, settings: Settings) -> Iterator[str]:
             continue
         old, new = (parameters.signature(name, release) for release in (settings.minimum, settings.target))
         if old and new and (added := new.keywords - old.keywords):
-            shapes = scanning.call_shapes(skim.code, word)
+            calls = scanning.calls_of(skim.code, word)
             yield from (
-                f"{word}({keyword}=)" for shape in shapes for keyword in added.intersection(shape.keywords)
+                f"{word}({keyword}=)" for call in calls for keyword in added.intersection(call.keywords)
             )

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pkgutil import resolve_name
 
 from jaxfix.codemods.analysis.inputs import ALL_FILES, Input, Query, Snapshot, digest, importable, imports_of
-from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.project import ImportIndex, Project
 from jaxfix.codemods.analysis.skim import imports_of_interface, skim_of
 from jaxfix.codemods.sources.document import read_bytes
 from jaxfix.codemods.sources.errors import SourceError
@@ -36,8 +37,13 @@ def refresh(project: Project, snapshot: Snapshot) -> set[Input] | None:
         project.assume_imports({path: imports_of_interface(text) for path, text in snapshot.skims.items()})
     reached = _with_importers(project, snapshot, relinked)
     stale: set[Input] = {*changed, *reached, *map(imports_of, reached)}
+    # Only a changed file can have joined or left an answer, unless a name now means another module.
+    retried = (changed | relinked).intersection(project.files) if changed or relinked else set()
+    index = project.import_index(retried)
     for query, before in snapshot.answers.items():
-        answer = _answer(project, query, before, changed, is_relinked=bool(relinked))
+        answer = before
+        if changed or relinked:
+            answer = sorted({*before} - changed - retried | {*_among(project, query, retried, index)})
         snapshot.answers[query] = project.answers[query] = answer
         stale.update([query] * (answer != before))
     return stale
@@ -72,21 +78,15 @@ def _with_importers(project: Project, snapshot: Snapshot, paths: set[str]) -> se
     return reached
 
 
-def _answer(
-    project: Project, query: Query, before: list[str], changed: set[str], *, is_relinked: bool
-) -> list[str]:
-    kind, *arguments = query
-    if query == ALL_FILES:
-        return project.files
-    if kind == "importers":
-        return project.importers(arguments[0]) if is_relinked else before
-    if not changed:
-        return before
-    present = changed.intersection(project.files)
-    if kind == "holding":
-        found = project.holding(present, arguments)
-    else:
-        reference, among, *arguments = arguments
-        holders = project.holding(present, among.split("\n"))
-        found = [path for path in holders if resolve_name(reference)(project.code(path), *arguments)]
-    return sorted({*before} - changed | {*found})
+def _among(project: Project, query: Query, paths: set[str], index: ImportIndex) -> Iterable[str]:
+    """Those of some files that answer a query. The index holds just their imports."""
+    match query:
+        case "importers", path, *word:
+            found = project.importers_in(index, path)
+            return project.holding(found, word) if word else found
+        case "holding", *texts:
+            return project.holding(paths, texts)
+        case "passing", reference, among, *arguments:
+            holders = project.holding(paths, among.split("\n"))
+            return [path for path in holders if resolve_name(reference)(project.code(path), *arguments)]
+    return paths

@@ -9,6 +9,8 @@ STRING = (
     rb"'(?!'')(?:[^'\\\r\n]++|\\\r\n|\\.)*+'"
 )
 
+BRACKETS = rb"\((?:[^()]++|\((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+\))*+\)"  # up to four deep
+
 # A notebook's cell opens with this comment. The noncharacter keeps it apart from anything a person typed.
 CELL_MARK = "#\ufdd0".encode()
 

@@ -124,7 +124,7 @@ def test_no_fix_writes_what_the_minimum_lacks(line):
     ],
 )
 def test_call_shapes(text, shapes):
-    assert list(scanning.call_shapes(text, "f")) == shapes
+    assert [(len(call.positional), [*call.keywords]) for call in scanning.calls_of(text, "f")] == shapes
 
 
 def test_prose_goes_but_code_in_strings_stays():

@@ -50,3 +50,41 @@ def test_a_list_that_is_replaced_by_an_array_is_no_list(tree, leaves, count):
         jnp.sum(xs)
     """
     assert len(tree.write({"a.py": source}).findings()) == count
+
+
+@pytest.mark.parametrize(("test", "count"), [("self.mask is not None", 0), ("self.size", 1)])
+def test_a_field_that_is_tested_first_is_not_its_default(tree, test, count):
+    source = f"""
+        import dataclasses
+        import jax.numpy as jnp
+
+        @dataclasses.dataclass
+        class Mask:
+            size: int
+            mask: list | None = None
+
+            def dense(self):
+                if {test}:
+                    return jnp.asarray(self.mask)
+
+        Mask(3).dense()
+    """
+    assert len(tree.write({"a.py": source}).findings()) == count
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "float(\n    jnp.ones((1,))\n)",
+        "n, y = 2, jnp.ones((1,))\nfloat(y)",
+        "y: jax.Array = jnp.ones((1,))\nrange(y)",
+        "jnp.asarray([\n    1.0,\n    None,\n])",
+        "from jax.numpy import sum as total\ntotal([1, 2])",
+        "jnp.sum(jnp.ones(2), where = jnp.ones(2))",
+    ],
+)
+def test_a_long_file_is_filtered_by_how_each_argument_is_written(tree, use):
+    source = f"import jax\nimport jax.numpy as jnp\n{use}\n"
+    short = tree.write({"a.py": source}).findings()
+    assert len(short) == 1
+    assert tree.write({"a.py": source + "# padding\n" * 500}).findings() == short

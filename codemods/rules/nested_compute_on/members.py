@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 
 from jaxfix.codemods.analysis import objects
 from jaxfix.codemods.analysis.classes import class_bindings, lineage
@@ -23,8 +22,6 @@ from jaxfix.codemods.analysis.values import (
 )
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.fix import Declined
-
-_PROPERTY = re.compile(rb"property\s+(?:@.*\s+)*def (\w+)|\n\s+(\w+) = property\(")
 
 
 def definitions(context: Context, use: Expr, function: object) -> list[Binding]:
@@ -106,20 +103,9 @@ def instance_of(analysis: Analysis, expr: Expr) -> Instance | None:
 def property_call(analysis: Analysis, read: Expr) -> Call | None:
     """The call of the getter, if `owner.name` reads a property of one of the project's classes."""
     assert isinstance(read.node, ast.Attribute)
-    if read.node.attr not in _property_names(analysis):
-        return None
     if owner := instance_of(analysis, read.at(read.node.value)):
         for binding in class_bindings(analysis, owner.cls, read.node.attr):
             match analysis.bound_value(binding, owner.cls.closure):
                 case Call(External(name), (getter, *_)) if name in objects.PROPERTIES:
                     return Call(analysis.value(getter), (owner,), site=read)
     return None
-
-
-def _property_names(analysis: Analysis) -> frozenset[str]:
-    """Few attributes are properties, and the name spares evaluating the owner of any other."""
-    known: dict[None, frozenset[str]] = analysis.memo("property names")
-    if not known:
-        codes = map(analysis.project.code, analysis.project.files_with("property"))
-        known[None] = frozenset((a or b).decode() for code in codes for a, b in _PROPERTY.findall(code))
-    return known[None]

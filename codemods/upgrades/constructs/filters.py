@@ -6,7 +6,14 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from jaxfix.codemods.analysis.lexical import may_be_written_as, may_hold
+from jaxfix.codemods.analysis.scanning import (
+    arguments_from,
+    calls_of,
+    may_be_written_as,
+    may_hold,
+    operand_before,
+)
+from jaxfix.codemods.sources.patterns import BRACKETS
 from jaxfix.codemods.upgrades.constructs import DEVICE_ID_TYPES, MESH_READERS, RESOURCE_ENV, TREE_MAPS, tables
 
 if TYPE_CHECKING:
@@ -15,10 +22,9 @@ if TYPE_CHECKING:
 
 WITH_MESH_WARNS = (0, 10, 1)
 
-_BRACKETS = rb"\((?:[^()]++|\((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+\))*+\)"
-_WITH = re.compile(rb"with(?<!\wwith)[ (]((?:[^\r\n()\\#:]++|\\\r?\n|%b|\[[^\]]*\])*+):" % _BRACKETS)
+_WITH = re.compile(rb"with(?<!\wwith)[ (]((?:[^\r\n()\\#:]++|\\\r?\n|%b|\[[^\]]*\])*+):" % BRACKETS)
 _WITH_BRACKETS = re.compile(rb"with(?<!\wwith) ?\(([^:]*)\):")
-_CALL = re.compile(rb"([\w.]+)\s*%b" % _BRACKETS)
+_CALL = re.compile(rb"([\w.]+)\s*%b" % BRACKETS)
 _MODERN = re.compile(rb"(?:set|use|use_abstract)_mesh$")
 _OTHER_WAYS_IN = (
     re.compile(rb"nter_?[cC]ontext\(\s*[\w.]*(?i:mesh)(?<!set_mesh)"),
@@ -27,19 +33,16 @@ _OTHER_WAYS_IN = (
 )
 _BARE = re.compile(rb"(?:^|,)\s*[\w.]++(?<![lL]ock)(?<!LOCK)\s*(?:,|$|as )")
 _RETURNED = re.compile(rb"return [\w.]*[mM]esh\b")
-_JIT = re.compile(rb"jit(?:\s*%b|\s*,(?:[^()]++|%b)*+)" % (_BRACKETS, _BRACKETS))
+_JIT = re.compile(rb"jit(?:\s*%b|\s*,(?:[^()]++|%b)*+)" % (BRACKETS, BRACKETS))
 _PLACED = re.compile(rb"\b(?:device|backend)\s*=")
 _OLD_BLOCK_SPEC = re.compile(rb"BlockSpec\b(?!\s*\(\s*(?:[(\[)]|\w+\s*=)|\s*[\]|])")
-_ARGUMENT = re.compile(
-    rb"\s*+((?:lambda[^:]*+:)?(?:[^()\[\]{},]++|%b|\[(?:[^\[\]]++|\[[^\]]*+\])*+\]|\{[^}]*+\})*+)(,?)"
-    % _BRACKETS
+LIST = re.compile(
+    rb"\A(?:\[|(?:list|tuple)\(|\((?:[^()\[]|\[[^\]]*\])*,|[\w.]+\.shape(?:\[[^\]]*:[^\]]*\])?\Z)"
 )
-_LIST = re.compile(rb"\A(?:\[|(?:list|tuple)\(|\([^()]*,|[\w.]+\.shape(?:\[[^\]]*:[^\]]*\])?\Z)")
 _ARRAY = re.compile(rb"\A(?:jnp|jax\.numpy|jax\.random)\.\w+\(")
 _SPEC = re.compile(rb"\A(?:[\w.]*\.)?(?:P|PS|PartitionSpec)\(|\.spec\Z|\Ap?spec\Z")
 _STORE = re.compile(rb"\.(?:shape|dtype|sharding|weak_type|eqns|invars|outvars|constvars) = ")
 _IMMUTABLE = re.compile(rb"ShapeDtypeStruct\(|eval_shape\(|jaxpr")
-_OPERAND = re.compile(rb"[\w.]++(?:%b)?\Z" % _BRACKETS)
 _HOLDS_NONE = re.compile(rb"[:=] ?None\b|(?:\A[(\[]|, )None[,\])]|None if|else None")
 _STATIC = re.compile(rb"_arg(names|nums) ?= ?(?=[\w'\"(\[-])")
 _JITTED = re.compile(rb"jit\(\s*(?:lambda([^:]*):|(?:self\.)?(\w+),)[^\n]*(?:\n[^\n]*){0,3}\Z")
@@ -103,40 +106,27 @@ def _offsets(code: bytes, text: bytes) -> Iterator[int]:
         yield at
 
 
-def _arguments(code: bytes, at: int) -> list[bytes]:
-    """The texts between the commas, from an offset to the closing bracket."""
-    found = []
-    while (match := _ARGUMENT.match(code, at)) and match[1]:
-        found.append(match[1].rstrip())
-        at = match.end()
-        if not match[2]:
-            break
-    return found
-
-
-def _operand_before(code: bytes, at: int) -> list[bytes]:
-    return _OPERAND.findall(code[max(code.rfind(b"\n", 0, at), at - 80, 0) : at])
-
-
 def calls_with_lists(skim: Skim) -> Iterator[int]:
     """Where a function that wants an array may be given a list."""
     code, table = skim.code, tables.array_positions()
     for name in skim.names & table.keys():
-        opening = f"{name.rpartition('.')[2]}(".encode()
-        for at in _offsets(code, opening):
-            given = _arguments(code, at + len(opening))
+        for end, given, _ in calls_of(code, name.rpartition(".")[2]):
             if table[name] == "items":
                 given = _arguments(given[0], 1) if given and given[0][:1] in b"[(" else []
             elif table[name] != "all":
                 given = [text for index, text in enumerate(given[:4]) if str(index) in table[name]]
-            if may_hold(code, given, _LIST):
-                yield at
+            if may_hold(code, given, LIST):
+                yield end
+
+
+def _arguments(code: bytes, at: int) -> list[bytes]:
+    return arguments_from(code, at)[0]
 
 
 def list_indices(code: bytes) -> Iterator[int]:
     """Where an array may be indexed by a list."""
     for at in _offsets(code, b"[["):
-        if code[at - 3 : at] == b".at" or may_be_written_as(code, _operand_before(code, at), _ARRAY):
+        if code[at - 3 : at] == b".at" or may_be_written_as(code, operand_before(code, at), _ARRAY):
             yield at
 
 
@@ -147,18 +137,18 @@ def may_pass_a_list(skim: Skim, settings: Settings) -> bool:
 def comparisons(code: bytes) -> Iterator[int]:
     """Where an array or a PartitionSpec may be compared with a tuple or a list."""
     for match in re.finditer(rb"= [(\[](?<=[=!]= .)", code):
-        left = [text for text in _operand_before(code, match.start() - 2) if not text.endswith(b"shape")]
+        left = [text for text in operand_before(code, match.start() - 2) if not text.endswith(b"shape")]
         if may_be_written_as(code, left, _SPEC) or may_be_written_as(code, left, _ARRAY):
             yield match.start()
-    for match in re.finditer(rb"\) [=!]= ([\w.]++(?:%b)?)" % _BRACKETS, code):
-        if may_be_written_as(code, [match[1]], _SPEC) and not _operand_before(code, match.start() + 1):
+    for match in re.finditer(rb"\) [=!]= ([\w.]++(?:%b)?)" % BRACKETS, code):
+        if may_be_written_as(code, [match[1]], _SPEC) and not operand_before(code, match.start() + 1):
             yield match.start()
 
 
 def stores(code: bytes) -> Iterator[int]:
     """Where a field of a ShapeDtypeStruct or a jaxpr may be set."""
     for match in _STORE.finditer(code) if b"ShapeDtypeStruct(" in code or b"jaxpr" in code else ():
-        if may_be_written_as(code, _operand_before(code, match.start()), _IMMUTABLE):
+        if may_be_written_as(code, operand_before(code, match.start()), _IMMUTABLE):
             yield match.start()
 
 
@@ -176,10 +166,10 @@ def may_rely_on_old_values(skim: Skim, settings: Settings) -> bool:
 def maps_over_none(code: bytes) -> Iterator[int]:
     """Where the first of several mapped trees may hold None."""
     for match in re.finditer(rb"tree(?:\.|_|_multi)map\(", code):
-        given = _arguments(code, match.end())
+        given, keywords = arguments_from(code, match.end())
         is_old = code[match.start() - 4 : match.end()] in (b"jax.tree_map(", b"jax.tree_multimap(")
         is_suspect = len(given) > 2 and (is_old or may_be_written_as(code, given[1:2], _HOLDS_NONE))
-        if is_suspect and b"is_leaf" not in given[-1]:  # a file with the old name is parsed in any case
+        if is_suspect and "is_leaf" not in keywords:  # a file with the old name is parsed in any case
             yield match.start()
 
 
@@ -195,11 +185,13 @@ def stale_static_arguments(code: bytes) -> Iterator[int]:
         heading = b"def %b(" % jitted[2] if jitted and jitted[2] else b"def "
         start = code.find(heading, 0 if jitted else match.end())
         if jitted and jitted[1] is not None:
-            parameters = _arguments(jitted[1], 0)
+            listing = jitted[1] + b")", 0
         elif start >= 0 and (jitted or b"@" in lead):
-            parameters = _arguments(code, code.find(b"(", start) + 1)
+            listing = code, code.find(b"(", start) + 1
         else:
             continue
+        required, optional = arguments_from(*listing)
+        parameters = [*required, *map(str.encode, optional)]
         names = {re.split(rb"\W", text)[0] for text in parameters}
         listed = b"".join(_arguments(code, match.end())[:1])
         if re.fullmatch(rb"[^\W\d]\w*", listed):

@@ -11,7 +11,7 @@ from functools import partial
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.onward import assigned_uses
 from jaxfix.codemods.analysis.references import binding_of, callers, references
-from jaxfix.codemods.analysis.scanning import call_shapes
+from jaxfix.codemods.analysis.scanning import calls_of
 from jaxfix.codemods.analysis.scopes import FunctionNode
 from jaxfix.codemods.analysis.values import Call, Const, Expr, Function, Unknown, Value, possibilities
 from jaxfix.codemods.checking.context import Context
@@ -84,8 +84,8 @@ def _is_unfilled(context: Context, value: Value) -> bool:
 def _may_fill(function: FunctionNode, name: str, code: bytes) -> bool:
     positional = [parameter.arg for parameter in (*function.args.posonlyargs, *function.args.args)]
     fewest = positional.index(name) if name in positional else math.inf  # `self` is not written
-    shapes = call_shapes(code, getattr(function, "name", ""))
-    return any(shape.positional >= fewest or name in shape.keywords for shape in shapes)
+    calls = calls_of(code, getattr(function, "name", ""))
+    return any(len(call.positional) >= fewest or name in call.keywords for call in calls)
 
 
 def _rewrite(context: Context, use: Expr, stages: list[Stage], builder: FixBuilder) -> Remedy:

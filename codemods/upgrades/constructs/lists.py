@@ -9,6 +9,7 @@ from functools import partial
 
 from jaxfix.codemods.analysis.arrays import array
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.scanning import may_hold
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.checking.context import Context
@@ -45,7 +46,8 @@ def _check_call(context: Context, at: Expr, call: ast.Call, error: str) -> Itera
     if any(isinstance(node, ast.Starred) for node in given):
         given = given[: [type(node) for node in given].index(ast.Starred)]
     wanted = [node for i, node in enumerate(given) if positions.isalpha() or str(i) in positions.split()]
-    lists = [node for node in wanted if decide_at(context.analysis, at.at(node), ("list",)) >= Verdict.SEEN]
+    likely = [n for n in wanted if error or may_hold(at.module.code, [at.at(n).text.encode()], filters.LIST)]
+    lists = [node for node in likely if decide_at(context.analysis, at.at(node), ("list",)) >= Verdict.SEEN]
     if name not in tables.array_positions():  # other parameters may well take a list
         lists = lists[:1] if len(lists) == 1 else []
     elif not lists and (blamed := re.search(LIST_ERROR, error)):

@@ -90,12 +90,12 @@ def _may_hit(skim: Skim, name: str, lost: Losses) -> bool:
         name.rpartition(".")[2],
         *(alias for alias, value in skim.borrowed_aliases if value == name),
     }:
-        for shape in scanning.call_shapes(code, word):
-            if lost.most_positional is not None and shape.positional > lost.most_positional:
+        for call in scanning.calls_of(code, word):
+            if lost.most_positional is not None and len(call.positional) > lost.most_positional:
                 return True
-            if not keywords.isdisjoint(shape.keywords):
+            if not keywords.isdisjoint(call.keywords):
                 return True
-            if "**" in shape.keywords and any(_is_key(code, keyword) for keyword in keywords):
+            if "**" in call.keywords and any(_is_key(code, keyword) for keyword in keywords):
                 return True
     return False
 

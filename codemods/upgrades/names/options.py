@@ -9,6 +9,7 @@ from jaxfix.codemods import catalogue
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.onward import assigned_uses
 from jaxfix.codemods.analysis.references import uses_of_names
+from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.catalogue.libraries import JAX
 from jaxfix.codemods.checking.context import Context
@@ -84,7 +85,8 @@ def _readers_of_alias(context: Context, module: Module, node: ast.expr) -> list[
 
 def report_options(context: Context, module: Module) -> Iterator[Report]:
     """`jax.config.update("option", value)` raises for an option that has gone."""
-    for use in uses_of_names(context.analysis, module, OPTION_SETTERS):
+    spelled = OPTION_SETTERS & skim_of(context.project, module.path).names  # `update` is a common word
+    for use in uses_of_names(context.analysis, module, spelled):
         call = module.parent(use.node)
         if isinstance(call, ast.Call) and call.func is use.node and len(call.args) == 2:
             name = f"jax.config.{context.analysis.constant(use.at(call.args[0]))}"

@@ -145,10 +145,12 @@ def decide_at(analysis: Analysis, expr: Expr, conditions: Conditions) -> Verdict
 def _is_told_apart(expr: Expr, conditions: Conditions) -> bool:
     """Whether a test of the variable may keep some of its values from this place."""
     module, function = expr.module, function_of(expr.module, expr.node)
-    tests = rf"\b(if|and|or) (not )?({expr.text}( is |:)|isinstance\({expr.text},)"
+    name = re.escape(expr.text)
+    tests = rf"\b(if|elif|and|or|assert) (not )?({name}( is |:)|isinstance\({name},)"
     if any("== None" in condition for condition in conditions):  # None would fail at the attribute
-        tests += rf"|\b{expr.text}\.\w"
-    return bool(function and isinstance(expr.node, ast.Name) and re.search(tests, module.text(function)))
+        tests += rf"|\b{name}\.\w"
+    is_variable = isinstance(expr.node, ast.Name | ast.Attribute | ast.Subscript)
+    return bool(function and is_variable and re.search(tests, module.text(function)))
 
 
 def _answers(

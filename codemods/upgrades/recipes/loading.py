@@ -6,8 +6,10 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from functools import cache, lru_cache
+from operator import itemgetter
 
-from jaxfix.codemods.analysis.lexical import may_hold
+from jaxfix.codemods.analysis.lexical import has_match, word_offsets
+from jaxfix.codemods.analysis.scanning import calls_of, may_hold, operand_before
 from jaxfix.codemods.analysis.skim import Skim, skim_of
 from jaxfix.codemods.catalogue.libraries import LIBRARIES, Library, library_of
 from jaxfix.codemods.checking.settings import Settings
@@ -19,6 +21,8 @@ DATA = os.path.join(os.path.dirname(os.path.dirname(__file__)), "data")
 PROJECT_RULE = "project-recipe"
 
 Candidate = tuple[Library | None, Recipe, Pattern]  # the project's own recipes have no library
+# By a library's dotted name, or else by the word. The numbers keep the order, since the first match wins.
+_Index = dict[str, list[tuple[int, Candidate]]]
 
 
 @cache
@@ -46,9 +50,11 @@ def by_name(library: Library, folder: str) -> dict[str, list[Recipe]]:
 def candidates(skim: Skim, settings: Settings) -> list[Candidate]:
     """The dated recipes, and the project's, that a file's bytes leave possible."""
     own = [found for text in settings.recipes for found in _own(text)]
-    dated = [found for library in _libraries(skim) for found in _in_force(library, settings)]
+    dated = [found for library in _libraries(skim) for found in _spelled(skim, _in_force(library, settings))]
     return [
-        found for found in own + dated if _is_spelled(skim, found[2]) and passes_filter(found[1], skim.code)
+        (library, recipe, pattern)
+        for library, recipe, pattern in [*_spelled(skim, _indexed(own)), *dated]
+        if passes_filter(recipe, skim.code) and likely_places(recipe, pattern, skim.code) != []
     ]
 
 
@@ -61,14 +67,31 @@ def raised(skim: Skim, errors: Collection[str]) -> Iterator[Candidate]:
 
 
 def passes_filter(recipe: Recipe, code: bytes) -> bool:
-    return not recipe.filter or _passes(recipe.filter, recipe.filter_value, code)
+    return not recipe.filter or _has_match(code, recipe.filter)
 
 
-@lru_cache(maxsize=8)  # a recipe's patterns ask in turn
-def _passes(place: str, value: str, code: bytes) -> bool:
-    if value:
-        return may_hold(code, re.findall(place.encode(), code), re.compile(value.encode()))
-    return bool(re.search(place.encode(), code))
+_has_match = lru_cache(maxsize=8)(has_match)  # a recipe's patterns ask in turn
+
+
+def likely_places(recipe: Recipe, pattern: Pattern, code: bytes) -> list[int] | None:
+    """The end of the pattern's word, wherever `filter_value` lets it match. None stands for anywhere."""
+    if not recipe.filter_value or recipe.must_raise:
+        return None
+    spelling = re.compile(recipe.filter_value.encode(), re.DOTALL)
+    return [end for end, texts in _described(recipe, pattern, code) if may_hold(code, texts, spelling)]
+
+
+def _described(recipe: Recipe, pattern: Pattern, code: bytes) -> Iterator[tuple[int, list[bytes]]]:
+    """For each use of the pattern's word, the arguments that have conditions, or else the receiver."""
+    if variables := [name for name, _ in recipe.when if name != pattern.receiver]:
+        names = [node.arg for node in pattern.calls[0].posonlyargs + pattern.calls[0].args]
+        for end, positional, keywords in calls_of(code, pattern.word):
+            given = dict(zip(names, positional, strict=False), **keywords)
+            yield end, [given[name] for name in variables if name in given]
+    else:
+        for start in word_offsets(code, pattern.word):
+            if code[start - 1 : start] == b".":
+                yield start + len(pattern.word.encode()), operand_before(code, start - 1)
 
 
 @cache
@@ -86,7 +109,7 @@ def _libraries(skim: Skim) -> Iterator[Library]:
 
 
 @cache
-def _in_force(library: Library, settings: Settings) -> list[Candidate]:
+def _in_force(library: Library, settings: Settings) -> _Index:
     target, found = target_of(library, settings), list[Candidate]()
     for recipe in shipped(library):
         start = recipe.warns or recipe.since or target.release
@@ -95,8 +118,18 @@ def _in_force(library: Library, settings: Settings) -> list[Candidate]:
             recipe = recipe._replace(if_unknown=recipe.if_crossed or recipe.if_unknown, filter_value="")
         if is_due and (not recipe.silent or target.crosses(recipe.since or start)):
             found += [(library, recipe, pattern) for pattern in recipe.before]
-    return found
+    return _indexed(found)
 
 
-def _is_spelled(skim: Skim, pattern: Pattern) -> bool:
-    return pattern.name in skim.prefixes if library_of(pattern.name) else skim.contains(pattern.word)
+def _indexed(listed: list[Candidate]) -> _Index:
+    index: _Index = {}
+    for number, found in enumerate(listed):
+        index.setdefault(found[2].name if library_of(found[2].name) else found[2].word, []).append(
+            (number, found)
+        )
+    return index
+
+
+def _spelled(skim: Skim, index: _Index) -> list[Candidate]:
+    keys = index.keys() & skim.prefixes | index.keys() & skim.words | index.keys() & {""} if index else set()
+    return [found for _, found in sorted((each for key in keys for each in index[key]), key=itemgetter(0))]

@@ -49,17 +49,25 @@ def value_of(argument: Argument) -> ast.expr:
     return argument.value if isinstance(argument, ast.keyword) else argument
 
 
-def find(analysis: Analysis, module: Module, pattern: Pattern) -> Iterator[Match]:
-    for root in _roots(analysis, module, pattern):
+def find(
+    analysis: Analysis, module: Module, pattern: Pattern, ends: list[int] | None = None
+) -> Iterator[Match]:
+    """With `ends`, only where the pattern's word ends at one of those offsets."""
+    for root in _roots(analysis, module, pattern, ends):
         found = match_at(analysis, Expr(module, root), pattern)
         if found and (found.node is not root or not pattern.steps):  # an alias is judged where it is called
             yield found
 
 
-def _roots(analysis: Analysis, module: Module, pattern: Pattern) -> list[ast.expr]:
+def _roots(analysis: Analysis, module: Module, pattern: Pattern, ends: list[int] | None) -> list[ast.expr]:
     owner = pattern.name.rpartition(".")[0]
     if owner and (location := analysis.project.find_file(owner, module.path)):
         return [] if location == module.path else _project_uses(analysis, module, pattern, location)
+    if ends is not None:
+        nodes = list(filter(None, map(module.name_ending_at, ends)))
+        if pattern.name:
+            return [node for node in nodes if analysis.name(Expr(module, node)) == pattern.name]
+        return [node.value for node in nodes if isinstance(node, ast.Attribute) and node.attr == pattern.word]
     if pattern.name:
         return [use.node for use in uses_of_names(analysis, module, [pattern.name])]
     if not pattern.word:

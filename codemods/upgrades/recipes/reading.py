@@ -171,8 +171,8 @@ def _faults(recipe: Recipe) -> Iterator[str]:
     re.compile(recipe.filter.encode())
     re.compile(recipe.filter_value.encode())
     re.compile(recipe.error)
-    if recipe.filter_value and re.compile(recipe.filter).groups != 1:
-        yield "`filter_value` needs a `filter` with one group"
+    if recipe.filter_value and not (recipe.when and all(map(_is_one_step, recipe.before))):
+        yield "`filter_value` needs a `when`, and a `before` that is one call or one attribute"
     if not {recipe.if_unknown, recipe.if_crossed or "skip"} <= {*_IF_UNKNOWN}:
         yield f"if_unknown, like if_crossed, is one of {', '.join(_IF_UNKNOWN)}"
 
@@ -191,3 +191,8 @@ def _template_faults(recipe: Recipe) -> Iterator[str]:
     wraps = [name for name, text in recipe.arguments if text and syntax.split_keyword(text)[0] in ("", name)]
     if wraps and not (recipe.to or recipe.helper or recipe.when or recipe.use):
         yield f"its result would match again: add a condition, such as when.{wraps[0]}"
+
+
+def _is_one_step(pattern: syntax.Pattern) -> bool:
+    rest = pattern.steps[bool(pattern.receiver) :]
+    return bool(pattern.word) and len(rest) == len(pattern.calls) <= 1
