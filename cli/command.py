@@ -89,6 +89,7 @@ class Command:
         if self.mode == "dry-run":
             outcome = self._formatted(outcome)
         outcome = self._without_known(outcome._replace(errors=outcome.errors | errors), known)
+        self._mention_stale_examples(outcome, plan.pages)
         self._report(outcome)
         is_left = outcome.remaining or self.has_failed or (outcome.fixed and self.mode != "write")
         return 2 if outcome.errors else 1 if is_left and not self.request.exit_zero else 0
@@ -283,12 +284,11 @@ class Command:
         if outcome.changes and outcome.top != os.getcwd():
             self.notes.append(f"The diff's paths start at {outcome.top}: apply it there.")
 
-    def _mention_stale_examples(self, outcome: Outcome) -> None:
+    def _mention_stale_examples(self, outcome: Outcome, pages: Sequence[str]) -> None:
         findings = [*outcome.fixed, *outcome.remaining]
         if not findings or self.is_filter or self.configuration.option("docs", os.getcwd()) is not None:
             return
-        folders = filter(os.path.isdir, map(os.path.realpath, self.request.paths or ["."]))
-        if stale := stale_examples(findings, folders, self.configuration.is_excluded):
+        if stale := stale_examples(findings, pages):
             others = f" and {text_report.counted(len(stale) - 1, 'other file')}" * (len(stale) > 1)
             self.notes.append(
                 f"Examples in {display_name(stale[0])}{others} look stale too: --docs fixes them."
@@ -299,7 +299,6 @@ class Command:
             self.stderr.line(
                 f"{self.stderr.styled('error:', 'red', bold=True)} {inert(f'{display_name(path)}: {cause}')}"
             )
-        self._mention_stale_examples(outcome)
         targets = dict.fromkeys(text_report.target_notes(self.configuration))
         for note in (*self.notes, *text_report.raised_requirements(outcome, self.configuration), *targets):
             self.stderr.line(inert(note))

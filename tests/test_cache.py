@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from harness import COMMAND, NEWEST
@@ -12,7 +13,7 @@ from samples import CROSS_FILE, calls
 from test_golden import CASES
 
 from jaxfix.codemods.analysis.project import Project
-from jaxfix.codemods.engine import cache, cache_file
+from jaxfix.codemods.engine import cache, cache_file, staleness
 
 FILES = {f"m{n}.py": calls(n) for n in range(3)} | CROSS_FILE
 ACROSS_MODULES = [case for case in CASES if len(list(case.folder.glob("before/**/*.py"))) > 2]
@@ -128,13 +129,24 @@ def test_a_search_rests_only_on_the_files_that_it_finds(tree, inspected):
     assert inspected.count("a.py") == 2
 
 
-def test_an_edit_that_keeps_size_and_time_is_seen(tree):
+@pytest.mark.parametrize("settling_time", [0, staleness.SETTLING_TIME])
+def test_an_edit_that_keeps_size_and_time_is_seen(tree, monkeypatch, settling_time):
+    monkeypatch.setattr(staleness, "SETTLING_TIME", settling_time)
     path = tree.write({"a.py": "import jax\njax.tree.map(abs, {})\n"}).root / "a.py"
     assert tree.findings() == []
     info = path.stat()
     path.write_text("import jax\njax.tree_map(abs, {})\n")
     os.utime(path, ns=(info.st_atime_ns, info.st_mtime_ns))
     assert len(tree.findings()) == 1
+
+
+@pytest.mark.parametrize(("settling_time", "reads"), [(0, 0), (10**12, 1)])
+def test_only_a_settled_file_is_trusted_unread(tree, monkeypatch, settling_time, reads):
+    monkeypatch.setattr(staleness, "SETTLING_TIME", settling_time)
+    first = tree.write({"a.py": calls(1)}).findings()
+    with mock.patch.object(staleness, "read_bytes", wraps=staleness.read_bytes) as read:
+        assert tree.findings() == first
+    assert read.call_count == reads
 
 
 def test_other_settings_get_other_results(tree):

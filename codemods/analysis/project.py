@@ -51,6 +51,7 @@ class Project:
         overlay: Mapping[str, Document] | None = None,
         size_limit: int = DEFAULT_SIZE_LIMIT,
         selected: Collection[str] = (),
+        walked: Collection[str] | None = None,
         takes_snapshots: bool = False,
     ) -> None:
         self.inputs = Inputs(takes_snapshots=takes_snapshots)
@@ -58,6 +59,7 @@ class Project:
         self.roots, self.size_limit = tuple(roots), size_limit
         self.overlay = overlay or {}  # contents that differ from what is on disk
         self._selected = selected  # part of the project even where a search would skip them
+        self._walked = walked
         self.skims: dict[str, object] = {}
         self.origins: dict[tuple[str, str, str], list[tuple[str, str]]] = {}  # of the skims' imports
         self._modules: dict[str, Module] = {}
@@ -81,12 +83,13 @@ class Project:
             self.overlay,
             self.size_limit,
             self._selected,
+            self._walked,
             self.inputs.takes_snapshots,
         )
 
     def with_overlay(self, overlay: Mapping[str, Document]) -> Project:
         """The project after some files have changed in memory."""
-        project = Project(self.roots, overlay, self.size_limit, self._selected)
+        project = Project(self.roots, overlay, self.size_limit, self._selected, self._walked)
         project._listings = self._listings
         return project
 
@@ -257,9 +260,10 @@ class Project:
         return self.answers[query]
 
     def _find_files(self) -> list[str]:
-        walked = {path for root in self.roots for path in discovery.walk(root)}
-        given = (*self.overlay, *self._selected)
-        return sorted(walked.union(path for path in given if not (is_plain_text(path) or is_page(path))))
+        if self._walked is None:
+            self._walked = [path for root in self.roots for path in discovery.walk(root)]
+        found = {*self._walked, *self.overlay, *self._selected}
+        return sorted(path for path in found if not (is_plain_text(path) or is_page(path)))
 
     def importers_in(self, index: ImportIndex, path: str) -> list[str]:
         location = path.removesuffix(".py").removesuffix(f"{os.sep}__init__")

@@ -15,7 +15,7 @@ from jaxfix.codemods.checking.finding import Alternative, Finding, Place, Relate
 from jaxfix.codemods.editing.fix import Edit, Fix, ImportChange
 from jaxfix.codemods.engine.cache_file import CacheFile
 from jaxfix.codemods.engine.inspection import Inspection, Task, inspect
-from jaxfix.codemods.engine.staleness import refresh
+from jaxfix.codemods.engine.staleness import refresh, stamps_of
 
 _RECORDS = {cls.__name__: cls for cls in (Alternative, Edit, Finding, Fix, ImportChange, Place, Related)}
 
@@ -57,9 +57,13 @@ class Cache:
         self._keys = {task: f"{numbers[task.settings]} {task.is_named:d} {task.path}" for task in tasks}
         # Messages name files relative to the working folder.
         self._file = CacheFile(json.dumps([os.getcwd(), places, project.roots, project.size_limit, distinct]))
-        self._snapshot, table, entries = _loaded(self._file.read())
+        data = self._file.read()
+        self._snapshot, table, entries = _loaded(data)
+        # Taken before any reading, so that a write during the run shows in the next.
+        self._stamps = stamps_of({*self._snapshot.files, *(task.path for task in tasks)})
+        untouched = {path for path, _ in self._stamps.items() & data["stamps"].items()} if data else set()
         project.inputs.takes_snapshots = True
-        stale = refresh(project, self._snapshot)
+        stale = refresh(project, self._snapshot, untouched)
         self._has_changed = stale is None or bool(stale)
         if stale is None:
             self._snapshot, entries, stale = Snapshot.empty(), {}, set()
@@ -86,7 +90,7 @@ class Cache:
     def save(self) -> None:
         self._project.inputs.takes_snapshots = False
         if self._has_changed and self._is_consistent:
-            self._file.write(_stored(self._snapshot, self._entries))
+            self._file.write(_stored(self._snapshot, self._entries) | {"stamps": self._stamps})
 
     def _merge(self, seen: Snapshot) -> None:
         """If two processes saw different things, the tree changed during the run, and nothing is saved."""

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 
 from jaxfix.codemods.checking.finding import Finding
-from jaxfix.codemods.sources import discovery
 from jaxfix.codemods.sources.document import Document, decode, is_notebook, is_page, is_plain_text, read_bytes
 from jaxfix.codemods.sources.errors import SourceError
 from jaxfix.codemods.sources.patterns import CELL_MARK
@@ -36,9 +35,7 @@ def _holds(path: str, pattern: re.Pattern[bytes]) -> bool:
     return False
 
 
-def stale_examples(
-    findings: Iterable[Finding], folders: Iterable[str], is_excluded: Callable[[str], bool]
-) -> list[str]:
+def stale_examples(findings: Iterable[Finding], pages: Iterable[str]) -> list[str]:
     """The pages, and the doctests of files with findings, that spell a dotted name as a finding does."""
     places = [finding.place for finding in findings if not is_page(finding.place.path)]
     starts = (re.match(r"\w+(\.\w+)+$", p.source_line[p.column - 1 :][: p.width]) for p in places)
@@ -46,7 +43,6 @@ def stale_examples(
         return []
     spelled = b"|".join(map(re.escape, names))
     use, prompted = re.compile(rb"(?:%b)\b" % spelled), re.compile(rb">>> .*(?:%b)" % spelled)
-    pages = (path for top in folders for path in discovery.walk(top, is_excluded, is_wanted=is_manual))
     documents = filter(None, (examples_of(path) for path in pages if _holds(path, use)))
     modules = {place.path for place in places if not is_notebook(place.path)}
     return sorted(

@@ -63,9 +63,13 @@ class Plan(NamedTuple):
     jobs: int = 1
     size_limit: int = DEFAULT_SIZE_LIMIT
     cached_as: Sequence[str] = ()  # the paths that the user gave, if results are to be kept
+    sources: Sequence[str] | None = None  # all the files below the roots, if they have been found already
+    pages: Sequence[str] = ()  # those of the manual, which only --docs looks into
 
     def project(self) -> Project:
-        return Project(self.roots, self.given, self.size_limit, [task.path for task in self.tasks])
+        return Project(
+            self.roots, self.given, self.size_limit, [task.path for task in self.tasks], self.sources
+        )
 
 
 class Change(NamedTuple):

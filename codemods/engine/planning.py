@@ -26,22 +26,25 @@ def plan_paths(
     def has_docs(path: str) -> bool:
         return bool(configuration.option("docs", path.rpartition(os.sep)[0] or os.sep))
 
-    def is_wanted(path: str) -> bool:
-        return (
-            discovery.is_python(path)
-            or discovery.is_requirements(path)
-            or (is_manual(path) and has_docs(path))
-        )
+    def is_excluded(path: str) -> bool:
+        left_out.extend([path] * (answer := configuration.is_excluded(path)))
+        return answer
 
     errors: dict[str, str] = {}
     named: dict[str, bool] = {}
+    left_out: list[str] = []
     places = [os.path.realpath(path) for path in paths]
     for place in places:
         if os.path.isdir(place):
-            found = discovery.walk(place, configuration.is_excluded, errors.__setitem__, is_wanted)
+            found = discovery.walk(place, is_excluded, errors.__setitem__, _is_relevant)
             named = dict.fromkeys(found, False) | named
-        elif not configuration.is_excluded(place):
+        elif not is_excluded(place):
             named[place] = True
+    pages = [
+        path for path, is_named in named.items() if not is_named and is_page(path) and not has_docs(path)
+    ]
+    for path in pages:
+        del named[path]
     folders = sorted({place if os.path.isdir(place) else os.path.dirname(place) for place in places})
     roots = _outermost({discovery.project_root(folder) for folder in folders})
     documents = dict(given or {})
@@ -55,9 +58,15 @@ def plan_paths(
     top = discovery.common_folder(folders)
     jobs = configuration.option("jobs", top, min(_processors(), 1 + len(tasks) // FILES_PER_JOB))
     limit = configuration.option("max-file-size", top, DEFAULT_SIZE_LIMIT)
-    plan = Plan(tasks, selection, roots, documents, jobs, limit)
+    plan = Plan(tasks, selection, roots, documents, jobs, limit, pages=pages)
     is_partial = not set(roots) <= set(places)
+    if not (is_partial or left_out):  # then the project need not be walked again
+        plan = plan._replace(sources=list(named))
     return plan._replace(tasks=tasks + _tasks_beyond(plan)) if is_partial else plan, errors
+
+
+def _is_relevant(path: str) -> bool:
+    return discovery.is_python(path) or discovery.is_requirements(path) or is_manual(path)
 
 
 def _with_requirements(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+import time
+from collections.abc import Container, Iterable
 from pkgutil import resolve_name
 
 from jaxfix.codemods.analysis.inputs import ALL_FILES, Input, Query, Snapshot, digest, importable, imports_of
@@ -11,8 +13,10 @@ from jaxfix.codemods.analysis.skim import imports_of_interface, skim_of
 from jaxfix.codemods.sources.document import read_bytes
 from jaxfix.codemods.sources.errors import SourceError
 
+SETTLING_TIME = 2_000_000_000  # nanoseconds
 
-def refresh(project: Project, snapshot: Snapshot) -> set[Input] | None:
+
+def refresh(project: Project, snapshot: Snapshot, untouched: Container[str]) -> set[Input] | None:
     """Bring the snapshot up to date, tell the project what is known, and return the changed inputs.
 
     None means that a folder or a package has come or gone, after which any import may lead elsewhere.
@@ -21,7 +25,7 @@ def refresh(project: Project, snapshot: Snapshot) -> set[Input] | None:
     names = {name for folder, now in folders.items() for name in set(now) ^ set(snapshot.folders[folder])}
     if any(not name.endswith(".py") or name in ("__init__.py", "setup.py") for name in names):
         return None
-    digests = {path: _digest_of(path, project.size_limit) for path in snapshot.files}
+    digests = {path: _digest_of(path, project.size_limit) for path in snapshot.files if path not in untouched}
     changed = {path for path, now in digests.items() if now != snapshot.files[path]}
     snapshot.folders.update(folders)
     snapshot.files.update(digests)
@@ -47,6 +51,19 @@ def refresh(project: Project, snapshot: Snapshot) -> set[Input] | None:
         snapshot.answers[query] = project.answers[query] = answer
         stale.update([query] * (answer != before))
     return stale
+
+
+def stamps_of(paths: Iterable[str]) -> dict[str, str]:
+    """Texts that any write to a file changes. One written just now has none: clocks tick coarsely."""
+    settled, stamps = time.time_ns() - SETTLING_TIME, {}
+    for path in paths:
+        try:
+            info = os.stat(path)
+        except OSError:
+            continue
+        if max(info.st_mtime_ns, info.st_ctime_ns) < settled:
+            stamps[path] = f"{info.st_size} {info.st_mtime_ns} {info.st_ctime_ns} {info.st_ino}"
+    return stamps
 
 
 def _digest_of(path: str, size_limit: int) -> str:

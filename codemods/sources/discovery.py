@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -179,12 +179,11 @@ def _read_ignores(folder: str, name: str) -> Ignores:
         return ()
     from pathspec import GitIgnoreSpec
 
-    valid = []
+    patterns: list[Any] = []
     for line in lines:
         with suppress(ValueError):  # git passes over a malformed pattern too
-            GitIgnoreSpec.from_lines([line])
-            valid.append(line)
-    return ((folder, GitIgnoreSpec.from_lines(valid)),)
+            patterns += GitIgnoreSpec.from_lines([line]).patterns
+    return ((folder, GitIgnoreSpec(patterns)),)
 
 
 def _is_ignored(path: str, ignores: Ignores) -> bool:

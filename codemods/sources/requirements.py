@@ -160,15 +160,21 @@ def _listed(lines: Sequence[str], role: Role) -> list[Declaration]:
 
 def _pip(lines: Iterable[object], role: Role) -> Iterator[Declaration]:
     """Those of some lines that are requirements. The others are options, paths or addresses."""
+    found = (_requirement(line.strip()) for line in lines if isinstance(line, str))
+    return (entry._replace(role=role) for entry in found if entry)
+
+
+@lru_cache(maxsize=5000)  # a project's lists repeat one another
+def _requirement(line: str) -> Declaration | None:
     from packaging.requirements import InvalidRequirement, Requirement
 
-    for line in (line.strip() for line in lines if isinstance(line, str)):
-        with suppress(InvalidRequirement):
-            if not (found := Requirement(line)).url:
-                written = re.search(r"[<>=!~][^;)]*", line.partition(";")[0])
-                name = re.sub(r"[-_.]+", "-", found.name).lower()
-                text = written[0].strip() if written else ""
-                yield Declaration(name, found.specifier, text, role, "pip", found.marker)
+    try:
+        found = Requirement(line)
+    except InvalidRequirement:
+        return None
+    written = re.search(r"[<>=!~][^;)]*", line.partition(";")[0])
+    name, text = re.sub(r"[-_.]+", "-", found.name).lower(), written[0].strip() if written else ""
+    return None if found.url else Declaration(name, found.specifier, text, marker=found.marker)
 
 
 def _tables(table: Mapping[str, Any], dialect: Dialect, keys: tuple[str, ...]) -> Iterator[Declaration]:
