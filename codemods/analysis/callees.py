@@ -35,6 +35,7 @@ from jaxfix.codemods.analysis.values import (
     Items,
     Unknown,
     Value,
+    contents,
     possibilities,
 )
 
@@ -99,8 +100,7 @@ def handed_over(analysis: Analysis, target: Target) -> Iterator[Invocation]:
             seen.add(value)
             if isinstance(value, Items | Entries):
                 is_affordable = not call.site or analysis.fuel.spend(*call.site[:2])
-                held = value.items if isinstance(value, Items) else value.entries.values()
-                pending += held if is_affordable else ()
+                pending += contents(value) if is_affordable else ()
             elif not isinstance(value, Class):
                 layer = Layer(call.name, call, given, Trait.REPEATS, is_known=False)
                 for inner, through, _ in targets(

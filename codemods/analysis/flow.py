@@ -19,6 +19,13 @@ def body_of(function: FunctionNode) -> list[ast.stmt] | list[ast.expr]:
     return [function.body] if isinstance(function, ast.Lambda) else function.body
 
 
+def statements_of(function: FunctionNode) -> list[ast.stmt]:
+    """A definition's body without its docstring."""
+    if isinstance(function, ast.Lambda):
+        return []
+    return function.body[ast.get_docstring(function, clean=False) is not None :]
+
+
 def evaluated(*roots: ast.AST) -> Iterator[ast.AST]:
     """The nodes that run with some statements or expressions, each after its operands.
 

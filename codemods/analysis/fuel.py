@@ -14,8 +14,8 @@ TANK = 100_000  # steps for one rule on one file, besides one for each byte of t
 EXACT_CALLS = 12  # of one function in a walk: later calls keep only the arguments that matter most
 _RATION = 600  # of those, for one question: a runaway answer must not starve the others
 _GUESS = 200  # for one that is asked of many places, where the answer is seldom yes
-_DEEPEST = 240  # nested steps, so that Python's own stack holds
-_DEEPEST_WALK = 60
+DEEPEST = 240  # nested steps, so that Python's own stack holds
+DEEPEST_WALK = 60
 
 
 class Fuel:
@@ -25,7 +25,7 @@ class Fuel:
     """
 
     def __init__(self) -> None:
-        self.depth = self._walk_depth = 0
+        self.depth = self.walk_depth = 0
         self.is_guessing = False
         self.refill()
 
@@ -69,17 +69,17 @@ class Fuel:
     @contextmanager
     def deeper(self, module: Module, node: ast.AST) -> Iterator[bool]:
         """For a step of a recursive walk that asks questions of its own. Tells whether the walk may go on."""
-        self._walk_depth += 1
+        self.walk_depth += 1
         try:
-            yield self._walk_depth <= _DEEPEST_WALK and self.spend(module, node)
+            yield self.walk_depth <= DEEPEST_WALK and self.spend(module, node)
         finally:
-            self._walk_depth -= 1
+            self.walk_depth -= 1
 
     def descend(self) -> bool:
         """Go one step deeper, unless that is too deep. The caller takes one from `depth` afterwards."""
         if not self.depth and not self.is_guessing:
             self._ration = _RATION
-        if self.depth >= _DEEPEST or (self.is_guessing and not self.has_ration):
+        if self.depth >= DEEPEST or (self.is_guessing and not self.has_ration):
             return False
         self.depth += 1
         return True

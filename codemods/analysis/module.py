@@ -353,6 +353,13 @@ def last_word(node: ast.AST) -> str:
     return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
 
 
+def root_of(node: ast.expr) -> ast.expr:
+    """`a` for `a.b.c`."""
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return node
+
+
 def blocks_of(node: ast.AST) -> list[list[Any]]:
     """The lists of statements, handlers or cases directly under a statement."""
     if isinstance(node, _ONE_BLOCK):

@@ -40,6 +40,14 @@ def binding_of(module: Module, node: ast.AST) -> Binding | None:
     return next((binding for binding in owner.table[name] if binding.node is node), None) if owner else None
 
 
+def variable_of(module: Module, value: ast.AST) -> Binding | None:
+    """The binding of `name = value`."""
+    match module.parent(value):
+        case ast.Assign([ast.Name() as target], given) | ast.AnnAssign(ast.Name() as target, _, given):
+            return binding_of(module, target) if given is value else None
+    return None
+
+
 def references(analysis: Analysis, binding: Binding, is_worth: Worth = bool) -> list[Expr]:
     """Every expression in the project that names a binding, under whatever name it was imported."""
     found: list[Expr] = []

@@ -316,6 +316,17 @@ def possibilities(value: Value) -> tuple[Value, ...]:
     return value.values if isinstance(value, OneOf) else (value,)
 
 
+def contents(value: Value) -> tuple[Lazy, ...]:
+    """What a tuple, list, set or dict is known to hold."""
+    return (
+        tuple(value.entries.values())
+        if isinstance(value, Entries)
+        else value.items
+        if isinstance(value, Items)
+        else ()
+    )
+
+
 def one_of(values: Iterable[Value]) -> Value:
     distinct: list[Value] = []
     for option in (option for value in values for option in possibilities(value)):

@@ -81,6 +81,17 @@ class FixBuilder:
     def replace(self, module: Module, node: ast.AST, text: str) -> None:
         self.replace_span(module, *module.span(node), text)
 
+    def keep_comments(self, module: Module, node: ast.AST, text: str) -> None:
+        """For a node that gives way to a text: put the comments that this lacks above its statement."""
+        statement = module.statement(node)
+        if lost := [comment for comment in syntax.comments_in(module, node) if comment not in text]:
+            lines = "".join(f"{module.indentation(statement)}{comment}\n" for comment in lost)
+            self.insert(module, module.lines_span(statement)[0], lines)
+
+    def replace_keeping_comments(self, module: Module, node: ast.AST, text: str) -> None:
+        self.keep_comments(module, node, text)
+        self.replace(module, node, text)
+
     def insert(self, module: Module, offset: int, text: str) -> None:
         """Texts inserted at one offset keep their order."""
         for index, edit in enumerate(self._edits):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.sources.parsing import Span
@@ -48,6 +48,14 @@ def _is_open(module: Module, start: int, end: int) -> bool:
     if b"(" not in module.code[start:end]:
         return False
     return sum((token.text == b"(") - (token.text == b")") for token in tokens(module.code, start, end)) > 0
+
+
+def comments_in(module: Module, node: ast.AST) -> list[str]:
+    from jaxfix.codemods.sources.masking import tokens
+
+    marks = [token for token in tokens(module.code, *module.span(node)) if token.kind != "newline"]
+    gaps = (module.code[one.end : other.start].decode() for one, other in pairwise(marks))
+    return [comment for gap in gaps for comment in re.findall(r"#[^\r\n]*", gap)]
 
 
 def opening_of(module: Module, call: ast.Call) -> int:

@@ -30,6 +30,10 @@ ROLES = {
 } | {f"{module}.{word}": word for module in WRONG_HOMES for word in (CHECK, RAISE, CONTEXT)}
 
 
+def names_of(role: str) -> list[str]:
+    return [name for name, its_role in ROLES.items() if its_role == role]
+
+
 def mentions_checks(code: bytes) -> bool:
     return b"error_check" in code or b"set_error_if" in code or b"raise_if_error" in code
 

@@ -51,7 +51,7 @@ _EXITS = ("sys.exit", "builtins.exit", "builtins.quit", "builtins.SystemExit", "
 class Calls:
     def __init__(self, reader: EventReader, release: Version) -> None:
         self.reader, self.analysis = reader, reader.analysis
-        self.arrays = Predicates(self.analysis, release)
+        self.predicates = Predicates(self.analysis, release)
         self.implicit: dict[str, frozenset[str]] = {}
         self.near: set[FunctionNode] = set()  # the functions that may lead to a check or a raise
         self.followed: set[FunctionNode] = set()
@@ -78,7 +78,7 @@ class Calls:
     def operation(self, expr: Expr, operator: ast.AST) -> Events:
         """The check that an operator makes on a JAX array."""
         categories = self.implicit.get(type(operator).__name__)
-        if not categories or (result := self.arrays.of(expr)).kind not in ("jax", None):
+        if not categories or (result := self.predicates.of(expr)).kind not in ("jax", None):
             return ()
         return (ev.Check(Place(expr.module, expr.node), result._replace(rank=None), categories),)
 
@@ -114,11 +114,11 @@ class Calls:
         if isinstance(call.func, Function):
             return self.body(call.func, call)
         if role == api.CHECK:
-            return (ev.Check(place, self.arrays.checked(expr, call.argument(0, "pred"))),)
+            return (ev.Check(place, self.predicates.checked(expr, call.argument(0, "pred"))),)
         if role == api.RAISE:
             return (ev.Raise(place),)
         if categories := self.implicit.get(call.name):
-            return (ev.Check(place, self.arrays.of(expr)._replace(kind="jax", rank=None), categories),)
+            return (ev.Check(place, self.predicates.of(expr)._replace(kind="jax", rank=None), categories),)
         if call.name in _EXITS:
             return (ev.Exit("raise"),)
         is_open = is_unresolved(call.func)

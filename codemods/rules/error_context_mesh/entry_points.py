@@ -26,9 +26,8 @@ from jaxfix.codemods.rules.error_context_mesh.statements import EventReader
 
 Start = tuple[Module, FunctionNode | None]  # None is the module's own code
 
-_WORDS = tuple(word.encode() for word in api.WORDS)
 _EXPOSES = re.compile(rb"set_error_if|vmap|shard_map|NamedSharding")  # with no mesh in sight
-_ON_IMPORT = (*_WORDS, b"set_mesh", api.OPTION_PREFIX.upper().encode())
+_ON_IMPORT = [word.encode() for word in (*api.WORDS, "set_mesh", api.OPTION_PREFIX.upper())]
 
 
 def checking_modules(project: Project, also: Module) -> list[Module]:
@@ -53,18 +52,18 @@ def find_programs(
         if function and is_test(test := Function(module, function)):
             tests.setdefault(module, []).append(test)
     imports = _Imports(reader, {module.path for module, function in starts if function is None})
-    traced: dict[Start, list[Events]] = {}
+    paths_from: dict[Start, list[Events]] = {}
     for module, functions in tests.items():  # a test runner runs them all in one process
         session = tuple(event for test in functions for event in _test(reader, test))
-        traced[module, functions[0].node] = [(*imports.before(module), *imports.own(module), *session)]
+        paths_from[module, functions[0].node] = [(*imports.before(module), *imports.own(module), *session)]
     called = set(reader.calls.followed)
     starts.sort(key=lambda start: start[1] is None)
     for module, function in reversed(starts):  # likely callers first, so that few are read in vain
         if function is None:
-            traced[module, None] = [imports.before(module) + reader.module(module, is_script=True)]
+            paths_from[module, None] = [imports.before(module) + reader.module(module, is_script=True)]
         elif function not in called and Function(module, function) not in tests.get(module, ()):
             bodies = filter(None, map(reader.function, _outside_calls(analysis, Function(module, function))))
-            traced[module, function] = [
+            paths_from[module, function] = [
                 (*imports.before(module), *imports.own(module), ev.Call(b)) for b in bodies
             ]
         called |= reader.calls.followed - {function}  # recursion does not make it a callee
@@ -72,8 +71,8 @@ def find_programs(
     switch = ev.SetBehavior(tuple((category, True) for category in reader.hidden.switched_on), lasting=True)
     return [
         Program((switch, *events), release, is_script=start[1] is None)
-        for start in sorted(traced, key=_position)
-        for events in traced[start]
+        for start in sorted(paths_from, key=_position)
+        for events in paths_from[start]
         if start[1] not in called and reader.contents.of(events) != Holds.NOTHING
     ]
 
@@ -95,7 +94,7 @@ def _starts(reader: EventReader, modules: list[Module]) -> list[Start]:
     def units(places: Iterable[Place]) -> dict[Start, None]:
         return dict.fromkeys((place.module, function_of(*place)) for place in places)
 
-    checking = users([name for name, role in api.ROLES.items() if role == api.CHECK], modules)
+    checking = users(api.names_of(api.CHECK), modules)
     raising = users([name for name, role in api.ROLES.items() if role != api.CHECK], modules)
     raising += reader.evidence.callers  # a stack shows its own way, and a library's frames have many others
     for mention in checking:
@@ -171,11 +170,6 @@ def _position(start: Start) -> tuple[str, int]:
     return start[0].path, start[1].lineno if start[1] else 0
 
 
-def _holds_any(project: Project, path: str, words: tuple[bytes, ...]) -> bool:
-    code = project.code(path)
-    return any(word in code for word in words)
-
-
 class _Imports:
     """What importing a module has done before any of its functions runs."""
 
@@ -198,4 +192,4 @@ class _Imports:
         return self._before[module]
 
     def _is_active(self, path: str) -> bool:
-        return path in self.active or _holds_any(self.project, path, _ON_IMPORT)
+        return path in self.active or any(word in self.project.code(path) for word in _ON_IMPORT)

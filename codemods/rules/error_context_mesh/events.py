@@ -249,10 +249,9 @@ class Finally:
     final: Events
 
 
-Event = (
-    Check | Raise | UnknownCall | SetMesh | SetBehavior | NewState | Exit | Deferred | MayFail | Flip
-    | Scope | InBlock | Manager | Yield | Call | Store | Unwind | Choice | Loop | Catch | Finally
-)  # fmt: skip
+Setting = SetMesh | Unwind | Store | SetBehavior | NewState
+Compound = Scope | InBlock | Manager | Yield | Call | Choice | Loop | Catch | Finally
+Event = Check | Raise | UnknownCall | Exit | Deferred | MayFail | Flip | Setting | Compound
 Events = tuple[Event, ...]
 
 

@@ -16,7 +16,7 @@ from jaxfix.codemods.analysis.managers import ENTER_METHODS, EXIT_STACK
 from jaxfix.codemods.analysis.meshes import SET_MESH, Mesh, is_mesh, meshes_of
 from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.reaching import uses_of
-from jaxfix.codemods.analysis.references import binding_of
+from jaxfix.codemods.analysis.references import variable_of
 from jaxfix.codemods.analysis.scopes import bindings_of, function_of, scope_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
@@ -66,7 +66,7 @@ class Managers:
             is_checked and not next_raise and self.reader.skipped_raises.raises_first(following, here)
         )
         may_catch = any(map(self._is_unknown, passed))
-        early = self._early_context(statement, values)
+        early = _early_context(values)
         for index, item in reversed(list(enumerate(statement.items))):
             expr, value = here.expr(item.context_expr), values[index]
             site = MeshBlock(
@@ -138,12 +138,6 @@ class Managers:
                 )
                 return any(isinstance(node, ast.Try) and swallowed_by(node) for node in nodes)
         return False
-
-    def _early_context(self, statement: With, values: list[Value]) -> tuple[int, int] | None:
-        """The positions of a context and of the mesh that is entered after it, with no context after that."""
-        contexts = [index for index, value in enumerate(values) if _role(value) == api.CONTEXT]
-        meshes = [index for index, value in enumerate(values) if _name(value) in SET_MESH]
-        return (contexts[-1], meshes[-1]) if contexts and meshes and contexts[-1] < meshes[-1] else None
 
     def _arguments(self, expr: Expr, here: Here) -> Events:
         arguments = expr.node.args if isinstance(expr.node, ast.Call) else []
@@ -332,6 +326,13 @@ class Managers:
         return (*mesh, *[ev.NewState()] * has_context)
 
 
+def _early_context(managers: list[Value]) -> tuple[int, int] | None:
+    """The positions of a context and of the mesh that is entered after it, with no context after that."""
+    contexts = [index for index, value in enumerate(managers) if _role(value) == api.CONTEXT]
+    meshes = [index for index, value in enumerate(managers) if _name(value) in SET_MESH]
+    return (contexts[-1], meshes[-1]) if contexts and meshes and contexts[-1] < meshes[-1] else None
+
+
 def _with_site(call: Expr, events: Events) -> Events:
     """A context can follow a mesh on to the same stack."""
     match call.module.parent(call.node), events:
@@ -362,9 +363,7 @@ def _has_argument(value: Value) -> bool:
 
 def _is_global_call(expr: Expr) -> bool:
     """Whether the result of `set_mesh` is dropped, or kept without ever being entered."""
-    parent = expr.module.parent(expr.node)
-    if isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Name):
-        binding = binding_of(expr.module, parent.targets[0])
-        users = [expr.module.parent(use) for use in uses_of(binding)] if binding else []
+    if variable := variable_of(expr.module, expr.node):
+        users = map(expr.module.parent, uses_of(variable))
         return not any(isinstance(user, ast.withitem | ast.Attribute | ast.Return) for user in users)
-    return isinstance(parent, ast.Expr)
+    return isinstance(expr.module.parent(expr.node), ast.Expr)

@@ -37,7 +37,7 @@ class BlockIndex:
     def __init__(self, runs: list[Simulation]) -> None:
         self.runs = runs
         self.usage: dict[MeshBlock, Usage] = {}
-        self.siteless = Usage()  # of the functions: what runs under no mesh, or under one that an import set
+        self.blockless = Usage()  # of the functions: what runs under no mesh, or under one that an import set
         self._runs_with: dict[MeshBlock, list[int]] = {}
         self._in_functions: set[MeshBlock] = set()
         for index, run in enumerate(runs):
@@ -46,7 +46,7 @@ class BlockIndex:
                 self.usage.setdefault(block, Usage()).absorb(run.outcome.usage[block])
             if not run.program.is_script:
                 self._in_functions.update(run.blocks)
-                self.siteless.absorb(run.outcome.usage.get(None, Usage()))
+                self.blockless.absorb(run.outcome.usage.get(None, Usage()))
         self._by_check: dict[Hashable, list[MeshBlock]] = {}
         self._by_mesh: dict[tuple[Module, Mesh], list[MeshBlock]] = {}
         for block, usage in self.usage.items():

@@ -19,9 +19,10 @@ from jaxfix.codemods.rules.error_context_mesh import api
 from jaxfix.codemods.rules.error_context_mesh.events import Array
 
 _SPECS = ("P", "PartitionSpec")
-_CONVERSIONS = ("array", "asarray", "device_put", "reshard", "with_sharding_constraint", "astype")
+_PLACERS = ("device_put", "reshard", "with_sharding_constraint")
+_CONVERSIONS = ("array", "asarray", "astype", *_PLACERS)
 _CREATORS = ("arange", "array", "asarray", "empty", "eye", "full", "linspace", "ones", "zeros")
-_CONTEXTS = [name for name, role in api.ROLES.items() if role == api.CONTEXT]
+_CONTEXTS = api.names_of(api.CONTEXT)
 
 
 class Mapped(Value):
@@ -74,7 +75,7 @@ class Predicates:
         keeps_rank = (is_elementwise and not _is_product(made.node)) or word in _CONVERSIONS
         if rank is None and keeps_rank:
             rank, is_guess = _broadcast(operands if is_elementwise else [first])
-        is_jax = facts.kind == "jax" or word in _CONVERSIONS[2:5] or any(o.kind == "jax" for o in operands)
+        is_jax = facts.kind == "jax" or word in _PLACERS or any(o.kind == "jax" for o in operands)
         if not is_jax:
             is_host = first.is_likely_numpy or (first.kind == "numpy" and bool(first.rank))
             return Array(None, rank, None, is_guess, is_likely_numpy=is_host)

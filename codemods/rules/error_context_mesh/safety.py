@@ -58,8 +58,8 @@ def judge_blocks(wrapping: Wrapping, blocks: dict[MeshBlock, Usage], index: Bloc
             wrapping.obstacles.insert(0, Remark(Obstacle.COMPILED_EXECUTABLE, block.place))
         elif block.kind == "context" and How.COMPILED in usage.checked:
             wrapping.risks.append(Remark(Risk.OWN_EXECUTABLE, block.place))
-        elif is_wrapped and _share_traces(usage, index.siteless):
-            wrapping.obstacles.append(Remark(Obstacle.STALE_TRACE, next(iter(index.siteless.uses))))
+        elif is_wrapped and _share_traces(usage, index.blockless):
+            wrapping.obstacles.append(Remark(Obstacle.STALE_TRACE, next(iter(index.blockless.uses))))
         if is_wrapped and block.bystander:
             wrapping.risks.append(Remark(Risk.OTHER_CODE_IN_BLOCK, Place(block.module, block.bystander)))
         if block in wrapping.changes.moved and block.may_catch:

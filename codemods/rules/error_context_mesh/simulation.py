@@ -23,14 +23,15 @@ from jaxfix.codemods.rules.error_context_mesh.state import (
     Restore,
     ThreadState,
     Usage,
+    after_setting,
     answer_to,
     restored,
     resumed,
     without_idle_answers,
 )
 
-_MOST_THREADS = 48
-_FEW_THREADS = 8
+_MOST_THREADS = 48  # paths that are followed at once; with more, no fix is safe
+_FEW_THREADS = 8  # beyond these, paths that differ only in their answers are joined
 _CATCH_ALL = frozenset({"BaseException", "Exception"})
 
 
@@ -101,59 +102,38 @@ class _Player:
             case ev.Flip(word):
                 asked = {question.subject for question, _ in thread.answers} & self._subjects.get(word, set())
                 return [thread._replace(flipped=thread.flipped | asked)]
-            case ev.SetMesh(mesh, lasting, options, site):
-                mesh = dict(thread.stored).get(options) or mesh
-                if not lasting and thread.restore.entry is None:
-                    thread = thread._replace(
-                        restore=thread.restore._replace(entry=MeshUse(thread.block, thread.mesh))
-                    )
-                return [
-                    thread._replace(
-                        mesh=mesh,
-                        block=None,
-                        lasting=thread.lasting or lasting or bool(site),
-                        is_inherited=False,
-                    )
-                ]
-            case ev.Unwind():
-                return [restored(thread)._replace(restore=Restore())]
-            case ev.SetBehavior(settings, lasting):
-                if not lasting and thread.restore.categories is None:
-                    thread = thread._replace(restore=thread.restore._replace(categories=thread.categories))
-                switched = dict.fromkeys(thread.categories, True) | dict(settings)
-                return [thread._replace(categories=frozenset(c for c, on in switched.items() if on))]
-            case ev.NewState():
-                depth = thread.restore.depth or len(thread.states)
-                states = (*thread.states[:depth], ErrorState(MeshUse(None, thread.mesh)))
-                return [thread._replace(states=states, restore=thread.restore._replace(depth=depth))]
+            case ev.SetMesh() | ev.Unwind() | ev.Store() | ev.SetBehavior() | ev.NewState():
+                return [after_setting(event, thread)]
             case ev.Exit(kind, exception):
                 is_fatal = kind == "raise" and How.GUARDED not in how
                 return [] if is_fatal else [thread._replace(leaving=kind, exception=exception)]
+        return self._compound(event, thread, how)
+
+    def _compound(self, event: ev.Compound, thread: ThreadState, how: How) -> list[ThreadState]:
+        match event:
             case ev.Catch():
                 return self._catch(event, thread, how)
             case ev.Manager(body):
                 inside = self.play(body, [thread._replace(leaving_later="")], how)
                 return [
-                    w._replace(
-                        leaving="raise" if w.leaving == "raise" else w.leaving_later,
+                    each._replace(
+                        leaving="raise" if each.leaving == "raise" else each.leaving_later,
                         leaving_later=thread.leaving_later,
                     )
-                    for w in inside
+                    for each in inside
                 ]
             case ev.Yield(body):
                 return [
-                    w if w.leaving == "raise" else w._replace(leaving="", leaving_later=w.leaving)
-                    for w in self.play(body, [thread], how)
+                    each if each.leaving == "raise" else each._replace(leaving="", leaving_later=each.leaving)
+                    for each in self.play(body, [thread], how)
                 ]
             case ev.Scope(body):
                 inside = self.play(body, [thread._replace(restore=Restore())], how)
                 return [restored(each)._replace(restore=thread.restore) for each in inside]
             case ev.InBlock():
-                return self._region(event, thread, how)
+                return self._in_block(event, thread, how)
             case ev.Call():
                 return self._call(event, thread, how | event.how)
-            case ev.Store(options, held):
-                return [thread._replace(stored=frozenset((dict(thread.stored) | {options: held}).items()))]
             case ev.Choice():
                 return self._choice(event, thread, how)
             case ev.Loop():
@@ -182,7 +162,7 @@ class _Player:
             elif each.leaving != "raise" or How.GUARDED in how:
                 threads.append(each)
         return (
-            [_maybe_pending(w, Remark(Risk.RAISE_SKIPPED, skipping.place)) for w in threads]
+            [_maybe_pending(each, Remark(Risk.RAISE_SKIPPED, skipping.place)) for each in threads]
             if skipping
             else threads
         )
@@ -281,20 +261,20 @@ class _Player:
             record = self.outcome.clashes if differ else self.outcome.undecided
             record.setdefault(Clash(first, second), place)
 
-    def _region(self, region: ev.InBlock, thread: ThreadState, how: How) -> list[ThreadState]:
-        block, how = region.block, how & ~How.DECORATED
+    def _in_block(self, event: ev.InBlock, thread: ThreadState, how: How) -> list[ThreadState]:
+        block, how = event.block, how & ~How.DECORATED
         if block.enters and block not in self.changes.wrapped:
             is_global = thread.lasting and not (thread.block and thread.block.item)
             if thread.mesh is not NO_MESH and not (
-                is_global and region.mesh and conflict(region.mesh, thread.mesh, self.release)
+                is_global and event.mesh and conflict(event.mesh, thread.mesh, self.release)
             ):
-                return self.play(region.body, [thread], how)
-        elif region.mesh and region.mesh != thread.mesh:
+                return self.play(event.body, [thread], how)
+        elif event.mesh and event.mesh != thread.mesh:
             self.outcome.changes_mesh.add(block)
-            return self._event(ev.Scope((ev.SetMesh(region.mesh), region)), thread, how)
+            return self._event(ev.Scope((ev.SetMesh(event.mesh), event)), thread, how)
         usage = self.outcome.usage.setdefault(block, Usage())
         usage.entered |= how
-        usage.others.update(region.others)
+        usage.others.update(event.others)
         usage.outer.update(filter(None, [thread.restore.entry and thread.restore.entry.block, thread.block]))
         if thread.categories:  # any call into JAX may reach one of its cached checks
             usage.cached.add(UNSEEN)
@@ -302,7 +282,7 @@ class _Player:
         fresh = (ErrorState(MeshUse(block, thread.mesh)),) if has_context else ()
         ended = frozenset() if block in (self.changes.cleared or ()) else thread.ended
         inside = self.play(
-            region.body, [thread._replace(block=block, states=thread.states + fresh, ended=ended)], how
+            event.body, [thread._replace(block=block, states=thread.states + fresh, ended=ended)], how
         )
         if has_context:
             inside = [

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from jaxfix.codemods.analysis.arrays.operations import METHODS
 from jaxfix.codemods.analysis.calls import Invocation, invocations
 from jaxfix.codemods.analysis.flow import body_of, calls_in, evaluated, returns_of
 from jaxfix.codemods.analysis.frames import is_running
@@ -27,8 +28,9 @@ _EAGER = frozenset("list tuple set dict sorted sum min max extend join update de
 _INDIFFERENT = (api.RAISE, "block_until_ready", "effects_barrier", "print", "debug", "info", "warning")
 _NOT_STRAIGHT = ast.IfExp | ast.BoolOp | Comprehension | ast.Yield | ast.YieldFrom | ast.Await
 _NUMPY_THAT_FAILS = ("numpy.load", "numpy.save", "numpy.testing")
-_ARRAY_METHODS = ("sum", "mean", "max", "min", "any", "all", "item", "tolist", "astype", "reshape")
-_RELIABLE = frozenset({*_INDIFFERENT, *_ARRAY_METHODS, "append", "len", "range", "perf_counter", "time"})
+_RELIABLE = frozenset(
+    {*_INDIFFERENT, *METHODS, "item", "tolist", "append", "len", "range", "perf_counter", "time"}
+)
 
 
 class SkippedRaises:
@@ -106,7 +108,7 @@ class SkippedRaises:
     def _is_reliable(self, call: Expr) -> bool:
         match call.node:
             case ast.Call(ast.Name("float" | "int" | "bool"), [given]):
-                is_array = bool(self.reader.calls.arrays.of(call.at(given)).kind)
+                is_array = bool(self.reader.calls.predicates.of(call.at(given)).kind)
                 return is_array or (isinstance(given, ast.Call) and self._is_reliable(call.at(given)))
         name = self._name(call)
         is_numeric = name.startswith(("jax.", "numpy.")) and not name.startswith(_NUMPY_THAT_FAILS)

@@ -13,13 +13,14 @@ from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.error_context_mesh import api
 
 _PACKAGE, _, _WORD = api.REAL_MODULE.rpartition(".")
-_MEMBERS = (api.CHECK, api.RAISE, api.CONTEXT, "JaxValueError", "wrap_for_export", "unwrap_from_import", "*")
-_INVENTED = {*api.INVENTED_MODULES, *(f"{home}.{word}" for home in api.WRONG_HOMES for word in _MEMBERS[:4])}
+_FAMILIAR = (api.CHECK, api.RAISE, api.CONTEXT, "JaxValueError")
+_MEMBERS = (*_FAMILIAR, "wrap_for_export", "unwrap_from_import", "*")
+_INVENTED = {*api.INVENTED_MODULES, *(f"{home}.{word}" for home in api.WRONG_HOMES for word in _FAMILIAR)}
 
 
 def invented_spellings(analysis: Analysis, module: Module) -> list[ast.AST]:
     """The imports and attributes that name such a module, or look for its functions in another."""
-    nodes = (node for word in (_WORD, *_MEMBERS[:4]) for node in module.occurrences(word))
+    nodes = (node for word in (_WORD, *_FAMILIAR) for node in module.occurrences(word))
     return [node for node in dict.fromkeys(nodes) if spelled(analysis, module, node) in _INVENTED]
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh
 from jaxfix.codemods.analysis.paths import Question
 from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.rules.error_context_mesh import events as ev
 from jaxfix.codemods.rules.error_context_mesh.events import Events, How, MeshBlock, Place
 from jaxfix.codemods.rules.error_context_mesh.reasons import Fault, Reason
 
@@ -141,7 +142,9 @@ class Changes(NamedTuple):
 
 
 def resumed(threads: list[ThreadState], after: str) -> list[ThreadState]:
-    return list(dict.fromkeys(w._replace(leaving="") if w.leaving == after else w for w in threads))
+    return list(
+        dict.fromkeys(each._replace(leaving="") if each.leaving == after else each for each in threads)
+    )
 
 
 def restored(thread: ThreadState) -> ThreadState:
@@ -151,6 +154,33 @@ def restored(thread: ThreadState) -> ThreadState:
     if categories is not None:
         thread = thread._replace(categories=categories)
     return thread._replace(states=thread.states[:depth])
+
+
+def after_setting(event: ev.Setting, thread: ThreadState) -> ThreadState:
+    """What does not last notes in `restore` what it replaces, unless an earlier setting has."""
+    restore = thread.restore
+    match event:
+        case ev.SetMesh(mesh, lasting, options, site):
+            if not lasting and restore.entry is None:
+                restore = restore._replace(entry=MeshUse(thread.block, thread.mesh))
+            thread = thread._replace(
+                mesh=dict(thread.stored).get(options) or mesh, block=None, is_inherited=False
+            )
+            thread = thread._replace(lasting=thread.lasting or lasting or bool(site))
+        case ev.Unwind():
+            thread, restore = restored(thread), Restore()
+        case ev.Store(options, held):
+            thread = thread._replace(stored=frozenset((dict(thread.stored) | {options: held}).items()))
+        case ev.SetBehavior(settings, lasting):
+            if not lasting and restore.categories is None:
+                restore = restore._replace(categories=thread.categories)
+            switched = dict.fromkeys(thread.categories, True) | dict(settings)
+            thread = thread._replace(categories=frozenset(name for name, on in switched.items() if on))
+        case ev.NewState():
+            restore = restore._replace(depth=restore.depth or len(thread.states))
+            fresh = ErrorState(MeshUse(None, thread.mesh))
+            thread = thread._replace(states=(*thread.states[: restore.depth], fresh))
+    return thread._replace(restore=restore)
 
 
 def answer_to(question: Question, answers: dict[Question, int]) -> int | None:

@@ -12,6 +12,7 @@ from jaxfix.codemods.analysis import paths
 from jaxfix.codemods.analysis.branches import enters
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.folding import truth
+from jaxfix.codemods.analysis.fuel import DEEPEST
 from jaxfix.codemods.analysis.loops import as_items
 from jaxfix.codemods.analysis.meshes import axes_differ, device_groups, devices_differ
 from jaxfix.codemods.analysis.module import Module, last_word
@@ -23,11 +24,10 @@ from jaxfix.codemods.rules.error_context_mesh.calls import Calls
 from jaxfix.codemods.rules.error_context_mesh.events import Events, Holds, Place
 from jaxfix.codemods.rules.error_context_mesh.hidden import HiddenCalls
 from jaxfix.codemods.rules.error_context_mesh.managers import Managers, swallowed_by
-from jaxfix.codemods.rules.error_context_mesh.regions import Row, with_regions
+from jaxfix.codemods.rules.error_context_mesh.new_blocks import Row, with_new_blocks
 from jaxfix.codemods.rules.error_context_mesh.skipped_raises import SkippedRaises, words_in
 
 _MOST_WAYS = 8  # into one block, through the `and` and `or` of the tests round it
-_DEEPEST = 240  # blocks, expressions and calls inside one another, so that Python's own stack holds
 
 
 class Here(NamedTuple):
@@ -70,20 +70,22 @@ class EventReader:
         return events if self.contents.of(events) else ()
 
     def block(self, statements: Sequence[ast.stmt], here: Here, is_switched: bool = False) -> Events:
-        traced = [self._guarded(self._statement, statement, here) for statement in statements]
-        traced = [
+        row_events = [self._within_fuel(self._statement, statement, here) for statement in statements]
+        row_events = [
             self.hidden.observed_check(Place(here.module, s), e) + e
-            for s, e in zip(statements, traced, strict=True)
+            for s, e in zip(statements, row_events, strict=True)
         ]
         for index, (earlier, statement) in enumerate(pairwise(statements), 1):
             if isinstance(earlier, ast.With) and self.is_lone_raise(statement, here):
-                traced[index] = (ev.Raise(Place(here.module, statement)),)
-        has_use = Holds.USE in self.contents.of(_joined(traced))
+                row_events[index] = (ev.Raise(Place(here.module, statement)),)
+        has_use = Holds.USE in self.contents.of(_joined(row_events))
         for index, statement in enumerate(statements):
-            traced[index] += self.skipped_raises.failure(statement, traced[index], here) if has_use else ()
-            traced[index] += self.skipped_raises.flips(statement, here.module)
-        rows = [Row((statement,), events) for statement, events in zip(statements, traced, strict=True)]
-        return with_regions(self, rows, here, is_switched) if has_use else _joined(traced)
+            row_events[index] += (
+                self.skipped_raises.failure(statement, row_events[index], here) if has_use else ()
+            )
+            row_events[index] += self.skipped_raises.flips(statement, here.module)
+        rows = [Row((statement,), events) for statement, events in zip(statements, row_events, strict=True)]
+        return with_new_blocks(self, rows, here, is_switched) if has_use else _joined(row_events)
 
     def is_lone_raise(self, statement: ast.stmt, here: Here) -> bool:
         """`raise_if_error()`, or a call of a helper that does nothing else which a mesh could affect."""
@@ -98,14 +100,14 @@ class EventReader:
             and self.skipped_raises.is_idle(here.expr(statement.value))
         )
 
-    def _guarded(self, trace: Callable[..., Events], node: ast.AST, here: Here) -> Events:
-        if self._depth > _DEEPEST or not self.analysis.fuel.spend(
+    def _within_fuel(self, read: Callable[..., Events], node: ast.AST, here: Here) -> Events:
+        if self._depth > DEEPEST or not self.analysis.fuel.spend(
             here.module, node, isinstance(node, ast.stmt)
         ):
             return (ev.UnknownCall(Place(here.module, node)),)
         self._depth += 1
         try:
-            return trace(node, here)
+            return read(node, here)
         finally:
             self._depth -= 1
 
@@ -126,7 +128,7 @@ class EventReader:
                 is_endless = truth(self.analysis.value(here.expr(test))) is True
                 return _repeated(events, is_endless, self.block(orelse, here))
             case ast.Try() | ast.TryStar():
-                return self._attempt(statement, here)
+                return self._try(statement, here)
             case ast.Match(subject):
                 return self.expression(subject, here) + self._cases(statement, here)
             case ast.Return(value):
@@ -163,7 +165,7 @@ class EventReader:
             arms, paths.Question(Item(self.analysis.value(subject), Const(statement))) if is_fixed else None
         )
 
-    def _attempt(self, statement: ast.Try | ast.TryStar, here: Here) -> Events:
+    def _try(self, statement: ast.Try | ast.TryStar, here: Here) -> Events:
         body, swallowed = self.block(statement.body, here), swallowed_by(statement)
         handlers = [self.block(handler.body, here) for handler in statement.handlers]
         is_flushed = all(Holds.RAISE in self.contents.of(handler) for handler in handlers)
@@ -228,13 +230,13 @@ class EventReader:
         loop: ast.AST,
         iterable: ast.expr,
         here: Here,
-        trace: Callable[[Here], Events],
+        read: Callable[[Here], Events],
         orelse: Events = (),
     ) -> Events:
         source = here.expr(iterable)
         first = self.expression(iterable, here)
         first += self.hidden.method(source, "__iter__")
-        body = self.hidden.method(source, "__next__") + trace(here)
+        body = self.hidden.method(source, "__next__") + read(here)
         if not self.contents.of(body):
             return first + _repeated(body, False, orelse)
         known = as_items(self.analysis, source)
@@ -243,13 +245,13 @@ class EventReader:
         if not elements or Holds.MESH not in self.contents.of(body):
             return first + _repeated(body, bool(elements) and not known.open, orelse)
         frames = (self.analysis.pass_of(loop, source, *each) for each in enumerate(elements))
-        passes = tuple(trace(here._replace(frame=frame)) for frame in frames)
+        passes = tuple(read(here._replace(frame=frame)) for frame in frames)
         return (*first, ev.Loop(passes, False, orelse, is_sweep=_is_sweep(passes)))
 
     def expression(self, node: ast.expr, here: Here) -> Events:
         if isinstance(node, ast.Name | ast.Constant | FunctionNode):
             return self.skipped_raises.resumed(node)
-        events = self._guarded(self._expression, node, here)
+        events = self._within_fuel(self._expression, node, here)
         return events + self.skipped_raises.deferred(here.expr(node), events) if events else ()
 
     def _expression(self, node: ast.expr, here: Here) -> Events:

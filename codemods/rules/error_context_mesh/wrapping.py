@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from itertools import product
 
 from jaxfix.codemods.analysis.meshes import Mesh
 from jaxfix.codemods.analysis.module import last_word
@@ -15,7 +16,7 @@ from jaxfix.codemods.rules.error_context_mesh.safety import Wrapping, judge_bloc
 from jaxfix.codemods.rules.error_context_mesh.simulation import simulate
 from jaxfix.codemods.rules.error_context_mesh.state import Changes, Clash, Outcome, Usage
 
-_MOST_KEEPERS = 6
+_MESHES_TO_TRY = 6  # on the default state; each try plays every program again
 
 
 class Wrapper:
@@ -26,7 +27,7 @@ class Wrapper:
     def best(self, group: list[Simulation]) -> Wrapping:
         """Try each mesh on the default state, the first one first, and then none."""
         clashes = [clash for run in group for clash in run.outcome.clashes]
-        meshes = list(dict.fromkeys(entry.mesh for clash in clashes for entry in clash))[:_MOST_KEEPERS]
+        meshes = list(dict.fromkeys(entry.mesh for clash in clashes for entry in clash))[:_MESHES_TO_TRY]
         path = next((block.module.path for run in group for block in run.blocks), "")
         # The functions of one module are likely to run in one process, so their wrappings keep the same mesh.
         kept = self._kept.get(path)
@@ -34,9 +35,7 @@ class Wrapper:
             [*meshes, None], key=lambda m: bool(kept and m and not agree(kept, m, self.release))
         )
         wrappings = []
-        for is_thorough, default_mesh in (
-            (thorough, default_mesh) for thorough in (True, False) for default_mesh in defaults
-        ):
+        for is_thorough, default_mesh in product((True, False), defaults):
             wrappings.append(_Attempt(self.index, self.release, group, default_mesh, is_thorough).finished())
             if not wrappings[-1].obstacles and not wrappings[-1].risks:
                 break
@@ -128,11 +127,8 @@ class _Attempt:
         return {block: None for block in wanted if not self._usage(block).outer & wanted.keys()} or wanted
 
     def _to_wrap(self, clash: Clash) -> MeshBlock | None:
-        (first, second), default_mesh, wrapped = (
-            clash,
-            self.wrapping.default_mesh,
-            self.wrapping.changes.wrapped,
-        )
+        first, second = clash
+        default_mesh, wrapped = self.wrapping.default_mesh, self.wrapping.changes.wrapped
         if first.block and (first.block.kind != "mesh" or first.block in wrapped):
             return second.block  # it is inside another block's context
         leaving = (
@@ -152,12 +148,8 @@ class _Attempt:
         leaving = dict.fromkeys(
             (block.module, mesh) for block in wrapped for mesh in self._usage(block).meshes
         )
-        found = (
-            s
-            for module, mesh in leaving
-            if mesh != self.wrapping.default_mesh
-            for s in self.index.of_mesh(module, mesh)
-        )
+        others = (key for key in leaving if key[1] != self.wrapping.default_mesh)
+        found = (block for module, mesh in others for block in self.index.of_mesh(module, mesh))
         nearby = (block for block in found if self.index.may_run_with(block, self.blocks))
         return [block for block in nearby if block in self.blocks or not self.index.is_troubled(block)]
 

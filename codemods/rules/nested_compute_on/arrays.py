@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 
+from jaxfix.codemods.analysis.arguments import defaults_of
+from jaxfix.codemods.analysis.arrays.operations import METHODS
 from jaxfix.codemods.analysis.calls import invocations, targets
 from jaxfix.codemods.analysis.flow import is_mutated, returns_of
 from jaxfix.codemods.analysis.module import Module
@@ -12,7 +14,8 @@ from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_for
 from jaxfix.codemods.analysis.values import Call, Expr, Frame, Items, Lazy, Unknown
 from jaxfix.codemods.rules.nested_compute_on.call_graph import CallGraph
 from jaxfix.codemods.rules.nested_compute_on.dead_code import is_evaluated_early
-from jaxfix.codemods.rules.nested_compute_on.placements import defaulted, layer_placement
+from jaxfix.codemods.rules.nested_compute_on.movable import ARRAY_ATTRIBUTES
+from jaxfix.codemods.rules.nested_compute_on.placements import layer_placement
 
 _OPERATIONS = ("jax.numpy.", "jax.lax.", "jax.nn.", "jax.random.", "jax.scipy.", "jax.image.", "jax.ops.")
 _NOT_ARRAYS = frozenset(
@@ -21,12 +24,7 @@ _NOT_ARRAYS = frozenset(
     axis_size padtype_to_pads conv_dimension_numbers key_impl stop_gradient""".split()  # noqa: SIM905
 )
 _USUAL_NAMES = ("jnp.", "lax.", "jax.numpy.", "jax.nn.", "jax.lax.")
-_ARRAY_ATTRIBUTES = frozenset({"T", "mT", "real", "imag"})
-_ARRAY_METHODS = frozenset(
-    """add all any argmax argmin argsort astype clip conj copy cumprod cumsum diagonal dot flatten get max
-    mean min multiply prod ravel repeat reshape round set sort squeeze std sum swapaxes take trace transpose
-    var""".split()  # noqa: SIM905
-)
+_ARRAY_METHODS = METHODS | {"get", "sort"}
 
 
 class Arrays:
@@ -82,7 +80,7 @@ class Arrays:
             case ast.Compare(left, [ast.Eq() | ast.NotEq()], [ast.Constant(int() | float())]):
                 return self.holds(expr.at(left))
             case ast.Attribute(base, name):
-                return name in _ARRAY_ATTRIBUTES and self.holds(expr.at(base))
+                return name in ARRAY_ATTRIBUTES and self.holds(expr.at(base))
             case ast.Tuple(parts) | ast.List(parts) | ast.Dict(_, parts):
                 return all(self.holds(expr.at(part)) for part in parts)
             case ast.IfExp(_, body, orelse):
@@ -103,7 +101,7 @@ class Arrays:
                 frame and binding.name in frame.arguments
             )
             if is_traced and isinstance(binding.statement, FunctionNode):
-                return binding.name not in defaulted(binding.statement)
+                return binding.name not in defaults_of(binding.statement.args)
             calls = self.graph.merged.get(frame, [frame]) if frame else []
             given = [call.arguments.get(binding.name) for call in calls]
             return bool(given) and all(argument is not None and self.holds(argument) for argument in given)

@@ -10,6 +10,7 @@ import ast
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.flow import body_of, returns_of
+from jaxfix.codemods.analysis.module import root_of
 from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import (
     Attribute,
@@ -53,12 +54,9 @@ class Boundary:
         above = [Expr(binding.module, layer.decorator) for layer in layers[layers.index(placing) + 1 :]]
         names = set(map(self._transform, above))
         is_filtered = not names <= {"jax.jit", "jax.vmap", "builtins.staticmethod"}
-        receiver = use.node
-        while isinstance(receiver, ast.Attribute):
-            receiver = receiver.value
         is_method = isinstance(binding.scope.node, ast.ClassDef) and "builtins.staticmethod" not in names
         is_new = bool(placing.placement and placing.placement.is_new)
-        return is_new and (is_filtered or (is_method and not self.arrays.holds(use.at(receiver))))
+        return is_new and (is_filtered or (is_method and not self.arrays.holds(use.at(root_of(use.node)))))
 
     def _transform(self, decorator: Expr) -> str:
         """The name of a decorator, unless it makes arguments static."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.callees import handed_over, is_unresolved, methods_by_name
@@ -16,7 +16,7 @@ from jaxfix.codemods.analysis.model import Trait
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.paths import is_meant_to_fail, is_mocked, may_run
 from jaxfix.codemods.analysis.reaching import uses_of
-from jaxfix.codemods.analysis.references import binding_of
+from jaxfix.codemods.analysis.references import variable_of
 from jaxfix.codemods.analysis.scopes import FunctionNode
 from jaxfix.codemods.analysis.values import (
     Call,
@@ -69,6 +69,10 @@ class Body:
         self.has_effects = False
         self.unresolved: list[Expr] = []  # the calls whose callee the source does not show
         self.is_explored = False
+
+    @property
+    def code(self) -> list[ast.stmt] | list[ast.expr]:
+        return self.node.body if isinstance(self.node, ast.With) else body_of(self.node)
 
 
 class Edge(NamedTuple):
@@ -157,8 +161,7 @@ class CallGraph:
     def explore(self, body: Body) -> Body:
         if not body.is_explored and self.analysis.fuel.spend(body.module, body.node):
             body.is_explored = True
-            statements = body.node.body if isinstance(body.node, ast.With) else body_of(body.node)
-            for node in evaluated(*statements):
+            for node in evaluated(*body.code):
                 self._visit(body, node)
             if refusals(self.analysis.facts):
                 body.edges += self._observed_edges(body)
@@ -177,33 +180,33 @@ class CallGraph:
             if placement and self._may_run(site, body):
                 body.edges.append(Edge(site, (placement,)))
         elif isinstance(node, ast.Call):
-            site, edges = Expr(body.module, node, body.frame), []
-            call = self.analysis.call(site)  # a function that is handed in is looked at in each call
-            guesses = not isinstance(call.func, Unknown) or _may_be_an_object(
-                self.analysis.stand_in(call.func)
-            )
-            for target in targets(self.analysis, call, guesses):
-                edges.append(self._edge(site, target))
-                body.unresolved += [site] * is_unresolved(target.call.func)
-                if not edges[-1].callee and not any(word in target.call.name for word in _OUTSIDE):
-                    guessed = methods_by_name(self.analysis, self.module, target)
-                    for frame, through, _ in (*handed_over(self.analysis, target), *guessed):
-                        handed = Target(Call(frame.function, site=site, open=True), through, False)
-                        edges.append(self._edge(site, handed)._replace(is_possible=True))
-            edges = [edge for edge in edges if edge.placements or edge.callee]
+            site = Expr(body.module, node, body.frame)
+            edges = [edge for edge in self._call_edges(body, site) if edge.placements or edge.callee]
             body.edges += edges if edges and self._may_run(site, body) else []
         elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
             site = Expr(body.module, node, body.frame)
             if (getter := property_call(self.analysis, site)) and self._may_run(site, body):
                 body.edges += self.edges_of(getter, site)
 
+    def _call_edges(self, body: Body, site: Expr) -> Iterator[Edge]:
+        analysis = self.analysis
+        call = analysis.call(site)  # a function that is handed in is looked at in each call
+        guesses = not isinstance(call.func, Unknown) or _may_be_an_object(analysis.stand_in(call.func))
+        for target in targets(analysis, call, guesses):
+            yield (edge := self._edge(site, target))
+            body.unresolved += [site] * is_unresolved(target.call.func)
+            if not edge.callee and not any(word in target.call.name for word in _OUTSIDE):
+                guessed = methods_by_name(analysis, self.module, target)
+                for frame, through, _ in (*handed_over(analysis, target), *guessed):
+                    handed = Target(Call(frame.function, site=site, open=True), through, False)
+                    yield self._edge(site, handed)._replace(is_possible=True)
+
     def _may_run(self, site: Expr, body: Body) -> bool:
         return may_run(self.analysis, site) and not _is_consumed_later(site, body.node)
 
     def _observed_edges(self, body: Body) -> list[Edge]:
-        statements = body.node.body if isinstance(body.node, ast.With) else body_of(body.node)
         found = {(edge.site.node, edge.callee and edge.callee.node): edge for edge in body.edges}
-        for site, call in observed_calls(self.analysis, body.module, statements, body.frame):
+        for site, call in observed_calls(self.analysis, body.module, body.code, body.frame):
             for edge in self.edges_of(call, site):
                 found.setdefault(
                     (site.node, edge.callee and edge.callee.node), edge._replace(is_observed=True)
@@ -245,11 +248,9 @@ def _is_consumed_later(site: Expr, owner: ast.AST) -> bool:
     module, node = site.module, site.module.enclosing(site.node, ast.GeneratorExp)
     if node is None or not isinstance(owner, ast.With) or site.node in ast.walk(node.generators[0].iter):
         return False
-    match module.parent(node):
-        case ast.Assign([ast.Name() as target]) if binding := binding_of(module, target):
-            return not any(owner in module.ancestors(use) for use in uses_of(binding))
-        case parent:
-            return isinstance(parent, ast.Return)
+    if binding := variable_of(module, node):
+        return not any(owner in module.ancestors(use) for use in uses_of(binding))
+    return isinstance(module.parent(node), ast.Return)
 
 
 class Search:

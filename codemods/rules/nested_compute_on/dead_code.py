@@ -11,6 +11,7 @@ from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.frames import merged
 from jaxfix.codemods.analysis.model import Trait
 from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.onward import user_of
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, scope_for, scope_of
@@ -30,6 +31,7 @@ _READS_METADATA = frozenset(
 _PURE = ("jax.numpy.", "jax.nn.", "jax.lax.", "jax.scipy.", "jax.device_put", "builtins.sum", "builtins.abs")
 _PRINTS = ("builtins.print", "logging.", "absl.logging.")  # they show a tracer, which has no value yet
 _EFFECTS = ("jax.debug.", "jax.experimental.io_callback", "jax.experimental.checkify.", "jax.ref.")
+_STORES = ("append", "extend", "update")
 _PASSES_ON = (
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.Attribute, ast.Subscript, ast.Tuple, ast.List, ast.Dict),
     *(ast.IfExp, ast.ListComp, ast.DictComp, ast.GeneratorExp, ast.FormattedValue, ast.JoinedStr),
@@ -64,12 +66,8 @@ def is_effect(analysis: Analysis, module: Module, node: ast.AST) -> bool:
         case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()) | ast.Global() | ast.Nonlocal():
             return True
         case ast.Call(func):
-            is_statement = isinstance(module.parent(node), ast.Expr) and last_word(func) in (
-                "append",
-                "extend",
-                "update",
-            )
-            return is_statement or analysis.name(Expr(module, func, None)).startswith(_EFFECTS)
+            is_stored = isinstance(module.parent(node), ast.Expr) and last_word(func) in _STORES
+            return is_stored or analysis.name(Expr(module, func)).startswith(_EFFECTS)
     return False
 
 
@@ -131,9 +129,7 @@ def _returned_by(expr: Expr) -> FunctionNode | None:
 
 def _consumers(analysis: Analysis, flow: _Flow, calls: dict[Frame | None, Expr]) -> list[_Flow] | None:
     """The expressions that a value flows into; None if it may go anywhere."""
-    (expr, path), module = flow, flow.expr.module
-    parent = module.parent(expr.node)
-    parent = module.parent(parent) if isinstance(parent, ast.keyword) else parent
+    (expr, path), parent = flow, user_of(flow.expr)
     if not isinstance(getattr(parent, "ctx", ast.Load()), ast.Load):
         return None
     match parent:

@@ -10,7 +10,7 @@ from jaxfix.codemods.analysis.calls import COMMON_METHODS, targets
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import body_of, calls_in, evaluated
 from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.scopes import FunctionNode, function_of, scope_of
+from jaxfix.codemods.analysis.scopes import function_of, scope_of
 from jaxfix.codemods.analysis.values import Attribute, Call, Class, Expr, External, Function, Partial, Value
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.nested_compute_on.dead_code import is_effect
@@ -25,16 +25,8 @@ _PURE = (
 )
 _BUILDERS = (
     *("jax.", "functools.partial", "functools.wraps", "builtins.staticmethod", "builtins.classmethod"),
-    *(
-        "builtins.property",
-        "equinox.filter_",
-        "flax.",
-        "chex.",
-        "jaxtyping.",
-        "typeguard.",
-        "beartype.",
-        "typing.",
-    ),
+    *("builtins.property", "equinox.filter_", "flax.", "chex.", "jaxtyping.", "typeguard.", "beartype."),
+    "typing.",
 )
 _ACTIVATION = re.compile(r"(elu|silu|swish|sigmoid|softmax|softplus|tanh|one_hot|_pool)$")
 _IMPURE = ("numpy.random.", "builtins.next", "builtins.setattr", "builtins.exec", "operator.set", "jax.ref.")
@@ -98,7 +90,7 @@ def _is_change(module: Module, node: ast.AST, spares_own: bool) -> bool:
     scope, function = scope_of(module, name).owner(name.id), function_of(module, name)
     if not spares_own or scope is None or scope.node is not function:
         return True
-    if isinstance(function, FunctionNode) and getattr(function, "name", "") in ("__init__", "__post_init__"):
+    if getattr(function, "name", "") in ("__init__", "__post_init__"):
         return False
     return not all(_is_fresh(binding.value) and binding.kind == "assign" for binding in scope.table[name.id])
 

@@ -23,7 +23,7 @@ class Failures:
 
     def blames(self, body: Body) -> bool:
         if isinstance(body.node, ast.With) or not self._suspects:
-            return any(self.is_on_the_stack(body, statement) for statement in _statements(body))
+            return any(self.is_on_the_stack(body, statement) for statement in body.code)
         return body.node in self._suspects
 
     def is_on_the_stack(self, body: Body, node: ast.stmt | ast.expr) -> bool:
@@ -66,7 +66,3 @@ class Failures:
     def _holds_nesting(self, edge: Edge) -> bool:
         search = self.graph.search(edge.placements[0], differentiated=True)
         return len(edge.placements) > 1 or bool(edge.callee and search.witness(edge.callee))
-
-
-def _statements(body: Body) -> list[ast.stmt] | list[ast.expr]:
-    return [body.node.body] if isinstance(body.node, ast.Lambda) else body.node.body

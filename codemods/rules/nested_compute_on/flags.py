@@ -6,6 +6,7 @@ import ast
 
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.paths import conditions
+from jaxfix.codemods.analysis.references import variable_of
 from jaxfix.codemods.analysis.values import Call, Expr, External
 
 Flag = tuple[str, str]  # the path of its module, and its name there
@@ -27,7 +28,6 @@ def flags_set_at(analysis: Analysis, site: Expr) -> set[Flag]:
 def _flag(analysis: Analysis, expr: Expr) -> Flag | None:
     match analysis.value(expr):
         case Call(External("jax.make_user_context"), site=Expr(module, node)):
-            match module.parent(node):
-                case ast.Assign([ast.Name(name)]):
-                    return module.path, name
+            variable = variable_of(module, node)
+            return variable and (module.path, variable.name)
     return None

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.arguments import defaults_of
+from jaxfix.codemods.analysis.flow import evaluated
 from jaxfix.codemods.analysis.reaching import reaching, uses_of
 from jaxfix.codemods.analysis.references import callers
 from jaxfix.codemods.analysis.scopes import FunctionNode, parameters_of
@@ -19,7 +21,7 @@ from jaxfix.codemods.rules.nested_compute_on.effects import effect_in
 from jaxfix.codemods.rules.nested_compute_on.movable import arguments_of, is_computed, is_plain
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
 from jaxfix.codemods.rules.nested_compute_on.outer_function import OuterFunction
-from jaxfix.codemods.rules.nested_compute_on.placements import application, defaulted
+from jaxfix.codemods.rules.nested_compute_on.placements import application
 from jaxfix.codemods.rules.nested_compute_on.steps import Lifter, Step, Variables, is_whole_value, runs
 
 
@@ -75,7 +77,7 @@ class _Hoister:
     def _static(self) -> set[str]:
         """The variables that a placed part cannot be passed, since that would trace them."""
         names = {binding.name for binding in self.variables.bindings_in(*self.definitions)}
-        for name, default in defaulted(self.function).items():
+        for name, default in defaults_of(self.function.args).items():
             value = self.context.analysis.constant(self.site.at(default), ...)
             is_operand = isinstance(value, float) and is_only_an_operand(self.module, self.function, name)
             names.update([name] * (value is not None and not is_operand))
@@ -93,7 +95,7 @@ class _Hoister:
             calls = self.lifter.calls_in(statement)
             if calls and may_have_returned:
                 raise Declined("the outer function may return before it", reason="conditional")
-            may_have_returned = may_have_returned or _may_return(statement)
+            may_have_returned |= any(isinstance(node, ast.Return) for node in evaluated(statement))
             is_out = statement in self.definitions
             goes_first = is_out
             for call in calls:
@@ -265,15 +267,6 @@ class _Hoister:
         template = function_template(name, parameters, results, [self.outer.decorator(on_device=not is_last)])
         receiver = "return " if is_last else f"{', '.join(part.outputs)} = " * bool(part.outputs)
         return f"{template}\n{receiver}{name}({', '.join(passed)})", members
-
-
-def _may_return(statement: ast.stmt) -> bool:
-    pending: list[ast.AST] = [statement]
-    for node in pending:
-        if isinstance(node, ast.Return):
-            return True
-        pending += () if isinstance(node, FunctionNode | ast.expr) else ast.iter_child_nodes(node)
-    return False
 
 
 def _is_idle(statement: ast.AST) -> bool:

@@ -9,12 +9,15 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from jaxfix.codemods.analysis.arguments import defaults_of
 from jaxfix.codemods.analysis.calls import layer_of, targets
-from jaxfix.codemods.analysis.flow import calls_in, returns_of
+from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.flow import calls_in, returns_of, statements_of
 from jaxfix.codemods.analysis.frames import frame_for
 from jaxfix.codemods.analysis.module import contains
 from jaxfix.codemods.analysis.reaching import uses_of
-from jaxfix.codemods.analysis.references import callers
+from jaxfix.codemods.analysis.recursion import recursive
+from jaxfix.codemods.analysis.references import callers, variable_of
 from jaxfix.codemods.analysis.scopes import Binding, function_of
 from jaxfix.codemods.analysis.values import (
     Call,
@@ -23,6 +26,7 @@ from jaxfix.codemods.analysis.values import (
     Function,
     Items,
     Value,
+    contents,
     possibilities,
 )
 from jaxfix.codemods.editing.builder import FixBuilder
@@ -42,8 +46,6 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
     application,
     conflicts,
     decorations,
-    defaulted,
-    statements_of,
 )
 from jaxfix.codemods.rules.nested_compute_on.variants import Variants
 
@@ -169,15 +171,8 @@ class _Inliner:
         else:
             self.follow(edge, [Expr(module, edge.site.node, edge.site.frame)])
 
-    def _carries(self, expr: Expr, edge: Edge, depth: int = 4) -> bool:
-        """Whether an expression's value is, wraps or holds the function that an edge leads to."""
-        for value in possibilities(self.analysis.value(expr)):
-            if depth and any(self._carries(item, edge, depth - 1) for item in held_by(value)):
-                return True
-            found = targets(self.analysis, Call(value, open=True))
-            if edge.target and any(target.call.func == edge.target.call.func for target in found):
-                return True
-        return False
+    def _carries(self, expr: Expr, edge: Edge) -> bool:
+        return edge.target is not None and _leads_to(self.analysis, expr, edge.target.call.func)
 
     def _carriers(self, expr: Expr, edge: Edge) -> list[Expr]:
         return [part for part in map(expr.at, parts_of(expr.node)) if self._carries(part, edge)]
@@ -314,7 +309,7 @@ class _Inliner:
             and all(
                 layer and layer.name.startswith("jax.") and "custom" not in layer.name for layer in beneath
             )
-            and not (beneath and (defaulted(node) or node.args.kwonlyargs))
+            and not (beneath and (defaults_of(node.args) or node.args.kwonlyargs))
             and bool(statements_of(node))
             and returns_of(node) is not None
         )
@@ -339,19 +334,15 @@ class _Inliner:
         is_confined = self.ownership.is_confined(binding) and not (applied and binding.scope.parent is None)
         if is_confined:
             self.variants.claim(use, binding)
-            held = held_by(self.analysis.value(use))
-            added = [item for item in held if item not in held_by(self.analysis.value(value))]
+            held = _held_by(self.analysis.value(use))
+            added = [item for item in held if item not in _held_by(self.analysis.value(value))]
             for part in [part for part in (value, *added) if added and self._carries(part, edge)] or [value]:
                 self._unplace(part, edge)
             return
-        statement = binding.statement
+        statement = binding.module.statement(binding.node)
         if members.is_member(binding):
             raise Declined("the function is stored on a class", reason="no-call-site")
-        if (
-            binding.path
-            or not isinstance(statement, ast.Assign | ast.AnnAssign)
-            or len(getattr(statement, "targets", "x")) > 1
-        ):
+        if variable_of(binding.module, value.node) != binding:
             raise Declined(f"{binding.name} is bound in a way that cannot be copied", reason="cannot-copy")
         if applied and self._is_bare(value.at(applied[1]), edge):
             self.variants.use_argument(use, binding, statement, applied[1])
@@ -378,6 +369,15 @@ class _Inliner:
         )
 
 
-def held_by(table: Value) -> list[Expr]:
-    held = table.entries.values() if isinstance(table, Entries) else getattr(table, "items", ())
-    return [item for item in held if isinstance(item, Expr)]
+@recursive(otherwise=False)
+def _leads_to(analysis: Analysis, expr: Expr, function: Value) -> bool:
+    """Whether an expression's value is, wraps or holds a function."""
+    return any(
+        any(_leads_to(analysis, item, function) for item in _held_by(value))
+        or any(target.call.func == function for target in targets(analysis, Call(value, open=True)))
+        for value in possibilities(analysis.value(expr))
+    )
+
+
+def _held_by(table: Value) -> list[Expr]:
+    return [item for item in contents(table) if isinstance(item, Expr)]

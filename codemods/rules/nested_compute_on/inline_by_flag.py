@@ -152,12 +152,8 @@ def _make_conditional(
 
     decorators: dict[str, str] = {}
     for region in regions:
-        plain, node, placement = (
-            f"{spell('jax.jit')}(f)(*args, **kwargs)",
-            region.marker.node,
-            region.placement,
-        )
-        spaces = memory_spaces.spaces_of(context, placement)
+        plain, node = f"{spell('jax.jit')}(f)(*args, **kwargs)", region.marker.node
+        spaces = memory_spaces.spaces_of(context, region.placement)
         if not memory_spaces.is_all_device(spaces) or memory_spaces.is_host_in_play(context):
             plain = f"{spell('jax.device_put')}({plain}, {memory_spaces.spelled(builder, at, spaces)})"
         name = decorators[plain] = decorators.get(plain) or builder.fresh_name(module, "_unless_nested")

@@ -6,12 +6,14 @@ import ast
 from collections.abc import Iterator
 
 from jaxfix.codemods.analysis.calls import invocations, targets
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import means_the_same
+from jaxfix.codemods.analysis.recursion import recursive
 from jaxfix.codemods.analysis.references import callers, uses_of_names
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
-from jaxfix.codemods.analysis.values import Entries, Expr, External, Items, Lazy
+from jaxfix.codemods.analysis.values import Entries, Expr, External, Items, Lazy, contents
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
@@ -25,17 +27,17 @@ Spaces = str | tuple["Spaces", ...] | list["Spaces"] | dict[object, "Spaces"] | 
 def spaces_of(context: Context, placement: Placement) -> Spaces:
     if placement.spaces is None:
         return None if placement.call.open else "Device"
-    return _spaces(context, placement.spaces)
+    return _spaces(context.analysis, placement.spaces)
 
 
-def _spaces(context: Context, lazy: Lazy, above: tuple[Lazy, ...] = ()) -> Spaces:
-    value = context.analysis.value(lazy)
+@recursive(otherwise=None)
+def _spaces(analysis: Analysis, lazy: Lazy) -> Spaces:
+    value = analysis.value(lazy)
     if isinstance(value, External) and value.name.endswith(("Space.Host", "Space.Device")):
         return value.name.rpartition(".")[2]
-    if not isinstance(value, Items | Entries) or value.open or lazy in above:
+    if not isinstance(value, Items | Entries) or value.open:
         return None
-    held = value.items if isinstance(value, Items) else value.entries.values()
-    parts = [_spaces(context, part, (*above, lazy)) for part in held]
+    parts = [_spaces(analysis, part) for part in contents(value)]
     if None in parts:
         return None
     if isinstance(value, Entries):
@@ -142,7 +144,5 @@ def _sources_of(context: Context, binding: Binding) -> Iterator[Expr]:
             given = run.frame.arguments.get(binding.name)
             if isinstance(given, Expr):
                 yield given._replace(frame=None)
-            elif (site := run.frame.site) and isinstance(
-                site.node, ast.Call
-            ):  # a loop's operands, or `*args`
+            elif (site := run.frame.site) and isinstance(site.node, ast.Call):  # as for a loop's operands
                 yield from (Expr(site.module, argument) for argument in site.node.args)

@@ -6,7 +6,7 @@ import ast
 from contextlib import suppress
 
 from jaxfix.codemods.analysis.calls import targets, wrapped_functions
-from jaxfix.codemods.analysis.flow import calls_in, evaluated
+from jaxfix.codemods.analysis.flow import calls_in, evaluated, statements_of
 from jaxfix.codemods.analysis.frames import is_running
 from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.scopes import Comprehension
@@ -16,7 +16,7 @@ from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.nested_compute_on.effects import effect_in
 from jaxfix.codemods.rules.nested_compute_on.members import overriding_class, property_call
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting, block_of
-from jaxfix.codemods.rules.nested_compute_on.placements import block_placement, layer_placement, statements_of
+from jaxfix.codemods.rules.nested_compute_on.placements import block_placement, layer_placement
 
 # Transforms that add no operation of their own to a placed function.
 TRANSPARENT = (
@@ -28,6 +28,7 @@ TRANSPARENT = (
     "jax.ad_checkpoint.checkpoint",
 )
 _MOVES_WITH_IT = (*TRANSPARENT, "jax.grad", "jax.value_and_grad", "builtins.staticmethod")
+ARRAY_ATTRIBUTES = ("T", "mT", "real", "imag")  # which compute another array
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Return, ast.Expr)
 
 
@@ -157,8 +158,7 @@ def is_plain(context: Context, expr: Expr, *, builds_functions: bool = False) ->
             if not builds_functions or name.startswith(("jax.numpy.", "jax.lax.", "jax.nn.")):
                 return False
         elif isinstance(node, ast.Attribute) and (
-            node.attr in ("T", "mT", "real", "imag")
-            or (not builds_functions and is_computed(context, expr.at(node)))
+            node.attr in ARRAY_ATTRIBUTES or (not builds_functions and is_computed(context, expr.at(node)))
         ):
             return False
         elif isinstance(node, ast.Subscript) and not builds_functions:

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.arguments import defaults_of
 from jaxfix.codemods.analysis.contexts import contexts
 from jaxfix.codemods.analysis.managers import block_entered
 from jaxfix.codemods.analysis.model import Trait
@@ -27,7 +28,6 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
     block_placement,
     conflicts,
     decorations,
-    defaulted,
 )
 from jaxfix.codemods.rules.nested_compute_on.regions import Region, region_at
 
@@ -60,12 +60,8 @@ def nestings_in(graph: CallGraph, region: Region, *, has_failed: bool) -> list[N
         found += (nesting._replace(is_general=False) for nesting in _in_calls(graph, region))
     if has_failed and not found:  # nothing else explains the error, so the region was differentiated
         search = graph.search(region.placement, differentiated=True)
-        found = [
-            n
-            for body, entry in _entries(graph, region)
-            if body
-            for n in _in_body(search, region, body, entry)
-        ]
+        entries = _entries(graph, region)
+        found = [each for body, entry in entries if body for each in _in_body(search, region, body, entry)]
     first: dict[ast.AST, Nesting] = {}
     for nesting in sorted(found, key=lambda nesting: nesting.is_possible):
         if not graph.is_spared(nesting.edge.site):
@@ -169,7 +165,7 @@ def _entered(graph: CallGraph, region: Region, frame: Frame) -> Body:
     graph.traced.add(function.node)
     defaults: dict[str, Lazy] = {
         name: Expr(function.module, default, function.closure)
-        for name, default in defaulted(function.node).items()
+        for name, default in defaults_of(function.node.args).items()
         if not (isinstance(default, ast.Constant) and default.value is None)
     }
     return graph.body(Frame(function, {**defaults, **frame.arguments}))

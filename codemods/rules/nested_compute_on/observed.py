@@ -35,30 +35,32 @@ def observed_calls(
 def _callee(analysis: Analysis, fact: Fact, index: int) -> Value | None:
     if index + 1 < len(fact.stack):
         return function_at(analysis, fact.stack[index + 1])
-    defined = fact.data.function if isinstance(fact.data, Region) else None
-    module = analysis.project.module(defined.path) if defined else None
-    node = module.statement_at(defined.line) if module and defined else None
+    return _placed_function(analysis, fact.data) if isinstance(fact.data, Region) else None
+
+
+def _placed_function(analysis: Analysis, region: Region) -> Value | None:
+    """The function that a run entered, with its placement."""
+    function = _definition(analysis, region.function) if region.function else None
     if (
-        module
-        and isinstance(node, ast.FunctionDef)
-        and node.decorator_list
-        and (own := binding_of(module, node))
+        function
+        and getattr(function.node, "decorator_list", None)
+        and (own := binding_of(function.module, function.node))
     ):
         return analysis.bound_value(own)
-    made = _expression(analysis, fact.data.made) if isinstance(fact.data, Region) and fact.data.made else None
-    if made and isinstance(outer := made.module.parent(made.node), ast.Call) and outer.func is made.node:
+    made = _expression(analysis, region.made) if region.made else None
+    if made is None:
+        return None
+    if isinstance(outer := made.module.parent(made.node), ast.Call) and outer.func is made.node:
         made = made.at(outer)  # `compute_on(...)(f)`
-    if (
-        made
-        and isinstance(made.node, ast.Call)
-        and not made.node.args
-        and module
-        and isinstance(node, ast.FunctionDef)
-    ):
-        return Call(
-            analysis.value(made), (Function(module, node),), site=made
-        )  # `on_host(f)`, written elsewhere
-    return analysis.value(made) if made else None
+    is_applied_elsewhere = isinstance(made.node, ast.Call) and not made.node.args  # as in `on_host(f)`
+    value = analysis.value(made)
+    return Call(value, (function,), site=made) if function and is_applied_elsewhere else value
+
+
+def _definition(analysis: Analysis, site: Site) -> Function | None:
+    module = analysis.project.module(site.path)
+    node = module.statement_at(site.line) if module else None
+    return Function(module, node) if module and isinstance(node, ast.FunctionDef) else None
 
 
 def _expression(analysis: Analysis, site: Site) -> Expr | None:

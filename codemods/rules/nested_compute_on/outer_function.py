@@ -8,6 +8,7 @@ from collections.abc import Collection
 import libcst as cst
 
 from jaxfix.codemods.analysis.calls import layer_of
+from jaxfix.codemods.analysis.flow import statements_of
 from jaxfix.codemods.analysis.module import contains, last_word
 from jaxfix.codemods.analysis.reaching import dominates, means_the_same, reaching
 from jaxfix.codemods.analysis.references import binding_of, references
@@ -22,7 +23,7 @@ from jaxfix.codemods.editing.transformers import Copy, Group, LiftFunctions, Reg
 from jaxfix.codemods.rules.nested_compute_on.memory_spaces import spaces_of, spelled
 from jaxfix.codemods.rules.nested_compute_on.movable import TRANSPARENT
 from jaxfix.codemods.rules.nested_compute_on.nestings import Nesting
-from jaxfix.codemods.rules.nested_compute_on.placements import NAMES, decorations, real_name, statements_of
+from jaxfix.codemods.rules.nested_compute_on.placements import NAMES, decorations, real_name
 from jaxfix.codemods.rules.nested_compute_on.steps import moved_text
 
 _UNMOVABLE = (ast.Global, ast.Nonlocal, ast.Yield, ast.YieldFrom, ast.Await)

@@ -6,15 +6,14 @@ import ast
 
 from jaxfix.codemods.analysis.contexts import call_sites
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.module import Module, contains, last_word
+from jaxfix.codemods.analysis.module import contains, last_word
 from jaxfix.codemods.analysis.references import references
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
+from jaxfix.codemods.analysis.users import Place
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.rules.nested_compute_on.call_graph import Body
 from jaxfix.codemods.rules.nested_compute_on.derivative_rules import rule_registrations
 from jaxfix.codemods.rules.nested_compute_on.members import is_member
-
-Place = tuple[Module, ast.AST]
 
 
 class Ownership:
@@ -27,23 +26,19 @@ class Ownership:
         return is_within(expr, self.owned + self.copied)
 
     def has_no_other_user(self, binding: Binding) -> bool:
-        own = [(binding.module, statement) for statement in self.statements_of(binding)]
+        own = [(binding.module, statement) for statement in self.defining(binding)]
         return all(is_within(use, self.owned + own) for use in references(self.analysis, binding))
 
     def is_confined(self, binding: Binding) -> bool:
         """Whether nothing but the region can get at a binding."""
         if is_member(binding):
             return False
-        if any(
-            module is binding.module and node in module.ancestors(binding.statement)
-            for module, node in self.copied
-        ):
+        if any(node in binding.module.ancestors(binding.statement) for _, node in self.copied):
             return True
-        return (binding.scope.parent is not None or binding.name.startswith("_")) and self.has_no_other_user(
-            binding
-        )
+        is_hidden = binding.scope.parent is not None or binding.name.startswith("_")
+        return is_hidden and self.has_no_other_user(binding)
 
-    def statements_of(self, binding: Binding) -> list[ast.AST]:
+    def defining(self, binding: Binding) -> list[ast.AST]:
         """A definition with the statements that register its derivative rules."""
         statements = [binding.module.statement(rule) for rule in rule_registrations(binding)]
         return [binding.value if binding.kind == "loop" and binding.value else binding.statement, *statements]
@@ -53,7 +48,7 @@ class Ownership:
         family = binding.scope.table.get(binding.name, [])
         if not isinstance(binding.scope.node, FunctionNode) or {b.kind for b in family} - {"def", "assign"}:
             return
-        places = [(b.module, statement) for b in family for statement in self.statements_of(b)]
+        places = [(b.module, statement) for b in family for statement in self.defining(b)]
         if all(is_within(use, self.owned + places) for b in family for use in references(self.analysis, b)):
             self.owned += places
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from jaxfix.codemods.analysis.calls import Layer, layer_of, wrapped_functions
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.facts import Fact, Facts, Raised
+from jaxfix.codemods.analysis.flow import statements_of
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.scopes import FunctionNode
 from jaxfix.codemods.analysis.values import Call, Expr, Frame, Function, Lazy, Value, possibilities
@@ -61,9 +62,11 @@ def placement_of(context: Context, call: Value, *, is_block: bool = False) -> Pl
     kind = kind if isinstance(kind, str) else None
     if call.name in INVENTED_NAMES or kind in INVENTED_TYPES:
         return Placement(target >= NEW_FORM_ADDED and not is_block, kind, call, is_invented=True)
-    if call.name.endswith("2"):
-        return Placement(True, kind, call) if target >= NEW_FORM_ADDED and not is_block else None
-    if "out_memory_spaces" in call.keywords or (call.open and target >= OLD_FORM_REMOVED):
+    if (
+        call.name.endswith("2")
+        or "out_memory_spaces" in call.keywords
+        or (call.open and target >= OLD_FORM_REMOVED)
+    ):
         return Placement(True, kind, call) if target >= NEW_FORM_ADDED and not is_block else None
     return Placement(False, kind, call) if target < NEW_FORM_ADDED else None
 
@@ -163,7 +166,7 @@ def decorations(
     context: Context, module: Module, node: ast.FunctionDef, frame: Frame | None
 ) -> Iterator[Decoration]:
     """A definition's decorators, innermost first."""
-    analysis: Analysis = context.analysis
+    analysis = context.analysis
     value: Value = Function(module, node, frame)
     for decorator in reversed(node.decorator_list):
         site = Expr(module, decorator, frame)
@@ -201,20 +204,3 @@ def is_same_place(context: Context, outer: Placement, inner: Placement) -> bool:
 def _options_text(analysis: Analysis, placement: Placement) -> object:
     options = placement.options
     return ast.dump(analysis.definition(options).node) if isinstance(options, Expr) else options
-
-
-def defaulted(function: FunctionNode) -> dict[str, ast.expr]:
-    """The parameters that have a default, which the new form does not trace."""
-    signature = function.args
-    pairs = [
-        *zip(reversed(signature.posonlyargs + signature.args), reversed(signature.defaults), strict=False),
-        *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
-    ]
-    return {parameter.arg: default for parameter, default in pairs if default}
-
-
-def statements_of(function: FunctionNode) -> list[ast.stmt]:
-    """A definition's body without its docstring."""
-    if isinstance(function, ast.Lambda):
-        return []
-    return function.body[ast.get_docstring(function, clean=False) is not None :]

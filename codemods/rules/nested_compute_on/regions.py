@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from jaxfix.codemods.analysis.flow import statements_of
 from jaxfix.codemods.analysis.managers import block_entered
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import uses_of
@@ -19,7 +20,6 @@ from jaxfix.codemods.rules.nested_compute_on.placements import (
     application,
     block_placement,
     decorations,
-    statements_of,
 )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from jaxfix.codemods.analysis.flow import returns_of
+from jaxfix.codemods.analysis.flow import returns_of, statements_of
 from jaxfix.codemods.analysis.module import Module, contains, last_word
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.scopes import Binding, scope_for, scope_of
@@ -19,7 +19,7 @@ from jaxfix.codemods.editing.transformers import Copy, Regroup, ReplaceBody, Spl
 from jaxfix.codemods.rules.nested_compute_on.effects import is_repeatable
 from jaxfix.codemods.rules.nested_compute_on.members import instance_of, is_member, property_call
 from jaxfix.codemods.rules.nested_compute_on.ownership import Ownership, is_within
-from jaxfix.codemods.rules.nested_compute_on.placements import decorations, forwarded_arguments, statements_of
+from jaxfix.codemods.rules.nested_compute_on.placements import decorations, forwarded_arguments
 from jaxfix.codemods.rules.nested_compute_on.regions import Region
 from jaxfix.codemods.rules.nested_compute_on.steps import moved_text
 
@@ -57,9 +57,7 @@ class Variants:
         module, target, builder = binding.module, binding.node, self.builder
         name = module.text(function)
         if name.isidentifier() and name != binding.name and len(binding.scope.table.get(name, ())) == 1:
-            if (
-                not self.region.placement.is_new
-            ):  # `f` may hold a region of our type, which hoisting dissolves
+            if not self.region.placement.is_new:  # hoisting may yet dissolve a region in `f`
                 builder.claim(module, statement)
             self._names[target] = name
         if target not in self._names:
@@ -78,7 +76,7 @@ class Variants:
             return
         self._claimed.add(binding.node)
         ownership, outer = self.ownership, self.region.placement
-        places = [(binding.module, statement) for statement in ownership.statements_of(binding)]
+        places = [(binding.module, statement) for statement in ownership.defining(binding)]
         if ownership.is_confined(binding) and not must_copy:
             ownership.owned += [] if is_within(use, ownership.copied) else places
             return
@@ -91,7 +89,7 @@ class Variants:
     def use_copy(self, use: Expr, binding: Binding) -> None:
         """Point a reference at the copy of a definition, unless nothing in that has changed."""
         module, name = binding.module, self._names.get(binding.node)
-        statements = [s for s in self.ownership.statements_of(binding) if isinstance(s, ast.stmt)]
+        statements = [s for s in self.ownership.defining(binding) if isinstance(s, ast.stmt)]
         is_recursive = is_within(use, [(module, statement) for statement in statements])
         if name and (
             is_recursive or any(self.builder.changed(module, module.lines_span(s)) for s in statements)

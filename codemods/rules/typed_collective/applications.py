@@ -59,6 +59,10 @@ class Application(NamedTuple):
         return self.collective.site
 
     @property
+    def place(self) -> Place:
+        return self.site.module, self.site.node
+
+    @property
     def asks_for_types(self) -> bool:
         """Whether its function looks at types, as in `if axis not in jax.typeof(x).vma`."""
         function = function_of(self.site.module, self.site.node)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from jaxfix.codemods.analysis import facts
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.frames import redirected
+from jaxfix.codemods.analysis.recursion import recursive
 from jaxfix.codemods.analysis.values import Call, Const, Expr, External, Items, Lazy, Unknown
 from jaxfix.codemods.catalogue.collectives import SPELLINGS, Spelling
 from jaxfix.codemods.rules.typed_collective.axis_types import INVARYING, VARYING, Axis, AxisTypes
@@ -82,13 +83,14 @@ def collective_at(analysis: Analysis, expr: Expr) -> Collective | None:
     return collective_of(analysis, analysis.call(expr)) if isinstance(expr.node, ast.Call) else None
 
 
-def axes_of(analysis: Analysis, given: Lazy, depth: int = 4) -> tuple[Axis, ...]:
+@recursive(otherwise=(Unknown(),))
+def axes_of(analysis: Analysis, given: Lazy) -> tuple[Axis, ...]:
     """The axes in a name, a collection of names or None."""
     match value := analysis.value(given):
         case Const(None):
             return ()
-        case Items(items, _, False) if depth:
-            return tuple(axis for item in items for axis in axes_of(analysis, item, depth - 1))
-        case Call(args=(source,)) if value.name in _COLLECTIONS and depth:
-            return axes_of(analysis, source, depth - 1)
+        case Items(items, _, False):
+            return tuple(dict.fromkeys(axis for item in items for axis in axes_of(analysis, item)))
+        case Call(args=(source,)) if value.name in _COLLECTIONS:
+            return axes_of(analysis, source)
     return (value,)

@@ -121,6 +121,7 @@ def _reported(fault: Fault) -> _Remedy:
 
 
 def _finisher(kind: str) -> str:
+    """The collective that finishes a pending reduction."""
     return f"p{kind}"
 
 

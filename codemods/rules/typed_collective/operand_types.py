@@ -9,6 +9,7 @@ from jaxfix.codemods.analysis.calls import Layer, layer_of
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.frames import frame_for, merged, redirected
 from jaxfix.codemods.analysis.model import Trait
+from jaxfix.codemods.analysis.recursion import recursive
 from jaxfix.codemods.analysis.scopes import bound_at, scope_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
@@ -26,6 +27,7 @@ from jaxfix.codemods.analysis.values import (
     Operation,
     Unknown,
     Value,
+    contents,
     one_of,
 )
 from jaxfix.codemods.models.jax import TREE_MAPS
@@ -42,7 +44,7 @@ from jaxfix.codemods.rules.typed_collective.axis_types import (
 )
 from jaxfix.codemods.rules.typed_collective.collectives import axes_of, collective_of
 
-_MOST_LEAVES = 16
+_MOST_LEAVES = 16  # distinct types in one pytree; of more, only what they agree on is kept
 
 
 def _words(text: str) -> frozenset[str]:
@@ -110,7 +112,7 @@ class OperandTypes:
         return self.leaves(value)
 
     def _of_value(self, value: Value) -> Iterable[AxisTypes]:
-        match value := self._opened(value):
+        match value := _opened(self.analysis, value):
             case _ if value.changes:  # a part of it may have been finished in place
                 return [UNKNOWN]
             case TypedArray(typed=typed):
@@ -119,10 +121,8 @@ class OperandTypes:
                 return self.leaves(source)
             case Const() | External():
                 return [LITERAL]
-            case Items(items, _, False):
-                return self._of_all(items)
-            case Entries(_, False):
-                return self._of_all(value.entries.values())
+            case Items(open=False) | Entries(open=False):
+                return self._of_all(contents(value))
             case Instance(_, Call() as made) if not made.open:
                 return self._of_all((*made.args, *made.keywords.values()))
             case OneOf(options):
@@ -213,26 +213,31 @@ class OperandTypes:
             extreme = operands[0].extreme
         return combined(operands, extreme)
 
-    def _opened(self, value: Value, depth: int = 8) -> Value:
-        """Look through transforms and placements, so that a tuple which they return can be unpacked."""
-        analysis = self.analysis
-        if depth and isinstance(value, Item | Attribute):
-            base = self._opened(value.base, depth - 1)
-            if base is not value.base and isinstance(base, Items | Entries | Instance):
-                is_item = isinstance(value, Item)
-                part = analysis.item(base, value.key) if is_item else analysis.attribute(base, value.name)  # type: ignore[union-attr]
-                return self._opened(part, depth - 1)
-        if not depth or not isinstance(value, Call):
+
+@recursive(otherwise=Unknown())
+def _opened(analysis: Analysis, value: Value) -> Value:
+    """Look through transforms and placements, so that a tuple which they return can be unpacked."""
+    if isinstance(value, Item | Attribute):
+        base = _opened(analysis, value.base)
+        if base == value.base or not isinstance(base, Items | Entries | Instance):
             return value
-        if sharding := value.argument(1 if value.name in _PLACERS else None, "out_sharding", "out_shardings"):
-            return specs.placed_by(analysis, sharding)
-        layer = layer_of(analysis, value.func)
-        if layer and layer.name in specs.SHARD_MAPS:
-            return specs.leaving(analysis, layer)
-        if layer and "out_shardings" in layer.call.keywords:
-            return specs.placed_by(analysis, layer.call.keywords["out_shardings"])
-        inner = passed_on(analysis, value, layer) if not layer or _keeps_types(layer) else None
-        return self._opened(analysis.result(inner), depth - 1) if inner else value
+        part = (
+            analysis.item(base, value.key)
+            if isinstance(value, Item)
+            else analysis.attribute(base, value.name)
+        )
+        return _opened(analysis, part)
+    if not isinstance(value, Call):
+        return value
+    if sharding := value.argument(1 if value.name in _PLACERS else None, "out_sharding", "out_shardings"):
+        return specs.placed_by(analysis, sharding)
+    layer = layer_of(analysis, value.func)
+    if layer and layer.name in specs.SHARD_MAPS:
+        return specs.leaving(analysis, layer)
+    if layer and "out_shardings" in layer.call.keywords:
+        return specs.placed_by(analysis, layer.call.keywords["out_shardings"])
+    inner = passed_on(analysis, value, layer) if not layer or _keeps_types(layer) else None
+    return _opened(analysis, analysis.result(inner)) if inner else value
 
 
 def _keeps_types(layer: Layer) -> bool:

@@ -127,8 +127,7 @@ class Renames:
             )
         for application in applications:
             if fault := self._held.get(application.site.node):
-                site = fault.application.site
-                where = f"the {fault.collective.written} at {self.context.where(site.module, site.node)}"
+                where = f"the {fault.collective.written} at {self.context.where(*fault.application.place)}"
                 raise Declined(
                     f"it is tied to {where}, which has to be settled first", reason="tied-to-fault"
                 )

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import ast
-import re
 
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import reaching, uses_of
-from jaxfix.codemods.analysis.references import binding_of
+from jaxfix.codemods.analysis.references import variable_of
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing import syntax
@@ -17,15 +16,6 @@ from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.typed_collective.collectives import Collective
 from jaxfix.codemods.rules.typed_collective.renaming import rename_use
 from jaxfix.codemods.rules.typed_collective.uses import use_called
-
-_STRING_OR_COMMENT = re.compile(r"""'[^'\n]*'|"[^"\n]*"|(#[^\r\n]*)""")
-
-
-def _variable_of(module: Module, value: ast.AST) -> Binding | None:
-    match module.parent(value):
-        case ast.Assign([ast.Name() as target]) | ast.AnnAssign(ast.Name() as target):
-            return binding_of(module, target)
-    return None
 
 
 def call_instead(builder: FixBuilder, analysis: Analysis, collective: Collective, name: str) -> None:
@@ -52,7 +42,7 @@ def make_public(builder: FixBuilder, analysis: Analysis, collective: Collective)
 def remove_call(builder: FixBuilder, collective: Collective) -> None:
     """Leave the operand of a collective in its place."""
     module, call, operand = collective.site.module, _call_of(collective), _operand_of(collective)
-    statement, variable = module.statement(call), _variable_of(module, call)
+    statement, variable = module.statement(call), variable_of(module, call)
     is_bare = (
         module.owns_its_lines(statement) and b"#" not in module.code[slice(*module.lines_span(statement))]
     )
@@ -69,11 +59,7 @@ def remove_call(builder: FixBuilder, collective: Collective) -> None:
     )
     builder.replace_span(module, start, first, "(" * needs_brackets)
     builder.replace_span(module, last, end, ")" * needs_brackets)
-    removed = (module.code[start:first] + b"\n" + module.code[last:end]).decode()
-    for comment in filter(None, _STRING_OR_COMMENT.findall(removed)):
-        if not module.owns_its_lines(statement):
-            raise Declined("a comment inside the call would be lost", reason="comment-lost")
-        builder.insert(module, module.lines_span(statement)[0], f"{module.indentation(statement)}{comment}\n")
+    builder.keep_comments(module, call, module.text(operand))
 
 
 def _forward(builder: FixBuilder, variable: Binding, source: ast.Name) -> bool:
@@ -134,9 +120,7 @@ def finish_first(builder: FixBuilder, gather: Collective, finish: Collective) ->
     )
     spans = syntax.argument_spans(module, call)
     rest = "".join(f", {module.code[slice(*spans[option])].decode()}" for option in options)
-    start, end = module.span(operand)
-    builder.insert(module, start, f"{callee}(")
-    builder.insert(module, end, f"{rest})")
+    builder.wrap(module, operand, f"{callee}(", f"{rest})")
     remove_call(builder, finish)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.calls import Layer, targets
 from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.recursion import recursive
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Call,
@@ -39,7 +40,6 @@ SHARD_MAPS = ("jax.shard_map", _OLD_SHARD_MAP, "flax.nnx.shard_map")
 _PMAPS = ("jax.pmap", "flax.nnx.pmap", "equinox.filter_pmap")
 _SPECS = ("jax.P", "jax.sharding.PartitionSpec", "jax._src.partition_spec.PartitionSpec")
 _SHARDINGS = ("jax.NamedSharding", "jax.sharding.NamedSharding")
-_DEEPEST_SPEC = 8
 
 
 class ShardMap(NamedTuple):
@@ -101,11 +101,11 @@ def leaving(analysis: Analysis, layer: Layer) -> Value:
 
 def placed_by(analysis: Analysis, sharding: Lazy) -> Value:
     """An array outside `shard_map`. Operations there move its split, so only what it owes is kept."""
+    return _held(analysis, sharding, _owed) or Unknown()
 
-    def owed(typed: AxisTypes) -> AxisTypes:
-        return AxisTypes(frozenset(pair for pair in typed.axes if pair[1] in (*KINDS, REDUCED)))
 
-    return _held(analysis, sharding, owed) or Unknown()
+def _owed(typed: AxisTypes) -> AxisTypes:
+    return AxisTypes(frozenset(pair for pair in typed.axes if pair[1] in (*KINDS, REDUCED)))
 
 
 def is_spec(call: Call) -> bool:
@@ -136,13 +136,12 @@ def _parameter_count(analysis: Analysis, layer: Layer) -> int:
     return sum(parameter.arg not in call.keywords for parameter in required)
 
 
-def _held(
-    analysis: Analysis, given: Lazy, adjusted: Callable[[AxisTypes], AxisTypes], depth: int = _DEEPEST_SPEC
-) -> Value | None:
+@recursive(otherwise=None)
+def _held(analysis: Analysis, given: Lazy, adjusted: Callable[[AxisTypes], AxisTypes]) -> Value | None:
     """A pytree of specs as a pytree of arrays."""
 
     def part(spec: Lazy) -> Value:
-        return (_held(analysis, spec, adjusted, depth - 1) if depth else None) or Unknown()
+        return _held(analysis, spec, adjusted) or Unknown()
 
     match specs := analysis.value(given):
         case Items(items, kind, False):

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from functools import partial
 
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.recursion import recursive
 from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.users import Place, unit_of
 from jaxfix.codemods.analysis.values import Attribute, Call, Expr, Item, Lazy, OneOf, Operation, Unknown
@@ -27,26 +29,24 @@ def suspect_calls(analysis: Analysis, module: Module, target: Version) -> Iterat
     operands = OperandTypes(analysis)
     for use in uses_of_names(analysis, module, ("jax.lax.all_gather",)):
         has_total = "psum(" in module.text(unit_of(module, use.node))
-        call = collective_at(analysis, _round(use)) if has_total else None
+        call = collective_at(analysis, _call_round(use)) if has_total else None
         if call and call.result == REDUCED and INVARYING in map(operands.typed(call.operand).on, call.axes):
             yield module, use.node
     for use in uses_of_names(analysis, module, ("jax.lax.pmax", "jax.lax.pmin") * (target >= KINDS_SINCE)):
-        call = collective_at(analysis, _round(use))
+        call = collective_at(analysis, _call_round(use))
         if call is None or _is_passed_in(analysis, call.operand) or operands.typed(call.operand).kind:
             yield module, use.node
 
 
-def _round(use: Expr) -> Expr:
+def _call_round(use: Expr) -> Expr:
     parent = use.module.parent(use.node)
     return use.at(parent) if isinstance(parent, ast.Call) else use
 
 
-def _is_passed_in(analysis: Analysis, operand: Lazy, depth: int = 6) -> bool:
+@recursive(otherwise=False)
+def _is_passed_in(analysis: Analysis, operand: Lazy) -> bool:
     """Whether a value is its function's argument, at most rearranged, gathered or summed."""
-
-    def holds(part: Lazy) -> bool:
-        return depth > 0 and _is_passed_in(analysis, part, depth - 1)
-
+    holds = partial(_is_passed_in, analysis)
     match value := analysis.value(operand):
         case Unknown(expr, parameter):
             return parameter is not None or expr is None  # the latter is a loop's variable

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from jaxfix.codemods.analysis.core import PARTIALS, Analysis
-from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.module import Module, root_of
 from jaxfix.codemods.analysis.project import is_jax
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import imports_of, uses_of_names
@@ -96,10 +96,7 @@ def use_called(analysis: Analysis, callee: Expr) -> Use | None:
 
 
 def imports_behind(analysis: Analysis, expr: Expr) -> list[Binding]:
-    root = expr.node
-    while isinstance(root, ast.Attribute):
-        root = root.value
-    return analysis.bindings(expr.at(root))
+    return analysis.bindings(expr.at(root_of(expr.node)))
 
 
 def is_fallback(context: Context, expr: Expr) -> bool:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from jaxfix.codemods import catalogue
 from jaxfix.codemods.analysis.facts import Raised
-from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.module import Module, last_word, root_of
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.reaching import reaching, uses_of
-from jaxfix.codemods.analysis.references import binding_of, imports_of, references, uses_of_names
+from jaxfix.codemods.analysis.references import imports_of, references, uses_of_names, variable_of
 from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import Version, format_version
@@ -45,11 +45,24 @@ class Outcome(NamedTuple):
     reason: str = ""
 
     def finding(
-        self, context: Context, at: Expr, problem: str, severity: Severity, related: Iterable[Link] = ()
+        self,
+        context: Context,
+        module: Module,
+        node: ast.AST,
+        problem: str,
+        related: Iterable[Link] = (),
+        severity: Severity = "error",
     ) -> Finding:
         message = f"{problem} {self.text}"
         return context.finding(
-            at.module, at.node, message, self.fix, related=related, reason=self.reason, severity=severity
+            module, node, message, self.fix, related=related, reason=self.reason, severity=severity
+        )
+
+    def of_use(self, context: Context, use: Expr) -> Finding:
+        """The finding for the use of a retired name."""
+        name, related = context.analysis.name(use), _origin_of(use) if context.analysis.facts.is_log else []
+        return self.finding(
+            context, *use[:2], retirement_of(context, name), related, severity_of(context, name)
         )
 
 
@@ -133,10 +146,7 @@ def answer(
     related: Iterable[Link] = (),
     severity: Severity = "error",
 ) -> Finding:
-    text, fix, reason = attempt(context, rewrite, advice)
-    return context.finding(
-        module, node, f"{problem} {text}", fix, related=related, reason=reason, severity=severity
-    )
+    return attempt(context, rewrite, advice).finding(context, module, node, problem, related, severity)
 
 
 def check_retirement(context: Context, module: Module, retirement: Retirement) -> Iterator[Finding]:
@@ -161,17 +171,12 @@ def _is_shim(context: Context, use: Expr) -> bool:
 
 def alias_made_by(use: Expr) -> Binding | None:
     """The variable of `alias = old_name`. Its uses are found, and rewritten, as uses of the old name."""
-    match use.module.parent(use.node):
-        case ast.Assign([ast.Name() as target]) | ast.AnnAssign(ast.Name() as target) as statement:
-            return binding_of(use.module, target) if statement.value is use.node else None
-    return None
+    return variable_of(use.module, use.node)
 
 
-def origin_of(use: Expr) -> list[Link]:
+def _origin_of(use: Expr) -> list[Link]:
     """The import behind a use, where a log puts the error."""
-    root = use.node
-    while isinstance(root, ast.Attribute):
-        root = root.value
+    root = root_of(use.node)
     found = reaching(use.module, root.id, root) if isinstance(root, ast.Name) else []
     is_plain = len(found) != 1 or getattr(found[0].node, "name", "jax") == "jax"
     return [] if is_plain or found[0].kind != "import" else [(use.module, found[0].node, "imported here")]
@@ -190,8 +195,7 @@ def use_finding(context: Context, use: Expr, retirement: Retirement) -> Finding:
         if patched and outcome.fix:
             text = f"{outcome.text} A test patches this import, and must follow."
             outcome = Outcome(text, outcome.fix._replace(grade="unsafe"), "patched-by-test")
-    related = origin_of(use) if context.analysis.facts.is_log else []
-    return outcome.finding(context, use, retirement_of(context, name), severity_of(context, name), related)
+    return outcome.of_use(context, use)
 
 
 def _patched_import(context: Context, use: Expr) -> Binding | None:
@@ -250,24 +254,15 @@ def _binding_finding(context: Context, binding: Binding, retirement: Retirement)
         return _retire_binding(context, builder, binding, retirement.successor(name))
 
     related = [(user.module, user.node, "used here") for user in users]
-    yield answer(
-        context,
-        module,
-        binding.node,
-        retirement_of(context, name),
-        rewrite,
-        retirement.advice,
-        related,
-        severity_of(context, name),
-    )
+    problem, severity = retirement_of(context, name), severity_of(context, name)
+    yield answer(context, module, binding.node, problem, rewrite, retirement.advice, related, severity)
 
 
 def _retire_binding(context: Context, builder: FixBuilder, binding: Binding, successor: str) -> Remedy:
     module, node = binding.module, binding.node
+    is_public = is_listed = any(isinstance(other, ast.Constant) for other in module.occurrences(binding.name))
     if isinstance(node, ast.alias):
         is_public = is_exported(context.analysis, binding) or module.path.endswith("__init__.py")
-    else:
-        is_public = any(isinstance(other, ast.Constant) for other in module.occurrences(binding.name))
     if successor and (is_public or binding.value):
         if isinstance(node, ast.alias):
             builder.move_import(module, node, *successor.rsplit(".", 1))
@@ -277,7 +272,7 @@ def _retire_binding(context: Context, builder: FixBuilder, binding: Binding, suc
             f"The fix binds the name to {successor}; callers outside the project must follow its signature."
         )
         return Remedy(text, since(successor))
-    if is_public and any(isinstance(other, ast.Constant) for other in module.occurrences(binding.name)):
+    if is_public and is_listed:
         raise Declined("the module exports it, and nothing can stand in under that name", "exported")
     if isinstance(node, ast.alias):
         builder.drop_import(module, node)
@@ -324,13 +319,5 @@ def _string_finding(context: Context, string: Expr, name: str, retirement: Retir
             builder.rename(module, call.args[0], f"{owner}:")
         return Remedy(f"The fix makes {successor} the target.", since(successor))
 
-    return answer(
-        context,
-        module,
-        string.node,
-        retirement_of(context, name),
-        rewrite,
-        retirement.advice,
-        (),
-        severity_of(context, name),
-    )
+    problem, severity = retirement_of(context, name), severity_of(context, name)
+    return answer(context, module, string.node, problem, rewrite, retirement.advice, severity=severity)

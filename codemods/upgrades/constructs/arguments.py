@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.arguments import bind_written
-from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.module import Module, first_line
+from jaxfix.codemods.analysis.core import PARTIALS, Analysis
+from jaxfix.codemods.analysis.module import Module, root_of
 from jaxfix.codemods.analysis.onward import onward_uses
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import callers
 from jaxfix.codemods.analysis.scopes import Binding
-from jaxfix.codemods.analysis.values import Entries, Expr, Unknown
+from jaxfix.codemods.analysis.values import Entries, Expr, Lazy, Unknown
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.sources.masking import tokens
-
-_PARTIALS = ("functools.partial", "jax.tree_util.Partial")
 
 
 class Stage(NamedTuple):
@@ -34,6 +30,22 @@ class Stage(NamedTuple):
 
     def keyword(self, name: str) -> ast.keyword | None:
         return keyword_of(self.call, name)
+
+    def argument(self, position: int, *names: str) -> Expr | None:
+        """What this call gives for a parameter."""
+        given = self.positional[position - self.offset :][:1] if position >= self.offset else []
+        given += [keyword.value for keyword in self.call.keywords if keyword.arg in names]
+        return Expr(self.module, given[0]) if given else None
+
+    def by_parameter(self, parameters: Sequence[str]) -> dict[ast.expr, str]:
+        """The parameter that each positional argument fills."""
+        names = parameters[self.offset :]
+        if len(self.positional) > len(names) or any(
+            isinstance(each, ast.Starred) for each in self.positional
+        ):
+            why = "it is not clear which parameters its positional arguments fill"
+            raise Declined(why, "arguments-out-of-sight")
+        return dict(zip(self.positional, names, strict=False))
 
 
 def keyword_of(call: ast.Call, name: str) -> ast.keyword | None:
@@ -71,7 +83,7 @@ def _steps(analysis: Analysis, use: Expr) -> Iterator[Stage | None]:
         elif (
             isinstance(parent, ast.Call)
             and parent.args[:1] == [current.node]
-            and analysis.name(current.at(parent.func)) in _PARTIALS
+            and analysis.name(current.at(parent.func)) in PARTIALS
         ):
             yield Stage(current.module, parent, parent.args[1:], offset)
             later, offset = [current.at(parent)], offset + len(parent.args) - 1
@@ -113,13 +125,27 @@ def written(call: ast.Call, signature: str) -> dict[str, ast.expr]:
 
 def name_positionals(builder: FixBuilder, stage: Stage, parameters: Sequence[str]) -> None:
     """Pass everything after the function, which is the first parameter, by keyword."""
-    for index, argument in enumerate(stage.positional, stage.offset):
-        if isinstance(argument, ast.Starred) or index >= len(parameters):
-            raise Declined(
-                "it is not clear which parameters its positional arguments fill", "arguments-out-of-sight"
-            )
-        if index:
-            builder.name_argument(stage.module, stage.call, argument, parameters[index])
+    for argument, name in stage.by_parameter(parameters).items():
+        if name != parameters[0]:
+            builder.name_argument(stage.module, stage.call, argument, name)
+
+
+def key_of(entry: Lazy) -> tuple[Module, ast.keyword | ast.expr] | None:
+    """Where the key of a dict's entry is written, in `{...}` or in `dict(...)`."""
+    if isinstance(entry, Expr):
+        match entry.module.parent(entry.node):
+            case ast.keyword() as keyword:
+                return entry.module, keyword
+            case ast.Dict(keys, values) if key := keys[values.index(entry.node)]:
+                return entry.module, key
+    return None
+
+
+def rename_key(builder: FixBuilder, module: Module, key: ast.keyword | ast.expr, name: str) -> None:
+    if isinstance(key, ast.keyword):
+        builder.rename_keyword(module, key, name)
+    else:
+        builder.replace(module, key, builder.string(module, key, name))
 
 
 def unname_function(builder: FixBuilder, stage: Stage, name: str) -> list[ast.keyword]:
@@ -142,9 +168,7 @@ def is_none(node: ast.expr | None) -> bool:
 
 def is_plain_reference(node: ast.expr) -> bool:
     """Whether it can be written twice, or evaluated later, at no cost."""
-    while isinstance(node, ast.Attribute):
-        node = node.value
-    return isinstance(node, ast.Name)
+    return isinstance(root_of(node), ast.Name)
 
 
 def standalone_text(module: Module, node: ast.expr) -> str:
@@ -152,16 +176,3 @@ def standalone_text(module: Module, node: ast.expr) -> str:
     text = module.text(node)
     is_broken = any(token.kind == "newline" for token in tokens(text.encode()))
     return f"({text})" if is_broken or isinstance(node, ast.NamedExpr | ast.Yield) else text
-
-
-def replace_keeping_comments(builder: FixBuilder, module: Module, node: ast.AST, text: str) -> None:
-    """Replace an expression. Comments inside it that the new text lacks move above its statement."""
-    start, end = module.span(node)
-    marks = [token for token in tokens(module.code, start, end) if token.kind != "newline"]
-    gaps = (module.code[one.end : other.start].decode() for one, other in pairwise(marks))
-    lost = [comment for gap in gaps for comment in re.findall(r"#[^\r\n]*", gap) if comment not in text]
-    if lost:
-        statement = module.statement(node)
-        lines = "".join(f"{module.indentation(statement)}{comment}\n" for comment in lost)
-        builder.insert(module, module.line_starts[first_line(statement) - 1], lines)
-    builder.replace(module, node, text)

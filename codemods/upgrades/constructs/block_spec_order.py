@@ -11,7 +11,6 @@ from jaxfix.codemods.analysis.values import Const, Expr, Function, Items, Partia
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.builder import FixBuilder
-from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.upgrades.constructs import PALLAS, arguments
 from jaxfix.codemods.upgrades.constructs.answers import Remedy, answer, live_uses
 from jaxfix.codemods.upgrades.constructs.arguments import Stage
@@ -61,15 +60,12 @@ def _has_old_order(context: Context, stage: Stage) -> bool:
 
 def _rewrite(context: Context, stage: Stage, builder: FixBuilder) -> Remedy:
     module, given = stage.module, stage.positional
-    if len(given) > len(_OLD_ORDER) or any(isinstance(node, ast.Starred) for node in given):
-        raise Declined(
-            "it is not clear which parameters its positional arguments fill", "arguments-out-of-sight"
-        )
+    names = list(stage.by_parameter(_OLD_ORDER).items())
     can_swap = len(given) > 1 and context.settings.minimum >= _SWAPPED
     if can_swap:
         builder.replace(module, given[0], module.text(given[1]))
         builder.replace(module, given[1], module.text(given[0]))
-    for argument, name in list(zip(given, _OLD_ORDER, strict=False))[2 if can_swap else 0 :]:
+    for argument, name in names[2 if can_swap else 0 :]:
         builder.name_argument(module, stage.call, argument, name)
     if can_swap:
         return Remedy("The fix swaps the two arguments.", _SWAPPED)

@@ -11,7 +11,6 @@ from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.syntax import binds_tightly, operand_text
-from jaxfix.codemods.upgrades.constructs import arguments
 
 _ASSERTIONS = {"assertIsInstance": "assertTrue", "assertNotIsInstance": "assertFalse"}
 
@@ -50,7 +49,7 @@ def rewrite_class_test(builder: FixBuilder, use: Expr, call: ast.Call, test: str
         text = f"{module.text(call.func.value)}.{assertion}({', '.join([text, *rest])})"
     elif is_compound and _needs_brackets(module, call, has_or=bool(others)):
         text = f"({text})"
-    arguments.replace_keeping_comments(builder, module, call, text)
+    builder.replace_keeping_comments(module, call, text)
 
 
 def _needs_brackets(module: Module, call: ast.Call, *, has_or: bool) -> bool:

@@ -90,7 +90,7 @@ def _rewrite(context: Context, use: Expr, call: ast.Call, builder: FixBuilder) -
         how = "places an inner function instead, since the new form would trace every argument"
     else:
         _require_traceable(context, use.at(call))
-        arguments.replace_keeping_comments(builder, module, call, placement)
+        builder.replace_keeping_comments(module, call, placement)
         how = "passes both"
     text = f"The fix {how}. The results are in device memory."
     if any(word in module.text(region) for word in ("pinned_host", "Space.Host")):
@@ -114,8 +114,9 @@ def _require_traceable(context: Context, decorator: Expr) -> None:
             if static_values.is_plain_jit(context.analysis, value):
                 continue
             module, function = (value.module, value.node) if isinstance(value, Function) else (module, None)
-        is_function = isinstance(function, ast.FunctionDef | ast.Lambda)
-        if not is_function or not static_values.takes_only_arrays(context, module, function, user.node):  # type: ignore[arg-type]
+        if not isinstance(function, ast.FunctionDef | ast.Lambda) or not static_values.takes_only_arrays(
+            context, module, function, user.node
+        ):
             where = context.where(user.module, user.node)
             raise Declined(
                 f"at {where} it is not applied to a function that is known to take only arrays",

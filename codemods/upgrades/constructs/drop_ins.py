@@ -6,7 +6,7 @@ import ast
 import re
 from itertools import takewhile
 
-from jaxfix.codemods.analysis.module import Module, first_line
+from jaxfix.codemods.analysis.module import Module, contains, first_line
 from jaxfix.codemods.analysis.project import is_jax
 from jaxfix.codemods.analysis.reaching import final_bindings
 from jaxfix.codemods.analysis.scopes import bindings_of, top_scope
@@ -26,8 +26,7 @@ def add_drop_in(builder: FixBuilder, module: Module, use: ast.AST, source: str, 
             return known
     name = name or fresh_name(module, wanted)
     body = module.tree.body
-    top = next(node for node in [use, *module.ancestors(use)] if module.parent(node) is module.tree)
-    index = body.index(top)  # type: ignore[arg-type]
+    index, top = next(each for each in enumerate(body) if contains(module, each[1], use))
     anchor = _anchor(module, body[:index] + list(takewhile(lambda s: isinstance(s, _Import), body[index:])))
     source = _BUILTIN.sub(
         lambda word: "builtins." * bool(bindings_of(module, word[0], top)) + word[0], source

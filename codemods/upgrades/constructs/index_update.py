@@ -63,7 +63,7 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
         key = f"{builder.spell(module, use.node, 'jax.numpy.array')}({key})"  # a list is no index any more
     options = [f"{option}={module.text(bound[option])}" for option in _OPTIONS if option in bound]
     values = ", ".join([module.text(bound["y"]), *options])
-    arguments.replace_keeping_comments(builder, module, call, f"{array}.at[{key}].{method}({values})")
+    builder.replace_keeping_comments(module, call, f"{array}.at[{key}].{method}({values})")
     return Remedy(f"The fix uses .at[...].{method}(), after jnp.asarray where the array may be NumPy's.")
 
 

@@ -42,8 +42,8 @@ def _rewrite(context: Context, stage: Stage, keyword: ast.keyword, builder: FixB
     builder.edit_arguments(module, stage.call, remove=[keyword])
     if name == f"{PALLAS}.Blocked":
         return Remedy("Blocked is the default, so the fix leaves it out.")
-    named = stage.keyword("block_shape")
-    shape = named.value if named else next(iter(stage.positional), None)
+    given = stage.argument(0, "block_shape")
+    shape = given and given.node
     if name not in UNBLOCKED or not isinstance(shape, ast.Tuple | ast.List):
         raise Declined("the mode, or the block shape, is not written out here", "not-written-out")
     paddings = _paddings(
@@ -53,8 +53,9 @@ def _rewrite(context: Context, stage: Stage, keyword: ast.keyword, builder: FixB
         if isinstance(size, ast.Starred | ast.IfExp) or (padding and arguments.is_none(size)):
             raise Declined("not every size of the block is written out", "not-written-out")
         if not arguments.is_none(size):  # a squeezed dimension was indexed by element in either mode
-            builder.insert(module, module.start(size), f"{builder.spell(module, size, _ELEMENT)}(")
-            builder.insert(module, module.span(size)[1], f", {padding})" if padding else ")")
+            builder.wrap(
+                module, size, f"{builder.spell(module, size, _ELEMENT)}(", f", {padding})" if padding else ")"
+            )
     return Remedy(
         "The fix wraps each size in pl.Element, so the index map still counts elements.", since(_ELEMENT)
     )

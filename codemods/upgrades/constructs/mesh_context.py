@@ -13,7 +13,7 @@ from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.upgrades.constructs import MESH_READERS, RESOURCE_ENV, answers
-from jaxfix.codemods.upgrades.constructs.answers import Remedy, Retirement, retirement_of
+from jaxfix.codemods.upgrades.constructs.answers import Remedy, Retirement
 from jaxfix.codemods.upgrades.constructs.filters import WITH_MESH_WARNS, may_enter_a_mesh
 from jaxfix.codemods.upgrades.constructs.mesh_entries import entries_in
 from jaxfix.codemods.upgrades.constructs.mesh_family import ADVICE, rewrite_alone, verdict_for
@@ -27,10 +27,10 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
     is_wanted = context.settings.target >= WITH_MESH_WARNS and may_enter_a_mesh(module.code)
     for entry in entries_in(context, module) if is_wanted else ():
         if entry.is_mesh and (verdict := verdict_for(context, module)).is_joint:
-            yield verdict.outcome.finding(context, entry.mesh, _PROBLEM, "warning")
+            yield verdict.outcome.finding(context, *entry.mesh[:2], _PROBLEM, severity="warning")
         elif entry.is_mesh:
             outcome = answers.attempt(context, partial(rewrite_alone, context, entry), ADVICE)
-            yield outcome.finding(context, entry.mesh, _PROBLEM, "warning")
+            yield outcome.finding(context, *entry.mesh[:2], _PROBLEM, severity="warning")
     stale = [name for name in (*MESH_READERS, RESOURCE_ENV) if answers.is_stale(context, name)]
     for use in answers.live_uses(context, module, stale):
         if not answers.alias_made_by(use):
@@ -41,10 +41,6 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
 
 def _check_reader(context: Context, use: Expr) -> Iterator[Finding]:
     module, name = use.module, context.analysis.name(use)
-    problem, related = (
-        retirement_of(context, name),
-        answers.origin_of(use) if context.analysis.facts.is_log else [],
-    )
     is_setter = name == RESOURCE_ENV and "thread_resources" in module.text(module.statement(use.node))
     if name in MESH_READERS[1:] and not _sets_the_mesh(use):
         outcome = answers.attempt(context, partial(_move, context, use=use), ADVICE)
@@ -52,7 +48,7 @@ def _check_reader(context: Context, use: Expr) -> Iterator[Finding]:
         outcome = verdict_for(context, module).outcome
     else:
         outcome = answers.attempt(context, _decline, ADVICE)
-    yield outcome.finding(context, use, problem, answers.severity_of(context, name), related)
+    yield outcome.of_use(context, use)
 
 
 def _sets_the_mesh(use: Expr) -> bool:

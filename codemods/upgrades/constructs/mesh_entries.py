@@ -34,7 +34,7 @@ Kind = Literal["mesh", "other", "doubt"]
 
 _JAX_MESH = re.compile(r"jax\..*\b(Mesh|make_mesh|get_mesh|get_concrete_mesh|physical_mesh|maps\.mesh)")
 _MESH_NAME = re.compile(r"(?i)(^|_)(?<!abstract_)mesh$")
-_DEEPEST = 3
+_HOPS = 3  # through callers and methods, after which the name decides: each may mean parsing more modules
 
 
 class Entry(NamedTuple):
@@ -53,7 +53,7 @@ class Entry(NamedTuple):
 
 def entries_in(context: Context, module: Module) -> list[Entry]:
     """What may be a JAX mesh, among the things that a module enters."""
-    found = (Entry(expr, _kinds(context, expr, expr, _DEEPEST)) for expr in _entered(module))
+    found = (Entry(expr, _kinds(context, expr, expr, _HOPS)) for expr in _entered(module))
     return [e for e in found if e.kinds - {"other"} and not context.is_guarded(module, e.mesh.node)]
 
 
@@ -78,20 +78,20 @@ def _may_make_a_mesh(module: Module, callee: str) -> bool:
     return "mesh" in callee.lower() or f"def {callee}(".encode() in module.code
 
 
-def _kinds(context: Context, site: Expr, lazy: Lazy, depth: int) -> frozenset[Kind]:
+def _kinds(context: Context, site: Expr, lazy: Lazy, hops: int) -> frozenset[Kind]:
     options = (option for option in possibilities(context.analysis.value(lazy)) if option != Const(None))
-    return frozenset(kind for option in options for kind in _kinds_of_value(context, site, option, depth))
+    return frozenset(kind for option in options for kind in _kinds_of_value(context, site, option, hops))
 
 
-def _kinds_of_value(context: Context, site: Expr, value: Value, depth: int) -> frozenset[Kind]:
+def _kinds_of_value(context: Context, site: Expr, value: Value, hops: int) -> frozenset[Kind]:
     match value:
         case Call(External(name)) | External(name) if name.startswith("jax."):
             return frozenset({"mesh" if _JAX_MESH.fullmatch(name) else "other"})
         case Call(External(name) | Attribute(_, name)) if _MESH_NAME.search(name.rpartition(".")[2]):
             is_setter = re.search(r"(set|use)_mesh$", name) or not _uses_jax(context, site.module)
-            return frozenset({"other"}) if is_setter else _kinds_of_method(context, site, name, depth)
+            return frozenset({"other"}) if is_setter else _kinds_of_method(context, site, name, hops)
         case Unknown(parameter=Binding() as parameter):
-            return _kinds_of_parameter(context, site, parameter, depth)
+            return _kinds_of_parameter(context, site, parameter, hops)
         case Attribute(_, name):
             return _kinds_by_name(context, site, name)
         case Unknown() | Item():
@@ -99,20 +99,20 @@ def _kinds_of_value(context: Context, site: Expr, value: Value, depth: int) -> f
     return frozenset({"other"})
 
 
-def _kinds_of_method(context: Context, site: Expr, name: str, depth: int) -> frozenset[Kind]:
+def _kinds_of_method(context: Context, site: Expr, name: str, hops: int) -> frozenset[Kind]:
     """`trainer.mesh()`, on an unknown object, is taken to be a method in one of the imported modules."""
     project, heading = context.project, f"def {name}(".encode()
-    paths = [site.module.path, *skim_of(project, site.module.path).imported_files()] if depth else []
+    paths = [site.module.path, *skim_of(project, site.module.path).imported_files()] if hops else []
     modules = filter(None, (project.module(path) for path in paths if heading in project.code(path)))
     methods = [(m, f) for m in modules for f in m.statements_with(name, ast.FunctionDef) if f.name == name]
     results = [Expr(m, node) for m, method in methods for node in returns_of(method) or ()]
-    kinds = frozenset(kind for result in results for kind in _kinds(context, result, result, depth - 1))
+    kinds = frozenset(kind for result in results for kind in _kinds(context, result, result, hops - 1))
     return (
         kinds if kinds == {"mesh"} else frozenset({"other" if methods and "mesh" not in kinds else "doubt"})
     )
 
 
-def _kinds_of_parameter(context: Context, site: Expr, parameter: Binding, depth: int) -> frozenset[Kind]:
+def _kinds_of_parameter(context: Context, site: Expr, parameter: Binding, hops: int) -> frozenset[Kind]:
     module, analysis = parameter.module, context.analysis
     annotation = getattr(parameter.node, "annotation", None)
     for node in ast.walk(annotation) if annotation else ():
@@ -123,11 +123,12 @@ def _kinds_of_parameter(context: Context, site: Expr, parameter: Binding, depth:
             return frozenset({"mesh" if _JAX_MESH.fullmatch(getattr(named, "name", "")) else "other"})
     by_name = _kinds_by_name(context, site, parameter.name)
     is_settled = by_name == {"mesh"} and "jax.sharding" in skim_of(context.project, module.path).prefixes
-    is_worth_asking = depth and not is_settled and isinstance(parameter.statement, FunctionNode)
-    calls = callers(analysis, module, parameter.statement).invocations if is_worth_asking else []  # type: ignore[arg-type]
+    if is_settled or not hops or not isinstance(parameter.statement, FunctionNode):
+        return by_name
+    calls = callers(analysis, module, parameter.statement).invocations
     given = [call.frame.arguments[parameter.name] for call in calls if parameter.name in call.frame.arguments]
     sites = [(value if isinstance(value, Expr) else site, value) for value in given]
-    return frozenset(kind for at, value in sites for kind in _kinds(context, at, value, depth - 1)) or by_name
+    return frozenset(kind for at, value in sites for kind in _kinds(context, at, value, hops - 1)) or by_name
 
 
 def _kinds_by_name(context: Context, site: Expr, name: str) -> frozenset[Kind]:
@@ -165,8 +166,7 @@ def rewrite_entry(context: Context, builder: FixBuilder, entry: Entry) -> None:
             f"{context.where(module, node)} enters the mesh in a way that jax.set_mesh does not offer",
             "entered-otherwise",
         )
-    builder.insert(module, module.start(node), f"{set_mesh}(")
-    builder.insert(module, module.span(node)[1], ")")
+    builder.wrap(module, node, f"{set_mesh}(", ")")
 
 
 def _bind_first(

@@ -121,7 +121,7 @@ def _convert(context: Context, stage: Stage, table: Expr, builder: FixBuilder) -
     is_inline = module.enclosing(table.node, ast.Call) is stage.call
     is_direct = is_inline and isinstance(module.parent(table.node), ast.keyword)
     text, name = _construct(context, builder, table.at(options), backend.removesuffix("_params"), is_direct)
-    arguments.replace_keeping_comments(builder, module, table.node, text)
+    builder.replace_keeping_comments(module, table.node, text)
     return Remedy(f"The fix passes {name}.", since(name))
 
 
@@ -134,7 +134,7 @@ def _gather(context: Context, stage: Stage, loose: list[ast.keyword], builder: F
     else:
         name = _class_for(context, "triton")
         text = f"{builder.spell(module, stage.call, name)}({', '.join(map(module.text, loose))})"
-    arguments.replace_keeping_comments(builder, module, loose[0], f"compiler_params={text}")
+    builder.replace_keeping_comments(module, loose[0], f"compiler_params={text}")
     builder.edit_arguments(module, stage.call, remove=loose[1:])
     return Remedy(f"The fix passes them in {name}.", since(name))
 

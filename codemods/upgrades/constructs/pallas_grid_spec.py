@@ -15,6 +15,7 @@ from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.upgrades.constructs import GRID_SPECS, PALLAS_CALLS, arguments
 from jaxfix.codemods.upgrades.constructs.answers import Remedy, Retirement, check_retirement
+from jaxfix.codemods.upgrades.constructs.arguments import Stage
 
 _PARAMETERS = ("grid", "in_specs", "out_specs", "scratch_shapes")
 _ADVICE = "Pass grid=, in_specs=, out_specs= and scratch_shapes= to pallas_call itself."
@@ -26,12 +27,9 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
 
 def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     module, call = use.module, arguments.direct_call(use)
-    if any(isinstance(node, ast.Starred) for node in call.args) or len(call.args) > len(_PARAMETERS):
-        raise Declined(
-            "it is not clear which parameters its positional arguments fill", "arguments-out-of-sight"
-        )
+    names = Stage(module, call, call.args, 0).by_parameter(_PARAMETERS)
     if keyword := _grid_spec_keyword(context, use.at(call)):
-        _splice(builder, module, keyword, call)
+        _splice(builder, module, keyword, call, names)
         return Remedy("The fix gives its arguments to pallas_call.")
     users = assigned_uses(context.analysis, use.at(call))
     keywords = [(user, _grid_spec_keyword(context, user)) for user in users or ()]
@@ -45,7 +43,7 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
             )
         builder.replace(user.module, keyword, f"**{user.text}")
     builder.replace(module, use.node, "dict")
-    for argument, name in zip(call.args, _PARAMETERS, strict=False):
+    for argument, name in names.items():
         builder.name_argument(module, call, argument, name)
     return Remedy("The fix keeps its arguments in a dict, which is spread into pallas_call.")
 
@@ -59,14 +57,15 @@ def _grid_spec_keyword(context: Context, value: Expr) -> ast.keyword | None:
     return keyword if is_pallas and not any(other.arg in _PARAMETERS for other in call.keywords) else None
 
 
-def _splice(builder: FixBuilder, module: Module, keyword: ast.keyword, call: ast.Call) -> None:
+def _splice(
+    builder: FixBuilder, module: Module, keyword: ast.keyword, call: ast.Call, names: dict[ast.expr, str]
+) -> None:
     from jaxfix.codemods.editing.slices import dedented  # LibCST is slow to import
 
     spans = syntax.argument_spans(module, call)
     if not spans:
         raise Declined("it has no arguments, and can simply go", "no-arguments")
     outer = syntax.separator_before(module, module.start(keyword))
-    names = dict(zip(call.args, _PARAMETERS, strict=False))
     texts = []
     for argument, (start, end) in spans.items():
         inner = syntax.separator_before(module, start)
@@ -74,4 +73,4 @@ def _splice(builder: FixBuilder, module: Module, keyword: ast.keyword, call: ast
         if " " not in (inner, outer):
             text = dedented(text, inner.lstrip("\r\n").removeprefix(outer.lstrip("\r\n")))
         texts.append(f"{names[argument]}={text}" if isinstance(argument, ast.expr) else text)
-    arguments.replace_keeping_comments(builder, module, keyword, f",{outer}".join(texts))
+    builder.replace_keeping_comments(module, keyword, f",{outer}".join(texts))

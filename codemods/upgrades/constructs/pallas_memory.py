@@ -74,7 +74,7 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     if is_bracketed:
         builder.replace(module, module.statement(call), f"{ref}[{key}]{assigned}")
     else:
-        arguments.replace_keeping_comments(builder, module, call, f"{ref}[{key}]{assigned}")
+        builder.replace_keeping_comments(module, call, f"{ref}[{key}]{assigned}")
     return Remedy("It has no mask, so the fix indexes the reference.", None if is_whole else _TAKES_SLICES)
 
 
@@ -109,7 +109,7 @@ def _through_backend(
         value = [module.text(bound["val"])] if "val" in bound else []
         options = [module.text(k) for k in node.keywords if k.arg not in (_REF, "idx", "val")]
         text = f"{builder.spell(module, node.func, function)}({', '.join([view, *value, *options])})"
-        arguments.replace_keeping_comments(builder, module, node, text)
+        builder.replace_keeping_comments(module, node, text)
     return Remedy(f"The fix calls {function} on ref.at[...], which keeps any mask.", since(function))
 
 
@@ -117,5 +117,5 @@ def _swap(builder: FixBuilder, call: Expr, bound: dict[str, ast.expr]) -> Remedy
     assert isinstance(call.node, ast.Call)
     operands = ", ".join(call.module.text(bound[name]) for name in (_REF, "idx", "val"))
     function = builder.spell(call.module, call.node.func, "jax:ref.swap")
-    arguments.replace_keeping_comments(builder, call.module, call.node, f"{function}({operands})")
+    builder.replace_keeping_comments(call.module, call.node, f"{function}({operands})")
     return Remedy("The fix calls jax.ref.swap, which also returns the old value.", since("jax.ref.swap"))

@@ -41,12 +41,10 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
 
 
 def _check_use(context: Context, use: Expr) -> Finding:
-    module, problem = use.module, answers.retirement_of(context, PJIT)
-    related = answers.origin_of(use) if context.analysis.facts.is_log else []
     kinds = pjit_calls.sharding_kinds(context, use)
-    if kinds == {"named"} or ("spec" not in kinds and not verdict_for(context, module).has_entries):
+    if kinds == {"named"} or ("spec" not in kinds and not verdict_for(context, use.module).has_entries):
         return answers.use_finding(context, use, Retirement([PJIT], _rewrite, ADVICE))
-    return verdict_for(context, module).outcome.finding(context, use, problem, "warning", related)
+    return verdict_for(context, use.module).outcome.of_use(context, use)
 
 
 def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:

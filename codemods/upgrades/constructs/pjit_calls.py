@@ -5,8 +5,21 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.onward import assigned_uses
-from jaxfix.codemods.analysis.values import Call, Const, Entries, Expr, Items, Lazy, possibilities
+from jaxfix.codemods.analysis.recursion import recursive
+from jaxfix.codemods.analysis.values import (
+    Call,
+    Const,
+    Entries,
+    Expr,
+    External,
+    Items,
+    Lazy,
+    OneOf,
+    contents,
+    possibilities,
+)
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
@@ -52,18 +65,13 @@ def spread_old_keywords(context: Context, stage: Stage) -> Iterator[tuple[Expr, 
 
 def rename_spread_keyword(context: Context, builder: FixBuilder, spread: Expr, old: str, value: Lazy) -> None:
     """Rename the key where it is written, if nothing else reads the dict."""
-    holder = value.module.parent(value.node) if isinstance(value, Expr) else None
-    if isinstance(value, Expr) and isinstance(holder, ast.keyword | ast.Dict):
-        module, new = value.module, OLD_KEYWORDS[old]
-        table = holder if isinstance(holder, ast.Dict) else module.parent(holder)
-        if isinstance(table, ast.expr):
-            users = assigned_uses(context.analysis, Expr(module, table)) or [Expr(module, table)]
-            if [user.node for user in users] == [spread.node]:
-                if isinstance(holder, ast.keyword):
-                    return builder.rename_keyword(module, holder, new)
-                if key := holder.keys[holder.values.index(value.node)]:
-                    return builder.replace(module, key, builder.string(module, key, new))
-    raise Declined(f"{old}= comes from a dict that is also used elsewhere", "arguments-out-of-sight")
+    found = arguments.key_of(value)
+    table = found[0].parent(found[1]) if found else None
+    made = Expr(found[0], table) if found and isinstance(table, ast.expr) else None
+    users = (assigned_uses(context.analysis, made) or [made]) if made else []
+    if not found or [user.node for user in users] != [spread.node]:
+        raise Declined(f"{old}= comes from a dict that is also used elsewhere", "arguments-out-of-sight")
+    arguments.rename_key(builder, *found, OLD_KEYWORDS[old])
 
 
 def _positions(context: Context, stage: Stage) -> tuple[str, ...]:
@@ -77,12 +85,8 @@ def _positions(context: Context, stage: Stage) -> tuple[str, ...]:
 
 
 def _shardings(stage: Stage, side: str) -> Expr | None:
-    index = _POSITIONS.index(f"{side}_shardings") - stage.offset
-    keyword = stage.keyword(f"{side}_shardings") or stage.keyword(f"{side}_axis_resources")
-    node = (
-        keyword.value if keyword else stage.positional[index] if 0 <= index < len(stage.positional) else None
-    )
-    return Expr(stage.module, node) if node else None
+    name = f"{side}_shardings"
+    return stage.argument(_POSITIONS.index(name), name, f"{side}_axis_resources")
 
 
 def _nones(node: ast.expr) -> Iterator[ast.expr]:
@@ -103,19 +107,18 @@ def sharding_kinds(context: Context, use: Expr) -> set[str]:
     sides: list[list[Lazy]] = [
         [given for stage in stages if (given := _shardings(stage, side))] for side in ("in", "out")
     ]
-    return {kind for side in sides for given in side or [Const(None)] for kind in _kinds(context, given)}
+    return {
+        kind for side in sides for given in side or [Const(None)] for kind in _kinds(context.analysis, given)
+    }
 
 
-def _kinds(context: Context, shardings: Lazy, depth: int = 4) -> Iterator[str]:
-    for value in possibilities(context.analysis.value(shardings)):
-        if isinstance(value, Items | Entries) and not value.open and depth:
-            for item in value.items if isinstance(value, Items) else value.entries.values():
-                yield from _kinds(context, item, depth - 1)
-        elif (
-            isinstance(value, Call)
-            and value.name.startswith("jax.")
-            and value.name.lower().endswith("sharding")
-        ):
-            yield "named"
-        else:
-            yield "none" if value == Const(None) else "spec"
+@recursive(otherwise={"spec"})
+def _kinds(analysis: Analysis, shardings: Lazy) -> set[str]:
+    match value := analysis.value(shardings):
+        case Items(open=False) | Entries(open=False):
+            return {kind for item in contents(value) for kind in _kinds(analysis, item)}
+        case OneOf(options):
+            return {kind for option in options for kind in _kinds(analysis, option)}
+        case Call(External(name)) if name.startswith("jax.") and name.lower().endswith("sharding"):
+            return {"named"}
+    return {"none" if value == Const(None) else "spec"}

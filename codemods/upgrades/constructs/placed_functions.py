@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from jaxfix.codemods.analysis.flow import evaluated
+from jaxfix.codemods.analysis.flow import evaluated, statements_of
 from jaxfix.codemods.analysis.module import Module, first_line
 from jaxfix.codemods.analysis.reaching import dominates, reaching, uses_of
 from jaxfix.codemods.analysis.scopes import Binding, Loop, scope_of
@@ -96,7 +96,7 @@ def close_over_parameters(
     decorator: ast.expr,
     placement: str,
 ) -> None:
-    body = function.body[1:] if ast.get_docstring(function) is not None else function.body
+    body = statements_of(function)
     if not body:
         raise Declined("the function has no body", "block-cannot-move")
     _require_movable(context, module, body)
@@ -105,9 +105,7 @@ def close_over_parameters(
     kept, name = _carried_in(module, body, _written(module, body), []), fresh_name(module, "placed")
     inner = ExtractFunction(name, parameters=_defaults(kept), decorators=[placement], returns=True)
     builder.transform(module, body, inner)
-    builder.replace_span(
-        module, module.line_starts[decorator.lineno - 1], module.line_starts[decorator.end_lineno or 0], ""
-    )
+    builder.remove_decorator(module, decorator)
 
 
 def _name_for(module: Module, block: ast.With) -> str:

@@ -96,12 +96,12 @@ def _typing_matters(context: Context, stages: list[Stage]) -> Dependence | None:
 
 def _is_unchecked(context: Context, stage: Stage) -> bool:
     keywords = context.analysis.call(Expr(stage.module, stage.call)).keywords
-    options = [keywords.get("check_rep"), keywords.get("check_vma"), _argument(stage, 4, "check_rep")]
+    options = [keywords.get("check_rep"), keywords.get("check_vma"), stage.argument(4, "check_rep")]
     return not all(context.analysis.constant(option, True) for option in options)
 
 
 def _bodies(context: Context, stage: Stage) -> Iterator[Value]:
-    if given := _argument(stage, 0, "f"):
+    if given := stage.argument(0, "f"):
         yield context.analysis.value(given)
     made = Expr(stage.module, stage.call)
     for user in assigned_uses(context.analysis, made) or [made]:
@@ -113,7 +113,7 @@ def _bodies(context: Context, stage: Stage) -> Iterator[Value]:
 
 def _uncheck(context: Context, builder: FixBuilder, stages: list[Stage]) -> Stage | None:
     """Turn the check off, which gives the old values. Gives the call that must still get the keyword."""
-    given = [_argument(stage, 4, "check_rep") for stage in stages]
+    given = [stage.argument(4, "check_rep") for stage in stages]
     calls = [context.analysis.call(Expr(stage.module, stage.call)) for stage in stages]
     is_hidden = not stages or any(
         not option and (call.open or "check_rep" in call.keywords)
@@ -143,7 +143,7 @@ def _rewrite_stage(
     removed: list[ast.expr | ast.keyword] = [*arguments.unname_function(builder, stage, "f")]
     if check_rep := stage.keyword("check_rep"):
         builder.rename_keyword(module, check_rep, "check_vma")
-    keyword, auto = stage.keyword("auto"), _argument(stage, 5, "auto")
+    keyword, auto = stage.keyword("auto"), stage.argument(5, "auto")
     manual = _manual_axes(context, builder, auto, stages) if auto else ""
     if auto and manual:
         builder.replace(module, auto.node, manual)
@@ -159,19 +159,12 @@ def _rewrite_stage(
     return all([_rewrite_options(context, builder, options) for options in spread])  # noqa: C419
 
 
-def _argument(stage: Stage, position: int, name: str) -> Expr | None:
-    if 0 <= position - stage.offset < len(stage.positional):
-        return Expr(stage.module, stage.positional[position - stage.offset])
-    keyword = stage.keyword(name)
-    return Expr(stage.module, keyword.value) if keyword else None
-
-
 def _manual_axes(context: Context, builder: FixBuilder, auto: Expr, stages: list[Stage]) -> str:
     """The complement of `auto`, or nothing if every axis is manual, which is the default."""
     automatic = context.analysis.constant(auto)
     if auto.text in ("frozenset()", "set()") or (isinstance(auto.node, ast.Tuple) and automatic == ()):
         return ""
-    meshes = [mesh for stage in stages if (mesh := _argument(stage, 1, "mesh"))]
+    meshes = [mesh for stage in stages if (mesh := stage.argument(1, "mesh"))]
     if len(meshes) != 1:
         raise Declined(
             "the mesh, from which the complement of auto= is taken, is given elsewhere", "mesh-axes-unknown"
@@ -199,10 +192,8 @@ def _manual_axes(context: Context, builder: FixBuilder, auto: Expr, stages: list
             "the mesh's axis names, from which the complement of auto= is taken, are not known",
             "mesh-axes-unknown",
         )
-    if isinstance(auto.node, ast.Set) or last_word(getattr(auto.node, "func", auto.node)) in (
-        "set",
-        "frozenset",
-    ):
+    maker = last_word(getattr(auto.node, "func", auto.node))
+    if isinstance(auto.node, ast.Set) or maker in ("set", "frozenset"):
         return f"frozenset({mesh.text}.axis_names) - {operand_text(auto.module, auto.node)}"
     return f"frozenset({mesh.text}.axis_names).difference({auto.text})"
 
@@ -212,39 +203,23 @@ def _rewrite_options(context: Context, builder: FixBuilder, options: Expr) -> bo
     table = context.analysis.value(options)
     if not isinstance(table, Entries):
         return _rewrite_callers(context, builder, options)
-    if not {"auto", "f"}.isdisjoint(table.entries):
-        raise Declined("auto= or f= comes from a dict", "arguments-out-of-sight")
     written = context.analysis.definition(options)
     every = assigned_uses(context.analysis, written) or []
     keys = {user: key for user in every if (key := _key_set_through(user))}
     users = [user for user in every if user not in keys]
-    if any(key.value in ("auto", "f") for key in keys.values()):
+    if {"auto", "f"} & {*table.entries, *(key.value for key in keys.values())}:
         raise Declined("auto= or f= comes from a dict", "arguments-out-of-sight")
-    places: list[tuple[Module, ast.AST | None]] = [
-        (u.module, k) for u, k in keys.items() if k.value == "check_rep"
-    ]
-    entry, is_private = (
-        table.entries.get("check_rep"),
-        all(_is_spread_into_old(context, user) for user in users),
-    )
-    if isinstance(entry, Expr) and not isinstance(entry.module.parent(entry.node), ast.Assign):
-        holder = entry.module.parent(entry.node)
-        places.append(
-            (
-                entry.module,
-                holder.keys[holder.values.index(entry.node)] if isinstance(holder, ast.Dict) else holder,
-            )
-        )
+    entry = table.entries.get("check_rep")
+    places = [place] if entry and (place := arguments.key_of(entry)) else []
+    places += [(user.module, key) for user, key in keys.items() if key.value == "check_rep"]
+    is_private = all(_is_spread_into_old(context, user) for user in users)
     if entry or places:
         if not is_private or isinstance(entry, Value):
             raise Declined(
                 "check_rep= comes from a dict that is also used elsewhere", "arguments-out-of-sight"
             )
-        for module, place in places:
-            if isinstance(place, ast.keyword):
-                builder.rename_keyword(module, place, "check_vma")
-            elif place:
-                builder.replace(module, place, builder.string(module, place, "check_vma"))
+        for place in places:
+            arguments.rename_key(builder, *place, "check_vma")
         for user in users:  # they share the dict, so they change together
             call = user.module.enclosing(user.node, ast.Call)
             if call and user != options:

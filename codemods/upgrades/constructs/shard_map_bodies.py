@@ -12,6 +12,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
+from jaxfix.codemods.analysis.arrays.operations import METHODS
 from jaxfix.codemods.analysis.calls import targets
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import body_of
@@ -28,10 +29,7 @@ _PLAIN = re.compile(
     r"|jax\.(jit|vmap|named_\w+|checkpoint|remat|tree_\w+)|functools\.partial"
 )
 _REDUCTIONS = tuple(f"jax.lax.p{word}" for word in ("sum", "mean", "max", "min"))
-_ARRAY_METHODS = re.compile(
-    r"all|any|arg(max|min|sort)|astype|clip|cum(sum|prod)|dot|flatten|max|mean|min|prod|ravel|repeat|reshape"
-    r"|round|squeeze|std|sum|swapaxes|take|transpose|var|view|add|get|multiply|set"
-)
+_ARRAY_METHODS = METHODS | {"add", "get", "multiply", "set"}  # with those of `x.at[...]`
 
 
 def dependence_of(analysis: Analysis, body: Value) -> Dependence:
@@ -61,7 +59,7 @@ def _callee_names(analysis: Analysis, body: Value) -> Iterator[str]:
                     yield name if axis and isinstance(analysis.constant(axis), str) else ""
                 case External(name):
                     yield name
-                case Attribute(_, name) if _ARRAY_METHODS.fullmatch(name):
+                case Attribute(_, name) if name in _ARRAY_METHODS:
                     pass
                 case _:
                     yield ""

@@ -42,8 +42,8 @@ def _jitted(context: Context, stage: Stage) -> FunctionNode | None:
     holder = stage.module.parent(stage.call)
     if isinstance(holder, ast.FunctionDef):
         return holder if holder.decorator_list[-1:] == [stage.call] else None
-    given = stage.positional[:1] if not stage.offset else []
-    value = context.analysis.value(Expr(stage.module, given[0])) if given else None
+    given = stage.argument(0)
+    value = context.analysis.value(given) if given else None
     is_bare = isinstance(value, Function) and not getattr(value.node, "decorator_list", ())
     return value.node if isinstance(value, Function) and is_bare else None
 

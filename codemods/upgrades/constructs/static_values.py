@@ -10,6 +10,7 @@ from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import evaluated, returns_of
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.reaching import uses_of
+from jaxfix.codemods.analysis.recursion import recursive
 from jaxfix.codemods.analysis.references import callers
 from jaxfix.codemods.analysis.scopes import parameters_of, scope_for
 from jaxfix.codemods.analysis.values import (
@@ -17,18 +18,17 @@ from jaxfix.codemods.analysis.values import (
     Call,
     Class,
     Const,
-    Entries,
     Expr,
     External,
     Function,
     Instance,
     Item,
-    Items,
     Lazy,
     OneOf,
     Operation,
     Partial,
     Value,
+    contents,
 )
 from jaxfix.codemods.checking.context import Context
 
@@ -40,12 +40,12 @@ _STATIC_ANNOTATION = re.compile(r"\b(int|bool|str|Callable|Literal|DTypeLike|dty
 _ARRAY_FUNCTION = re.compile(
     r"jax\.(numpy|lax)\.(?!issubdtype|isscalar|[fi]info|ndim|shape|size|axis_size|psum)"
 )
-_DEEPEST = 5
 
 
-def is_static(analysis: Analysis, lazy: Lazy, depth: int = _DEEPEST) -> bool:
+@recursive(otherwise=False)
+def is_static(analysis: Analysis, lazy: Lazy) -> bool:
     """Whether a value may evidently be, or hold, something other than an array."""
-    match analysis.value(lazy) if depth else None:
+    match value := analysis.value(lazy):
         case Const(constant):
             return not isinstance(constant, float | None)
         case Function() | Class() | Partial() | External():
@@ -57,14 +57,12 @@ def is_static(analysis: Analysis, lazy: Lazy, depth: int = _DEEPEST) -> bool:
         case Call(External(name)):
             return name.removeprefix("builtins.") in (*_CONVERSIONS, "len")
         case Item(base):
-            return is_static(analysis, base, depth - 1)
+            return is_static(analysis, base)
         case Operation(_, parts):
-            return all(is_static(analysis, part, depth - 1) for part in parts)
-        case Items(parts) | OneOf(parts):
-            return any(is_static(analysis, part, depth - 1) for part in parts)
-        case Entries(pairs):
-            return any(is_static(analysis, part, depth - 1) for _, part in pairs)
-    return False
+            return all(is_static(analysis, part) for part in parts)
+        case OneOf(options):
+            return any(is_static(analysis, option) for option in options)
+    return any(is_static(analysis, part) for part in contents(value))
 
 
 def needs_a_python_value(analysis: Analysis, use: Expr) -> bool:
@@ -122,8 +120,9 @@ def concretized(analysis: Analysis, module: Module, body: list[ast.stmt]) -> ast
 
 def is_plain_jit(analysis: Analysis, value: Value) -> bool:
     layer = layer_of(analysis, value)
-    is_jit = layer is not None and layer.name == "jax.jit"
-    return is_jit and layer is not None and not any("static" in keyword for keyword in layer.call.keywords)
+    return (
+        layer is not None and layer.name == "jax.jit" and not any("static" in k for k in layer.call.keywords)
+    )
 
 
 def takes_only_arrays(

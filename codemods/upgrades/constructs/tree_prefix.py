@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.module import Module, root_of
 from jaxfix.codemods.analysis.references import callers
 from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import (
@@ -26,7 +26,7 @@ from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.upgrades.constructs import NONE_PREFIX_ERROR, TREE_MAPS, arguments, filters
+from jaxfix.codemods.upgrades.constructs import NONE_PREFIX_ERROR, TREE_MAPS, filters
 from jaxfix.codemods.upgrades.constructs.answers import OBSERVED, Remedy, answer, nodes_at, raised_at
 
 _WARNS = (0, 4, 29)
@@ -55,10 +55,7 @@ def _rewrite(module: Module, call: ast.Call, is_proved: bool, builder: FixBuilde
     function = call.args[0]
     if isinstance(function, ast.Lambda) and function.args.args:
         builder.wrap(module, function.body, f"None if {function.args.args[0].arg} is None else ", "")
-    elif arguments.is_plain_reference(function) and module.text(function).partition(".")[0] not in (
-        "x",
-        "rest",
-    ):
+    elif isinstance(root := root_of(function), ast.Name) and root.id not in ("x", "rest"):
         builder.wrap(module, function, "lambda x, *rest: None if x is None else ", "(x, *rest)")
     else:
         raise Declined("the function is computed in place", "not-written-out")

@@ -35,9 +35,7 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
     for node, flags in found.items():
         is_prose = isinstance(module.parent(node), ast.Expr)
         text = " ".join(str(part.value) for part in ast.walk(node) if isinstance(part, ast.Constant))
-        flags = [
-            flag for flag in flags if flag[1].decode() in text
-        ]  # not those in a comment between the parts
+        flags = [flag for flag in flags if flag[1].decode() in text]  # others are in a comment
         if flags and not (is_prose or _is_for_libtpu(module, node) or context.is_guarded(module, node)):
             names = [flag[1].decode() for flag in flags]
             first = format_version(min(tables.unknown_xla_flags()[name] for name in names))

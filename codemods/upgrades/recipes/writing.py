@@ -16,7 +16,6 @@ from jaxfix.codemods.checking.targets import spelled, target_for
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.upgrades.constructs.arguments import replace_keeping_comments
 from jaxfix.codemods.upgrades.constructs.class_tests import class_test, rewrite_class_test
 from jaxfix.codemods.upgrades.constructs.drop_ins import add_drop_in
 from jaxfix.codemods.upgrades.recipes.matching import Argument, Match, value_of
@@ -95,7 +94,7 @@ class Writer:
             rewrite_class_test(self.builder, use, call, self._fill(template, x="{x}")[0])
         else:
             text = placed(module, match.node, self._fill(template)[0])
-            replace_keeping_comments(self.builder, module, match.node, text)
+            self.builder.replace_keeping_comments(module, match.node, text)
 
     def _lambda(self, template: str) -> str:
         """For a function that is passed on, where the pattern covers every call that it took."""
@@ -113,7 +112,7 @@ class Writer:
         module, statement = self.module, self.module.statement(self.match.node)
         kept = [lines[0], *(line for line in lines[1:] if not line.startswith("_ = "))]
         separator = f"\n{module.indentation(statement)}" if module.owns_its_lines(statement) else "; "
-        replace_keeping_comments(self.builder, module, statement, separator.join(kept))
+        self.builder.replace_keeping_comments(module, statement, separator.join(kept))
 
     def _delete(self) -> None:
         module, node = self.module, self.match.node

@@ -30,7 +30,7 @@ def joined(rows: Sequence[Row]) -> Row:
     return Row(tuple(s for row in rows for s in row.statements), tuple(e for row in rows for e in row.events))
 
 
-def with_regions(reader: EventReader, rows: list[Row], here: Here, is_switched: bool) -> Events:
+def with_new_blocks(reader: EventReader, rows: list[Row], here: Here, is_switched: bool) -> Events:
     held = [reader.contents.of(row.events) for row in rows]
     for last in reversed([index for index, holds in enumerate(held) if Holds.RAISE in holds]):
         if found := _placed_block(reader, rows[: last + 1], here):
@@ -42,8 +42,8 @@ def with_regions(reader: EventReader, rows: list[Row], here: Here, is_switched: 
             statements, events = joined(rows[uses[0] : uses[-1] + 1])
             calls = calls_in(*rows[start].statements) if start >= 0 else []
             others = reader.managers.other_meshes(here.expr(calls[-1])) if calls else ()
-            region = ev.InBlock(MeshBlock(here.module, statements), events, others=others)
-            rows[uses[0] : uses[-1] + 1] = [Row(statements, (region,)), *[Row((), ())] * (uses[-1] - uses[0])]
+            block = ev.InBlock(MeshBlock(here.module, statements), events, others=others)
+            rows[uses[0] : uses[-1] + 1] = [Row(statements, (block,)), *[Row((), ())] * (uses[-1] - uses[0])]
     return joined(rows).events
 
 
@@ -85,9 +85,9 @@ def _is_inside(expr: Expr, rows: list[Row]) -> bool:
 
 def _spellings(reader: EventReader, predicate: Array, at: ast.stmt, here: Here) -> Iterator[str]:
     """Ways to name the predicate's mesh before a statement. If a caller places it, the block goes there."""
-    mesh, arrays = predicate.placed_by, reader.calls.arrays
+    mesh, known = predicate.placed_by, reader.calls.predicates
     there = next((here.expr(node) for node in ast.walk(at) if isinstance(node, ast.expr)), None)
-    if mesh is None or there is None or arrays.mesh_at(there) == predicate.home:
+    if mesh is None or there is None or known.mesh_at(there) == predicate.home:
         return
     callers = {function_of(*site[:2]) for site in stack_of(there)} - {function_of(here.module, at)}
     if function_of(*(predicate.placed_at or mesh)[:2]) in callers:
@@ -96,11 +96,11 @@ def _spellings(reader: EventReader, predicate: Array, at: ast.stmt, here: Here) 
     read = [here.expr(node) for node in evaluated(at) if isinstance(node, ast.Name | ast.Attribute)]
     names = [each for each in (*written, *read) if _is_dotted(each.node) and each.module is here.module]
     for name in (each for each in names if means_the_same(each, at)):
-        if name is mesh or arrays.only_mesh(name) == predicate.home:
+        if name is mesh or known.only_mesh(name) == predicate.home:
             yield name.text
-        elif arrays.only_mesh(Attribute(reader.analysis.value(name), "mesh")) == predicate.home:
+        elif known.only_mesh(Attribute(reader.analysis.value(name), "mesh")) == predicate.home:
             yield f"{name.text}.mesh"
-        elif arrays.of(name).home == predicate.home:
+        elif known.of(name).home == predicate.home:
             yield f"{name.text}.sharding.mesh"
 
 
@@ -114,7 +114,9 @@ def _suits(reader: EventReader, row: Row, home: Mesh, here: Here) -> bool:
         case _ if reader.contents.of(row.events) & Holds.USE:
             return True
         case ast.Assign(_, value) | ast.AnnAssign(_, _, ast.expr() as value):
-            return isinstance(value, ast.Constant) or reader.calls.arrays.of(here.expr(value)).home == home
+            return (
+                isinstance(value, ast.Constant) or reader.calls.predicates.of(here.expr(value)).home == home
+            )
         case ast.Expr(ast.Call() as call):
             return all(reader.skipped_raises.is_idle(here.expr(each)) for each in calls_in(call))
     return False
