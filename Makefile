@@ -7,7 +7,7 @@ DEMO = golden/nested-compute-on/first-call-hoisted/before \
        golden/typed-collective/imported-unreduced-psum/before \
        golden/rank1-block-shape/literal-block-and-grid/before
 
-.PHONY: demo demo-run test test-long test-jax lint benchmark benchmark-faults tpu-compile
+.PHONY: demo demo-run test test-long test-jax lint benchmark benchmark-install benchmark-faults tpu-compile
 
 # jaxfix exits with 1 when it finds something, which is the point here.
 demo: $(VENVS)/run/.ready
@@ -35,14 +35,17 @@ lint: $(DEV)/.ready
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/mypy
 
-benchmark: $(VENVS)/benchmark/.ready
+# ARGS go to the script: make benchmark ARGS="--only reruns"
+benchmark: benchmark-install
+	$(VENVS)/benchmark/bin/python benchmarks/run.py $(ARGS)
+
+benchmark-install: $(VENVS)/benchmark/.ready
 	$(VENVS)/benchmark/bin/pip install -q --force-reinstall --no-deps .
-	$(VENVS)/benchmark/bin/python benchmarks/run.py
 
 # These need Python 3.12: make benchmark-faults PYTHON=python3.12
 benchmark-faults: $(VENVS)/faults/.ready
-	$(VENVS)/faults/bin/python benchmarks/faults/run.py --part $(or $(PART),seen) --totals
-	$(VENVS)/faults/bin/python benchmarks/faults/run.py --part $(or $(PART),seen) --totals --run
+	$(VENVS)/faults/bin/python benchmarks/faults/run.py --part $(or $(PART),seen) --totals $(ARGS)
+	$(VENVS)/faults/bin/python benchmarks/faults/run.py --part $(or $(PART),seen) --totals --run $(ARGS)
 
 tpu-compile: $(VENVS)/tpu/.ready
 	$(VENVS)/tpu/bin/python tools/compile_for_tpu.py

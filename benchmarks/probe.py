@@ -3,6 +3,7 @@
 Run it with a Python that has jaxfix's test dependencies: python benchmarks/probe.py
 """
 
+import argparse
 import importlib.util
 import os
 import resource
@@ -15,7 +16,6 @@ from pathlib import Path
 
 from jaxfix.codemods.observe.runner import Program, runner_of
 
-REPEATS = 2
 PYTHON = shlex.quote(sys.executable)
 SUITES = "optax/schedules optax/losses/_regression_test.py optax/transforms/_clipping_test.py"
 
@@ -26,7 +26,7 @@ mesh = jax.make_mesh((1,), ("i",))
 mapped = jax.shard_map(lambda x: jax.lax.pmean(x + 1, "i"), mesh=mesh, in_specs=jax.P(), out_specs=jax.P())
 step = jax.jit(mapped)
 x = jax.device_put(0.0, jax.NamedSharding(mesh, jax.P()))
-for _ in range(1_000_000):
+for _ in range(STEPS):
     x = step(x)
 """
 # The worst case: every step is an event for the probe, and does next to nothing else.
@@ -36,14 +36,14 @@ import jax
 
 step = jax.jit(lambda x: x + 1)
 x = jax.numpy.zeros(())
-for number in range(1_000_000):
+for number in range(STEPS):
     warnings.warn(f"step {number % 100}", DeprecationWarning, stacklevel=2)
     x = step(x)
 """
 JOBS = {
-    "optax's tests": f"{PYTHON} -m pytest -q -p no:cacheprovider {SUITES}",
-    "a million jitted steps": f"{PYTHON} jitted.py",
-    "a million steps that each warn": f"{PYTHON} warning.py",
+    "tests": f"{PYTHON} -m pytest -q -p no:cacheprovider {SUITES}",
+    "jitted": f"{PYTHON} jitted.py",
+    "warning": f"{PYTHON} warning.py",
 }
 
 
@@ -56,9 +56,9 @@ def timed(job):
     return spent() - before, result
 
 
-def measure(name, command):
+def measure(name, command, runs):
     plain, probed = [], []
-    for _ in range(REPEATS):
+    for _ in range(runs):
         seconds, done = timed(lambda: subprocess.run(command, shell=True, capture_output=True))
         plain.append(seconds)
         with runner_of(Program(command, roots=[os.getcwd()])) as runner:
@@ -74,12 +74,17 @@ def measure(name, command):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", action="append", choices=JOBS)
+    parser.add_argument("--steps", type=int, default=1_000_000)
+    parser.add_argument("--runs", type=int, default=2)
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(importlib.util.find_spec("optax").submodule_search_locations[0], f"{folder}/optax")
         os.chdir(folder)
-        Path("jitted.py").write_text(JITTED)
-        Path("warning.py").write_text(WARNING)
+        Path("jitted.py").write_text(f"STEPS = {options.steps}{JITTED}")
+        Path("warning.py").write_text(f"STEPS = {options.steps}{WARNING}")
         # The probe keeps no bytecode of the project's files, so the plain runs must not either.
         os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
-        for name, command in JOBS.items():
-            measure(name, command)
+        for name in options.only or JOBS:
+            measure(name, JOBS[name], options.runs)

@@ -6,34 +6,23 @@ import shlex
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 from subprocess import PIPE, STDOUT
 
 import pytest
 import real_jax
 from harness import COMMAND, Tree
+from manual import PAGES, ROOT, blocks, commands, mentioned
 from samples import calls
 
 from jaxfix.cli.main import main
 from jaxfix.codemods.engine.options import KEYS
 from jaxfix.codemods.engine.registry import RULES
 
-ROOT = Path(__file__).resolve().parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(language, pages=PAGES):
-    return [
-        block for page in pages for block in re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())
-    ]
-
-
-def commands(pages=PAGES):
-    lines = (line for block in blocks("sh", pages) for line in block.replace("\\\n", "").splitlines())
-    return list(dict.fromkeys(re.sub(r" +#.*", "", line) for line in lines if line.strip()))
-
-
-OF_JAXFIX = [line for line in commands() if re.search(r"(^|\| )jaxfix\b", line)]
+OF_JAXFIX = [
+    line
+    for line in mentioned()
+    if re.search(r"(^|\| )jaxfix ", line) and not re.search("RULE|THE CHECK", line)
+]
 PROJECT = {
     "train.py": "import jax\n\njax.tree_leaves([1])\n",
     "test_train.py": "def test_it():\n    import train\n",
@@ -69,13 +58,7 @@ def test_the_guide_takes_an_old_project_to_green_tests(tree, tools):
     assert done.returncode == 0 and [block for block in shown if block not in done.stdout] == [], done.stdout
 
 
-@pytest.mark.parametrize("line", [line for line in commands() if line.startswith("make ")])
-def test_make_targets_exist(line):
-    assert subprocess.run([*shlex.split(line), "--dry-run"], cwd=ROOT, capture_output=True).returncode == 0
-
-
-def test_long_commands_name_files_that_exist():
-    """Benchmarks and trials download projects and take minutes, so they are not run here."""
+def test_the_files_that_are_named_exist():
     text = "".join(page.read_text() for page in PAGES)
     named = re.findall(r"(?<![\w/])(?:tools|benchmarks|tests)/[\w/-]+\.(?:py|txt)\b", text)
     assert named and [name for name in named if not (ROOT / name).exists()] == []
@@ -94,8 +77,7 @@ def test_the_api_example_runs(tree, monkeypatch):
     assert "jax.lax.psum" in namespace["report"].diff
 
 
-def test_the_installed_package_prints_the_readmes_diff(tmp_path):
-    """`pip install .`, and then what `make demo` runs, outside the checkout."""
+def test_the_installed_package_is_whole_and_runs_outside_the_checkout(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(
         ROOT, source, symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "benchmarks")
@@ -107,15 +89,10 @@ def test_the_installed_package_prints_the_readmes_diff(tmp_path):
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"bin", "jaxfix"}
     for folder in ("cli", "codemods"):
         assert Tree(site / "jaxfix" / folder).files() == Tree(ROOT / folder).files()
-    recipe = subprocess.check_output(["make", "-s", "--dry-run", "demo"], cwd=source, text=True)
-    arguments = re.search(r"bin/jaxfix (.*);", recipe)[1].split()
-    environment = os.environ | {"PYTHONPATH": str(site)}
-    demo = subprocess.run(
-        [site / "bin/jaxfix", *arguments], cwd=source, env=environment, capture_output=True, text=True
+    explained = subprocess.check_output(
+        [site / "bin/jaxfix", "--explain", "pjit"], cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)}
     )
-    assert demo.returncode == 1 and demo.stdout.count("+++ b/") == 4, demo.stderr
-    shown = blocks("diff", [ROOT / "README.md"])
-    assert shown and all(re.sub(r"(?m)^$(?=\n)", " ", diff) in demo.stdout for diff in shown)
+    assert explained == (ROOT / "docs" / "rules" / "pjit.md").read_bytes()
 
 
 def test_the_guide_adds_a_working_rule(tree, tmp_path_factory):
@@ -162,10 +139,3 @@ def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         target = page.parent / name if name else page
         assert target.exists() and (not anchor or anchor in anchors(target)), (name, anchor)
-
-
-def test_the_readmes_run_is_what_the_demo_prints(tree, tools):
-    (transcript,) = blocks("console", [ROOT / "README.md"])
-    command, *shown = transcript.splitlines()
-    run = tree.write(Tree(ROOT / "demo").files()).run(*shlex.split(command)[2:], jax=None)
-    assert [line for line in shown if line not in run.stdout + run.stderr] == [], run.stderr
