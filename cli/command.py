@@ -6,14 +6,14 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from jaxfix.cli import summary, text_report
-from jaxfix.cli.terminal import Output, ProgressBar, inert, signals_calling
-from jaxfix.cli.text_report import Mode
+from jaxfix.cli.report import Report
+from jaxfix.cli.request import STDIN, Request
+from jaxfix.cli.terminal import Output, ProgressBar, signals_calling
+from jaxfix.cli.text_report import counted
 from jaxfix.codemods.engine import baseline
 from jaxfix.codemods.engine.configuration import Configuration
-from jaxfix.codemods.engine.documentation import stale_examples
 from jaxfix.codemods.engine.errors import UsageError
 from jaxfix.codemods.engine.options import Options
 from jaxfix.codemods.engine.outcome import Outcome
@@ -28,52 +28,13 @@ if TYPE_CHECKING:
     from jaxfix.cli.prompt import Review
     from jaxfix.codemods.engine.saving import Disk
 
-_STDIN = "-"
-_EXCLUSIVE = (
-    ("dry-run", "check", "interactive", "undo"),
-    ("dry-run", "check", "verify", "undo"),
-    ("from-error", "undo"),
-    ("shard", "undo"),
-    ("run", "verify", "undo"),
-    ("run", "from-error"),
-    ("run", "shard"),
-    ("write-baseline", "dry-run", "interactive", "verify", "undo"),
-    ("write-baseline", "shard"),
-    ("formatter", "undo"),
-)
-
-
-class Request(NamedTuple):
-    """The options that only the command line can give."""
-
-    paths: tuple[str, ...] = ()
-    dry_run: bool = False
-    check: bool = False
-    interactive: bool = False
-    undo: bool = False
-    verify: str | None = None
-    run: str | None = None
-    run_timeout: float | None = None
-    run_devices: int | None = None
-    from_error: str | None = None
-    shard: tuple[int, int] | None = None
-    stdin_filename: str | None = None
-    no_cache: bool = False
-    formatter: str | None = None
-    write_baseline: str | None = None
-    exit_zero: bool = False
-
 
 class Command:
     def __init__(self, request: Request, options: Options, arguments: Sequence[str]) -> None:
         self.request, self.configuration, self.arguments = request, Configuration(options), arguments
-        is_check = request.check or request.write_baseline
-        self.mode: Mode = "check" if is_check else "dry-run" if request.dry_run else "write"
         self.stdout, self.stderr = Output(sys.stdout), Output(sys.stderr)
-        self.is_filter = _STDIN in request.paths
         self.notes: list[str] = []
         self.has_failed = False  # something other than a finding makes the exit code 1
-        _check_combination(request)
 
     def run(self) -> int:
         if self.request.undo:
@@ -86,12 +47,13 @@ class Command:
         outcome = (
             self._observe(self.request.run, plan) if self.request.run else self._execute(self._start(plan))
         )
-        if self.mode == "dry-run":
+        if self.request.mode == "dry-run":
             outcome = self._formatted(outcome)
         outcome = self._without_known(outcome._replace(errors=outcome.errors | errors), known)
-        self._mention_stale_examples(outcome, plan.pages)
-        self._report(outcome)
-        is_left = outcome.remaining or self.has_failed or (outcome.fixed and self.mode != "write")
+        report = Report(self.request, self.configuration, outcome, plan.pages)
+        report.show_findings()
+        report.show_summary(self.notes, self.arguments, has_failed=self.has_failed)
+        is_left = outcome.remaining or self.has_failed or (outcome.fixed and self.request.mode != "write")
         return 2 if outcome.errors else 1 if is_left and not self.request.exit_zero else 0
 
     def _read_baselines(self, plan: Plan) -> baseline.Baseline:
@@ -102,11 +64,11 @@ class Command:
     def _without_known(self, outcome: Outcome, known: baseline.Baseline) -> Outcome:
         if name := self.request.write_baseline:
             baseline.write(os.path.realpath(name), outcome.remaining, {*outcome.files} - {*outcome.errors})
-            self.notes.append(f"Wrote {text_report.counted(len(outcome.remaining), 'finding')} to {name}.")
+            self.notes.append(f"Wrote {counted(len(outcome.remaining), 'finding')} to {name}.")
             return outcome._replace(remaining=[])
         new = baseline.without_known(outcome, known) if known else outcome
         if count := len(outcome.remaining) - len(new.remaining):
-            self.notes.append(f"The baseline excuses {text_report.counted(count, 'finding')}.")
+            self.notes.append(f"The baseline excuses {counted(count, 'finding')}.")
         return new
 
     def _formatted(self, outcome: Outcome) -> Outcome:
@@ -114,20 +76,22 @@ class Command:
             return outcome
         from jaxfix.codemods.engine.formatting import formatted
 
-        outcome, failures = formatted(outcome, self.request.formatter, is_written=self.mode == "write")
+        outcome, failures = formatted(
+            outcome, self.request.formatter, is_written=self.request.mode == "write"
+        )
         for path, cause in failures.items():
             self.notes.append(f"Warning: {display_name(path)} is fixed, but the formatter failed: {cause}.")
         return outcome
 
     def _plan(self) -> tuple[Plan, dict[str, str]]:
-        if self.is_filter:
+        if self.request.is_filter:
             return self._plan_stdin()
         paths = self.request.paths or (".",)
         plan, errors = plan_paths(paths, self.configuration)
         return plan._replace(cached_as=() if self.request.no_cache else paths), errors
 
     def _plan_stdin(self) -> tuple[Plan, dict[str, str]]:
-        path = os.path.realpath(self.request.stdin_filename or _STDIN)
+        path = os.path.realpath(self.request.stdin_filename or STDIN)
         limit = self.configuration.option("max-file-size", os.path.dirname(path), DEFAULT_SIZE_LIMIT)
         raw = sys.stdin.buffer.read(limit + 1)
         try:
@@ -141,10 +105,11 @@ class Command:
         if os.path.exists(os.path.join(".jaxfix_cache", "pending.json")):
             from jaxfix.codemods.engine.saving import killed_run_warning
 
-            writes = self.mode == "write" and not self.is_filter
+            writes = self.request.mode == "write" and not self.request.is_filter
             if (warning := killed_run_warning(waits=writes)) and writes:
                 raise UsageError(f"nothing written: {warning}")
-            self.notes += [f"Warning: {warning}."] if warning else []
+            if warning:
+                self.notes.append(f"Warning: {warning}.")
 
     def _start(self, plan: Plan) -> Migration:
         if self.request.from_error is None:
@@ -178,11 +143,14 @@ class Command:
             narrator.quote("The command's output", proof.last)
         self.notes += run_report.summary(proof, {s.target for s in migration.plan.selection.values()})
         self.has_failed = proof.last.status != 0
-        outcome = self._write(migration) if self.mode == "write" else Outcome.of(migration, is_written=False)
+        outcome = (
+            self._write(migration)
+            if self.request.mode == "write"
+            else Outcome.of(migration, is_written=False)
+        )
         outcome = outcome._replace(run=proof.as_data())
-        if self.mode == "check":
-            found = sorted(outcome.fixed + outcome.remaining, key=lambda finding: finding.order)
-            return outcome._replace(fixed=[], remaining=found, changes={})
+        if self.request.mode == "check":
+            return outcome._replace(fixed=[], remaining=outcome.on_disk(is_written=False), changes={})
         return self._without_silencers(outcome, review) if review else outcome
 
     def _execute(self, migration: Migration) -> Outcome:
@@ -190,16 +158,21 @@ class Command:
             migration = shard_of(migration, *self.request.shard)
         if self.request.interactive:
             return self._review(migration)
-        if self.mode != "check":
+        if self.request.mode != "check":
             migration.run()
-        return self._write(migration) if self.mode == "write" else Outcome.of(migration, is_written=False)
+        return (
+            self._write(migration)
+            if self.request.mode == "write"
+            else Outcome.of(migration, is_written=False)
+        )
 
     def _reviewer(self, migration: Migration) -> Review:
         from jaxfix.cli.keyboard import Keyboard
         from jaxfix.cli.prompt import Review
 
-        keyboard = Keyboard(is_stdin_taken=self.request.from_error == _STDIN)
-        return Review(migration, self.stdout if self._format == "text" else self.stderr, keyboard)
+        keyboard = Keyboard(is_stdin_taken=self.request.from_error == STDIN)
+        is_text = self.configuration.option("format", os.getcwd(), "text") == "text"
+        return Review(migration, self.stdout if is_text else self.stderr, keyboard)
 
     def _review(self, migration: Migration) -> Outcome:
         review = self._reviewer(migration)
@@ -210,7 +183,7 @@ class Command:
 
     def _without_silencers(self, outcome: Outcome, review: Review) -> Outcome:
         if silenced := sum(finding.fix in review.silencers for finding in outcome.fixed):
-            self.notes.append(f"Added {text_report.counted(silenced, 'ignore comment')}.")
+            self.notes.append(f"Added {counted(silenced, 'ignore comment')}.")
         return outcome._replace(
             fixed=[finding for finding in outcome.fixed if finding.fix not in review.silencers]
         )
@@ -219,12 +192,13 @@ class Command:
         outcome = Outcome.of(migration, is_written=True)
         if not self.request.verify:
             outcome = self._formatted(outcome)
-        if self.is_filter:
+        if self.request.is_filter:
             for path, document in migration.plan.given.items():
                 self.stdout.write(outcome.changes[path].after.raw if outcome.changes else document.raw)
             return outcome
         if not outcome.changes:
-            self.notes += ["Nothing changed, so the command was not run."] * bool(self.request.verify)
+            if self.request.verify:
+                self.notes.append("Nothing changed, so the command was not run.")
             return outcome
         from jaxfix.codemods.engine.saving import Disk
 
@@ -233,7 +207,7 @@ class Command:
                 outcome = self._formatted(self._verify(self.request.verify, migration, disk))
             if self.request.formatter or not self.request.verify:
                 outcome = disk.show(outcome)
-        self.notes += disk.notes
+        self.notes += dict.fromkeys(disk.notes)
         return outcome
 
     def _verify(self, command: str, migration: Migration, disk: Disk) -> Outcome:
@@ -248,91 +222,3 @@ class Command:
         run_report.show_verdict(narrator, verdict)
         self.has_failed |= verdict.with_all.status != 0
         return verdict.outcome
-
-    @property
-    def _format(self) -> str:
-        return str(self.configuration.option("format", os.getcwd(), "text"))
-
-    def _report(self, outcome: Outcome) -> None:
-        style = self._format
-        has_result = self.mode == "write" and self.is_filter
-        if style != "text":
-            from jaxfix.cli.machine_reports import REPORTS
-
-            if report := REPORTS[style](outcome, self.mode, list(self.configuration.targets)):
-                (self.stderr if has_result else self.stdout).line(report)
-        elif self.mode == "dry-run":
-            self._show_diff(outcome)
-        listing = (
-            self.stdout if style == "text" and self.mode != "dry-run" and not has_result else self.stderr
-        )
-        if self.configuration.option("statistics", os.getcwd()):
-            text_report.show_statistics(listing, outcome)
-        elif style == "text":
-            shown = outcome._replace(fixed=[]) if self.request.interactive else outcome
-            text_report.show_findings(listing, shown, self.mode)
-        self._show_summary(outcome)
-
-    def _show_diff(self, outcome: Outcome) -> None:
-        from jaxfix.cli import diffs
-
-        if self.stdout.is_terminal:
-            diffs.show_changes(self.stdout, outcome.changes.values(), outcome.top)
-            self.stdout.line()
-        else:
-            self.stdout.write(diffs.patch_of(outcome))
-        if outcome.changes and outcome.top != os.getcwd():
-            self.notes.append(f"The diff's paths start at {outcome.top}: apply it there.")
-
-    def _mention_stale_examples(self, outcome: Outcome, pages: Sequence[str]) -> None:
-        findings = [*outcome.fixed, *outcome.remaining]
-        if not findings or self.is_filter or self.configuration.option("docs", os.getcwd()) is not None:
-            return
-        if stale := stale_examples(findings, pages):
-            others = f" and {text_report.counted(len(stale) - 1, 'other file')}" * (len(stale) > 1)
-            self.notes.append(
-                f"Examples in {display_name(stale[0])}{others} look stale too: --docs fixes them."
-            )
-
-    def _show_summary(self, outcome: Outcome) -> None:
-        for path, cause in sorted(outcome.errors.items()):
-            self.stderr.line(
-                f"{self.stderr.styled('error:', 'red', bold=True)} {inert(f'{display_name(path)}: {cause}')}"
-            )
-        targets = dict.fromkeys(text_report.target_notes(self.configuration))
-        for note in (*self.notes, *text_report.raised_requirements(outcome, self.configuration), *targets):
-            self.stderr.line(inert(note))
-        for line in summary.severities(outcome, self.mode):
-            self.stderr.line(line)
-        # "Nothing to fix" would contradict what has just been said of a log or a baseline.
-        if (
-            outcome.fixed
-            or outcome.remaining
-            or outcome.errors
-            or not (self.has_failed or self.request.write_baseline)
-        ):
-            self.stderr.line(self.stderr.styled(summary.totals(outcome, self.mode), bold=True))
-        if not self.is_filter and (step := summary.next_step(outcome, self.mode, self.arguments)):
-            self.stderr.line(inert(step))
-
-
-def _check_combination(request: Request) -> None:
-    given = {
-        field.replace("_", "-") for field, value in request._asdict().items() if value not in (None, False)
-    }
-    for options in _EXCLUSIVE:
-        if len(both := [f"--{option}" for option in options if option in given]) > 1:
-            raise UsageError(f"{both[0]} cannot be used with {both[1]}")
-    if unused := sorted(given & {"run-timeout", "run-devices"}) * (not given & {"run", "verify"}):
-        raise UsageError(f"--{unused[0]} needs --run or --verify")
-    if request.undo and request.paths:
-        raise UsageError("--undo takes no paths: it restores the whole of the last run")
-    needs_files = sorted(given & {"interactive", "verify", "run", "from-error", "shard"})
-    if _STDIN in request.paths and (needs_files or len(request.paths) > 1):
-        raise UsageError(
-            f"- (stdin) cannot be used with {f'--{needs_files[0]}' if needs_files else 'other paths'}"
-        )
-    if request.stdin_filename and _STDIN not in request.paths:
-        raise UsageError("--stdin-filename needs - as the path")
-    if request.stdin_filename and os.path.isdir(request.stdin_filename):
-        raise UsageError(f"--stdin-filename: {request.stdin_filename} is a folder")

@@ -12,6 +12,7 @@ from jaxfix.codemods.editing.diff import unified_diff
 from jaxfix.codemods.engine.outcome import Outcome
 from jaxfix.codemods.engine.pipeline import Change
 from jaxfix.codemods.sources.discovery import relative_path
+from jaxfix.codemods.sources.patterns import CELL_MARK
 
 _LONGEST_MARKED = 4000  # comparing words is quadratic
 _COLOURS = {"-": "red", "+": "green", "@": "cyan"}
@@ -29,7 +30,9 @@ def show_changes(output: Output, changes: Iterable[Change], top: str = ".") -> N
     for old, new in changes:
         texts = (document.code if document.prose is None else document.raw for document in (old, new))
         patch = unified_diff(relative_path(old.path, top), *texts).decode(errors="replace")
-        lines = [line.removesuffix("\r").replace("#\ufdd0", "# cell ") for line in patch.split("\n")[:-1]]
+        lines = [
+            line.removesuffix("\r").replace(CELL_MARK.decode(), "# cell ") for line in patch.split("\n")[:-1]
+        ]
         for header in lines[:2]:
             output.line(output.styled(header, bold=True))
         for line in _coloured(output, lines[2:]):

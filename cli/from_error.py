@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import nullcontext
 
+from jaxfix.cli.text_report import shortened
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.catalogue.releases import known_releases
 from jaxfix.codemods.checking.rule import Rule
@@ -56,11 +57,13 @@ class Log:
                 or not any(text.startswith(crash.text.partition("...")[0][:40]) for text in placed)
             )
         )
-        cut = [f"Only the first {_MOST_CRASHES} distinct errors in the log were looked at."] * self._is_cut
-        return list(dict.fromkeys(map(self._complaint, unanswered))) + cut
+        complaints = list(dict.fromkeys(map(self._complaint, unanswered)))
+        if self._is_cut:
+            complaints.append(f"Only the first {_MOST_CRASHES} distinct errors in the log were looked at.")
+        return complaints
 
     def _complaint(self, crash: Crash) -> str:
-        quoted = crash.text[:_QUOTED_LENGTH] + "..." * (len(crash.text) > _QUOTED_LENGTH)
+        quoted = shortened(crash.text, _QUOTED_LENGTH)
         if library := self._matcher.culprit(crash):
             package = library.described(environments.site_folders(os.getcwd()))
             reason = f"it arises in the installed package {package}, which is never edited"
@@ -87,7 +90,8 @@ class Log:
                     key = crash.text[:_KEY_LENGTH], tuple(frame[:2] for frame in crash.frames)
                     if key not in distinct and any(rule.answers(crash.text) for rule in RULES.values()):
                         self._is_cut = len(distinct) == _MOST_CRASHES
-                        distinct.update({} if self._is_cut else {key: crash})
+                        if not self._is_cut:
+                            distinct[key] = crash
         except (OSError, EOFError, zlib.error) as error:
             raise UsageError(f"{name}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
         return list(distinct.values())

@@ -10,8 +10,8 @@ from typing import Any
 from urllib.parse import quote
 
 from jaxfix import __version__
+from jaxfix.cli.request import Mode
 from jaxfix.cli.terminal import inert
-from jaxfix.cli.text_report import Mode
 from jaxfix.codemods.analysis.versions import format_version
 from jaxfix.codemods.checking.finding import Finding, Place
 from jaxfix.codemods.editing.text_edits import TextEdit
@@ -22,12 +22,6 @@ from jaxfix.codemods.sources.discovery import display_name, is_within
 
 JSON_VERSION = 1
 _IN_MESSAGE, _IN_PROPERTY = "%\r\n", "%\r\n,:"  # what a workflow command must escape
-
-
-def _open_findings(outcome: Outcome, mode: Mode) -> list[Finding]:
-    """The findings that the files on disk still have."""
-    findings = outcome.remaining + ([] if mode == "write" else outcome.fixed)
-    return sorted(findings, key=lambda finding: finding.order)
 
 
 def _name(path: str, naming: Callable[[str], str] = display_name) -> str:
@@ -62,7 +56,7 @@ def as_json(outcome: Outcome, mode: Mode, targets: Sequence[Target]) -> str:
     report = {
         "version": JSON_VERSION,
         "targets": [_target(target) for target in targets],
-        "findings": [entry(finding) for finding in _open_findings(outcome, mode)],
+        "findings": [entry(finding) for finding in outcome.on_disk(is_written=mode == "write")],
         "fixed": [entry(finding) for finding in outcome.fixed if mode == "write"],
         "errors": [{"path": _name(path), "message": cause} for path, cause in sorted(outcome.errors.items())],
     }
@@ -139,7 +133,7 @@ def as_sarif(outcome: Outcome, mode: Mode, targets: Sequence[Target]) -> str:
         escapes = str.maketrans({"[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
         return {"text": message.translate(escapes)}
 
-    findings = _open_findings(outcome, mode)
+    findings = outcome.on_disk(is_written=mode == "write")
     names = sorted({finding.rule for finding in findings})
     results = [
         {
@@ -191,7 +185,7 @@ def as_github(outcome: Outcome, mode: Mode, targets: Sequence[Target]) -> str:
         return f"::{level} {listed}::{escaped(message)}"
 
     lines = []
-    for finding in _open_findings(outcome, mode):
+    for finding in outcome.on_disk(is_written=mode == "write"):
         place = finding.place
         span = (
             {}

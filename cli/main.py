@@ -11,10 +11,11 @@ from typing import Any
 import click
 
 from jaxfix import __version__
-from jaxfix.cli.command import Command, Request
+from jaxfix.cli.command import Command
+from jaxfix.cli.request import Request
 from jaxfix.cli.terminal import Output, inert
 from jaxfix.codemods.engine.errors import UsageError
-from jaxfix.codemods.engine.options import FORMATS, checked, suggestion
+from jaxfix.codemods.engine.options import FORMATS, checked
 from jaxfix.codemods.engine.registry import RULES
 
 INTERRUPTED, PIPE_CLOSED = 130, 141
@@ -87,6 +88,7 @@ def main(explain: str | None, list_rules: bool, shard: str | None, **given: Any)
         return 0
     _refuse_empty(given)
     request = Request(shard=_shard(shard), **{key: given.pop(key) for key in Request._fields if key in given})
+    request.validate()
     options = {key.replace("_", "-"): value for key, value in given.items() if value not in (None, ())}
     return Command(request, checked(options, "--"), click.get_current_context().obj).run()
 
@@ -101,16 +103,20 @@ def _refuse_empty(given: dict[str, Any]) -> None:
 
 
 def _page(name: str) -> str:
-    if "." in name:
-        from jaxfix.codemods.upgrades.names.history import history
+    import difflib
 
-        try:
-            return history(name)
-        except LookupError as hint:
-            raise UsageError(f"--explain: no catalogue has {name!r}. {hint}".rstrip()) from None
-    if name.lower() not in RULES:
-        raise UsageError(f"--explain: unknown rule {name!r}; {suggestion(name, RULES)}")
-    return RULES[name.lower()].page.rstrip()
+    if name.lower() in RULES:
+        return RULES[name.lower()].page.rstrip()
+    if "." not in name:
+        close = "".join(f"Did you mean {rule}? " for rule in difflib.get_close_matches(name, RULES, n=1))
+        choice = "Give one from --list-rules, or a dotted name such as jax.tree_map."
+        raise UsageError(f"--explain: unknown rule {name!r}. {close}{choice}")
+    from jaxfix.codemods.upgrades.names.history import history
+
+    try:
+        return history(name.removesuffix("()"))
+    except LookupError as hint:
+        raise UsageError(f"--explain: no catalogue has {name!r}. {hint}".rstrip()) from None
 
 
 def _rule_list() -> str:

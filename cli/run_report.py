@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from jaxfix.cli.terminal import Output, inert
-from jaxfix.cli.text_report import counted, location
+from jaxfix.cli.text_report import counted, location, shortened
 from jaxfix.codemods.analysis.versions import Version, parse_version
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.engine.libraries import advice
@@ -103,12 +103,12 @@ def summary(proof: Proof, targets: Collection[Version]) -> Iterator[str]:
 
 def _listed(findings: Sequence[Finding]) -> str:
     places = list(dict.fromkeys(location(finding.place) for finding in findings))
-    more = f" and {len(places) - _PLACES:,} more" * (len(places) > _PLACES)
+    more = f" and {len(places) - _PLACES:,} more" if len(places) > _PLACES else ""
     return f"{counted(len(findings), 'fix')}, at {', '.join(places[:_PLACES])}{more}"
 
 
 def _described(failure: Failure) -> str:
     site, text, library = failure
     place = f"{display_name(site.path)}:{site.line}: " if site else ""
-    cause = text[:_LONGEST_CAUSE] + "..." * (len(text) > _LONGEST_CAUSE)
+    cause = shortened(text, _LONGEST_CAUSE)
     return place + cause + (f" (in the installed {library.described([library.folder])})" if library else "")

@@ -1,28 +1,35 @@
-"""The last lines of a run: what stops the program, what was done, and the command to type next."""
+"""The last lines of a run: its targets, what stops the program, what was done, and what to type next."""
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from jaxfix.cli.text_report import Mode, counted, tally
+from jaxfix.cli.request import Mode, Request
+from jaxfix.cli.text_report import counted, tally
+from jaxfix.codemods.analysis.versions import Version, format_version
+from jaxfix.codemods.catalogue.releases import known_releases
+from jaxfix.codemods.engine.configuration import Configuration
 from jaxfix.codemods.engine.outcome import Outcome
+from jaxfix.codemods.sources.discovery import display_name
 
-# The mode, and what must not change the output.
-_NOT_REPEATED = ("--check", "--dry-run", "-i", "--interactive", "--exit-zero", "--statistics", "--no-cache")
-_LONGEST_COMMAND = 200  # a hook may have been given hundreds of files
+# The next command has its own mode, and is for a person to read.
+_FLAGS_DROPPED = ("--check", "--dry-run", "-i", "--interactive", "--exit-zero", "--statistics", "--no-cache")
+_OPTIONS_DROPPED = ("--jobs", "--format")
+_LONGEST_PATHS = 160  # a hook may have been given hundreds of files
 _RULES_NAMED = 3
 
 
 def severities(outcome: Outcome, mode: Mode) -> Iterator[str]:
-    """Of the findings that the files on disk still have."""
-    findings = outcome.remaining + ([] if mode == "write" else outcome.fixed)
+    findings = outcome.on_disk(is_written=mode == "write")
     for severity, meaning in (("error", " that would stop the program"), ("warning", "")):
         if rules := Counter(finding.rule for finding in findings if finding.severity == severity):
             named = [f"{rule} ({count:,})" for rule, count in rules.most_common(_RULES_NAMED)]
-            named += [f"and {counted(len(rules) - len(named), 'more rule')}"] * (len(rules) > len(named))
+            if len(rules) > len(named):
+                named.append(f"and {counted(len(rules) - len(named), 'more rule')}")
             yield f"{counted(rules.total(), severity)}{meaning}: {', '.join(named)}."
 
 
@@ -40,20 +47,20 @@ def totals(outcome: Outcome, mode: Mode) -> str:
     return f"Checked {counted(len(outcome.files), 'file')}: {found}."
 
 
-def next_step(outcome: Outcome, mode: Mode, arguments: Sequence[str]) -> str:
+def next_step(outcome: Outcome, request: Request, arguments: Sequence[str]) -> str:
     def again(*flag: str) -> str:
-        kept = (
-            word
-            for before, word in pairwise(["", *arguments])
-            if word not in _NOT_REPEATED and "--jobs" not in (before, word.partition("=")[0])
-        )
-        command = shlex.join(["jaxfix", *flag, *kept])
-        return command if len(command) <= _LONGEST_COMMAND else shlex.join(["jaxfix", *flag, "PATH..."])
+        words = ["jaxfix", *flag]
+        for before, word in pairwise(["", *arguments]):
+            if word not in _FLAGS_DROPPED and {before, word.partition("=")[0]}.isdisjoint(_OPTIONS_DROPPED):
+                words.append(word)
+        if len(shlex.join(request.paths)) > _LONGEST_PATHS:
+            words = [*(word for word in words if word not in request.paths), "PATH..."]
+        return shlex.join(words)
 
     grades = {finding.fix.grade for finding in outcome.remaining if finding.fix}
-    if mode == "dry-run" and outcome.fixed:
+    if request.mode == "dry-run" and outcome.fixed:
         return f"To apply the diff: {again()}"
-    if mode == "check" and "safe" in grades:
+    if request.mode == "check" and "safe" in grades:
         return f"To see the fixes: {again('--dry-run')}"
     if grades:
         return f"To review the fixes one by one: {again('-i')}"
@@ -64,5 +71,46 @@ def next_step(outcome: Outcome, mode: Mode, arguments: Sequence[str]) -> str:
     if not outcome.changes:
         has_failure = outcome.run and not outcome.run["after"]["passes"]
         return "No rule has a fix for this failure: its cause is above." if has_failure else ""
-    was_run = any(word.partition("=")[0] in ("--run", "--verify") for word in arguments)
-    return "Now run your tests. " * (not was_run) + "To take the changes back: jaxfix --undo"
+    undo = "To take the changes back: jaxfix --undo"
+    return undo if request.run or request.verify else f"Now run your tests. {undo}"
+
+
+def raised_requirements(outcome: Outcome, configuration: Configuration) -> Iterator[str]:
+    """A note for each project whose declared JAX is older than the applied fixes need."""
+    by_folder: dict[str, Version] = {}
+    for fix in (finding.fix for finding in outcome.fixed):
+        if fix and fix.needs:
+            folder = os.path.dirname(fix.paths[0])
+            by_folder[folder] = max(fix.needs, by_folder.get(folder, fix.needs))
+    floors = {folder: configuration.floor(folder) for folder in by_folder}
+    for floor, name, _ in sorted(set(filter(None, floors.values()))):
+        needed = max(
+            version for folder, version in by_folder.items() if floors[folder] == (floor, name, None)
+        )
+        if needed > floor:
+            old, new = format_version(floor), format_version(needed)
+            advice = f"raise it to jax>={new}, or use --min-jax {old}"
+            yield f"The fixes need JAX {new}, but {name} allows {old}: {advice}."
+
+
+def targets(configuration: Configuration) -> Iterator[str]:
+    """Each release in use, and why."""
+    for path, cause in sorted(configuration.unread.items()):
+        yield f"Warning: the requirements in {display_name(path)} were not used: it {cause}."
+    libraries: dict[str, dict[str, None]] = {}  # by where their releases come from
+    for target in configuration.targets:
+        if target.leaving:
+            yield f"Leaving: JAX {format_version(target.leaving.version)} ({target.leaving.source})."
+        for name, version, old, source, _ in (found for found in target.libraries if found.source):
+            releases = " to ".join(map(format_version, filter(None, (old, version))))
+            libraries.setdefault(source, {})[f"{name} {releases}"] = None
+    if libraries:
+        groups = (f"{', '.join(names)} ({source})" for source, names in libraries.items())
+        yield f"Libraries: {'; '.join(groups)}."
+    for jax, minimum, _, _ in configuration.targets:
+        note, newest = f"Target: JAX {format_version(jax.version)} ({jax.source})", known_releases()[-1]
+        if jax.version > newest:
+            note += f", treated as {format_version(newest)}, the newest release known"
+        if minimum < jax.version:
+            note += f", back to {format_version(minimum)}"
+        yield f"{note}."

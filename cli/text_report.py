@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import Counter
-from collections.abc import Iterator
-from typing import Literal
 
+from jaxfix.cli.request import Mode
 from jaxfix.cli.terminal import Output, inert
-from jaxfix.codemods.analysis.versions import Version, format_version
-from jaxfix.codemods.catalogue.releases import known_releases
 from jaxfix.codemods.checking.finding import Finding, Place
-from jaxfix.codemods.engine.configuration import Configuration
 from jaxfix.codemods.engine.outcome import Outcome
 from jaxfix.codemods.sources.discovery import display_name
-
-Mode = Literal["write", "dry-run", "check"]
 
 _WIDEST_SOURCE = 160
 _BETWEEN_SENTENCES = r"(?<=[^.\s]\.)(?<!e\.g\.)(?<!i\.e\.) (?=[\w`]|--)"
@@ -36,10 +29,12 @@ def status(finding: Finding, mode: Mode, *, is_fixed: bool) -> str:
 
 
 def show_findings(output: Output, outcome: Outcome, mode: Mode) -> None:
+    def position(pair: tuple[Finding, bool]) -> tuple[str, bool, int, int, int]:
+        place, is_fixed = pair[0].place, pair[1]
+        return place.path, not is_fixed, place.cell or 0, place.line, place.column
+
     marked = [(finding, True) for finding in outcome.fixed] + [(f, False) for f in outcome.remaining]
-    for finding, is_fixed in sorted(
-        marked, key=lambda pair: (pair[0].place.path, not pair[1], pair[0].order)
-    ):
+    for finding, is_fixed in sorted(marked, key=position):
         tag = status(finding, mode, is_fixed=is_fixed)
         if output.is_terminal:
             show_finding(output, finding, tag, with_source=not is_fixed)
@@ -120,39 +115,5 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('x') else 's'}"
 
 
-def raised_requirements(outcome: Outcome, configuration: Configuration) -> Iterator[str]:
-    """A note for each project whose declared JAX is older than the applied fixes need."""
-    by_folder: dict[str, Version] = {}
-    for fix in (finding.fix for finding in outcome.fixed):
-        if fix and fix.needs:
-            folder = os.path.dirname(fix.paths[0])
-            by_folder[folder] = max(fix.needs, by_folder.get(folder, fix.needs))
-    floors = {folder: configuration.floor(folder) for folder in by_folder}
-    for floor, name, _ in sorted(set(filter(None, floors.values()))):
-        needed = max(
-            version for folder, version in by_folder.items() if floors[folder] == (floor, name, None)
-        )
-        if needed > floor:
-            old, new = format_version(floor), format_version(needed)
-            advice = f"raise it to jax>={new}, or use --min-jax {old}"
-            yield f"The fixes need JAX {new}, but {name} allows {old}: {advice}."
-
-
-def target_notes(configuration: Configuration) -> Iterator[str]:
-    """Each release in use, and why."""
-    for path, cause in sorted(configuration.unread.items()):
-        yield f"Warning: the requirements in {display_name(path)} were not used: it {cause}."
-    libraries: dict[str, dict[str, None]] = {}  # by where their releases come from
-    for target in configuration.targets:
-        if target.leaving:
-            yield f"Leaving: JAX {format_version(target.leaving.version)} ({target.leaving.source})."
-        for name, version, old, source, _ in (found for found in target.libraries if found.source):
-            releases = " to ".join(map(format_version, filter(None, (old, version))))
-            libraries.setdefault(source, {})[f"{name} {releases}"] = None
-    if libraries:
-        groups = (f"{', '.join(names)} ({source})" for source, names in libraries.items())
-        yield f"Libraries: {'; '.join(groups)}."
-    for jax, minimum, _, _ in configuration.targets:
-        note, newest = f"Target: JAX {format_version(jax.version)} ({jax.source})", known_releases()[-1]
-        note += f", treated as {format_version(newest)}, the newest release known" * (jax.version > newest)
-        yield note + f", back to {format_version(minimum)}" * (minimum < jax.version) + "."
+def shortened(text: str, length: int) -> str:
+    return f"{text[:length]}..." if len(text) > length else text

@@ -143,6 +143,17 @@ def test_the_last_line_leads_from_a_check_to_the_fix(tree):
     assert (tree.read("my code/a.py"), tree.read("b.py")) == (fixed(1), calls(2))
 
 
+def test_the_next_command_keeps_the_settings_but_not_the_format_or_a_hooks_files(tree):
+    names = [f"module_{number}.py" for number in range(20)]
+    run = tree.write(dict.fromkeys(names, calls(1))).run("--check", "--format", "github", "--tpu=v4", *names)
+    assert run.stderr.endswith(": jaxfix --dry-run --target-jax 0.12.1 --tpu=v4 PATH...\n")
+
+
+@pytest.mark.parametrize("name", ["-", "."])
+def test_a_baseline_needs_a_files_name(tree, name):
+    assert (tree.run("--write-baseline", name).status, tree.files()) == (2, {})
+
+
 def test_errors_come_before_warnings_in_the_summary(tree):
     lines = tree.write({"a.py": calls(1, 2), "b.py": STUCK}).run("--check").stderr.splitlines()
     assert lines[-4:-2] == [

@@ -160,3 +160,7 @@ def test_no_fix_writes_what_the_minimum_rejects(tree):
     source = "from jax.experimental import pallas as pl\nx = pl.load(ref, (pl.ds(2, 4),))\n"
     (finding,) = tree.write({"a.py": source}).findings("--min-jax", "0.4.23")
     assert (finding["fix"], finding["reason"]) == (None, "needs-newer-jax")
+
+
+def test_the_case_of_the_files_name_does_not_matter(tree):
+    assert tree.write({"pyproject.TOML": '[tool.jaxfix]\nexclude = ["a.py"]', "a.py": OLD}).findings() == []

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.editing import syntax
@@ -13,6 +13,8 @@ from jaxfix.codemods.editing.fix import Edit, offset_after
 from jaxfix.codemods.editing.wrapping import PRAGMA
 from jaxfix.codemods.sources.masking import tokens
 from jaxfix.codemods.sources.parsing import Span
+
+_BLANK_LINES = re.compile(rb"(?:[ \t]*\r?\n)+")
 
 
 def kept_pragmas(code: bytes, edits: Sequence[Edit]) -> Iterator[Edit]:
@@ -34,9 +36,8 @@ def doubled_gaps(module: Module, written: Sequence[Span]) -> Iterator[Edit]:
     code = module.code
     for at in {start for start, end in written if start == end and code.endswith(b"\n", 0, start)}:
         above = code[code.find(b"\n", len(code[:at].rstrip())) + 1 : at]
-        below = b"".join(takewhile(bytes.isspace, code[at:].splitlines(keepends=True)))
-        if above and below:
-            span = (at - len(above), at) if len(above) <= len(below) else (at, at + len(below))
+        if above and (below := _BLANK_LINES.match(code, at)):
+            span = (at - len(above), at) if len(above) <= len(below[0]) else below.span()
             yield Edit(module.path, *span, b"")
 
 

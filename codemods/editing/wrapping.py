@@ -113,13 +113,14 @@ class LogicalLine:
 
 
 def _formatted(text: str, frame: tuple[str, str], style: Style) -> list[str] | None:
-    import black  # slow to import, and few fixes need it
+    from black import format_str  # slow to import, and few fixes need it
+    from black.mode import Mode, TargetVersion
 
-    python = black.TargetVersion.PY310 if style.brackets_with else black.TargetVersion.PY38
-    mode = black.Mode({python}, max(style.limit, 1), string_normalization=False)
+    python = TargetVersion.PY310 if style.brackets_with else TargetVersion.PY38
+    mode = Mode({python}, max(style.limit, 1), string_normalization=False)
     before, after = frame
     try:
-        result = black.format_str(before + text + after, mode=mode)
+        result = format_str(before + text + after, mode=mode)
     except (ValueError, RecursionError):
         return None
     is_framed = result.startswith(before) and result.endswith(after)

@@ -6,6 +6,7 @@ import os
 import re
 from contextlib import suppress
 from fnmatch import translate
+from functools import cache
 from typing import Any, NamedTuple
 
 from jaxfix.codemods.analysis.versions import Version, format_version, parse_version
@@ -75,6 +76,7 @@ class Configuration:
     def __init__(self, given: Options, *, reads_files: bool = True) -> None:
         self._given, self._reads_files = given, reads_files
         self._exclusions = _exclusions(os.getcwd(), given)
+        self._listing = cache(listing)
         self._sections: dict[str, _Section] = {}
         self._roots: set[str] = set()
         self._folders: dict[str, _Folder] = {}
@@ -151,7 +153,7 @@ class Configuration:
             return Release(self._given["target-jax"], "from --target-jax")
         section = self._section(folder)
         if "target-jax" in section.options:
-            name = display_name(os.path.join(section.folder, "pyproject.toml"))
+            name = display_name(self._pyproject(section.folder))
             return Release(section.options["target-jax"], f"from {name}")
         return Release(self._given["running-jax"], "from the run") if "running-jax" in self._given else None
 
@@ -169,7 +171,7 @@ class Configuration:
         return self._folders[folder]
 
     def _read_folder(self, folder: str) -> _Folder:
-        names = listing(folder)
+        names = self._listing(folder)
         is_top = self._is_top(folder, names)
         outer = (
             _Folder(folder, Requirements((), {}), None) if is_top else self._folder(os.path.dirname(folder))
@@ -205,13 +207,18 @@ class Configuration:
 
     def _section(self, folder: str) -> _Section:
         if folder not in self._sections:
-            options = _read_section(os.path.join(folder, "pyproject.toml")) if self._reads_files else None
+            options = _read_section(self._pyproject(folder)) if self._reads_files else None
             if options is None and os.path.dirname(folder) != folder:
                 self._sections[folder] = self._section(os.path.dirname(folder))
             else:
                 exclusions = _exclusions(folder, options or {}) + self._outer_exclusions(folder)
                 self._sections[folder] = _Section(folder, options or {}, exclusions)
         return self._sections[folder]
+
+    def _pyproject(self, folder: str) -> str:
+        """In any case, so that a checkout means on Linux what it does on macOS and Windows."""
+        names = (name for name in self._listing(folder) if name.lower() == "pyproject.toml")
+        return os.path.join(folder, max(names, default="pyproject.toml"))
 
     def _outer_exclusions(self, folder: str) -> tuple[_Exclusion, ...]:
         """What a monorepo leaves out stays out in its sub-projects, unless the run starts in one."""

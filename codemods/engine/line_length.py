@@ -29,9 +29,11 @@ _DEFAULTS = {"ruff": 88, "black": 88, "pyink": 88}
 def line_length_in(folder: str, names: list[str]) -> int | None:
     """A formatter's limit comes before a linter's, and either before a formatter's default."""
     sections: dict[str, dict[str, object]] = {}
-    for name in (name for name in _FILES if name in names):
+    present = {name.lower(): name for name in names}
+    for name in (name for name in _FILES if name in present):
         with suppress(SourceError, ValueError, RecursionError, AttributeError):
-            sections = _sections(name, read_bytes(os.path.join(folder, name)).decode("utf-8-sig")) | sections
+            text = read_bytes(os.path.join(folder, present[name])).decode("utf-8-sig")
+            sections = _sections(name, text) | sections
     for tool in _TOOLS:
         for key, value in sections.get(tool, {}).items():
             if _KEY.fullmatch(key) and str(value).isdecimal():

@@ -80,7 +80,7 @@ def _library_targets(value: object) -> dict[str, Version]:
     return found
 
 
-def suggestion(name: str, known: Collection[str]) -> str:
+def _suggestion(name: str, known: Collection[str]) -> str:
     import difflib
 
     close = difflib.get_close_matches(name, known, n=1)
@@ -89,7 +89,7 @@ def suggestion(name: str, known: Collection[str]) -> str:
 
 def _one_of(name: str, known: Collection[str]) -> str:
     if name not in known:
-        raise ValueError(f"unknown value {name!r}; {suggestion(name, known)}")
+        raise ValueError(f"unknown value {name!r}; {_suggestion(name, known)}")
     return name
 
 
@@ -148,7 +148,7 @@ def checked(given: Mapping[str, object], prefix: str) -> Options:
         if key in ("verify", "run", "formatter"):
             raise UsageError(f"{prefix}{key}: a command is taken from the command line only")
         if key not in _CHECKS:
-            raise UsageError(f"{prefix}{spelled}: unknown key; {suggestion(key, KEYS)}")
+            raise UsageError(f"{prefix}{spelled}: unknown key; {_suggestion(key, KEYS)}")
         try:
             options[key] = _CHECKS[key](value)
         except ValueError as error:

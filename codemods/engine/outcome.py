@@ -49,6 +49,10 @@ class Outcome(NamedTuple):
         }
         return cls(files, fixed, remaining, changes, errors, as_before, top, _editor(migration, is_written))
 
+    def on_disk(self, *, is_written: bool) -> list[Finding]:
+        """The findings that the files on disk still have."""
+        return sorted(self.remaining + ([] if is_written else self.fixed), key=lambda finding: finding.order)
+
     def without(self, failed: dict[str, str]) -> Outcome:
         """As it stands when some files could not be written, each for a cause."""
         undone = [finding for finding in self.fixed if not finding.paths.isdisjoint(failed)]
@@ -79,9 +83,8 @@ def _editor(migration: Migration, is_written: bool) -> Callable[[Finding], Seque
         project, offered, fixed = start()
         if is_written and id(finding) not in fixed:
             return text_edits(migration.project, finding.fix) if finding.fix else ()
-        fix = offered.get(
-            finding.order, finding
-        ).fix  # one that rests on a run is offered only with its facts
+        # A fix that rests on a run is offered only with its facts.
+        fix = offered.get(finding.order, finding).fix
         return text_edits(project, fix) if fix and finding.fix else ()
 
     return edits

@@ -50,7 +50,7 @@ class Disk:
         self._hashes: dict[str, tuple[str, ...]] = {}
         self._has_journal = False
         self._held = ExitStack()
-        self.notes: dict[str, None] = {}
+        self.notes: list[str] = []
 
     def __enter__(self) -> Disk:
         with ExitStack() as held:
@@ -107,9 +107,9 @@ class Disk:
             self._journal.begin(entries)
             self._has_journal = True
         except OSError as error:
-            self.notes[
+            self.notes.append(
                 f"This run cannot be undone: {journal.FOLDER} cannot be written ({error.strerror})."
-            ] = None
+            )
 
     def _replacement(self, path: str, wanted: bytes) -> tuple[bytes, bytes]:
         """The bytes that the file should hold now, and those to give it."""
@@ -124,7 +124,7 @@ class Disk:
                 copy = display_name(self._journal.keep_copy(path, current))
             except OSError:
                 return written, wanted  # which is refused, so that the edit is not lost
-            self.notes[f"{display_name(path)} was edited during --verify; that version is in {copy}."] = None
+            self.notes.append(f"{display_name(path)} was edited during --verify; that version is in {copy}.")
         return current, wanted if both is None else both
 
     def _write(self, wanted: dict[str, bytes]) -> dict[str, str]:
@@ -143,8 +143,8 @@ class Disk:
             tied = f"not written: a fix ties it to {display_name(error.path)}, which was not written"
             return dict.fromkeys(wanted, tied) | {error.path: str(error)}
         for path in linked:
-            self.notes[f"{display_name(path)} was a hard link; its other names are separate files now."] = (
-                None
+            self.notes.append(
+                f"{display_name(path)} was a hard link; its other names are separate files now."
             )
         return {}
 
@@ -168,8 +168,3 @@ def settle_killed_run(record: Journal) -> None:
             record.finish()
         elif entries:
             record.discard(journal.PENDING)
-
-
-def save(outcome: Outcome) -> tuple[Outcome, list[str]]:
-    with Disk() as disk:
-        return disk.show(outcome), list(disk.notes)

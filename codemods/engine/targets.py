@@ -117,7 +117,7 @@ def _declared(entries: Declared, known: Sequence[Version], present: Release | No
     # Entries with markers are alternatives, for different Pythons or platforms. The other ranges all hold.
     ranges = [found for found in resolved if not found[2].pin and not found[2].marker]
     # A pin that the package itself excludes is in a stale lock, or a list for some other purpose.
-    packaged = [e for _, path, e in ranges if e.role == "required" and path.endswith(_MANIFESTS)]
+    packaged = [e for _, path, e in ranges if e.role == "required" and path.lower().endswith(_MANIFESTS)]
     choices = [found for found in resolved if found not in ranges and _allows(packaged, found[0])]
     if pins := [found for found in choices if found[2].pin]:
         if all(entry.marker for *_, entry in pins):  # then a range beside them is another branch of the fork

@@ -69,7 +69,7 @@ def included(document: Document) -> list[str]:
     """The files that `-r` and `-c` name, or that setuptools is to read the dependencies from."""
     folder, text = os.path.dirname(document.path), document.code.decode()
     names = _INCLUDE.findall(text) if document.path.lower().endswith(_LISTS) else []
-    if document.path.endswith("pyproject.toml") and "dynamic" in text:
+    if document.path.lower().endswith("pyproject.toml") and "dynamic" in text:
         with suppress(ValueError, LookupError, TypeError):
             files = _toml(text)["tool"]["setuptools"]["dynamic"]["dependencies"]["file"]
             names = list(map(str, files if isinstance(files, list) else [files]))
@@ -99,7 +99,7 @@ def spans(code: bytes, entries: Iterable[Declaration]) -> dict[int, tuple[int, i
 
 def may_declare(path: str, raw: bytes) -> bool:
     """Whether a file may say what it needs."""
-    if is_plain_text(path) or path.endswith(f"{os.sep}setup.py"):
+    if is_plain_text(path) or path.lower().endswith(f"{os.sep}setup.py"):
         return True
     return bool(_BOUNDED_INSTALL.search(raw)) if is_notebook(path) else b"# /// script" in raw
 

@@ -122,9 +122,10 @@ def fix_paths(
             proof = reruns.Reruns(migration, runner).fix(first)
         outcome = Outcome.of(migration, is_written=False)._replace(run=proof.as_data())
     if write:
-        from jaxfix.codemods.engine.saving import save
+        from jaxfix.codemods.engine.saving import Disk
 
-        outcome = save(outcome)[0]
+        with Disk() as disk:
+            outcome = disk.show(outcome)
     return _report(outcome._replace(errors=outcome.errors | errors))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from difflib import get_close_matches
 from itertools import groupby
 
 from jaxfix.codemods import catalogue
@@ -41,7 +42,7 @@ def history(spelled: str) -> str:
     if entry is None and (methods := _methods(name)):
         return "\n".join([name, "", *methods])
     if entry is None:
-        raise LookupError(advice(name, settings) if library_of(name) else "")
+        raise LookupError((advice(name, settings) or _nearest(name)) if library_of(name) else "")
     title, signed = target_for(name, settings).library.title, parameters.history(name)
     events = [(since, _STATES[state]) for since, state in entry.states]
     texts = (text.partition("(")[2] for text in entry.signatures.split())
@@ -51,6 +52,13 @@ def history(spelled: str) -> str:
         f"  {title} {format_version(since):8} {what}" for since, what in sorted(events, key=lambda e: e[0])
     ]
     return "\n".join([name, *lines, "", *_remedies(name, settings)]).rstrip()
+
+
+def _nearest(name: str) -> str:
+    """Among the names of every release."""
+    module, _, word = name.rpartition(".")
+    close = get_close_matches(word, catalogue.members(module), n=1)
+    return f"The nearest name is {module}.{close[0]}." if close else ""
 
 
 def _methods(name: str) -> list[str]:
