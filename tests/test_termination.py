@@ -59,3 +59,11 @@ def test_the_user_is_told_where_the_fuel_ran_out(tree):
     with mock.patch.object(fuel, "TANK", -len(source)):
         findings = tree.write({"main.py": source}).findings("--tpu", "v5e")
     assert any("Too many paths" in finding["message"] for finding in findings)
+
+
+def test_many_guesses_do_not_starve_the_last(tree, monkeypatch):
+    monkeypatch.setattr(fuel, "TANK", 300)
+    chain = "".join(f"def f{n}(x):\n    return f{n + 1}(x) + 1\n" for n in range(50))
+    uses = "".join(f"jnp.sum(f0({n}))\n" for n in range(5))
+    source = f"import jax.numpy as jnp\n{chain}{uses}def pair():\n    return [1, 2]\njnp.sum(pair())\n"
+    assert [finding["line"] for finding in tree.write({"a.py": source}).findings()] == [source.count("\n")]

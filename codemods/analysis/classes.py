@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.reaching import final_bindings
 from jaxfix.codemods.analysis.scopes import Binding, scope_for
-from jaxfix.codemods.analysis.values import Class, Expr, External, Instance, Value
+from jaxfix.codemods.analysis.values import Class, Expr, External, Instance, Unknown, Value
 
 if TYPE_CHECKING:
     from jaxfix.codemods.analysis.core import Analysis
@@ -16,14 +16,15 @@ if TYPE_CHECKING:
 
 def lineage(analysis: Analysis, cls: Class) -> list[Class]:
     """A class and its bases in the project, nearest first."""
-    found = [cls]
+    known: dict[Class, list[Class]] = analysis.memo("lineage")
+    if cls in known:
+        return known[cls]
+    found, is_settled = [cls], True
     for current in found:
-        found += [
-            base
-            for base in _bases(analysis, current)
-            if isinstance(base, Class) and all(base.node is not known.node for known in found)
-        ]
-    return found
+        bases = _bases(analysis, current)
+        is_settled &= not any(isinstance(base, Unknown) for base in bases)  # a cycle may still be open
+        found += [b for b in bases if isinstance(b, Class) and all(b.node is not each.node for each in found)]
+    return known.setdefault(cls, found) if is_settled else found
 
 
 def outside_bases(analysis: Analysis, cls: Class) -> list[str]:

@@ -76,16 +76,17 @@ class Analysis:
 
     def once(self, key: object, compute: Callable[[], Value], meanwhile: Value | None = None) -> Value:
         """Compute a value, or recall it. `meanwhile` is what a cycle sees."""
-        if key not in self._values:
-            if not self.fuel.descend():
-                return meanwhile or Unknown()
-            self._values[key] = meanwhile or Unknown()
-            try:
-                self._values[key] = compute()
-                hash(self._values[key])  # now, while its parts have theirs, so that it never recurses deeply
-            finally:
-                self.fuel.depth -= 1
-        return self._values[key]
+        if known := self._values.get(key):
+            return known
+        if not self.fuel.descend():
+            return meanwhile or Unknown()
+        self._values[key] = meanwhile or Unknown()
+        try:
+            value = self._values[key] = compute()
+            hash(value)  # now, while its parts have theirs, so that it never recurses deeply
+        finally:
+            self.fuel.depth -= 1
+        return value
 
     def memo(self, name: str) -> dict[Any, Any]:
         """A table in which another part of the analysis keeps its answers."""

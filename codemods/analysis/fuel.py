@@ -56,7 +56,7 @@ class Fuel:
 
     def begin_a_guess(self) -> None:
         """From now on every step counts, and all questions until the next guess share one small ration."""
-        self.is_guessing, self._ration = True, _GUESS
+        self.is_guessing, self._left, self._ration = True, TANK, _GUESS
 
     def steps(self, module: Module, node: ast.AST) -> Iterator[int]:
         """Pay for the passes of a loop that answers one question, for as long as its ration lasts."""

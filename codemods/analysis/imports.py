@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
-import re
 from typing import TYPE_CHECKING
 
 from jaxfix.codemods.analysis import names, objects
+from jaxfix.codemods.analysis.lexical import assigned_attributes
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.scopes import Binding
@@ -75,8 +75,10 @@ def with_settings(analysis: Analysis, binding: Binding, value: Value) -> Value:
 def settings_of(analysis: Analysis, binding: Binding) -> list[Expr]:
     """The value of each `module.NAME = value` in the project."""
     project, path = analysis.project, binding.module.path
-    pattern = re.compile(rb"\.%b[ \t]*=[^=]" % binding.name.encode())
-    modules = (project.module(each) for each in project.importers(path) if pattern.search(project.code(each)))
+    readers = project.importers(path, f".{binding.name}")
+    modules = (
+        project.module(each) for each in readers if binding.name in assigned_attributes(project.code(each))
+    )
     return [
         owner.at(value)
         for module in modules

@@ -18,6 +18,7 @@ _NOISE = re.compile(rb"#[^\r\n]*|[()\\]")
 # Attributes, then `, "name"` for getattr and patch.object.
 _TAIL = re.compile(rb"(?:\.\w++|(?:[\s\\)]|#[^\r\n]*+)*+\.[\s\\]*+\w++)*+(?:,\s*+['\"]\w++(?=['\"]))?")
 _PLAIN_VALUE = re.compile(rb"=[ \t]*+([A-Za-z_][\w.]*+)[ \t]*+(?![^\r\n#;])")
+_ATTRIBUTE_STORE = re.compile(rb"\.(?<!self\.)([\w\x80-\xff]++)[ \t]*+=[^=]")
 _FREQUENT = (b"jax", b"jnp", b"lax", b"pltpu")
 _IDENTIFIER_BYTES = frozenset(b"_0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
 _WORDS_ONLY = bytes(byte if byte in _IDENTIFIER_BYTES or byte > 127 else ord(" ") for byte in range(256))
@@ -121,6 +122,12 @@ def chains_from(code: bytes, root: str) -> Iterable[str]:
 def assigned_chains(code: bytes) -> set[bytes]:
     """The dotted names that are the whole value of an assignment."""
     return set(_PLAIN_VALUE.findall(code))
+
+
+@lru_cache(maxsize=64)
+def assigned_attributes(code: bytes) -> frozenset[str]:
+    """The `name` of each `owner.name = ...`, unless the owner is `self`."""
+    return frozenset(map(bytes.decode, _ATTRIBUTE_STORE.findall(code)))
 
 
 def variables_holding(code: bytes, chain: bytes) -> Iterator[str]:

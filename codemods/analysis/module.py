@@ -90,7 +90,8 @@ class Module:
 
     def span(self, node: ast.AST) -> Span:
         """Byte offsets. Brackets round an expression, and a definition's decorators, are outside."""
-        self.parent(node)  # indexing mends positions inside f-strings
+        if node not in self._parents:
+            self.parent(node)  # indexing mends positions inside f-strings
         placed: Any = node
         return (
             self.line_starts[placed.lineno - 1] + placed.col_offset,
@@ -131,7 +132,7 @@ class Module:
         return self._parents.get(node)
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
-        parent = self.parent(node)
+        parent = self._parents.get(node) or self.parent(node)
         while parent is not None:
             yield parent
             parent = self._parents.get(parent)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis import records
 from jaxfix.codemods.analysis.changes import changed
 from jaxfix.codemods.analysis.classes import class_bindings, lineage, receiver_of
+from jaxfix.codemods.analysis.lexical import assigned_attributes
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of, parameters_of
 from jaxfix.codemods.analysis.stores import Run, Store, changes_by, runs_of, runs_until, store_at
@@ -234,7 +234,7 @@ def stored_through_aliases(analysis: Analysis, owner: Value, name: str) -> list[
 
 def assignments_to(module: Module, name: str) -> Iterator[tuple[Expr, ast.expr]]:
     """The owner and the value of each `owner.name = value`."""
-    if re.search(rb"\.%b(?<!self\.%b)[ \t]*=[^=]" % (name.encode(), name.encode()), module.code):
+    if name in assigned_attributes(module.code):
         for node in module.occurrences(name):
             match module.parent(node):
                 case ast.Assign(targets, value) if node in targets and isinstance(node, ast.Attribute):

@@ -42,8 +42,8 @@ def field_names(analysis: Analysis, cls: Class) -> list[str]:
     """In the order of the constructor's parameters."""
     bodies = (each.node.body for each in reversed(classes.lineage(analysis, cls)))
     fields = (member for body in bodies for member in body if isinstance(member, ast.AnnAssign))
-    own = (field for field in fields if "ClassVar" not in map(last_word, ast.walk(field.annotation)))
-    return list(dict.fromkeys(ast.unparse(field.target) for field in own))
+    own = (f for f in fields if last_word(getattr(f.annotation, "value", f.annotation)) != "ClassVar")
+    return list(dict.fromkeys(last_word(field.target) for field in own))
 
 
 def given_field(analysis: Analysis, owner: Instance, name: str) -> Lazy | None:

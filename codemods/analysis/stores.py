@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from jaxfix.codemods.analysis.changes import ANY_ATTRIBUTE, changed, is_mutable
 from jaxfix.codemods.analysis.flow import MUTATORS, return_statements
 from jaxfix.codemods.analysis.frames import is_running, merged, outside_passes
+from jaxfix.codemods.analysis.lexical import word_offsets
 from jaxfix.codemods.analysis.loops import executions
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.reaching import is_cut_off, uses_of
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
 
 _SETTERS = ("setattr", "__setattr__")
 _DIRECT = frozenset({*_SETTERS, *MUTATORS})
+_CALL_STATEMENT = re.compile(rb"[ \t]*[\w.]+\(")
+_STATEMENT_START = re.compile(rb"(?:\A|[:;,\r])[ \t]*(?:del )?\Z")
 
 
 class Store(NamedTuple):
@@ -100,13 +103,21 @@ def _shows_its_parts(value: Value) -> bool:
 def _stores_of(analysis: Analysis, binding: Binding) -> list[Store]:
     known: dict[Binding, list[Store]] = analysis.memo("stores")
     if binding not in known:
-        module, word = binding.module, re.escape(binding.name.encode())
+        module = binding.module
         # Finding a global's uses parses every function that names it, so the text must first show a need.
-        pattern = rb"(?m)(?:^|[:;,])[ \t]*(?:del )?%b[.\[]|%b\.(?:pop|setdefault)|^[ \t]*[\w.]+\(.*\b%b\b"
-        is_worth = binding.scope.parent or re.search(pattern % (word, word, word), module.code)
-        uses = uses_of(binding) if is_worth else []
+        uses = uses_of(binding) if binding.scope.parent or _may_be_changed(module.code, binding.name) else []
         known[binding] = [store for use in uses if (store := store_at(module, use))]
     return known[binding]
+
+
+def _may_be_changed(code: bytes, name: str) -> bool:
+    for start in word_offsets(code, name):
+        before, end = code[code.rfind(b"\n", 0, start) + 1 : start], start + len(name.encode())
+        if code.startswith((b".pop", b".setdefault"), end) or _CALL_STATEMENT.match(before):
+            return True
+        if code.startswith((b".", b"["), end) and _STATEMENT_START.search(before):
+            return True
+    return False
 
 
 def runs_before(

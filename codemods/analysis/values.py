@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Mapping
 from copy import copy
-from typing import NamedTuple, Self, cast
+from operator import attrgetter
+from typing import ClassVar, NamedTuple, Self, cast
 
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of
@@ -44,7 +45,7 @@ class Expr(NamedTuple):
     frame: Frame | None = None
 
     def at(self, node: ast.expr) -> Expr:
-        return Expr(self.module, node, self.frame)
+        return tuple.__new__(Expr, (self.module, node, self.frame))  # a third of the constructor's time
 
     @property
     def text(self) -> str:
@@ -67,9 +68,13 @@ class Value:
     """
 
     __match_args__: tuple[str, ...] = ()
+    _fields: ClassVar[attrgetter[object]]
     _hash: int | None = None
     _equal: Value | None = None  # another that has been compared with it
     changes: tuple[Change, ...] = ()  # made to the object since it was bound; see `stores`
+
+    def __init_subclass__(cls) -> None:
+        cls._fields = attrgetter("changes", *cls.__match_args__)
 
     def with_changes(self, changes: Iterable[Change]) -> Self:
         changed = copy(self)
@@ -82,7 +87,7 @@ class Value:
         return self.with_changes(()) if self.changes else self
 
     def _key(self) -> tuple[object, ...]:
-        return type(self), *(getattr(self, field) for field in self.__match_args__)
+        return type(self), self._fields(self)
 
     def __eq__(self, other: object) -> bool:
         if self is other:
@@ -328,10 +333,10 @@ def contents(value: Value) -> tuple[Lazy, ...]:
 
 
 def one_of(values: Iterable[Value]) -> Value:
-    distinct: list[Value] = []
-    for option in (option for value in values for option in possibilities(value)):
-        if len(distinct) == _MOST_POSSIBILITIES:
-            return OneOf([*distinct, Unknown()])
-        if option not in distinct:
-            distinct.append(option)
-    return OneOf(distinct) if len(distinct) > 1 else distinct[0] if distinct else Unknown()
+    distinct: dict[Value, None] = {}
+    for value in values:
+        for option in possibilities(value):
+            if len(distinct) == _MOST_POSSIBILITIES:
+                return OneOf([*distinct, Unknown()])
+            distinct[option] = None
+    return OneOf(distinct) if len(distinct) > 1 else next(iter(distinct), None) or Unknown()
