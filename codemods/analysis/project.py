@@ -1,17 +1,16 @@
-"""The project's modules: where an import leads, who imports a file, and parsed modules on demand."""
+"""The project's files: their code, their parsed modules on demand, and searches among them."""
 
 from __future__ import annotations
 
 import gc
-import os
-import sys
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakSet
 
-from jaxfix.codemods.analysis.inputs import ALL_FILES, Input, Inputs, Query, importable
+from jaxfix.codemods.analysis.inputs import ALL_FILES, Input, Inputs, Query
+from jaxfix.codemods.analysis.layout import ImportIndex, Layout
 from jaxfix.codemods.analysis.lexical import Import, imports_in
 from jaxfix.codemods.sources import discovery
 from jaxfix.codemods.sources.document import (
@@ -28,21 +27,12 @@ if TYPE_CHECKING:
     from jaxfix.codemods.analysis.module import Module
 
 AnswerT = TypeVar("AnswerT")
-# By a module's last name: each way it is spelled, whether that binds it, and the files that do.
-ImportIndex = dict[str, dict[tuple[str, bool], list[str]]]
 
 _KEPT_CODE = 800_000  # bytes of parsed source whose trees stay in memory between files
-_KEPT_BYTES = 50_000_000
-_KEPT_SKIMS = 3_000
-_ROOT_DEPTH = 5
+_KEPT_BYTES = 50_000_000  # of files, with their skims
 
 
-def is_jax(name: str) -> bool:
-    """`jax.*` always means JAX, whatever files the tree holds."""
-    return name.partition(".")[0] in ("jax", "jaxlib")
-
-
-class Project:
+class Project(Layout):
     """The only way to other files. It notes in `inputs` what it is asked, for the cache's sake."""
 
     def __init__(
@@ -54,9 +44,9 @@ class Project:
         walked: Collection[str] | None = None,
         takes_snapshots: bool = False,
     ) -> None:
-        self.inputs = Inputs(takes_snapshots=takes_snapshots)
+        super().__init__(roots, Inputs(takes_snapshots=takes_snapshots))
         self.answers: dict[Query, list[str]] = {}
-        self.roots, self.size_limit = tuple(roots), size_limit
+        self.size_limit = size_limit
         self.overlay = overlay or {}  # contents that differ from what is on disk
         self._selected = selected  # part of the project even where a search would skip them
         self._walked = walked
@@ -64,8 +54,6 @@ class Project:
         self.origins: dict[tuple[str, str, str], list[tuple[str, str]]] = {}  # of the skims' imports
         self._modules: dict[str, Module] = {}
         self._refused: dict[str, SourceError] = {}
-        self._listings: dict[str, frozenset[str]] = {}
-        self._locations: dict[tuple[str, str], str | None] = {}
         self._documents: dict[str, Document] = {}
         self._read = 0
         self._imports: dict[str, list[Import]] = {}
@@ -73,8 +61,6 @@ class Project:
         self._remembered: dict[Hashable, tuple[Any, frozenset[Input]]] = {}
         self._has_loaded = False
         self._lingering: WeakSet[Module] = WeakSet()
-        self._bases: dict[str, str] = {}
-        self._search_paths: dict[str, list[str]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker that cannot be forked starts with nothing read."""
@@ -112,7 +98,9 @@ class Project:
             finally:
                 self.inputs.saw_file(path, raw)
             if self._read > _KEPT_BYTES:
-                self._documents, self._read = {}, 0
+                self._read = 0
+                for table in (self._documents, self.skims, self.origins, self._locations):
+                    table.clear()
             self._documents[path] = document
             self._read += len(document.raw)
         return document
@@ -169,13 +157,6 @@ class Project:
         finally:
             self._modules, self.skims, self.origins, self._drafted = kept
 
-    def keep_skim(self, path: str, skim: object) -> None:
-        if len(self.skims) > _KEPT_SKIMS:  # each holds its file's code
-            self.skims.clear()
-            self.origins.clear()
-            self._locations.clear()
-        self.skims[path] = skim
-
     def trim(self) -> None:
         """Forget the least recently used trees. Nodes from before and after this call must not be mixed."""
         if not self._has_loaded:
@@ -194,31 +175,6 @@ class Project:
         if self._lingering and sum(module.outline.size for module in self._lingering) > _KEPT_CODE:
             gc.collect()
             self._lingering.clear()
-
-    def locate(self, dotted: str, importer: str) -> str | None:
-        """The file or namespace folder that a module name means in a file. Leading dots are relative."""
-        folder = importer.rpartition(os.sep)[0]
-        key = dotted, folder if dotted.startswith(".") else self.outside_packages(folder)
-        if key not in self._locations:
-            self._locations[key] = None if is_jax(dotted) or not self.roots else self._locate(*key)
-        return self._locations[key]
-
-    def find_file(self, dotted: str, importer: str) -> str | None:
-        found = self.locate(dotted, importer)
-        return found if found and found.endswith(".py") else None
-
-    def submodule(self, location: str, name: str) -> str | None:
-        """A module inside the package at a location that `locate` gave."""
-        if location.endswith(".py") and os.path.basename(location) != "__init__.py":
-            return None
-        return self._inside(location.removesuffix(f"{os.sep}__init__.py"), [name])
-
-    def module_name(self, path: str, importer: str) -> str | None:
-        """The dotted name by which one file can import another."""
-        parts = path.removesuffix(".py").removesuffix(f"{os.sep}__init__").split(os.sep)
-        packages = sum(1 for _ in self._packages_above(os.sep.join(parts)))
-        names = (".".join(parts[-count:]) for count in range(packages + 1, len(parts)))
-        return next((name for name in names if self.locate(name, importer) == path), None)
 
     @property
     def files(self) -> list[str]:
@@ -249,7 +205,7 @@ class Project:
             return list(
                 self._ask(("importers", path, word), lambda: self.holding(self.importers(path), [word]))
             )
-        return list(self._ask(("importers", path), lambda: self.importers_in(self._import_index, path)))
+        return list(self._ask(("importers", path), lambda: self._import_index.importers(path)))
 
     def _ask(self, query: Query, search: Callable[[], list[str]]) -> list[str]:
         """What follows rests on the answer, and not on each file that was searched."""
@@ -265,122 +221,6 @@ class Project:
         found = {*self._walked, *self.overlay, *self._selected}
         return sorted(path for path in found if not (is_plain_text(path) or is_page(path)))
 
-    def importers_in(self, index: ImportIndex, path: str) -> list[str]:
-        location = path.removesuffix(".py").removesuffix(f"{os.sep}__init__")
-        found: set[str] = set()
-        for place in [location, *self._packages_above(location)]:
-            for (dotted, binds), files in index.get(os.path.basename(place), {}).items():
-                if binds or place == location:
-                    wanted = (place, f"{place}.py", os.path.join(place, "__init__.py"))
-                    found.update(file for file in files if self.locate(dotted, file) in wanted)
-        return sorted(found - {path})
-
     @cached_property
     def _import_index(self) -> ImportIndex:
-        return self.import_index(self.files)
-
-    def import_index(self, indexed: Iterable[str]) -> ImportIndex:
-        index: ImportIndex = {}
-        importers: dict[Import, list[str]] = {}
-        for path in indexed:
-            for entry in self.imports(path):
-                importers.setdefault(entry, []).append(path)
-        for entry, paths in importers.items():
-            spellings = {(entry.module, not entry.name), (entry.target, True), (entry.value, True)}
-            for dotted, binds in () if is_jax(entry.module) else spellings:
-                last = dotted.rpartition(".")[2]
-                for files in [paths] if last else ([path] for path in paths):
-                    name = last or os.path.basename(_relative_base(dotted, files[0]))
-                    index.setdefault(name, {}).setdefault((dotted, binds), []).extend(files)
-        return index
-
-    def outside_packages(self, folder: str) -> str:
-        """All the folders of one package look up absolute names alike, and so share their answers."""
-        if folder not in self._bases:
-            is_inner = "__init__.py" in self.listing(folder) and folder not in self.roots and folder != os.sep
-            self._bases[folder] = self.outside_packages(os.path.dirname(folder)) if is_inner else folder
-        return self._bases[folder]
-
-    def _packages_above(self, location: str) -> Iterator[str]:
-        for folder in discovery.ancestors(os.path.dirname(location)):
-            if "__init__.py" not in self.listing(folder):
-                return
-            yield folder
-
-    def _locate(self, dotted: str, folder: str) -> str | None:
-        parts = [part for part in dotted.split(".") if part]
-        if dotted.startswith("."):
-            return self._inside(_relative_base(dotted, os.path.join(folder, "_")), parts)
-        if not parts:
-            return None
-        is_standard = parts[0] in sys.stdlib_module_names
-        namespace = None
-        for root in () if is_standard else self._search_path(folder):
-            found = self._inside(root, parts)
-            if found and found.endswith(".py"):
-                return found
-            namespace = namespace or found
-        if namespace or is_standard or parts[0] not in self._top_packages:
-            return namespace
-        elsewhere = list(filter(None, (self._inside(root, parts) for root in self._top_packages[parts[0]])))
-        return elsewhere[0] if len(elsewhere) == 1 else None
-
-    def _search_path(self, folder: str) -> list[str]:
-        """The likely `sys.path` of code in a folder, nearest first. Packages are no part of it."""
-        if folder not in self._search_paths:
-            above = [
-                f for f in discovery.ancestors(folder) if any(discovery.is_within(f, r) for r in self.roots)
-            ]
-            if above and "__init__.py" in self.listing(above[-1]):
-                above.append(os.path.dirname(above[-1]))
-            plain = [f for f in above if f in self.roots or "__init__.py" not in self.listing(f)]
-            places = [place for f in (*plain, *self.roots) for place in (f, os.path.join(f, "src"))]
-            self._search_paths[folder] = [place for place in dict.fromkeys(places) if self.listing(place)]
-        return self._search_paths[folder]
-
-    @cached_property
-    def _top_packages(self) -> dict[str, list[str]]:
-        """For a monorepo's several roots: each importable top-level name, and the folders that hold it."""
-        found: dict[str, list[str]] = {}
-        pending = [(root, 0) for root in self.roots]
-        for folder, depth in pending:
-            names = self.listing(folder)
-            is_root = os.path.basename(folder) == "src" or not names.isdisjoint(
-                ("pyproject.toml", "setup.py")
-            )
-            for name in sorted(names - discovery.FOREIGN_FOLDERS):
-                inside = frozenset() if "." in name else self.listing(os.path.join(folder, name))
-                if "__init__.py" in inside or (is_root and (inside or name.endswith(".py"))):
-                    found.setdefault(name.removesuffix(".py"), []).append(folder)
-                if inside and inside.isdisjoint(("__init__.py", "pyvenv.cfg")) and depth < _ROOT_DEPTH:
-                    path = os.path.join(folder, name)
-                    pending += [] if os.path.islink(path) else [(path, depth + 1)]
-        return found
-
-    def _inside(self, folder: str, parts: list[str]) -> str | None:
-        for index, part in enumerate(parts):
-            names = self.listing(folder)
-            child = f"{folder}{os.sep}{part}"
-            is_package = part in names and "__init__.py" in self.listing(child)
-            if not is_package and f"{part}.py" in names:
-                return f"{child}.py" if index == len(parts) - 1 else None
-            if part not in names:
-                return None
-            folder = child
-        names = self.listing(folder)
-        return os.path.join(folder, "__init__.py") if "__init__.py" in names else folder if names else None
-
-    def listing(self, folder: str) -> frozenset[str]:
-        if folder not in self._listings:
-            try:
-                self._listings[folder] = frozenset(os.listdir(folder))
-            except (OSError, ValueError):
-                self._listings[folder] = frozenset()
-            self.inputs.seen.folders[folder] = importable(self._listings[folder])
-        return self._listings[folder]
-
-
-def _relative_base(dotted: str, importer: str) -> str:
-    for _ in range(len(dotted) - len(dotted.lstrip("."))):
-        importer = os.path.dirname(importer)
-    return importer
+        return ImportIndex(self, {path: self.imports(path) for path in self.files})

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Iterator
 from functools import cached_property, lru_cache
 
 from jaxfix.codemods.analysis.inputs import imports_of
+from jaxfix.codemods.analysis.layout import is_jax
 from jaxfix.codemods.analysis.lexical import (
     Import,
     assigned_chains,
@@ -15,7 +15,7 @@ from jaxfix.codemods.analysis.lexical import (
     variables_holding,
     words_in,
 )
-from jaxfix.codemods.analysis.project import Project, is_jax
+from jaxfix.codemods.analysis.project import Project
 
 # What these names mean in a fragment that never binds them.
 CONVENTIONAL = {
@@ -38,8 +38,7 @@ class Skim:
         """With an excerpt, only that part of the file is looked at."""
         self.project, self.path, self._is_excerpt = project, path, excerpt is not None
         self.code = project.code(path) if excerpt is None else excerpt
-        self._folder = path.rpartition(os.sep)[0]
-        self._base = project.outside_packages(self._folder)
+        self._folders = project.lookup_folder("", path), project.lookup_folder(".", path)
         self._contained: dict[str, bool] = {}
         self._lent: dict[tuple[tuple[str, ...], bool], bool] = {}
         self._traced: dict[str, list[Origin]] = {}
@@ -159,7 +158,7 @@ class Skim:
         return found
 
     def _sources(self, entry: Import) -> list[Origin]:
-        key = entry.module, entry.name, self._folder if entry.module[0] == "." else self._base
+        key = entry.module, entry.name, self._folders[entry.module[0] == "."]
         if key not in self.project.origins:
             origin = self._origin(entry)
             found = _skim(self.project, origin[0])._origins(origin[1]) if origin else []
@@ -208,7 +207,7 @@ def skim_of(project: Project, path: str) -> Skim:
 def _skim(project: Project, path: str) -> Skim:
     skim = project.skims.get(path)
     if not isinstance(skim, Skim):
-        project.keep_skim(path, skim := Skim(project, path))
+        skim = project.skims[path] = Skim(project, path)
     return skim
 
 

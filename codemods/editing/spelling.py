@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from jaxfix.codemods.analysis import names
+from jaxfix.codemods.analysis.layout import is_jax
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.project import Project, is_jax
+from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.reaching import dominates, reaching
 from jaxfix.codemods.analysis.scopes import Binding, Scope, bindings_of, scope_of, top_scope
 from jaxfix.codemods.analysis.skim import CONVENTIONAL

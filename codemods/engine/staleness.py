@@ -8,7 +8,8 @@ from collections.abc import Container, Iterable
 from pkgutil import resolve_name
 
 from jaxfix.codemods.analysis.inputs import ALL_FILES, Input, Query, Snapshot, digest, importable, imports_of
-from jaxfix.codemods.analysis.project import ImportIndex, Project
+from jaxfix.codemods.analysis.layout import ImportIndex
+from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.skim import imports_of_interface, skim_of
 from jaxfix.codemods.sources.document import read_bytes
 from jaxfix.codemods.sources.errors import SourceError
@@ -43,7 +44,7 @@ def refresh(project: Project, snapshot: Snapshot, untouched: Container[str]) -> 
     stale: set[Input] = {*changed, *reached, *map(imports_of, reached)}
     # Only a changed file can have joined or left an answer, unless a name now means another module.
     retried = (changed | relinked).intersection(project.files) if changed or relinked else set()
-    index = project.import_index(retried)
+    index = ImportIndex(project, {path: project.imports(path) for path in retried})
     for query, before in snapshot.answers.items():
         answer = before
         if changed or relinked:
@@ -99,7 +100,7 @@ def _among(project: Project, query: Query, paths: set[str], index: ImportIndex) 
     """Those of some files that answer a query. The index holds just their imports."""
     match query:
         case "importers", path, *word:
-            found = project.importers_in(index, path)
+            found = index.importers(path)
             return project.holding(found, word) if word else found
         case "holding", *texts:
             return project.holding(paths, texts)

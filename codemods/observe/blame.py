@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from jaxfix.codemods.analysis.project import is_jax
+from jaxfix.codemods.analysis.layout import is_jax
 
 _INSTALLED = re.compile(r"(?P<folder>.*(?:^|[/\\])(?:site|dist)-packages)[/\\]+(?P<file>.+)")
 _LACKING = re.compile(

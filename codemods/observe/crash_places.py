@@ -12,7 +12,8 @@ from collections.abc import Iterable
 from itertools import takewhile
 
 from jaxfix.codemods.analysis.facts import Fact, Facts, Kind, Raised, Site
-from jaxfix.codemods.analysis.project import Project, is_jax
+from jaxfix.codemods.analysis.layout import is_jax
+from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.observe.blame import Installed, culprit, installed_at
 from jaxfix.codemods.observe.crash_log import NOTEBOOK_CELL, Crash
 from jaxfix.codemods.observe.refusals import explained

@@ -9,7 +9,7 @@ import ast
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.project import is_jax
+from jaxfix.codemods.analysis.layout import is_jax
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import outside_uses, references
 from jaxfix.codemods.analysis.scopes import Binding, bindings_of, top_scope

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from jaxfix.codemods.analysis.core import PARTIALS, Analysis
+from jaxfix.codemods.analysis.layout import is_jax
 from jaxfix.codemods.analysis.module import Module, root_of
-from jaxfix.codemods.analysis.project import is_jax
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import imports_of, uses_of_names
 from jaxfix.codemods.analysis.scopes import Binding

@@ -6,8 +6,8 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
+from jaxfix.codemods.analysis.layout import is_jax
 from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.project import is_jax
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.analysis.versions import format_version
 from jaxfix.codemods.checking.context import Context

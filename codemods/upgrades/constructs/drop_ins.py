@@ -6,8 +6,8 @@ import ast
 import re
 from itertools import takewhile
 
+from jaxfix.codemods.analysis.layout import is_jax
 from jaxfix.codemods.analysis.module import Module, contains, first_line
-from jaxfix.codemods.analysis.project import is_jax
 from jaxfix.codemods.analysis.reaching import final_bindings
 from jaxfix.codemods.analysis.scopes import bindings_of, top_scope
 from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
