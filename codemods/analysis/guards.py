@@ -10,7 +10,7 @@ from contextlib import suppress
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.folding import compare
 from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.values import Expr
+from jaxfix.codemods.analysis.values import Call, Expr, possibilities
 from jaxfix.codemods.analysis.versions import Version, parse_version
 
 Exists = Callable[[str], bool | None]
@@ -22,6 +22,7 @@ _ABSENCE = frozenset({"ImportError", "ModuleNotFoundError", "AttributeError", "D
 _EXPECTS_ERRORS = re.compile(r"raises|warns|assert(Raises|Warns)(Regex)?")
 _SKIPS_IF = {"skipIf": True, "skipif": True, "skipUnless": False}
 _DEEPEST_TEST = 4
+_GIVES_BACK_DATA = re.compile(r"tree|\.lax\.|device_(get|put)|eval_shape|block_until_ready")
 
 
 class Guards:
@@ -173,7 +174,8 @@ class Guards:
         if isinstance(node, ast.Call):
             function = last_word(node.func)
             if function in ("hasattr", "getattr", "dir", "signature", "getfullargspec") and node.args:
-                return self._is_ours(name_of(expr.at(node.args[0])))
+                owner = expr.at(node.args[0])
+                return self._is_ours(name_of(owner)) or (function == "hasattr" and self._is_our_object(owner))
             return (
                 bool(re.search("(?i)version|find_spec", function)) and self.packages[0] in expr.text.lower()
             )
@@ -189,6 +191,13 @@ class Guards:
             return bool(depth and word) and self._is_local_probe(expr, depth)
         definition = self.analysis.definition(expr)
         return definition != expr and self._is_probe(definition, depth - 1)
+
+    def _is_our_object(self, expr: Expr) -> bool:
+        """The library chose its class, so only the release decides which attributes it has."""
+        return all(
+            isinstance(made, Call) and self._is_ours(made.name) and not _GIVES_BACK_DATA.search(made.name)
+            for made in possibilities(self.analysis.for_a_guess().value(expr))
+        )
 
     def _is_local_probe(self, expr: Expr, depth: int) -> bool:
         bindings = self.analysis.bindings(expr) if isinstance(expr.node, ast.Name) else []
@@ -206,6 +215,10 @@ class Guards:
                 holds = self._holds(test.at(operand))
                 return None if holds is None else not holds
             case ast.Call(ast.Name("hasattr"), [owner, ast.Constant(str(attribute))]):
+                if self._is_our_object(test.at(owner)):
+                    return (
+                        True  # the catalogue holds no attributes of objects, and most probes seek a new one
+                    )
                 return self.exists(f"{self.analysis.name(test.at(owner))}.{attribute}")
             case ast.Compare(ast.Call(parser, [left]), [operator], [ast.Call(same, [right])]) if (
                 last_word(parser) == last_word(same) != "tuple"

@@ -24,6 +24,7 @@ OPTIONS = {"select": ["upgrade"], "unsafe_fixes": True}
         "import trimesh\nmesh = trimesh.Trimesh()\nwith mesh: ...",
         "import fenics\ndef f(mesh: fenics.Mesh):\n    with mesh: ...",
         "with jax.set_mesh(M) if hasattr(jax, 'set_mesh') else M: ...",
+        "def scope(m):\n    return jax.set_mesh(m) if hasattr(jax, 'set_mesh') else m\nwith scope(M): ...",
     ],
 )
 def test_left_alone(source):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from jaxfix.codemods.analysis.flow import returns_of
@@ -20,6 +20,7 @@ from jaxfix.codemods.analysis.values import (
     Const,
     Expr,
     External,
+    Function,
     Item,
     Lazy,
     Unknown,
@@ -79,8 +80,21 @@ def _may_make_a_mesh(module: Module, callee: str) -> bool:
 
 
 def _kinds(context: Context, site: Expr, lazy: Lazy, hops: int) -> frozenset[Kind]:
-    options = (option for option in possibilities(context.analysis.value(lazy)) if option != Const(None))
+    values = map(context.analysis.value, _for_the_target(context, lazy))
+    options = (option for value in values for option in possibilities(value) if option != Const(None))
     return frozenset(kind for option in options for kind in _kinds_of_value(context, site, option, hops))
+
+
+def _for_the_target(context: Context, lazy: Lazy) -> Sequence[Lazy]:
+    """Of a helper that returns a mesh only to older releases, the other results."""
+    if isinstance(lazy, Expr) and isinstance(lazy.node, ast.Call):
+        helper = context.analysis.value(lazy.at(lazy.node.func))
+        if isinstance(helper, Function):
+            results = returns_of(helper.node) or ()
+            arms = [arm for r in results for arm in ([r.body, r.orelse] if isinstance(r, ast.IfExp) else [r])]
+            kept = [Expr(helper.module, arm) for arm in arms if not context.is_guarded(helper.module, arm)]
+            return kept if len(kept) < len(arms) else [lazy]
+    return [lazy]
 
 
 def _kinds_of_value(context: Context, site: Expr, value: Value, hops: int) -> frozenset[Kind]:
