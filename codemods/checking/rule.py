@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from jaxfix.codemods.analysis.module import Module
+    from jaxfix.codemods.analysis.project import Project
     from jaxfix.codemods.analysis.skim import Skim
     from jaxfix.codemods.checking.context import Context
     from jaxfix.codemods.checking.finding import Finding
     from jaxfix.codemods.checking.settings import Settings
-    from jaxfix.codemods.sources.document import Document
 
 _PAGES = os.path.join(os.path.dirname(jaxfix.__file__), "pages")  # docs/rules/ installs there
 
@@ -53,8 +53,8 @@ class Rule(NamedTuple):
         for check in filter(None, ["upgrades.check:check" * self.has_recipes, self.check]):
             yield from _load(check)(context, module)
 
-    def run_on_requirements(self, document: Document, settings: Settings) -> Iterable[Finding]:
-        findings: Iterable[Finding] = _load(self.check)(document, settings)
+    def run_on_requirements(self, project: Project, path: str, settings: Settings) -> Iterable[Finding]:
+        findings: Iterable[Finding] = _load(self.check)(project, path, settings)
         return findings
 
     def answers(self, error: str) -> bool:

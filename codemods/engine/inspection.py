@@ -95,11 +95,7 @@ class _Run:
         task = self._task
         if rule.reads_requirements:
             is_wanted = not task.facts.is_log and may_declare(task.path, self.skim.code)
-            return (
-                rule.run_on_requirements(self._project.document(task.path), task.settings)
-                if is_wanted
-                else ()
-            )
+            return rule.run_on_requirements(self._project, task.path, task.settings) if is_wanted else ()
         if self._is_filtered and not rule.wants(self.skim, task.settings):
             return ()
         from jaxfix.codemods.analysis.core import Analysis

@@ -9,24 +9,25 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 from zlib import crc32
 
+from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.versions import Version, format_version
 from jaxfix.codemods.catalogue import compatibility
 from jaxfix.codemods.catalogue.compatibility import installs, parsed, requires, spelled
 from jaxfix.codemods.catalogue.releases import known_releases
-from jaxfix.codemods.checking.finding import Finding, Place, place_in
+from jaxfix.codemods.checking.finding import Finding, Place
 from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.editing.fix import Declined, Edit, Fix
 from jaxfix.codemods.sources.document import Document
 from jaxfix.codemods.sources.errors import SourceError
-from jaxfix.codemods.sources.parsing import line_starts
 from jaxfix.codemods.sources.requirements import Declaration, declarations, spans
-from jaxfix.codemods.upgrades import PINS
+from jaxfix.codemods.upgrades import PINS, needs
 
 if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
 
 _JAXLIB = re.compile(r"jaxlib|jax-(cuda|rocm)\d*-(plugin|pjrt)")
 _PYTHONS = [f"3.{minor}" for minor in range(6, 20)]
+_LISTED = 8
 _REFRESH = {
     "uv.lock": "uv lock {upgrades}",
     "poetry.lock": "poetry update --lock {names}",
@@ -43,9 +44,10 @@ class _Stale(NamedTuple):
     specifier: str | None  # what should stand there, if any release will do
 
 
-def check(document: Document, settings: Settings) -> Iterator[Finding]:
+def check(project: Project, path: str, settings: Settings) -> Iterator[Finding]:
+    document = project.document(path)
     try:
-        entries = declarations(document)
+        entries: Sequence[Declaration] = declarations(document)
     except SourceError:
         return  # the summary says so
     # A plain list may be one of several. Any other file is a whole environment, perhaps without JAX.
@@ -54,31 +56,47 @@ def check(document: Document, settings: Settings) -> Iterator[Finding]:
     if not is_list and of_jax.isdisjoint(entry.name for entry in entries):
         return
     target = _Target(settings)
-    if not (stale := [found for entry in _in_force(entries, target) if (found := target.stale(entry))]):
-        return
+    entries = _in_force(entries, target)
+    stale = [found for entry in entries if (found := target.stale(entry))]
+    moves = list(_moves(document, stale, entries, target)) if stale else []
+    others = [
+        *needs.undeclared(project, document, entries, settings),
+        *needs.lost_extras(document, entries, settings),
+    ]
+    # One fix for the file: pip could not install a set of which only a part has moved.
+    edits = tuple(edit for _, edit in moves + others if edit)
+    fix = Fix("unsafe", edits, basis=((document.path, crc32(document.code)),))
+    for finding, edit in moves + others:
+        yield finding._replace(fix=fix, reason="changes-environment") if edit else finding
+
+
+def _moves(
+    document: Document, stale: list[_Stale], entries: Sequence[Declaration], target: _Target
+) -> Iterator[tuple[Finding, Edit | None]]:
     names = {found.entry.name for found in stale}
-    starts, where = line_starts(document.code), spans(document.code, (e for e in entries if e.name in names))
+    where = spans(document.code, (entry for entry in entries if entry.name in names))
 
     def place(entry: Declaration) -> Place:
         start, _, end = where.get(id(entry), (0, 0, 0))
-        line = document.code.count(b"\n", 0, start) + 1
-        return place_in(document, starts, start, end, (line, line))
+        return needs.place(document, start, end)
 
     if stale[0].entry.role == "locked":
-        yield _lock_finding(document, stale, place(stale[0].entry), target)
+        yield _lock_finding(document, stale, place(stale[0].entry), target), None
         return
-    declined = {id(found.entry): _why_not(found, id(found.entry) in where) for found in stale}
-    # One fix for the file: pip could not install a set of which only a part has moved.
-    edits = tuple(
-        Edit(document.path, *where[id(entry)][1:], _spaced(specifier, entry).encode())
-        for entry, _, specifier in stale
-        if specifier and not declined[id(entry)]
-    )
-    fix = Fix("unsafe", edits, basis=((document.path, crc32(document.code)),))
-    for entry, why, specifier in stale:
-        advice = f" Change it to {specifier}, then install again and run the tests." if specifier else ""
-        finding = Finding(PINS.name, place(entry), why + advice, fix, reason="changes-environment")
-        yield finding.without_fix(refusal) if (refusal := declined[id(entry)]) else finding
+    for found in stale:
+        entry, why, specifier = found
+        said = [why, f"Change it to {specifier}, then install again and run the tests." * bool(specifier)]
+        if entry.name == "jax" and (rest := target.unjudged(entries)):
+            listed = ", ".join(rest[:_LISTED]) + f" and {len(rest) - _LISTED} more" * (len(rest) > _LISTED)
+            said.append(f"Not checked, and perhaps too old for its Python or NumPy: {listed}.")
+        finding = Finding(PINS.name, place(entry), " ".join(filter(None, said)))
+        if refusal := _why_not(found, id(entry) in where):
+            yield finding.without_fix(refusal), None
+        else:
+            yield (
+                finding,
+                Edit(document.path, *where[id(entry)][1:], _spaced(specifier or "", entry).encode()),
+            )
 
 
 def _in_force(entries: Sequence[Declaration], target: _Target) -> list[Declaration]:
@@ -184,6 +202,12 @@ class _Target:
             )
         return None
 
+    def unjudged(self, entries: Sequence[Declaration]) -> list[str]:
+        """The capped requirements of which nothing is known."""
+        known = {*self._demands, *compatibility.libraries(), "jax", "requires-python"}
+        capped = (e.name for e in entries if e.role == "required" and not e.specifier.contains("9999"))
+        return [name for name in dict.fromkeys(capped) if name not in known and not _JAXLIB.fullmatch(name)]
+
     def _unmet(self, entry: Declaration) -> _Stale | None:
         name = entry.name.removeprefix("requires-")  # of Python
         demands = self._demands.get(name, [])
@@ -206,7 +230,7 @@ class _Target:
         moving = (found for found in self._settings.libraries if found.leaving or found.is_given)
         pending = [("jax", self._jax), *((found.distribution, found.target) for found in moving)]
         demands = {
-            name: [(f"The NumPy of {self.name}", SpecifierSet(f">={oldest}"))]
+            name: [(f"The Python or NumPy of {self.name}", SpecifierSet(f">={oldest}"))]
             for name, oldest in compatibility.beside_numpy(self._jax).items()
         }
         for name, release in pending:

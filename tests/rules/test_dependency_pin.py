@@ -28,6 +28,9 @@ def reasons(tree, files, *args, **options):
             "jax==0.4.13\nmatplotlib==3.7.3\ntensorflow==2.18.1\npandas==2.2.3\ntorch>=1.9\n",
             "jax==0.12.1\nmatplotlib>=3.8.4\ntensorflow>=2.20.0\npandas==2.2.3\ntorch>=1.9\n",
         ),
+        ("requirements.txt", "wandb==0.16.3\nPyYAML==5.4\n", "wandb>=0.17.2\nPyYAML>=6.0.1\n"),
+        ("requirements.txt", "jax[cuda11_cudnn82]==0.4.8\n", "jax[cuda12]==0.12.1\n"),
+        ("requirements.txt", "# jax[cuda111]\njax[k8s,cuda12_pip]\n", "# jax[cuda111]\njax[k8s,cuda12]\n"),
         ("requirements.txt", "equinox==0.11.2\njaxtyping==0.2.24\n", "equinox==0.13.8\njaxtyping==0.3.11\n"),
         ("requirements.txt", "-e .\nflax==0.6.11\nrich==10.0\n", "-e .\nflax==0.12.12\nrich>=11.1\n"),
         (
@@ -92,6 +95,33 @@ def test_the_result_meets_what_its_releases_require(tree, jax):
 )
 def test_pins_that_work_are_left(tree, text, args):
     assert reasons(tree, {"requirements.txt": text}, *args) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("requirements.txt", "optax==0.1.5\r\n", "chex\r\noptax==0.2.9\r\n"),
+        ("setup.py", "setup(install_requires=['optax'])", "setup(install_requires=['chex', 'optax'])"),
+        (
+            "pyproject.toml",
+            '[project]\ndependencies = [\n\t"optax>=0.2",\n]',
+            '[project]\ndependencies = [\n\t"chex",\n\t"optax>=0.2",\n]',
+        ),
+        ("requirements.txt", "optax==0.2.6\n", "optax==0.2.6\n"),
+        ("requirements.txt", "optax\nrlax\n", "optax\nrlax\n"),
+    ],
+)
+def test_an_import_that_no_requirement_brings_any_more_is_declared(tree, name, before, after):
+    assert (
+        tree.write({name: before.encode(), "a.py": "from chex import Array\n"}).run("--unsafe-fixes").status
+        == 0
+    )
+    assert tree.files()[name] == after.encode()
+
+
+def test_the_pins_that_cannot_be_judged_are_named(tree):
+    run = tree.write({"requirements.txt": "jax==0.4.13\nprefect<1\nclick>=7\nscipy==1.16.0"}).run()
+    assert "prefect" in run.stdout and "click" not in run.stdout and "scipy" not in run.stdout
 
 
 def test_every_file_with_a_pin_is_reported(tree):
