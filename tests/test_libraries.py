@@ -10,6 +10,10 @@ from jaxfix.codemods.engine.libraries import advice
 from jaxfix.codemods.observe.blame import Installed
 
 NEWEST = (0, 12, 1)
+OPTIMIZER = "o = nnx.Optimizer(make(), tx, wrt=P)"
+MODULE = "class M(nnx.Module):\n    "
+RECORD = f"from dataclasses import dataclass, field\n@dataclass\n{MODULE}"
+WORKING_FIELDS = RECORD + "a: list[int]; b: nnx.List[M]; c: list[type[M]]; d: list[M] = nnx.data(); e: M"
 
 
 def test_a_library_of_the_table_gets_its_release(tree):
@@ -75,6 +79,32 @@ def test_the_search_finds_the_range_in_few_trials(first, last, guess):
             "class M(nnx.Module):\n    def __init__(self, xs): self.xs = xs\nM([nnx.Linear()])",
             "class M(nnx.Module):\n    def __init__(self, xs): self.xs = nnx.data(xs)\nM([nnx.Linear()])",
         ),
+        (
+            "0.10.6",
+            "def f(k, m):\n    g = nnx.grad(l, argnums=nnx.DiffState(1, P))(k, m)\n    o.update(g)\n"
+            + OPTIMIZER,
+            "def f(k, m):\n    g = nnx.grad(l, argnums=nnx.DiffState(1, P))(k, m)\n    o.update(m, g)\n"
+            + OPTIMIZER,
+        ),
+        (
+            "0.12.12",
+            MODULE + "def __init__(self): self.n, self.xs = [1], [nnx.Linear()]",
+            MODULE + "def __init__(self): self.n, self.xs = [1], nnx.List([nnx.Linear()])",
+        ),
+        (
+            "0.12.12",
+            MODULE + "def __init__(self, ns): self.xs = list(map(lambda n: nnx.Linear(n), ns))",
+            MODULE + "def __init__(self, ns): self.xs = nnx.data(list(map(lambda n: nnx.Linear(n), ns)))",
+        ),
+        (
+            "0.12.12",
+            RECORD
+            + "a: list[nnx.Linear]; b: tuple[M, ...] = ()\n    c: dict[str, M] = field(default_factory=dict)",
+            RECORD.replace(", field", "")
+            + "a: list[nnx.Linear] = nnx.data(); b: tuple[M, ...] = nnx.data(default=())\n    "
+            + "c: dict[str, M] = nnx.data(default_factory=dict)",
+        ),
+        ("0.12.12", WORKING_FIELDS, WORKING_FIELDS),
     ],
 )
 def test_flax_is_given_what_another_place_shows(tree, flax, before, after):

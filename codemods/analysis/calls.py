@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -184,6 +185,15 @@ def invocations(analysis: Analysis, expr: Expr, guesses: bool = True) -> list[In
         for call, through, is_certain in targets(analysis, analysis.call(expr), guesses)
         if isinstance(call.func, Function)
     ]
+
+
+def is_mapped(analysis: Analysis, frame: Frame | None) -> bool:
+    """Under `vmap` or `shard_map` a function sees other shapes than those that were passed."""
+    known: dict[Frame, bool] = analysis.memo("mapped frames")
+    if frame and frame.site and frame not in known and isinstance(frame.site.node, ast.Call):
+        calls = (call for call in invocations(analysis, frame.site) if call.frame is frame)
+        known[frame] = any(Trait.MAPS in layer.traits for call in calls for layer in call.through)
+    return frame is not None and known.get(frame, False)
 
 
 def wrapped_functions(analysis: Analysis, value: Value) -> list[Function]:

@@ -16,6 +16,7 @@ from harness import assert_becomes, assert_declined, assert_silent, fix
         "import jax\nwith pytest.raises(AttributeError):\n    jax.tree_map(f, x)\n",
         "import jax\nNAMES = ['jax.tree_map']\n",
         "import jax\nf = jax.tree_map if hasattr(jax, 'tree_map') else jax.tree.map\n",
+        "import jax\na = jax.typeof(x)\nb = a.new() if hasattr(a, 'new') else jax.core.raise_to_shaped(a)\n",
         "try:\n  from jax.extend import linear_util\nexcept ImportError:\n  from jax import linear_util\n",
         "import jax\njax.tree_map = jax.tree.map\njax.tree_map(f, x)\n",
         "import jax\nmock.patch('jax.tree_map', create=True)\n",
@@ -29,11 +30,27 @@ def test_left_alone(source):
     assert_silent(source)
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "jax.tree_map(f, a) if hasattr(jax.typeof(a), 'vma') else a",
+        "a if hasattr(jax.device_get(a), 'shape') else jax.tree_map(f, a)",
+        "a if hasattr(a, 'shape') else jax.tree_map(f, a)",
+    ],
+)
+def test_a_probe_of_an_object_spares_only_the_fallback_for_a_jax_object(statement):
+    assert "jax.tree_map" not in fix(f"import jax\n{statement}\n")[0]
+
+
 def test_silent_where_the_target_has_the_name():
     assert_silent("import jax\njax.tree_map(f, x)\njax.core.Primitive('p')\n", target_jax="0.4.20")
 
 
 CHANGES = {
+    "private alias of a type": (
+        "import jax\nfrom haiku._src.typing import PRNGKey\ndef f(key: PRNGKey): ...\n",
+        "import jax\ndef f(key: jax.Array): ...\n",
+    ),
     "renamed by-name import": (
         "from jax import tree_multimap\ntree_multimap(f, x)\n",
         "from jax.tree_util import tree_map\ntree_map(f, x)\n",

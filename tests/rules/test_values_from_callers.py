@@ -28,6 +28,7 @@ def test_a_list_from_another_module_is_converted_where_it_is_used(tree):
     [
         ("helpers.scalar(jnp.ones((1,)))", ["array-conversion"]),
         ("y = jnp.ones((1,))\nz = y * 2\nfloat(z)", ["array-conversion"]),
+        ("import jax\njax.vmap(helpers.scalar)(jnp.ones((1,)))", []),
         ("helpers.scalar(jnp.ones(()))\nhelpers.mean_loss(jnp.ones(3))", []),
     ],
 )
@@ -88,3 +89,32 @@ def test_a_long_file_is_filtered_by_how_each_argument_is_written(tree, use):
     short = tree.write({"a.py": source}).findings()
     assert len(short) == 1
     assert tree.write({"a.py": source + "# padding\n" * 500}).findings() == short
+
+
+DRAW = "import jax\ndef draw(key):\n    return jax.random.normal(key)\n"
+NORM = "import jax, equinox as eqx\nnorm = eqx.nn.LayerNorm({})\ndef f(x):\n    return norm(x)\n"
+CLIP = "import jax.numpy as jnp\ndef f(x, y):\n    return jnp.clip(x, -1, 1), {}.real\n"
+RESTORE = (
+    "import orbax.checkpoint as ocp\nargs = ocp.checkpoint_utils.construct_restore_args({})\n"
+    "ocp.CheckpointManager('/a').restore(1, restore_kwargs={{'restore_args': args}})"
+)
+
+
+@pytest.mark.parametrize(
+    ("source", "reasons"),
+    [
+        (DRAW + "draw(jax.random.split(k, 4))", ["needs-judgement"]),
+        (DRAW + "jax.vmap(draw)(jax.random.split(k, 4))", []),
+        (NORM.format(3) + "f(jax.numpy.ones((2, 3)))", ["needs-judgement"]),
+        (NORM.format(3) + "jax.vmap(f)(jax.numpy.ones((2, 3)))", []),
+        (NORM.format((2, 3)) + "f(jax.numpy.ones((2, 3)))", []),
+        (CLIP.format("x"), ["value-unknown"]),
+        (CLIP.format("x") + "f(jnp.ones(2), 1)", []),
+        (CLIP.format("y"), []),
+        (RESTORE.format("(a, b)"), ["needs-judgement"]),
+        (RESTORE.format("[a, b]"), []),
+        ("import numpy as np\nnp.array([[1, 2], [3, 4]]), np.array([[1], [*rest, 2]])", []),
+    ],
+)
+def test_only_a_value_that_fails_is_reported(tree, source, reasons):
+    assert [finding["reason"] for finding in tree.write({"a.py": source}).findings()] == reasons

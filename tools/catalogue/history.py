@@ -123,9 +123,13 @@ def _observe(record: Record, name: str, binding: Binding, release: Release) -> N
     if binding.state == "-":
         return
     record.target, record.home = binding.target, ""
-    path = name.rpartition(".")[0]
+    path, _, word = name.rpartition(".")
     record.is_own |= binding.target.startswith(f"{path}.") or (
         path in release.children and _is_inside(binding.target, name)
+    )
+    # A module of types exists to give them names, as with `PRNGKey = jnp.ndarray`.
+    record.is_own |= (
+        path.endswith("._src.typing") and word[0].isupper() and not binding.target.endswith(f".{word}")
     )
     if not is_private(name):
         record.was_exported |= binding.target == name or path == "jax" or release.is_facade(path)

@@ -14,13 +14,12 @@ from jaxfix.codemods.analysis.arrays.formulas import Formulas
 from jaxfix.codemods.analysis.arrays.operations import DTYPES, ELEMENTWISE, PREDICATES, array_function
 from jaxfix.codemods.analysis.arrays.shapes import agreed, broadcast, indexed, tiled
 from jaxfix.codemods.analysis.arrays.sizes import ONE, Size
-from jaxfix.codemods.analysis.calls import invocations, layer_of
+from jaxfix.codemods.analysis.calls import is_mapped, layer_of
 from jaxfix.codemods.analysis.frames import frame_for, merged, redirected
-from jaxfix.codemods.analysis.model import Trait
 from jaxfix.codemods.analysis.origins import Origins
 from jaxfix.codemods.analysis.routes import Source, assigned
 from jaxfix.codemods.analysis.scopes import Binding
-from jaxfix.codemods.analysis.values import Call, Const, Entries, Expr, Frame, Function, Items
+from jaxfix.codemods.analysis.values import Call, Const, Entries, Expr, Function, Items
 
 _FEW_ARRAYS = 1600
 _DTYPE_ALIASES = {"float": "float32", "int": "int32", "bool_": "bool", "float_": "float32", "int_": "int32"}
@@ -70,20 +69,13 @@ class Arrays(Formulas):
         for point in reversed(self.origins.trail(source)):
             bindings = self.analysis.bindings(point.expr) if isinstance(point.node, ast.Name) else []
             if len(bindings) == 1 and bindings[0].kind == "parameter" and not point.path:
-                if self._is_mapped(frame_for(bindings[0], point.expr.frame)) and array.kind != "number":
+                frame = frame_for(bindings[0], point.expr.frame)
+                if is_mapped(self.analysis, frame) and array.kind != "number":
                     array = ArrayFacts(
                         self.name(point), array.element, kind=array.kind, is_observed=array.is_observed
                     )
                 array = self._declared(array, point, bindings[0])
         return array
-
-    def _is_mapped(self, frame: Frame | None) -> bool:
-        """Under `vmap` or `shard_map` a function sees other shapes than those that were passed."""
-        known: dict[Frame, bool] = self.analysis.memo("mapped frames")
-        if frame and frame.site and frame not in known and isinstance(frame.site.node, ast.Call):
-            calls = (call for call in invocations(self.analysis, frame.site) if call.frame is frame)
-            known[frame] = any(Trait.MAPS in layer.traits for call in calls for layer in call.through)
-        return frame is not None and known.get(frame, False)
 
     def _array(self, origin: Source, unknown: ArrayFacts) -> ArrayFacts | None:
         found: ArrayFacts | None = None

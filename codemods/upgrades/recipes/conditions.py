@@ -4,57 +4,27 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from enum import IntEnum
-from fnmatch import fnmatchcase
-from typing import Any
 
-from jaxfix.codemods.analysis.arrays import array
-from jaxfix.codemods.analysis.calls import targets
-from jaxfix.codemods.analysis.classes import class_bindings, outside_bases
+from jaxfix.codemods.analysis.calls import is_mapped
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.facts import Seen
+from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of
 from jaxfix.codemods.analysis.values import (
-    Attribute,
-    Call,
-    Class,
     Const,
-    Entries,
     Expr,
-    External,
-    Function,
-    Instance,
-    Item,
-    Items,
+    Frame,
     Lazy,
     OneOf,
-    Operation,
     Unknown,
     Value,
 )
 from jaxfix.codemods.upgrades.recipes.matching import Match
+from jaxfix.codemods.upgrades.recipes.predicates import DEEPEST, any_of, satisfies, seen_satisfies
 from jaxfix.codemods.upgrades.recipes.reading import Conditions
-
-_DEEPEST = 4
-_UNKNOWN = object()
-_RELATIVE = r"(?![/~\\]|\w+:)"
-_MAKE_ABSOLUTE = ("abspath", "realpath", "resolve", "absolute", "getcwd", "cwd", "home", "mkdtemp")
-_ON_CONSTANTS = ("==", "in", "matches", "constant", "str")
-_TYPES = {
-    "array": ("jax.Array",),
-    "numpy-array": ("numpy.ndarray",),
-    "list": ("list", "tuple"),
-    "tuple": ("tuple",),
-    "dict": ("dict",),
-    "str": ("str",),
-    "number": ("int", "float", "bool", "complex"),
-}
-_KINDS: dict[str, tuple[str, ...]] = {"array": ("jax",), "numpy-array": ("numpy",), "number": ("number",)}
-_KINDS |= {word: _TYPES[word] for word in ("list", "tuple")}
-_ITERATORS = tuple(f"builtins.{name}" for name in ("zip", "map", "filter", "iter", "enumerate", "reversed"))
-_DTYPE_KINDS = {"integer": "u?int.*", "floating": "b?float.*", "complex": "complex.*"}
-_EVIDENT = Const | Items | Entries | Function | Class | Instance | External
 
 Test = Callable[[str, str], bool | None]  # given a condition's first word and its operand
 
@@ -81,16 +51,11 @@ def holds(conditions: Conditions, test: Test) -> bool | None:
 
     for_all: bool | None = True
     for condition in conditions:
-        answer = _any(map(one, condition.split(" | ")))
+        answer = any_of(map(one, condition.split(" | ")))
         if answer is False:
             return False
         for_all = for_all and answer
     return for_all
-
-
-def _any(answers: Iterable[bool | None]) -> bool | None:
-    found = set(answers)
-    return True if True in found else None if None in found else False
 
 
 def decide(analysis: Analysis, match: Match, variable: str, conditions: Conditions) -> Verdict:
@@ -106,7 +71,7 @@ def decide(analysis: Analysis, match: Match, variable: str, conditions: Conditio
     def test(word: str, operand: str) -> bool | None:
         if is_open or word in ("given", "positional"):
             return None if is_open else False
-        return _test(analysis, value, word, operand)
+        return satisfies(analysis, value, word, operand)
 
     return Verdict.of(holds(conditions, test))
 
@@ -121,15 +86,18 @@ def decide_at(analysis: Analysis, expr: Expr, conditions: Conditions) -> Verdict
                 return word == "given" or is_positional
             if word == "named":
                 return bool(re.search(operand, expr.text))
+            if word == "asked":
+                return _is_asked(analysis, expr, operand)
             return (
-                _test_seen(subject, word, operand)
+                seen_satisfies(subject, word, operand)
                 if isinstance(subject, Seen)
-                else _test(analysis, subject, word, operand)
+                else satisfies(analysis, subject, word, operand)
             )
 
         return holds(conditions, test)
 
-    answers = _answers(analysis, expr, judge, _DEEPEST)
+    is_of_shape = any(re.search(r"\b(ndim|shape|result) ", condition) for condition in conditions)
+    answers = _answers(analysis, expr, judge, DEEPEST, is_of_shape)
     if True in answers and len(answers) > 1 and _is_told_apart(expr, conditions):
         answers = {None}
     # A variable that holds a class's object once, and is not seen to hold anything else, is of that class.
@@ -138,8 +106,14 @@ def decide_at(analysis: Analysis, expr: Expr, conditions: Conditions) -> Verdict
         return Verdict.YES if answers == {True} or is_typed else Verdict.SOMETIMES
     if None not in answers:
         return Verdict.NO
-    seen = _any([*map(judge, analysis.facts.seen(expr.module, expr.node))] or [None])
+    seen = any_of([*map(judge, analysis.facts.seen(expr.module, expr.node))] or [None])
     return Verdict.SEEN if seen else Verdict.of(seen)
+
+
+def _is_asked(analysis: Analysis, variable: Expr, attribute: str) -> bool:
+    bindings = analysis.bindings(variable) if isinstance(variable.node, ast.Name) else []
+    parents = (binding.module.parent(use) for binding in bindings for use in uses_of(binding))
+    return any(isinstance(parent, ast.Attribute) and parent.attr == attribute for parent in parents)
 
 
 def _is_told_apart(expr: Expr, conditions: Conditions) -> bool:
@@ -154,241 +128,37 @@ def _is_told_apart(expr: Expr, conditions: Conditions) -> bool:
 
 
 def _answers(
-    analysis: Analysis, lazy: Lazy, judge: Callable[[Lazy], bool | None], depth: int
+    analysis: Analysis, lazy: Lazy, judge: Callable[[Lazy], bool | None], depth: int, is_of_shape: bool
 ) -> set[bool | None]:
     """One for each value that an expression may have."""
     answer = judge(lazy)
-    cases = _cases(analysis, lazy) if answer is None and depth and analysis.fuel.has_ration else []
-    return {found for case in cases for found in _answers(analysis, case, judge, depth - 1)} or {answer}
+    goes_on = answer is None and depth and analysis.fuel.has_ration
+    cases = _cases(analysis, lazy, is_of_shape) if goes_on else []
+    answers = (_answers(analysis, case, judge, depth - 1, is_of_shape) for case in cases)
+    return {found for each in answers for found in each} or {answer}
 
 
-def values_of(analysis: Analysis, lazy: Lazy, depth: int = _DEEPEST) -> list[Value]:
+def values_of(analysis: Analysis, lazy: Lazy, depth: int = DEEPEST) -> list[Value]:
     """What an expression may be, with the arguments of the callers in place of a parameter."""
     value = analysis.value(lazy)
     cases = _cases(analysis, value) if depth else []
     return [found for case in cases for found in values_of(analysis, case, depth - 1)] or [value]
 
 
-def _cases(analysis: Analysis, lazy: Lazy) -> list[Lazy]:
+def _cases(analysis: Analysis, lazy: Lazy, is_of_shape: bool = False) -> list[Lazy]:
+    def frames_of(module: Module, function: FunctionNode) -> list[Frame | None]:
+        frames = analysis.calls_of(module, function)
+        return [None if is_of_shape and is_mapped(analysis, frame) else frame for frame in frames]
+
     match analysis.value(lazy):
         case OneOf(options):
             return list(options)
         case Unknown(parameter=Binding(statement=function) as parameter) if isinstance(
             function, FunctionNode
         ):
-            frames = analysis.calls_of(parameter.module, function)
+            frames = frames_of(parameter.module, function)
             return [(frame and frame.arguments.get(parameter.name)) or Unknown() for frame in frames]
     if not isinstance(lazy, Expr) or lazy.frame or not (holder := function_of(lazy.module, lazy.node)):
         return []
-    frames = analysis.calls_of(lazy.module, holder)
+    frames = frames_of(lazy.module, holder)
     return [lazy._replace(frame=frame) if frame else Unknown() for frame in frames]
-
-
-def _test(analysis: Analysis, lazy: Lazy, word: str, operand: str, depth: int = _DEEPEST) -> bool | None:
-    value = analysis.value(lazy)
-    if word == "is":
-        return fnmatchcase(value.name, operand) if isinstance(value, External) else _not_if_evident(value)
-    if word == "instance":
-        return _is_instance(analysis, value, operand)
-    if word in ("result", "from"):
-        return _is_result(analysis, _container(analysis, value) if word == "from" else value, operand)
-    if word == "through":
-        return _is_through(analysis, value, operand)
-    if word == "of":
-        first = value.argument(0) if isinstance(value, Call) else None
-        return _test(analysis, first, *operand.partition(" ")[::2]) if first else None
-    if word == "captures":
-        return _captures(analysis, value, operand) if isinstance(value, Function) else None
-    if word == "iterator":
-        return _is_iterator(analysis, lazy)
-    if word == "length":
-        return len(value.items) == int(operand) if isinstance(value, Items) and not value.open else None
-    if word == "defines":
-        return bool(class_bindings(analysis, value.cls, operand)) if isinstance(value, Instance) else None
-    if word == "holds":
-        return _holds_item(analysis, lazy, operand, depth) if depth else None
-    if word == "relative-path":
-        start = _leading_text(analysis, value)
-        return None if not start else bool(re.match(_RELATIVE, start))
-    if word == "dict":
-        is_made = isinstance(value, Call) and value.name == "builtins.dict"
-        return isinstance(value, Entries) or is_made or _not_if_evident(value)
-    if word in _ON_CONSTANTS:
-        constant = analysis.constant(lazy, _UNKNOWN)
-        if word == "str" and _is_text(lazy, value):
-            return True
-        return _not_if_evident(value) if constant is _UNKNOWN else _test_constant(constant, word, operand)
-    return _test_array(analysis, lazy, word, operand)
-
-
-def _container(analysis: Analysis, value: Value) -> Value:
-    """The outermost value that another was taken from."""
-    match value:
-        case Item(base) | Call(Attribute(base, "pop" | "get")):
-            return _container(analysis, base)
-        case Call(External("flax.core.pop"), (whole, *_)):
-            return _container(analysis, analysis.value(whole))
-    return value
-
-
-def _leading_text(analysis: Analysis, value: Value) -> str:
-    """How a path starts."""
-    match value:
-        case Const(str(text)) | Unknown(Expr(node=ast.JoinedStr([ast.Constant(str(text)), *_]))):
-            return text
-        case Call(External(name) | Attribute(_, name)) if name.rpartition(".")[2] in _MAKE_ABSOLUTE:
-            return "/"
-        case Call(External(name), (first, *_)) if name.endswith(("os.path.join", ".Path", "builtins.str")):
-            return _leading_text(analysis, analysis.value(first))
-        case Operation(ast.Add | ast.Div, (left, _)):
-            return _leading_text(analysis, left)
-    return ""
-
-
-def _is_text(lazy: Lazy, value: Value) -> bool:
-    made = value.expr if isinstance(value, Unknown) else lazy
-    is_formatted = isinstance(made, Expr) and isinstance(made.node, ast.JoinedStr)
-    return is_formatted or (isinstance(value, Call) and value.name.startswith(("builtins.str", "os.path.")))
-
-
-def _not_if_evident(value: Value) -> bool | None:
-    return False if isinstance(value, _EVIDENT) else None
-
-
-def _test_constant(value: Any, word: str, operand: str) -> bool:
-    if word in ("==", "in"):
-        wanted = ast.literal_eval(operand)
-        return any(value == one for one in (wanted if word == "in" else [wanted]))
-    return word == "constant" or (isinstance(value, str) and bool(re.search(operand, value)))
-
-
-def _test_array(analysis: Analysis, lazy: Lazy, word: str, operand: str) -> bool | None:
-    expr = lazy if isinstance(lazy, Expr) else lazy.site if isinstance(lazy, Call) else None
-    if expr is None:
-        value = analysis.value(lazy)
-        kind = value.kind if isinstance(value, Items) else type(getattr(value, "value", None)).__name__
-        return kind in _TYPES.get(word, ()) if isinstance(value, _EVIDENT) else None
-    facts = array(analysis, expr)
-    if facts.is_observed:  # the run has its turn later, and a lower grade
-        return None
-    if word in _KINDS:
-        return facts.kind in _KINDS[word] if facts.kind else _not_if_evident(analysis.value(expr))
-    if word == "dtype":
-        return _has_dtype(facts.dtype, operand) if facts.dtype else None
-    if facts.shape is None:
-        return None
-    return _has_shape(tuple(size.value for size in facts.shape), word, operand)
-
-
-def _has_dtype(dtype: str, wanted: str) -> bool:
-    return bool(re.fullmatch(_DTYPE_KINDS.get(wanted, re.escape(wanted)), dtype))
-
-
-def _has_shape(shape: tuple[int | None, ...], word: str, operand: str) -> bool | None:
-    wanted = ast.literal_eval(operand)
-    if word == "shape" and ... in wanted and len(shape) >= len(wanted) - 1:
-        at = wanted.index(...)
-        shape, wanted = (
-            shape[:at] + shape[len(shape) - len(wanted) + at + 1 :],
-            wanted[:at] + wanted[at + 1 :],
-        )
-    if word == "ndim" or len(shape) != len(wanted):
-        return bool(len(shape) == wanted)
-    return None if None in shape else bool(shape == wanted)
-
-
-def _is_instance(analysis: Analysis, value: Value, pattern: str) -> bool | None:
-    match value:
-        case Instance(cls):
-            return any(fnmatchcase(base, pattern) for base in outside_bases(analysis, cls))
-        case Call(External(name)):
-            return fnmatchcase(name, pattern) or (False if name.rpartition(".")[2][:1].isupper() else None)
-        case Unknown(parameter=Binding(node=ast.arg(annotation=ast.expr() as annotation)) as parameter):
-            declared = analysis.value(Expr(parameter.module, annotation))
-            made = Instance(declared) if isinstance(declared, Class) else Call(declared)
-            return _is_instance(analysis, made, pattern) or None
-    return _not_if_evident(value)
-
-
-def _is_result(analysis: Analysis, value: Value, pattern: str) -> bool | None:
-    if not isinstance(value, Call):
-        return _not_if_evident(value)
-    answers: list[bool | None] = []
-    for call in (value, *(target.call for target in targets(analysis, value))):
-        name = f".{call.func.name}" if isinstance(call.func, Attribute) else call.name
-        answers.append(fnmatchcase(name, "*" * pattern.startswith(".") + pattern) if name else None)
-    return True in answers or _any(answers[1:])
-
-
-def _captures(analysis: Analysis, function: Function, condition: str) -> bool:
-    """Whether it computes with an outer variable. Reading only its shape, say, does not count."""
-    module = function.module
-    names = (n for n in ast.walk(function.node) if isinstance(n, ast.Name))
-    operands = (Expr(module, n) for n in names if isinstance(module.parent(n), ast.BinOp))
-    outer = (
-        expr
-        for expr in operands
-        if not any(function.node in module.ancestors(b.node) for b in analysis.bindings(expr))
-    )
-    return any(_test(analysis, expr, *condition.partition(" ")[::2]) for expr in outer)
-
-
-def _is_iterator(analysis: Analysis, lazy: Lazy) -> bool | None:
-    match analysis.definition(lazy) if isinstance(lazy, Expr) else None:
-        case Expr(node=ast.GeneratorExp() | ast.Call(ast.Attribute(_, "keys" | "values" | "items"), [])):
-            return True
-        case Expr(node=ast.Call(function)) as made if analysis.name(made.at(function)) in _ITERATORS:
-            return True
-    return _not_if_evident(analysis.value(lazy))
-
-
-def _is_through(analysis: Analysis, value: Value, pattern: str) -> bool | None:
-    while isinstance(value, Item):
-        value = value.base
-    if not isinstance(value, Call):
-        return _not_if_evident(value)
-    layers = [layer.name for target in targets(analysis, value) for layer in target.through]
-    names = [*layers, value.func.name] if isinstance(value.func, Call) else layers
-    return any(fnmatchcase(name, pattern) for name in names) or (False if value.name else None)
-
-
-def _holds_item(analysis: Analysis, lazy: Lazy, condition: str, depth: int) -> bool | None:
-    value, made = analysis.value(lazy), analysis.definition(lazy) if isinstance(lazy, Expr) else None
-    if made and isinstance(made.node, ast.ListComp | ast.DictComp):
-        items: list[Lazy] = [
-            made.at(made.node.elt if isinstance(made.node, ast.ListComp) else made.node.value)
-        ]
-    elif isinstance(value, Items | Entries):
-        items = [
-            *(value.items if isinstance(value, Items) else value.entries.values()),
-            *[Unknown()] * value.open,
-        ]
-    else:
-        return _not_if_evident(value)
-    word, _, operand = condition.partition(" ")
-    tests = ((word, operand), ("holds", condition))
-    return _any(_test(analysis, item, *test, depth - 1) for item in items for test in tests)
-
-
-def _test_seen(seen: Seen, word: str, operand: str) -> bool | None:
-    if word == "relative-path":
-        return bool(re.match(_RELATIVE, seen.value)) if isinstance(seen.value, str) else None
-    if word in _TYPES:
-        return seen.type in _TYPES[word]
-    if word in _ON_CONSTANTS:
-        is_kept = seen.value is not None or seen.type == "NoneType"
-        return _test_constant(seen.value, word, operand) if is_kept else None
-    if word == "dtype":
-        return _has_dtype(seen.dtype, operand) if seen.dtype else None
-    if word in ("ndim", "shape"):
-        return None if seen.shape is None else _has_shape(seen.shape, word, operand)
-    if word == "holds":
-        inner, _, rest = operand.partition(" ")
-        return (
-            any(_test_seen(item, inner, rest) or _test_seen(item, word, operand) for _, item in seen.items)
-            or None
-        )
-    if word == "instance":  # a run sees where a class is defined, and a recipe names where it is exported
-        package, name = operand.partition(".")[0], operand.rpartition(".")[2]
-        return fnmatchcase(seen.type, f"{package}.*{name}") or None
-    return None

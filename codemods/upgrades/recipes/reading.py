@@ -16,8 +16,8 @@ FORMAT = 1
 
 _VALUE_TEST = (
     r"(not )?(holds )?(given|positional|constant|array|numpy-array|list|tuple|dict|str|number|relative-path"
-    r"|iterator|(==|in|matches|named|dtype|ndim|shape|length|is|instance|defines|result|from|through|of"
-    r"|captures) .+)"
+    r"|iterator|ragged|(==|in|matches|named|dtype|ndim|shape|length|is|instance|defines|result|from|through|of"
+    r"|captures|asked) .+)"
 )
 _USE_TEST = (
     r"(not )?(statement|with|decorator|called|unpacked|subscripted|compared|annotation|subclassed|key"

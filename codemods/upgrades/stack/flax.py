@@ -11,7 +11,17 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.onward import onward_uses
 from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.routes import means_the_same
-from jaxfix.codemods.analysis.values import Call, Class, Expr, Function, Item, possibilities
+from jaxfix.codemods.analysis.values import (
+    Call,
+    Class,
+    Const,
+    Expr,
+    External,
+    Function,
+    Item,
+    Value,
+    possibilities,
+)
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.checking.targets import spelled, target_for
@@ -27,8 +37,14 @@ _CELLS = [
 ]
 _RNN = r"flax\.linen\.(recurrent\.)?RNN"
 _LIFTS = tuple(f"flax.linen.{name}" for name in ("scan", "vmap", "remat", "jit"))
+_GRADS = ("flax.nnx.grad", "flax.nnx.value_and_grad")
 _DATA = "instance flax.nnx.[A-Z]* | array | named \\brngs="
 _HOLDS_DATA = "holds instance flax.nnx.[A-Z]* | holds array"
+_DATA_CLASS = re.compile(
+    r"flax\.nnx\.(?!Data|List|Dict|Static|Initializer)[A-Z]\w*|jax\.(Array|numpy\.ndarray)"
+)
+_CONTAINER = re.compile(r"(?i)([\w.]*Optional\[)?[\w.]*(?<!nnx\.)(list|tuple|dict|Sequence|Mapping)\[")
+_STATIC = "From Flax 0.12.0, a plain attribute of a module cannot hold modules or arrays. The fix uses {}."
 _DISPLAYS = ast.List | ast.Tuple | ast.Dict | ast.ListComp | ast.DictComp | ast.BinOp
 _CONCATENATED = re.compile(rb"self\.\w+ \+ \[|\] \+ self\.|self\.\w*(layer|block)s \+ ")
 
@@ -151,8 +167,12 @@ def _differentiated(context: Context, grads: Expr) -> Iterator[Expr]:
     """The `model` of `nnx.grad(loss)(model)`, if that is all that the gradients can be."""
     (value, *others) = possibilities(context.analysis.value(grads))
     match value.base if isinstance(value, Item) else value:
-        case Call(Call() as made, (Expr() as model, *_)) if not others and "argnums" not in made.keywords:
-            yield from [model] * (made.name in ("flax.nnx.grad", "flax.nnx.value_and_grad"))
+        case Call(Call() as made, arguments) if not others and made.name in _GRADS:
+            chosen = context.analysis.value(made.argument(None, "argnums") or Const(0))
+            if isinstance(chosen, Call) and chosen.name == "flax.nnx.DiffState":
+                chosen = context.analysis.value(chosen.argument(0, "argnum") or chosen)
+            if isinstance(index := context.analysis.constant(chosen), int):
+                yield from (model for model in arguments[index : index + 1] if isinstance(model, Expr))
 
 
 def _containers(context: Context, module: Module) -> Iterator[tuple[ast.AST, Finding]]:
@@ -160,17 +180,47 @@ def _containers(context: Context, module: Module) -> Iterator[tuple[ast.AST, Fin
     for cls in module.statements_with("class", ast.ClassDef):
         bases = outside_bases(context.analysis, Class(module, cls))
         if any(base.startswith("flax.nnx.") for base in bases) and not cls.keywords:
+            yield from _fields(context, module, cls)
             for value, added in _attributes(cls):
                 if wrapper := _wrapper(context, Expr(module, value), added):
                     builder = context.builder()
                     name = builder.spell(module, value, spelled(wrapper, context.settings))
                     is_bare = isinstance(value, ast.Tuple) and not module.text(value).startswith("(")
                     builder.wrap(module, value, f"{name}({'(' * is_bare}", f"{')' * is_bare})")
-                    problem = "From Flax 0.12.0, a plain attribute of a module cannot hold modules or arrays."
-                    yield (
-                        value,
-                        context.finding(module, value, f"{problem} The fix uses {wrapper}.", builder.build()),
-                    )
+                    yield value, context.finding(module, value, _STATIC.format(wrapper), builder.build())
+
+
+def _fields(context: Context, module: Module, cls: ast.ClassDef) -> Iterator[tuple[ast.AST, Finding]]:
+    """Those of a dataclass whose annotation says that they are containers of modules or arrays."""
+    is_dataclass = any("dataclass" in module.text(decorator) for decorator in cls.decorator_list)
+    for field in cls.body if is_dataclass else ():
+        if not (isinstance(field, ast.AnnAssign) and _declares_data(context, Expr(module, field.annotation))):
+            continue
+        builder, default = context.builder(), field.value
+        data = builder.spell(module, field, spelled("flax.nnx.data", context.settings))
+        if default is None:
+            builder.insert(module, module.span(field)[1], f" = {data}()")
+        elif not isinstance(default, ast.Call):
+            builder.wrap(module, default, f"{data}(default=", ")")
+        elif context.analysis.name(Expr(module, default.func)) == "dataclasses.field":
+            if keyword_of(default, "metadata"):  # which may mark it already
+                continue
+            builder.replace(module, default.func, data)
+        else:
+            continue
+        yield field, context.finding(module, field, _STATIC.format("flax.nnx.data"), builder.build())
+
+
+def _declares_data(context: Context, annotation: Expr) -> bool:
+    def is_data(value: Value) -> bool:
+        if isinstance(value, Class):
+            return any(base.startswith("flax.nnx.") for base in outside_bases(context.analysis, value))
+        return isinstance(value, External) and bool(_DATA_CLASS.fullmatch(value.name))
+
+    if not _CONTAINER.match(annotation.text) or re.search(r"\b(Callable|[Tt]ype)\[", annotation.text):
+        return False
+    names = (node for node in ast.walk(annotation.node) if isinstance(node, ast.Name | ast.Attribute))
+    return any(is_data(context.analysis.value(annotation.at(node))) for node in names)
 
 
 def _attributes(cls: ast.ClassDef) -> Iterator[tuple[ast.expr, list[ast.expr]]]:
@@ -179,9 +229,13 @@ def _attributes(cls: ast.ClassDef) -> Iterator[tuple[ast.expr, list[ast.expr]]]:
     added: dict[str, list[ast.expr]] = {}
     for node in ast.walk(cls):
         match node:
-            case ast.Assign([ast.Attribute(ast.Name("self"), name)], value):
-                assigned.setdefault(name, []).append(value)
-            case ast.AnnAssign(ast.Attribute(ast.Name("self"), name), _, ast.expr() as value):
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
+                for target, value in zip(targets, values, strict=True):
+                    if isinstance(target, ast.Attribute) and ast.unparse(target.value) == "self":
+                        assigned.setdefault(target.attr, []).append(value)
+            case ast.Assign([ast.Attribute(ast.Name("self"), name)], value) | ast.AnnAssign(
+                ast.Attribute(ast.Name("self"), name), _, ast.expr() as value
+            ):
                 assigned.setdefault(name, []).append(value)
             case (
                 ast.Assign([ast.Subscript(ast.Attribute(ast.Name("self"), name))], value)
