@@ -86,9 +86,9 @@ def _moves(
     for found in stale:
         entry, why, specifier = found
         said = [why, f"Change it to {specifier}, then install again and run the tests." * bool(specifier)]
-        if entry.name == "jax" and (rest := target.unjudged(entries)):
+        if found is stale[0] and (rest := target.unjudged(entries)):
             listed = ", ".join(rest[:_LISTED]) + f" and {len(rest) - _LISTED} more" * (len(rest) > _LISTED)
-            said.append(f"Not checked, and perhaps too old for its Python or NumPy: {listed}.")
+            said.append(f"Not checked, and perhaps too old for that JAX, its Python or its NumPy: {listed}.")
         finding = Finding(PINS.name, place(entry), " ".join(filter(None, said)))
         if refusal := _why_not(found, id(entry) in where):
             yield finding.without_fix(refusal), None
