@@ -65,6 +65,17 @@ def contexts(
     return known[function, depth]
 
 
+def is_whole(analysis: Analysis, place: Expr, context: Context) -> bool:
+    """Whether a chain of callers is in sight all the way up, to a module's top level or to a test."""
+    if not all(layer.is_known for layer in context.through):
+        return False
+    *_, top = stack_of(place._replace(frame=context.frame))
+    node = function_of(top.module, top.node)
+    return node is None or bool(
+        analysis.models.ask(lambda m: m.calls_of(analysis, Function(top.module, node)))
+    )
+
+
 def _chains(analysis: Analysis, function: Function, depth: int, outside: Outside | None) -> Iterator[Context]:
     module, node = function.module, function.node
     made = analysis.models.ask(lambda model: model.calls_of(analysis, function))

@@ -27,7 +27,8 @@ class Successor(NamedTuple):
     def helper(self) -> str:
         """The function that stands in for every use, if there is one."""
         first = self.recipes[0] if self.recipes else None
-        return first.helper if first and first.after is None and not (first.when or first.use) else ""
+        is_plain = first and first.after is None and not (first.when or first.use or first.safe_if)
+        return first.helper if first and is_plain else ""
 
 
 @cache

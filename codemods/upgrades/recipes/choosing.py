@@ -28,6 +28,9 @@ from jaxfix.codemods.upgrades.recipes.uses import is_used_as
 from jaxfix.codemods.upgrades.recipes.writing import Risk, Writer
 
 OBSERVED = Risk("observed", "A run showed the value, and other inputs may differ.")
+_CALLERS_UNKNOWN = Risk(
+    "callers-unknown", "The source does not show every way in which this place is reached."
+)
 _RISKS = {
     Verdict.UNKNOWN: Risk("value-unknown", "The source does not show that the value is of this kind."),
     Verdict.SEEN: OBSERVED,
@@ -56,7 +59,12 @@ class Choice(NamedTuple):
         is_trusted = recipe.if_unknown == "fix" if is_unknown else recipe.harmless
         if self.verdict in _RISKS and not is_trusted:
             risks.append(_RISKS[self.verdict])
-        return [Risk(recipe.reason or "behaviour-differs", "")] * recipe.unsafe + risks
+        is_safe = holds(
+            recipe.safe_if, partial(is_used_as, context, Expr(self.match.module, self.match.node))
+        )
+        if is_safe is None:
+            risks.append(_CALLERS_UNKNOWN)
+        return [Risk(recipe.reason or "behaviour-differs", "")] * (recipe.unsafe or is_safe is False) + risks
 
 
 def choose(context: Context, recipe: Recipe, match: Match) -> Choice | None:

@@ -21,7 +21,7 @@ _VALUE_TEST = (
 )
 _USE_TEST = (
     r"(not )?(statement|with|decorator|called|unpacked|subscripted|compared|annotation|subclassed|key"
-    r"|isinstance|assigned|indexed|written|traced|\.[\w*]+|passed \S+)"
+    r"|isinstance|assigned|indexed|written|traced|\.[\w*]+|(passed|under) \S+)"
 )
 _RELEASES = ("since", "warns", "until", "needs")
 _FLAGS = ("silent", "harmless", "unsafe")
@@ -44,6 +44,7 @@ class Recipe(NamedTuple):
     each: str = ""
     when: tuple[tuple[str, Conditions], ...] = ()
     use: Conditions = ()
+    safe_if: Conditions = ()
     if_unknown: str = "skip"
     if_crossed: str = ""
     harmless: bool = False
@@ -112,7 +113,7 @@ def _recipe(rule: str, entry: dict[str, Any]) -> Recipe:
     for key, value in entry.items():
         if key not in Recipe._fields or key in ("rule", "arguments", "must_raise"):
             raise ValueError(f"unknown field {key!r}")
-        if key in ("before", "use"):
+        if key in ("before", "use", "safe_if"):
             fields[key] = _texts(key, value)
         elif key == "when":
             fields[key] = tuple(
@@ -154,16 +155,16 @@ def _faults(recipe: Recipe) -> Iterator[str]:
             yield "`to` and `helper` replace a name, and `before` starts from a variable"
     yield from _template_faults(recipe)
     tests = [(_VALUE_TEST, test) for _, conditions in recipe.when for test in conditions]
-    for grammar, condition in tests + [(_USE_TEST, test) for test in recipe.use]:
+    for grammar, condition in tests + [(_USE_TEST, test) for test in recipe.use + recipe.safe_if]:
         for test in condition.split(" | "):
             if not re.fullmatch(grammar, test):
                 yield f"unknown condition {test!r}"
             elif operand := re.fullmatch(
-                r"(?:not )?(?:holds )?(==|in|ndim|shape|length|matches|named) (.+)", test
+                r"(?:not )?(?:holds )?(==|in|ndim|shape|length|matches|named|under) (.+)", test
             ):
                 value = (
                     re.compile(operand[2])
-                    if operand[1] in ("matches", "named")
+                    if operand[1] in ("matches", "named", "under")
                     else ast.literal_eval(operand[2])
                 )
                 if operand[1] in ("in", "shape") and not isinstance(value, tuple):

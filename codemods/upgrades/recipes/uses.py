@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from jaxfix.codemods.analysis.contexts import contexts, is_whole
+from jaxfix.codemods.analysis.frames import stack_of
 from jaxfix.codemods.analysis.onward import onward_uses
 from jaxfix.codemods.analysis.references import binding_of, references
 from jaxfix.codemods.analysis.values import Expr
@@ -14,7 +17,9 @@ from jaxfix.codemods.upgrades.constructs.class_tests import class_test, is_teste
 from jaxfix.codemods.upgrades.constructs.tracing import traced_through
 
 
-def is_used_as(context: Context, use: Expr, word: str, operand: str) -> bool:
+def is_used_as(context: Context, use: Expr, word: str, operand: str) -> bool | None:
+    if word == "under":
+        return _is_under(context, use, operand)
     if word == "traced":
         return bool(traced_through(context, use.module, use.node))
     if word == "passed":
@@ -28,6 +33,19 @@ def is_used_as(context: Context, use: Expr, word: str, operand: str) -> bool:
     if word == "annotation" and _is_in_type_alias(context, use):
         return True
     return bool(class_test(use)) if word == "isinstance" else word == _kind(use)
+
+
+def _is_under(context: Context, use: Expr, transform: str) -> bool | None:
+    chains = contexts(context.analysis, use.module, use.node)
+    if any(re.search(transform, layer.name) for chain in chains for layer in chain.through):
+        return True
+    places = (place for chain in chains for place in stack_of(use._replace(frame=chain.frame)))
+    bindings = {binding_of(p.frame.function.module, p.frame.function.node) for p in places if p.frame}
+    # `batched = jax.vmap(f)` may be there for the project's users, whether or not it calls it.
+    named = (each for binding in bindings if binding for each in references(context.analysis, binding))
+    if any(re.search(transform, _callee(context, each)) for each in named):
+        return True
+    return False if chains and all(is_whole(context.analysis, use, chain) for chain in chains) else None
 
 
 def _is_in_type_alias(context: Context, use: Expr) -> bool:
