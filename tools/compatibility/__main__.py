@@ -1,4 +1,4 @@
-"""python -m tools.compatibility [--cache FOLDER] [--output FILE] [--only LIBRARY] [JAX...]
+"""python -m tools.compatibility [--cache FOLDER] [--output FILE] [--only LIBRARY] [--every] [JAX...]
 
 Installs releases of each library in libraries.toml, exercises them on each JAX there, and rewrites the table.
 Trials are kept in the cache, so a second run tries only what is new. Needs Python 3.12, pip and uv.
@@ -23,16 +23,15 @@ LIBRARIES = SETUP["libraries"]
 TABLE = Path(__file__).parents[2] / "codemods" / "catalogue" / "compatibility.json"
 FIRST_JAX_WHEEL = "0.4.14"
 
-Ranges = dict[
-    str, dict[str, list[str]]
-]  # by library and JAX: the oldest, the newest, and those that fail between
+Rows = dict[str, dict[str, list[str]]]
 
 
 class Column:
     """The trials on one release of JAX."""
 
-    def __init__(self, store: Store, jax: str, ranges: Ranges) -> None:
-        self.store, self.jax, self.ranges = store, jax, ranges
+    def __init__(self, store: Store, jax: str, ranges: Rows, requires: Rows) -> None:
+        self.store, self.jax, self.requires = store, jax, requires
+        self.ranges = ranges  # by library and JAX: the oldest, the newest, and those that fail between
         self.log = store.folder / f"trials-{jax}.json"
         self.errors: dict[str, str] = json.loads(self.log.read_text()) if self.log.exists() else {}
 
@@ -45,8 +44,7 @@ class Column:
             self.interpreter.communicate()
 
     def declared(self, library: str) -> dict[str, list[str]]:
-        name = library.partition(".")[0]
-        releases = self.store.declared(name, LIBRARIES[name]["since"]).items()
+        releases = self.requires[library.partition(".")[0]].items()
         return {r: needs for r, needs in releases if Version(r) >= Version(LIBRARIES[library]["since"])}
 
     def allowed(self, library: str) -> list[str]:
@@ -83,21 +81,38 @@ class Column:
             text in self.errors[trial] for text in SETUP["shared"]["excused"]
         )
 
-    def measure(self, library: str) -> list[str]:
+    def measure(self, library: str, tries_every: bool) -> list[str]:
         odd = [release for release in LIBRARIES[library].get("odd", ()) if release in self.allowed(library)]
         releases = [release for release in self.allowed(library) if release not in odd]
         measured = self.ranges.get(library, {})
         newer = sorted((jax for jax in measured if Version(jax) > Version(self.jax)), key=Version)
-        start = next((measured[jax][0] for jax in newer if measured[jax]), None)
+        nearest = [*newer, *sorted(measured, key=Version, reverse=True)]
+        start = next((measured[jax][0] for jax in nearest if measured[jax]), None)
         guess = releases.index(start) if start in releases else None
         ends = running_range(releases, lambda release: self.runs(library, release), guess)
-        return [*ends, *(release for release in odd if not self.runs(library, release))] if ends else []
+        if not ends:
+            return []
+        between = releases[releases.index(ends[0]) : releases.index(ends[1])] if tries_every else []
+        return [*ends, *(r for r in sorted([*odd, *between], key=Version) if not self.runs(library, r))]
 
 
-def table_text(store: Store, ranges: Ranges, kept: Ranges) -> str:
-    """JSON with one line for each release, so that it diffs well. `kept` holds known requirements."""
+def requirements(store: Store, name: str, known: dict[str, list[str]]) -> dict[str, list[str]]:
+    """By release: those that have a bound or are in the table, with the bounds that it fails to declare."""
+    entry = LIBRARIES.get(name, {"since": FIRST_JAX_WHEEL})
+    found = {}
+    for release, needs in store.declared(name, entry["since"], known).items():
+        kept = {Requirement(n).name: n for n in needs if Requirement(n).specifier or n in LIBRARIES}
+        due = (
+            need for first, need in entry.get("undeclared", {}).items() if Version(release) >= Version(first)
+        )
+        found[release] = list((kept | {Requirement(need).name: need for need in due}).values())
+    return found
 
-    def section(entries: dict[str, dict[str, list[str]]]) -> str:
+
+def table_text(ranges: Rows, requires: Rows) -> str:
+    """JSON with one line for each release, so that it diffs well."""
+
+    def section(entries: Rows) -> str:
         blocks = (
             f'"{name}": {{\n'
             + ",\n".join(f'  "{key}": {json.dumps(rows[key])}' for key in sorted(rows, key=Version))
@@ -106,42 +121,33 @@ def table_text(store: Store, ranges: Ranges, kept: Ranges) -> str:
         )
         return "{\n" + ",\n".join(blocks) + "}"
 
-    since = {name: entry["since"] for name, entry in LIBRARIES.items() if "." not in name}
-    declared = kept or {
-        name: {
-            release: [need for need in needs if Requirement(need).specifier or need in LIBRARIES]
-            for release, needs in store.declared(name, first).items()
-        }
-        for name, first in (since | {"jax": FIRST_JAX_WHEEL}).items()
-    }
-    for name in declared.keys() & LIBRARIES.keys():
-        for first, need in LIBRARIES[name].get("undeclared", {}).items():
-            for release in (release for release in declared[name] if Version(release) >= Version(first)):
-                declared[name][release] = [
-                    need if Requirement(old).name == Requirement(need).name else old
-                    for old in declared[name][release]
-                ]
-    return f'{{"version": 1,\n"runs": {section(ranges)},\n"requires": {section(declared)}}}\n'
+    return f'{{"version": 1,\n"runs": {section(ranges)},\n"requires": {section(requires)}}}\n'
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("jax", nargs="*", default=list(SETUP["jax"]))
+    parser.add_argument("jax", nargs="*", help="measure the known releases on these, and keep the rest")
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache" / "jaxfix-compatibility")
     parser.add_argument("--output", type=Path, default=TABLE)
     parser.add_argument("--only", choices=list(LIBRARIES), help="measure one library, and keep the rest")
+    parser.add_argument("--every", action="store_true", help="try each release in a range, to find holes")
     options = parser.parse_args()
+    if unknown := set(options.jax) - SETUP["jax"].keys():
+        parser.error(f"add {', '.join(unknown)} to [jax] in libraries.toml")
     options.cache.mkdir(parents=True, exist_ok=True)
-    store = Store(options.cache)
-    table = json.loads(options.output.read_text()) if options.output.exists() else {}
-    ranges: Ranges = table.get("runs", {})
-    for jax in options.jax:
-        column = Column(store, jax, ranges)
-        for library in [options.only] if options.only else LIBRARIES:
-            found = column.measure(library)
+    store, libraries = Store(options.cache), [options.only] if options.only else list(LIBRARIES)
+    table = json.loads(TABLE.read_text())
+    ranges, requires = table["runs"], table["requires"]
+    # A release that is listed counts as tried on every JAX, so new ones come in only with a full run.
+    for name in ["jax", *(name for name in libraries if "." not in name and not options.jax)]:
+        requires[name] = requirements(store, name, requires.get(name, {}))
+    for jax in options.jax or SETUP["jax"]:
+        column = Column(store, jax, ranges, requires)
+        for library in libraries:
+            found = column.measure(library, options.every)
             ranges.setdefault(library, {})[jax] = found
         column.close()
-        options.output.write_text(table_text(store, ranges, table["requires"] if options.only else {}))
+        options.output.write_text(table_text(ranges, requires))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,9 @@
 """Releases and environments, installed with uv and kept in a cache."""
 
-import json
 import os
 import re
 import subprocess
 import sys
-from functools import cache
 from importlib.metadata import Distribution
 from pathlib import Path
 
@@ -19,19 +17,15 @@ INSTALL = ["uv", "pip", "install", "--quiet", "--only-binary", ":all:"]
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.declared = cache(self._declared)
 
-    def _declared(self, name: str, since: str) -> dict[str, list[str]]:
-        """What each release that has a wheel requires everywhere, oldest first."""
-        kept = self.folder / f"{name}-{since}.json"
-        if not kept.exists():
-            command = [sys.executable, "-m", "pip", "index", "versions", "--ignore-requires-python", name]
-            listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-            releases = sorted(listing.partition("versions: ")[2].splitlines()[0].split(", "), key=Version)
-            folders = {r: self.release(name, r) for r in releases if Version(r) >= Version(since)}
-            found = {release: _requirements(folder) for release, folder in folders.items() if folder}
-            kept.write_text(json.dumps(found))
-        return json.loads(kept.read_text())
+    def declared(self, name: str, since: str, known: dict[str, list[str]]) -> dict[str, list[str]]:
+        """What each release that has a wheel requires everywhere, oldest first. Only new ones are fetched."""
+        command = [sys.executable, "-m", "pip", "index", "versions", "--ignore-requires-python", name]
+        listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        listed = listing.partition("versions: ")[2].splitlines()[0].split(", ")
+        new = {r: self.release(name, r) for r in listed if Version(r) >= Version(since) and r not in known}
+        found = known | {release: _requirements(folder) for release, folder in new.items() if folder}
+        return {release: found[release] for release in sorted(found, key=Version)}
 
     def release(self, name: str, release: str) -> Path | None:
         """A folder with that release alone."""
