@@ -81,7 +81,7 @@ def _target(target: Target) -> dict[str, Any]:
                 "source": source,
                 "leaving": old and format_version(old),
             }
-            for name, version, old, source, _ in target.libraries
+            for name, version, old, source, *_ in target.libraries
             if source
         },
     }

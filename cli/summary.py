@@ -11,6 +11,7 @@ from itertools import pairwise
 from jaxfix.cli.request import Mode, Request
 from jaxfix.cli.text_report import counted, tally
 from jaxfix.codemods.analysis.versions import Version, format_version
+from jaxfix.codemods.catalogue.compatibility import lost_part_advice
 from jaxfix.codemods.catalogue.releases import known_releases
 from jaxfix.codemods.engine.configuration import Configuration
 from jaxfix.codemods.engine.outcome import Outcome
@@ -101,9 +102,11 @@ def targets(configuration: Configuration) -> Iterator[str]:
     for target in configuration.targets:
         if target.leaving:
             yield f"Leaving: JAX {format_version(target.leaving.version)} ({target.leaving.source})."
-        for name, version, old, source, _ in (found for found in target.libraries if found.source):
+        for name, version, old, source, *_ in (found for found in target.libraries if found.source):
             releases = " to ".join(map(format_version, filter(None, (old, version))))
             libraries.setdefault(source, {})[f"{name} {releases}"] = None
+        for found in (found for found in target.libraries if found.lost_part):
+            yield f"Warning: {lost_part_advice(found.distribution, found.lost_part, target.jax.version)}"
     if libraries:
         groups = (f"{', '.join(names)} ({source})" for source, names in libraries.items())
         yield f"Libraries: {'; '.join(groups)}."

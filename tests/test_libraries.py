@@ -33,6 +33,10 @@ def test_the_last_release_is_not_told_to_upgrade(tree, name, version, remedy):
     assert remedy in advice(Installed("", "lib/a.py"), [str(tree.root)], NEWEST)
 
 
+def test_a_part_that_no_release_runs_keeps_the_project_on_the_older_jax():
+    assert advice(Installed("", "flax/nnx/graphlib.py"), [], (0, 12, 2)).endswith("stay on JAX 0.12.1.")
+
+
 def test_another_library_is_scanned(tree):
     source, library = "import jax\njax.tree_multimap(abs, 1)\n", Installed("", "strata/core.py")
     tree.write({"strata/__init__.py": "", "strata/core.py": source, "strata/tests/a.py": source})

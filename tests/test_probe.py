@@ -56,7 +56,7 @@ PROGRAM = """
     except NotImplementedError:
         pass
     assert double(jnp.ones(3000), {"block": 100}).sum() == 6000
-    jax.vmap(lambda x: double(x, {"block": 1024}, interpret=True))(jnp.ones((2, 3000)))
+    jax.vmap(lambda x: double(x, {"block": 1024}, interpret=True))(jnp.ones((2, 3000), "bfloat16"))
     for step in range(20_000):
         warnings.warn(f"step {step}", DeprecationWarning)
     if hasattr(jax, "set_mesh"):

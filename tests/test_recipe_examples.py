@@ -6,8 +6,9 @@ from unittest import mock
 import pytest
 import real_jax
 from example_runs import INSTALLED, is_close, outcomes_of
-from harness import scratch_tree
+from harness import NEWEST, scratch_tree
 
+from jaxfix.codemods.analysis.versions import format_version
 from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.engine.registry import RULES
 from jaxfix.codemods.upgrades.names.rejection import is_rejected
@@ -76,8 +77,9 @@ def test_its_example_shows_it(entry):
         "run tools.record_examples"
     )
     assert (recipe.since or recipe.warns) or path.parent.name in ("successors", "parameters")
-    last = ".".join(map(str, recipe.since)) if recipe.until and path.parts[0] == "jax" else "0.12.1"
-    assert fixed(recipe, real_jax.VERSION, *INSTALLED)[1] or fixed(recipe, last)[1]
+    start = recipe.since or recipe.warns
+    own = [format_version(start)] if start and path.parts[0] == "jax" else []
+    assert fixed(recipe, real_jax.VERSION, *INSTALLED)[1] or any(fixed(recipe, r)[1] for r in [*own, NEWEST])
 
 
 def test_a_name_that_the_catalogue_reports_has_its_recipes_among_the_successors():

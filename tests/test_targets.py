@@ -7,6 +7,7 @@ from samples import calls, notebook
 
 from jaxfix.codemods.engine.configuration import Configuration
 from jaxfix.codemods.engine.options import checked
+from jaxfix.codemods.engine.targets import Requirements
 
 
 def project(*dependencies):
@@ -170,6 +171,26 @@ def test_a_library_stays_if_it_runs(settings, files, options, target, leaving):
 )
 def test_the_line_length(settings, files, length):
     assert settings(files, "pkg/a.py").line_length == length
+
+
+NNX = {"b.py": "from flax import nnx\n"}
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "jax", "lost_part"),
+    [
+        (NNX, {}, (0, 12, 1), ""),
+        (NNX | {"requirements.txt": "jax>=0.5\nflax==0.10.6"}, {}, (0, 12, 1), ""),
+        ({"requirements.txt": "jax\nflax", "b.py": "import flax.linen"}, {}, (0, 12, 2), ""),
+        (NNX | {"requirements.txt": "jax\nflax==99.0"}, {}, (0, 12, 2), ""),
+        (NNX | {"requirements.txt": "jax>=0.12.2\nflax"}, {}, (0, 12, 2), "nnx"),
+        (NNX, {"target_jax": "0.12.2"}, (0, 12, 2), "nnx"),
+    ],
+)
+def test_the_default_is_a_jax_on_which_nnx_runs(settings, monkeypatch, files, options, jax, lost_part):
+    monkeypatch.setattr(Requirements, "beside_jaxfix", lambda self: None)
+    found = settings(files, **options)
+    assert (found.target, found.library("flax").lost_part) == (jax, lost_part)
 
 
 def test_the_summary_says_which_releases_and_why(tree):

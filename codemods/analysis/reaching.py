@@ -19,7 +19,7 @@ from jaxfix.codemods.analysis.scopes import (
 )
 from jaxfix.codemods.analysis.values import Expr
 
-_JAX_MODULE = re.compile(r"jax(\.(numpy|lax|random|tree_util|experimental\.pallas(\.tpu)?))?")
+_JAX_MODULE = re.compile(r"jax(\.(numpy|lax|random|tree_util|(experimental\.)?pallas(\.tpu)?))?")
 
 
 def reaching(module: Module, name: str, at: ast.AST) -> list[Binding]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from functools import cached_property, lru_cache
 
+from jaxfix.codemods.analysis.aliases import canonical
 from jaxfix.codemods.analysis.inputs import imports_of
 from jaxfix.codemods.analysis.layout import is_jax
 from jaxfix.codemods.analysis.lexical import (
@@ -70,7 +71,8 @@ class Skim:
     @cached_property
     def all_names(self) -> set[str]:
         """Dotted names as far as they are spelled: `jax.numpy.linalg.norm`, `jax.tree_map.__name__`."""
-        return self._own[0] | _expand(self.code, list(self.borrowed_aliases))[0]
+        names = self._own[0] | _expand(self.code, list(self.borrowed_aliases))[0]
+        return names.union(map(canonical, names))
 
     @cached_property
     def prefixes(self) -> set[str]:
@@ -121,7 +123,7 @@ class Skim:
     @cached_property
     def borrowed_aliases(self) -> list[Alias]:
         """Names of JAX that reach this file through another of the project's modules."""
-        return list(self._borrow())
+        return [(word, canonical(value)) for word, value in self._borrow()]
 
     def _borrow(self) -> Iterator[Alias]:
         for entry in self.imports:

@@ -8,6 +8,7 @@ from copy import copy
 from operator import attrgetter
 from typing import ClassVar, NamedTuple, Self, cast
 
+from jaxfix.codemods.analysis.aliases import canonical
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of
 
@@ -198,7 +199,7 @@ class External(Value):
     __match_args__ = ("name",)
 
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.name = canonical(name)
 
 
 class ProjectModule(Value):

@@ -40,6 +40,21 @@ def parts(library: str) -> list[str]:
     return [row.partition(".")[2] for row in _table()["runs"] if row.startswith(f"{library}.")]
 
 
+def lost_parts(library: str, jax: Version) -> list[str]:
+    """Those that run on a JAX in none of the library's releases, though they did on an older one."""
+    return [part for part in parts(library) if _columns(f"{library}.{part}").get(jax) == []]
+
+
+def last_jax_for(library: str, part: str) -> Version:
+    return max(jax for jax, ran in _columns(f"{library}.{part}").items() if ran)
+
+
+def lost_part_advice(library: str, part: str, jax: Version) -> str:
+    newest, last = spelled(library, max(releases(library))), format_version(last_jax_for(library, part))
+    fault = f"{library}.{part} does not run on JAX {format_version(jax)}"
+    return f"{fault}, up to {library} {newest}: stay on JAX {last}."
+
+
 @cache
 def releases(library: str) -> dict[Version, str]:
     """Oldest first, each as the library spells it."""

@@ -13,6 +13,9 @@ class LibraryTarget(NamedTuple):
     leaving: Version | None = None  # its pin or installed release, where that is older than `target`
     source: str = ""  # why this release; nothing for a library that the project neither declares nor has
     is_given: bool = False
+    lost_part: str = (
+        ""  # one that the project uses, such as "nnx", and that no release runs on the target JAX
+    )
 
 
 class Settings(NamedTuple):

@@ -7,7 +7,7 @@ import builtins
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from jaxfix.codemods.analysis import names
+from jaxfix.codemods.analysis import aliases, names
 from jaxfix.codemods.analysis.layout import is_jax
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
@@ -27,8 +27,11 @@ _LOADED_WITH_JAX = frozenset(
         ".typing",
     )
 )
-_ALIASES = {module: alias for alias, module in CONVENTIONAL.items() if alias not in ("jax", "lax")} | {
-    "numpy": "np"
+_ALIASES = {"numpy": "np"} | {
+    name: alias
+    for alias, module in CONVENTIONAL.items()
+    for name in (module, aliases.newer(module))
+    if alias not in ("jax", "lax")
 }
 _IMPORTED_WHOLE = {"chex": "", "equinox": "eqx", "flax": "", "haiku": "hk", "optax": "", "os": ""}
 
@@ -38,8 +41,9 @@ Spelling = tuple[str, list[ImportChange]]
 def spell(project: Project, module: Module, at: ast.AST, dotted: str) -> Spelling:
     """`dotted` is `module.name`, or `module:name.attribute` where the module ends earlier."""
     source, _, rest = dotted.partition(":") if ":" in dotted else dotted.rpartition(".")
-    full = f"{source}.{rest}".rstrip(".")
     usable = [binding for binding in _visible_imports(module, at) if _is_usable(binding, at)]
+    source = _as_the_file_calls_it(source, usable)
+    full = f"{source}.{rest}".rstrip(".")
     for binding in sorted(usable, key=lambda found: -len(found.imported)):
         prefix = binding.imported
         is_idiomatic = source not in _ALIASES or prefix.startswith(source)
@@ -55,6 +59,12 @@ def spell(project: Project, module: Module, at: ast.AST, dotted: str) -> Spellin
             changes = [change._replace(at=module.start(place)) for place in places]
             return change.bound + full[len(change.value) :], changes
     raise Declined(f"every name by which {full} could be imported is taken here", reason="name-taken")
+
+
+def _as_the_file_calls_it(source: str, usable: list[Binding]) -> str:
+    is_newer = any(aliases.canonical(binding.imported) != binding.imported for binding in usable)
+    is_imported = any(source in (binding.imported, _from_module(binding)) for binding in usable)
+    return aliases.newer(source) if is_newer and not is_imported else source
 
 
 def import_name(project: Project, module: Module, path: str) -> str | None:
@@ -134,7 +144,7 @@ def _candidates(plain: ImportChange, name: str, usable: list[Binding]) -> Iterat
     if source in from_modules and source != "flax":
         yield from by_name
     if source in _ALIASES:
-        is_plain_style = source.count(".") < 2 and parent not in from_modules
+        is_plain_style = source.count(".") < 2 and parent not in from_modules and source != aliases.NEW
         yield (plain if is_plain_style else by_module[0])._replace(alias=_ALIASES[source])
     if source in _IMPORTED_WHOLE:
         yield plain._replace(alias=_IMPORTED_WHOLE[source])

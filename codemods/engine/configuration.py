@@ -6,7 +6,8 @@ import os
 import re
 from contextlib import suppress
 from fnmatch import translate
-from functools import cache
+from functools import cache, partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from jaxfix.codemods.analysis.versions import Version, format_version, parse_version
@@ -20,6 +21,7 @@ from jaxfix.codemods.engine.targets import (
     Declared,
     Release,
     Requirements,
+    Uses,
     declared_in,
     library_targets,
     requirement_files,
@@ -36,6 +38,8 @@ from jaxfix.codemods.sources.discovery import (
 from jaxfix.codemods.sources.document import decode, is_notebook, is_plain_text, read_bytes, read_head
 from jaxfix.codemods.sources.errors import SourceError
 from jaxfix.codemods.sources.requirements import may_declare
+
+_SAMPLED_FILES = 300  # for a library that is not required; a script's folder may be a whole home folder
 
 
 class _Exclusion(NamedTuple):
@@ -119,7 +123,8 @@ class Configuration:
 
     def _settings_of(self, folder: str, found: _Folder) -> Settings:
         own, newest = found.requirements.release("jax"), known_releases()[-1]
-        jax = self._named_target(folder) or own or self._default_target(found.requirements)
+        uses = cache(partial(self._uses, found))
+        jax = self._named_target(folder) or own or self._default_target(found.requirements, uses)
         minimum = self.option("min-jax", folder, jax.oldest or jax.version)
         if minimum > jax.version:
             raise UsageError(
@@ -129,7 +134,7 @@ class Configuration:
         target = min(jax.version, newest)
         leaving = Release(own.oldest or own.version, own.source) if own and own.version < target else None
         given = self._section(folder).options.get("target", {}) | self._given.get("target", {})
-        libraries = library_targets(found.requirements, target, given, lambda word: _uses(found.path, word))
+        libraries = library_targets(found.requirements, target, given, uses)
         self.targets[Target(jax, minimum, leaving, libraries)] = None
         ignored = self._given.get("ignore", frozenset())
         if "select" not in self._given:  # a rule asked for by name overrides the configuration's `ignore`
@@ -157,9 +162,22 @@ class Configuration:
             return Release(section.options["target-jax"], f"from {name}")
         return Release(self._given["running-jax"], "from the run") if "running-jax" in self._given else None
 
-    def _default_target(self, requirements: Requirements) -> Release:
+    def _default_target(self, requirements: Requirements, uses: Uses) -> Release:
         beside = requirements.beside_jaxfix() if self._reads_files else None
-        return beside or Release(known_releases()[-1], "the newest known")
+        return beside or requirements.newest_usable(uses)
+
+    def _uses(self, found: _Folder, library: str, part: str) -> bool:
+        """Whether a script, or a source file below a folder, names a part of a library."""
+        if not self._reads_files:
+            return False
+        is_required = found.requirements.declares(library) or found.requirements.release(library)
+        paths = walk(found.path) if os.path.isdir(found.path) else [found.path]
+        for path in islice(paths, None if is_required else _SAMPLED_FILES):
+            with suppress(SourceError):
+                code, word = read_bytes(path), part.encode()
+                if word in code and re.search(rb"\b%b(?:\.| import)|import %b\b" % (word, word), code):
+                    return True
+        return False
 
     def _folder(self, folder: str) -> _Folder:
         if folder not in self._folders:
@@ -225,15 +243,6 @@ class Configuration:
         working = os.getcwd()
         is_below = folder != working and is_within(folder, working)
         return self._section(os.path.dirname(folder)).exclusions if is_below else ()
-
-
-def _uses(place: str, word: str) -> bool:
-    """Whether a script, or a source file below a folder, has a word."""
-    for path in walk(place) if os.path.isdir(place) else [place]:
-        with suppress(SourceError):
-            if re.search(rb"\b%b(?:\.| import)" % word.encode(), read_bytes(path)):
-                return True
-    return False
 
 
 def _exclusions(base: str, options: Options) -> tuple[_Exclusion, ...]:

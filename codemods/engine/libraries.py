@@ -25,6 +25,9 @@ def advice(library: Installed, sites: Sequence[str], jax: Version) -> str:
     """From the table if that knows the library, else from the package's source in one of some folders."""
     distribution, version = library.distribution(sites)
     name, target = distribution.lower().replace("_", "-"), f"JAX {format_version(jax)}"
+    for part in compatibility.lost_parts(name, jax):
+        if library.file.startswith(f"{library.package}/{part}/"):
+            return compatibility.lost_part_advice(name, part, jax)
     newest = compatibility.newest_running(name, jax) if name in compatibility.libraries() else None
     if newest and newest > max(compatibility.parsed([version]), default=()):
         return f"Upgrade it: {name} {compatibility.spelled(name, newest)} runs on {target}."

@@ -26,6 +26,7 @@ _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
 _FIRST_SHARED_NUMBER = (0, 3, 0)  # before it, jaxlib counted its releases apart
 
 Declared = Sequence[tuple[str, Declaration]]  # each with the path of its file
+Uses = Callable[[str, str], bool]  # whether the project uses a part of a library, as "nnx" of "flax"
 
 
 class Release(NamedTuple):
@@ -62,8 +63,22 @@ class Requirements(NamedTuple):
 
     def beside_jaxfix(self) -> Release | None:
         found = _installed("jax", environments.installed(filter(None, sys.path)))
-        required = [e for level in self.levels for _, e in _about("jax", level) if e.role == "required"]
-        return found if found and _allows(required, found.version) else None
+        return found if found and self._allows_jax(found.version) else None
+
+    def newest_usable(self, uses: Uses) -> Release:
+        """The newest JAX known, unless the project uses a part of a library that has yet to catch up."""
+        newest = known_releases()[-1]
+        for name in compatibility.libraries():
+            for part in compatibility.lost_parts(name, newest):
+                last, own = compatibility.last_jax_for(name, part), self.release(name)
+                is_known = not own or compatibility.runs(name, own.version, newest, part) is False
+                if is_known and self._allows_jax(last) and uses(name, part):
+                    return Release(last, f"the newest on which {name}.{part} runs")
+        return Release(newest, "the newest known")
+
+    def _allows_jax(self, version: Version) -> bool:
+        entries = (entry for level in self.levels for _, entry in _about("jax", level))
+        return _allows((entry for entry in entries if entry.role == "required"), version)
 
 
 def requirement_files(folder: str, names: list[str], on_error: Callable[[str, str], None]) -> list[Document]:
@@ -146,12 +161,9 @@ def _installed(name: str, installed: Mapping[str, str]) -> Release | None:
 
 
 def library_targets(
-    requirements: Requirements, jax: Version, given: Mapping[str, Version], uses: Callable[[str], bool]
+    requirements: Requirements, jax: Version, given: Mapping[str, Version], uses: Uses
 ) -> tuple[LibraryTarget, ...]:
-    """Each library takes its pinned or installed release if that runs beside the others, or else the newest.
-
-    `uses` tells whether the project has a word, for a library of which only a part fails.
-    """
+    """Each library takes its pinned or installed release if that runs beside the others, else the newest."""
     names = compatibility.libraries()
     own = {name: found for name in names if (found := requirements.release(name))}
     chosen = {name: Release(version, "as given") for name, version in given.items()}
@@ -182,16 +194,24 @@ def library_targets(
             leaving.get(name),
             source if name in leaving or name in given or requirements.declares(name) else "",
             name in given,
+            _lost_part(name, version, jax, uses),
         )
         for name, (version, source, _) in sorted(chosen.items())
     )
 
 
-def _fails(name: str, release: Version, jax: Version, uses: Callable[[str], bool]) -> bool:
-    failing = (
-        p for p in ("", *compatibility.parts(name)) if compatibility.runs(name, release, jax, p) is False
+def _fails(name: str, release: Version, jax: Version, uses: Uses) -> bool:
+    """A part that no release runs is no reason to move."""
+    parts = {"", *compatibility.parts(name)} - {*compatibility.lost_parts(name, jax)}
+    failing = (part for part in parts if compatibility.runs(name, release, jax, part) is False)
+    return any(not part or uses(name, part) for part in failing)
+
+
+def _lost_part(name: str, release: Version, jax: Version, uses: Uses) -> str:
+    lost = (
+        p for p in compatibility.lost_parts(name, jax) if compatibility.runs(name, release, jax, p) is False
     )
-    return any(not part or uses(part) for part in failing)
+    return next((part for part in lost if uses(name, part)), "")
 
 
 def _conflicts(chosen: Mapping[str, Version]) -> list[tuple[str, str]]:

@@ -18,6 +18,7 @@ from jaxfix.codemods.sources.parsing import line_starts
 from jaxfix.codemods.sources.requirements import Declaration, spans
 from jaxfix.codemods.upgrades import PINS
 
+_FIRST_WITHOUT_SCIPY = (0, 12, 2)
 # Each pattern, the first JAX without such an extra, and its successor.
 _LOST_EXTRAS = (
     (rb"cuda11[-_]local", (0, 4, 26), "cuda12-local"),
@@ -53,10 +54,11 @@ def undeclared(
 ) -> Iterator[tuple[Finding, Edit | None]]:
     """Libraries that the code imports, and that came with a requirement which no longer brings them."""
     is_script = not is_plain_text(document.path) and os.path.basename(document.path) != "setup.py"
-    required = [e for e in entries if e.role == "required" and settings.library(e.name) and not is_script]
+    known = (entry for entry in entries if entry.name == "jax" or settings.library(entry.name))
+    required = [entry for entry in known if entry.role == "required" and not is_script]
     installed = _installed(entries, settings) if required else []
     for entry in required:
-        for name in _ever_required(entry.name):
+        for name in _ever_required(entry.name, settings):
             importer = name not in installed and _importer(project, document, name)
             if importer:
                 installed.append(name)
@@ -87,8 +89,10 @@ def _installed(entries: Sequence[Declaration], settings: Settings) -> list[str]:
     return names
 
 
-def _ever_required(library: str) -> list[str]:
-    """Of the table's libraries. NumPy comes with JAX."""
+def _ever_required(library: str, settings: Settings) -> list[str]:
+    """Of the table's libraries. NumPy comes with JAX, and SciPy used to."""
+    if library == "jax":
+        return ["scipy"] * (settings.target >= _FIRST_WITHOUT_SCIPY)
     releases = compatibility.releases(library)
     before = {name for release in releases for name in compatibility.requires(library, release)}
     return [name for name in compatibility.libraries() if name in before and name != "numpy"]

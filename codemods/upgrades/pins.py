@@ -168,9 +168,8 @@ class _Target:
         if entry.name == "jax":
             python = requires("jax", self._jax).get("python")
             why = f"{entry} excludes the target, {self.name}."
-            return _Stale(
-                entry, why + (f" That needs Python {python}." if python else ""), _moved(entry, self._jax)
-            )
+            why += f" That needs Python {python}." if python else ""
+            return _Stale(entry, why, _moved(entry, self._jax))
         if compatibility.admits("jax", self._jax, "jaxlib", own):
             return None
         why = f"{self.name} does not run with {entry}."
@@ -182,6 +181,8 @@ class _Target:
             return None
         if wanted is None:
             return _Stale(entry, f"No release of {name} that was tried runs on {self.name}.", None)
+        if wanted.lost_part:
+            return _Stale(entry, compatibility.lost_part_advice(name, wanted.lost_part, self._jax), None)
         own = installs(entry, list(compatibility.releases(name)))
         if own is None or own == wanted.target or entry.specifier.contains(spelled(name, wanted.target)):
             return None

@@ -212,7 +212,7 @@ def test_other_ways_to_make_and_read_specs(old, new):
     assert fix(HEAD + source)[0] == HEAD + source.replace("100", "128")
 
 
-@pytest.mark.parametrize("name", ["pltpu.BlockSpec", "jax.pallas.BlockSpec"])
+@pytest.mark.parametrize("name", ["pltpu.BlockSpec", "jax.BlockSpec"])
 def test_a_spelling_that_jax_never_had_is_named(name):
     fragment = f"{name}((100,), lambda i: i)\n"
     assert_declined(fragment, "misspelled-name", select=["core"])

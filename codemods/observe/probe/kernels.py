@@ -94,7 +94,7 @@ def _watch_calls(module: Any) -> None:
 @guarded
 def _tpu_interpreter(kernel: Any) -> Any:
     """The slower interpreter, for a kernel on the CPU that the plain one cannot run."""
-    tpu = sys.modules.get("jax.experimental.pallas.tpu")
+    tpu = sys.modules.get("jax.pallas.tpu") or sys.modules.get("jax.experimental.pallas.tpu")
     if tpu and hasattr(tpu, "InterpretParams") and sys.modules["jax"].default_backend() == "cpu":
         return tpu.InterpretParams() if _CHIP_ONLY.search(str(kernel)) else None
     return None

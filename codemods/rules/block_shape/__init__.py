@@ -4,7 +4,7 @@ from jaxfix.codemods.checking.rule import Rule
 
 BLOCK_SPEC = "jax.experimental.pallas.BlockSpec"
 # Write-ups of the error use these, which JAX never had.
-MISSPELLED = ("jax.pallas.BlockSpec", "jax.experimental.pallas.tpu.BlockSpec", "jax.BlockSpec")
+MISSPELLED = ("jax.experimental.pallas.tpu.BlockSpec", "jax.BlockSpec")
 LIBRARY = "jax.experimental.pallas.ops.tpu."
 SPELLINGS = (BLOCK_SPEC, "jax._src.pallas.core.BlockSpec", *MISSPELLED)
 

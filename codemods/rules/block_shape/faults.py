@@ -84,6 +84,8 @@ class Target:
         of_every_chip: bool,
         chunk: int | None = None,
     ) -> Demand:
+        if at == rank - 2 and not of_every_chip:  # a new size suits older compilers too
+            return hardware.rows_demand(self.settings.minimum, bits, length)
         if rank > 1:
             return hardware.trailing_demand(at - rank, length)
         return hardware.rank1_demand(
@@ -99,10 +101,19 @@ class Target:
         length: int | None,
         of_every_chip: bool = True,
     ) -> Demand:
+        if block.rank > 1 and block.operand.spec and block.operand.spec.is_in_smem:
+            return hardware.trailing_demand(block.at - block.rank, length)
         bits = self.bits(launch, self.dtype(fault, block)) or unknown_bits
         return self.demand(
             block.rank, block.at, bits, length, of_every_chip=of_every_chip, chunk=launch.chunk
         )
+
+    def spoilt_by_vmap(self, launch: Launch, block: Block) -> bool:
+        """A rank-1 block becomes one row of a larger one."""
+        if not (launch.is_vmapped and block.rank == 1 and block.dimension.motion.axes):
+            return False
+        bits = self.bits(launch, block.operand.array.element) or WIDEST_BITS
+        return not hardware.rows_demand(self.settings.minimum, bits, None).allows(1)
 
     def faults(self, arrays: Arrays, launch: Launch) -> list[list[Fault]]:
         """In groups that are mended together: the sizes that are certain, then each bad row of a table."""

@@ -76,7 +76,7 @@ class Checker:
     def _check(self, launch: Launch) -> Iterator[tuple[int, Finding]]:
         """Each finding, with the size that it is about."""
         groups = self.target.faults(self.calls.arrays, launch)
-        flat = [b for b in launch.blocks if launch.is_vmapped and b.rank == 1 and b.dimension.motion.axes]
+        flat = [block for block in launch.blocks if self.target.spoilt_by_vmap(launch, block)]
         sizes = [f.size for group in groups for f in group] + [b.dimension.size.value or 1 for b in flat]
         if not sizes or not self._meets_a_tpu(launch, sizes) or self._is_ignored(launch, flat, groups):
             return

@@ -22,6 +22,7 @@ WIDEST_BITS, NARROWEST_ASSUMED_BITS = 32, 4
 BLOCK_BUDGET_BYTES = 4 << 20
 
 _POWERS_OF_TWO_SINCE = (0, 9, 2)
+_FEW_ROWS_SINCE = (0, 12, 2)
 _WIDE_BOOL_SINCE = (0, 4, 36)
 _OLD_COMPILER_CHUNK, _OLD_COMPILER_SHORT_ARRAY = 1024, 512
 
@@ -72,6 +73,11 @@ def rank1_demand(release: Version, chunk: int, bits: int, length: int | None) ->
 def trailing_demand(from_end: int, length: int | None) -> Demand:
     """For a block of rank 2 or more. `from_end` is -1 for its last dimension."""
     return Demand({-1: LANES, -2: SUBLANES}.get(from_end, 1), length=length)
+
+
+def rows_demand(release: Version, bits: int, length: int | None) -> Demand:
+    """For the second to last dimension of a block in VMEM."""
+    return Demand(SUBLANES, least_power=32 // bits if release >= _FEW_ROWS_SINCE else None, length=length)
 
 
 def next_size(demands: list[Demand], size: int) -> int | None:

@@ -44,6 +44,7 @@ class Spec(NamedTuple):
     origin: Source | None = None
     dimensions: tuple[Dimension, ...] | None = None
     holds_scalars: bool = False  # in SMEM, which a kernel reads one element at a time
+    is_in_smem: bool = False
 
 
 def read_spec(arrays: Arrays, source: Source, grid_rank: int | None, prefetched: int = 0) -> Spec | None:
@@ -59,10 +60,10 @@ def read_spec(arrays: Arrays, source: Source, grid_rank: int | None, prefetched:
     shape, index_map = call.argument(0, "block_shape"), call.argument(1, "index_map")
     if shape and isinstance(analysis.value(shape), Function):  # their order before JAX 0.4.31
         shape, index_map = call.argument(1, "block_shape"), shape
-    written = origin.beside(shape)
+    written, space = origin.beside(shape), call.keywords.get("memory_space")
+    is_in_smem = space is not None and analysis.name(space).endswith(".SMEM")
     if written is None or analysis.value(written.expr) == Const(None):
-        space = call.keywords.get("memory_space")
-        return Spec(origin, holds_scalars=space is not None and analysis.name(space).endswith(".SMEM"))
+        return Spec(origin, holds_scalars=is_in_smem)
     sites = origins.items(written)
     if sites is None and getattr(origins.origin(written).node, "attr", "") == "shape":
         return Spec(origin)
@@ -78,7 +79,7 @@ def read_spec(arrays: Arrays, source: Source, grid_rank: int | None, prefetched:
     dimensions = (
         _dimension(arrays, site, motion, is_unblocked) for site, motion in zip(sites, motions, strict=True)
     )
-    return Spec(origin, tuple(dimension._replace(holder=holder) for dimension in dimensions))
+    return Spec(origin, tuple(each._replace(holder=holder) for each in dimensions), is_in_smem=is_in_smem)
 
 
 def _dimension(arrays: Arrays, site: Source, motion: Motion, is_unblocked: bool) -> Dimension:

@@ -4,8 +4,7 @@ from jaxfix.codemods.checking.rule import Rule
 
 PALLAS = "jax.experimental.pallas"
 TPU, TRITON = f"{PALLAS}.tpu", f"{PALLAS}.triton"
-PALLAS_CALLS = (f"{PALLAS}.pallas_call", "jax.pallas.pallas_call")
-GRID_SPECS = (f"{PALLAS}.GridSpec", "jax.pallas.GridSpec")
+PALLAS_CALL, GRID_SPEC = f"{PALLAS}.pallas_call", f"{PALLAS}.GridSpec"
 ACCESSES = (f"{PALLAS}.load", f"{PALLAS}.store", f"{PALLAS}.swap")
 ATOMICS = tuple(
     f"{PALLAS}.atomic_{name}" for name in ("add", "and", "cas", "max", "min", "or", "xchg", "xor")
@@ -39,6 +38,7 @@ _VALUE_ERRORS = (
     "Cannot reassign|has no setter|unsupported operand|data_fields|unhashable type|Non-hashable|overflow was"
     "|has been deleted|empty array|Only scalar|Sharding passed|attribute '(lower|trace)'|__jax_array__"
     "|immutable|can only accept axis_name|must be called before|captures constants|context mesh|out_sharding="
+    "|interpret mode is supported on GPU"
 )
 _COMPUTE_ON = "jax.experimental.compute_on"
 _INDEXING = tuple(f"jax.ops.index{suffix}" for suffix in ("", "_update", "_add", "_mul", "_min", "_max"))
@@ -80,7 +80,7 @@ _RETIRING = (
         ACCESSES + ATOMICS,
         rf"pl\.{_ACCESS} is deprecated|pallas' has no attribute '{_ACCESS}'|name '{_ACCESS}' from 'jax",
     ),
-    _rule("pallas-grid-spec", "pallas_grid_spec", GRID_SPECS, r"GridSpec is deprecated"),
+    _rule("pallas-grid-spec", "pallas_grid_spec", (GRID_SPEC,), r"GridSpec is deprecated"),
     _rule(
         "index-update",
         "index_update",
@@ -113,7 +113,7 @@ RULES = (
     _rule(
         "pallas-compiler-params",
         "pallas_compiler_params",
-        PALLAS_CALLS,
+        (PALLAS_CALL,),
         r"Unknown backend in compiler_params|unhashable type: 'dict'|[cC]ompiler.?[pP]arams"
         r"|pallas_call\(\) got an unexpected keyword argument '(num_warps|num_stages|mosaic_params)'",
         "may_pass_old_compiler_params",
@@ -177,7 +177,7 @@ HANDLED: frozenset[str] = frozenset(
         *UNBLOCKED,
         f"{PALLAS}.BlockSpec(indexing_mode=)",
         *(f"{name}(device_id_type=)" for name in REMOTE_OPERATIONS),
-        *(f"{PALLAS_CALLS[0]}({keyword}=)" for keyword in ("num_warps", "num_stages", "mosaic_params")),
+        *(f"{PALLAS_CALL}({keyword}=)" for keyword in ("num_warps", "num_stages", "mosaic_params")),
         f"{_COMPUTE_ON}.compute_on(compute_type=)",
         f"{_COMPUTE_ON}.compute_on2",
         "jax.jit(backend=)",

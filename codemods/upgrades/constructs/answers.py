@@ -101,6 +101,13 @@ def since(name: str) -> Version | None:
     return life.first if life else None
 
 
+def require(context: Context, name: str) -> str:
+    """A name that a fix is about to write."""
+    if catalogue.exists(name, context.settings.target) is False:
+        raise Declined(f"JAX {format_version(context.settings.target)} has no {name}", "successor-missing")
+    return name
+
+
 def raised_at(context: Context, module: Module, error: str) -> dict[ast.expr, str]:
     """The expressions at which a run or a log met an error or warning, each with its text."""
     found = context.analysis.facts.of(Raised, module)

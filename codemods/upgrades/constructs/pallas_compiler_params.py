@@ -16,8 +16,8 @@ from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.upgrades.constructs import PALLAS, PALLAS_CALLS, TPU, TRITON, arguments
-from jaxfix.codemods.upgrades.constructs.answers import Remedy, answer, live_uses, since
+from jaxfix.codemods.upgrades.constructs import PALLAS, PALLAS_CALL, TPU, TRITON, arguments
+from jaxfix.codemods.upgrades.constructs.answers import Remedy, answer, live_uses, require, since
 from jaxfix.codemods.upgrades.constructs.arguments import Stage
 
 _DICTS_FAIL, _KEYWORDS_FAIL = (0, 6, 1), (0, 4, 26)
@@ -36,7 +36,7 @@ Options = dict[str, ast.expr]
 
 def check(context: Context, module: Module) -> Iterator[Finding]:
     target = context.settings.target
-    for use in live_uses(context, module, PALLAS_CALLS):
+    for use in live_uses(context, module, (PALLAS_CALL,)):
         for stage in arguments.stages(context.analysis, use):
             loose = [k for k in stage.call.keywords if k.arg in (*_TRITON_OPTIONS, "mosaic_params")]
             if loose and target >= _KEYWORDS_FAIL:
@@ -163,4 +163,4 @@ def _class_for(context: Context, backend: str) -> str:
         raise Declined(f"{backend!r} is not the name of a backend", "unknown-option")
     releases = context.settings.minimum, context.settings.target
     shared = (name for name in _CLASSES[backend] if all(catalogue.exists(name, one) for one in releases))
-    return next(shared, _CLASSES[backend][0])
+    return next(shared, "") or require(context, _CLASSES[backend][0])

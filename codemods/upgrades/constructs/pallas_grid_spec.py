@@ -13,7 +13,7 @@ from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.upgrades.constructs import GRID_SPECS, PALLAS_CALLS, arguments
+from jaxfix.codemods.upgrades.constructs import GRID_SPEC, PALLAS_CALL, arguments
 from jaxfix.codemods.upgrades.constructs.answers import Remedy, Retirement, check_retirement
 from jaxfix.codemods.upgrades.constructs.arguments import Stage
 
@@ -22,7 +22,7 @@ _ADVICE = "Pass grid=, in_specs=, out_specs= and scratch_shapes= to pallas_call 
 
 
 def check(context: Context, module: Module) -> Iterator[Finding]:
-    return check_retirement(context, module, Retirement(GRID_SPECS, _rewrite, _ADVICE))
+    return check_retirement(context, module, Retirement((GRID_SPEC,), _rewrite, _ADVICE))
 
 
 def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
@@ -53,7 +53,7 @@ def _grid_spec_keyword(context: Context, value: Expr) -> ast.keyword | None:
     if not (isinstance(keyword, ast.keyword) and keyword.arg == "grid_spec" and call):
         return None
     callees = [call.func, *call.args[:1]]  # the second is for partial
-    is_pallas = any(context.analysis.name(value.at(node)) in PALLAS_CALLS for node in callees)
+    is_pallas = any(context.analysis.name(value.at(node)) == PALLAS_CALL for node in callees)
     return keyword if is_pallas and not any(other.arg in _PARAMETERS for other in call.keywords) else None
 
 

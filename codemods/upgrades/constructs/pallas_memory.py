@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from jaxfix.codemods import catalogue
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.analysis.values import Expr
@@ -13,7 +14,7 @@ from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.syntax import argument_spans, operand_text
 from jaxfix.codemods.upgrades.constructs import ACCESSES, ATOMICS, PALLAS, TPU, TRITON, arguments
-from jaxfix.codemods.upgrades.constructs.answers import Remedy, Retirement, check_retirement, since
+from jaxfix.codemods.upgrades.constructs.answers import Remedy, Retirement, check_retirement, require, since
 from jaxfix.codemods.upgrades.constructs.drop_ins import add_drop_in
 from jaxfix.codemods.upgrades.constructs.indices import has_python_integer, subscript_text
 
@@ -40,10 +41,14 @@ _ADAPTERS = {
     ),
 }
 _ADVICE = "Index the reference; with a mask, call the backend's load or store on ref.at[idx]."
+_ADVICE_WITHOUT_TRITON = "On a TPU, call pltpu.load or store on ref.at[idx]. On a GPU, stay on JAX 0.12.1."
 
 
 def check(context: Context, module: Module) -> Iterator[Finding]:
-    return check_retirement(context, module, Retirement(ACCESSES + ATOMICS, _rewrite, _ADVICE, _moved_atomic))
+    retirement = Retirement(ACCESSES + ATOMICS, _rewrite, _ADVICE, _moved_atomic)
+    if not catalogue.exists(TRITON, context.settings.target):
+        retirement = Retirement(retirement.names, _rewrite, _ADVICE_WITHOUT_TRITON)
+    return check_retirement(context, module, retirement)
 
 
 def _moved_atomic(name: str) -> str:
@@ -53,16 +58,16 @@ def _moved_atomic(name: str) -> str:
 def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     module, name = use.module, context.analysis.name(use)
     if moved := _moved_atomic(name):
-        builder.rename(module, use.node, moved)
+        builder.rename(module, use.node, require(context, moved))
         return Remedy(f"The fix uses {moved}, which takes the same arguments.", since(moved))
     call, is_load = arguments.call_of(use), name.endswith("load")
     if call is None or not all(keyword.arg for keyword in call.keywords):
-        return _adapt(builder, use, name.rpartition(".")[2])
+        return _adapt(context, builder, use, name.rpartition(".")[2])
     bound = arguments.written(call, _LOAD if is_load else _STORE)
     options = {key for key in bound.keys() - {_REF, "idx", "val"} if not arguments.is_none(bound[key])}
     is_statement = isinstance(module.parent(call), ast.Expr)
     if name.endswith("swap") and not is_statement:
-        return _adapt(builder, use, "swap") if options else _swap(builder, use.at(call), bound)
+        return _adapt(context, builder, use, "swap") if options else _swap(builder, use.at(call), bound)
     index = bound["idx"]
     is_whole = arguments.is_none(index) or (isinstance(index, ast.Tuple) and not index.elts)
     ref = operand_text(module, bound[_REF])
@@ -78,8 +83,9 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     return Remedy("It has no mask, so the fix indexes the reference.", None if is_whole else _TAKES_SLICES)
 
 
-def _adapt(builder: FixBuilder, use: Expr, word: str) -> Remedy:
+def _adapt(context: Context, builder: FixBuilder, use: Expr, word: str) -> Remedy:
     """Triton's functions take every old option, and work on any backend."""
+    require(context, TRITON)
     parameters, body = _ADAPTERS[word]
     source = _ADAPTER.format(word=word, parameters=parameters, body=body)
     name = add_drop_in(builder, use.module, use.node, source)
@@ -94,9 +100,18 @@ def _through_backend(
     module, node = call.module, call.node
     assert isinstance(node, ast.Call)
     backends = {TPU, TRITON} & skim_of(context.project, module.path).prefixes
-    is_tpu = backends == {TPU} and bound.keys() <= {_REF, "idx", "val", "mask"}
-    function = f"{TPU if is_tpu else TRITON}.{'store' if 'val' in bound else 'load'}"
-    index, is_interpretable = call.at(bound["idx"]), not is_tpu or module.mentions("interpret")
+    has_triton = catalogue.exists(TRITON, context.settings.target)
+    is_tpu = (backends == {TPU} or not (backends or has_triton)) and bound.keys() <= {
+        _REF,
+        "idx",
+        "val",
+        "mask",
+    }
+    function = require(context, f"{TPU if is_tpu else TRITON}.{'store' if 'val' in bound else 'load'}")
+    index, is_interpretable = (
+        call.at(bound["idx"]),
+        backends != {TPU} or not is_tpu or module.mentions("interpret"),
+    )
     is_affected = is_interpretable and context.settings.target > _LAST_TO_INTERPRET_INTEGERS
     if is_affected and has_python_integer(context.analysis, index):
         key = subscript_text(context.analysis, index, builder.spell(module, node, "jax.numpy.int32"))

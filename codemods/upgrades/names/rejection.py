@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from jaxfix.codemods import catalogue
+from jaxfix.codemods.analysis.aliases import canonical
 from jaxfix.codemods.analysis.versions import format_version
 from jaxfix.codemods.catalogue.libraries import JAX, library_of
 from jaxfix.codemods.catalogue.releases import known_releases
@@ -25,7 +26,7 @@ def rule_for(name: str, jax_rule: str) -> str:
 @cache
 def is_left_to_others(name: str) -> bool:
     parent = name.rpartition(".")[0]
-    if name in HANDLED or name in _MISSPELLINGS or (parent and is_left_to_others(parent)):
+    if canonical(name) in HANDLED or name in _MISSPELLINGS or (parent and is_left_to_others(parent)):
         return True
     if parent not in ("jax.lax", "jax.lax.parallel", "jax._src.lax.parallel", "jax._src.core"):
         return False
