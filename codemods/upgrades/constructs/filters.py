@@ -33,9 +33,6 @@ _OTHER_WAYS_IN = (
 )
 _BARE = re.compile(rb"(?:^|,)\s*[\w.]++(?<![lL]ock)(?<!LOCK)\s*(?:,|$|as )")
 _RETURNED = re.compile(rb"return [\w.]*[mM]esh\b")
-_JIT = re.compile(rb"jit(?:\s*%b|\s*,(?:[^()]++|%b)*+)" % (BRACKETS, BRACKETS))
-_PLACED = re.compile(rb"\b(?:device|backend)\s*=")
-_OLD_BLOCK_SPEC = re.compile(rb"BlockSpec\b(?!\s*\(\s*(?:[(\[)]|\w+\s*=)|\s*[\]|])")
 LIST = re.compile(
     rb"\A(?:\[|(?:list|tuple)\(|\((?:[^()\[]|\[[^\]]*\])*,|[\w.]+\.shape(?:\[[^\]]*:[^\]]*\])?\Z)"
 )
@@ -84,7 +81,9 @@ def may_pass_old_compiler_params(skim: Skim, settings: Settings) -> bool:
 
 
 def may_have_old_block_spec(skim: Skim, settings: Settings) -> bool:
-    return bool(_OLD_BLOCK_SPEC.search(skim.code)) or not skim.contains("BlockSpec")
+    firsts = (call.positional for call in calls_of(skim.code, "BlockSpec") if call.positional)
+    is_unclear = any(a[0][:1] not in b"([" and not b"".join(a[1:2]).startswith(b"lambda") for a in firsts)
+    return is_unclear or not skim.contains("BlockSpec")  # it may have come under another name
 
 
 def may_give_device_id_type(skim: Skim, settings: Settings) -> bool:
@@ -92,12 +91,8 @@ def may_give_device_id_type(skim: Skim, settings: Settings) -> bool:
 
 
 def may_place_a_jit(skim: Skim, settings: Settings) -> bool:
-    if not (skim.contains("device") or skim.contains("backend")):
-        return False
-    is_renamed = any(entry.target == "jax.jit" and entry.bound != "jit" for entry in skim.imports)
-    is_staged = bool(re.search(rb"= *[\w.]*(?:partial\([\w.]*jit\b|\.jit\s*$)", skim.code, re.MULTILINE))
-    places = [skim.code] if is_renamed or is_staged else _JIT.findall(skim.code)
-    return any(map(_PLACED.search, places))
+    calls = calls_of(skim.code, "jit") if skim.contains("device") or skim.contains("backend") else ()
+    return any("device" in call.keywords or "backend" in call.keywords for call in calls)
 
 
 def _offsets(code: bytes, text: bytes) -> Iterator[int]:
