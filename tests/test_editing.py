@@ -225,6 +225,15 @@ def test_types_that_become_one_are_written_once(tree, before, after):
             "f(a,b,\n  old(first, second),\n  c,d)",
             "f(a,b,\n  jax.device_put(\n      first, second\n  ),\n  c,d)",
         ),
+        (
+            "y = a, \\\n  old(b, c, d, e, g), \\\n  f",
+            "y = (\n    a,\n    jax.device_put(\n        b, c, d, e, g\n    ),\n    f,\n)",
+        ),
+        (
+            "def f(\n  a: int = 1, b: int = old,\n):\n  0",
+            "def f(\n    a: int = 1,\n    b: int = jax.device_put,\n):\n  0",
+        ),
+        ("old(a,\n    second_argument_1)", "jax.device_put(\n    a, second_argument_1\n)"),
         ("y = (\n  old(first, second)\n  )", "y = (\n  jax.device_put(\n      first, second\n  )\n  )"),
         ("old(first, second, '''\n''')", "jax.device_put(first, second, '''\n''')"),
         ("y = old(first, second)  # noqa", "y = jax.device_put(first, second)  # noqa"),
@@ -234,6 +243,24 @@ def test_types_that_become_one_are_written_once(tree, before, after):
 )
 def test_a_line_pushed_past_the_limit_is_wrapped(tree, before, after):
     assert renamed(tree, f"import jax\n{before}\n", "jax.device_put", 30) == f"import jax\n{after}\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("old(a,\n    # why\n    b)", "jax.jit(a,\n        # why\n        b)"),
+        ("f(old(a,\n      b),\n  c)", "f(jax.jit(a,\n          b),\n  c)"),
+        (
+            "old(a,\n    g(b,\n      c), [\n        d])",
+            "jax.jit(a,\n        g(b,\n          c), [\n            d])",
+        ),
+        ("old(\n    a)", "jax.jit(\n    a)"),
+        ("y = old(a,\n    b)", "y = jax.jit(a,\n    b)"),
+        ("old(a,\n    '''\n    ''')", "jax.jit(a,\n        '''\n    ''')"),
+    ],
+)
+def test_lines_that_stood_under_a_bracket_follow_it(tree, before, after):
+    assert renamed(tree, f"import jax\n{before}\n") == f"import jax\n{after}\n"
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def run(command, clone):
     return subprocess.run(words, cwd=clone.root, env=variables, stdout=PIPE, stderr=STDOUT, text=True)
 
 
-def output_of(command, clone):
+def assert_runs(command, clone):
     done = run(command, clone)
     assert done.returncode == 0 and re.search(CHEAP[command][1], done.stdout), done.stdout
     return done.stdout
@@ -90,18 +90,18 @@ def test_each_is_run_here_or_by_ci_unless_it_cannot_be():
 
 @pytest.mark.parametrize("command", [c for c in CHEAP if c not in ("make demo", "make benchmark-faults")])
 def test_it_runs(clone, command):
-    output_of(command, clone)
+    assert_runs(command, clone)
 
 
 def test_the_faults_benchmark_runs_under_its_release_of_jax_only(clone):
     if real_jax.VERSION == NEWEST:
-        output_of("make benchmark-faults", clone)
+        assert_runs("make benchmark-faults", clone)
     else:
         assert "the checks need JAX" in run("make benchmark-faults", clone).stdout
 
 
 def test_the_demo_prints_what_the_readme_shows(clone):
-    printed, readme = output_of("make demo", clone), [ROOT / "README.md"]
+    printed, readme = assert_runs("make demo", clone), [ROOT / "README.md"]
     (diff,), (transcript,) = blocks("diff", readme), blocks("console", readme)
     command, *shown = transcript.splitlines()
     assert printed.count("+++ b/") == 5 and diff in printed

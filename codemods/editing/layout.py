@@ -1,6 +1,7 @@
-"""Which of the lines that fixes have written need new line breaks.
+"""The layout of the statements that fixes have changed.
 
-What a formatter had laid out stays formatted. Elsewhere, only a line that grew too long is broken.
+What a formatter had laid out stays formatted. Elsewhere, a line that grew too long is broken, and
+lines that stood under a bracket follow it.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from collections.abc import Iterator, Sequence
 
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.editing import alignment
 from jaxfix.codemods.editing.fix import Edit, Fix, offset_before
 from jaxfix.codemods.editing.merging import differences
 from jaxfix.codemods.editing.wrapping import LogicalLine, Style
@@ -42,31 +44,40 @@ class Layout:
                         yield edit._replace(start=start + edit.start, end=start + edit.end)
 
     def _laid_out(self, logical: LogicalLine, written: set[int]) -> list[Edit]:
-        long = [n for n in logical.lines if n in written and logical.code_width(n) > self._style.limit]
+        shifts = alignment.shifts(self._module, logical.tokens, self._old_column)
+        widths = {
+            n: logical.code_width(n) + shifts.get(n, 0) for n in logical.lines if n in written or n in shifts
+        }
+        long = [line for line, width in widths.items() if width > self._style.limit]
         if self._limit and (long or len(logical.lines) > 1) and (style := self._old_style(logical)):
             return logical.layout(style) or []
-        grown = (line for line in long if not self._was_too_long(line))
-        parts = {edit for line in grown for edit in logical.layout(self._style, line) or ()}
-        return [e for e in parts if not any(o != e and o.start <= e.start and e.end <= o.end for o in parts)]
+        grown = [line for line in long if not self._was_too_long(line)]
+        if len(grown) == 1 and not shifts and (part := logical.layout(self._style, grown[0])) is not None:
+            return part
+        if grown and (whole := logical.layout(self._style)):
+            return whole
+        return [edit for line, shift in shifts.items() for edit in alignment.moved(self._module, line, shift)]
 
     def _old_style(self, logical: LogicalLine) -> Style | None:
         """One in which Black would have left the old code as it was."""
         old = self._project.load(self._module.path)
-        before = LogicalLine.at(old, old.line_of(self._origin(logical.lines[0])))
+        before = LogicalLine.at(old, old.line_of(self._origin(logical.tokens[0].start)))
         styles = dict.fromkeys([self._style, self._style._replace(brackets_with=True)])
         return next((style for style in styles if before and before.layout(style) == []), None)
 
     def _was_too_long(self, line: int) -> bool:
         """Then its length is its author's choice, also if a fix has moved it here."""
         old, limit = self._project.code(self._module.path), self._style.limit
-        was = old[old.rfind(b"\n", 0, self._origin(line)) + 1 :].partition(b"\n")[0].rstrip()
-        text = self._module.code[slice(*self._module.line_starts[line - 1 : line + 1])].strip()
+        start, end = self._module.line_starts[line - 1 : line + 1]
+        was = old[old.rfind(b"\n", 0, self._origin(start)) + 1 :].partition(b"\n")[0].rstrip()
+        text = self._module.code[start:end].strip()
         moved = rb"(?m)^(?=.{%d})[ \t]*%b" % (limit + 1, re.escape(text))
         return len(was.decode()) > limit or bool(re.search(moved, old))
 
-    def _origin(self, line: int) -> int:
-        """Where a line's start stood in the old code."""
-        offset = self._module.line_starts[line - 1]
+    def _old_column(self, offset: int) -> int:
+        return alignment.column_at(self._project.code(self._module.path), self._origin(offset))
+
+    def _origin(self, offset: int) -> int:
         for step in reversed(self._steps):
             offset = offset_before(offset, step)
         return offset

@@ -14,9 +14,9 @@ from jaxfix.codemods.sources.masking import Token, tokens
 
 PRAGMA = re.compile(rb"#.*\b(?:noqa|type:|pylint:|pyright:|pytype:|fmt:|isort:|pragma:|jaxfix:)")
 
-_DEPTH = {b"(": 1, b"[": 1, b"{": 1, b")": -1, b"]": -1, b"}": -1}
+DEPTH = {b"(": 1, b"[": 1, b"{": 1, b")": -1, b"]": -1, b"}": -1}
 # Round some items, and too long for Black to join them to.
-_BRACKETS = {b"(": ("items(\n", "\n)\n"), b"[": ("items[\n", "\n]\n"), b"{": ("items = {\n", "\n}\n")}
+_BRACKETS = {b"(": ("items(\n", "\n)\n"), b"[": ("items = [\n", "\n]\n"), b"{": ("items = {\n", "\n}\n")}
 _STEP = "    "
 
 
@@ -29,7 +29,7 @@ class LogicalLine:
     """A simple statement, a decorator, or the header of a block."""
 
     def __init__(self, module: Module, own: Sequence[Token]) -> None:
-        self._module, self._tokens = module, own
+        self._module, self.tokens = module, own
         self.lines = range(module.line_of(own[0].start), module.line_of(own[-1].end - 1) + 1)
 
     @classmethod
@@ -43,7 +43,7 @@ class LogicalLine:
     def code_width(self, line: int) -> int:
         """Without any comment."""
         start, end = self._module.line_starts[line - 1 : line + 1]
-        last = max((token.end for token in self._tokens if token.end <= end), default=start)
+        last = max((token.end for token in self.tokens if token.end <= end), default=start)
         return len(self._module.code[start:last].decode().expandtabs(len(_STEP)))
 
     def layout(self, style: Style, line: int | None = None) -> list[Edit] | None:
@@ -51,7 +51,7 @@ class LogicalLine:
         module, (lines, bracket) = self._module, self._part(line) if line else (self.lines, b"")
         start, end = module.line_starts[lines[0] - 1], module.line_starts[lines[-1]]
         old = module.code[start:end].rstrip(b"\r\n")
-        strings = (module.code[t.start : t.end] for t in self._tokens if start < t.end and t.start < end)
+        strings = (module.code[t.start : t.end] for t in self.tokens if start < t.end and t.start < end)
         if (
             PRAGMA.search(old)
             or any(start <= at < end for at, _ in module.hidden)
@@ -80,20 +80,21 @@ class LogicalLine:
     @property
     def _frame(self) -> tuple[str, str]:
         """What makes a module of it."""
-        first, last = self._tokens[0].text, self._tokens[-1].text
+        first, last = self.tokens[0].text, self.tokens[-1].text
         before = {b"elif": "if _:\n    pass\n", b"except": "try:\n    pass\n"}.get(first, "")
         return before, "\ndef _():\n    pass\n" if first == b"@" else "\n    pass\n" if last == b":" else "\n"
 
     def _part(self, line: int) -> tuple[range, bytes]:
         """The fewest lines round one that are whole items in a bracket, and that bracket if there is one."""
-        own, line_of = self._tokens, self._module.line_of
-        depths = list(accumulate(_DEPTH.get(token.text, 0) for token in own))
+        own, line_of = self.tokens, self._module.line_of
+        depths = list(accumulate(DEPTH.get(token.text, 0) for token in own))
         # Each token that ends a line between two items.
         breaks = [
             index
             for index, token in enumerate(own[:-1])
-            if line_of(token.start) < line_of(own[index + 1].start)
-            and (token.text in (b",", *_BRACKETS) or _DEPTH.get(own[index + 1].text) == -1)
+            if depths[index]
+            and line_of(token.start) < line_of(own[index + 1].start)
+            and (token.text in (b",", *_BRACKETS) or DEPTH.get(own[index + 1].text) == -1)
         ]
         for first in reversed([index for index in breaks if line_of(own[index].start) < line]):
             last = next(

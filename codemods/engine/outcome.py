@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.checking.finding import Finding
+from jaxfix.codemods.editing.fix import Fix
 from jaxfix.codemods.engine.pipeline import Change, Migration
 from jaxfix.codemods.sources.discovery import common_folder, is_within
 from jaxfix.codemods.sources.document import is_plain_text
@@ -77,14 +78,17 @@ def _editor(migration: Migration, is_written: bool) -> Callable[[Finding], Seque
             set(map(id, migration.fixed)),
         )
 
-    def edits(finding: Finding) -> Sequence[TextEdit]:
+    @cache  # dozens of findings may share a fix that spans many files
+    def edits_of(project: Project, fix: Fix | None) -> Sequence[TextEdit]:
         from jaxfix.codemods.editing.text_edits import text_edits
 
+        return text_edits(project, fix) if fix else ()
+
+    def edits(finding: Finding) -> Sequence[TextEdit]:
         project, offered, fixed = start()
         if is_written and id(finding) not in fixed:
-            return text_edits(migration.project, finding.fix) if finding.fix else ()
+            return edits_of(migration.project, finding.fix)
         # A fix that rests on a run is offered only with its facts.
-        fix = offered.get(finding.order, finding).fix
-        return text_edits(project, fix) if fix and finding.fix else ()
+        return edits_of(project, finding.fix and offered.get(finding.order, finding).fix)
 
     return edits

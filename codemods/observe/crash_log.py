@@ -23,17 +23,15 @@ _CELL_FILE = re.compile(r"\bipython-input-|ipykernel_\d+[/\\]|<command-")
 _PATH = r"(?<![^\s\"'\]>|])(?P<path>[^\s\"'\[\]<>|]{1,400}\.py|<ipython-input-[\w-]+>)"
 _FRAMES = (
     re.compile(r'File "(?P<path>[^"]+)", line (?P<line>\d{1,9})(?:, in (?P<function>\S+))?'),
-    re.compile(
-        r"File (?P<path>\S.{0,400}?\.py):(?P<line>\d{1,9})(?:, in (?P<function>[\w.<>]+)|$)"
-    ),  # IPython
+    # IPython's.
+    re.compile(r"File (?P<path>\S.{0,400}?\.py):(?P<line>\d{1,9})(?:, in (?P<function>[\w.<>]+)|$)"),
     re.compile(r"(?:(?:Cell|Input) In ?\[[\d ]*\]|File <command-[\d-]+>)(?:, line (?P<line>\d{1,9}))?"),
     re.compile(r"(?P<path><ipython-input-[\w-]+>) in "),
     re.compile(
         _PATH + r":(?P<line>\d{1,9})(?::? in (?P<function>[\w.<>]+)[\s│]*|:(?: (?P<kind>[A-Z]\w+))?\s*)$"
     ),
-    re.compile(
-        _PATH + r" in (?P<function>[\w.<>]+|<cell line: \d+>)(?:\(.*\))?$"
-    ),  # older IPython: the arrow has the line
+    # Older IPython's, in which the arrow has the line.
+    re.compile(_PATH + r" in (?P<function>[\w.<>]+|<cell line: \d+>)(?:\(.*\))?$"),
 )
 _ARROW = re.compile(r"(?:^|\s)(?:-*->|❱) +(?P<line>\d{1,9}) (?P<source>.*)")
 _ERROR = re.compile(

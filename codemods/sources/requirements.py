@@ -36,9 +36,8 @@ _INSTALL = re.compile(
 _PACKAGE_FILE = re.compile(r"(?m)://\S+/([\w.-]+?)-(\d[\w.]*)-[^/\s]+\.(?:conda|tar\.bz2|whl)\b")
 _ARTIFACT = re.compile(r"(?m)^    \{ ?(?:url|file) = .*\n")  # nine tenths of a lock file
 _EXPORTED = re.compile(r"[\w.-]+=\d")  # by `conda list --export`
-_BOUNDED_INSTALL = re.compile(
-    rb' install (?:\\\\\\n",\s+|\\\n|[^\n]){0,2000}?[=<]'
-)  # in a notebook's JSON, or its code
+# In a notebook's JSON, or in its code.
+_BOUNDED_INSTALL = re.compile(rb' install (?:\\\\\\n",\s+|\\\n|[^\n]){0,2000}?[=<]')
 _CONDA = re.compile(r"(?:\S+::)?([\w.-]+)\s*((?:[<>=!~]*\s*\d[\w.*]*,\s*)*[<>=!~]*\s*\d[\w.*]*|).*")
 
 

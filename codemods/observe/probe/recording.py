@@ -92,9 +92,8 @@ def _span(code: CodeType, instruction: int) -> Any:
     if key not in _spans:
         if len(_spans) > _MOST_FACTS * 4:
             _spans.clear()
-        positions: Any = (
-            getattr(code, "co_positions", tuple)() if instruction >= 0 else ()
-        )  # from Python 3.11
+        # Only Python 3.11 and later have positions.
+        positions: Any = getattr(code, "co_positions", tuple)() if instruction >= 0 else ()
         found: Any = next(islice(positions, abs(instruction) // 2, None), (None,))
         _spans[key] = code, None if None in found else (found[0], found[2], found[1], found[3])
     return _spans[key][1]
