@@ -124,6 +124,9 @@ def applied(tree, edits):
     [
         {"a.py": calls(1)},
         {"a.py": b"import jax\r\nx = '\xc3\xa9', jax.tree_map(\r\n  abs, 1)"},
+        {"a.py": "import jax\njax.tree_map(a,\n             b)\n"},
+        {"a.py": f"import jax\njax.tree_map({'a' * 50}, {'b' * 50})\n"},
+        {"a.py": "import jax\nisinstance(x, (jax.numpy.DeviceArray, jax.Array))\n"},
         {"n.ipynb": notebook(calls(1), indent=1)},
         CROSS_FILE,
     ],

@@ -17,7 +17,7 @@ from jaxfix.codemods.editing.merging import differences
 from jaxfix.codemods.editing.wrapping import LogicalLine, Style
 from jaxfix.codemods.sources.parsing import Span
 
-_WIDEST = 120  # where the project sets no limit
+WIDEST = 120  # where the project sets no limit
 _NEEDS_PYTHON_310 = (0, 4, 31)
 _WORDS_AND_GAPS = re.compile(rb"[\w\x80-\xff]+|[^\w\x80-\xff]+")
 
@@ -30,7 +30,7 @@ class Layout:
         self._project, self._module, self._steps = project, module, steps
         self._limit = next((fix.line_length for fix in fixes if fix.line_length), None)
         is_modern = any(fix.needs and fix.needs >= _NEEDS_PYTHON_310 for fix in fixes)
-        self._style = Style(self._limit or _WIDEST, brackets_with=is_modern)
+        self._style = Style(self._limit or WIDEST, brackets_with=is_modern)
 
     def edits(self, written: Sequence[Span]) -> Iterator[Edit]:
         """They change only what stands between words, so that the findings there keep their places."""

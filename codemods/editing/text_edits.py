@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import difflib
 import re
+from binascii import crc32
 from collections.abc import Iterator
 from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
-from zlib import crc32
 
 from jaxfix.codemods.analysis.lexical import words_in
 from jaxfix.codemods.analysis.project import Project
-from jaxfix.codemods.editing.fix import Declined, Fix, apply_edits
+from jaxfix.codemods.editing.applying import apply_fixes
+from jaxfix.codemods.editing.fix import Declined, Edit, Fix, apply_edits
+from jaxfix.codemods.editing.layout import WIDEST
+from jaxfix.codemods.editing.wrapping import DEPTH
 from jaxfix.codemods.sources.document import Document
 from jaxfix.codemods.sources.errors import SourceError
 
@@ -40,18 +43,25 @@ def text_edits(project: Project, fix: Fix) -> list[TextEdit]:
 
 
 def _results(project: Project, fix: Fix) -> list[Document]:
-    """A file is parsed again only if its imports may change."""
+    """A file may have thousands of findings, so it is parsed again only if more than the edits may change."""
     results = []
     for document in map(project.document, fix.paths):
         edits = [edit for edit in fix.edits if edit.path == document.path]
         lost = words_in(b" ".join(document.code[edit.start : edit.end] for edit in edits))
         lost -= words_in(b" ".join(edit.text for edit in edits))
-        if fix.imports or any(entry.bound in lost for entry in project.imports(document.path)):
-            from jaxfix.codemods.editing.applying import apply_fixes
-
+        has_import = fix.imports or any(entry.bound in lost for entry in project.imports(document.path))
+        if has_import or any(_may_be_touched_up(document.code, edit, fix) for edit in edits):
             return [file.after for file in apply_fixes(project, [fix]).values()]
         results.append(document.with_code(apply_edits(document.code, edits)))
     return results
+
+
+def _may_be_touched_up(code: bytes, edit: Edit, fix: Fix) -> bool:
+    """Unless it leaves one short line with closed brackets, and writes no class."""
+    before = code[code.rfind(b"\n", 0, edit.start) + 1 : edit.start]
+    line = before + edit.text + code[edit.end : code.find(b"\n", edit.end) + 1 or None]
+    is_open = sum(DEPTH.get(bytes([byte]), 0) for byte in line) != 0
+    return is_open or len(line) > (fix.line_length or WIDEST) or not edit.text.islower()
 
 
 def _differences(before: Document, after: Document) -> Iterator[TextEdit]:
