@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _JAXLIB = re.compile(r"jaxlib|jax-(cuda|rocm)\d*-(plugin|pjrt)")
 _PYTHONS = [f"3.{minor}" for minor in range(6, 20)]
-_LISTED = 8
+_LISTED = 20  # a frozen environment has hundreds
 _REFRESH = {
     "uv.lock": "uv lock {upgrades}",
     "poetry.lock": "poetry update --lock {names}",
