@@ -121,6 +121,19 @@ def test_a_broken_notebook_is_refused(tree, content):
     assert run.status == 2 and "n.ipynb: not a" in run.stderr
 
 
+def test_a_declared_encoding_holds_for_the_line_above_it(tree):
+    head = b"# Jos\xe9\n# coding: latin-1\n"
+    assert tree.write({"a.py": head + calls(1).encode()}).run().status == 0
+    assert tree.files() == {"a.py": head + fixed(1).encode()}
+
+
+def test_requirements_in_another_encoding_are_read_but_not_written(tree):
+    before = tree.write({"requirements.txt": b"# Jos\xe9\njax==0.4.30\n"}).files()
+    run = tree.run("--unsafe-fixes")
+    assert "Leaving: JAX 0.4.30" in run.stderr and "save it as UTF-8" in run.stderr
+    assert (run.status, tree.files()) == (2, before)
+
+
 def test_an_encoding_that_would_alter_other_text_is_refused(tree):
     content = b"# coding: cp932\n# \x87\x90\n" + calls(1).encode()
     run = tree.write({"a.py": content}).run()

@@ -108,8 +108,10 @@ def decode(path: str, raw: bytes) -> Document:
         from jaxfix.codemods.sources import notebook
 
         return Document(path, raw, notebook.code_of(raw), "utf-8")
+    # tokenize wants its lines in UTF-8, where Python takes any bytes in a comment above the declaration.
+    lines = (line.decode(errors="replace").encode() for line in raw.splitlines(keepends=True))
     try:
-        encoding, _ = tokenize.detect_encoding(iter(raw.splitlines(keepends=True)).__next__)
+        encoding, _ = tokenize.detect_encoding(lambda: next(lines, b""))
         code = raw if encoding == "utf-8" and raw.isascii() else raw.decode(encoding).encode()
     except (SyntaxError, LookupError) as error:
         raise SourceError(f"cannot be decoded: {error}; save it as UTF-8") from None
