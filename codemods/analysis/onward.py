@@ -1,8 +1,9 @@
-"""Following a value forwards, one step at a time. A step within a function keeps the frame."""
+"""Following a value forwards. A step within a function keeps the frame."""
 
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable, Iterable
 
 from jaxfix.codemods.analysis.calls import invocations
 from jaxfix.codemods.analysis.core import Analysis
@@ -11,6 +12,18 @@ from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of, callers, references
 from jaxfix.codemods.analysis.scopes import Binding, function_of, scope_for
 from jaxfix.codemods.analysis.values import Expr, Function, Instance
+
+
+def follow(analysis: Analysis, starts: Iterable[Expr], step: Callable[[Expr], Iterable[Expr]]) -> list[Expr]:
+    """Some expressions, and all that steps lead to from them, for as long as the fuel lasts."""
+    found = list(seen := dict.fromkeys(starts))
+    for expr in found:
+        if not analysis.fuel.spend(expr.module, expr.node):
+            break
+        fresh = dict.fromkeys(each for each in step(expr) if each not in seen)
+        seen |= fresh
+        found += fresh
+    return found
 
 
 def assigned_uses(analysis: Analysis, value: Expr) -> list[Expr] | None:

@@ -34,7 +34,8 @@ def trails(origins: Origins, source: Source) -> list[Trail]:
 
 def trail_to(origins: Origins, source: Source, end: ast.AST | None) -> Trail:
     """The one that ends at an expression, or else the part that they all share."""
-    reaching = (trail for trail in (trails(origins, source) if end else ()) if trail[-1].node is end)
+    found = trails(origins, source) if end else ()
+    reaching = (trail for trail in found if trail[-1].node is end and not trail[-1].path)
     return list(next(reaching, origins.trail(source)))
 
 

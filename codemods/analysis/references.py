@@ -130,7 +130,8 @@ def _callers(analysis: Analysis, module: Module, function: FunctionNode, is_wort
             if invocation.function.node is function
         ]
         found.invocations.extend(call for call in calls if call not in found.invocations)
-        holder = _holder(use)
+        is_called = calls and getattr(use.module.parent(use.node), "func", None) is use.node
+        holder = None if is_called else _holder(use)  # evaluating a call's result is costly
         held = wrapped_functions(analysis, analysis.bound_value(holder)) if holder else []
         if holder and any(inner.node is function for inner in held):
             pending += [alias for alias in references(analysis, holder) if alias not in pending]

@@ -12,6 +12,7 @@ from jaxfix.codemods.analysis.calls import targets
 from jaxfix.codemods.analysis.contexts import Context
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.model import Trait
+from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.onward import onward_uses
 from jaxfix.codemods.analysis.references import binding_of, references
 from jaxfix.codemods.analysis.scopes import parameters_of
@@ -32,6 +33,7 @@ from jaxfix.codemods.analysis.values import (
 from jaxfix.codemods.rules.block_shape.uses import applications
 
 _TUNING_WORDS = re.compile(r"(?i)block|blk|tile|chunk|^interpret$")
+_IS_NONE = re.compile(r"\w+ is (?:not )?None")
 _AN_ARRAY = External("argument")  # all that is known of it is that it is not None
 
 
@@ -108,7 +110,7 @@ def _options(analysis: Analysis, function: Function) -> list[dict[str, Lazy]]:
             found.append({name: Const(not value)})
         elif isinstance(value, str) and re.search(rf"\b{name} (?:[=!]=|in|not in) ".encode(), module.code):
             found.append({name: Unknown()})
-        elif value is None and _adds_an_operand(definition, name):
+        elif value is None and _adds_an_operand(module, definition, name):
             found.append({name: _AN_ARRAY})
     return found
 
@@ -120,11 +122,15 @@ def _objects(analysis: Analysis, cls: Class) -> list[Value]:
     return [each for each in made if isinstance(each, Instance)] or [Instance(cls, Call(cls))]
 
 
-def _adds_an_operand(definition: ast.AST, name: str) -> bool:
+def _adds_an_operand(module: Module, definition: ast.AST, name: str) -> bool:
     """Whether a parameter adds to the inputs or specs, as in `if bias is not None: inputs.append(bias)`."""
-    tests = (f"{name} is None", f"{name} is not None")
-    branches = (n for n in ast.walk(definition) if isinstance(n, ast.If | ast.IfExp))
-    for node in (each for n in branches if ast.unparse(n.test) in tests for each in ast.walk(n)):
+    tests = filter(None, map(module.parent, module.occurrences_in(module.statement(definition), name)))
+    branches = (
+        module.parent(test)
+        for test in tests
+        if isinstance(test, ast.Compare) and _IS_NONE.fullmatch(module.text(test))
+    )
+    for node in (each for n in branches if isinstance(n, ast.If | ast.IfExp) for each in ast.walk(n)):
         match node:
             case ast.Call(ast.Attribute(_, "append"), [held]) | ast.List([*_, held]) | ast.Tuple([*_, held]):
                 if _root(held) == name:

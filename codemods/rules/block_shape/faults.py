@@ -12,7 +12,7 @@ from jaxfix.codemods.analysis.arrays.assertions import holding_at
 from jaxfix.codemods.analysis.arrays.facts import KEY
 from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.arrays.operations import DTYPES
-from jaxfix.codemods.analysis.arrays.sizes import ONE, Size
+from jaxfix.codemods.analysis.arrays.sizes import ONE, ZERO, Size
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.origin_choices import trail_to, trails
 from jaxfix.codemods.analysis.origins import PALLAS
@@ -20,6 +20,7 @@ from jaxfix.codemods.analysis.paths import conditions
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.skim import skim_of
+from jaxfix.codemods.analysis.values import Function
 from jaxfix.codemods.checking.settings import Settings
 from jaxfix.codemods.rules.block_shape import hardware
 from jaxfix.codemods.rules.block_shape.hardware import CHIPS, WIDEST_BITS, Demand
@@ -115,6 +116,18 @@ class Target:
         bits = self.bits(launch, block.operand.array.element) or WIDEST_BITS
         return not hardware.rows_demand(self.settings.minimum, bits, None).allows(1)
 
+    def needs_no_callers(self, arrays: Arrays, size: Source) -> bool:
+        """Whether a rank-1 size suits any array, or is found by a search and cannot be known."""
+        origins, multiple = arrays.origins, Size.of(self._chunks[0])
+        call = origins.call(origin := origins.origin(size))
+        results = origins.results(call.func, call, ()) if call and isinstance(call.func, Function) else []
+        ends = [origin, *map(origins.origin, results)]
+        if not all(step.binding for end in ends for step in end.route):
+            return False  # a caller may make the object with another value
+        return all(
+            arrays.size(end) % multiple == ZERO or _is_searched(arrays, end) for end in ends[1:] or ends
+        )
+
     def faults(self, arrays: Arrays, launch: Launch) -> list[list[Fault]]:
         """In groups that are mended together: the sizes that are certain, then each bad row of a table."""
         groups: dict[ast.AST | None, list[Fault]] = {}
@@ -138,6 +151,15 @@ class Target:
                 ):
                     groups.setdefault(None if is_certain else fault.row, []).append(fault)
         return list(groups.values())
+
+
+def _is_searched(arrays: Arrays, size: Source) -> bool:
+    steps = (each.statement for each in arrays.analysis.bindings(size.expr) if each.kind == "augment")
+    return any(
+        isinstance(getattr(step, "op", None), ast.Add | ast.Mult)
+        and isinstance(size.module.parent(step), ast.While)
+        for step in steps
+    )
 
 
 def written_at(arrays: Arrays, fault: Fault) -> Source | None:

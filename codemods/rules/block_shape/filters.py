@@ -29,10 +29,10 @@ def may_give_a_shape(skim: Skim, settings: Settings) -> bool:
     # The GPU backend has a class of its own.
     foreign = tuple(f"{each.bound}.".encode() for each in skim.imports if each.value.endswith(".mosaic_gpu"))
     uses = (use for use in _USE.finditer(code) if not code.endswith(foreign, 0, use.start()))
-    return not all(is_plainly_feasible(_call_at(code, use.end())) for use in uses)
+    return not all(is_plainly_feasible(call_at(code, use.end())) for use in uses)
 
 
-def _call_at(code: bytes, start: int) -> ast.expr | None:
+def call_at(code: bytes, start: int) -> ast.expr | None:
     """The call whose arguments open at an offset, if they can be cut out without reading strings."""
     depth = 0
     for bracket in _BRACKET.finditer(code, start) if code.startswith(b"(", start) else ():

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
@@ -22,7 +23,8 @@ from jaxfix.codemods.rules.block_shape.lone_specs import LoneSpec, lone_spec, ro
 from jaxfix.codemods.rules.block_shape.observations import observed_launches
 from jaxfix.codemods.rules.block_shape.platforms import is_off_tpu
 from jaxfix.codemods.rules.block_shape.setting_files import where_it_is_set
-from jaxfix.codemods.rules.block_shape.uses import users_of
+from jaxfix.codemods.rules.block_shape.specs import Spec, read_spec
+from jaxfix.codemods.rules.block_shape.uses import is_vmap, users_of
 
 if TYPE_CHECKING:
     from jaxfix.codemods.rules.block_shape.repair import Repairer
@@ -39,13 +41,9 @@ class Checker:
     def findings(self, suspects: list[Expr]) -> list[Finding]:
         facts = self.context.analysis.facts
         users = {spec: users_of(self.context.analysis, spec) for spec in suspects}
-        sites = dict.fromkeys(site for each in users.values() for site in each.sites)
-        read = [
-            each
-            for site in sites
-            if not self.target.spares(site.module)
-            for each in self.calls.launches(site)
-        ]
+        pairs = ((site, spec) for spec in suspects for site in users[spec].sites)
+        sites = dict.fromkeys(site for site, spec in pairs if self._may_fail(site, spec))
+        read = [launch for site in sites for launch in self.calls.launches(site)]
         library = [each for each in self._library if not facts.is_log or facts.within(*each.site[:2])]
         found = [(launch, *each) for launch in library + read for each in self._check(launch)]
         for launch in observed_launches(self.calls, self.module) if facts else ():
@@ -67,6 +65,16 @@ class Checker:
             ):
                 findings.append(self._lone(lone))
         return _distinct(findings) + (list(self._misspellings(suspects)) if findings else [])
+
+    def _may_fail(self, site: Expr, spec: Expr) -> bool:
+        """False if a spec is fine, or beyond knowing, whatever the callers pass."""
+        if self.target.spares(site.module):
+            return False
+        match read_spec(self.calls.arrays, Source(spec), None):
+            case Spec(_, (only,)) if self.target.needs_no_callers(self.calls.arrays, only.site):
+                layers = (layer for _, through in self.calls.contexts(*site[:2]) for layer in through)
+                return b"vmap" in site.module.code or any(is_vmap(layer.name) for layer in layers)
+        return True
 
     def _misspellings(self, specs: list[Expr]) -> Iterator[Finding]:
         for spec in specs:

@@ -123,6 +123,10 @@ class Launch:
     def is_from_a_run(self) -> bool:
         return self.fact is not None and self.fact.kind == "pallas_call"
 
+    def uses(self, spec: Expr) -> bool:
+        origins = (each.spec.origin for each in self.operands if each.spec)
+        return any(origin and origin.node is spec.node for origin in origins)
+
     def number(self, size: Size) -> int | None:
         return self.observed.get(size, size.value)
 
@@ -154,11 +158,11 @@ class PallasCalls:
     def contexts(self, module: Module, node: ast.AST) -> list[Context]:
         """A function that the project only hands to `vmap` is taken to be called in no other way."""
         found = contexts(self.analysis, module, node, 2, outside_calls)
-        for depth in (3, 4):  # chains of callers multiply, so a much used function gets the shorter ones
-            if len(found) * depth > _MANY_CONTEXTS:
-                break
+        depth = 3
+        # Chains of callers multiply, so a much used function gets the shorter ones.
+        while len(found) * depth <= _MANY_CONTEXTS and (depth <= 4 or depth - 1 in map(_length, found)):
             longer = contexts(self.analysis, module, node, depth, outside_calls)
-            found = longer if len(longer) <= _MANY_CONTEXTS else found
+            found, depth = longer if len(longer) <= _MANY_CONTEXTS else found, depth + 1
         mapped = {
             _outermost(frame) for frame, through in found if any(is_vmap(layer.name) for layer in through)
         }
@@ -181,6 +185,11 @@ class PallasCalls:
             return False
         passed = (lazy for each in stack_of(site) if each.frame for lazy in each.frame.arguments.values())
         return not any(self.arrays.array(Source(e)).extent(0) == ONE for e in passed if isinstance(e, Expr))
+
+
+def _length(context: Context) -> int:
+    site = context.frame.site if context.frame else None
+    return sum(1 for _ in stack_of(site))
 
 
 def _outermost(frame: Frame | None) -> ast.AST | None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,8 @@ from jaxfix.codemods.analysis.arrays.facts import ArrayFacts, unknown_array
 from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.arrays.sizes import ONE, Size
 from jaxfix.codemods.analysis.calls import targets
+from jaxfix.codemods.analysis.contexts import call_sites
+from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.origin_choices import trails
 from jaxfix.codemods.analysis.routes import Source
@@ -33,40 +34,51 @@ _BY_FUNCTION: dict[str, dict[str, Any]] = {name: k for k in _KERNELS.values() fo
 
 def library_launches(calls: PallasCalls, module: Module) -> Iterator[Launch]:
     """The module's calls of JAX's kernels, and the project's calls of the copies that the module holds."""
-    analysis, triage = calls.analysis, Triage(calls.analysis)
     for word, kernel in _BY_FUNCTION.items():
-        if not module.mentions(word):
-            continue
-        for site in _imported_calls(calls, module, word):
-            written = [each.call for each in targets(analysis, analysis.call(site))]
-            given = [bind(call, kernel["signature"] + ", **others").arguments for call in written]
-            pairs = [(name, lazy) for each in given for name, lazy in each.items() if isinstance(lazy, Expr)]
-            is_suspect = any(call.open for call in written) or _is_suspect(triage, kernel, pairs)
-            for frame, _ in calls.contexts(module, site.node) if is_suspect else ():
-                for call, through, _ in targets(analysis, analysis.call(site._replace(frame=frame))):
-                    bound = bind(call, kernel["signature"] + ", **others").arguments
-                    is_mapped = any(layer.name.endswith("map") for layer in through)
-                    if call.name.startswith(LIBRARY):
-                        yield _launch(calls.arrays, site._replace(frame=frame), kernel, bound, is_mapped)
+        for site in _imported_calls(calls, module, word) if module.mentions(word) else ():
+            yield from _launches_at(calls, site, kernel, None)
     for function in module.tree.body if module.mentions("pallas_call") else ():
         if isinstance(function, ast.FunctionDef) and (original := _original(module, function)):
-            yield from _calls_of_a_copy(calls, triage, module, function, original)
+            name, triage = original["sizes"][0][0], Triage.of(calls.analysis)
+            given = [
+                *_settled_reads(module, function, name),
+                *triage.inflow.setters.keywords(module, name, name),
+            ]
+            if _is_suspect(triage, original, [(name, each) for each in given]):
+                for site in call_sites(calls.analysis, module, function):
+                    yield from _launches_at(calls, site, original, function)
 
 
-def _calls_of_a_copy(
-    calls: PallasCalls, triage: Triage, module: Module, function: ast.FunctionDef, kernel: dict[str, Any]
-) -> Iterator[Launch]:
-    name = kernel["sizes"][0][0]
-    reads = _settled_reads(module, function, name)
-    given = [*reads, *triage.keywords(module, name, name)]
-    is_suspect = _is_suspect(triage, kernel, [(name, each) for each in given])
-    for frame, _ in calls.contexts(module, function.body[0]) if is_suspect else ():
-        if frame and frame.site:
-            arguments = dict(frame.arguments)
-            if reads and calls.analysis.constant(arguments.get(name), ...) is None:  # it picks its own
-                arguments[name] = reads[0]._replace(frame=frame)
-            launch = _launch(calls.arrays, frame.site, kernel, arguments, False)
-            yield replace(launch, kernel=Kernel(frame.function, ()))
+def _launches_at(
+    calls: PallasCalls, site: Expr, kernel: dict[str, Any], copy: ast.FunctionDef | None
+) -> list[Launch]:
+    """In each calling context, if a bad size may reach the call."""
+    bound = [given for given, *_ in _arguments(calls.analysis, site, kernel, copy)]
+    pairs = [(name, lazy) for given in bound for name, lazy in given.items() if isinstance(lazy, Expr)]
+    is_open = any(each.call.open for each in targets(calls.analysis, calls.analysis.call(site)))
+    is_suspect = is_open or _is_suspect(Triage.of(calls.analysis), kernel, pairs)
+    places = [site._replace(frame=frame) for frame, _ in (calls.contexts(*site[:2]) if is_suspect else ())]
+    return [
+        _launch(calls.arrays, place, kernel, *each)
+        for place in places
+        for each in _arguments(calls.analysis, place, kernel, copy)
+    ]
+
+
+def _arguments(
+    analysis: Analysis, site: Expr, kernel: dict[str, Any], copy: ast.FunctionDef | None
+) -> Iterator[tuple[Mapping[str, Lazy], bool, Function | None]]:
+    """What a call gives the kernel, whether it maps the arrays, and the copy that it runs."""
+    for call, through, _ in targets(analysis, analysis.call(site)):
+        is_mapped = any(layer.name.endswith("map") for layer in through)
+        if not copy and call.name.startswith(LIBRARY):
+            yield bind(call, kernel["signature"] + ", **others").arguments, is_mapped, None
+        elif copy and isinstance(call.func, Function) and call.func.node is copy:
+            frame, name = analysis.frame(call.func, call), kernel["sizes"][0][0]
+            given, reads = dict(frame.arguments), _settled_reads(call.func.module, copy, name)
+            if reads and analysis.constant(given.get(name), ...) is None:  # it picks its own
+                given[name] = reads[0]._replace(frame=frame)
+            yield given, is_mapped, call.func
 
 
 def _is_suspect(triage: Triage, kernel: dict[str, Any], given: list[tuple[str, Expr]]) -> bool:
@@ -110,11 +122,22 @@ def _imported_calls(calls: PallasCalls, module: Module, word: str) -> Iterator[E
 
 
 def _launch(
-    arrays: Arrays, site: Expr, kernel: dict[str, Any], given: Mapping[str, Lazy], is_mapped: bool
+    arrays: Arrays,
+    site: Expr,
+    kernel: dict[str, Any],
+    given: Mapping[str, Lazy],
+    is_mapped: bool,
+    copy: Function | None,
 ) -> Launch:
     """As if each size made the block of one operand."""
     sources = {name: Source(lazy) for name, lazy in given.items() if isinstance(lazy, Expr)}
-    launch = Launch(site, [], is_tunable=True, drops_a_tail=kernel.get("drops_a_tail", False))
+    launch = Launch(
+        site,
+        [],
+        kernel=Kernel(copy, ()) if copy else None,
+        is_tunable=True,
+        drops_a_tail=kernel.get("drops_a_tail", False),
+    )
     for argument, member, multiple, array, at, must_divide in kernel["sizes"]:
         length = _length(arrays, sources.get(array), at) if not is_mapped else None
         if length and length % multiple and not kernel.get("takes_whole_arrays", True):

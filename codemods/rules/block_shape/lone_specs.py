@@ -77,9 +77,7 @@ def _changes(target: Target, module: Module, dimensions: tuple[Dimension, ...]) 
 def _settles(calls: PallasCalls, site: Expr, spec: Expr) -> bool:
     """Whether a call is judged with the spec, or would need no finding whatever its specs."""
     for launch in calls.launches(site):
-        if any(
-            each.spec and each.spec.origin and each.spec.origin.node is spec.node for each in launch.operands
-        ):
+        if launch.uses(spec):
             return True
         arguments = Arguments(calls.arrays, launch.site)
         has_one_step = launch.grid is not None and all(calls.arrays.size(each) == ONE for each in launch.grid)

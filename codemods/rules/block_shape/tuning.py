@@ -17,9 +17,11 @@ from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.rules.block_shape import hardware
 from jaxfix.codemods.rules.block_shape.faults import Fault, Target, written_at
 from jaxfix.codemods.rules.block_shape.hardware import NARROWEST_ASSUMED_BITS
+from jaxfix.codemods.rules.block_shape.inflow import Inflow
 from jaxfix.codemods.rules.block_shape.launches import Block, Launch, PallasCalls
 from jaxfix.codemods.rules.block_shape.ownership import Ownership, reads_a_parameter
-from jaxfix.codemods.rules.block_shape.triage import Triage
+
+_NESTING = 4  # of tables and calls, in which the number that a run saw is looked for
 
 
 class Change(NamedTuple):
@@ -122,11 +124,12 @@ class Tuner:
         sites = {
             b.dimension.site.expr for b in launch.blocks if b.dimension.size == fault.block.dimension.size
         }
-        triage = Triage(self.arrays.analysis)
+        inflow = Inflow(self.arrays.analysis, by_name_alone=True)
         found = [
             place
             for site in sites
-            for number, place in triage.numbers(site, within=4)
+            for depth in range(_NESTING + 1)
+            for number, place in inflow.numbers(site, (None,) * depth)
             if number == fault.size
         ]
         return sorted(

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import ast
+import re
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.onward import carriers, onward_uses, user_of
+from jaxfix.codemods.analysis.module import Module, last_word
+from jaxfix.codemods.analysis.onward import carriers, follow, onward_uses, user_of
 from jaxfix.codemods.analysis.origins import PALLAS
 from jaxfix.codemods.analysis.references import uses_of_names
-from jaxfix.codemods.analysis.values import (
-    Expr,
-)
+from jaxfix.codemods.analysis.values import Class, Expr, Function
 
 PALLAS_CALL = f"{PALLAS}.pallas_call"
-_PIPELINES = ("emit_pipeline", "emit_pipeline_with_allocations", "core_map", "BufferedRef")
+PIPELINES = ("emit_pipeline", "emit_pipeline_with_allocations", "core_map", "BufferedRef")
+_KEEPS_A_SPEC = re.compile(r"^(?:builtins|dataclasses|functools|itertools|jax\.tree)|GridSpec$")
 
 
 class Application(NamedTuple):
@@ -73,16 +73,24 @@ class Users(NamedTuple):
 
 
 def users_of(analysis: Analysis, spec: Expr) -> Users:
-    pending, sites, is_pipeline = [spec], [], False
-    for expr in pending:
-        parent = user_of(expr)
-        name = analysis.call(expr.at(parent)).name if isinstance(parent, ast.Call) else ""
-        if name.endswith(_PIPELINES):
-            is_pipeline = True
-        elif name == PALLAS_CALL and isinstance(parent, ast.Call):
-            sites.append(Expr(expr.module, parent))
-        elif analysis.fuel.spend(expr.module, expr.node):
-            pending += [each for each in carriers(analysis, expr) if each not in pending]
+    calls: dict[Expr, str] = {}
+
+    def step(value: Expr) -> list[Expr]:
+        user = user_of(value)
+        if isinstance(user, ast.Call):
+            call = analysis.call(value.at(user))
+            is_buffered = getattr(value.module.parent(value.node), "arg", "") == "spec"
+            is_followed = isinstance(call.func, Function | Class)
+            calls[Expr(value.module, user)] = "BufferedRef" if is_buffered and not is_followed else call.name
+            is_added = last_word(user.func) in ("append", "extend", "insert")
+            if not (isinstance(call.func, Function | Class) or is_added or _KEEPS_A_SPEC.search(call.name)):
+                return []
+        is_read = isinstance(user, ast.Attribute | ast.Compare) or getattr(user, "func", None) is value.node
+        return [] if is_read else carriers(analysis, value)
+
+    follow(analysis, [spec], step)
+    sites = [site for site, name in calls.items() if name == PALLAS_CALL]
+    is_pipeline = any(word in name for name in calls.values() for word in PIPELINES)
     if sites or is_pipeline:
-        return Users(list(dict.fromkeys(sites)), True, is_pipeline)
-    return Users(pallas_calls_in(analysis, spec.module), False, any(map(spec.module.mentions, _PIPELINES)))
+        return Users(sites, True, is_pipeline)
+    return Users(pallas_calls_in(analysis, spec.module), False, any(map(spec.module.mentions, PIPELINES)))
