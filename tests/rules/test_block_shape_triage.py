@@ -74,4 +74,4 @@ def test_a_size_that_suits_any_array_still_fails_under_vmap_in_another_module(tr
 
 def test_a_size_that_may_be_a_pair_keeps_its_other_branch():
     source = rows("tile", "x, tile", "tile = tile[0] if isinstance(tile, tuple) else tile") + "run(x, 100)\n"
-    assert changed(source) == ["tile = pl.cdiv(tile, 8) * 8"]
+    assert changed(source) == ["tile = pl.cdiv(tile[0] if isinstance(tile, tuple) else tile, 8) * 8"]

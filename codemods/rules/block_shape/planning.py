@@ -82,14 +82,14 @@ class Planner:
         axis = self.axis(launch, index)
         others = self._neighbours(axis, fault)
         if fault.row:
+            group = self._group(axis, others, whole_trails=False)
             try:
-                return self._plan(self._takers(axis, others, fault), others, fault, fault.row)
+                own = self._plan(self._takers(axis, others, fault), others, fault, fault.row)
             except Declined:
                 if axis.behaviour.sees_padding:
                     raise
-                return self._plan(
-                    self._group(axis, others, whole_trails=False), others, fault, is_rounding=True
-                )
+                return self._plan(group, others, fault, is_rounding=True)
+            return self._leaving_callers_their_say(own, group, others, fault)
         if axis.size.value is not None:
             with suppress(Declined):
                 joint = self._plan(self._group(axis, others, whole_trails=True), others, fault)
@@ -100,14 +100,20 @@ class Planner:
                     return joint
             with suppress(Declined):
                 own = self._plan([axis], others, fault)
-                if self._overrides_a_parameter(own):
-                    with suppress(Declined):  # callers keep their say
-                        return self._plan([axis], others, fault, is_rounding=True)
-                    why = "a parameter no longer sets this size; check its callers"
-                    return own._replace(risk=own.risk or Declined(why, "shared-size"))
-                return own
+                return self._leaving_callers_their_say(own, [axis], others, fault)
         group = self._group(axis, others, whole_trails=False)
         return self._plan(group, others, fault)
+
+    def _leaving_callers_their_say(
+        self, plan: Resize, axes: list[Axis], launches: list[Launch], fault: Fault
+    ) -> Resize:
+        """A parameter is rounded up, where that is possible, and not replaced by a number."""
+        if not self._overrides_a_parameter(plan):
+            return plan
+        with suppress(Declined):
+            return self._plan(axes, launches, fault, is_rounding=True)
+        why = "a parameter no longer sets this size; check its callers"
+        return plan._replace(risk=plan.risk or Declined(why, "shared-size"))
 
     def _takers(self, axis: Axis, launches: list[Launch], fault: Fault) -> list[Axis]:
         """Every axis that may get the size in one row of a table. Each of them must be resizable."""
