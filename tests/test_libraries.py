@@ -108,6 +108,11 @@ def test_the_search_finds_the_range_in_few_trials(first, last, guess):
             + "a: list[nnx.Linear] = nnx.data(); b: tuple[M, ...] = nnx.data(default=())\n    "
             + "c: dict[str, M] = nnx.data(default_factory=dict)",
         ),
+        (
+            "0.12.12",
+            MODULE + "def __init__(self): self.xs = (nnx.Linear()), nnx.Linear()",
+            MODULE + "def __init__(self): self.xs = nnx.data(((nnx.Linear()), nnx.Linear()))",
+        ),
         ("0.12.12", WORKING_FIELDS, WORKING_FIELDS),
     ],
 )

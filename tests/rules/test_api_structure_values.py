@@ -30,6 +30,8 @@ def test_left_alone(source):
         ("jnp.hstack([[1], x])", "jnp.hstack([jnp.asarray([1]), x])"),
         ("jax.tree.map(max, [None], [1])", "None if x is None else max(x, *rest)"),
         ("jax.jit(lambda x: x, static_argnums=1, static_argnames='x')", "static_argnums=()"),
+        ("jax.tree_map(lambda a, /, b: b, [None], [1])", "None if a is None else b"),
+        ("os.environ['XLA_FLAGS'] = '--a --xla_gpu_enable_custom_fusions_re=(x|y).* --b'", "'--a --b'"),
         ("same = ('x',) == P('x')", "== tuple(P('x'))"),
         (
             "jax.scipy.linalg.solve_triangular(jnp.tile(jnp.eye(2), (3, 1, 1)), jnp.ones((3, 2)))",

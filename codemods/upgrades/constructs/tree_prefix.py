@@ -53,8 +53,8 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
 
 def _rewrite(module: Module, call: ast.Call, is_proved: bool, builder: FixBuilder) -> Remedy:
     function = call.args[0]
-    if isinstance(function, ast.Lambda) and function.args.args:
-        builder.wrap(module, function.body, f"None if {function.args.args[0].arg} is None else ", "")
+    if isinstance(function, ast.Lambda) and (leaves := function.args.posonlyargs + function.args.args):
+        builder.wrap(module, function.body, f"None if {leaves[0].arg} is None else ", "")
     elif isinstance(root := root_of(function), ast.Name) and root.id not in ("x", "rest"):
         builder.wrap(module, function, "lambda x, *rest: None if x is None else ", "(x, *rest)")
     else:

@@ -16,7 +16,7 @@ from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.upgrades.constructs import tables
 from jaxfix.codemods.upgrades.constructs.answers import Remedy, answer, nodes_at
 
-_FLAG = re.compile(rb"--(xla_\w+)(=[\w.,+-]*)?")
+_FLAG = re.compile(rb"""--(xla_\w+)(=[^\s'"{%\\]*)?""")
 
 
 def check(context: Context, module: Module) -> Iterator[Finding]:

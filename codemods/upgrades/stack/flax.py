@@ -26,6 +26,7 @@ from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.checking.targets import spelled, target_for
 from jaxfix.codemods.editing.builder import FixBuilder
+from jaxfix.codemods.editing.syntax import operand_text
 from jaxfix.codemods.upgrades.constructs.arguments import call_of, is_plain_reference, keyword_of
 from jaxfix.codemods.upgrades.recipes.conditions import Verdict, decide_at, values_of
 from jaxfix.codemods.upgrades.recipes.matching import Argument, value_of
@@ -185,7 +186,9 @@ def _containers(context: Context, module: Module) -> Iterator[tuple[ast.AST, Fin
                 if wrapper := _wrapper(context, Expr(module, value), added):
                     builder = context.builder()
                     name = builder.spell(module, value, spelled(wrapper, context.settings))
-                    is_bare = isinstance(value, ast.Tuple) and not module.text(value).startswith("(")
+                    is_bare = isinstance(value, ast.Tuple) and operand_text(module, value) != module.text(
+                        value
+                    )
                     builder.wrap(module, value, f"{name}({'(' * is_bare}", f"{')' * is_bare})")
                     yield value, context.finding(module, value, _STATIC.format(wrapper), builder.build())
 
