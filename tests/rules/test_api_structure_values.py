@@ -82,3 +82,9 @@ def test_a_test_for_a_removed_attribute_of_an_unknown_value_is_only_warned_of(tr
     source = "import jax\ndef f(x):\n    return x.device_buffer if hasattr(x, 'device_buffer') else x\n"
     found = tree.write({"a.py": source}).findings()
     assert [(each["severity"], each["reason"]) for each in found] == [("warning", "value-unknown")]
+
+
+@pytest.mark.parametrize(("target", "severity"), [("0.4.33", "warning"), ("0.4.34", "error")])
+def test_what_still_runs_on_the_target_is_a_warning(target, severity):
+    source = "import jax\njax.tree.map(max, [None], [1])\npl.BlockSpec(lambda i: (i,), (128,))\n"
+    assert [finding.severity for finding in fix(source, target_jax=target)[1]] == [severity] * 2

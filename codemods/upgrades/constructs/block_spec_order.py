@@ -9,13 +9,13 @@ from functools import partial
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.values import Const, Expr, Function, Items, Partial, possibilities
 from jaxfix.codemods.checking.context import Context
-from jaxfix.codemods.checking.finding import Finding
+from jaxfix.codemods.checking.finding import Finding, Severity
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.upgrades.constructs import PALLAS, arguments
 from jaxfix.codemods.upgrades.constructs.answers import Remedy, answer, live_uses
 from jaxfix.codemods.upgrades.constructs.arguments import Stage
 
-_SWAPPED = (0, 4, 31)
+_SWAPPED, _FAILS = (0, 4, 31), (0, 4, 34)
 _OLD_ORDER = ("index_map", "block_shape", "memory_space", "indexing_mode")
 _PROBLEM = "BlockSpec has taken the block shape first since JAX 0.4.31; the old order fails from 0.4.34."
 _ADVICE = "Pass block_shape= and index_map= by keyword."
@@ -24,12 +24,13 @@ _ADVICE = "Pass block_shape= and index_map= by keyword."
 def check(context: Context, module: Module) -> Iterator[Finding]:
     if context.settings.target < _SWAPPED:
         return
+    severity: Severity = "error" if context.settings.target >= _FAILS else "warning"
     for use in live_uses(context, module, [f"{PALLAS}.BlockSpec"]):
         for stage in arguments.stages(context.analysis, use):
             if not stage.offset and _has_old_order(context, stage):
                 rewrite = partial(_rewrite, context, stage)
                 related = _users(context, stage) if context.analysis.facts.is_log else []
-                yield answer(context, stage.module, stage.call, _PROBLEM, rewrite, _ADVICE, related)
+                yield answer(context, stage.module, stage.call, _PROBLEM, rewrite, _ADVICE, related, severity)
 
 
 def _users(context: Context, stage: Stage) -> list[tuple[Module, ast.AST, str]]:

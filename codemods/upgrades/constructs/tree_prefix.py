@@ -23,13 +23,13 @@ from jaxfix.codemods.analysis.values import (
     Value,
 )
 from jaxfix.codemods.checking.context import Context
-from jaxfix.codemods.checking.finding import Finding
+from jaxfix.codemods.checking.finding import Finding, Severity
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.upgrades.constructs import NONE_PREFIX_ERROR, TREE_MAPS, filters
 from jaxfix.codemods.upgrades.constructs.answers import OBSERVED, Remedy, answer, nodes_at, raised_at
 
-_WARNS = (0, 4, 29)
+_WARNS, _FAILS = (0, 4, 29), (0, 4, 34)
 _PROBLEM = "None in the first tree matches only None in the others from JAX 0.4.34."
 _ADVICE = "Pass is_leaf=lambda x: x is None, and have the function return None for it."
 
@@ -37,6 +37,7 @@ _ADVICE = "Pass is_leaf=lambda x: x is None, and have the function return None f
 def check(context: Context, module: Module) -> Iterator[Finding]:
     raised, analysis = raised_at(context, module, NONE_PREFIX_ERROR), context.analysis
     offsets = filters.maps_over_none(module.code) if context.settings.target >= _WARNS else ()
+    severity: Severity = "error" if context.settings.target >= _FAILS else "warning"
     for node in dict.fromkeys([*nodes_at(module, offsets), *raised]):
         match node:
             case ast.Call(name, [_, first, *others], []) if (
@@ -46,9 +47,8 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
                     _has_lone_none(analysis, Expr(module, first), Expr(module, o)) for o in others
                 )
                 if (is_proved or node in raised) and not context.is_guarded(module, node):
-                    yield answer(
-                        context, module, node, _PROBLEM, partial(_rewrite, module, node, is_proved), _ADVICE
-                    )
+                    rewrite = partial(_rewrite, module, node, is_proved)
+                    yield answer(context, module, node, _PROBLEM, rewrite, _ADVICE, severity=severity)
 
 
 def _rewrite(module: Module, call: ast.Call, is_proved: bool, builder: FixBuilder) -> Remedy:
