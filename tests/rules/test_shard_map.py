@@ -70,3 +70,9 @@ def test_a_gradient_behind_a_guarded_import_is_reported():
     head += "    from jax.experimental.shard_map import shard_map\n"
     assert_declined(f"{head}shard_map({AVERAGED}, mesh=m)\n", "guarded-import", min_jax="0.5.3")
     assert_silent(f"{head}shard_map({AVERAGED}, mesh=m)\n")
+
+
+def test_an_import_that_keeps_its_name_is_wrapped_at_the_projects_limit(tree):
+    source = "from jax.experimental.shard_map import shard_map\n\nshard_map(body, mesh, inputs, outputs)\n"
+    tree.write({"ruff.toml": "line-length = 60", "app.py": source, "test_app.py": "patch('app.shard_map')"})
+    assert tree.run().status == 0 and max(map(len, tree.read("app.py").splitlines())) <= 60

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from jaxfix.codemods import catalogue
 from jaxfix.codemods.analysis.facts import Raised
 from jaxfix.codemods.analysis.module import Module, last_word, root_of
-from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.reaching import reaching, uses_of
 from jaxfix.codemods.analysis.references import imports_of, references, uses_of_names, variable_of
 from jaxfix.codemods.analysis.scopes import Binding
@@ -194,7 +193,7 @@ def use_finding(context: Context, use: Expr, retirement: Retirement) -> Finding:
     patched = _patched_import(context, use)
     if patched and (successor := retirement.successor(name)):
         rewrite = partial(_rewrite_under_old_name, context, patched, retirement, successor)
-        outcome = attempt(context, rewrite, retirement.advice, _NameKeeper(context.project, patched))
+        outcome = attempt(context, rewrite, retirement.advice, _NameKeeper(context, patched))
     else:
         outcome = attempt(
             context, lambda builder: retirement.rewrite(context, builder, use), retirement.advice
@@ -215,8 +214,8 @@ def _patched_import(context: Context, use: Expr) -> Binding | None:
 class _NameKeeper(FixBuilder):
     """Leaves the uses of one import spelled as they are."""
 
-    def __init__(self, project: Project, binding: Binding) -> None:
-        super().__init__(project)
+    def __init__(self, context: Context, binding: Binding) -> None:
+        super().__init__(context.project, context.settings.line_length)
         self.kept = uses_of(binding)
 
     def rename(self, module: Module, node: ast.expr, dotted: str) -> None:
