@@ -120,6 +120,10 @@ def test_a_change_with_an_option_is_one_finding_for_the_project(tree):
         ('before = "lib.f(a)"\nafter.b = "1"', "b is not a variable"),
         ('before = "lib.f(a)"\nafter.a = "list(a)"', "would match again"),
         ('before = "lib.f(a)"\nwhen.a = "big"', "unknown condition"),
+        ('before = "lib.f(a)"\nwhen.a = "of big"', "unknown condition"),
+        ('before = "lib.f(a)"\nwhen.a = "holds given"', "unknown condition"),
+        ('before = "lib.f(a)"\nwhen.a = "length (1,)"', "unknown condition"),
+        ('before = "lib.f(a)"\nwhen.a = "of shape 1"', "needs a tuple"),
         ("before = \"lib.f(a)\"\nwhen.a = \"== open('made', 'w')\"", "malformed"),
         ('before = "lib.f(a)"\nunsafe = "yes"', "true or false"),
         ('before = "lib.f(a)"\nfilter = "("', "unterminated"),
@@ -135,7 +139,7 @@ def test_a_bad_recipe_is_an_error_with_its_file_and_entry(tree, entry, cause):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [(b"", "no format"), (b"format = 2", "format 2"), (b"[", "not valid TOML"), (b"\xff", "decode")],
+    [(b"", "no format"), (b"format = 2", "format 2"), (b"[", "not valid TOML"), (b"\xff", "as UTF-8")],
 )
 def test_a_bad_file_is_an_error(tree, text, cause):
     run = tree.write({"r.toml": text, "a.py": ""}).run("--recipes", "r.toml")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from fnmatch import translate
 from functools import cache, partial
 from itertools import islice
@@ -257,22 +258,28 @@ def _exclusions(base: str, options: Options) -> tuple[_Exclusion, ...]:
     return (_Exclusion(base, re.compile("|".join(globs))),) if globs else ()
 
 
-def _read_section(path: str) -> Options | None:
-    if not os.path.isfile(path):
-        return None
+@contextmanager
+def _reading_toml(path: str) -> Iterator[None]:
     try:
-        raw = read_bytes(path)
-        if b"jaxfix" not in raw.replace(b"\0", b"").lower():
-            return None
-        import tomllib
-
-        tools = tomllib.loads(raw.decode("utf-8-sig")).get("tool")
+        yield
     except UnicodeError:
         raise UsageError(f"{display_name(path)}: cannot be decoded: TOML must be saved as UTF-8") from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{display_name(path)}: not valid TOML: {error}") from None
     except SourceError as error:
         raise UsageError(f"{display_name(path)}: {error}") from None
+
+
+def _read_section(path: str) -> Options | None:
+    if not os.path.isfile(path):
+        return None
+    with _reading_toml(path):
+        raw = read_bytes(path)
+        if b"jaxfix" not in raw.replace(b"\0", b"").lower():  # with NULs, it is refused below
+            return None
+        import tomllib
+
+        tools = tomllib.loads(raw.decode("utf-8-sig")).get("tool")
     tables = tools.items() if isinstance(tools, dict) else ()
     section = next((table for name, table in tables if name.lower() == "jaxfix"), None)
     if section is not None and not isinstance(section, dict):
@@ -283,11 +290,10 @@ def _read_section(path: str) -> Options | None:
 def _read_recipes(path: str) -> str:
     from jaxfix.codemods.upgrades.recipes.reading import RecipeError, parse
 
-    try:
+    with _reading_toml(path):
         text = read_bytes(path).decode("utf-8-sig")
+    try:
         parse(text, display_name(path))
-    except (SourceError, UnicodeError) as error:
-        raise UsageError(f"{display_name(path)}: {error}") from None
     except RecipeError as error:
         raise UsageError(str(error)) from None
     return text

@@ -15,9 +15,9 @@ from jaxfix.codemods.upgrades.recipes.patterns import Pattern
 FORMAT = 1
 
 _VALUE_TEST = (
-    r"(not )?(holds )?(given|positional|constant|array|numpy-array|list|tuple|dict|str|number|relative-path"
-    r"|iterator|ragged|(==|in|matches|named|dtype|ndim|shape|length|is|instance|defines|result|from|through|of"
-    r"|captures|asked) .+)"
+    r"(not )?(given|positional|(named|asked) .+|((holds|of|captures) )*"
+    r"(constant|array|numpy-array|list|tuple|dict|str|number|relative-path|iterator|ragged|(ndim|length) \d+"
+    r"|(==|in|matches|dtype|shape|is|instance|defines|result|from|through) .+))"
 )
 _USE_TEST = (
     r"(not )?(statement|with|decorator|called|unpacked|subscripted|compared|annotation|subclassed|key"
@@ -159,15 +159,12 @@ def _faults(recipe: Recipe) -> Iterator[str]:
         for test in condition.split(" | "):
             if not re.fullmatch(grammar, test):
                 yield f"unknown condition {test!r}"
-            elif operand := re.fullmatch(
-                r"(?:not )?(?:holds )?(==|in|ndim|shape|length|matches|named|under) (.+)", test
-            ):
-                value = (
-                    re.compile(operand[2])
-                    if operand[1] in ("matches", "named", "under")
-                    else ast.literal_eval(operand[2])
-                )
-                if operand[1] in ("in", "shape") and not isinstance(value, tuple):
+            word, _, operand = re.sub(r"^((not|holds|of|captures) )*", "", test).partition(" ")
+            if word in ("matches", "named", "under"):
+                re.compile(operand)
+            elif word in ("==", "in", "shape"):
+                value = ast.literal_eval(operand)
+                if word != "==" and not isinstance(value, tuple):
                     yield f"{test!r} needs a tuple"
     re.compile(recipe.filter.encode())
     re.compile(recipe.filter_value.encode())
