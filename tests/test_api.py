@@ -34,3 +34,9 @@ def test_fix_paths_writes_only_when_asked(tree, monkeypatch):
     assert tree.read("a.py") == calls(1)
     report = jaxfix.fix_paths(["a.py", "absent.py"], write=True, target_jax="0.12.1")
     assert tree.read("a.py") == fixed(1) and [error.path for error in report.errors] == ["absent.py"]
+
+
+def test_fix_source_fixes_examples_when_asked():
+    source = 'import jax\ndef f():\n    """Maps.\n\n    >>> jax.tree_map(abs, [1])\n    """\n'
+    assert jaxfix.fix_source(source)[0] == source
+    assert jaxfix.fix_source(source, docs=True)[0] == source.replace("tree_map", "tree_util.tree_map")

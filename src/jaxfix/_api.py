@@ -10,6 +10,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from jaxfix.codemods.checking import finding as internal
 from jaxfix.codemods.editing.diff import unified_diff
 from jaxfix.codemods.engine.configuration import Configuration
+from jaxfix.codemods.engine.documentation import examples_of
 from jaxfix.codemods.engine.inspection import Task
 from jaxfix.codemods.engine.options import checked
 from jaxfix.codemods.engine.outcome import Outcome
@@ -67,7 +68,7 @@ class Report:
 
 
 def fix_source(source: str, /, **options: Unpack[_Options]) -> tuple[str, Report]:
-    """The fixed text of one module, and the report. Nothing is read from disk.
+    """The fixed text of one module, and the report. No settings or requirements are read from disk.
 
     Text that cannot be parsed comes back as it is, with the cause in `errors`.
     A wrong option raises ValueError.
@@ -81,9 +82,10 @@ def fix_source(source: str, /, **options: Unpack[_Options]) -> tuple[str, Report
         return source, Report(findings=(), errors=(refusal,), sources={}, diff="")
     document = Document(path, source.encode(), code, "utf-8-sig" if source.startswith("\ufeff") else "utf-8")
     settings = _configuration(options, reads_files=False).settings(path)
-    report = _report(
-        _outcome(Plan([Task(path, settings, is_named=True)], {path: settings}, given={path: document}))
-    )
+    if options.get("docs"):
+        document = examples_of(path, document) or document
+    plan = Plan([Task(path, settings, is_named=True)], {path: settings}, given={path: document})
+    report = _report(_outcome(plan))
     return next(iter(report.sources.values()), source), report
 
 
