@@ -83,7 +83,8 @@ def raised_requirements(outcome: Outcome, configuration: Configuration) -> Itera
         if fix and fix.needs:
             folder = os.path.dirname(fix.paths[0])
             by_folder[folder] = max(fix.needs, by_folder.get(folder, fix.needs))
-    floors = {folder: configuration.floor(folder) for folder in by_folder}
+    rewritten = {path: change.after for path, change in outcome.changes.items()}
+    floors = {folder: configuration.requirements(folder).floor(rewritten) for folder in by_folder}
     for floor, name, _ in sorted(set(filter(None, floors.values()))):
         needed = max(
             version for folder, version in by_folder.items() if floors[folder] == (floor, name, None)

@@ -154,6 +154,8 @@ def test_stdin(tree):
 def test_the_summary_says_when_fixes_need_a_newer_jax(tree):
     run = tree.write({"a.py": calls(1), "requirements.txt": "jax>=0.4.30,<1"}).run()
     assert "The fixes need JAX 0.8.2, but requirements.txt allows 0.4.30" in run.stderr
+    run = tree.write({"a.py": calls(1), "requirements.txt": "jax==0.4.30"}).run("--unsafe-fixes")
+    assert tree.read("requirements.txt") == "jax==0.12.1" and "The fixes need" not in run.stderr
 
 
 def test_no_fix_writes_what_the_minimum_rejects(tree):

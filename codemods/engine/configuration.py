@@ -118,9 +118,8 @@ class Configuration:
             self._settings[key] = self._settings_of(folder, found)
         return self._settings[key]
 
-    def floor(self, folder: str) -> Release | None:
-        """The oldest JAX that the nearest requirement allows."""
-        return self._folder(folder).requirements.floor()
+    def requirements(self, folder: str) -> Requirements:
+        return self._folder(folder).requirements
 
     def _settings_of(self, folder: str, found: _Folder) -> Settings:
         own, newest = found.requirements.release("jax"), known_releases()[-1]

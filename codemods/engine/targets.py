@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis.versions import Version, format_version
@@ -52,13 +54,15 @@ class Requirements(NamedTuple):
     def declares(self, name: str) -> bool:
         return any(e.name == name and e.role != "optional" for level in self.levels for _, e in level)
 
-    def floor(self) -> Release | None:
-        """The oldest JAX that the nearest requirement allows."""
-        entries = (pair for level in self.levels for pair in level if pair[1].name == "jax")
-        for path, entry in (pair for pair in entries if pair[1].role != "locked" and pair[1].specifier):
-            bounds = [s.version.removesuffix(".*") for s in entry.specifier if s.operator[0] in "=>~"]
-            floors = parsed(bounds)
-            return Release(max(floors), display_name(path)) if floors else None
+    def floor(self, rewritten: Mapping[str, Document]) -> Release | None:
+        """The oldest JAX that the nearest requirement allows, now that some files have been rewritten."""
+        for path, pairs in groupby(chain(*self.levels), key=itemgetter(0)):
+            declared = declared_in([rewritten[path]], lambda *_: None) if path in rewritten else pairs
+            for _, entry in declared:
+                if entry.name == "jax" and entry.role != "locked" and entry.specifier:
+                    bounds = [s.version.removesuffix(".*") for s in entry.specifier if s.operator[0] in "=>~"]
+                    floors = parsed(bounds)
+                    return Release(max(floors), display_name(path)) if floors else None
         return None
 
     def beside_jaxfix(self) -> Release | None:
