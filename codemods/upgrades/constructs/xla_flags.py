@@ -13,6 +13,7 @@ from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
+from jaxfix.codemods.sources.masking import tokens
 from jaxfix.codemods.upgrades.constructs import tables
 from jaxfix.codemods.upgrades.constructs.answers import Remedy, answer, nodes_at
 
@@ -40,7 +41,9 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
             names = [flag[1].decode() for flag in flags]
             first = format_version(min(tables.unknown_xla_flags()[name] for name in names))
             problem = f"XLA no longer knows --{', --'.join(names)}. By JAX {first}, that ends the process."
-            yield answer(context, module, node, problem, partial(_rewrite, module, flags), "Take it out.")
+            yield answer(
+                context, module, node, problem, partial(_rewrite, module, node, flags), "Take it out."
+            )
 
 
 def _is_for_libtpu(module: Module, node: ast.AST) -> bool:
@@ -49,13 +52,21 @@ def _is_for_libtpu(module: Module, node: ast.AST) -> bool:
     return "XLA_FLAGS" not in statement and module.mentions("LIBTPU_INIT_ARGS")
 
 
-def _rewrite(module: Module, flags: list[re.Match[bytes]], builder: FixBuilder) -> Remedy:
+def _rewrite(module: Module, node: ast.AST, flags: list[re.Match[bytes]], builder: FixBuilder) -> Remedy:
+    code = module.code
+    parts = sum(token.kind == "string" for token in tokens(code, *module.span(node)))
     for flag in flags:
-        if flag[2] == b"=" or module.code[flag.end() : flag.end() + 1] in (b"{", b"%"):
+        start, end = flag.span()
+        if flag[2] == b"=" or code[end : end + 1] in (b"{", b"%"):
             raise Declined("the flag's value is computed", "not-written-out")
-        # The space after it goes only if one before it still parts its neighbours.
-        is_spare = (
-            module.code[flag.start() - 1 : flag.start()] == module.code[flag.end() : flag.end() + 1] == b" "
-        )
-        builder.replace_span(module, flag.start(), flag.end() + is_spare, "")
+        line = module.line_of(start)
+        first, last = module.line_starts[line - 1 : line + 1]
+        is_own_part = re.fullmatch(rb"""\s*(["'])%b *\1\s*""" % re.escape(flag[0]), code[first:last])
+        if is_own_part and parts > 1 and b"\\" not in code[first - 3 : first]:
+            parts -= 1
+            builder.replace_span(module, first, last, "")
+        else:  # the space after it goes only if one before it still parts its neighbours
+            builder.replace_span(
+                module, start, end + (code[start - 1 : start] == code[end : end + 1] == b" "), ""
+            )
     return Remedy("The fix takes it out; XLA's own default applies.")

@@ -1,9 +1,7 @@
 import os
 
 os.environ["XLA_FLAGS"] = (
-    " "
     "--xla_force_host_platform_device_count=2 "
-    ""
 )
 
 import jax  # noqa: E402
