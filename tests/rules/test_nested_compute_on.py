@@ -274,12 +274,12 @@ def test_a_crash_is_answered_in_one_pass_and_for_its_region_only(tree):
 def test_a_crash_that_no_call_explains_is_reported_at_its_region(tree):
     source = """
         class Wave:
-            def __mul__(self, x):
+            def __pow__(self, x):
                 return inner(x)
 
         @on_device
         def main(x):
-            return Wave() * x
+            return Wave() ** x
     """
     tree.write({"app.py": prelude("new") + code(source) + RUN})
     tree.write({"crash.log": real_jax.run("app.py", tree.root).stderr})

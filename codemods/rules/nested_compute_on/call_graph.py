@@ -45,7 +45,7 @@ from jaxfix.codemods.rules.nested_compute_on.dead_code import (
     seen_through,
 )
 from jaxfix.codemods.rules.nested_compute_on.derivative_rules import rules_of
-from jaxfix.codemods.rules.nested_compute_on.members import property_call
+from jaxfix.codemods.rules.nested_compute_on.members import operator_call, property_call
 from jaxfix.codemods.rules.nested_compute_on.observed import observed_calls
 from jaxfix.codemods.rules.nested_compute_on.placements import (
     NEW_FORM_ADDED,
@@ -76,13 +76,17 @@ class Body:
 
 
 class Edge(NamedTuple):
-    site: Expr  # a call, the read of a property, a `with` item, or a derivative rule
+    site: Expr  # a call, an operator, the read of a property, a context manager, or a derivative rule
     placements: tuple[Placement, ...]  # those entered on the way, outermost first
     target: Target | None = None  # None for a `with` item
     callee: Body | None = None
     is_rule: bool = False  # it is traced only under differentiation
     is_observed: bool = False  # the source does not show it, but a stack does
     is_possible: bool = False  # a library that no model knows is handed the callee
+
+    @property
+    def is_operator(self) -> bool:
+        return isinstance(self.site.node, ast.Subscript | ast.BinOp)
 
     @property
     def through(self) -> tuple[Layer, ...]:
@@ -183,10 +187,11 @@ class CallGraph:
             site = Expr(body.module, node, body.frame)
             edges = [edge for edge in self._call_edges(body, site) if edge.placements or edge.callee]
             body.edges += edges if edges and self._may_run(site, body) else []
-        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
+        elif isinstance(node, ast.Attribute | ast.Subscript | ast.BinOp):
             site = Expr(body.module, node, body.frame)
-            if (getter := property_call(self.analysis, site)) and self._may_run(site, body):
-                body.edges += self.edges_of(getter, site)
+            call = property_call(self.analysis, site) or operator_call(self.analysis, site)
+            if call and self._may_run(site, body):
+                body.edges += self.edges_of(call, site)
 
     def _call_edges(self, body: Body, site: Expr) -> Iterator[Edge]:
         analysis = self.analysis

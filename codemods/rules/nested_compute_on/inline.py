@@ -133,7 +133,7 @@ class _Inliner:
                 self.unwrap(edge)
             elif edge.callee in self.in_place:
                 self.enter(edge.callee)
-            elif edge.is_observed:
+            elif edge.is_observed or edge.is_operator:
                 raise Declined(*NO_CALL_SITE)
             elif edge.is_rule:
                 self._follow_rule(edge)

@@ -23,6 +23,8 @@ from jaxfix.codemods.analysis.values import (
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.fix import Declined
 
+_OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.MatMult: "matmul"}
+
 
 def definitions(context: Context, use: Expr, function: object) -> list[Binding]:
     """What a name, an attribute or a callable object stands for, past any imports."""
@@ -100,9 +102,26 @@ def instance_of(analysis: Analysis, expr: Expr) -> Instance | None:
     return first if all(isinstance(other, Instance) and other.cls == first.cls for other in others) else None
 
 
+def operator_call(analysis: Analysis, expr: Expr) -> Call | None:
+    """The call of the special method, if an operand is an object of one of the project's classes."""
+    match expr.node:
+        case ast.Subscript(owner, key, ast.Load()):
+            ways = [("__getitem__", owner, key)]
+        case ast.BinOp(left, operator, right) if word := _OPERATORS.get(type(operator)):
+            ways = [(f"__{word}__", left, right), (f"__r{word}__", right, left)]
+        case _:
+            return None
+    for name, receiver, other in ways:
+        found = analysis.project.files_with(f"def {name}(") and instance_of(analysis, expr.at(receiver))
+        if found and class_bindings(analysis, found.cls, name):
+            return Call(analysis.attribute(found, name), (expr.at(other),), site=expr)
+    return None
+
+
 def property_call(analysis: Analysis, read: Expr) -> Call | None:
     """The call of the getter, if `owner.name` reads a property of one of the project's classes."""
-    assert isinstance(read.node, ast.Attribute)
+    if not isinstance(read.node, ast.Attribute) or not isinstance(read.node.ctx, ast.Load):
+        return None
     if owner := instance_of(analysis, read.at(read.node.value)):
         for binding in class_bindings(analysis, owner.cls, read.node.attr):
             match analysis.bound_value(binding, owner.cls.closure):

@@ -83,7 +83,8 @@ def _in_place(arrays: Arrays, nesting: Nesting) -> _Attempt:
     region, builder = (nesting.region.module, nesting.region.node), arrays.context.builder()
     bodies = inline_in_place(arrays, builder, nesting)
     is_public = nesting.region.placement.is_new and not all(is_private(region, body) for body in bodies)
-    if is_public or other_user(arrays.analysis, region, bodies):
+    has_hidden_users = any(edge.is_operator and not edge.is_observed for edge in nesting.path)
+    if is_public or has_hidden_users or other_user(arrays.analysis, region, bodies):
         return _Attempt(builder.build("unsafe"), _SHARED)
     return _graded(builder, [nesting])
 

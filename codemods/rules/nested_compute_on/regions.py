@@ -9,9 +9,8 @@ from typing import NamedTuple
 from jaxfix.codemods.analysis.flow import statements_of
 from jaxfix.codemods.analysis.managers import block_entered
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.reaching import uses_of
-from jaxfix.codemods.analysis.references import binding_of, references, uses_of_names
-from jaxfix.codemods.analysis.scopes import Binding
+from jaxfix.codemods.analysis.onward import readers
+from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.values import Expr, Lazy, Unknown
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.rules.nested_compute_on.placements import (
@@ -64,7 +63,7 @@ def regions_from(context: Context, module: Module) -> Iterator[Region]:
         for shorthand in _shorthands(context, use, region):
             if shorthand not in seen:
                 seen.add(shorthand)
-                pending += _uses(context, use.module, shorthand)
+                pending += readers(context.analysis, use, shorthand)
 
 
 def _outwards(use: Expr) -> Iterator[ast.expr]:
@@ -81,6 +80,8 @@ def _shorthands(context: Context, use: Expr, region: Region | None) -> list[ast.
     """The variables and functions that may stand for the placement, such as `on_host`."""
     module, statement = use.module, use.module.statement(use.node)
     functions: list[ast.AST] = [f for f in module.ancestors(use.node) if isinstance(f, ast.FunctionDef)]
+    if any(getattr(f, "name", "") == "__call__" for f in functions):  # the class's objects are shorthands
+        functions += filter(None, [module.enclosing(use.node, ast.ClassDef)])
     if region is None or isinstance(module.enclosing(use.node, ast.Lambda, ast.Assign), ast.Lambda):
         if getattr(statement, "value", None) is use.node and context.analysis.name(use):
             return []  # a plain alias, which is found as the name itself is
@@ -94,20 +95,3 @@ def _shorthands(context: Context, use: Expr, region: Region | None) -> list[ast.
         return functions if isinstance(value, Unknown) and value.parameter else []
     is_whole_body = any(isinstance(f, ast.FunctionDef) and statements_of(f) == [statement] for f in functions)
     return functions if is_whole_body else []
-
-
-def _uses(context: Context, module: Module, shorthand: ast.AST) -> list[Expr]:
-    if isinstance(shorthand, ast.Attribute):
-        found = module.occurrences(shorthand.attr)
-        return [
-            Expr(module, n) for n in found if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Load)
-        ]
-    binding = binding_of(module, shorthand)
-    if binding and _is_private(binding):
-        return [Expr(module, use) for use in uses_of(binding)]
-    return references(context.analysis, binding) if binding else []
-
-
-def _is_private(binding: Binding) -> bool:
-    """Such a name is followed in its own module only, which spares a scan of the project."""
-    return binding.name.startswith("_") and binding.scope.parent is None
