@@ -188,6 +188,8 @@ def devices_differ(one: Mesh, other: Mesh) -> bool | None:
         return False
     if a.step != b.step or a.stop == b.start or b.stop == a.start:
         return True
+    if 1 in shares and isinstance(a.stop or b.stop, int):  # whoever picks some devices means fewer than all
+        return True
     if isinstance(a.start, int) and isinstance(b.start, int) and min(a.start, b.start) >= 0:
         return a.start != b.start or (False if one.device_count and other.device_count else None)
     return None
@@ -213,10 +215,8 @@ def _mesh(analysis: Analysis, value: Value, release: Version) -> Mesh:
     if value == Const(None):
         return NO_MESH
     match value:
-        case Attribute(
-            Call(External("jax.NamedSharding" | "jax.sharding.NamedSharding")) as sharding, "mesh"
-        ):
-            value = analysis.value(sharding.argument(0, "mesh") or value)
+        case Attribute(sharding, "mesh") if given := _mesh_of_sharding(analysis, sharding):
+            value = analysis.value(given)
         case Call(Attribute(original, "update"), (), (("axis_types", kinds),)) if is_mesh(original):
             changed = _types(analysis, kinds, None)
             mesh = _mesh(analysis, original, release)._replace(types=changed)
@@ -239,6 +239,16 @@ def _mesh(analysis: Analysis, value: Value, release: Version) -> Mesh:
     types = _types(analysis, value.argument(2, "axis_types"), None if value.open else default_type)
     mesh = Mesh(names, sizes, types, devices)
     return mesh._replace(identity=value) if None in (*mesh[:4], *(sizes or ())) else mesh
+
+
+def _mesh_of_sharding(analysis: Analysis, sharding: Value) -> Lazy | None:
+    match sharding:
+        case Call(External("jax.NamedSharding" | "jax.sharding.NamedSharding")):
+            return sharding.argument(0, "mesh")
+        case Attribute(Call(External("jax.device_put")) as put, "sharding"):
+            made = analysis.value(put.argument(1, "device") or Const(None))
+            return _mesh_of_sharding(analysis, made) if isinstance(made, Call) else None
+    return None
 
 
 def _types(analysis: Analysis, given: Lazy | None, default: str | None) -> tuple[str, ...] | None:

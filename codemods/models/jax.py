@@ -92,6 +92,9 @@ class Jax(Model):
 
     def behind_shim(self, options: tuple[Value, ...]) -> Value | None:
         real = [each for each in options if each != Const(None) and not _is_fallback(each)]
+        match real:
+            case [External(name) as only] if name.startswith("jax._src.error_check."):
+                return only
         return _COMPUTE_ON[0] if real and all(each in _COMPUTE_ON for each in real) else None
 
     def rules(self, analysis: Analysis, transform: Call) -> list[Lazy] | None:

@@ -9,6 +9,7 @@ from itertools import islice, product
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis import names
+from jaxfix.codemods.analysis.calls import wrapped_functions
 from jaxfix.codemods.analysis.classes import class_bindings, outside_bases
 from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.frames import merged
@@ -51,6 +52,7 @@ class Fixture(NamedTuple):
 
 class TestCall(NamedTuple):
     frame: Frame
+    decorated: Call | None = None
     fixtures: Sequence[Frame] = ()  # in the order in which they are set up
     set_up: Sequence[Call] = ()  # `setUp` and its kin, which run inside the fixtures
     tear_down: Sequence[Call] = ()
@@ -66,7 +68,7 @@ class Pytest(Model):
             return [call.frame for call in test_calls(analysis, function)]
         fixture = _as_fixture(analysis, function)
         return fixture and [
-            frames[function.name] for frames in _set_up(analysis, function, [function.name], {})
+            frames[function.name] for frames in _fixtures(analysis, function, [function.name], {})
         ]
 
 
@@ -98,11 +100,27 @@ def _test_calls(analysis: Analysis, test: Function) -> Iterator[TestCall]:
     receivers = _receivers(analysis, test)
     for cases in product(*filter(None, (_cases(analysis, test, mark) for mark in marks))):
         given = {name: value for case in cases for name, value in case.items()}
-        for frames in _set_up(analysis, test, wanted, given):
-            for receiver in receivers:
-                frame = _frame(analysis, test, given, frames, receiver)
-                set_up, tear_down = (_hooks(analysis, test, receiver, each) for each in (_SET_UP, _TEAR_DOWN))
-                yield TestCall(frame, list(frames.values()), set_up, tear_down)
+        for receiver in receivers:
+            set_up, tear_down = (_hooks(analysis, test, receiver, each) for each in (_SET_UP, _TEAR_DOWN))
+            for frames in _fixtures(analysis, test, wanted, given, receiver):
+                call = _call(analysis, test, given, frames, receiver)
+                yield TestCall(
+                    analysis.frame(test, call),
+                    _decorated(analysis, test, call),
+                    [*frames.values()],
+                    set_up,
+                    tear_down,
+                )
+
+
+def _decorated(analysis: Analysis, test: Function, call: Call) -> Call | None:
+    """The call of a test through the project's own decorators, if it has any."""
+    value, site = call.func, None
+    for node in reversed(getattr(test.node, "decorator_list", ())):
+        decorator = analysis.value(at := Expr(test.module, node))
+        if wrapped_functions(analysis, decorator.func if isinstance(decorator, Call) else decorator):
+            value, site = analysis.result(Call(decorator, (value,), site=at)), at
+    return Call(value, call.args, call.keywords, site) if value != test else None
 
 
 def _receivers(analysis: Analysis, test: Function) -> Sequence[Instance | None]:
@@ -171,7 +189,9 @@ def _case(analysis: Analysis, keys: list[str], row: Lazy, is_single: bool) -> Ca
     return {keys[0]: row} if len(keys) == 1 else {}
 
 
-def _set_up(analysis: Analysis, test: Function, wanted: list[str], given: Case) -> Iterator[dict[str, Frame]]:
+def _fixtures(
+    analysis: Analysis, test: Function, wanted: list[str], given: Case, receiver: Instance | None = None
+) -> Iterator[dict[str, Frame]]:
     """For each combination of their parameters, the calls of some fixtures and of those that they need."""
     ordered = dict(_needed(analysis, test, wanted, set(given)))
     choices = [
@@ -183,7 +203,8 @@ def _set_up(analysis: Analysis, test: Function, wanted: list[str], given: Case) 
             request = Call(
                 External("types.SimpleNamespace"), (), _case(analysis, ["param"], param, is_single=True)
             )
-            frames[name] = _frame(analysis, fixture.function, {**given, "request": request}, frames)
+            call = _call(analysis, fixture.function, {**given, "request": request}, frames, receiver)
+            frames[name] = analysis.frame(fixture.function, call)
         yield frames
 
 
@@ -200,20 +221,16 @@ def _needed(
             yield name, fixture
 
 
-def _frame(
-    analysis: Analysis,
-    function: Function,
-    given: Case,
-    fixtures: dict[str, Frame],
-    receiver: Instance | None = None,
-) -> Frame:
-    if not receiver and isinstance(owner := function.module.parent(function.node), ast.ClassDef):
-        receiver = Instance(Class(function.module, owner))
+def _call(
+    analysis: Analysis, function: Function, given: Case, fixtures: dict[str, Frame], receiver: Instance | None
+) -> Call:
+    owner = function.module.parent(function.node)
+    first = [receiver or Instance(Class(function.module, owner))] if isinstance(owner, ast.ClassDef) else []
     arguments = {
         name: _provided(analysis, fixtures[name]) for name in _parameters(function) if name in fixtures
     }
     arguments |= {name: given[name] for name in _parameters(function) if name in given}
-    return analysis.frame(function, Call(function, filter(None, [receiver]), arguments))
+    return Call(function, first, arguments)
 
 
 def _provided(analysis: Analysis, fixture: Frame) -> Lazy:

@@ -41,6 +41,8 @@ EXPLICIT = "axis_types=(AxisType.Explicit,)"
         ("A", "A.update(axis_types=(AxisType.Auto,))", "0.12.1", "safe"),
         ("Mesh(jax.devices(), 'a')", "Mesh(jax.devices()[: jax.device_count() // 2], 'a')", "0.12.1", "safe"),
         ("A", "jax.make_mesh((jax.device_count() // 2,), ('a',))", "0.12.1", "silent"),
+        ("Mesh(jax.devices(), 'a')", "Mesh(jax.devices()[:4], 'a')", "0.12.1", "safe"),
+        ("A", "jax.device_put(x, jax.NamedSharding(B, jax.P())).sharding.mesh", "0.12.1", "safe"),
         ("None", "A", "0.8.2", "safe"),
         ("None", "A", "0.7.1", "silent"),
         ("None", "jax.make_mesh((1,), ('a',))", "0.12.1", "silent"),

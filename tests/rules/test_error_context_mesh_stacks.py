@@ -1,4 +1,4 @@
-"""Meshes that no `with` of their own enters: a test's set-up does, or an `ExitStack`."""
+"""Meshes that no `with` of their own enters: a test's set-up does, an `ExitStack`, or other code."""
 
 from textwrap import indent
 
@@ -89,3 +89,28 @@ def test_a_stack_that_is_closed_by_hand_leaves_its_mesh(last, expected):
     use = "check(x)\nraise_if_error()\n"
     entry = "stack = contextlib.ExitStack()\nstack.enter_context(jax.set_mesh(B))\n"
     assert verdict(f"jax.set_mesh(A)\n{use}{entry}{last}\n{use}") == expected
+
+
+def test_a_mesh_that_is_put_back_in_a_finally():
+    use = "    check(x)\n    raise_if_error()\n"
+    result, _ = analysed(
+        f"jax.set_mesh(A)\nif True:\n{use}jax.set_mesh(B)\ntry:\n{use}finally:\n    jax.set_mesh(A)\n"
+    )
+    assert "with error_checking_context():\n    try:" in result
+
+
+def test_a_manager_of_each_of_several_objects():
+    result, _ = analysed("""
+        class Phase:
+            def __init__(self, mesh):
+                self.mesh = mesh
+            @contextlib.contextmanager
+            def active(self):
+                with jax.set_mesh(self.mesh):
+                    yield
+        for phase in [Phase(A), Phase(B)]:
+            with phase.active():
+                check(x)
+                raise_if_error()
+        """)
+    assert "with phase.active(), error_checking_context():" in result

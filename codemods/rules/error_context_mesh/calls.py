@@ -12,7 +12,6 @@ from jaxfix.codemods.analysis.fuel import EXACT_CALLS
 from jaxfix.codemods.analysis.loops import as_items
 from jaxfix.codemods.analysis.meshes import is_mesh
 from jaxfix.codemods.analysis.model import Trait
-from jaxfix.codemods.analysis.paths import Question, varies
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
@@ -71,9 +70,9 @@ class Calls:
                 source = lowered.func.base if isinstance(lowered.func, Attribute) else lowered.func
                 while isinstance(source, Call) and isinstance(source.func, Attribute):  # `.trace(x).lower()`
                     source = source.func.base
-                body = self._targets(expr, Call(source, call.args, call.keywords, expr, call.open))
+                body = self.through_targets(expr, Call(source, call.args, call.keywords, expr, call.open))
                 return (ev.Call(body, How.COMPILED),) if body else ()
-        return self._targets(expr, call)
+        return self.through_targets(expr, call)
 
     def operation(self, expr: Expr, operator: ast.AST) -> Events:
         """The check that an operator makes on a JAX array."""
@@ -87,17 +86,18 @@ class Calls:
         rows = as_items(self.analysis, Call(External("builtins.zip"), call.args[1:])).items
         function = self.analysis.value(call.args[0])
         passes = [
-            self._targets(expr, Call(function, as_items(self.analysis, row).items, site=expr)) for row in rows
+            self.through_targets(expr, Call(function, as_items(self.analysis, row).items, site=expr))
+            for row in rows
         ]
         return (ev.Loop(tuple(passes), repeats=False),) if any(passes) else ()
 
-    def _targets(self, expr: Expr, call: Call) -> Events:
+    def through_targets(self, expr: Expr, call: Call) -> Events:
         owner = function_of(expr.module, expr.node)
         found = list(targets(self.analysis, call, guesses=not owner or owner in self.near))
         bodies = [self._layered(expr, target) for target in found]
         if all(target.is_certain for target in found):
             return tuple(event for body in bodies for event in body)
-        return self.reader.choice(bodies, None if varies(self.analysis, expr) else Question(call.func))
+        return self.reader.choice_by(expr.at(getattr(expr.node, "func", expr.node)), call.func, bodies)
 
     def _layered(self, expr: Expr, target: Target) -> Events:
         body = self._innermost(expr, self._as_mapped(target))
@@ -198,7 +198,7 @@ class Calls:
                 args = tuple(rest)
             case _:
                 return None
-        body = self._targets(expr, Call(self.analysis.value(function), args, site=expr)) if function else ()
+        body = function and self.through_targets(expr, Call(self.analysis.value(function), args, site=expr))
         return (ev.Call(body, in_new_thread=True),) if body else ()
 
     def _as_mapped(self, target: Target) -> Call:

@@ -11,7 +11,7 @@ from jaxfix.codemods.analysis.flow import body_of, calls_in, returns_of
 from jaxfix.codemods.analysis.meshes import SET_MESH
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
-from jaxfix.codemods.analysis.references import uses_of_names
+from jaxfix.codemods.analysis.references import imports_of, references, uses_of_names
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
 from jaxfix.codemods.analysis.skim import imported_on_the_way
 from jaxfix.codemods.analysis.users import leading_to
@@ -56,7 +56,8 @@ def find_programs(
     for module, functions in tests.items():  # a test runner runs them all in one process
         session = tuple(event for test in functions for event in _test(reader, test))
         paths_from[module, functions[0].node] = [(*imports.before(module), *imports.own(module), *session)]
-    called = set(reader.calls.followed)
+    called = reader.calls.followed - {test.node for functions in tests.values() for test in functions}
+    reader.calls.followed.clear()
     starts.sort(key=lambda start: start[1] is None)
     for module, function in reversed(starts):  # likely callers first, so that few are read in vain
         if function is None:
@@ -88,7 +89,7 @@ def _starts(reader: EventReader, modules: list[Module]) -> list[Start]:
     analysis = reader.analysis
 
     def users(names: Collection[str], among: Iterable[Module]) -> list[Place]:
-        uses = (use[:2] for module in among for use in uses_of_names(analysis, module, names))
+        uses = (use[:2] for module in among for use in _uses(analysis, module, names))
         return [Place(*each) for each in leading_to(analysis, uses).values()]
 
     def units(places: Iterable[Place]) -> dict[Start, None]:
@@ -118,6 +119,14 @@ def _starts(reader: EventReader, modules: list[Module]) -> list[Start]:
     return list(dict.fromkeys([*exposed, *units(raising)]))
 
 
+def _uses(analysis: Analysis, module: Module, names: Collection[str]) -> Iterator[Expr]:
+    """Those in a module, and in the others that take a name from it in another spelling."""
+    yield from uses_of_names(analysis, module, names)
+    for binding in imports_of(analysis, module, names):
+        if not binding.imported.endswith(f".{binding.name}"):
+            yield from references(analysis, binding)
+
+
 def _test(reader: EventReader, test: Function) -> Iterator[ev.Event]:
     """Each case of a test, inside its fixtures."""
     for case in test_calls(reader.analysis, test):
@@ -145,7 +154,11 @@ def _set_up_and_run(reader: EventReader, case: TestCall) -> Events:
     held = reader.contents.of(before)
     site = None if held & (Holds.USE | Holds.CONTEXT) else _last_entry(reader, before)
     is_switched = Holds.SWITCH in held and Holds.CONTEXT not in held and not site
-    run = (ev.Finally((ev.Call(reader.function(case.frame, is_switched=is_switched)),), after),)
+    if case.decorated and case.decorated.site:
+        test = reader.calls.through_targets(case.decorated.site, case.decorated)
+    else:
+        test = (ev.Call(reader.function(case.frame, is_switched=is_switched)),)
+    run = (ev.Finally(test, after),)
     return (ev.Scope(before + ((ev.InBlock(site, run),) if site else run)),)
 
 

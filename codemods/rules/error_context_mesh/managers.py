@@ -27,6 +27,7 @@ from jaxfix.codemods.analysis.values import (
     Function,
     Instance,
     Lazy,
+    OneOf,
     Partial,
     Value,
     one_of,
@@ -151,6 +152,10 @@ class Managers:
         if opening := self._opening(expr, value):
             has_mesh = Holds.MESH in self.reader.contents.of(opening)
             return (ev.Scope(opening + (inside if has_mesh else body)),)
+        if isinstance(value, OneOf):
+            arms = [self._entered(expr, option, site, body) for option in value.values]
+            if any(arm is not body for arm in arms):
+                return self.reader.choice_by(expr, value, arms)
         if isinstance(value, Instance):
             return self._class_manager(expr, value, inside, body)
         if isinstance(value, Call) and value.name == "contextlib.suppress" and body:
@@ -187,11 +192,7 @@ class Managers:
     def _opening(self, expr: Expr, value: Value, lasting: bool = False) -> Events:
         """What entering one of JAX's own managers does, or one of several."""
         arms = [self._opening_one(option, lasting) for option in possibilities(value)]
-        source = self.analysis.definition(expr)
-        if isinstance(source.node, ast.IfExp) and len(arms) == 2:
-            question, is_negated = paths.question(self.analysis, source.at(source.node.test))
-            return self.reader.choice(arms[::-1] if is_negated else arms, question)
-        return self.reader.choice(arms, None if paths.varies(self.analysis, expr) else paths.Question(value))
+        return self.reader.choice_by(expr, value, arms)
 
     def _opening_one(self, value: Value, lasting: bool) -> Events:
         if not isinstance(value, Call):

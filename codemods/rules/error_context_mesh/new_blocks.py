@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxfix.codemods.analysis.flow import calls_in, evaluated
@@ -37,14 +38,24 @@ def with_new_blocks(reader: EventReader, rows: list[Row], here: Here, is_switche
             rows[found[0] : last + 1] = [found[1], *[Row((), ())] * (last - found[0])]
     held = [reader.contents.of(row.events) for row in rows]
     switches = [-1] * is_switched + [index for index, holds in enumerate(held) if Holds.SWITCH in holds]
-    for start, end in zip(switches, [*switches[1:], len(held)], strict=False):
-        if uses := [index for index in range(start + 1, end) if Holds.USE in held[index]]:
+    written = rows[:]
+    for start, end in pairwise([*switches, len(held)]):
+        stop = end + _restores(reader, rows[end:])
+        if uses := [index for index in range(start + 1, stop) if Holds.USE in held[index]]:
             statements, events = joined(rows[uses[0] : uses[-1] + 1])
-            calls = calls_in(*rows[start].statements) if start >= 0 else []
+            calls = calls_in(*written[start].statements) if start >= 0 else []
             others = reader.managers.other_meshes(here.expr(calls[-1])) if calls else ()
             block = ev.InBlock(MeshBlock(here.module, statements), events, others=others)
             rows[uses[0] : uses[-1] + 1] = [Row(statements, (block,)), *[Row((), ())] * (uses[-1] - uses[0])]
     return joined(rows).events
+
+
+def _restores(reader: EventReader, rows: list[Row]) -> bool:
+    """Whether the first is a `try` that sets a mesh only in its `finally`, and so runs under the old one."""
+    match rows[0].events if rows else ():
+        case [ev.Finally(body, final), *_]:
+            return Holds.SWITCH not in reader.contents.of(body) and Holds.USE not in reader.contents.of(final)
+    return False
 
 
 def _placed_block(reader: EventReader, rows: list[Row], here: Here) -> tuple[int, Row] | None:

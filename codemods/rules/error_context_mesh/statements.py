@@ -17,7 +17,7 @@ from jaxfix.codemods.analysis.loops import as_items
 from jaxfix.codemods.analysis.meshes import axes_differ, device_groups, devices_differ
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.scopes import Comprehension, FunctionNode
-from jaxfix.codemods.analysis.values import Const, Expr, Frame, Item, SomeItems
+from jaxfix.codemods.analysis.values import Const, Expr, Frame, Item, SomeItems, Value
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.error_context_mesh import events as ev
 from jaxfix.codemods.rules.error_context_mesh.calls import Calls
@@ -224,6 +224,14 @@ class EventReader:
         if len(arms) == 1:
             return arms[0]
         return (ev.Choice(tuple(arms), question),) if any(arms) else ()
+
+    def choice_by(self, expr: Expr, value: Value, arms: Sequence[Events]) -> Events:
+        """One arm for each thing that an expression may be. `a if test else b` answers as its test does."""
+        if len(arms) == 2 and isinstance((source := self.analysis.definition(expr)).node, ast.IfExp):
+            question, is_negated = paths.question(self.analysis, source.at(source.node.test))
+            return self.choice(arms[::-1] if is_negated else arms, question)
+        is_free = len(arms) == 1 or not any(arms) or paths.varies(self.analysis, expr)
+        return self.choice(arms, None if is_free else paths.Question(value))
 
     def _loop(
         self,
