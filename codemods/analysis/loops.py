@@ -152,6 +152,10 @@ def _entries(
         found = passes(analysis, parent, Expr(module, parent.iter, frame))
         is_whole = not any(isinstance(node, ast.Break | ast.Continue) for node in evaluated(parent))
         return [(frame, False)] if found is None else [(each, is_whole) for each in found]
+    if isinstance(parent, Comprehension) and len(loops := parent.generators) == 1 and child not in loops:
+        found = passes(analysis, parent, Expr(module, loops[0].iter, frame))
+        is_whole = not loops[0].ifs and not isinstance(parent, ast.GeneratorExp)
+        return [(frame, False)] if found is None else [(each, is_whole) for each in found]
     taken = enters(analysis, module, parent, child, frame)
     return [] if taken is False else [(frame, bool(taken))]
 

@@ -97,6 +97,33 @@ TESTS = {
                 check(x)
                 raise_if_error()
         """,
+    "a decorator that enters the mesh": """
+        def on(mesh):
+            def decorate(test):
+                def run():
+                    with jax.set_mesh(mesh):
+                        test()
+                return run
+            return decorate
+        @on(A)
+        def test_a():
+            check(jnp.ones(8))
+            raise_if_error()
+        @on(B)
+        def test_b():
+            check(jnp.ones(8))
+            raise_if_error()
+        """,
+    "a fixture that keeps the mesh on self": """
+        class TestIt:
+            @pytest.fixture(params=[A, B], autouse=True)
+            def choose(self, request):
+                self.mesh = request.param
+            def test_it(self, x):
+                with jax.set_mesh(self.mesh):
+                    check(x)
+                    raise_if_error()
+        """,
     "an automatic fixture that raises": """
         @pytest.fixture(params=[A, B], autouse=True)
         def on_mesh(request):
@@ -115,3 +142,61 @@ def test_the_tests_of_a_module_share_a_process(tree, tests):
     assert tree.write({"test_it.py": text}).run().status == 0
     assert tree.read("test_it.py").count("error_checking_context()") == 1
     assert not tree.write({"test_it.py": text.replace('("b",)', '("a",)')}).findings()
+
+
+SHIMS = {
+    "a guarded import": """
+        try:
+            from jax._src.error_check import raise_if_error as flush, set_error_if as fail_if
+        except ImportError:
+            def fail_if(predicate, message): pass
+            def flush(): pass
+        """,
+    "a switch": """
+        import os
+        from jax._src import error_check
+        IS_ON = os.getenv("CHECKS")
+        fail_if = error_check.set_error_if if IS_ON else lambda predicate, message: None
+        flush = error_check.raise_if_error if IS_ON else lambda: None
+        """,
+}
+
+
+@pytest.mark.parametrize("shim", SHIMS.values(), ids=SHIMS)
+def test_checks_that_another_module_renames(tree, shim):
+    main = """
+        import jax
+        from checks import fail_if, flush
+        for axis in ("a", "b"):
+            with jax.set_mesh(jax.make_mesh((8,), (axis,))):
+                fail_if(x < 0, "negative")
+                flush()
+        """
+    assert tree.write({"checks.py": shim, "main.py": main}).run().status == 0
+    assert "error_checking_context()" in tree.read("main.py")
+
+
+def test_a_table_of_reductions_is_followed_row_by_row():
+    source = """
+        import jax
+        import jax.numpy as jnp
+        from jax import lax
+        ROWS = [(jnp.sum, lax.psum), (jnp.max, lax.pmax)]
+        @jax.shard_map(in_specs=jax.P("a"), out_specs=jax.P())
+        def body(x):
+            return [combine(lax.pcast(local(x), "a", to="unreduced"), "a") for local, combine in ROWS]
+        """
+    assert '[combine(local(x), "a") for' in fix(source)[0]
+
+
+def test_a_cast_that_a_setting_switches_on():
+    source = """
+        import jax
+        from jax import lax
+        def stage(x, is_lazy):
+            return lax.pcast(x, "a", to="unreduced") if is_lazy else x
+        def least(x, is_lazy):
+            return lax.pmin(stage(x.min(), is_lazy), "a")
+        jax.shard_map(lambda x: least(x, True), in_specs=jax.P("a"), out_specs=jax.P())
+        """
+    assert_declined(source, "cast-not-found")

@@ -18,6 +18,7 @@ from jaxfix.codemods.analysis.flow import body_of, evaluated
 from jaxfix.codemods.analysis.folding import truth
 from jaxfix.codemods.analysis.frames import is_running, merged, redirected
 from jaxfix.codemods.analysis.fuel import EXACT_CALLS
+from jaxfix.codemods.analysis.loops import executions
 from jaxfix.codemods.analysis.module import Module, blocks_of
 from jaxfix.codemods.analysis.references import binding_of
 from jaxfix.codemods.analysis.scopes import FunctionNode, function_of
@@ -30,6 +31,7 @@ from jaxfix.codemods.analysis.values import (
     Function,
     Item,
     Lazy,
+    OneOf,
     Operation,
     Partial,
     Unknown,
@@ -148,8 +150,16 @@ class _Walk:
                 taken = self.analysis.is_taken(module, node, visit.frame) if has_choice else True
                 if taken is not False:
                     call = self.analysis.call(Expr(module, node, visit.frame))
-                    self._follow(call, visit.body, is_certain and bool(taken))
+                    for each, is_sure in self._in_each_pass(call):
+                        self._follow(each, visit.body, is_certain and bool(taken) and is_sure)
                     self._map_uncalled(layer_of(self.analysis, call), visit.body)
+
+    def _in_each_pass(self, call: Call) -> list[tuple[Call, bool]]:
+        """A loop over a table of reductions calls each of them, with an operand of its own."""
+        if not isinstance(call.func, OneOf) or not (site := call.site):
+            return [(call, True)]
+        times = executions(self.analysis, *site)
+        return [(self.analysis.call(site._replace(frame=frame)), is_sure) for frame, is_sure in times]
 
     def _define(self, visit: _Visit, function: FunctionNode) -> bool:
         """Whether a decorator makes the function the body of a `shard_map`."""

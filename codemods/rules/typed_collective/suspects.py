@@ -11,7 +11,18 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.recursion import recursive
 from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.users import Place, unit_of
-from jaxfix.codemods.analysis.values import Attribute, Call, Expr, Item, Lazy, OneOf, Operation, Unknown
+from jaxfix.codemods.analysis.values import (
+    Attribute,
+    Call,
+    Expr,
+    Instance,
+    Item,
+    Lazy,
+    OneOf,
+    Operation,
+    Unknown,
+    possibilities,
+)
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.rules.typed_collective.axis_types import INVARYING, REDUCED
 from jaxfix.codemods.rules.typed_collective.collectives import collective_at, collective_of
@@ -34,7 +45,8 @@ def suspect_calls(analysis: Analysis, module: Module, target: Version) -> Iterat
             yield module, use.node
     for use in uses_of_names(analysis, module, ("jax.lax.pmax", "jax.lax.pmin") * (target >= KINDS_SINCE)):
         call = collective_at(analysis, _call_round(use))
-        if call is None or _is_passed_in(analysis, call.operand) or operands.typed(call.operand).kind:
+        given = (call.operand, *possibilities(analysis.value(call.operand))) if call else ()
+        if not given or _is_passed_in(analysis, given[0]) or any(operands.typed(each).kind for each in given):
             yield module, use.node
 
 
@@ -50,6 +62,8 @@ def _is_passed_in(analysis: Analysis, operand: Lazy) -> bool:
     match value := analysis.value(operand):
         case Unknown(expr, parameter):
             return parameter is not None or expr is None  # the latter is a loop's variable
+        case Instance(_, None):  # the `self` of a method
+            return True
         case Item(base, _) | Attribute(base, _):
             return holds(base)
         case OneOf(options):
