@@ -75,7 +75,7 @@ def test_a_size_that_must_divide_an_unknown_length_is_unsafe():
         (
             "sizes = dataclasses.replace(flash.BlockSizes.get_default(1, 1, 256, 256, 128), block_q={})\n"
             "flash.flash_attention(q, q, q, block_sizes=sizes)",
-            104,
+            96,  # 104 would be refused if the queries were 100 long
         ),
     ],
 )
@@ -127,7 +127,7 @@ def test_the_sizes_that_a_copy_falls_back_on(tree):
         tree,
         lambda size: {"flash.py": copy.replace("block_q=128", f"block_q={size}"), "main.py": main},
         100,
-        104,
+        96,
     )
 
 
@@ -135,4 +135,4 @@ def test_the_sizes_that_a_copy_falls_back_on(tree):
 def test_a_copy_under_another_name(tree):
     main = "from experts import grouped\ngrouped(x, w, sizes, tiling=(128, {}, 128))\n"
     copy = library_source("megablox/gmm.py").replace("def gmm(", "def grouped(")
-    assert_mended(tree, lambda size: {"experts.py": copy, "main.py": main.format(size)}, 200, 256)
+    assert_mended(tree, lambda size: {"experts.py": copy, "main.py": main.format(size)}, 200, 128)

@@ -58,7 +58,9 @@ class Tuner:
             divisors = [each for each in divisors if each != whole]  # the next run may have another length
         nearest = hardware.next_size([demand._replace(length=None) for demand in demands], fault.size)
         if launch.is_tunable:  # these refuse a block that is longer than its array
-            limits = [length for each, block in blocks if (length := each.length(block))]
+            multiple = max(demand.multiple for demand in demands)
+            surely_fitting = fault.size // multiple * multiple
+            limits = list(filter(None, (each.length(block) or surely_fitting for each, block in blocks)))
             return divisors[:1] if lengths else [min([nearest, *limits])] if nearest else []
         return list(dict.fromkeys([*divisors[:1], *filter(None, [nearest]), *divisors[1:2]]))
 
