@@ -18,14 +18,8 @@ _CONTROLS = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2
 
 def inert(text: str) -> str:
     """Text on one line, in which nothing can move the cursor, retitle the window or reorder what is shown."""
-    readable = text.encode(errors="surrogateescape" if _is_escaped(text) else "replace").decode(
-        errors="replace"
-    )
+    readable = re.sub("[\ud800-\udfff]", "\ufffd", text)  # a path's undecodable bytes
     return _CONTROLS.sub(lambda control: control[0].encode("unicode_escape").decode(), readable)
-
-
-def _is_escaped(text: str) -> bool:
-    return not re.search("[\ud800-\udc7f\udd00-\udfff]", text)
 
 
 @contextmanager

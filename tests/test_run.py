@@ -143,8 +143,8 @@ def sizes(context, module):
 @pytest.fixture
 def observing(project, stand_in_jax, monkeypatch):
     name = "rank1-block-shape"
-    monkeypatch.setitem(RULES, name, RULES[name]._replace(check="tests:sizes"))
-    monkeypatch.setitem(rule._LOADED, "tests:sizes", sizes)
+    monkeypatch.setitem(RULES, name, RULES[name]._replace(check="checking.rule:sizes"))
+    monkeypatch.setattr(rule, "sizes", sizes, raising=False)
     stand_in_jax.write({"strict.py": "def only(wanted):\n    return lambda size: 1 / (size == wanted)\n"})
     return project.write({"main.py": "import jax\nfrom sized import three, two\nthree(1)\ntwo(1)\n"})
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 import re
+from functools import cache
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import jaxfix
@@ -34,7 +35,7 @@ class Rule(NamedTuple):
     stems: tuple[str, ...] = ()  # one is part of each name that matters, which spares finding a file's names
     reads_crashes: bool = False  # it decides itself which of its findings a log or a run bears out
     has_recipes: bool = False  # catalogues or recipes report under its name; `check` may then be empty
-    reads_requirements: bool = False  # its check takes a Document and the Settings, and no syntax tree
+    reads_requirements: bool = False  # its check takes the Project, a path and the Settings
 
     def wants(self, skim: Skim, settings: Settings) -> bool:
         if self.has_recipes and self.name in _load("upgrades.filters:rules")(skim, settings):
@@ -73,11 +74,6 @@ class Rule(NamedTuple):
             return file.read()
 
 
-_LOADED: dict[str, Any] = {}
-
-
+@cache
 def _load(reference: str) -> Any:
-    if reference not in _LOADED:
-        module, _, function = reference.partition(":")
-        _LOADED[reference] = getattr(importlib.import_module(f"jaxfix.codemods.{module}"), function)
-    return _LOADED[reference]
+    return resolve_name(f"jaxfix.codemods.{reference}")

@@ -6,6 +6,7 @@ import difflib
 import os
 import re
 from collections.abc import Iterator
+from io import BytesIO
 
 _CONTEXT = 3
 _AGREED, _LONGEST_STRETCH = 5, 300  # lines
@@ -13,13 +14,8 @@ _ESCAPES = {ord(char): f"\\{name}" for char, name in zip('\t\n\r"\\', 'tnr"\\', 
 
 
 def unified_diff(name: str, before: bytes, after: bytes) -> bytes:
-    hunks = b"".join(_hunks(_lines(before), _lines(after)))
+    hunks = b"".join(_hunks(list(BytesIO(before)), list(BytesIO(after))))  # git ends lines only at \n
     return b"--- %b\n+++ %b\n%b" % (_quoted(f"a/{name}"), _quoted(f"b/{name}"), hunks) if hunks else b""
-
-
-def _lines(data: bytes) -> list[bytes]:
-    """Git ends a line at a line feed and nowhere else."""
-    return re.findall(rb"[^\n]*\n|[^\n]+", data)
 
 
 class _Matcher(difflib.SequenceMatcher[bytes]):

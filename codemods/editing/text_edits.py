@@ -6,6 +6,7 @@ import difflib
 import re
 from binascii import crc32
 from collections.abc import Iterator
+from io import StringIO
 from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from jaxfix.codemods.editing.wrapping import DEPTH
 from jaxfix.codemods.sources.document import Document
 from jaxfix.codemods.sources.errors import SourceError
 
-_LINE, _WORD = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+"), re.compile(r"\w+|\r\n|.", re.DOTALL)
+_WORD = re.compile(r"\w+|\r\n|.", re.DOTALL)
 
 
 class TextEdit(NamedTuple):
@@ -65,7 +66,7 @@ def _may_be_touched_up(code: bytes, edit: Edit, fix: Fix) -> bool:
 
 
 def _differences(before: Document, after: Document) -> Iterator[TextEdit]:
-    old, new = (_LINE.findall(document.raw.decode(document.encoding)) for document in (before, after))
+    old, new = (list(StringIO(d.raw.decode(d.encoding), newline="")) for d in (before, after))
     skipped, old, new = _without_common_ends(old, new)
     for tag, first, last, new_first, new_last in difflib.SequenceMatcher(None, old, new).get_opcodes():
         if tag != "equal":

@@ -9,6 +9,7 @@ import ast
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from io import StringIO
 from itertools import count
 from typing import NamedTuple
 
@@ -96,7 +97,7 @@ def _written(example: _Example, source: str, old: list[str]) -> list[str]:
 
 
 def _lines(text: str) -> list[str]:
-    return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
+    return list(StringIO(text, newline=""))
 
 
 @lru_cache(maxsize=4)

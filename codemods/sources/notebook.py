@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from io import StringIO
 from typing import Any, NamedTuple
 
 from jaxfix.codemods.sources.cells import Cell, joined, split
@@ -135,7 +136,7 @@ def _restyled(source: str, old: str, escaped: bool) -> str:
     if old.startswith('"'):
         return quote(source)
     kept = {json.loads(line): line for line in _STRING.findall(old)}
-    lines = [kept.get(line) or quote(line) for line in re.findall(r"[^\n]*\n|[^\n]+", source)]
+    lines = [kept.get(line) or quote(line) for line in StringIO(source)]
     opening, *gaps = _STRING.split(old)
     if not gaps:
         return f"[{', '.join(lines)}]"

@@ -166,13 +166,14 @@ def _pip(lines: Iterable[object], role: Role) -> Iterator[Declaration]:
 @lru_cache(maxsize=5000)  # a project's lists repeat one another
 def _requirement(line: str) -> Declaration | None:
     from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.utils import canonicalize_name
 
     try:
         found = Requirement(line)
     except InvalidRequirement:
         return None
     written = re.search(r"[<>=!~][^;)]*", line.partition(";")[0])
-    name, text = re.sub(r"[-_.]+", "-", found.name).lower(), written[0].strip() if written else ""
+    name, text = canonicalize_name(found.name), written[0].strip() if written else ""
     return None if found.url else Declaration(name, found.specifier, text, marker=found.marker)
 
 

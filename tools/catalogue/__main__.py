@@ -2,10 +2,12 @@
 
 import argparse
 import gc
-import os
 import sys
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
+from jaxfix.codemods.analysis.versions import format_version, parse_version
 from jaxfix.codemods.catalogue.libraries import JAX, LIBRARIES, Library
 from jaxfix.codemods.catalogue.releases import releases_file
 from tools.catalogue.archives import DownloadError
@@ -15,12 +17,7 @@ from tools.catalogue.release import Release, inspect_numpy, read_package
 from tools.catalogue.summary import Summary
 
 DATA = Path(__file__).parents[2] / "codemods" / "catalogue"
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "jaxfix-catalogue"
-
-
-def release_number(text: str) -> tuple[int, int, int]:
-    major, minor, patch = map(int, text.split("."))
-    return major, minor, patch
+CACHE = user_cache_path("jaxfix-catalogue")
 
 
 def listed(name: str) -> list[str]:
@@ -55,15 +52,15 @@ def build_library(library: Library, releases: list[str], cache: Path) -> History
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tools.catalogue", description=__doc__)
-    parser.add_argument("release", nargs="*", type=release_number, help="a new release, such as 0.13.0")
+    parser.add_argument("release", nargs="*", type=parse_version, help="a new release, such as 0.13.0")
     parser.add_argument("--library", choices=LIBRARIES, default="jax")
     parser.add_argument("--same-jaxlib", action="store_true", help="the new releases have no jaxlib")
     parser.add_argument("--cache", type=Path, default=CACHE, help="where the downloaded sources are kept")
     options = parser.parse_args()
     library = LIBRARIES[options.library]
-    new = {".".join(map(str, release)) for release in options.release}
-    releases = sorted({*listed(releases_file(library)), *new}, key=release_number)
-    jaxlibs = sorted({*listed("jaxlibs.txt"), *(() if options.same_jaxlib else new)}, key=release_number)
+    new = set(map(format_version, options.release))
+    releases = sorted({*listed(releases_file(library)), *new}, key=parse_version)
+    jaxlibs = sorted({*listed("jaxlibs.txt"), *(() if options.same_jaxlib else new)}, key=parse_version)
     gc.disable()  # millions of small objects, none in a cycle that matters
     try:
         if library is JAX:
