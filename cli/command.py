@@ -143,12 +143,7 @@ class Command:
             narrator.quote("The command's output", proof.last)
         self.notes += run_report.summary(proof, {s.target for s in migration.plan.selection.values()})
         self.has_failed = proof.last.status != 0
-        outcome = (
-            self._write(migration)
-            if self.request.mode == "write"
-            else Outcome.of(migration, is_written=False)
-        )
-        outcome = outcome._replace(run=proof.as_data())
+        outcome = self._settle(migration)._replace(run=proof.as_data())
         if self.request.mode == "check":
             return outcome._replace(fixed=[], remaining=outcome.on_disk(is_written=False), changes={})
         return self._without_silencers(outcome, review) if review else outcome
@@ -160,11 +155,7 @@ class Command:
             return self._review(migration)
         if self.request.mode != "check":
             migration.run()
-        return (
-            self._write(migration)
-            if self.request.mode == "write"
-            else Outcome.of(migration, is_written=False)
-        )
+        return self._settle(migration)
 
     def _reviewer(self, migration: Migration) -> Review:
         from jaxfix.cli.keyboard import Keyboard
@@ -178,8 +169,8 @@ class Command:
         review = self._reviewer(migration)
         with review.keeping_answers():
             migration.run(review)
-            outcome = None if self.request.verify else self._write(migration)
-        return self._without_silencers(outcome or self._write(migration), review)
+            outcome = None if self.request.verify else self._settle(migration)
+        return self._without_silencers(outcome or self._settle(migration), review)
 
     def _without_silencers(self, outcome: Outcome, review: Review) -> Outcome:
         if silenced := sum(finding.fix in review.silencers for finding in outcome.fixed):
@@ -188,7 +179,10 @@ class Command:
             fixed=[finding for finding in outcome.fixed if finding.fix not in review.silencers]
         )
 
-    def _write(self, migration: Migration) -> Outcome:
+    def _settle(self, migration: Migration) -> Outcome:
+        """The outcome, written if the mode says so."""
+        if self.request.mode != "write":
+            return Outcome.of(migration, is_written=False)
         outcome = Outcome.of(migration, is_written=True)
         if not self.request.verify:
             outcome = self._formatted(outcome)

@@ -53,7 +53,7 @@ from jaxfix.codemods.analysis.values import (
     possibilities,
 )
 
-PARTIALS = ("functools.partial", "jax.tree_util.Partial")
+PARTIALS = ("functools.partial", "jax.tree_util.Partial", "jax.partial", "jax.util.partial")
 _MEMOIZERS = ("functools.cache", "functools.lru_cache")
 
 

@@ -9,7 +9,7 @@ from bisect import bisect_left
 from functools import cache
 from typing import Literal, NamedTuple
 
-from jaxfix.codemods.analysis.versions import Version
+from jaxfix.codemods.analysis.versions import Version, parse_version
 from jaxfix.codemods.catalogue.libraries import JAX, library_of
 
 FORMAT = b"jaxfix-catalogue 1\n"
@@ -141,10 +141,7 @@ def at(timeline: Timeline, release: Version) -> State:
     return current
 
 
-@cache
-def version(text: str) -> Version:
-    major, minor, patch = text.split(".")
-    return int(major), int(minor), int(patch)
+version = cache(parse_version)  # a few dozen releases, on thousands of lines
 
 
 @cache

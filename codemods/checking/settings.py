@@ -13,9 +13,7 @@ class LibraryTarget(NamedTuple):
     leaving: Version | None = None  # its pin or installed release, where that is older than `target`
     source: str = ""  # why this release; nothing for a library that the project neither declares nor has
     is_given: bool = False
-    lost_part: str = (
-        ""  # one that the project uses, such as "nnx", and that no release runs on the target JAX
-    )
+    lost_part: str = ""  # one that the project uses, such as "nnx", and no release runs on the target JAX
 
 
 class Settings(NamedTuple):
@@ -30,10 +28,6 @@ class Settings(NamedTuple):
     libraries: tuple[LibraryTarget, ...] = ()
     line_length: int | None = None  # the limit that the project gives its formatter or linter
     recipes: tuple[str, ...] = ()  # the text of each of the project's own recipe files
-
-    def crosses(self, release: Version) -> bool:
-        """Whether the code is known to have run before `release`, and must now run on or after it."""
-        return min(self.leaving or self.minimum, self.minimum) < release <= self.target
 
     def library(self, distribution: str) -> LibraryTarget | None:
         """None stands for the newest release that the library's catalogue knows."""

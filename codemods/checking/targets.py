@@ -19,6 +19,7 @@ class Target(NamedTuple):
     oldest: Version  # the oldest on which the code is known to have run
 
     def crosses(self, release: Version) -> bool:
+        """Whether the code is known to have run before `release`, and must now run on or after it."""
         return self.oldest < release <= self.release
 
     @property

@@ -15,6 +15,7 @@ from jaxfix.codemods.analysis.reaching import dominates, reaching
 from jaxfix.codemods.analysis.scopes import Binding, Scope, bindings_of, scope_of, top_scope
 from jaxfix.codemods.analysis.skim import CONVENTIONAL
 from jaxfix.codemods.editing.fix import Declined, ImportChange
+from jaxfix.codemods.editing.import_adding import source_of
 
 # What `import jax` loads in every release. Any other module needs an import of its own.
 _LOADED_WITH_JAX = frozenset(
@@ -130,8 +131,7 @@ def _anchor(module: Module, at: ast.AST, source: str, usable: list[Binding]) -> 
 
 
 def _from_module(binding: Binding) -> str:
-    statement = binding.statement
-    return "." * statement.level + (statement.module or "") if isinstance(statement, ast.ImportFrom) else ""
+    return source_of(binding.statement) if isinstance(binding.statement, ast.ImportFrom) else ""
 
 
 def _candidates(plain: ImportChange, name: str, usable: list[Binding]) -> Iterator[ImportChange]:

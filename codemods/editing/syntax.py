@@ -159,6 +159,13 @@ def binds_tightly(module: Module, node: ast.expr) -> bool:
     )
 
 
+def alternatives(types: ast.expr) -> list[ast.expr]:
+    """The members of `A | B` or `(A, B)`."""
+    if isinstance(types, ast.BinOp) and isinstance(types.op, ast.BitOr):
+        return alternatives(types.left) + alternatives(types.right)
+    return types.elts if isinstance(types, ast.Tuple) else [types]
+
+
 def statement_removal(
     module: Module, statement: ast.stmt, *, leaves_block_empty: bool
 ) -> tuple[int, int, str]:

@@ -51,7 +51,7 @@ def repeated_types(module: Module, written: Sequence[Span]) -> Iterator[Edit]:
     for group in dict.fromkeys(
         _choice(module, n) for n in nodes if isinstance(n, ast.expr) and module.span(n)[1] in ends
     ):
-        members = _members(group) if group else []
+        members = syntax.alternatives(group) if group else []
         texts = [module.text(member) for member in members]
         unwanted = {index for index, text in enumerate(texts) if text in texts[:index]}
         if group is None or not unwanted:
@@ -76,9 +76,3 @@ def _choice(module: Module, node: ast.AST) -> ast.expr | None:
         case ast.Tuple() as types, ast.Subscript(user) | ast.Call(user):
             return types if last_word(user) in ("Union", "isinstance", "issubclass") else None
     return None
-
-
-def _members(group: ast.expr) -> list[ast.expr]:
-    if isinstance(group, ast.BinOp) and isinstance(group.op, ast.BitOr):
-        return [*_members(group.left), *_members(group.right)]
-    return group.elts if isinstance(group, ast.Tuple) else [group]

@@ -7,6 +7,7 @@ from binascii import crc32
 
 from jaxfix.codemods.editing.batch import linked_files
 from jaxfix.codemods.engine.pipeline import Migration
+from jaxfix.codemods.sources.discovery import common_folder, relative_path
 
 
 def shard_of(migration: Migration, part: int, parts: int) -> Migration:
@@ -19,10 +20,10 @@ def shard_of(migration: Migration, part: int, parts: int) -> Migration:
     offered = list(migration.findings)
     migration.run(lambda finding, _: finding.fix)
     links = linked_files(finding.paths for finding in offered + migration.fixed)
-    top = os.path.commonpath(migration.plan.roots)
+    top = common_folder(migration.plan.roots)
 
     def is_kept(path: str) -> bool:
-        name = os.path.relpath(links.get(path, (path,))[0], top).replace(os.sep, "/")
+        name = relative_path(links.get(path, (path,))[0], top).replace(os.sep, "/")
         return crc32(os.fsencode(name)) % parts == part - 1
 
     return migration.restarted({path: s for path, s in migration.plan.selection.items() if is_kept(path)})

@@ -32,6 +32,7 @@ from jaxfix.codemods.analysis.values import (
     Unknown,
     Value,
 )
+from jaxfix.codemods.sources.discovery import ancestors, is_within
 
 if TYPE_CHECKING:
     from jaxfix.codemods.analysis.core import Analysis
@@ -244,13 +245,13 @@ def _provided(analysis: Analysis, fixture: Frame) -> Lazy:
 def _modules(analysis: Analysis, test: Function) -> Iterator[Module]:
     """A test's own, then each `conftest.py` above it."""
     yield test.module
-    folder, project = os.path.dirname(test.module.path), analysis.project
-    while any(f"{folder}{os.sep}".startswith(root.rstrip(os.sep) + os.sep) for root in project.roots):
-        path = project.submodule(folder, "conftest")
+    project = analysis.project
+    for folder in ancestors(os.path.dirname(test.module.path)):
+        path = any(is_within(folder, root) for root in project.roots) and project.submodule(
+            folder, "conftest"
+        )
         if path and (module := project.module(path)):
             yield module
-        if folder == (folder := os.path.dirname(folder)):
-            break
 
 
 def _named(analysis: Analysis, test: Function, name: str) -> Iterator[Function]:

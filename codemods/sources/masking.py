@@ -14,9 +14,8 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
+from jaxfix.codemods.sources.parsing import Span
 from jaxfix.codemods.sources.patterns import CELL_MARK, STRING
-
-Span = tuple[int, int]
 
 _TOKEN = re.compile(
     rb"(?P<string>(?i:[rbuft]{0,2})(?:'''|\"\"\"|'|\"))|(?P<word>[\w\x80-\xff]+)"

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from jaxfix.codemods.catalogue import FORMAT, is_private
 from jaxfix.codemods.catalogue.libraries import library_of
-from tools.catalogue.release import Release, is_private
+from tools.catalogue.release import Release
 from tools.catalogue.summary import Binding
-
-FORMAT = "jaxfix-catalogue 1"
 
 Timeline = list[tuple[str, str]]  # each release in which a value changed, and the new value
 
@@ -95,7 +94,7 @@ class History:
                 record.public = sorted(near, key=lambda new: _distance(name, new))
 
     def text(self, private: bool) -> str:
-        lines = [FORMAT]
+        lines = [FORMAT.decode().strip()]
         for path, namespace in sorted(self.namespaces.items()):
             if is_private(path) == private:
                 complete = "" if private else _life(namespace.complete)

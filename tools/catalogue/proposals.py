@@ -5,12 +5,11 @@ import json
 import textwrap
 from collections.abc import Iterator
 
-from jaxfix.codemods.catalogue import parameters
+from jaxfix.codemods.catalogue import is_private, parameters
 from jaxfix.codemods.catalogue.libraries import JAX, library_of
 from jaxfix.codemods.upgrades.names import tables
 from jaxfix.codemods.upgrades.recipes.loading import by_name
 from tools.catalogue.history import History, Record
-from tools.catalogue.release import is_private
 
 
 def proposals(history: History, since: set[str]) -> Iterator[str]:

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+from jaxfix.codemods.catalogue import is_private
 from jaxfix.codemods.catalogue.libraries import JAX, Library
 from tools.catalogue import archives
 from tools.catalogue.summary import Binding, Summary, summarise
@@ -24,10 +25,6 @@ STATES = "+~-"
 PASS_ON_MODULES = ("jax", "jax.lib", "jax._src.lib")
 
 _by_content: dict[tuple[str, bytes], Summary] = {}
-
-
-def is_private(name: str) -> bool:
-    return "._" in name or name.startswith("jaxlib")
 
 
 def read_package(distribution: str, package: str, release: str, cache: Path) -> dict[str, Summary]:

@@ -10,7 +10,7 @@ from jaxfix.codemods.analysis.onward import assigned_uses
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.editing.syntax import binds_tightly, operand_text
+from jaxfix.codemods.editing.syntax import alternatives, binds_tightly, operand_text
 
 _ASSERTIONS = {"assertIsInstance": "assertTrue", "assertNotIsInstance": "assertFalse"}
 
@@ -19,7 +19,7 @@ def class_test(use: Expr) -> ast.Call | None:
     """The call that tests a value for the class, alone or among others."""
     call = use.module.enclosing(use.node, ast.Call)
     is_test = call and len(call.args) > 1 and last_word(call.func) in ("isinstance", *_ASSERTIONS)
-    return call if call and is_test and use.node in _alternatives(call.args[1]) else None
+    return call if call and is_test and use.node in alternatives(call.args[1]) else None
 
 
 def is_tested_later(analysis: Analysis, use: Expr) -> bool:
@@ -32,7 +32,7 @@ def is_tested_later(analysis: Analysis, use: Expr) -> bool:
 def rewrite_class_test(builder: FixBuilder, use: Expr, call: ast.Call, test: str) -> None:
     """`test` is an expression, with `{x}` for the value."""
     module, subject = use.module, call.args[0]
-    if others := [module.text(kind) for kind in _alternatives(call.args[1]) if kind is not use.node]:
+    if others := [module.text(kind) for kind in alternatives(call.args[1]) if kind is not use.node]:
         is_tuple = isinstance(call.args[1], ast.Tuple) and len(others) > 1
         classes = f"({', '.join(others)})" if is_tuple else " | ".join(others)
         test = f"isinstance({{x}}, {classes}) or {test}"
@@ -56,9 +56,3 @@ def _needs_brackets(module: Module, call: ast.Call, *, has_or: bool) -> bool:
     parent = module.parent(call)
     is_operand = isinstance(parent, ast.Compare) or (has_or and isinstance(parent, ast.BoolOp))
     return is_operand or binds_tightly(module, call)
-
-
-def _alternatives(node: ast.expr) -> list[ast.expr]:
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitOr):
-        return _alternatives(node.left) + _alternatives(node.right)
-    return node.elts if isinstance(node, ast.Tuple) else [node]

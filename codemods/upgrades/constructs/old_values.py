@@ -14,14 +14,16 @@ from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.records import field_names
 from jaxfix.codemods.analysis.scopes import scope_of
 from jaxfix.codemods.analysis.values import Attribute, Call, Class, Expr
+from jaxfix.codemods.catalogue.libraries import JAX
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.syntax import operand_text
-from jaxfix.codemods.upgrades.constructs import filters, tables
+from jaxfix.codemods.upgrades.constructs import filters
 from jaxfix.codemods.upgrades.constructs.answers import Remedy, answer, nodes_at, raised_at
 from jaxfix.codemods.upgrades.recipes.conditions import Verdict, decide_at
+from jaxfix.codemods.upgrades.recipes.loading import table
 
 _SPEC = ("instance jax.*PartitionSpec | instance jax.P",)
 _STRUCT = ("instance jax.ShapeDtypeStruct | result jax.eval_shape",)
@@ -50,7 +52,7 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
 
 def _check_errors(context: Context, module: Module) -> Iterator[Finding]:
     """What only a run or a log can show, and no rewrite can mend."""
-    for row in tables.table("errors")["errors"] if context.analysis.facts else ():
+    for row in table(JAX, "errors")["errors"] if context.analysis.facts else ():
         raised = raised_at(context, module, row["text"])
         for node in {node.lineno: node for node in reversed(raised)}.values():  # the outermost of each line
             if not re.search(row.get("unless", "$^"), module.text(node)):

@@ -13,6 +13,7 @@ from jaxfix.codemods.analysis.references import binding_of, imports_of, referenc
 from jaxfix.codemods.analysis.values import Entries, Expr, Function, Value
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
+from jaxfix.codemods.checking.targets import target_for
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.syntax import operand_text
@@ -43,12 +44,12 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
     moves = list(check_retirement(context, module, Retirement([_OLD], _rewrite, _ADVICE, lambda _: _NEW)))
     yield from moves
     moved = {finding.place.start for finding in moves if finding.fix}
-    for use in live_uses(context, module, [_OLD]) if context.settings.crosses(TYPED_FROM) else ():
+    for use in live_uses(context, module, [_OLD]) if _becomes_typed(context) else ():
         stages = list(arguments.stages(context.analysis, use))
         if stages and module.start(use.node) not in moved and _typing_matters(context, stages):
             rewrite = partial(_uncheck_in_place, context, stages)
             yield answer(context, module, use.node, _TYPED, rewrite, _TYPED_ADVICE)
-    yield from _check_shims(context, module) if context.settings.crosses(TYPED_FROM) else ()
+    yield from _check_shims(context, module) if _becomes_typed(context) else ()
 
 
 def _check_shims(context: Context, module: Module) -> Iterator[Finding]:
@@ -65,7 +66,7 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
     builder.rename(use.module, use.node, _NEW)
     text, needs = "The fix calls jax.shard_map, with its options as keywords.", since(_NEW)
     dependence, holder = _typing_matters(context, stages), None
-    if dependence and context.settings.crosses(TYPED_FROM):
+    if dependence and _becomes_typed(context):
         holder, text = _uncheck(context, builder, stages), f"{text} {_UNCHECKED.format('check_vma')}"
     is_visible = [_rewrite_stage(context, builder, stage, stages, stage is holder) for stage in stages]
     is_complete = any(stage.keyword("in_specs") and stage.keyword("out_specs") for stage in stages)
@@ -77,6 +78,10 @@ def _rewrite(context: Context, builder: FixBuilder, use: Expr) -> Remedy:
         doubt = "If the body was written before JAX 0.6.0, its gradients need check_vma=False."
         return Remedy(f"{text} {doubt}", needs, "release-left-unknown")
     return Remedy(text, needs)
+
+
+def _becomes_typed(context: Context) -> bool:
+    return target_for(_OLD, context.settings).crosses(TYPED_FROM)
 
 
 def _is_origin_known(context: Context) -> bool:

@@ -17,6 +17,7 @@ from jaxfix.codemods.analysis.values import Expr, Function
 from jaxfix.codemods.catalogue.libraries import JAX, library_of
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.targets import exists
+from jaxfix.codemods.editing.import_adding import source_of
 from jaxfix.codemods.upgrades.names import tables
 from jaxfix.codemods.upgrades.names.filters import is_lost_module, lost_modules, rejected_names
 from jaxfix.codemods.upgrades.names.rejection import is_left_to_others, rejected_part
@@ -83,7 +84,7 @@ def loaded_by(module: Module, alias: ast.alias) -> tuple[str, str]:
     statement = module.statement(alias)
     if not isinstance(statement, ast.ImportFrom):
         return alias.name, alias.name
-    source = "." * statement.level + (statement.module or "")
+    source = source_of(statement)
     return source, source if alias.name == "*" else f"{source}.{alias.name}"
 
 

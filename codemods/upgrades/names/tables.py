@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from functools import cache
 from typing import Any, NamedTuple
 
 from jaxfix.codemods.catalogue.libraries import JAX, Library, library_of
-from jaxfix.codemods.upgrades.recipes.loading import DATA
+from jaxfix.codemods.upgrades.recipes import loading
 
 
 class Rename(NamedTuple):
@@ -25,7 +24,7 @@ class Keyword(NamedTuple):
 
 @cache
 def renames(library: Library) -> dict[str, Rename]:
-    moves = _load(library, "moves").items()
+    moves = loading.table(library, "moves").items()
     moved = {f"{old}.{name}": f"{new}.{name}" for old, homes in moves for new in homes for name in homes[new]}
     return {name: _rename(row) for name, row in (moved | section(library, "renamed")).items()}
 
@@ -45,7 +44,7 @@ def advice(name: str) -> str:
 
 
 def section(library: Library, name: str) -> dict[str, Any]:
-    table: dict[str, Any] = _load(library, "names").get(name, {})
+    table: dict[str, Any] = loading.table(library, "names").get(name, {})
     return table
 
 
@@ -59,17 +58,6 @@ def all_keywords(library: Library) -> dict[str, dict[str, Keyword]]:
         function: {
             name: Keyword(row) if isinstance(row, str) else Keyword(**row) for name, row in rows.items()
         }
-        for functions, rows in _load(library, "keywords").items()
+        for functions, rows in loading.table(library, "keywords").items()
         for function in functions.split()
     }
-
-
-@cache
-def _load(library: Library, name: str) -> dict[str, Any]:
-    import tomllib
-
-    path = os.path.join(DATA, library.name, "tables", f"{name}.toml")
-    if not os.path.exists(path):
-        return {}
-    with open(path, "rb") as file:
-        return tomllib.load(file)

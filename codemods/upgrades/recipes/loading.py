@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from functools import cache, lru_cache
 from operator import itemgetter
+from typing import Any
 
 from jaxfix.codemods.analysis.lexical import has_match, word_offsets
 from jaxfix.codemods.analysis.scanning import calls_of, may_hold, operand_before
@@ -34,6 +35,18 @@ def shipped(library: Library, folder: str = "") -> list[Recipe]:
             with open(os.path.join(path, name), encoding="utf-8") as file:
                 recipes += parse(file.read(), name, checks=False)
     return recipes
+
+
+@cache
+def table(library: Library, name: str) -> dict[str, Any]:
+    """A file in a library's `tables` folder, which holds no recipes."""
+    import tomllib
+
+    path = os.path.join(DATA, library.name, "tables", f"{name}.toml")
+    if not os.path.exists(path):
+        return {}
+    with open(path, "rb") as file:
+        return tomllib.load(file)
 
 
 @cache

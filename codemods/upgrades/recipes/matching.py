@@ -7,15 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from jaxfix.codemods.analysis.arguments import bind_written, defaults_of, parsed
-from jaxfix.codemods.analysis.core import Analysis
+from jaxfix.codemods.analysis.core import PARTIALS, Analysis
 from jaxfix.codemods.analysis.imports import split_import
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.references import binding_of, uses_of_names
 from jaxfix.codemods.analysis.values import Expr, ProjectModule
 from jaxfix.codemods.upgrades.recipes.patterns import ANY_INDEX, MORE, Parameters, Pattern
-
-PARTIALS = ("functools.partial", "jax.tree_util.Partial", "jax.partial", "jax.util.partial")
 
 Argument = ast.expr | ast.keyword
 
