@@ -10,13 +10,13 @@ from jaxfix.codemods.editing.fix import Declined, apply_edits
 from jaxfix.codemods.editing.slices import Slice, dedented
 from jaxfix.codemods.editing.transformers import (
     Copy,
-    ExtractFunction,
     FillTemplate,
     LiftFunctions,
     Regroup,
     SplitFunction,
     Unwrap,
     WrapInWith,
+    function_template,
 )
 
 LAYOUTS = {
@@ -80,7 +80,7 @@ CASES = {
     "a block becomes a function": (
         "def f(x):\n    z\n    with m():\n        y = x\n    return y\n",
         ("with",),
-        [Unwrap(), ExtractFunction("g", results=["y"], decorators=["d"])],
+        [Unwrap(), FillTemplate(function_template("g", [], ["y"], ["d"]) + "\ny = g()")],
         "def f(x):\n    z\n\n    @d\n    def g():\n        y = x\n        return y\n\n"
         "    y = g()\n    return y\n",
     ),

@@ -32,8 +32,7 @@ class NoReport(Exception):
 def findings(command: list[str], fault: Fault, tree: Path) -> list[dict[str, Any]]:
     """Run jaxfix in the tree, and return what is left of the fault's rule (rank 1 blocks included)."""
     flags = ["--select", "core", "--target-jax", JAX, "--tpu", "v5e", "--jobs", "1", "--format", "json"]
-    # The undo journal and the cache of results are of no use once the tree is gone.
-    private = {"XDG_STATE_HOME": str(tree.parent / "state"), "XDG_CACHE_HOME": str(tree.parent / "cache")}
+    private = {"JAXFIX_CACHE_DIR": str(tree.parent / "cache")}  # of no use once the tree is gone
     try:
         ran = subprocess.run(
             [*command, *flags],

@@ -102,7 +102,6 @@ class ErrorCheck(NamedTuple):
     predicate: Mesh | None = None  # for "set"
     mesh_set: Stack = ()  # the `set_mesh` call that made `current` so
     state_made: Stack = ()  # the context, or the first check, that made the state
-    is_traced: bool = False  # under `jit` or the like, whose cache keeps the state that it was traced with
     is_refused: bool = False  # JAX raised, other than to report a recorded error
     rank: int = 0  # the predicate's
     # Why, if that ended the program or failed a test. JAX does not always say that the state is the cause.

@@ -127,11 +127,7 @@ def varies(analysis: Analysis, lazy: Lazy) -> bool:
     """Whether a value may be another one the next time that a loop comes to it."""
     pending, seen = [lazy], {lazy}
     for current in pending:
-        parts = (
-            _parts_of_expression(analysis, current)
-            if isinstance(current, Expr)
-            else _parts(analysis, current)
-        )
+        parts = _parts_of_expression(analysis, current) if isinstance(current, Expr) else _parts(current)
         if parts is None or (
             isinstance(current, Expr) and not analysis.fuel.spend(current.module, current.node)
         ):
@@ -141,7 +137,7 @@ def varies(analysis: Analysis, lazy: Lazy) -> bool:
     return False
 
 
-def _parts(analysis: Analysis, value: Value) -> list[Lazy] | None:
+def _parts(value: Value) -> list[Lazy] | None:
     """What a value varies with; None if it varies by itself."""
     match value:
         case Unknown(expr, None):

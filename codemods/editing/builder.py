@@ -127,11 +127,9 @@ class FixBuilder:
             quote = near[0] if near else module.quote
         return f"{quote}{value}{quote}"
 
-    def add_import(self, module: Module, near: ast.AST, source: str, name: str = "", alias: str = "") -> None:
+    def add_import(self, module: Module, near: ast.AST, source: str, name: str = "") -> None:
         """Request one exact import, beside `near` if that is in an import statement and else at the top."""
-        self._imports.append(
-            ImportChange(module.path, module.start(module.statement(near)), source, name, alias)
-        )
+        self._imports.append(ImportChange(module.path, module.start(module.statement(near)), source, name))
 
     def drop_import(self, module: Module, alias: ast.alias) -> None:
         """Remove an import even if it is still used. One that a fix leaves unused goes by itself."""

@@ -30,7 +30,7 @@ def addition(project: Project, module: Module, change: ImportChange) -> Edit | N
     run = _run_around(block, anchor) if anchor else _run_for(change, block, statement)
     if not run:
         return _first_import(module, change)
-    if (host := _statement_to_join(module, change, run)) is not None:
+    if (host := _statement_to_join(change, run)) is not None:
         return _join(module, host, change)
     return _new_line(project, module, change, run, anchor)
 
@@ -123,7 +123,7 @@ def _first_import(module: Module, change: ImportChange) -> Edit:
     return _insertion(module, offset, change.statement + module.newline * (1 + blank_lines))
 
 
-def _statement_to_join(module: Module, change: ImportChange, run: list[ImportNode]) -> ast.ImportFrom | None:
+def _statement_to_join(change: ImportChange, run: list[ImportNode]) -> ast.ImportFrom | None:
     froms = [statement for statement in run if isinstance(statement, ast.ImportFrom)]
     same = [s for s in froms if source_of(s) == change.module and s.names[0].name != "*"]
     plain_sources = [source_of(s) for s in froms if len(s.names) == 1 and not s.names[0].asname]

@@ -153,9 +153,9 @@ def module_of(suite: cst.BaseSuite) -> cst.Module:
     return cst.Module(one_to_a_line(block.body), footer=block.footer)
 
 
-def indented(body: Sequence[cst.BaseStatement], footer: Sequence[cst.EmptyLine] = ()) -> cst.IndentedBlock:
+def indented(body: Sequence[cst.BaseStatement]) -> cst.IndentedBlock:
     """A new block of some statements."""
-    block = cst.IndentedBlock(spaced(body, 1), footer=footer)
+    block = cst.IndentedBlock(spaced(body, 1))
     return cst.ensure_type(block.visit(_BareBlankLines()), cst.IndentedBlock)
 
 

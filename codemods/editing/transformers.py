@@ -86,27 +86,6 @@ class ExtendWith(SliceTransformer):
         return statement.with_changes(body=block.with_changes(body=body, footer=footer))
 
 
-class ExtractFunction(FillTemplate):
-    """Move the statements into a function that is defined where they stood, and call it.
-
-    `results` are the variables that it hands back. With `returns`, the statements end in a `return`.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        *,
-        parameters: Sequence[str] = (),
-        arguments: Sequence[str] = (),
-        results: Sequence[str] = (),
-        decorators: Sequence[str] = (),
-        returns: bool = False,
-    ) -> None:
-        receiver = "return " if returns else f"{', '.join(results)} = " if results else ""
-        call = f"{receiver}{name}({', '.join(arguments)})"
-        super().__init__(f"{function_template(name, parameters, results, decorators)}\n{call}")
-
-
 class Unwrap(SliceTransformer):
     """Replace a `with` or an `if` by one of its blocks. With `item`, take only that one out of a `with`."""
 

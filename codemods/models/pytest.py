@@ -227,14 +227,12 @@ def _call(
 ) -> Call:
     owner = function.module.parent(function.node)
     first = [receiver or Instance(Class(function.module, owner))] if isinstance(owner, ast.ClassDef) else []
-    arguments = {
-        name: _provided(analysis, fixtures[name]) for name in _parameters(function) if name in fixtures
-    }
+    arguments = {name: _provided(fixtures[name]) for name in _parameters(function) if name in fixtures}
     arguments |= {name: given[name] for name in _parameters(function) if name in given}
     return Call(function, first, arguments)
 
 
-def _provided(analysis: Analysis, fixture: Frame) -> Lazy:
+def _provided(fixture: Frame) -> Lazy:
     """What a fixture returns or yields."""
     module, node = fixture.function.module, fixture.function.node
     yields = [each.value for each in ast.walk(node) if isinstance(each, ast.Yield) and each.value]

@@ -161,8 +161,8 @@ class _ErrorState:
                 operand.ndim,
             )
         state = None if ref is None else _mesh(getattr(_contents(ref).sharding, "mesh", None))
-        current, is_traced = _mesh(meshes.get_concrete_mesh()), not core.trace_state_clean()
-        return action, state, current, predicate, _thread.mesh_set, _thread.state_made, is_traced, rank
+        current = _mesh(meshes.get_concrete_mesh())
+        return action, state, current, predicate, _thread.mesh_set, _thread.state_made, rank
 
     def _follow(self, action: str, args: tuple[Any, ...], stack: Stack, had_state: bool) -> None:
         if action == "enter":

@@ -159,9 +159,9 @@ def is_new(kind: str, stack: Stack, data: Hashable) -> bool:
     return True
 
 
-def record(kind: str, frames: Frames, data: Hashable, **more: Any) -> None:
+def record(kind: str, frames: Frames, data: Hashable) -> None:
     if is_new(kind, stack_of(frames), data):
-        write(kind, stack=with_values(frames), data=data, **more)
+        write(kind, stack=with_values(frames), data=data)
 
 
 def with_values(frames: Frames) -> list[Site]:

@@ -19,13 +19,7 @@ from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing import slices
 from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.editing.transformers import (
-    ExtractFunction,
-    FillTemplate,
-    SliceTransformer,
-    Unwrap,
-    function_template,
-)
+from jaxfix.codemods.editing.transformers import FillTemplate, SliceTransformer, Unwrap, function_template
 from jaxfix.codemods.upgrades.constructs import static_values
 
 _UNMOVABLE = (ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal, ast.Delete)
@@ -103,8 +97,8 @@ def close_over_parameters(
     if any(isinstance(node, ast.Name) and node.id == "super" for node in evaluated(*body)):
         raise Declined("super() does not work in an inner function", "block-cannot-move")
     kept, name = _carried_in(module, body, _written(module, body), []), fresh_name(module, "placed")
-    inner = ExtractFunction(name, parameters=_defaults(kept), decorators=[placement], returns=True)
-    builder.transform(module, body, inner)
+    inner = function_template(name, _defaults(kept), decorators=[placement])
+    builder.transform(module, body, FillTemplate(f"{inner}\nreturn {name}()"))
     builder.remove_decorator(module, decorator)
 
 
