@@ -14,7 +14,7 @@ from jaxfix.codemods.catalogue.releases import known_releases
 from jaxfix.codemods.checking.rule import Rule
 from jaxfix.codemods.engine.errors import UsageError
 from jaxfix.codemods.engine.inspection import Task
-from jaxfix.codemods.engine.libraries import advice
+from jaxfix.codemods.engine.library_advice import advice
 from jaxfix.codemods.engine.pipeline import Migration, Plan
 from jaxfix.codemods.engine.registry import RULES
 from jaxfix.codemods.observe.blame import Installed

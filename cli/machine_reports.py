@@ -15,7 +15,7 @@ from jaxfix.cli.terminal import inert
 from jaxfix.codemods.analysis.versions import format_version
 from jaxfix.codemods.checking.finding import Finding, Place
 from jaxfix.codemods.editing.text_edits import TextEdit
-from jaxfix.codemods.engine.configuration import Target
+from jaxfix.codemods.engine.configuration import Releases
 from jaxfix.codemods.engine.outcome import Outcome
 from jaxfix.codemods.engine.registry import RULES
 from jaxfix.codemods.sources.discovery import display_name, is_within
@@ -36,7 +36,7 @@ def _name_for_ci(path: str) -> str:
     return display_name(path)
 
 
-def as_json(outcome: Outcome, mode: Mode, targets: Sequence[Target]) -> str:
+def as_json(outcome: Outcome, mode: Mode, targets: Sequence[Releases]) -> str:
     def position(place: Place) -> dict[str, Any]:
         return {"path": _name(place.path), "line": place.line, "column": place.column, "cell": place.cell}
 
@@ -69,7 +69,7 @@ def as_json(outcome: Outcome, mode: Mode, targets: Sequence[Target]) -> str:
     return json.dumps(report, indent=2)
 
 
-def _target(target: Target) -> dict[str, Any]:
+def _target(target: Releases) -> dict[str, Any]:
     return {
         "jax": format_version(target.jax.version),
         "source": target.jax.source,
@@ -92,7 +92,7 @@ def _in_cell(place: Place, message: str) -> str:
     return f"Cell {place.cell}, line {place.line}: {message}" if place.cell else message
 
 
-def as_sarif(outcome: Outcome, mode: Mode, targets: Sequence[Target]) -> str:
+def as_sarif(outcome: Outcome, mode: Mode, targets: Sequence[Releases]) -> str:
     def artifact(path: str) -> dict[str, Any]:
         name = _name_for_ci(path)
         uri = quote(os.fsencode(name.replace(os.sep, "/")))
@@ -176,7 +176,7 @@ def as_sarif(outcome: Outcome, mode: Mode, targets: Sequence[Target]) -> str:
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
 
 
-def as_github(outcome: Outcome, mode: Mode, targets: Sequence[Target]) -> str:
+def as_github(outcome: Outcome, mode: Mode, targets: Sequence[Releases]) -> str:
     def escaped(text: str, special: str = _IN_MESSAGE) -> str:
         return inert("".join(f"%{ord(char):02X}" if char in special else char for char in text))
 

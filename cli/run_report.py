@@ -10,7 +10,7 @@ from jaxfix.cli.terminal import Output, inert
 from jaxfix.cli.text_report import counted, location, shortened
 from jaxfix.codemods.analysis.versions import Version, parse_version
 from jaxfix.codemods.checking.finding import Finding
-from jaxfix.codemods.engine.libraries import advice
+from jaxfix.codemods.engine.library_advice import advice
 from jaxfix.codemods.observe.records import Failure, Run
 from jaxfix.codemods.sources.discovery import display_name
 

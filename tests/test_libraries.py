@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from jaxfix.codemods.catalogue import compatibility
-from jaxfix.codemods.engine.libraries import advice
+from jaxfix.codemods.engine.library_advice import advice
 from jaxfix.codemods.observe.blame import Installed
 
 NEWEST = (0, 12, 1)

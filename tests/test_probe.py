@@ -10,7 +10,7 @@ import real_jax
 from harness import code, scratch_tree
 
 from jaxfix.codemods.analysis.facts import Collective, ErrorCheck, PallasCall, Raised, Region
-from jaxfix.codemods.engine import proof
+from jaxfix.codemods.engine import objections
 from jaxfix.codemods.observe.runner import Program, Trial, runner_of
 
 pytestmark = pytest.mark.jax
@@ -180,7 +180,7 @@ def test_resized_kernels_are_compared_with_poison_and_on_a_second_shape(tree, mo
     assert {("reads_the_padding", "function"), ("right_for_one_length", "second")} <= problems
     assert ("right_for_one_length", "function") not in problems
     assert [each.problem for each in trial.comparisons if each.function[1] == "right"] == ["", ""]
-    assert "padding" in proof.changed_values(trial)
+    assert "padding" in objections.changed_values(trial)
 
 
 @needs_meshes

@@ -16,7 +16,7 @@ import jaxfix
 from jaxfix.codemods.analysis.facts import Raised
 from jaxfix.codemods.checking import rule
 from jaxfix.codemods.editing.fix import Edit, Fix
-from jaxfix.codemods.engine.proof import regression
+from jaxfix.codemods.engine.objections import regression
 from jaxfix.codemods.engine.registry import RULES
 from jaxfix.codemods.observe.records import Run
 from jaxfix.codemods.observe.results import Results

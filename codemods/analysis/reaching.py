@@ -42,7 +42,7 @@ def reaching(module: Module, name: str, at: ast.AST) -> list[Binding]:
     return _without_placeholder(_live(name, owner, at, deferred) or bindings)
 
 
-def means_the_same(expr: Expr, elsewhere: ast.AST) -> bool:
+def has_same_bindings(expr: Expr, elsewhere: ast.AST) -> bool:
     """Whether every name in an expression has the same bindings at another node of its module."""
     module, names = expr.module, (node for node in ast.walk(expr.node) if isinstance(node, ast.Name))
     return all(reaching(module, name.id, name) == reaching(module, name.id, elsewhere) for name in names)

@@ -60,7 +60,7 @@ class _Section(NamedTuple):
     exclusions: tuple[_Exclusion, ...]
 
 
-class Target(NamedTuple):
+class Releases(NamedTuple):
     """The releases that a part of the project is checked against, and why."""
 
     jax: Release
@@ -86,7 +86,7 @@ class Configuration:
         self._roots: set[str] = set()
         self._folders: dict[str, _Folder] = {}
         self._settings: dict[tuple[str, str], Settings] = {}
-        self.targets: dict[Target, None] = {}  # in the order met
+        self.targets: dict[Releases, None] = {}  # in the order met
         self.requirement_files: dict[str, None] = {}  # those that were read
         self.unread: dict[str, str] = {}  # and the cause for each that could not be
 
@@ -135,7 +135,7 @@ class Configuration:
         leaving = Release(own.oldest or own.version, own.source) if own and own.version < target else None
         given = self._section(folder).options.get("target", {}) | self._given.get("target", {})
         libraries = library_targets(found.requirements, target, given, uses)
-        self.targets[Target(jax, minimum, leaving, libraries)] = None
+        self.targets[Releases(jax, minimum, leaving, libraries)] = None
         ignored = self._given.get("ignore", frozenset())
         if "select" not in self._given:  # a rule asked for by name overrides the configuration's `ignore`
             ignored |= self._section(folder).options.get("ignore", frozenset())

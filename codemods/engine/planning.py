@@ -27,7 +27,8 @@ def plan_paths(
         return bool(configuration.option("docs", path.rpartition(os.sep)[0] or os.sep))
 
     def is_excluded(path: str) -> bool:
-        left_out.extend([path] * (answer := configuration.is_excluded(path)))
+        if answer := configuration.is_excluded(path):
+            left_out.append(path)
         return answer
 
     errors: dict[str, str] = {}

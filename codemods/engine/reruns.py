@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from jaxfix.codemods.analysis.facts import Facts
 from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.fix import Declined, Fix
-from jaxfix.codemods.engine import proof
+from jaxfix.codemods.engine import objections
 from jaxfix.codemods.engine.pipeline import Change, Chooser, Migration, Plan, Round, StopChoosing
 from jaxfix.codemods.engine.registry import RULES
 from jaxfix.codemods.observe.crash_places import FrameMatcher
@@ -176,7 +176,7 @@ class Reruns:
         count = len({finding.fix for finding in self._migration.fixed})
         purpose, trial = f"with {count} fix{'es' * (count > 1)}", Trial(_sources(self._migration), marks)
         after = self._runner.run(purpose, trial._replace(sampled=sampled))
-        if sampled and proof.fails_anew(last, after) and not proof.changed_values(after):
+        if sampled and objections.fails_anew(last, after) and not objections.changed_values(after):
             # Comparing calls the program's functions again, and their side effects may be what failed.
             comparisons, after = after.comparisons, self._runner.run(f"{purpose}, comparing nothing", trial)
             after.comparisons = comparisons
@@ -195,9 +195,9 @@ class Reruns:
             for line in _written_lines(before.changes.get(path), change)
         }
         found = (
-            proof.regression(last, after)
-            or proof.swallowed_error(last, after, written)
-            or proof.changed_values(after)
+            objections.regression(last, after)
+            or objections.swallowed_error(last, after, written)
+            or objections.changed_values(after)
         )
         for finding in filter(_is_observed, new):
             found = found or self._unproved(finding, last, after, written)
@@ -205,7 +205,7 @@ class Reruns:
 
     def _unproved(self, finding: Finding, last: Run, after: Run, written: set[tuple[str, int]]) -> str:
         if after.status is None:
-            return proof.UNFINISHED
+            return objections.UNFINISHED
         left = self._migration.findings
         is_stuck = len(after.failures) >= len(last.failures) and all(f.rule != finding.rule for f in left)
         for site, text, _ in after.failures:
@@ -220,7 +220,7 @@ class Reruns:
                 return "the error is still raised"
         if self._migration.current_line(finding) not in after.reached:
             return "the run no longer reaches this code"
-        return proof.uncompared_kernel(last, after) if _resizes(finding, last) else ""
+        return objections.uncompared_kernel(last, after) if _resizes(finding, last) else ""
 
     def _narrowed(
         self, new: Sequence[Finding], recurring: Sequence[Finding], objection: str
@@ -231,7 +231,7 @@ class Reruns:
             by_fix.setdefault(finding.fix, []).append(finding)
         suspects = list({tuple(map(_original_fault, own)): own for own in by_fix.values()}.values())
         if not recurring and len(suspects) > 1:
-            return [{_original_fault(f) for own in half for f in own} for half in proof.halves(suspects)]
+            return [{_original_fault(f) for own in half for f in own} for half in objections.halves(suspects)]
         why = "the fault is still there" if recurring else objection
         for fault in {_original_fault(f) for culprit in recurring or new for f in by_fix[culprit.fix]}:
             self._failed_tries[fault] = self._failed_tries.get(fault, 0) + 1

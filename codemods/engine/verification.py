@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jaxfix.codemods.checking.finding import Finding
+from jaxfix.codemods.engine.objections import halves, regression
 from jaxfix.codemods.engine.outcome import Outcome
 from jaxfix.codemods.engine.pipeline import Identity, Migration
-from jaxfix.codemods.engine.proof import halves, regression
 from jaxfix.codemods.engine.saving import Disk
 from jaxfix.codemods.observe.records import Run
 from jaxfix.codemods.observe.runner import Runner

@@ -1,1 +1,1 @@
-"""What a run showed: logs, read into facts."""
+"""What a run showed: crash logs and the probe's records, read into facts."""
