@@ -33,22 +33,9 @@ FUNCTION_KEYWORDS = ("f", "fun", "fn", "func", "target")
 _TRACING_METHODS = ("lower", "trace", "eval_shape")  # of a jitted function
 # Of arrays, containers and strings: whose they are is not worth a search through the callers.
 COMMON_METHODS = frozenset(
-    {"add", "all", "any", "append", "argmax", "argmin", "astype", "block_until_ready", "clip", "conj", "copy"}
-    | {"cumsum", "dot", "endswith", "extend", "flatten", "format", "get", "item", "items", "join", "keys"}
-    | {"max", "mean", "min", "multiply", "pop", "prod", "ravel", "repeat", "reshape", "round", "set", "split"}
-    | {
-        "squeeze",
-        "startswith",
-        "std",
-        "sum",
-        "swapaxes",
-        "take",
-        "tolist",
-        "transpose",
-        "values",
-        "var",
-        "view",
-    }
+    """add all any append argmax argmin astype block_until_ready clip conj copy cumsum dot endswith extend
+    flatten format get item items join keys max mean min multiply pop prod ravel repeat reshape round set
+    split squeeze startswith std sum swapaxes take tolist transpose values var view""".split()  # noqa: SIM905
 )
 
 

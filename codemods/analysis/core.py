@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from jaxfix.codemods.analysis import (
     branches,
@@ -53,6 +53,8 @@ from jaxfix.codemods.analysis.values import (
     possibilities,
 )
 
+PartT = TypeVar("PartT")
+
 PARTIALS = ("functools.partial", "jax.tree_util.Partial", "jax.partial", "jax.util.partial")
 _MEMOIZERS = ("functools.cache", "functools.lru_cache")
 
@@ -91,6 +93,11 @@ class Analysis:
     def memo(self, name: str) -> dict[Any, Any]:
         """A table in which another part of the analysis keeps its answers."""
         return self._memos.setdefault(name, {})
+
+    def shared(self, make: Callable[[Analysis], PartT]) -> PartT:
+        """The one object that a function or a class makes of this analysis."""
+        made: dict[object, PartT] = self.memo("shared")
+        return made.get(make) or made.setdefault(make, make(self))
 
     def for_a_guess(self) -> Analysis:
         """For a question that is put to many places, and that may stay open without a word to the user.

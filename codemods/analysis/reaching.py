@@ -42,10 +42,27 @@ def reaching(module: Module, name: str, at: ast.AST) -> list[Binding]:
     return _without_placeholder(_live(name, owner, at, deferred) or bindings)
 
 
-def has_same_bindings(expr: Expr, elsewhere: ast.AST) -> bool:
-    """Whether every name in an expression has the same bindings at another node of its module."""
-    module, names = expr.module, (node for node in ast.walk(expr.node) if isinstance(node, ast.Name))
-    return all(reaching(module, name.id, name) == reaching(module, name.id, elsewhere) for name in names)
+def means_the_same(expr: Expr, elsewhere: ast.AST, other: Module | None = None) -> bool:
+    """Whether an expression could be copied, as it is written, to a node of its module or of another."""
+    module, names = expr.module, [node for node in ast.walk(expr.node) if isinstance(node, ast.Name)]
+    if other and other is not module:
+        return not names
+    for name in names:
+        found = reaching(module, name.id, elsewhere)
+        local = [binding for binding in found if binding.scope is scope_of(module, elsewhere)]
+        if found != reaching(module, name.id, name) or not _are_settled(local, name, elsewhere):
+            return False
+    return True
+
+
+def _are_settled(bindings: list[Binding], name: ast.Name, elsewhere: ast.AST) -> bool:
+    """Whether a variable is certainly bound at another place, and not bound again between the two."""
+    certain = [binding for binding in bindings if dominates(binding, elsewhere)]
+    if certain == bindings:
+        return True
+    first = min(map(bindings[0].module.start, (name, elsewhere)))
+    is_bound = certain or _last_covering_if(bindings, elsewhere)
+    return bool(is_bound) and all(bound_at(binding) <= first for binding in bindings)
 
 
 def _without_placeholder(bindings: list[Binding]) -> list[Binding]:

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from jaxfix.codemods.analysis.frames import frame_for
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.reaching import dominates, reaching
-from jaxfix.codemods.analysis.scopes import Binding, scope_of
+from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import (
     Expr,
     Lazy,
@@ -42,24 +41,6 @@ class Source(NamedTuple):
     def beside(self, lazy: Lazy | None) -> Source | None:
         """An argument of the call that this is."""
         return Source(lazy, self.route) if isinstance(lazy, Expr) else None
-
-
-def means_the_same(expr: Expr, place: Expr) -> bool:
-    """Whether an expression could be copied to another place as it is written."""
-    names = [node for node in ast.walk(expr.node) if isinstance(node, ast.Name)]
-    if expr.module is not place.module:
-        return not names
-    for name in names:
-        found = reaching(place.module, name.id, place.node)
-        local = [binding for binding in found if binding.scope is scope_of(place.module, place.node)]
-        first = min(map(place.module.start, (name, place.node)))
-        is_early = any(not dominates(b, place.node) for b in local) and (
-            not any(dominates(b, place.node) for b in local)
-            or any(place.module.span(b.statement)[1] > first for b in local if b.kind != "parameter")
-        )
-        if is_early or found != reaching(expr.module, name.id, name):
-            return False
-    return True
 
 
 def assigned(use: Source, binding: Binding) -> Source | None:

@@ -324,13 +324,9 @@ def possibilities(value: Value) -> tuple[Value, ...]:
 
 def contents(value: Value) -> tuple[Lazy, ...]:
     """What a tuple, list, set or dict is known to hold."""
-    return (
-        tuple(value.entries.values())
-        if isinstance(value, Entries)
-        else value.items
-        if isinstance(value, Items)
-        else ()
-    )
+    if isinstance(value, Entries):
+        return tuple(value.entries.values())
+    return value.items if isinstance(value, Items) else ()
 
 
 def one_of(values: Iterable[Value]) -> Value:

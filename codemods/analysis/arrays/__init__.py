@@ -20,8 +20,11 @@ def array(analysis: Analysis, expr: Expr) -> ArrayFacts:
 
 
 def arrays_of(analysis: Analysis) -> Arrays:
+    return analysis.shared(_new_arrays)
+
+
+def _new_arrays(analysis: Analysis) -> Arrays:
     from jaxfix.codemods.analysis.arrays.inference import Arrays
     from jaxfix.codemods.analysis.origins import Origins
 
-    shared: dict[None, Arrays] = analysis.memo("arrays")
-    return shared.get(None) or shared.setdefault(None, Arrays(Origins(analysis)))
+    return Arrays(Origins(analysis))

@@ -33,7 +33,8 @@ if TYPE_CHECKING:
 class Checker:
     def __init__(self, context: Context, module: Module, is_rank1: bool) -> None:
         self.context, self.module, self.is_rank1 = context, module, is_rank1
-        self.calls, self.target = PallasCalls.of(context.analysis), Target(context.project, context.settings)
+        self.calls = context.analysis.shared(PallasCalls)
+        self.target = Target(context.project, context.settings)
         has_library = not is_rank1 and may_call_the_library(module.code)
         self._library = list(library_launches(self.calls, module)) if has_library else []
         self._settled: set[object] = set()  # a number gets one finding at a call, whoever the callers

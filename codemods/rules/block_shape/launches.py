@@ -146,12 +146,6 @@ class PallasCalls:
         self.origins = self.arrays.origins
         self._launches: dict[Expr, list[Launch]] = {}
 
-    @staticmethod
-    def of(analysis: Analysis) -> PallasCalls:
-        """The two rules share what they have read."""
-        shared: dict[None, PallasCalls] = analysis.memo("pallas calls")
-        return shared.get(None) or shared.setdefault(None, PallasCalls(analysis))
-
     def launches_in(self, module: Module) -> list[Launch]:
         return [launch for site in pallas_calls_in(self.analysis, module) for launch in self.launches(site)]
 

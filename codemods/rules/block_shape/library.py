@@ -39,7 +39,7 @@ def library_launches(calls: PallasCalls, module: Module) -> Iterator[Launch]:
             yield from _launches_at(calls, site, kernel, None)
     for function in module.tree.body if module.mentions("pallas_call") else ():
         if isinstance(function, ast.FunctionDef) and (original := _original(module, function)):
-            name, triage = original["sizes"][0][0], Triage.of(calls.analysis)
+            name, triage = original["sizes"][0][0], calls.analysis.shared(Triage)
             given = [
                 *_settled_reads(module, function, name),
                 *triage.inflow.setters.keywords(module, name, name),
@@ -56,7 +56,7 @@ def _launches_at(
     bound = [given for given, *_ in _arguments(calls.analysis, site, kernel, copy)]
     pairs = [(name, lazy) for given in bound for name, lazy in given.items() if isinstance(lazy, Expr)]
     is_open = any(each.call.open for each in targets(calls.analysis, calls.analysis.call(site)))
-    is_suspect = is_open or _is_suspect(Triage.of(calls.analysis), kernel, pairs)
+    is_suspect = is_open or _is_suspect(calls.analysis.shared(Triage), kernel, pairs)
     places = [site._replace(frame=frame) for frame, _ in (calls.contexts(*site[:2]) if is_suspect else ())]
     return [
         _launch(calls.arrays, place, kernel, *each)
@@ -150,13 +150,8 @@ def _launch(
                 else []
             )
             whole = next((arrays.size(each) for _, each in wholes), size)
-            limit = (
-                length
-                if whole == size
-                else whole.value
-                if whole.value and not whole.value % multiple
-                else multiple
-            )
+            is_aligned = whole.value and not whole.value % multiple
+            limit = length if whole == size else whole.value if is_aligned else multiple
             extent = Size.of(limit) if limit else Size.unknown(f"{array} {at}")
             own = Dimension(place, size, "blocked", Motion(frozenset([0])), must_divide=must_divide)
             other = Dimension(place, ONE, "blocked", Motion())

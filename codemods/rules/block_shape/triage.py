@@ -26,11 +26,6 @@ class Triage:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis, self.inflow = analysis, Inflow(analysis)
 
-    @staticmethod
-    def of(analysis: Analysis) -> Triage:
-        shared: dict[None, Triage] = analysis.memo("triage")
-        return shared.get(None) or shared.setdefault(None, Triage(analysis))
-
     def suspects(self, module: Module) -> list[Expr]:
         found = []
         for use in uses_of_names(self.analysis, module, SPELLINGS):

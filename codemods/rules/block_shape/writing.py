@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.origins import PALLAS
-from jaxfix.codemods.analysis.reaching import reaching, uses_of
+from jaxfix.codemods.analysis.reaching import means_the_same, reaching, uses_of
 from jaxfix.codemods.analysis.references import uses_of_names
-from jaxfix.codemods.analysis.routes import Source, means_the_same
+from jaxfix.codemods.analysis.routes import Source
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
@@ -61,7 +61,7 @@ class Writer:
 
     def _pallas(self, place: Source, name: str) -> str:
         for use in uses_of_names(self.origins.analysis, place.module, [PALLAS]):
-            if isinstance(use.node, ast.Name) and means_the_same(use, place.expr):  # it may be a re-export
+            if isinstance(use.node, ast.Name) and means_the_same(use, place.node):  # it may be a re-export
                 return f"{use.text}.{name}"
         return self.builder.spell(place.module, place.node, f"{PALLAS}.{name}")
 
@@ -117,7 +117,7 @@ class Writer:
         is_alike = all(
             _size_text(point) == _size_text(first)
             and function in point.module.ancestors(point.node)
-            and means_the_same(point.expr, first.expr)
+            and means_the_same(point.expr, first.node)
             for point in points
         )
         names = (node for node in ast.walk(first.node) if isinstance(node, ast.Name))
@@ -165,22 +165,20 @@ class Writer:
 
     def _lengths(self, grid: GridChange) -> Iterator[str]:
         """Ways to write the length where the grid is."""
-        axis, place = grid.axis, grid.point.expr
+        axis = grid.axis
         # Another length may be the same number for this caller, so only the block's own dimension counts.
         shapes = ((block, block.operand.array.sources) for block in axis.blocks)
         sources = [each[block.at] for block, each in shapes if len(each) == block.rank]
         written = (point for part in parts_of(self.arrays, axis.steps) for point in self.origins.trail(part))
         for part in (*written, *sources):
             is_stated = not part.path and (axis.is_fixed_length or not isinstance(part.node, ast.Constant))
-            if self.arrays.size(part) == axis.extent and is_stated and means_the_same(part.expr, place):
+            if self.arrays.size(part) == axis.extent and is_stated and _can_stand_at(part, grid.point):
                 yield part.expr.text
         for block in axis.blocks:
             for value in self.origins.trail(block.operand.value) if block.operand.value else ():
                 for name in (value.at(node) for node in ast.walk(value.node) if isinstance(node, ast.Name)):
                     array = self.arrays.array(name)
-                    if axis.extent in array.lengths(block.at, block.rank) and means_the_same(
-                        name.expr, place
-                    ):
+                    if axis.extent in array.lengths(block.at, block.rank) and _can_stand_at(name, grid.point):
                         is_flat = array.extent(block.at) != axis.extent and array.elements == axis.extent
                         yield name.expr.text + (".size" if is_flat else f".shape[{block.at}]")
 
@@ -188,7 +186,7 @@ class Writer:
         """Ways to write the new size where the grid is."""
         for site in (block.dimension.site for block in grid.axis.blocks):
             is_named = isinstance(site.node, ast.Name | ast.Attribute) and not site.path
-            if is_named and means_the_same(site.expr, grid.point.expr):
+            if is_named and _can_stand_at(site, grid.point):
                 is_later = site.module.start(grid.point.node) < site.module.start(site.node)
                 if not (plan.is_rounding and is_later and self._text(site.module, site.node).isidentifier()):
                     yield self._text(site.module, site.node)
@@ -196,6 +194,10 @@ class Writer:
                     yield f"{self._pallas(grid.point, 'cdiv')}({site.expr.text}, {plan.size}) * {plan.size}"
         if not plan.is_rounding and not plan.row:
             yield str(plan.size)
+
+
+def _can_stand_at(source: Source, place: Source) -> bool:
+    return means_the_same(source.expr, place.node, place.module)
 
 
 def _size_text(point: Source) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from jaxfix.codemods.analysis.flow import calls_in, evaluated
 from jaxfix.codemods.analysis.frames import stack_of
 from jaxfix.codemods.analysis.meshes import NO_MESH, Mesh
-from jaxfix.codemods.analysis.reaching import has_same_bindings
+from jaxfix.codemods.analysis.reaching import means_the_same
 from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import Attribute, Expr
 from jaxfix.codemods.rules.error_context_mesh import events as ev
@@ -106,7 +106,7 @@ def _spellings(reader: EventReader, predicate: Array, at: ast.stmt, here: Here) 
     written = [] if function_of(*mesh[:2]) in callers else [mesh]  # other callers have other meshes
     read = [here.expr(node) for node in evaluated(at) if isinstance(node, ast.Name | ast.Attribute)]
     names = [each for each in (*written, *read) if _is_dotted(each.node) and each.module is here.module]
-    for name in (each for each in names if has_same_bindings(each, at)):
+    for name in (each for each in names if means_the_same(each, at)):
         if name is mesh or known.only_mesh(name) == predicate.home:
             yield name.text
         elif known.only_mesh(Attribute(reader.analysis.value(name), "mesh")) == predicate.home:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Iterator
 
 from jaxfix.codemods.analysis.module import contains
-from jaxfix.codemods.analysis.reaching import has_same_bindings
+from jaxfix.codemods.analysis.reaching import means_the_same
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.builder import FixBuilder
@@ -48,7 +48,7 @@ def _manager(context: Context, builder: FixBuilder, region: Region, statements: 
     is_fresh = isinstance(call, ast.Call) and (
         isinstance(region.node, ast.With) or context.analysis.name(marker.at(call.func)) in NAMES
     )
-    if is_fresh and has_same_bindings(marker.at(call), statements[-1]):
+    if is_fresh and means_the_same(marker.at(call), statements[-1]):
         return moved_text(builder, region.module, call)
     if placement.kind is None or marker.frame:
         raise Declined("the outer placement cannot be entered a second time", reason="unrepeatable-placement")

@@ -9,7 +9,7 @@ from jaxfix.codemods.analysis.calls import invocations, targets
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import returns_of
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.reaching import has_same_bindings
+from jaxfix.codemods.analysis.reaching import means_the_same
 from jaxfix.codemods.analysis.recursion import recursive
 from jaxfix.codemods.analysis.references import callers, uses_of_names
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
@@ -48,7 +48,7 @@ def _spaces(analysis: Analysis, lazy: Lazy) -> Spaces:
 def spaces_text(context: Context, builder: FixBuilder, at: Expr, placement: Placement) -> str:
     """How to write a placement's `out_memory_spaces` somewhere else."""
     written = placement.spaces
-    if isinstance(written, Expr) and written.module is at.module and has_same_bindings(written, at.node):
+    if isinstance(written, Expr) and written.module is at.module and means_the_same(written, at.node):
         return written.text
     return spelled(builder, at, spaces_of(context, placement))
 

@@ -10,7 +10,7 @@ import libcst as cst
 from jaxfix.codemods.analysis.calls import layer_of
 from jaxfix.codemods.analysis.flow import statements_of
 from jaxfix.codemods.analysis.module import contains, last_word
-from jaxfix.codemods.analysis.reaching import dominates, has_same_bindings, reaching
+from jaxfix.codemods.analysis.reaching import dominates, means_the_same, reaching
 from jaxfix.codemods.analysis.references import binding_of, references
 from jaxfix.codemods.analysis.scopes import FunctionNode, scope_of
 from jaxfix.codemods.analysis.values import Expr
@@ -84,9 +84,9 @@ class OuterFunction:
         if inside:
             first = node.body if isinstance(node, ast.Lambda) else node.body[-1]
             uses_super = any(last_word(part) == "super" for part in ast.walk(node))
-            return not uses_super and all(has_same_bindings(marker.at(name), first) for name in names)
+            return not uses_super and all(means_the_same(marker.at(name), first) for name in names)
         return not isinstance(module.parent(node), ast.ClassDef) and all(
-            has_same_bindings(marker.at(name), node)
+            means_the_same(marker.at(name), node)
             and all(
                 dominates(b, node) or b.scope is not scope_of(module, node)
                 for b in reaching(module, name.id, name)
@@ -122,7 +122,7 @@ class OuterFunction:
     def _spelled_out(self) -> str:
         module, marker, placement = self.module, self.marker, self.region.placement
         options = placement.options
-        is_known = options is None or (isinstance(options, Expr) and has_same_bindings(options, marker.node))
+        is_known = options is None or (isinstance(options, Expr) and means_the_same(options, marker.node))
         if placement.kind is None or placement.call.open or not is_known:
             message = "the outer placement cannot be repeated with other memory spaces"
             raise Declined(message, reason="unrepeatable-placement")

@@ -5,10 +5,9 @@ from __future__ import annotations
 import ast
 
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.reaching import reaching, uses_of
+from jaxfix.codemods.analysis.reaching import means_the_same, reaching, uses_of
 from jaxfix.codemods.analysis.references import variable_of
-from jaxfix.codemods.analysis.scopes import Binding, FunctionNode
+from jaxfix.codemods.analysis.scopes import Binding, bound_at
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.builder import FixBuilder
@@ -70,31 +69,16 @@ def _forward(builder: FixBuilder, variable: Binding, source: ast.Name) -> bool:
     uses = uses_of(variable)
     if len(uses) != 1 or reaching(module, variable.name, uses[0]) != [variable]:
         return False
-    if not _means_the_same(module, source, uses[0]):
+    if not means_the_same(Expr(module, source), uses[0]):
         return False
     builder.replace(module, uses[0], source.id)
     return True
 
 
-def _means_the_same(module: Module, node: ast.AST, elsewhere: ast.AST) -> bool:
-    names = (part for part in ast.walk(node) if isinstance(part, ast.Name))
-    return all(
-        (found := reaching(module, name.id, name)) == reaching(module, name.id, elsewhere)
-        and not any(_is_between(binding, elsewhere, name) for binding in found)
-        for name in names
-    )
-
-
-def _is_between(binding: Binding, first: ast.AST, last: ast.AST) -> bool:
-    module = binding.module
-    is_local = isinstance(binding.scope.node, FunctionNode)
-    return is_local and module.start(first) < module.start(binding.node) < module.start(last)
-
-
 def bypass(builder: FixBuilder, consumer: Collective, producer: Collective) -> None:
     """Give a collective the operand of the one that feeds it, which stays for its other uses."""
     module, old, new = consumer.site.module, _operand_of(consumer), _operand_of(producer)
-    if producer.site.module is not module or not _means_the_same(module, new, old):
+    if producer.site.module is not module or not means_the_same(Expr(module, new), old):
         raise Declined(f"the operand of the {producer.written} is not available here", reason="not-in-scope")
     builder.replace(module, old, module.text(new))
 
@@ -108,8 +92,9 @@ def finish_first(builder: FixBuilder, gather: Collective, finish: Collective) ->
     inner = finish.call.site
     names = ast.walk(inner.node) if inner and inner.node is not call and inner.module is module else ()
     read = (b for n in names if isinstance(n, ast.Name) for b in reaching(module, n.id, n))
-    is_early = any(_is_between(binding, operand, call) for binding in read)
-    if is_early or not all(_means_the_same(module, node, operand) for node in (call.func, *options)):
+    is_early = any(b.scope.parent and module.start(operand) < bound_at(b) < module.start(call) for b in read)
+    moved = [call.func, *(each.value if isinstance(each, ast.keyword) else each for each in options)]
+    if is_early or not all(means_the_same(Expr(module, node), operand) for node in moved):
         raise Declined(
             f"the arguments of {finish.written} are not yet defined at the gather", reason="not-in-scope"
         )

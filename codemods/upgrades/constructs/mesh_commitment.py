@@ -10,7 +10,7 @@ from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.flow import calls_in
 from jaxfix.codemods.analysis.frames import stack_of
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.reaching import has_same_bindings
+from jaxfix.codemods.analysis.reaching import means_the_same
 from jaxfix.codemods.analysis.recursion import recursive
 from jaxfix.codemods.analysis.values import (
     Attribute,
@@ -50,7 +50,7 @@ def mend_commitments(context: Context, builder: FixBuilder, module: Module, bloc
                 is_shifted
                 or not isinstance(sharding, Expr)
                 or sharding.module is not module
-                or not has_same_bindings(sharding, call)
+                or not means_the_same(sharding, call)
             ):
                 why = f"{where} passes a new array that would need a device_put to its in_shardings"
                 raise Declined(why, "committed-array")

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from jaxfix.codemods.analysis.classes import outside_bases
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.onward import onward_uses
+from jaxfix.codemods.analysis.reaching import means_the_same
 from jaxfix.codemods.analysis.references import uses_of_names
-from jaxfix.codemods.analysis.routes import means_the_same
 from jaxfix.codemods.analysis.values import (
     Call,
     Class,
@@ -125,9 +125,8 @@ def _reads_the_same(value: Expr, place: Expr) -> bool:
         return value.module.enclosing(value.node, ast.ClassDef) is place.module.enclosing(
             place.node, ast.ClassDef
         )
-    return not any(isinstance(node, ast.Call) for node in ast.walk(value.node)) and means_the_same(
-        value, place
-    )
+    has_calls = any(isinstance(node, ast.Call) for node in ast.walk(value.node))
+    return not has_calls and means_the_same(value, place.node, place.module)
 
 
 def _updates(context: Context, module: Module) -> Iterator[tuple[ast.AST, Finding]]:
