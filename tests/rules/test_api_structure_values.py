@@ -37,6 +37,9 @@ def test_left_alone(source):
             "jax.scipy.linalg.solve_triangular(jnp.tile(jnp.eye(2), (3, 1, 1)), jnp.ones((3, 2)))",
             "[..., None]",
         ),
+        ("isinstance(x, (jax.sharding.SingleDeviceSharding, *more))", "isinstance(x, (*more,)) or"),
+        ("x = given or jax.config.jax_array", "x = given or True"),
+        ("x = a if given or jax.config.jax_array else b", "x = a\n"),
         ("bool(jnp.array([]))", ".size > 0 and"),
         (DATACLASS + "jax.tree_util.register_dataclass(S, ['w'], meta_fields=[])", "drop_fields=['n']"),
     ],
@@ -52,6 +55,7 @@ def test_rewritten(before, after):
         ("names = ('train',)\njax.jit(lambda x: x, static_argnames=names)", "not-written-out"),
         ("os.environ['XLA_FLAGS'] = f'--xla_gpu_graph_level={n}'", "not-written-out"),
         ("s = jax.ShapeDtypeStruct((1,), int)\nkeep(s)\ns.shape = (2,)", "object-shared"),
+        ("def f(spec):\n    return spec == ('x',)\nf(P('x')), f(None)", "value-varies"),
         ("same = jnp.ones(2) == [1, 1]", "needs-judgement"),
     ],
 )

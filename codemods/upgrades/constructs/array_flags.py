@@ -89,7 +89,9 @@ def _fold(builder: FixBuilder, module: Module, node: ast.expr, holds: bool) -> N
         case ast.UnaryOp(ast.Not()) as negation:
             _fold(builder, module, negation, not holds)
         case ast.BoolOp(operator, operands) as both if isinstance(operator, ast.Or) == holds:
-            if all(map(arguments.is_plain_reference, operands[: operands.index(node)])):
+            earlier, user = operands[: operands.index(node)], module.parent(both)
+            is_test = isinstance(user, ast.UnaryOp) or getattr(user, "test", None) is both
+            if all(is_test and arguments.is_plain_reference(operand) for operand in earlier):
                 _fold(builder, module, both, holds)
             else:
                 builder.replace(module, node, str(holds))

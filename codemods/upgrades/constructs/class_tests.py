@@ -33,8 +33,8 @@ def rewrite_class_test(builder: FixBuilder, use: Expr, call: ast.Call, test: str
     """`test` is an expression, with `{x}` for the value."""
     module, subject = use.module, call.args[0]
     if others := [module.text(kind) for kind in alternatives(call.args[1]) if kind is not use.node]:
-        is_tuple = isinstance(call.args[1], ast.Tuple) and len(others) > 1
-        classes = f"({', '.join(others)})" if is_tuple else " | ".join(others)
+        is_tuple = isinstance(call.args[1], ast.Tuple) and (len(others) > 1 or others[0].startswith("*"))
+        classes = f"({', '.join(others)}{',' * (len(others) == 1)})" if is_tuple else " | ".join(others)
         test = f"isinstance({{x}}, {classes}) or {test}"
     is_compound = test.count("{x}") > 1
     if is_compound and any(

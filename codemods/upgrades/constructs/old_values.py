@@ -63,14 +63,22 @@ def _check_comparison(context: Context, left: Expr, right: ast.expr) -> Iterator
     analysis, module = context.analysis, left.module
     match analysis.value(left):
         case Attribute(Attribute(_, "sharding"), "spec"):
-            is_spec = True
+            verdict = Verdict.YES
         case _:
-            is_spec = decide_at(analysis, left, _SPEC) >= Verdict.SOMETIMES
-    if is_spec and isinstance(right, ast.Tuple) and context.settings.target >= (0, 10, 0):
+            verdict = decide_at(analysis, left, _SPEC)
+    if (
+        verdict >= Verdict.SOMETIMES
+        and isinstance(right, ast.Tuple)
+        and context.settings.target >= (0, 10, 0)
+    ):
 
         def rewrite(builder: FixBuilder) -> Remedy:
             builder.wrap(module, left.node, "tuple(", ")")
-            return Remedy("The fix compares its entries.")
+            if verdict is Verdict.YES:
+                return Remedy("The fix compares its entries.")
+            return Remedy(
+                "The fix compares its entries, but not every value here is one.", None, "value-varies"
+            )
 
         problem = "A PartitionSpec equals no tuple from JAX 0.10.0."
         yield answer(context, module, left.node, problem, rewrite, "", severity="warning")
