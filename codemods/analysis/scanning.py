@@ -40,7 +40,7 @@ def _comments_and_strings() -> re.Pattern[bytes]:
 def _tokens() -> re.Pattern[bytes]:
     flat = rb"[(\[][^][(){}'\"#]*+[)\]]|"  # brackets with nothing that needs reading
     return re.compile(
-        flat + rb"[][(){},]|\*\*|=+|lambda(?<!\wlambda) [\w, *]*:|#[^\r\n]*|" + STRING, re.DOTALL
+        flat + rb"[][(){},]|\*\*|=+|lambda(?<!\wlambda) [\w, */=.]*:|#[^\r\n]*|" + STRING, re.DOTALL
     )
 
 

@@ -42,6 +42,8 @@ Spelling = tuple[str, list[ImportChange]]
 def spell(project: Project, module: Module, at: ast.AST, dotted: str) -> Spelling:
     """`dotted` is `module.name`, or `module:name.attribute` where the module ends earlier."""
     source, _, rest = dotted.partition(":") if ":" in dotted else dotted.rpartition(".")
+    if source == "builtins" and not bindings_of(module, rest, at):
+        return rest, []
     usable = [binding for binding in _visible_imports(module, at) if _is_usable(binding, at)]
     source = _as_the_file_calls_it(source, usable)
     full = f"{source}.{rest}".rstrip(".")

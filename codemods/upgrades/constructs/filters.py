@@ -36,6 +36,7 @@ _RETURNED = re.compile(rb"return [\w.]*[mM]esh\b")
 LIST = re.compile(
     rb"\A(?:\[|(?:list|tuple)\(|\((?:[^()\[]|\[[^\]]*\])*,|[\w.]+\.shape(?:\[[^\]]*:[^\]]*\])?\Z)"
 )
+_SHAPE = re.compile(rb"[(\[](?![\s(]*lambda)")
 _ARRAY = re.compile(rb"\A(?:jnp|jax\.numpy|jax\.random)\.\w+\(")
 _SPEC = re.compile(rb"\A(?:[\w.]*\.)?(?:P|PS|PartitionSpec)\(|\.spec\Z|\Ap?spec\Z")
 _STORE = re.compile(rb"\.(?:shape|dtype|sharding|weak_type|eqns|invars|outvars|constvars) = ")
@@ -82,7 +83,7 @@ def may_pass_old_compiler_params(skim: Skim, settings: Settings) -> bool:
 
 def may_have_old_block_spec(skim: Skim, settings: Settings) -> bool:
     firsts = (call.positional for call in calls_of(skim.code, "BlockSpec") if call.positional)
-    is_unclear = any(a[0][:1] not in b"([" and not b"".join(a[1:2]).startswith(b"lambda") for a in firsts)
+    is_unclear = any(not _SHAPE.match(a[0]) and not b"".join(a[1:2]).startswith(b"lambda") for a in firsts)
     return is_unclear or not skim.contains("BlockSpec")  # it may have come under another name
 
 

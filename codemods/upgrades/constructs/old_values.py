@@ -73,7 +73,7 @@ def _check_comparison(context: Context, left: Expr, right: ast.expr) -> Iterator
     ):
 
         def rewrite(builder: FixBuilder) -> Remedy:
-            builder.wrap(module, left.node, "tuple(", ")")
+            builder.wrap(module, left.node, f"{builder.spell(module, left.node, 'builtins.tuple')}(", ")")
             if verdict is Verdict.YES:
                 return Remedy("The fix compares its entries.")
             return Remedy(

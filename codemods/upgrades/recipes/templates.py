@@ -7,7 +7,6 @@ import re
 from collections.abc import Mapping
 
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.scopes import bindings_of
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.targets import spelled
 from jaxfix.codemods.editing import syntax
@@ -50,8 +49,6 @@ class Filler(ast.NodeTransformer):
         module, at = self.match.module, self.match.root
         if isinstance(node, ast.expr) and node in self._names:
             name = self._names[node]
-            if "." not in name and not bindings_of(module, name, at):
-                return node
             full = name if "." in name else f"builtins.{name}"
             return self._hole(self.builder.spell(module, at, spelled(full, self.context.settings)))
         match node:
