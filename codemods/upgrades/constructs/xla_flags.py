@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.module import Module, last_word
 from jaxfix.codemods.analysis.versions import format_version
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding
@@ -18,6 +18,7 @@ from jaxfix.codemods.upgrades.constructs import tables
 from jaxfix.codemods.upgrades.constructs.answers import Remedy, answer, nodes_at
 
 _FLAG = re.compile(rb"""--(xla_\w+)(=[^\s'"{%\\]*)?""")
+_SEARCHES = re.compile(r"(starts|ends)with|count|find|index|match|remove\w*|replace|search|sub")
 
 
 def check(context: Context, module: Module) -> Iterator[Finding]:
@@ -34,10 +35,9 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
                 found.setdefault(node, []).append(flag)
                 break
     for node, flags in found.items():
-        is_prose = isinstance(module.parent(node), ast.Expr)
         text = " ".join(str(part.value) for part in ast.walk(node) if isinstance(part, ast.Constant))
         flags = [flag for flag in flags if flag[1].decode() in text]  # others are in a comment
-        if flags and not (is_prose or _is_for_libtpu(module, node) or context.is_guarded(module, node)):
+        if flags and _may_reach_xla(module, node) and not context.is_guarded(module, node):
             names = [flag[1].decode() for flag in flags]
             first = format_version(min(tables.unknown_xla_flags()[name] for name in names))
             problem = f"XLA no longer knows --{', --'.join(names)}. By JAX {first}, that ends the process."
@@ -46,18 +46,26 @@ def check(context: Context, module: Module) -> Iterator[Finding]:
             )
 
 
-def _is_for_libtpu(module: Module, node: ast.AST) -> bool:
-    """libtpu has flags of its own under the same names."""
-    statement = module.text(module.statement(node))
-    return "XLA_FLAGS" not in statement and module.mentions("LIBTPU_INIT_ARGS")
+def _may_reach_xla(module: Module, node: ast.AST) -> bool:
+    """Prose does not, nor a string that is searched for. libtpu has flags of its own under the same names."""
+    match next(
+        each for each in module.ancestors(node) if not isinstance(each, ast.Tuple | ast.List | ast.Set)
+    ):
+        case ast.Expr() | ast.Compare():
+            return False
+        case ast.Call(function) if _SEARCHES.fullmatch(last_word(function)):
+            return False
+    return "XLA_FLAGS" in module.text(module.statement(node)) or not module.mentions("LIBTPU_INIT_ARGS")
 
 
 def _rewrite(module: Module, node: ast.AST, flags: list[re.Match[bytes]], builder: FixBuilder) -> Remedy:
-    code = module.code
+    code, holder = module.code, module.parent(node)
+    is_stored = isinstance(holder, ast.stmt) and "XLA_FLAGS" in module.text(holder)
     parts = sum(token.kind == "string" for token in tokens(code, *module.span(node)))
     for flag in flags:
         start, end = flag.span()
-        if flag[2] == b"=" or code[end : end + 1] in (b"{", b"%"):
+        is_a_name = not flag[2] and code[end : end + 1] in b"'\"" and not is_stored  # a table's key, say
+        if is_a_name or flag[2] == b"=" or code[end : end + 1] in (b"{", b"%"):
             raise Declined("the flag's value is computed", "not-written-out")
         line = module.line_of(start)
         first, last = module.line_starts[line - 1 : line + 1]
