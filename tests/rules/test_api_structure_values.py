@@ -96,3 +96,18 @@ def test_a_test_for_a_removed_attribute_of_an_unknown_value_is_only_warned_of(tr
 def test_what_still_runs_on_the_target_is_a_warning(target, severity):
     source = "import jax\njax.tree.map(max, [None], [1])\npl.BlockSpec(lambda i: (i,), (128,))\n"
     assert [finding.severity for finding in fix(source, target_jax=target)[1]] == [severity] * 2
+
+
+@pytest.mark.parametrize(
+    ("head", "heir", "is_converted"),
+    [
+        ("@dataclasses.dataclass\nclass Box:", "", True),
+        ("@flax.struct.dataclass\nclass Box:", "", False),
+        ("class Box(equinox.Module):", "", False),
+        ("class Box(abc.ABC):", "@flax.struct.dataclass\nclass Heir(Box): ...", False),
+    ],
+)
+def test_a_pytree_was_never_converted_with_jax_array(head, heir, is_converted):
+    methods = "    def __jax_array__(self): ...\n    def get(self):\n        return jax.jit(abs)(self)\n"
+    result, _ = fix(f"import abc, dataclasses, equinox, flax\n{HEAD}{head}\n{methods}{heir}\n")
+    assert ("jnp.asarray(self)" in result) == is_converted

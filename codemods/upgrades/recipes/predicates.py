@@ -10,9 +10,10 @@ from typing import Any
 
 from jaxfix.codemods.analysis.arrays import array
 from jaxfix.codemods.analysis.calls import targets
-from jaxfix.codemods.analysis.classes import class_bindings, outside_bases
+from jaxfix.codemods.analysis.classes import class_bindings, lineage, outside_bases
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.facts import Seen
+from jaxfix.codemods.analysis.receivers import subclasses
 from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import (
     Attribute,
@@ -50,6 +51,7 @@ _KINDS: dict[str, tuple[str, ...]] = {"array": ("jax",), "numpy-array": ("numpy"
 _KINDS |= {word: _TYPES[word] for word in ("list", "tuple")}
 _ITERATORS = tuple(f"builtins.{name}" for name in ("zip", "map", "filter", "iter", "enumerate", "reversed"))
 _DTYPE_KINDS = {"integer": "u?int.*", "floating": "b?float.*", "complex": "complex.*"}
+_REGISTER_NOTHING = ("abc.", "builtins.object", "dataclasses.", "typing.Generic", "typing.Protocol")
 _EVIDENT = Const | Items | Entries | Function | Class | Instance | External
 
 
@@ -81,6 +83,8 @@ def satisfies(analysis: Analysis, lazy: Lazy, word: str, operand: str, depth: in
         return _is_ragged(analysis, value)
     if word == "defines":
         return bool(class_bindings(analysis, value.cls, operand)) if isinstance(value, Instance) else None
+    if word == "pytree":
+        return _may_be_a_node(analysis, value.cls) if isinstance(value, Instance) else None
     if word == "holds":
         return _holds_item(analysis, lazy, operand, depth) if depth else None
     if word == "relative-path":
@@ -222,6 +226,17 @@ def _is_iterator(analysis: Analysis, lazy: Lazy) -> bool | None:
 def _is_ragged(analysis: Analysis, value: Value) -> bool | None:
     rows = map(analysis.value, value.items if isinstance(value, Items) else ())
     return len({len(row.items) for row in rows if isinstance(row, Items) and not row.open}) > 1 or None
+
+
+def _may_be_a_node(analysis: Analysis, cls: Class) -> bool:
+    """A decorator or a library's base may register a class, and a `self` may be of a subclass."""
+    family = [*lineage(analysis, cls), *subclasses(analysis, cls)]
+    helpers = [
+        analysis.name(Expr(c.module, getattr(d, "func", d))) for c in family for d in c.node.decorator_list
+    ]
+    helpers += (base for each in family for base in outside_bases(analysis, each))
+    is_registered = any(re.search(rb"register_(pytree|dataclass)", each.module.code) for each in family)
+    return is_registered or not all(name.startswith(_REGISTER_NOTHING) for name in helpers)
 
 
 def _is_through(analysis: Analysis, value: Value, pattern: str) -> bool | None:

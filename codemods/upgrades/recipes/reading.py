@@ -16,8 +16,8 @@ FORMAT = 1
 
 _VALUE_TEST = (
     r"(not )?(given|positional|(named|asked) .+|((holds|of|captures) )*"
-    r"(constant|array|numpy-array|list|tuple|dict|str|number|relative-path|iterator|ragged|(ndim|length) \d+"
-    r"|(==|in|matches|dtype|shape|is|instance|defines|result|from|through) .+))"
+    r"(constant|array|numpy-array|list|tuple|dict|str|number|relative-path|iterator|ragged|pytree"
+    r"|(ndim|length) \d+|(==|in|matches|dtype|shape|is|instance|defines|result|from|through) .+))"
 )
 _USE_TEST = (
     r"(not )?(statement|with|decorator|called|unpacked|subscripted|compared|annotation|subclassed|key"
