@@ -193,6 +193,17 @@ def is_meant_to_fail(module: Module, node: ast.AST, passed: tuple[ast.AST, ...] 
     return False
 
 
+def is_awaited_error(module: Module, node: ast.AST) -> bool:
+    """Whether an expression is the very one that a test, or a lesson's `try`, is there to see fail."""
+    statement = module.statement(node)
+    match module.parent(statement) if getattr(statement, "value", None) is node else None:
+        case ast.With(_, [*_, last]):
+            return last is statement and is_meant_to_fail(module, node)
+        case ast.Try([ast.Expr() as only], [ast.ExceptHandler(ast.Name("TypeError" | "ValueError"))]):
+            return only is statement
+    return False
+
+
 def _managers(ancestors: list[ast.AST]) -> Iterator[ast.Call]:
     """The calls that a node is an argument of, in the block of, or under as a decorator."""
     for parent in ancestors:

@@ -18,6 +18,11 @@ DATACLASS = "import dataclasses\n@dataclasses.dataclass\nclass S:\n    w: float\
         "os.environ['LIBTPU_INIT_ARGS'] = '--xla_gpu_enable_async_collectives=true'\nos.getenv('XLA_FLAGS')",
         "[f for f in os.environ['XLA_FLAGS'].split() if not f.startswith(('--xla_gpu_graph_level', '--a'))]",
         "is_set = '--xla_gpu_graph_level=0' in os.environ['XLA_FLAGS']",
+        "with pytest.raises(TypeError):\n    jnp.sum([1, 2])",
+        "with t.assertRaises(ValueError):\n    x = jnp.array([1.0, None])",
+        "try:\n    jnp.sum([1, 2])\nexcept TypeError as error:\n    print(error)",
+        "class A:\n    dims = None\n    def f(self):\n        return jnp.array(self.given)\n    @property\n"
+        "    def given(self):\n        return load() if self.dims is None else self.dims",
         "jnp.ones(2).shape == (2,), P('x') == P('x')",
         "jax.random.key(0), jnp.empty(2), jax.jit(abs, donate_argnums=0)",
     ],
@@ -35,6 +40,7 @@ def test_left_alone(source):
         ("jax.tree_map(lambda a, /, b: b, [None], [1])", "None if a is None else b"),
         ("os.environ['XLA_FLAGS'] = '--a --xla_gpu_enable_custom_fusions_re=(x|y).* --b'", "'--a --b'"),
         ("os.environ['XLA_FLAGS'] = '--a --xla_gpu_enable_async_collectives'", "'--a '"),
+        ("with pytest.raises(KeyError):\n    look_up(jnp.sum([1, 2]))", "jnp.sum(jnp.asarray([1, 2]))"),
         ("same = ('x',) == P('x')", "== tuple(P('x'))"),
         (
             "jax.scipy.linalg.solve_triangular(jnp.tile(jnp.eye(2), (3, 1, 1)), jnp.ones((3, 2)))",

@@ -9,6 +9,7 @@ from functools import partial
 
 from jaxfix.codemods.analysis.arrays import array
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.paths import is_awaited_error
 from jaxfix.codemods.analysis.scanning import may_hold
 from jaxfix.codemods.analysis.skim import skim_of
 from jaxfix.codemods.analysis.values import Expr
@@ -74,7 +75,7 @@ def _is_list_index(context: Context, at: Expr, node: ast.Subscript, raised: dict
 def _finding(
     context: Context, at: Expr, problem: str, lists: list[ast.expr], severity: Severity
 ) -> Iterator[Finding]:
-    if lists and not context.is_guarded(at.module, at.node):
+    if lists and not context.is_guarded(at.module, at.node) and not is_awaited_error(at.module, at.node):
         rewrite = partial(_convert, context, [at.at(node) for node in lists])
         yield answer(context, at.module, at.node, problem, rewrite, _ADVICE, severity=severity)
 

@@ -122,6 +122,8 @@ def _is_told_apart(expr: Expr, conditions: Conditions) -> bool:
     name = re.escape(expr.text)
     tests = rf"\b(if|elif|and|or|assert) (not )?({name}( is |:)|isinstance\({name},)"
     if any("== None" in condition for condition in conditions):  # None would fail at the attribute
+        if isinstance(expr.node, ast.Attribute):  # any method may have filled it in, or tested it
+            return True
         tests += rf"|\b{name}\.\w"
     is_variable = isinstance(expr.node, ast.Name | ast.Attribute | ast.Subscript)
     return bool(function and is_variable and re.search(tests, module.text(function)))
