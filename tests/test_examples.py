@@ -113,3 +113,25 @@ def test_the_summary_mentions_stale_examples(tree):
     assert "Examples in README.md look stale" in tree.run("--check").stderr
     assert "stale" not in tree.run("--docs").stderr
     assert (tree.read("README.md"), tree.read("CHANGELOG.md")) == (example.replace(OLD, NEW), example)
+
+
+def test_a_doctest_gets_its_import_and_keeps_its_prompts(tree):
+    source = '''
+        import os
+
+
+        def f(x):
+            """
+            >>> y = 1
+            >>>
+            >>> USED(abs, y)
+            """
+    '''
+    tree.write({"a.py": source.replace("USED", OLD)}).run("--docs")
+    assert tree.read("a.py") == code(source).replace("USED", f"import jax\n    >>> {NEW}")
+
+
+def test_each_example_keeps_the_import_that_it_repeats(tree):
+    page = "```python\nfrom jax.config import config\nconfig.config_with_absl()\n```\n" * 2
+    tree.write({"a.md": page}).run("--docs")
+    assert tree.read("a.md") == page.replace("jax.config", "jax")

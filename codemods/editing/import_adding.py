@@ -11,6 +11,7 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.editing import syntax
 from jaxfix.codemods.editing.fix import Edit, ImportChange
+from jaxfix.codemods.sources.patterns import CELL_MARK
 
 ImportNode = ast.Import | ast.ImportFrom
 
@@ -23,10 +24,14 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 def addition(project: Project, module: Module, change: ImportChange) -> Edit | None:
     """The edit that adds an import; None if the file has it already."""
     anchor = import_at(module, change.at)
-    statement = anchor or _top_level_at(module, change.at)
+    example = None if anchor else _in_docstring(module, change.at)
+    statement = anchor or example or _statement_at(module.tree.body, module, change.at)
     block = module.block_of(statement) if statement else []
     if _is_imported(module, change, statement):
         return None
+    if example:  # the module itself has no use for it
+        line = f"{module.indentation(example)}{change.statement}\n"
+        return _insertion(module, module.lines_span(example)[0], line)
     run = _run_around(block, anchor) if anchor else _run_for(change, block, statement)
     if not run:
         return _first_import(module, change)
@@ -63,8 +68,14 @@ def matching_alias(statement: ast.stmt, change: ImportChange) -> ast.alias | Non
     return next((alias for alias in statement.names if (alias.name, alias.asname) == wanted), None)
 
 
-def _top_level_at(module: Module, offset: int) -> ast.stmt | None:
-    body = module.tree.body
+def _in_docstring(module: Module, offset: int) -> ast.stmt | None:
+    """The statement of a docstring's example at an offset."""
+    is_local = not module.document.is_notebook and CELL_MARK in module.code[:offset]
+    cell = _statement_at(module.tree.body, module, offset) if is_local and not module.document.prose else None
+    return _statement_at(cell.body, module, offset) if isinstance(cell, ast.FunctionDef) else None
+
+
+def _statement_at(body: list[ast.stmt], module: Module, offset: int) -> ast.stmt | None:
     return next(
         (statement for statement in body if module.span(statement)[1] > offset), body[-1] if body else None
     )
@@ -81,6 +92,9 @@ def _is_imported(module: Module, change: ImportChange, statement: ast.stmt | Non
             earlier = block[: block.index(node)] + (
                 _run_around(block, node) if isinstance(node, ImportNode) else []
             )
+            if isinstance(node, ImportNode):  # a cell that repeats an import can be run, or copied, alone
+                cell = module.code.rfind(CELL_MARK, 0, module.start(node))
+                earlier = [other for other in earlier if module.start(other) > cell]
             if any(matching_alias(other, change) for other in earlier):
                 return True
         if is_inner:

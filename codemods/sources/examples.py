@@ -89,7 +89,11 @@ def _written(example: _Example, source: str, old: list[str]) -> list[str]:
     for statement in parse(source.encode()).tree.body:
         first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
         continued.update(range(first + 1, (statement.end_lineno or first) + 1))
-    prompts = ("..." if n in continued or not line else ">>>" for n, line in enumerate(lines, 1))
+    bare = (line.strip() for line in old if _PROMPT.fullmatch(line.rstrip()))
+    prompts = (
+        next(bare, "...") if not line else "..." if n in continued else ">>>"
+        for n, line in enumerate(lines, 1)
+    )
     return [
         f"{example.indent}{prompt} {line}".rstrip() + ending
         for prompt, line in zip(prompts, lines, strict=True)
