@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import code, probe
+from harness import code, fix, probe
 
 from jaxfix.codemods.analysis.callees import callees
 from jaxfix.codemods.analysis.contexts import contexts
@@ -183,3 +183,10 @@ def test_the_guide_adds_a_working_model(tree):
     )
     (call,) = callees(Analysis(analysis.project, Models([defined["Minimise"]()])), expr).invocations
     assert [layer.name for layer in call.through] == ["minimise.Solver.run", "minimise.compile"]
+
+
+def test_a_checkpointer_that_a_with_binds():
+    source = (
+        "import orbax.checkpoint as ocp\nwith ocp.PyTreeCheckpointer() as saver:\n    saver.metadata(p)\n"
+    )
+    assert "saver.metadata(p).item_metadata.tree" in fix(source)[0]
