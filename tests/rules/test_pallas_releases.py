@@ -80,6 +80,11 @@ def test_a_mask_alone_needs_no_triton():
     assert "pltpu.load(" in fix(f"{OLD_IMPORT}\npl.load(x, (i,), mask=m)\n", target_jax="0.12.2")[0]
 
 
+def test_a_kernel_with_warps_is_not_sent_to_the_tpu():
+    source = f"{OLD_IMPORT}\nnum_warps = 4\npl.load(x, (i,), mask=m)\n"
+    assert "pltpu" not in fix(source, target_jax="0.12.2")[0]
+
+
 FEW_ROWS = [("float32", 1, True), ("bfloat16", 1, False), ("bfloat16", 2, True), ("int8", 2, False)]
 FEW_ROWS += [("int8", 4, True), ("float32", 3, False)]
 

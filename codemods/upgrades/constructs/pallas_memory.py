@@ -100,6 +100,7 @@ def _through_backend(
     module, node = call.module, call.node
     assert isinstance(node, ast.Call)
     backends = {TPU, TRITON} & skim_of(context.project, module.path).prefixes
+    backends |= {TRITON} if module.mentions("num_warps") else set()
     has_triton = catalogue.exists(TRITON, context.settings.target)
     is_tpu = (backends == {TPU} or not (backends or has_triton)) and bound.keys() <= {
         _REF,
