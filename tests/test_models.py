@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import code, fix, probe
+from harness import code, probe
 
 from jaxfix.codemods.analysis.callees import callees
 from jaxfix.codemods.analysis.contexts import contexts
@@ -185,8 +185,10 @@ def test_the_guide_adds_a_working_model(tree):
     assert [layer.name for layer in call.through] == ["minimise.Solver.run", "minimise.compile"]
 
 
-def test_a_checkpointer_that_a_with_binds():
+def test_a_checkpointer_that_a_with_binds(tree):
     source = (
         "import orbax.checkpoint as ocp\nwith ocp.PyTreeCheckpointer() as saver:\n    saver.metadata(p)\n"
     )
-    assert "saver.metadata(p).item_metadata.tree" in fix(source)[0]
+    tree.write({"a.py": source, "requirements.txt": "jax==0.4.30\norbax-checkpoint==0.5.20\n"})
+    tree.run("--target-jax", "0.12.1")
+    assert "saver.metadata(p).item_metadata.tree" in tree.read("a.py")
