@@ -133,6 +133,23 @@ def test_arguments_keep_their_layout(tree, before, after):
     assert edited(tree, before, "gone", edit) == after
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("y = gone(a if b else c)", "y = a if b else c"),
+        ("gone(a if b else c) if d else e", "(a if b else c) if d else e"),
+        ("gone(lambda: 1)()", "(lambda: 1)()"),
+        ("f(gone(a\n + b))", "f(a\n + b)"),
+        ("y = gone(a\n + b)", "y = (a\n + b)"),
+    ],
+)
+def test_an_argument_takes_the_place_of_its_call(tree, before, after):
+    def edit(builder, module, node):
+        builder.unwrap(module, call := module.parent(node), call.args[0])
+
+    assert edited(tree, before, "gone", edit) == after
+
+
 def test_a_result_that_does_not_parse_is_declined(tree):
     with pytest.raises(Declined, match="cannot be parsed"):
         edited(tree, "old\n", "old", lambda builder, module, node: builder.replace(module, node, "("))

@@ -48,6 +48,8 @@ def means_the_same(expr: Expr, elsewhere: ast.AST, other: Module | None = None) 
     if other and other is not module:
         return not names
     for name in names:
+        if (owner := scope_of(module, name).owner(name.id)) and owner.node in ast.walk(expr.node):
+            continue  # a lambda's or a comprehension's own
         found = reaching(module, name.id, elsewhere)
         local = [binding for binding in found if binding.scope is scope_of(module, elsewhere)]
         if found != reaching(module, name.id, name) or not _are_settled(local, name, elsewhere):

@@ -51,6 +51,19 @@ class FixBuilder:
     def wrap(self, module: Module, node: ast.AST, before: str, after: str) -> None:
         self.rewrite(module, module.span(node), lambda text: before + text + after)
 
+    def unwrap(self, module: Module, call: ast.expr, argument: ast.expr) -> None:
+        """Leave an argument in the place of its call, in brackets if it needs them there."""
+        text, user = module.text(argument), module.parent(call)
+        is_item = isinstance(user, ast.Call | ast.keyword | ast.List | ast.Dict)
+        is_free = is_item or (isinstance(user, ast.stmt | ast.Tuple) and "\n" not in text)
+        is_bare = (is_free and not syntax.binds_tightly(module, call)) or syntax.operand_text(
+            module, argument
+        ) == text
+        has_brackets = not is_bare or isinstance(argument, ast.NamedExpr)
+        (start, end), (first, last) = module.span(call), module.span(argument)
+        self.replace_span(module, start, first, "(" * has_brackets)
+        self.replace_span(module, last, end, ")" * has_brackets)
+
     def transform(
         self, module: Module, statements: Sequence[ast.stmt], *transformers: CSTTransformer
     ) -> None:

@@ -294,6 +294,11 @@ def highest(v, axis):
             'highest(gathered(x), "a"), lax.pmax(gathered(x.T), "a")',
             'gathered(highest(x, "a")), gathered(lax.pmax(x.T, "a"))',
         ),
+        (
+            "MAX",
+            'jax.tree.map(lambda v: lax.pmax(v, "a"), gathered(x))',
+            'gathered(jax.tree.map(lambda v: lax.pmax(v, "a"), x))',
+        ),
     ],
 )
 def test_a_helper_that_wraps_a_collective_is_mended_at_its_call(spec, before, after):

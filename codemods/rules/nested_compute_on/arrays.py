@@ -133,7 +133,7 @@ class Arrays:
             word = call.name.rpartition(".")[2]
             is_array = word.islower() and word not in _NOT_ARRAYS and ".initializers." not in call.name
             return (is_array and not counts_devices) or (
-                call.name.endswith("gradient") and self.holds(call.args[0])
+                call.name.endswith("gradient") and any(map(self.holds, call.args))
             )
         if call.name == "jax.device_put":
             return True

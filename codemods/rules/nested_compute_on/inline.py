@@ -192,22 +192,14 @@ class _Inliner:
             self._unplace_reference(expr, edge)
         elif (applied := application(self.context, expr)) and conflicts(self.context, self.outer, applied[0]):
             self._unplace(expr.at(applied[1]), edge)
-            self._keep_only(expr, applied[1])
+            if self._is_first(node):
+                self.builder.unwrap(expr.module, node, applied[1])
             self._note_removal(expr, edge, applied[0])
         elif carriers := self._carriers(expr, edge):
             for carrier in carriers:
                 self._unplace(carrier, edge)
         else:
             raise Declined(*NO_CALL_SITE)
-
-    def _keep_only(self, call: Expr, argument: ast.expr) -> None:
-        if self._is_first(call.node):
-            module, parent = call.module, call.module.parent(call.node)
-            (start, end), (first, last) = module.span(call.node), module.span(argument)
-            is_called = isinstance(parent, ast.Call) and parent.func is call.node
-            is_bare = not is_called or isinstance(argument, ast.Name | ast.Attribute | ast.Call)
-            self.builder.replace_span(module, start, first, "" if is_bare else "(")
-            self.builder.replace_span(module, last, end, "" if is_bare else ")")
 
     def _note_removal(self, expr: Expr, edge: Edge, placement: Placement, *, is_jitted: bool = False) -> None:
         self.removed.add(placement.call)

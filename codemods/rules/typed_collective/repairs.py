@@ -48,16 +48,7 @@ def remove_call(builder: FixBuilder, collective: Collective) -> None:
     if variable and isinstance(operand, ast.Name) and is_bare and _forward(builder, variable, operand):
         builder.remove_statement(module, statement)
         return
-    (start, end), (first, last) = module.span(call), module.span(operand)
-    is_argument = isinstance(module.parent(call), ast.Call | ast.keyword) and not syntax.binds_tightly(
-        module, call
-    )
-    is_loose = "\n" in module.text(operand) or syntax.binds_tightly(module, call)
-    needs_brackets = isinstance(operand, ast.NamedExpr) or (
-        is_loose and not is_argument and syntax.operand_text(module, operand) != module.text(operand)
-    )
-    builder.replace_span(module, start, first, "(" * needs_brackets)
-    builder.replace_span(module, last, end, ")" * needs_brackets)
+    builder.unwrap(module, call, operand)
     builder.keep_comments(module, call, module.text(operand))
 
 
@@ -104,8 +95,10 @@ def finish_first(builder: FixBuilder, gather: Collective, finish: Collective) ->
         else module.text(call.func)
     )
     spans = syntax.argument_spans(module, call)
-    rest = "".join(f", {module.code[slice(*spans[option])].decode()}" for option in options)
-    builder.wrap(module, operand, f"{callee}(", f"{rest})")
+    texts = [module.code[slice(*spans[option])].decode() for option in options]
+    at = call.args.index(gathered) if gathered in call.args else 0  # `tree.map` takes its function first
+    before, after = "".join(f"{text}, " for text in texts[:at]), "".join(f", {text}" for text in texts[at:])
+    builder.wrap(module, operand, f"{callee}({before}", f"{after})")
     remove_call(builder, finish)
 
 
