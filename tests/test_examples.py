@@ -135,3 +135,10 @@ def test_each_example_keeps_the_import_that_it_repeats(tree):
     page = "```python\nfrom jax.config import config\nconfig.config_with_absl()\n```\n" * 2
     tree.write({"a.md": page}).run("--docs")
     assert tree.read("a.md") == page.replace("jax.config", "jax")
+
+
+def test_one_helper_serves_cells_that_import_again(tree):
+    page = "```python\nimport jax\njax.device_put_replicated(1, jax.devices())\n```\n" * 3
+    tree.write({"a.md": page}).run("--docs")
+    assert tree.read("a.md").count("def _device_put_replicated") == 1
+    assert tree.read("a.md").count("import jax") == 3

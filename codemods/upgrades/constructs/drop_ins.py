@@ -11,6 +11,7 @@ from jaxfix.codemods.analysis.module import Module, contains, first_line
 from jaxfix.codemods.analysis.reaching import final_bindings
 from jaxfix.codemods.analysis.scopes import bindings_of, top_scope
 from jaxfix.codemods.editing.builder import FixBuilder, fresh_name
+from jaxfix.codemods.sources.patterns import CELL_MARK
 
 _Import = ast.Import | ast.ImportFrom
 # JAX's own style is to rebind these: `zip = safe_zip`.
@@ -31,7 +32,7 @@ def add_drop_in(builder: FixBuilder, module: Module, use: ast.AST, source: str, 
     source = _BUILTIN.sub(
         lambda word: "builtins." * bool(bindings_of(module, word[0], top)) + word[0], source
     )
-    source = _with_imports(builder, module, top, source.replace(wanted, name, 1))
+    source = _with_imports(builder, module, anchor or top, source.replace(wanted, name, 1))
     text = re.sub(r"(?m)^(?:    )+", lambda lead: module.indent_unit * (len(lead[0]) // 4), source)
     if anchor:
         offset = module.lines_span(anchor)[1]
@@ -47,7 +48,10 @@ def _anchor(module: Module, earlier: list[ast.stmt]) -> ast.stmt | None:
     """The last import above, so that the function neither splits the imports nor comes too late."""
     firsts = ((s, s.body[0] if isinstance(s, ast.Try) else s) for s in earlier)
     imports = [s for s, first in firsts if isinstance(first, _Import) and module.owns_its_lines(s)]
-    return imports[-1] if imports else None
+    # Cells import all the way down, and one place has to serve them all.
+    of_jax = (b.statement for b in top_scope(module).imports if b.statement in imports and is_jax(b.imported))
+    end = module.code.find(CELL_MARK, min(map(module.start, of_jax), default=len(module.code)))
+    return next((s for s in reversed(imports) if end < 0 or module.start(s) < end), None)
 
 
 def _with_imports(builder: FixBuilder, module: Module, top: ast.AST, source: str) -> str:
@@ -59,6 +63,8 @@ def _with_imports(builder: FixBuilder, module: Module, top: ast.AST, source: str
         near = [b.statement for b in earlier if is_jax(b.imported)] if package == "jax" else module.tree.body
         if near and not found:
             builder.add_import(module, near[-1 if package == "jax" else 0], package)
-        elif not found or not all(binding in earlier and binding.imported == package for binding in found):
+        elif {b.imported for b in found} != {package} or not any(
+            b.name == b.imported == package for b in earlier
+        ):
             source = source.replace('"""\n', f'"""\n    import {package}\n\n', 1)
     return source
