@@ -47,6 +47,8 @@ def test_left_alone(source):
             "[..., None]",
         ),
         ("isinstance(x, (jax.sharding.SingleDeviceSharding, *more))", "isinstance(x, (*more,)) or"),
+        ("x = jax.config.jax_array and n > 1", "x = n > 1"),
+        ("x = jax.config.jax_array and (a or b)", "x = True and (a or b)"),
         ("x = given or jax.config.jax_array", "x = given or True"),
         ("x = a if given or jax.config.jax_array else b", "x = a\n"),
         ("bool(jnp.array([]))", ".size > 0 and"),

@@ -95,6 +95,10 @@ def _fold(builder: FixBuilder, module: Module, node: ast.expr, holds: bool) -> N
                 _fold(builder, module, both, holds)
             else:
                 builder.replace(module, node, str(holds))
+        case ast.BoolOp(_, [first, second, *_]) if first is node and not (
+            {*b"()#"} & {*module.code[module.span(node)[1] : module.start(second)]}
+        ):
+            builder.replace_span(module, module.start(node), module.start(second), "")
         case ast.IfExp(test, body, orelse) as choice if test is node:
             builder.replace(module, choice, arguments.standalone_text(module, body if holds else orelse))
         case ast.If(test) as branch if test is node and not module.text(branch).startswith("elif"):
