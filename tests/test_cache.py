@@ -100,6 +100,16 @@ def test_no_rule_keeps_answers_where_their_inputs_are_not_noted():
     assert [path.name for path in sources if "WeakKeyDictionary[Project" in path.read_text()] == []
 
 
+def test_a_search_for_a_word_reads_again_only_the_files_that_have_it(tree, monkeypatch):
+    monkeypatch.setattr("jaxfix.codemods.analysis.project._KEPT_BYTES", 0)
+    tree.write({"a.py": "def size(): ...", "b.py": "sizes = 1", "c.py": ""})
+    project = Project([str(tree.root)])
+    assert project.files_naming("absent") == []
+    with mock.patch.object(project, "code", wraps=project.code) as code:
+        assert project.files_naming("def size") == [str(tree.root / "a.py")]
+    assert mock.call(str(tree.root / "b.py")) not in code.call_args_list
+
+
 def test_a_shared_answer_rests_on_what_was_read_before_it_too(tree):
     project, path = Project([str(tree.write({"a.py": "x = 1"}).root)]), str(tree.root / "a.py")
     code = project.code(path)

@@ -6,6 +6,7 @@ Everything here may say too much (a name in a comment counts) but never too litt
 from __future__ import annotations
 
 import re
+from array import array
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -144,3 +145,8 @@ def variables_holding(code: bytes, chain: bytes) -> Iterator[str]:
 @lru_cache(maxsize=1)
 def words_in(code: bytes) -> frozenset[str]:
     return frozenset(code.translate(_WORDS_ONLY).decode(errors="replace").split())
+
+
+def word_hashes(words: Iterable[str]) -> bytes:
+    """Two bytes for each. If those of a word are not among them, it is none of these."""
+    return memoryview(array("q", map(hash, words))).cast("B").cast("H")[::4].tobytes()

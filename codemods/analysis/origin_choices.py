@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
+from jaxfix.codemods.analysis.lexical import has_match
 from jaxfix.codemods.analysis.module import last_word
 from jaxfix.codemods.analysis.origins import Origins
 from jaxfix.codemods.analysis.project import Project
@@ -95,14 +96,12 @@ def _option(origins: Origins, holder: Source, name: str) -> list[Expr]:
 
 def option_defaults(project: Project, name: str) -> list[Expr]:
     """Those of the `argparse` options and `absl` flags that set an attribute of this name."""
-    spelling = re.compile(rb"""["'](?:--)?%b["']""" % name.replace("_", "[-_]").encode())
-    texts = {name, name.replace("_", "-")}
-    candidates = project.holding(project.files_with(*_OPTION_MAKERS), texts)
-    paths = [path for path in candidates if spelling.search(project.code(path))]
+    spelling = r"""["'](?:--)?{}["']""".format(name.replace("_", "[-_]"))
+    paths = project.files_where(has_match, spelling, among=_OPTION_MAKERS)
     found = []
     for module in filter(None, map(project.module, paths)):
         for call in (module.parent(node) for word in _OPTION_MAKERS for node in module.occurrences(word)):
-            if isinstance(call, ast.Call) and any(spelling.match(module.text(n).encode()) for n in call.args):
+            if isinstance(call, ast.Call) and any(re.match(spelling, module.text(n)) for n in call.args):
                 given = [each.value for each in call.keywords if each.arg == "default"] or call.args[1:2]
                 found += [Expr(module, node) for node in given]
     return found

@@ -11,7 +11,7 @@ from weakref import WeakSet
 
 from jaxfix.codemods.analysis.inputs import ALL_FILES, Input, Inputs, Query
 from jaxfix.codemods.analysis.layout import ImportIndex, Layout
-from jaxfix.codemods.analysis.lexical import Import, imports_in
+from jaxfix.codemods.analysis.lexical import Import, has_word, imports_in, word_hashes, words_in
 from jaxfix.codemods.sources import discovery
 from jaxfix.codemods.sources.document import (
     DEFAULT_SIZE_LIMIT,
@@ -56,6 +56,7 @@ class Project(Layout):
         self._refused: dict[str, SourceError] = {}
         self._documents: dict[str, Document] = {}
         self._read = 0
+        self._hashes: dict[str, bytes] = {}  # of the words of each file that was let go
         self._imports: dict[str, list[Import]] = {}
         self._drafted: set[str] = set()
         self._remembered: dict[Hashable, tuple[Any, frozenset[Input]]] = {}
@@ -98,12 +99,17 @@ class Project(Layout):
             finally:
                 self.inputs.saw_file(path, raw)
             if self._read > _KEPT_BYTES:
-                self._read = 0
-                for table in (self._documents, self.skims, self.origins, self._locations):
-                    table.clear()
+                self._let_go()
             self._documents[path] = document
             self._read += len(document.raw)
         return document
+
+    def _let_go(self) -> None:
+        for path in self._documents.keys() - self._hashes.keys():
+            self._hashes[path] = word_hashes(words_in(self._documents[path].code))
+        self._read = 0
+        for table in (self._documents, self.skims, self.origins, self._locations):
+            table.clear()
 
     def code(self, path: str) -> bytes:
         """A file's code without parsing it; nothing if it cannot be read."""
@@ -184,6 +190,10 @@ class Project(Layout):
         """Those with any of some texts."""
         return self._ask(("holding", *texts), lambda: self.holding(self.files, texts))
 
+    def files_naming(self, *phrases: str) -> list[str]:
+        """The same for whole words. A large project need not be read again for these."""
+        return self._ask(("naming", *phrases), lambda: self.naming(self.files, phrases))
+
     def files_where(self, test: Callable[..., bool], *arguments: str, among: Sequence[str]) -> list[str]:
         """Those with any of the texts `among` for which `test(code, *arguments)` holds.
 
@@ -198,6 +208,15 @@ class Project(Layout):
     def holding(self, paths: Iterable[str], texts: Iterable[str]) -> list[str]:
         wanted = [text.encode() for text in texts]
         return [path for path in paths if any(map(self.code(path).__contains__, wanted))]
+
+    def naming(self, paths: Iterable[str], phrases: Iterable[str]) -> list[str]:
+        wanted = {phrase: [word_hashes([word]) for word in words_in(phrase.encode())] for phrase in phrases}
+        return [path for path in paths if any(self._names(path, *each) for each in wanted.items())]
+
+    def _names(self, path: str, phrase: str, hashes: list[bytes]) -> bool:
+        self.inputs.consulted.add(path)
+        known = None if path in self._drafted else self._hashes.get(path)
+        return (known is None or all(each in known for each in hashes)) and has_word(self.code(path), phrase)
 
     def importers(self, path: str, word: str = "") -> list[str]:
         """The files that import a module, or bind a package above it, and that contain a word."""

@@ -27,28 +27,30 @@ class CacheFile:
         self._path = os.path.join(self._folder, digest(scope.encode()) + _SUFFIX)
         self._key = f"{scope}{_build()}".encode()
 
-    def read(self) -> Any:
+    def read(self) -> dict[str, Any] | None:
         with suppress(SourceError):
-            header, _, body = read_bytes(self._path, MOST_BYTES).partition(b"\n")
-            if header == self._header(body):
+            header, *lines = read_bytes(self._path, MOST_BYTES).split(b"\n")
+            if header == self._header(lines):
                 with suppress(OSError):
                     os.utime(self._path)  # the least recently used go first
-                return json.loads(body)
+                return dict(map(json.loads, lines))
         return None
 
-    def write(self, data: object) -> None:
-        body = json.dumps(data, separators=(",", ":")).encode()
+    def write(self, data: dict[str, Any]) -> None:
+        """A line for each part, since encoding takes several times the memory of its result."""
+        lines = [json.dumps(part, separators=(",", ":")).encode() for part in data.items()]
         temporary = f"{self._path}.{os.urandom(8).hex()}{_SUFFIX}"  # if it is left, it is pruned in its turn
         with suppress(OSError):
             os.makedirs(self._folder, mode=0o700, exist_ok=True)
             with open(temporary, "xb") as file:
-                file.writelines((self._header(body), b"\n", body))
+                file.write(self._header(lines))
+                file.writelines(piece for line in lines for piece in (b"\n", line))
             os.replace(temporary, self._path)
         with suppress(OSError):
             self._prune()
 
-    def _header(self, body: bytes) -> bytes:
-        return f"jaxfix results {FORMAT} {digest(self._key)} {digest(body)}".encode()
+    def _header(self, lines: list[bytes]) -> bytes:
+        return f"jaxfix results {FORMAT} {' '.join(map(digest, [self._key, *lines]))}".encode()
 
     def _prune(self) -> None:
         with os.scandir(self._folder) as entries:

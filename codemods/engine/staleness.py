@@ -104,6 +104,8 @@ def _among(project: Project, query: Query, paths: set[str], index: ImportIndex) 
             return project.holding(found, word) if word else found
         case "holding", *texts:
             return project.holding(paths, texts)
+        case "naming", *phrases:
+            return project.naming(paths, phrases)
         case "passing", reference, among, *arguments:
             holders = project.holding(paths, among.split("\n"))
             return [path for path in holders if resolve_name(reference)(project.code(path), *arguments)]

@@ -105,7 +105,9 @@ def _importer(project: Project, document: Document, distribution: str) -> str:
         return ""
     statement = re.compile(rb"(?m)^(import|from) %b\b" % package.encode())  # an indented one may be optional
     paths = (
-        path for path in project.files_with(f"import {package}", f"from {package}") if path.startswith(folder)
+        path
+        for path in project.files_naming(f"import {package}", f"from {package}")
+        if path.startswith(folder)
     )
     return next((path for path in paths if statement.search(project.code(path))), "")
 

@@ -13,6 +13,7 @@ from jaxfix.codemods.analysis.arrays.facts import KEY
 from jaxfix.codemods.analysis.arrays.inference import Arrays
 from jaxfix.codemods.analysis.arrays.operations import DTYPES
 from jaxfix.codemods.analysis.arrays.sizes import ONE, ZERO, Size
+from jaxfix.codemods.analysis.lexical import has_match
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.origin_choices import trail_to, trails
 from jaxfix.codemods.analysis.origins import PALLAS
@@ -27,7 +28,7 @@ from jaxfix.codemods.rules.block_shape.hardware import CHIPS, WIDEST_BITS, Deman
 from jaxfix.codemods.rules.block_shape.launches import GPU_WORDS, Block, Launch
 from jaxfix.codemods.rules.block_shape.platforms import is_off_tpu
 
-_X64 = re.compile(rb"""(?i)enable_x64(?:["']\]?\s*[,=]\s*["']?(?:True|1)|\((?:True)?\))""")
+_X64 = r"""(?i)enable_x64(?:["']\]?\s*[,=]\s*["']?(?:True|1)|\((?:True)?\))"""
 _OTHER_PLATFORM = re.compile(r"(?i)cpu|gpu|cuda|rocm|interpret|[abh]100|sm_?\d")
 
 
@@ -72,7 +73,7 @@ class Target:
         """Keys and true 64-bit types follow other rules."""
         is_wide = dtype in DTYPES and dtype.endswith("64")
         return dtype == KEY or (
-            is_wide and any(_X64.search(self.project.code(p)) for p in self.project.files_with("x64", "X64"))
+            is_wide and bool(self.project.files_where(has_match, _X64, among=("x64", "X64")))
         )
 
     def demand(

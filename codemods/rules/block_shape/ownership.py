@@ -81,7 +81,7 @@ class Ownership:
     def _attributes(self, name: str) -> list[Expr]:
         """Any object may be of the class in question, so each `.name` counts unless it is a module's."""
         project, found = self.analysis.project, []
-        modules = map(project.module, project.files_with(name))
+        modules = map(project.module, project.files_naming(name))
         for module in filter(None, modules):
             for node in module.occurrences(name):
                 if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):

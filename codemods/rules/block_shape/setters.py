@@ -9,6 +9,7 @@ import ast
 import os
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from jaxfix.codemods.analysis.arguments import defaults_of
 from jaxfix.codemods.analysis.classes import lineage
@@ -113,18 +114,17 @@ class Setters:
 
     def _setting_a_number(self, home: Module, cls: Class | None, name: str) -> list[str]:
         project = self.project
-        paths = [
-            path
-            for path in (
-                project.holding(self._dependents(cls.module), [name]) if cls else project.files_with(name)
-            )
-            if _sets_a_number(project.code(path), name)
-            and not _GPU_FILE.search(os.path.relpath(path, home.path))
-        ]
-        if cls or len(paths) <= _COMMON_WORD:
-            return paths
+        named = project.naming(self._dependents(cls.module), [name]) if cls else project.files_naming(name)
+
+        def setting(paths: Iterable[str]) -> Iterator[str]:
+            for_tpus = (path for path in paths if not _GPU_FILE.search(os.path.relpath(path, home.path)))
+            return (path for path in for_tpus if _sets_a_number(project.code(path), name))
+
+        found = list(islice(setting(named), None if cls else _COMMON_WORD + 1))
+        if cls or len(found) <= _COMMON_WORD:
+            return found
         near = {*project.importers(home.path), *skim_of(project, home.path).imported_files()}
-        return [path for path in paths if path in near]
+        return list(setting(filter(near.__contains__, named)))
 
     def _by_position(self, home: Module, cls: Class | None, field: str) -> Iterator[Expr]:
         for owner in [cls] if cls else self._declaring(home, field):

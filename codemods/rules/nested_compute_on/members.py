@@ -112,7 +112,7 @@ def operator_call(analysis: Analysis, expr: Expr) -> Call | None:
         case _:
             return None
     for name, receiver, other in ways:
-        found = analysis.project.files_with(f"def {name}(") and instance_of(analysis, expr.at(receiver))
+        found = analysis.project.files_naming(f"def {name}") and instance_of(analysis, expr.at(receiver))
         if found and class_bindings(analysis, found.cls, name):
             return Call(analysis.attribute(found, name), (expr.at(other),), site=expr)
     return None

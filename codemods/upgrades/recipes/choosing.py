@@ -113,8 +113,8 @@ def _is_foreign(context: Context, recipe: Recipe, match: Match) -> bool:
     if re.search(rb"(?:has|get)attr\([^\n,]*, *['\"]%b['\"]" % word, match.module.code):
         return True
     is_method = isinstance(next(iter(match.pattern.steps[1:]), None), Parameters)
-    spellings = [f"def {match.pattern.word}(", *[f"self.{match.pattern.word} ="] * (not is_method)]
-    return bool(project.files_with(*spellings))
+    spellings = [f"def {match.pattern.word}", *[f"self.{match.pattern.word} ="] * (not is_method)]
+    return bool(project.files_naming(*spellings))
 
 
 def first_choice(context: Context, recipes: Iterable[Recipe], name: Expr) -> Choice | None:
