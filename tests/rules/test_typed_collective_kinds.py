@@ -259,6 +259,7 @@ def test_a_value_finished_inside_its_container(statements):
         'x["high"] = lax.psum(x["high"], "a")',
         'x["low"] = lax.pmax(x["low"], "a")\nreturn lax.psum(x["high"], "a")',
         'out = {}\nout["high"] = x\nreturn lax.psum(out["high"], "a")',
+        'return lax.psum([x for _ in range(count())], "a")',
         'for _ in range(2):\n    x = lax.ppermute(x, "b", ring)',
         'return lax.scan(lambda carry, row: (carry, lax.psum(row, "a")), 0, x)',
         'return lax.fori_loop(0, 2, lambda i, carry: lax.psum(carry, "b"), x)',

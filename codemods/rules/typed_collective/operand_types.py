@@ -25,6 +25,8 @@ from jaxfix.codemods.analysis.values import (
     Lazy,
     OneOf,
     Operation,
+    SomeEntries,
+    SomeItems,
     Unknown,
     Value,
     contents,
@@ -121,7 +123,7 @@ class OperandTypes:
                 return self.leaves(source)
             case Const() | External():
                 return [LITERAL]
-            case Items(open=False) | Entries(open=False):
+            case Items(open=False) | Entries(open=False) | SomeItems() | SomeEntries():
                 return self._of_all(contents(value))
             case Instance(_, Call() as made) if not made.open:
                 return self._of_all((*made.args, *made.keywords.values()))
@@ -148,8 +150,6 @@ class OperandTypes:
     def _of_syntax(self, expr: Expr) -> Iterable[AxisTypes]:
         """The forms that the analysis does not follow."""
         match expr.node:
-            case ast.ListComp(item) | ast.GeneratorExp(item) | ast.DictComp(_, item):
-                return self.leaves(expr.at(item))
             case ast.Subscript(base, ast.Slice()):
                 return [self.typed(expr.at(base))]
             case ast.Slice():
