@@ -82,6 +82,16 @@ def returns_of(function: FunctionNode) -> list[ast.expr] | None:
     return None if isinstance(function, ast.AsyncFunctionDef) else found
 
 
+def written_value(binding: Binding) -> ast.expr | None:
+    """What is assigned to a variable: also its own part of `a, b = [], []`."""
+    node = binding.value
+    for index in binding.path:
+        parts = node.elts if isinstance(node, ast.Tuple) else []
+        is_plain = -len(parts) <= index < len(parts) and not any(isinstance(e, ast.Starred) for e in parts)
+        node = parts[index] if is_plain else None
+    return node
+
+
 def is_mutated(binding: Binding) -> bool:
     """Whether its own module changes the list, set or dict in a variable."""
     module = binding.module

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from jaxfix.codemods.analysis import folding
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.flow import is_mutated, returns_of
+from jaxfix.codemods.analysis.flow import is_mutated, returns_of, written_value
 from jaxfix.codemods.analysis.frames import frame_for, is_running
 from jaxfix.codemods.analysis.imports import settings_of
 from jaxfix.codemods.analysis.origin_fields import field_source, getter_of
@@ -188,7 +188,7 @@ class Origins:
     def _grown(self, origin: Source, count: int | None) -> list[Source] | None:
         """A list that `+=`, `append` and `extend` have added to."""
         found = self._latest(self.analysis.bindings(origin.expr), origin.expr)
-        if len(found) != 1 or (written := _written(found[0])) is None:
+        if len(found) != 1 or (written := written_value(found[0])) is None:
             return None
         binding, module, start = found[0], found[0].module, through(origin, found[0], written)
         parts = [self.items(start)]
@@ -296,7 +296,7 @@ class Origins:
             return None
         binding = found[0]
         if binding.kind == "assign" and binding.value:
-            is_changed = isinstance(_written(binding), ast.List | ast.Dict) and is_mutated(binding)
+            is_changed = isinstance(written_value(binding), ast.List | ast.Dict) and is_mutated(binding)
             return None if is_changed or self.settings(source, binding) else assigned(source, binding)
         return self.passed(source, binding)
 
@@ -360,15 +360,6 @@ class Origins:
 
 def _is_a_spec(value: Value) -> bool:
     return isinstance(value, Call) and value.name == f"{PALLAS}.BlockSpec"
-
-
-def _written(binding: Binding) -> ast.expr | None:
-    """A variable's own part of `a, b = [], []`."""
-    node = binding.value
-    for index in binding.path:
-        is_plain = isinstance(node, ast.Tuple) and not any(isinstance(e, ast.Starred) for e in node.elts)
-        node = _nth(node.elts, index) if isinstance(node, ast.Tuple) and is_plain else None
-    return node
 
 
 def _argument(binding: Binding, frame: Frame | None) -> Lazy | None:

@@ -7,7 +7,7 @@ import ast
 from jaxfix.codemods.analysis.arguments import defaults_of
 from jaxfix.codemods.analysis.arrays.operations import METHODS
 from jaxfix.codemods.analysis.calls import invocations, targets
-from jaxfix.codemods.analysis.flow import is_mutated, returns_of
+from jaxfix.codemods.analysis.flow import is_mutated, returns_of, written_value
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, scope_for
@@ -118,13 +118,8 @@ class Arrays:
             and self.holds(value.at(binding.node))
         ):
             return True
-        if isinstance(value.node, ast.Tuple) and len(binding.path) == 1 and binding.kind == "assign":
-            value = (
-                value.at(value.node.elts[binding.path[0]])
-                if binding.path[0] < len(value.node.elts)
-                else value
-            )
-        return self.holds(value)
+        part = written_value(binding) if binding.kind == "assign" else None
+        return self.holds(value.at(part) if part else value)
 
     def _returns_arrays(self, expr: Expr) -> bool:
         call = self.analysis.call(expr)

@@ -11,11 +11,11 @@ from jaxfix.codemods.analysis.callees import is_unresolved
 from jaxfix.codemods.analysis.calls import Invocation, invocations
 from jaxfix.codemods.analysis.contexts import contexts
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.flow import returns_of
+from jaxfix.codemods.analysis.flow import returns_of, statements_of, written_value
 from jaxfix.codemods.analysis.frames import frame_for
 from jaxfix.codemods.analysis.reaching import reaching, uses_of
 from jaxfix.codemods.analysis.references import binding_of, references
-from jaxfix.codemods.analysis.scopes import Binding, function_of
+from jaxfix.codemods.analysis.scopes import function_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
     Class,
@@ -66,7 +66,7 @@ def consumer_of(analysis: Analysis, producer: Collective) -> Collective | None:
     statement = module.statement(node)
     names = (part for part in ast.walk(statement) if isinstance(part, ast.Name))
     stored = (binding_of(module, name) for name in names if isinstance(name.ctx, ast.Store))
-    holders = [binding for binding in stored if binding and _value_of(binding) is node]
+    holders = [binding for binding in stored if binding and written_value(binding) is node]
     if holders and len(uses := uses_of(holders[0])) == 1:
         node = uses[0]
     call = module.enclosing(node, ast.Call)
@@ -105,22 +105,15 @@ def _wrapper(analysis: Analysis, expr: Expr) -> Collective | None:
     else:
         found = invocations(analysis, expr)
     match found:
-        case [only] if not only.through and (returned := _sole_return(only.function.node)):
-            inner = collective_at(analysis, Expr(only.function.module, returned, only.frame))
+        case [Invocation(frame, ())] if (returned := returns_of(frame.function.node)) and all(
+            isinstance(statement, ast.Return) for statement in statements_of(frame.function.node)
+        ):
+            inner = collective_at(analysis, Expr(frame.function.module, returned[0], frame))
             operand = inner.operand if inner else None
             hop = _assigned(analysis, operand) if isinstance(operand, Expr) else None
             if inner and hop and not hop[1] and hop[0].node is expr.node.args[-1 if mapped else 0]:
                 outer = inner._replace(site=expr, operand=hop[0], spelling=None)
                 return outer if has_one_callee(analysis, inner.site) else None
-    return None
-
-
-def _sole_return(function: ast.AST) -> ast.expr | None:
-    match function:
-        case ast.Lambda(_, value):
-            return value
-        case ast.FunctionDef(body=[ast.Return(value)] | [ast.Expr(ast.Constant()), ast.Return(value)]):
-            return value
     return None
 
 
@@ -173,17 +166,9 @@ def _assigned(analysis: Analysis, expr: Expr) -> tuple[Expr, bool] | None:
         given = frame.arguments.get(binding.name) if frame else None
         is_diverted = bool(frame and frame.site and not has_one_callee(analysis, frame.site))
         return (given, is_shared or is_diverted) if isinstance(given, Expr) else None
-    value = _value_of(binding)
+    value = written_value(binding) if binding.kind == "assign" else None
     is_single = len(getattr(binding.statement, "targets", ())) < 2 and isinstance(binding.statement, ast.stmt)
     return (Expr(binding.module, value, frame), is_shared or not is_single) if value else None
-
-
-def _value_of(binding: Binding) -> ast.expr | None:
-    value = binding.value if binding.kind == "assign" else None
-    for index in binding.path:
-        is_display = isinstance(value, ast.Tuple) and not any(isinstance(e, ast.Starred) for e in value.elts)
-        value = value.elts[index] if is_display and isinstance(value, ast.Tuple) else None
-    return value
 
 
 def _returned(analysis: Analysis, expr: Expr) -> tuple[Expr, bool] | None:
