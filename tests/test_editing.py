@@ -262,6 +262,12 @@ def test_a_line_pushed_past_the_limit_is_wrapped(tree, before, after):
     assert renamed(tree, f"import jax\n{before}\n", "jax.device_put", 30) == f"import jax\n{after}\n"
 
 
+def test_no_line_is_wrapped_while_the_formatter_is_off(tree):
+    line = "y = old(first,   second)\n"
+    result = renamed(tree, f"import jax\n# fmt: off\n{line}# fmt: on\n{line}", "jax.device_put", 30)
+    assert result.count("jax.device_put(first,   second)") == result.count("jax.device_put(\n") == 1
+
+
 @pytest.mark.parametrize(
     ("before", "after"),
     [

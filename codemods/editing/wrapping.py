@@ -13,6 +13,7 @@ from jaxfix.codemods.editing.merging import differ_in_layout_only
 from jaxfix.codemods.sources.masking import Token, tokens
 
 PRAGMA = re.compile(rb"#.*\b(?:noqa|type:|pylint:|pyright:|pytype:|fmt:|isort:|pragma:|jaxfix:)")
+_SWITCH = re.compile(rb"(?m)^[ \t]*# ?(?:fmt|yapf): ?(on|off|enable|disable)\b")
 
 DEPTH = {b"(": 1, b"[": 1, b"{": 1, b")": -1, b"]": -1, b"}": -1}
 # Round some items, and too long for Black to join them to.
@@ -54,6 +55,7 @@ class LogicalLine:
         strings = (module.code[t.start : t.end] for t in self.tokens if start < t.end and t.start < end)
         if (
             PRAGMA.search(old)
+            or _SWITCH.findall(module.code, 0, start)[-1:] in ([b"off"], [b"disable"])
             or any(start <= at < end for at, _ in module.hidden)
             or any(b"\n" in text or text == b";" for text in strings)
         ):
