@@ -23,6 +23,7 @@ DATACLASS = "import dataclasses\n@dataclasses.dataclass\nclass S:\n    w: float\
         "try:\n    jnp.sum([1, 2])\nexcept TypeError as error:\n    print(error)",
         "class A:\n    dims = None\n    def f(self):\n        return jnp.array(self.given)\n    @property\n"
         "    def given(self):\n        return load() if self.dims is None else self.dims",
+        "import numpy as np\nrows = [[1], [2, 3]]\nfor row in rows:\n    pad(row)\nnp.array(rows)",
         "jnp.ones(2).shape == (2,), P('x') == P('x')",
         "jax.random.key(0), jnp.empty(2), jax.jit(abs, donate_argnums=0)",
     ],

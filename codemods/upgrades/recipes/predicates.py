@@ -13,6 +13,7 @@ from jaxfix.codemods.analysis.calls import targets
 from jaxfix.codemods.analysis.classes import class_bindings, lineage, outside_bases
 from jaxfix.codemods.analysis.core import Analysis
 from jaxfix.codemods.analysis.facts import Seen
+from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.receivers import subclasses
 from jaxfix.codemods.analysis.scopes import Binding
 from jaxfix.codemods.analysis.values import (
@@ -80,7 +81,7 @@ def satisfies(analysis: Analysis, lazy: Lazy, word: str, operand: str, depth: in
     if word == "length":
         return len(value.items) == int(operand) if isinstance(value, Items) and not value.open else None
     if word == "ragged":
-        return _is_ragged(analysis, value)
+        return _is_ragged(analysis, lazy)
     if word == "defines":
         return bool(class_bindings(analysis, value.cls, operand)) if isinstance(value, Instance) else None
     if word == "pytree":
@@ -223,7 +224,11 @@ def _is_iterator(analysis: Analysis, lazy: Lazy) -> bool | None:
     return _not_if_evident(analysis.value(lazy))
 
 
-def _is_ragged(analysis: Analysis, value: Value) -> bool | None:
+def _is_ragged(analysis: Analysis, lazy: Lazy) -> bool | None:
+    """Any other use of a variable may pad its rows in place."""
+    if isinstance(lazy, Expr) and any(len(uses_of(binding)) > 1 for binding in analysis.bindings(lazy)):
+        return None
+    value = analysis.value(lazy)
     rows = map(analysis.value, value.items if isinstance(value, Items) else ())
     return len({len(row.items) for row in rows if isinstance(row, Items) and not row.open}) > 1 or None
 
