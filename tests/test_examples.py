@@ -142,3 +142,9 @@ def test_one_helper_serves_cells_that_import_again(tree):
     tree.write({"a.md": page}).run("--docs")
     assert tree.read("a.md").count("def _device_put_replicated") == 1
     assert tree.read("a.md").count("import jax") == 3
+
+
+def test_a_timed_line_is_fixed_with_its_import(tree):
+    page = "```python\nfrom jax import tree_multimap\n```\n\n```py\n%timeit tree_multimap(abs, x)\n```\n"
+    assert tree.write({"a.md": page}).run("--docs", "a.md").status == 0
+    assert tree.read("a.md") == page.replace("jax import", "jax.tree_util import").replace("multimap", "map")

@@ -44,8 +44,8 @@ class Module:
         self.document = document
         self.path, self.code = document.path, document.code
         self.outline = Outline(self.code)
-        outlined = self.outline.tree() if lazily and not document.is_notebook else None
-        parsed = Parsed(outlined) if outlined else parse(self.code, notebook=document.is_notebook)
+        outlined = self.outline.tree() if lazily and not document.has_magics else None
+        parsed = Parsed(outlined) if outlined else parse(self.code, notebook=document.has_magics)
         self.tree, self.hidden = parsed.tree, parsed.hidden
         self._bounds = self.outline.bounds if outlined else parsed.bounds
         self.scopes: dict[ast.AST, Scope] = {}

@@ -83,7 +83,7 @@ class _File:
     def _earlier_fault(self) -> str:
         """A file of which only parts have been parsed may have been broken all along."""
         try:
-            validate(self.before.code, notebook=self.before.is_notebook)
+            validate(self.before.code, notebook=self.before.has_magics)
         except SourceError as error:
             return f"{display_name(self.before.path)} {error}"
         return ""

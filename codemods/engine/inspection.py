@@ -60,7 +60,7 @@ def inspect(project: Project, task: Task) -> Inspection:
         if outline and (task.is_named or findings or problem or outline.is_broken):
             outline.validate()
         elif task.is_named:
-            validate(run.skim.code, notebook=is_notebook(task.path))
+            validate(run.skim.code, notebook=project.document(task.path).has_magics)
         problem = problem or _broken_cell(project, task)
     except SourceError as error:
         return Inspection(error=str(error))

@@ -29,6 +29,11 @@ class Document(NamedTuple):
     def is_notebook(self) -> bool:
         return is_notebook(self.path)
 
+    @property
+    def has_magics(self) -> bool:
+        """A page may be a notebook written as text."""
+        return self.is_notebook or is_page(self.path)
+
     def with_code(self, code: bytes) -> Document:
         """The same file holding other code, stored the way it was stored."""
         if self.is_notebook:

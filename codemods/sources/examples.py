@@ -25,6 +25,7 @@ _DIRECTIVE = re.compile(
     r"\s*(?:\.\. (?:code|code-block|sourcecode|test[a-z]+)::\s*(\S*)|(?!\.\. )(?:\S.*)?::)\s*"
 )
 _PROMPT = re.compile(r"(\s*)(>>>|\.\.\.)(?: |$)")
+_TIMING = re.compile(r"(?m)^\s*%time(it)? ")
 _OPENING = re.compile(r">>>|```|~~~|::")
 _PYTHON = frozenset({"", "py", "py3", "pycon", "python", "python3", "ipython", "ipython3"})
 
@@ -115,15 +116,16 @@ def _examples(text: str, is_module: bool) -> list[_Example]:
             indent = min((line[: -len(line.lstrip())] for line in block if line.strip()), key=len, default="")
             source = "\n".join(line[len(indent) + len(INDENT) * has_prompts :] for line in block)
             # In a docstring, a backslash is the string's and not the example's.
-            if _is_python(source) and not (is_module and "\\" in source):
+            has_magics = not (is_module or has_prompts) and bool(_TIMING.search(source))
+            if _is_python(source, has_magics) and not (is_module and "\\" in source):
                 cell = Cell(len(found) + 1, source, is_module, continues=len(found) > before)
                 found.append(_Example(cell, start, end, indent, has_prompts))
     return found
 
 
-def _is_python(source: str) -> bool:
+def _is_python(source: str, has_magics: bool) -> bool:
     try:
-        body = parse(source.encode()).tree.body
+        body = parse(source.encode(), notebook=has_magics).tree.body
     except SourceError:
         return False
     return not all(isinstance(statement, ast.AnnAssign) for statement in body)  # `key: value` is not
