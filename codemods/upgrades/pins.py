@@ -61,6 +61,7 @@ def check(project: Project, path: str, settings: Settings) -> Iterator[Finding]:
     moves = list(_moves(document, stale, entries, target)) if stale else []
     others = [
         *needs.undeclared(project, document, entries, settings),
+        *needs.uncapped(project, document, entries, settings, {found.entry.name for found in stale}),
         *needs.lost_extras(document, entries, settings),
     ]
     # One fix for the file: pip could not install a set of which only a part has moved.

@@ -129,7 +129,7 @@ def test_no_flax_runs_nnx_on_a_jax_that_broke_it(tree, flax):
     files = {"requirements.txt": f"jax\n{flax}\n", "a.py": "import flax.linen"}
     assert reasons(tree, files, jax="0.12.2") == []
     files["a.py"] = "from flax import nnx"
-    assert reasons(tree, files, jax="0.12.1") == []
+    assert reasons(tree, files, jax="0.12.1") == [("requirements.txt", 1, "changes-environment")]
     assert reasons(tree, files, jax="0.12.2") == [("requirements.txt", 2, "no-release-runs")]
     assert "flax.nnx does not run on JAX 0.12.2" in tree.run("a.py", jax="0.12.2").stderr
 
@@ -138,6 +138,65 @@ def test_no_flax_runs_nnx_on_a_jax_that_broke_it(tree, flax):
 def test_scipy_is_required_once_jax_no_longer_brings_it(tree, jax, after):
     tree.write({"requirements.txt": "jax\n", "a.py": "import scipy.stats\n"}).run("--unsafe-fixes", jax=jax)
     assert tree.read("requirements.txt") == after
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("requirements.txt", "jax[cpu]  # why\nflax\n", "jax[cpu]<0.12.2  # why\nflax\n"),
+        ("requirements.txt", "flax\n", "jax<0.12.2\nflax\n"),
+        ("requirements.txt", "jax<0.5\nflax\n", "jax>=0.12.1,<0.12.2\nflax\n"),
+        ("requirements.txt", "jax==0.5.3\nflax\n", "jax==0.12.1\nflax\n"),
+        (
+            "setup.py",
+            "setup(install_requires=['jax', 'flax'])",
+            "setup(install_requires=['jax<0.12.2', 'flax'])",
+        ),
+        (
+            "pyproject.toml",
+            '[project]\nkeywords = ["jax"]\ndependencies = ["jax>=0.4", "flax"]',
+            '[project]\nkeywords = ["jax"]\ndependencies = ["jax>=0.4,<0.12.2", "flax"]',
+        ),
+    ],
+)
+def test_an_installer_is_kept_from_the_jax_that_broke_nnx(tree, name, before, after):
+    tree.write({name: before, "a.py": "from flax import linen, nnx"}).run("--unsafe-fixes")
+    assert tree.read(name) == after and reasons(tree, {}) == []
+
+
+@pytest.mark.parametrize(
+    ("before", "code", "after"),
+    [
+        ("evosax", "from evosax import OpenES", "evosax<0.2"),
+        ("evosax", "from evosax import algorithms", "evosax"),
+        ("evosax==0.1.4", "from evosax import OpenES", "evosax==0.1.4"),
+        ("gymnax>=0.0.6", "obs, state, reward, done, _ = env.step(key, state, 0)", "gymnax>=0.0.6,<1"),
+        ("gymnax", "obs, state, reward, ended, cut, _ = env.step(key, state, 0)", "gymnax"),
+        ("gymnax==0.0.6", "obs, state, reward, done, _ = env.step(key, state, 0)", "gymnax==0.0.9"),
+    ],
+)
+def test_an_installer_is_kept_from_a_release_that_rewrote_what_the_code_uses(tree, before, code, after):
+    tree.write({"requirements.txt": before, "a.py": code}).run("--unsafe-fixes")
+    assert tree.read("requirements.txt") == after
+
+
+def test_a_list_leaves_to_another_what_that_one_declares(tree):
+    code = "import flax.nnx, os\nfrom tensorflow_probability.substrates import jax"
+    files = {"requirements.txt": "flax", "requirements-cpu.txt": "jax==0.12.1\ntfp-nightly", "a.py": code}
+    assert reasons(tree, files) == []
+
+
+@pytest.mark.parametrize(
+    ("code", "added"),
+    [
+        ("from tensorflow_probability.substrates import jax as tfp", "tfp-nightly"),
+        ("from jax.experimental import sparse", "scipy"),
+        ("import e3nn_jax as e3nn", "scipy"),
+    ],
+)
+def test_what_an_import_needs_and_nothing_brings_is_declared(tree, code, added):
+    tree.write({"requirements.txt": "jax\n", "a.py": code}).run("--unsafe-fixes", jax="0.12.2")
+    assert tree.read("requirements.txt") == f"{added}\njax\n"
 
 
 def test_every_file_with_a_pin_is_reported(tree):

@@ -101,6 +101,8 @@ def requirements(store: Store, name: str, known: dict[str, list[str]]) -> dict[s
     entry = LIBRARIES.get(name, {"since": FIRST_JAX_WHEEL})
     found = {}
     for release, needs in store.declared(name, entry["since"], known).items():
+        if "before" in entry and Version(release) >= Version(entry["before"]):
+            break
         kept = {Requirement(n).name: n for n in needs if Requirement(n).specifier or n in LIBRARIES}
         due = (
             need for first, need in entry.get("undeclared", {}).items() if Version(release) >= Version(first)

@@ -11,7 +11,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-INSTALL = ["uv", "pip", "install", "--quiet", "--only-binary", ":all:"]
+# gym, which gymnax imports, has no wheel.
+INSTALL = ["uv", "pip", "install", "--quiet", "--only-binary", ":all:", "--no-binary", "gym"]
 
 
 class Store:
