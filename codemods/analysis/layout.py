@@ -63,6 +63,10 @@ class Layout:
             self._bases[folder] = self.outside_packages(os.path.dirname(folder)) if is_inner else folder
         return self._bases[folder]
 
+    def is_distribution(self, folder: str) -> bool:
+        """Whether it is the top of one of a monorepo's projects."""
+        return not self.listing(folder).isdisjoint(("pyproject.toml", "setup.py"))
+
     def packages_above(self, location: str) -> Iterator[str]:
         for folder in discovery.ancestors(os.path.dirname(location)):
             if "__init__.py" not in self.listing(folder):
@@ -107,9 +111,7 @@ class Layout:
         pending = [(root, 0) for root in self.roots]
         for folder, depth in pending:
             names = self.listing(folder)
-            is_root = os.path.basename(folder) == "src" or not names.isdisjoint(
-                ("pyproject.toml", "setup.py")
-            )
+            is_root = os.path.basename(folder) == "src" or self.is_distribution(folder)
             for name in sorted(names - discovery.FOREIGN_FOLDERS):
                 inside = frozenset() if "." in name else self.listing(os.path.join(folder, name))
                 if "__init__.py" in inside or (is_root and (inside or name.endswith(".py"))):

@@ -89,12 +89,14 @@ def test_a_removed_reader_only_moves_while_the_old_context_is_current():
     assert "maps" not in result
 
 
-def test_only_packages_tied_by_imports_hold_each_other_back(tree):
+@pytest.mark.parametrize("place", ["{0}/{1}.py", "projects/{0}/{0}/{1}.py"])
+def test_only_packages_tied_by_imports_hold_each_other_back(tree, place):
     traced = HEAD + READER + "@jax.jit\ndef f():\n    with M: ...\n"
     block = HEAD + "with M: ...\n"
-    tree.write({"a/x.py": traced, "b/y.py": "import a.x\n" + block, "c/z.py": block})
-    tree.run("--unsafe-fixes")
-    assert ["set_mesh" in tree.read(name) for name in ("a/x.py", "b/y.py", "c/z.py")] == [False, False, True]
+    names = [place.format(*pair) for pair in ("ax", "by", "cz")]
+    tree.write(dict(zip(names, (traced, "import a.x\n" + block, block), strict=True)))
+    tree.write({f"projects/{name}/setup.py": "" for name in "abc"}).run("--unsafe-fixes")
+    assert ["set_mesh" in tree.read(name) for name in names] == [False, False, True]
 
 
 @pytest.mark.parametrize("table", ["dict(in_axis_resources=spec)", '{"in_axis_resources": spec}'])

@@ -14,7 +14,7 @@ from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.sources.discovery import is_within
+from jaxfix.codemods.sources.discovery import ancestors, is_within
 from jaxfix.codemods.upgrades.constructs import PJIT, pjit_calls
 from jaxfix.codemods.upgrades.constructs.answers import Outcome, Remedy, alias_made_by, attempt, live_uses
 from jaxfix.codemods.upgrades.constructs.filters import may_enter_a_mesh
@@ -77,13 +77,14 @@ def rewrite_alone(context: Context, entry: Entry, builder: FixBuilder) -> Remedy
 
 
 def _unit(project: Project, path: str) -> str:
-    """The top-level package or folder that a file is in; the root itself for a loose file."""
-    root = max(
-        (root for root in project.roots if is_within(path, root)), key=len, default=os.path.dirname(path)
-    )
+    """The top-level package or folder of a project that a file is in; the project for a loose file."""
+    above = list(ancestors(os.path.dirname(path)))
+    inside = [folder for folder in above if any(is_within(folder, root) for root in project.roots)] or above[
+        :1
+    ]
+    root = next((f for f in inside if f in project.roots or project.is_distribution(f)), inside[-1])
     parts = [part for part in os.path.relpath(path, root).split(os.sep)[:-1] if part != "src"]
-    is_package = os.path.exists(os.path.join(root, "__init__.py"))
-    return os.path.join(root, parts[0]) if parts and not is_package else root
+    return os.path.join(root, parts[0]) if parts and "__init__.py" not in project.listing(root) else root
 
 
 def _linked_files(project: Project, unit: str) -> list[str]:
