@@ -59,6 +59,9 @@ def as_json(outcome: Outcome, mode: Mode, targets: Sequence[Releases]) -> str:
         "findings": [entry(finding) for finding in outcome.on_disk(is_written=mode == "write")],
         "fixed": [entry(finding) for finding in outcome.fixed if mode == "write"],
         "errors": [{"path": _name(path), "message": cause} for path, cause in sorted(outcome.errors.items())],
+        "skipped": [
+            {"path": _name(path), "message": cause} for path, cause in sorted(outcome.skipped.items())
+        ],
     }
     if outcome.run:
         report["run"] = outcome.run

@@ -58,6 +58,8 @@ class Report:
             output.line(
                 f"{output.styled('error:', 'red', bold=True)} {inert(f'{display_name(path)}: {cause}')}"
             )
+        for path, cause in sorted(outcome.skipped.items()):
+            output.line(inert(f"Skipped {display_name(path)}, which does not use JAX: {cause}"))
         for line in (*notes, *self._own_notes(), *summary.severities(outcome, request.mode)):
             output.line(inert(line))
         # "Nothing to fix" would contradict what has just been said of a log or a baseline.

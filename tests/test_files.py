@@ -62,11 +62,11 @@ def test_scripts_are_found_by_their_first_line(tree):
     ("name", "content"),
     [("empty.ipynb", b""), ("latin.py", b"# r\xe9sum\xe9\n"), ("big.py", b"# jaxy\n" * 999)],
 )
-def test_a_file_that_cannot_be_read_fails_the_run_whatever_it_holds(tree, name, content):
-    tree.write({name: content, "a.py": ""})
-    for paths in ([], [name], [name, "a.py"]):
-        run = tree.run("--check", "--max-file-size", "1KB", *paths)
-        assert run.status == 2 and f"error: {name}: " in run.stderr
+def test_a_file_without_jax_never_fails_the_run(tree, name, content):
+    run = tree.write({name: content}).run("--check", "--max-file-size", "1KB")
+    assert run.status == 0 and f"Skipped {name}" in run.stderr
+    assert tree.write({"a.py": ""}).run("--check", "--max-file-size", "1KB", name, "a.py").status == 0
+    assert tree.write({name: content + b"import jax\n"}).run("--check", "--max-file-size", "1KB").status == 2
 
 
 @pytest.mark.parametrize(("broken", "status"), [('y = """(', 0), ("jax.jit(parallel", 2)])

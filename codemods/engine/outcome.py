@@ -12,7 +12,7 @@ from jaxfix.codemods.checking.finding import Finding
 from jaxfix.codemods.editing.fix import Fix
 from jaxfix.codemods.engine.pipeline import Change, Migration
 from jaxfix.codemods.sources.discovery import common_folder, is_within
-from jaxfix.codemods.sources.document import is_plain_text
+from jaxfix.codemods.sources.document import is_plain_text, may_use_jax
 
 if TYPE_CHECKING:
     from jaxfix.codemods.editing.text_edits import TextEdit
@@ -26,6 +26,7 @@ class Outcome(NamedTuple):
     errors: dict[str, str]
     as_before: Callable[[Finding], Finding]  # places a remaining finding in the unchanged files
     top: str  # where a diff's paths start: `git apply` takes none that leads upwards
+    skipped: Mapping[str, str] = {}  # files that could not be read, but have nothing to do with JAX
     edits: Callable[[Finding], Sequence[TextEdit]] = lambda finding: ()
     run: Mapping[str, Any] | None = None  # what --run found of its command
 
@@ -43,12 +44,14 @@ class Outcome(NamedTuple):
         if changes and not all(is_within(path, top) for path in files):
             top = common_folder(migration.plan.roots)
         as_before = migration.in_original if is_written else lambda finding: finding
-        errors = {
-            path: cause
-            for path, cause in migration.errors.items()
-            if path in found or not is_plain_text(path)
-        }
-        return cls(files, fixed, remaining, changes, errors, as_before, top, _editor(migration, is_written))
+        # A hook names every staged file, so only one that is asked for alone counts whatever it holds.
+        asked = [task.path for task in migration.plan.tasks if task.is_named]
+        wanted = found | set(asked if len(asked) == 1 else ())
+        unread = {path: cause for path, cause in migration.errors.items() if path in files}
+        errors = {path: cause for path, cause in unread.items() if path in wanted or may_use_jax(path)}
+        skipped = {path: cause for path, cause in unread.items() if path not in errors}
+        edits = _editor(migration, is_written)
+        return cls(files, fixed, remaining, changes, errors, as_before, top, skipped, edits)
 
     def on_disk(self, *, is_written: bool) -> list[Finding]:
         """The findings that the files on disk still have."""

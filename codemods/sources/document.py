@@ -7,9 +7,11 @@ import os
 import stat
 import tokenize
 import unicodedata
+from functools import partial
 from typing import NamedTuple
 
 from jaxfix.codemods.sources.errors import SourceError
+from jaxfix.codemods.sources.patterns import USE_OF_JAX
 
 DEFAULT_SIZE_LIMIT = 10_000_000
 
@@ -96,6 +98,16 @@ def read_head(path: str) -> bytes:
         return b""
     with open(path, "rb", buffering=0) as file:
         return file.read(8192)
+
+
+def may_use_jax(path: str) -> bool:
+    """For a file that cannot be decoded or parsed, whatever its size."""
+    try:
+        with open(path, "rb") as file:
+            lines = iter(partial(file.readline, DEFAULT_SIZE_LIMIT), b"")
+            return any(USE_OF_JAX.search(line.replace(b"\0", b"")) for line in lines)
+    except OSError:
+        return True
 
 
 def marked_encoding(start: bytes) -> str:
