@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from jaxfix.codemods.analysis.contexts import Context as Chain
 from jaxfix.codemods.analysis.contexts import contexts, is_whole
 from jaxfix.codemods.analysis.frames import stack_of
 from jaxfix.codemods.analysis.onward import onward_uses
@@ -15,6 +16,8 @@ from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.upgrades.constructs.class_tests import class_test, is_tested_later
 from jaxfix.codemods.upgrades.constructs.tracing import traced_through
+
+_MOST_CALLERS = 4
 
 
 def is_used_as(context: Context, use: Expr, word: str, operand: str) -> bool | None:
@@ -36,16 +39,26 @@ def is_used_as(context: Context, use: Expr, word: str, operand: str) -> bool | N
 
 
 def _is_under(context: Context, use: Expr, transform: str) -> bool | None:
-    chains = contexts(context.analysis, use.module, use.node)
-    if any(re.search(transform, layer.name) for chain in chains for layer in chain.through):
-        return True
+    """Chains of callers multiply, so longer ones are sought only while the shorter leave a proof possible."""
+    for depth in range(1, _MOST_CALLERS + 1):
+        chains = contexts(context.analysis, use.module, use.node, depth)
+        if any(re.search(transform, name) for name in _transforms(context, use, chains)):
+            return True
+        unfinished = [chain for chain in chains if not is_whole(context.analysis, use, chain)]
+        if not unfinished:
+            return False if chains else None
+        if any(len([*stack_of(use._replace(frame=chain.frame))]) <= depth for chain in unfinished):
+            break
+    return None
+
+
+def _transforms(context: Context, use: Expr, chains: list[Chain]) -> Iterator[str]:
+    yield from (layer.name for chain in chains for layer in chain.through)
     places = (place for chain in chains for place in stack_of(use._replace(frame=chain.frame)))
     bindings = {binding_of(p.frame.function.module, p.frame.function.node) for p in places if p.frame}
     # `batched = jax.vmap(f)` may be there for the project's users, whether or not it calls it.
     named = (each for binding in bindings if binding for each in references(context.analysis, binding))
-    if any(re.search(transform, _callee(context, each)) for each in named):
-        return True
-    return False if chains and all(is_whole(context.analysis, use, chain) for chain in chains) else None
+    yield from (_callee(context, each) for each in named)
 
 
 def _is_in_type_alias(context: Context, use: Expr) -> bool:
