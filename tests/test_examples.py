@@ -1,7 +1,10 @@
 """--docs: examples in docstrings, Markdown and reST."""
 
+import json
+
 import pytest
 from harness import code
+from samples import notebook
 
 OLD, NEW = "jax.tree_map", "jax.tree_util.tree_map"
 
@@ -148,3 +151,40 @@ def test_a_timed_line_is_fixed_with_its_import(tree):
     page = "```python\nfrom jax import tree_multimap\n```\n\n```py\n%timeit tree_multimap(abs, x)\n```\n"
     assert tree.write({"a.md": page}).run("--docs", "a.md").status == 0
     assert tree.read("a.md") == page.replace("jax import", "jax.tree_util import").replace("multimap", "map")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.md", "```python\n{0}\n{1}(f, x, y)\n```\n\n```python\n{1}(f, <x>)\n```\n"),
+        ("a.py", '{0}\n{1}(f, x, y)\ndef f():\n    """\n    ```\n    {1}(f, <x>)\n    ```\n    """\n'),
+        ("a.ipynb", notebook("{0}\n{1}(f, x, y)", "%prun {1}(f, x)").decode()),
+    ],
+    ids=["page", "docstring", "magic"],
+)
+@pytest.mark.parametrize(
+    ("old", "kept"),
+    [
+        ("from jax import tree_multimap", "import tree_map as tree_multimap"),
+        ("from jax.ops import index_update", "import index_update"),
+    ],
+)
+def test_code_that_is_not_read_keeps_its_import(tree, name, text, old, kept):
+    run = tree.write({name: text.replace("{0}", old).replace("{1}", old.split()[-1])}).run("--docs", name)
+    assert run.status != 2 and kept in tree.read(name)
+
+
+def test_a_cell_that_is_meant_to_fail_is_left_to(tree):
+    failing = "jnp.sum([1, 2])"
+    book = json.loads(notebook("import jax.numpy as jnp", f"print({failing})", "jnp.sum(", failing))
+    for cell in book["cells"][2:4]:
+        cell["metadata"] = {"tags": ["raises-exception"]}
+    page = f"```{{code-cell}} python\n:tags: [raises-exception]\n\n{failing}\n```\n```py\n{failing}\n```\n"
+    found = tree.write({"a.ipynb": json.dumps(book), "a.md": page}).findings("--docs")
+    assert [(finding["cell"], finding["line"]) for finding in found] == [(5, 1), (None, 7)]
+
+
+def test_a_cell_keeps_no_blank_line_of_a_removed_import(tree):
+    unused = "from jax.config import config\n"
+    tree.write({"a.ipynb": notebook("import jax", unused, f"{unused}\nx = 1")}).run()
+    assert [cell["source"] for cell in json.loads(tree.read("a.ipynb"))["cells"][2:]] == [[], ["x = 1"]]

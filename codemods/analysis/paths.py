@@ -28,6 +28,7 @@ from jaxfix.codemods.analysis.values import (
     Unknown,
     Value,
 )
+from jaxfix.codemods.sources.cells import is_in_failing_cell
 
 _OPPOSITES: dict[type[ast.AST], type[ast.AST]] = {
     ast.NotEq: ast.Eq,
@@ -181,6 +182,8 @@ def is_meant_to_fail(module: Module, node: ast.AST, passed: tuple[ast.AST, ...] 
     """Whether a node is under `pytest.raises` or the like, or in a function that its module uses only so."""
     if b"aises" not in module.code:
         return False
+    if is_in_failing_cell(module.code, module.start(module.statement(node))):
+        return True
     ancestors = list(module.ancestors(node))
     if any(_EXPECTS_AN_ERROR.fullmatch(last_word(call.func)) for call in _managers(ancestors)):
         return True
@@ -194,8 +197,10 @@ def is_meant_to_fail(module: Module, node: ast.AST, passed: tuple[ast.AST, ...] 
 
 
 def is_awaited_error(module: Module, node: ast.AST) -> bool:
-    """Whether an expression is the very one that a test, or a lesson's `try`, is there to see fail."""
+    """Whether an expression is the one that a test, or a lesson's `try` or cell, is there to see fail."""
     statement = module.statement(node)
+    if is_in_failing_cell(module.code, module.start(statement)):
+        return True
     match module.parent(statement) if getattr(statement, "value", None) is node else None:
         case ast.With(_, [*_, last]):
             return last is statement and is_meant_to_fail(module, node)

@@ -40,7 +40,7 @@ def is_exported(analysis: Analysis, binding: Binding) -> bool:
     if binding.scope.parent or not isinstance(alias, ast.alias) or ("." in alias.name and not alias.asname):
         return False
     line = module.code[module.line_starts[alias.lineno - 1] : module.line_starts[alias.lineno]].decode()
-    if alias.asname == alias.name or _KEPT_ON_PURPOSE.search(line):
+    if alias.asname == alias.name or _KEPT_ON_PURPOSE.search(line) or is_in_unread_code(binding):
         return True
     strings = (node for node in module.occurrences(binding.name) if isinstance(node, ast.Constant))
     if any(
@@ -48,6 +48,12 @@ def is_exported(analysis: Analysis, binding: Binding) -> bool:
     ):
         return True
     return any(outside_uses(analysis, binding)) or _is_patched(analysis.project, binding)
+
+
+def is_in_unread_code(binding: Binding) -> bool:
+    """Whether a magic, or a cell or example that does not parse, spells a name."""
+    code, hidden = binding.module.code, binding.module.hidden
+    return any(start <= at < end for start, end in hidden for at in word_offsets(code, binding.name))
 
 
 def _is_patched(project: Project, binding: Binding) -> bool:
@@ -73,9 +79,7 @@ def _reads(binding: Binding) -> list[ast.Name]:
 
 def _is_read(binding: Binding, alias: ast.alias) -> bool:
     module, path = binding.module, [] if alias.asname else alias.name.split(".")[1:]
-    if any(
-        start <= at < end for start, end in module.hidden for at in word_offsets(module.code, binding.name)
-    ):
+    if is_in_unread_code(binding):
         return True
     spelt = re.escape(".".join([binding.name, *path]))
     if re.search(rf"(?m)(?:#\s*type:|^\s*(?:>>>|\.\.\.) ).*(?<![\w.]){spelt}\b".encode(), module.code):

@@ -9,6 +9,7 @@ from itertools import pairwise, takewhile
 
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.sources.parsing import Span
+from jaxfix.codemods.sources.patterns import CELL_MARK
 
 _GAP = re.compile(rb"(?:\s|\\[\r\n]|#[^\r\n]*)*")
 _REST_OF_LINE = re.compile(rb"[ \t]*(?:#[^\r\n]*)?(?:\r\n?|\n)")
@@ -178,7 +179,9 @@ def statement_removal(
         start, end = module.lines_span(statement)
         if code[end - 1 : end] not in b"\r\n":  # the file has no final line break, and keeps none
             return len(code[:start].rstrip(b"\r\n")), end, ""
-        above, below = code[:start].splitlines(keepends=True), code[end:].splitlines(keepends=True)
+        cell = code[code.rfind(CELL_MARK, 0, start) + 1 : start]
+        above = cell.splitlines(keepends=True)[CELL_MARK in code[:start] :]  # a cell starts as a file does
+        below = code[end:].splitlines(keepends=True)
         gaps = [list(takewhile(bytes.isspace, lines)) for lines in (above[::-1], below)]
         if above and (len(gaps[0]) <= len(gaps[1]) or not below):  # of two gaps that meet, the wider stays
             return start - sum(map(len, gaps[0])), end, ""

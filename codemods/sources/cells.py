@@ -9,7 +9,8 @@ from typing import NamedTuple
 from jaxfix.codemods.sources.errors import CellError
 from jaxfix.codemods.sources.patterns import CELL_MARK
 
-_MARK_LINE = re.compile(b"(?m)^" + CELL_MARK + rb"(\d+)\n")
+_MAY_FAIL = " raises"
+_MARK_LINE = re.compile(rb"(?m)^%b(\d+)(?:%b)?\n" % (CELL_MARK, _MAY_FAIL.encode()))
 _FUNCTION, INDENT = "def _cell():\n", "    "
 
 
@@ -18,6 +19,11 @@ class Cell(NamedTuple):
     source: str
     is_local: bool = False  # it stands in a function, so that what it binds stays there
     continues: bool = False  # the function is that of the cell before it
+    is_meant_to_fail: bool = False
+
+    def unread(self) -> Cell:
+        """What does not parse stands as a magic of its words, so that the imports it may use are kept."""
+        return self._replace(source=" ".join(["%broken", *re.findall(r"\w+", self.source)]))
 
     @property
     def header(self) -> str:
@@ -26,7 +32,7 @@ class Cell(NamedTuple):
 
 def joined(cells: Sequence[Cell]) -> str:
     return "".join(
-        f"{CELL_MARK.decode()}{cell.number}\n{cell.header}"
+        f"{CELL_MARK.decode()}{cell.number}{_MAY_FAIL * cell.is_meant_to_fail}\n{cell.header}"
         + (re.sub(r"(?m)^(?=.)", INDENT, cell.source) if cell.is_local else cell.source)
         + "\n"
         for cell in cells
@@ -46,6 +52,12 @@ def split(code: bytes, cells: Sequence[Cell]) -> list[str]:
         source = source.removeprefix(cell.header)
         sources.append(re.sub(f"(?m)^{INDENT}", "", source) if cell.is_local else source)
     return sources
+
+
+def is_in_failing_cell(code: bytes, offset: int) -> bool:
+    """Whether the cell that holds an offset is tagged `raises-exception`."""
+    line = _MARK_LINE.match(code, max(code.rfind(CELL_MARK, 0, offset), 0))
+    return bool(line and _MAY_FAIL.encode() in line[0])
 
 
 def cell_at(code: bytes, offset: int) -> tuple[int, int, int]:

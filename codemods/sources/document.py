@@ -33,8 +33,8 @@ class Document(NamedTuple):
 
     @property
     def has_magics(self) -> bool:
-        """A page may be a notebook written as text."""
-        return self.is_notebook or is_page(self.path)
+        """A page may be a notebook written as text, and an example that does not parse stands as a magic."""
+        return self.is_notebook or is_page(self.path) or self.prose is not None
 
     def with_code(self, code: bytes) -> Document:
         """The same file holding other code, stored the way it was stored."""

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from io import StringIO
-from itertools import count
+from itertools import count, repeat
 from typing import NamedTuple
 
 from jaxfix.codemods.sources.cells import INDENT, Cell, joined, split
@@ -26,6 +26,7 @@ _DIRECTIVE = re.compile(
 )
 _PROMPT = re.compile(r"(\s*)(>>>|\.\.\.)(?: |$)")
 _TIMING = re.compile(r"(?m)^\s*%time(it)? ")
+_FAILURE_TAG = re.compile(r"\s*:tags:.*\braises-exception\b")
 _OPENING = re.compile(r">>>|```|~~~|::")
 _PYTHON = frozenset({"", "py", "py3", "pycon", "python", "python3", "ipython", "ipython3"})
 
@@ -36,6 +37,7 @@ class _Example(NamedTuple):
     end: int
     indent: str
     has_prompts: bool
+    is_read: bool
 
 
 def with_examples(document: Document) -> Document | None:
@@ -43,9 +45,11 @@ def with_examples(document: Document) -> Document | None:
     text, is_module = document.code.decode(), not is_page(document.path)
     if not _OPENING.search(text) or CELL_MARK in document.code:
         return None
-    cells = [example.cell for example in _examples(text, is_module)]
-    code = (f"{text}\n" if is_module else "") + joined(cells)
-    return document._replace(code=code.encode(), prose="" if is_module else text) if cells else None
+    examples = _examples(text, is_module)
+    if not any(example.is_read for example in examples) and not (is_module and examples):
+        return None
+    code = (f"{text}\n" if is_module else "") + joined([example.cell for example in examples])
+    return document._replace(code=code.encode(), prose="" if is_module else text)
 
 
 def store(code: bytes, prose: str) -> str:
@@ -73,10 +77,13 @@ def _rendered(code: bytes, prose: str) -> Iterator[tuple[str, int]]:
         yield from own[position : example.start]
         written = lines[example.start : example.end]
         if source != example.cell.source:
+            if not example.is_read:
+                raise CellError("the new code would stand in an example that does not parse")
             if not prose and re.search(r"\\|'''|\"\"\"", source):
                 raise CellError("the new code cannot stand in a docstring")
             written = _written(example, source, written)
-        yield from zip(written, count(mark + 1 + bool(example.cell.header)))
+        origins = count(mark + 1 + bool(example.cell.header)) if example.is_read else repeat(0)
+        yield from zip(written, origins, strict=False)
         position = example.end
     yield from own[position:]
 
@@ -117,9 +124,12 @@ def _examples(text: str, is_module: bool) -> list[_Example]:
             source = "\n".join(line[len(indent) + len(INDENT) * has_prompts :] for line in block)
             # In a docstring, a backslash is the string's and not the example's.
             has_magics = not (is_module or has_prompts) and bool(_TIMING.search(source))
-            if _is_python(source, has_magics) and not (is_module and "\\" in source):
-                cell = Cell(len(found) + 1, source, is_module, continues=len(found) > before)
-                found.append(_Example(cell, start, end, indent, has_prompts))
+            is_read = _is_python(source, has_magics) and not (is_module and "\\" in source)
+            fails = any(map(_FAILURE_TAG.match, lines[max(start - 2, 0) : start]))
+            cell = Cell(len(found) + 1, source, is_module, len(found) > before, fails)
+            found.append(
+                _Example(cell if is_read else cell.unread(), start, end, indent, has_prompts, is_read)
+            )
     return found
 
 

@@ -31,7 +31,7 @@ _MAGIC = re.compile(
     re.MULTILINE,
 )
 _TIMER = re.compile(rb"%(?:time|%?timeit(?:[ \t]+-(?:[nrp][ \t]*\d+|[tcqo]\b))*)[ \t]+")
-_INDENTED_CELL = re.compile(rb"(?m)^%b\d+(?=\n(?:[ \t]*\r?\n)*+[ \t]+[^#\s])" % CELL_MARK)
+_INDENTED_CELL = re.compile(rb"(?m)^%b\d+[ a-z]*(?=\n(?:[ \t]*\r?\n)*+[ \t]+[^#\s])" % CELL_MARK)
 _REST_OF_LINE = re.compile(rb"(?:\\\r?\n|[^\r\n])*")
 _OPENING, _CLOSING = (b"(", b"[", b"{"), (b")", b"]", b"}")
 

@@ -35,9 +35,13 @@ def code_of(raw: bytes) -> bytes:
 
 
 def broken_cells(raw: bytes) -> list[tuple[str, str]]:
-    """The JSON of the source, and the cause, for each cell that cannot be parsed."""
+    """The JSON of the source, and the cause, for each cell that cannot be parsed, and should."""
     text = _text(raw)
-    return [(text[start:end], fault) for _, start, end, fault in _cells(text) if fault]
+    return [
+        (text[start:end], fault)
+        for cell, start, end, fault in _cells(text)
+        if fault and not cell.is_meant_to_fail
+    ]
 
 
 def store(raw: bytes, code: bytes) -> bytes:
@@ -94,17 +98,15 @@ def _python_cells(text: str, cells: list[Any], cells_at: int) -> Iterator[_Store
             if not magic or magic[1] in _PYTHON_CELL_MAGICS:
                 spans = {key: (start, end) for key, start, end in _members(text, at)}
                 is_local = bool(magic and magic[1] == "timeit")
-                yield _Stored(Cell(number, source, is_local), *spans["source"])
+                fails = "raises-exception" in ((cell.get("metadata") or {}).get("tags") or ())
+                yield _Stored(Cell(number, source, is_local, is_meant_to_fail=fails), *spans["source"])
 
 
 def _checked(stored: _Stored) -> _Stored:
-    """A cell that cannot run stands as a magic of its words, so that the imports it may use are kept."""
-    cell = stored.cell
     try:
-        validate(joined([cell]).encode(errors="replace"), notebook=True)
+        validate(joined([stored.cell]).encode(errors="replace"), notebook=True)
     except SourceError as error:
-        words = " ".join(re.findall(r"\w+", cell.source))
-        return stored._replace(cell=Cell(cell.number, f"%broken {words}"), fault=str(error))
+        return stored._replace(cell=stored.cell.unread(), fault=str(error))
     return stored
 
 

@@ -11,6 +11,7 @@ from symtable import symtable
 from typing import NamedTuple
 
 from jaxfix.codemods.sources.errors import SourceError
+from jaxfix.codemods.sources.patterns import CELL_MARK
 
 Span = tuple[int, int]
 
@@ -107,7 +108,7 @@ def _parse_masked(code: bytes) -> Parsed:
 
 
 def _describe_line(code: bytes, line: int, notebook: bool) -> str:
-    if not notebook:
+    if not (notebook and code.startswith(CELL_MARK)):
         return f"line {line}"
     from jaxfix.codemods.sources.cells import cell_at
 

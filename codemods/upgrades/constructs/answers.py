@@ -20,7 +20,7 @@ from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.checking.finding import Finding, Severity
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined, Fix
-from jaxfix.codemods.editing.import_removal import is_exported
+from jaxfix.codemods.editing.import_removal import is_exported, is_in_unread_code
 from jaxfix.codemods.upgrades.constructs.patches import patches_of
 
 Link = tuple[Module, ast.AST, str]
@@ -278,6 +278,8 @@ def _retire_binding(context: Context, builder: FixBuilder, binding: Binding, suc
             f"The fix binds the name to {successor}; callers outside the project must follow its signature."
         )
         return Remedy(text, since(successor))
+    if is_in_unread_code(binding):
+        raise Declined("a magic, or code that does not parse, still uses it", "still-used")
     if is_public and is_listed:
         raise Declined("the module exports it, and nothing can stand in under that name", "exported")
     if isinstance(node, ast.alias):
