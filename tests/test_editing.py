@@ -186,6 +186,9 @@ def test_a_new_import_is_sorted_in(tree, dotted, after):
         {"a.py": "x = None  # type: old.Name"},
         {"a.py": '"""\n>>> old(1)\n"""'},
         {"test_a.py": 'mock.patch("a.old.f")'},
+        {"a.py": 'mock.patch(__name__ + ".old")'},
+        {"a.py": 'mock.patch(f"{__name__}.old")'},
+        {"test_a.py": 'import a as model\nmocker.spy(model, "old")'},
         {"test_a.py": 'monkeypatch.setattr(a, "old", f)'},
     ],
 )

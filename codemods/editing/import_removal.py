@@ -5,12 +5,11 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Collection, Iterator
-from pathlib import PurePath
 
 from jaxfix.codemods.analysis.core import Analysis
-from jaxfix.codemods.analysis.lexical import has_match, word_offsets
+from jaxfix.codemods.analysis.lexical import word_offsets
 from jaxfix.codemods.analysis.module import Module
-from jaxfix.codemods.analysis.project import Project
+from jaxfix.codemods.analysis.patches import patches_of
 from jaxfix.codemods.analysis.reaching import dominates
 from jaxfix.codemods.analysis.references import binding_of, outside_uses
 from jaxfix.codemods.analysis.scopes import Binding, bindings_of, top_scope
@@ -47,28 +46,13 @@ def is_exported(analysis: Analysis, binding: Binding) -> bool:
         node.value == binding.name and "__all__" in module.text(module.statement(node)) for node in strings
     ):
         return True
-    return any(outside_uses(analysis, binding)) or _is_patched(analysis.project, binding)
+    return any(outside_uses(analysis, binding)) or any(patches_of(analysis.project, binding))
 
 
 def is_in_unread_code(binding: Binding) -> bool:
     """Whether a magic, or a cell or example that does not parse, spells a name."""
     code, hidden = binding.module.code, binding.module.hidden
     return any(start <= at < end for start, end in hidden for at in word_offsets(code, binding.name))
-
-
-def _is_patched(project: Project, binding: Binding) -> bool:
-    """Whether a string names an import, as in `patch("pkg.model.lax")` or `patch.object(model, "lax")`."""
-    path = PurePath(binding.module.path)
-    owner = re.escape(path.parent.name if path.stem == "__init__" else path.stem)
-    name = binding.name
-    named = rf"""["'][\w.]*\b{owner}\.{name}[."']|\b{owner},\s*["']{name}["']|__name__\W+\.{name}\b"""
-    return _names(binding.module.code, name, named) or bool(
-        project.files_where(_names, name, named, among=["patch"])
-    )
-
-
-def _names(code: bytes, name: str, pattern: str) -> bool:
-    return name.encode() in code and has_match(code, pattern)
 
 
 def _reads(binding: Binding) -> list[ast.Name]:

@@ -69,6 +69,7 @@ def test_left_alone(source, target):
             "from unittest import mock\nmock.patch('jax.experimental.shard_map.shard_map')",
             "('jax.shard_map')",
         ),
+        ("NAME = 'jax.experimental.shard_map.shard_map'\npatch(target=NAME)", "= 'jax.shard_map'"),
         ("pl.load(r, (0, slice(1, None, 2)), mask=None)", "\nr[0, 1::2]\n"),
         (
             SHARD_MAP + "def g(f, **o):\n    return shard_map(f, m, **o)\ng(f, check_rep=0)",
@@ -210,6 +211,12 @@ def test_a_re_export_changes_after_its_users(tree):
     assert tree.run().status == 0
     assert tree.read("compat.py").startswith("from jax import shard_map\n")
     assert "jax.shard_map(f, mesh=m, in_specs=a, out_specs=b, check_vma=False)" in tree.read("use.py")
+
+
+def test_a_package_is_patched_by_its_folders_name_and_no_longer_one(tree):
+    files = dict.fromkeys(["app/__init__.py", "pp.py"], SHARD_MAP + "shard_map(f, m, a, b)\n")
+    tree.write(files | {"test_app.py": "patch('app.shard_map')\n"}).run()
+    assert ["from jax import shard_map" in tree.read(name) for name in files] == [True, False]
 
 
 def test_an_import_that_a_test_patches_keeps_its_name(tree):

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from jaxfix.codemods import catalogue
 from jaxfix.codemods.analysis.facts import Raised
-from jaxfix.codemods.analysis.module import Module, last_word, root_of
+from jaxfix.codemods.analysis.module import Module, root_of
+from jaxfix.codemods.analysis.patches import patches_of
 from jaxfix.codemods.analysis.reaching import reaching, uses_of
 from jaxfix.codemods.analysis.references import imports_of, references, uses_of_names, variable_of
 from jaxfix.codemods.analysis.scopes import Binding
@@ -21,11 +22,10 @@ from jaxfix.codemods.checking.finding import Finding, Severity
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined, Fix
 from jaxfix.codemods.editing.import_removal import is_exported, is_in_unread_code
-from jaxfix.codemods.upgrades.constructs.patches import patches_of
+from jaxfix.codemods.upgrades.constructs.namings import Naming, namings
 
 Link = tuple[Module, ast.AST, str]
 OBSERVED = "observed"  # the reason code of a fix that a rerun may prove
-_BY_STRING = ("patch", "object", "setattr", "getattr", "spy")
 
 
 class Remedy(NamedTuple):
@@ -241,8 +241,10 @@ def check_leftovers(context: Context, module: Module, retirement: Retirement) ->
         if not context.is_guarded(module, binding.node):
             yield from _binding_finding(context, binding, retirement)
     for name in retirement.names:
-        for string in _strings_naming(context, module, name):
-            yield _string_finding(context, Expr(module, string), name, retirement)
+        for string in (n for n in module.occurrences(name.rpartition(".")[2]) if isinstance(n, ast.Constant)):
+            naming = next((found for found in namings(context, module, string) if found.name == name), None)
+            if naming and not context.is_guarded(module, string):
+                yield _string_finding(context, Expr(module, string), naming, retirement)
 
 
 def _binding_finding(context: Context, binding: Binding, retirement: Retirement) -> Iterator[Finding]:
@@ -289,42 +291,19 @@ def _retire_binding(context: Context, builder: FixBuilder, binding: Binding, suc
     return Remedy("Nothing in the project uses this name for it, so the fix removes it.")
 
 
-def _strings_naming(context: Context, module: Module, name: str) -> Iterator[ast.Constant]:
-    """The strings of `patch("jax.a.b")`, `patch.object(jax.a, "b")` and `getattr(jax.a, "b")`."""
-    owner, _, word = name.rpartition(".")
-    for node in module.occurrences(word):
-        call = module.parent(node)
-        if (
-            isinstance(node, ast.Constant)
-            and isinstance(call, ast.Call)
-            and last_word(call.func) in _BY_STRING
-        ):
-            is_member = (
-                call.args[1:2] == [node] and context.analysis.name(Expr(module, call.args[0])) == owner
-            )
-            is_probe = last_word(call.func) == "getattr" and len(call.args) > 2
-            is_optional = is_probe or any(keyword.arg in ("create", "raising") for keyword in call.keywords)
-            is_named = node.value == (word if is_member else name)
-            if is_named and not is_optional and not context.is_guarded(module, node):
-                yield node
-
-
-def _string_finding(context: Context, string: Expr, name: str, retirement: Retirement) -> Finding:
-    module, successor = string.module, retirement.successor(name)
+def _string_finding(context: Context, string: Expr, naming: Naming, retirement: Retirement) -> Finding:
+    module, name, successor = string.module, naming.name, retirement.successor(naming.name)
 
     def rewrite(builder: FixBuilder) -> Remedy:
-        call = module.enclosing(string.node, ast.Call)
-        if not successor or call is None or last_word(call.func) == "getattr":
+        if not successor or naming.is_read:
             raise Declined(
                 "it is named in a string, and no other function can simply take its place", "named-in-string"
             )
         owner, _, word = successor.rpartition(".")
-        is_whole = name in string.text
-        builder.replace(
-            module, string.node, builder.string(module, string.node, successor if is_whole else word)
-        )
-        if not is_whole:
-            builder.rename(module, call.args[0], f"{owner}:")
+        text = builder.string(module, string.node, word if naming.owner else successor)
+        builder.replace(module, string.node, text)
+        if naming.owner:
+            builder.rename(module, naming.owner, f"{owner}:")
         return Remedy(f"The fix makes {successor} the target.", since(successor))
 
     problem, severity = retirement_of(context, name), severity_of(context, name)

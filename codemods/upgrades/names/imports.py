@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 
 from jaxfix.codemods import catalogue
 from jaxfix.codemods.analysis.module import Module
+from jaxfix.codemods.analysis.patches import patches_of
 from jaxfix.codemods.analysis.reaching import reaching, uses_of
 from jaxfix.codemods.analysis.references import binding_of, references
 from jaxfix.codemods.analysis.scopes import Binding, bindings_of
@@ -20,7 +21,6 @@ from jaxfix.codemods.checking.targets import importable, target_for
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.editing.import_removal import is_exported
 from jaxfix.codemods.upgrades.constructs.drop_ins import add_drop_in
-from jaxfix.codemods.upgrades.constructs.patches import patches_of
 from jaxfix.codemods.upgrades.names import options, sites, strings
 from jaxfix.codemods.upgrades.names.rejection import is_left_to_others, rejected_part
 from jaxfix.codemods.upgrades.names.reports import Report, report, rule_of

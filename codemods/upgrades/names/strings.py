@@ -5,40 +5,30 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 
 from jaxfix.codemods import catalogue
-from jaxfix.codemods.analysis.module import Module, last_word
-from jaxfix.codemods.analysis.onward import assigned_uses
+from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.skim import CONVENTIONAL
 from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.catalogue.libraries import library_of
 from jaxfix.codemods.checking.context import Context
-from jaxfix.codemods.checking.targets import exists, spelled
+from jaxfix.codemods.checking.targets import spelled
 from jaxfix.codemods.editing.fix import Declined
 from jaxfix.codemods.upgrades.constructs import arguments
+from jaxfix.codemods.upgrades.constructs.namings import namings, owner_of
 from jaxfix.codemods.upgrades.names import sites
 from jaxfix.codemods.upgrades.names.rejection import is_left_to_others, rejected_part
 from jaxfix.codemods.upgrades.names.reports import Report, report
 from jaxfix.codemods.upgrades.names.rewriting import Rewriter
 from jaxfix.codemods.upgrades.names.successors import successor
 
-_TAKES_PATH = re.compile(r"(^|\.)(patch|import_module)$|monkeypatch\.(setattr|delattr)$")
-_TAKES_OWNER = re.compile(
-    r"(^|\.)patch\.object$|monkeypatch\.(setattr|delattr)$|mocker\.spy$|^builtins\.[gs]etattr$"
-)
-
 
 def report_string(context: Context, module: Module, string: ast.Constant | ast.keyword) -> Iterator[Report]:
     if isinstance(string, ast.keyword):
         yield from _keyword(context, module, string)
         return
-    if not isinstance(string.value, str):
-        return
-    is_path = "." in string.value
-    held = assigned_uses(context.analysis, Expr(module, string)) if is_path else None
-    found = (_reports(context, module, string, use) for use in held or [Expr(module, string)])
-    yield from islice(chain.from_iterable(found), 1)
+    yield from islice(_reports(context, module, string), 1)
 
 
 def report_owner(context: Context, module: Module, owner: ast.expr) -> Report | None:
@@ -46,38 +36,18 @@ def report_owner(context: Context, module: Module, owner: ast.expr) -> Report | 
     match module.parent(owner):
         case ast.Call(_, [first, ast.Constant(str(word)) as string, *_]) if first is owner:
             if successor(f"{context.analysis.name(Expr(module, owner))}.{word}", context.settings):
-                return next(_reports(context, module, string, Expr(module, string), of_lost_owner=True), None)
+                return next(_reports(context, module, string, of_lost_owner=True), None)
     return None
 
 
 def _reports(
-    context: Context, module: Module, string: ast.Constant, use: Expr, *, of_lost_owner: bool = False
+    context: Context, module: Module, string: ast.Constant, *, of_lost_owner: bool = False
 ) -> Iterator[Report]:
-    """`use` is the string, or a variable that holds it."""
-    holder, text = use.module.parent(use.node), str(string.value)
-    call = use.module.parent(holder) if isinstance(holder, ast.keyword) else holder
-    if not isinstance(call, ast.Call):
-        return
-    function = context.analysis.name(use.at(call.func)) or ast.unparse(call.func)
-    keyword, settings = getattr(holder, "arg", None), context.settings
-    # With these, its author knows that the name may be missing.
-    is_optional = any(other.arg in ("create", "raising") for other in call.keywords)
-    if _TAKES_PATH.search(function) and (call.args[:1] == [use.node] or keyword == "target"):
-        if not is_optional or exists(text, settings):
-            yield from _path(context, module, string, text)
-    elif _TAKES_OWNER.search(function) and (call.args[1:2] == [string] or keyword == "attribute"):
-        owner = _owner(call)
-        name = f"{context.analysis.name(use.at(owner))}.{text}"
-        has_default = last_word(call.func) == "getattr" and len(call.args) > 2
-        is_optional = is_optional or function == "builtins.setattr"
-        is_rejected = of_lost_owner or rejected_part(name, settings) == name
-        if is_rejected and not has_default and (not is_optional or exists(name, settings)):
+    for name, owner, _ in namings(context, module, string):
+        if owner is None:
+            yield from _path(context, module, string, name)
+        elif of_lost_owner or rejected_part(name, context.settings) == name:
             yield from _attribute(context, module, owner, string)
-
-
-def _owner(call: ast.Call) -> ast.expr:
-    named = arguments.keyword_of(call, "target")
-    return named.value if named else [*call.args, call.func][0]
 
 
 def _keyword(context: Context, module: Module, keyword: ast.keyword) -> Iterator[Report]:
@@ -85,7 +55,7 @@ def _keyword(context: Context, module: Module, keyword: ast.keyword) -> Iterator
     call = module.parent(keyword)
     if not isinstance(call, ast.Call) or not ast.unparse(call.func).endswith("patch.multiple"):
         return
-    owner = Expr(module, _owner(call))
+    owner = Expr(module, owner_of(call))
     holder = context.analysis.name(owner) or context.analysis.constant(owner, "")
     name = f"{holder}.{keyword.arg}"
 

@@ -6,6 +6,7 @@ import os
 import re
 import string
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import NamedTuple
 
 from jaxfix.codemods.analysis.lexical import has_match
@@ -28,13 +29,15 @@ def _files_quoting(project: Project, word: str) -> list[str]:
 
 
 def patches_of(project: Project, binding: Binding) -> Iterator[Patch]:
-    stem, word = os.path.basename(binding.module.path).partition(".")[0].encode(), binding.name.encode()
+    own, word = PurePath(binding.module.path), binding.name.encode()
+    stem = os.fsencode(own.parent.name if own.stem == "__init__" else own.stem)
     for path in () if binding.scope.parent else _files_quoting(project, binding.name):
-        code = project.code(path)
-        if stem not in code:
+        code, is_own = project.code(path), path == binding.module.path
+        if stem not in code and not is_own:
             continue
         # The module goes by its own name, by an alias, or by a field of an f-string.
-        owners = b"|".join(map(re.escape, [stem, b"}", *re.findall(rb"%b as (\w+)" % re.escape(stem), code)]))
+        names = [stem, *re.findall(rb"%b as (\w+)" % re.escape(stem), code)]
+        owners = rb"\}|\b(?:%b)" % b"|".join(map(re.escape, names)) + rb"|__name__\W+?" * is_own
         for match in re.finditer(rb"(?:%b)(?:\.|,\s*['\"])%b((?:\.\w+)*)(?=['\"])" % (owners, word), code):
             start = len(code[: match.start()].rstrip(b"._" + _ALPHANUMERIC))
             yield Patch(path, (start, match.end()), match[1].decode())
