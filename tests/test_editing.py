@@ -265,6 +265,27 @@ def test_a_line_pushed_past_the_limit_is_wrapped(tree, before, after):
     assert renamed(tree, f"import jax\n{before}\n", "jax.device_put", 30) == f"import jax\n{after}\n"
 
 
+@pytest.mark.parametrize(
+    ("settings", "sample", "step"),
+    [
+        ("[tool.ruff]\nindent-width = 2", "", "  "),
+        ("[tool.pyink]\npyink-indentation = 2", "", "    "),
+        ("[tool.ruff]", "g(\n  1,\n)\n", "  "),
+        ("[tool.ruff]\nindent-width = 2", "g(\n    1,\n)\n", "    "),
+    ],
+)
+def test_wrapped_lines_hang_as_the_files_own_do(tree, settings, sample, step):
+    arguments = "function, first_tree, other_tree"  # with a step of two, they just fit
+    head = f"import jax\n{sample}if a:\n"
+    files = {
+        "pyproject.toml": f"{settings}\nline-length = 36",
+        "a.py": f"{head}  jax.tree_map(f, first_tree)\n",
+    }
+    tree.write(files | {"b.py": f"{head}  jax.tree_map(\n  {step}{arguments}\n  )\n"}).run()
+    assert tree.read("a.py") == f"{head}  jax.tree_util.tree_map(\n  {step}f, first_tree\n  )\n"
+    assert arguments in tree.read("b.py")
+
+
 def test_no_line_is_wrapped_while_the_formatter_is_off(tree):
     line = "y = old(first,   second)\n"
     result = renamed(tree, f"import jax\n# fmt: off\n{line}# fmt: on\n{line}", "jax.device_put", 30)

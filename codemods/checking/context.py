@@ -61,7 +61,7 @@ class Context:
     def builder(self) -> FixBuilder:
         from jaxfix.codemods.editing.builder import FixBuilder
 
-        return FixBuilder(self.project, self.settings.line_length)
+        return FixBuilder(self.project, self.settings.line_length, self.settings.indent_width)
 
     def is_guarded(self, module: Module, node: ast.AST, name: str = "jax") -> bool:
         """Whether the node is in an arm written for other releases of the library that has a name."""

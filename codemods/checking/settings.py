@@ -27,6 +27,7 @@ class Settings(NamedTuple):
     leaving: Version | None = None  # the project's own release, where the target is a newer one
     libraries: tuple[LibraryTarget, ...] = ()
     line_length: int | None = None  # the limit that the project gives its formatter or linter
+    indent_width: int | None = None  # that which it gives ruff
     recipes: tuple[str, ...] = ()  # the text of each of the project's own recipe files
 
     def library(self, distribution: str) -> LibraryTarget | None:

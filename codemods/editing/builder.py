@@ -32,8 +32,10 @@ class _Rewrite(NamedTuple):
 
 
 class FixBuilder:
-    def __init__(self, project: Project, line_length: int | None = None) -> None:
-        self.project, self.line_length = project, line_length
+    def __init__(
+        self, project: Project, line_length: int | None = None, indent_width: int | None = None
+    ) -> None:
+        self.project, self.line_length, self.indent_width = project, line_length, indent_width
         self._edits: list[Edit] = []
         self._imports: list[ImportChange] = []
         self._claims: list[Edit] = []
@@ -225,6 +227,7 @@ class FixBuilder:
         fix = Fix(grade, tuple(edits), tuple(dict.fromkeys(self._imports)), tuple(self._claims), needs)
         return fix._replace(
             line_length=self.line_length,
+            indent_width=self.indent_width,
             basis=tuple((path, crc32(self.project.code(path))) for path in fix.paths),
         )
 

@@ -69,6 +69,7 @@ class Fix(NamedTuple):
     is_observed: bool = False  # it rests on facts: a rerun that proves it makes it safe
     next_tries: tuple[tuple[str, Fix], ...] = ()  # if a rerun disproves it: each with its finding's message
     line_length: int | None = None  # a line that it pushes past this is wrapped
+    indent_width: int | None = None
 
     def observed(self, *next_tries: tuple[str, Fix]) -> Fix:
         """Unsafe until a rerun proves it. Not for a fix with a risk that no rerun could rule out."""

@@ -14,7 +14,7 @@ from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.editing import alignment
 from jaxfix.codemods.editing.fix import Edit, Fix, offset_before
 from jaxfix.codemods.editing.merging import differences
-from jaxfix.codemods.editing.wrapping import LogicalLine, Style
+from jaxfix.codemods.editing.wrapping import LogicalLine, Style, step_of
 from jaxfix.codemods.sources.parsing import Span
 
 WIDEST = 120  # where the project sets no limit
@@ -30,7 +30,8 @@ class Layout:
         self._project, self._module, self._steps = project, module, steps
         self._limit = next((fix.line_length for fix in fixes if fix.line_length), None)
         is_modern = any(fix.needs and fix.needs >= _NEEDS_PYTHON_310 for fix in fixes)
-        self._style = Style(self._limit or WIDEST, brackets_with=is_modern)
+        step = step_of(project.load(module.path), next((fix.indent_width for fix in fixes), None))
+        self._style = Style(self._limit or WIDEST, is_modern, step)
 
     def edits(self, written: Sequence[Span]) -> Iterator[Edit]:
         """They change only what stands between words, so that the findings there keep their places."""

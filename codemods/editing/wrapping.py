@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate, groupby
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from jaxfix.codemods.sources.masking import Token, tokens
 
 PRAGMA = re.compile(rb"#.*\b(?:noqa|type:|pylint:|pyright:|pytype:|fmt:|isort:|pragma:|jaxfix:)")
 _SWITCH = re.compile(rb"(?m)^[ \t]*# ?(?:fmt|yapf): ?(on|off|enable|disable)\b")
+_HANGING = re.compile(rb"(?m)^( *)[^\s#][^\r\n]*[(\[{]\r?\n(?=\1( +))")
 
 DEPTH = {b"(": 1, b"[": 1, b"{": 1, b")": -1, b"]": -1, b"}": -1}
 # Round some items, and too long for Black to join them to.
@@ -24,6 +26,18 @@ _STEP = "    "
 class Style(NamedTuple):
     limit: int
     brackets_with: bool = False  # `with (a, b):` needs Python 3.10
+    step: str = _STEP  # how much deeper the lines in a bracket stand
+
+
+def step_of(module: Module, indent_width: int | None) -> str:
+    """Two spaces for blocks go with two in brackets under ruff, and with four under Pyink and YAPF."""
+    if module.indent_unit == "\t":
+        return "\t"
+    steps = Counter(len(found[2]) for found in _HANGING.finditer(module.code))
+    is_narrow = (
+        steps[2] >= steps[4] if indent_width == 2 else steps[2] > steps[4] and module.indent_unit != _STEP
+    )
+    return "  " if is_narrow else _STEP
 
 
 class LogicalLine:
@@ -62,17 +76,9 @@ class LogicalLine:
             return None
         text = re.sub(r"\r\n?", "\n", old.decode())
         indent = text[: len(text) - len(text.lstrip())]
-        width = style.limit - len(indent.expandtabs(len(_STEP))) + len(_STEP) * bool(bracket)
-        frame = _BRACKETS[bracket] if bracket else self._frame
-        if (rows := _formatted(text.lstrip(), frame, style._replace(limit=width))) is None:
+        room = style._replace(limit=style.limit - len(indent.expandtabs(len(_STEP))))
+        if (rows := _rows(text.lstrip(), bracket, _BRACKETS.get(bracket, self._frame), room)) is None:
             return None
-        if bracket:
-            rows = [row.removeprefix(_STEP) for row in rows]
-            rows[-1] = rows[-1] if text.endswith(",") else rows[-1].removesuffix(",")
-        if module.indent_unit == "\t":
-            rows = [
-                re.sub(rf"^(?:{_STEP})+", lambda steps: steps[0].replace(_STEP, "\t"), row) for row in rows
-            ]
         new = module.newline.join(row and indent + row for row in rows).encode()
         if new == old:
             return []
@@ -113,6 +119,24 @@ class LogicalLine:
         before, after = (part.encode() for part in self._frame)
         texts = code[start:end], code[start : edit.start] + edit.text + code[edit.end : end]
         return differ_in_layout_only(*(before + text.strip() + after for text in texts))
+
+
+def _rows(text: str, bracket: bytes, frame: tuple[str, str], style: Style) -> list[str] | None:
+    """Black's steps are four wide. Narrower ones leave room, which it gets as far as the result fits."""
+
+    def with_room(extra: int) -> list[str] | None:
+        limit = style.limit + extra + len(_STEP) * bool(bracket)
+        if (rows := _formatted(text, frame, style._replace(limit=limit))) and bracket:
+            rows = [row.removeprefix(_STEP) for row in rows]
+            rows[-1] = rows[-1] if text.endswith(",") else rows[-1].removesuffix(",")
+        return rows and [
+            re.sub(rf"^(?:{_STEP})+", lambda s: s[0].replace(_STEP, style.step), r) for r in rows
+        ]
+
+    rows, saved = with_room(0), len(_STEP) - len(style.step.expandtabs(len(_STEP)))
+    depth = max(len(row) - len(row.lstrip()) for row in rows or [""]) // len(style.step) if saved else 0
+    wider = filter(None, (with_room(saved * steps) for steps in range(depth, 0, -1)))
+    return next((found for found in wider if max(map(len, found)) <= style.limit), rows)
 
 
 def _formatted(text: str, frame: tuple[str, str], style: Style) -> list[str] | None:

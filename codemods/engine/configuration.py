@@ -15,7 +15,7 @@ from jaxfix.codemods.analysis.versions import Version, format_version, parse_ver
 from jaxfix.codemods.catalogue.releases import known_releases
 from jaxfix.codemods.checking.settings import LibraryTarget, Settings
 from jaxfix.codemods.engine.errors import UsageError
-from jaxfix.codemods.engine.line_length import line_length_in
+from jaxfix.codemods.engine.line_length import widths_in
 from jaxfix.codemods.engine.options import Options, checked
 from jaxfix.codemods.engine.registry import RULES
 from jaxfix.codemods.engine.targets import (
@@ -75,6 +75,7 @@ class _Folder(NamedTuple):
     path: str
     requirements: Requirements
     line_length: int | None
+    indent_width: int | None = None
 
 
 class Configuration:
@@ -151,6 +152,7 @@ class Configuration:
             leaving=leaving.version if leaving else None,
             libraries=libraries,
             line_length=found.line_length,
+            indent_width=found.indent_width,
         )
 
     def _named_target(self, folder: str) -> Release | None:
@@ -196,14 +198,14 @@ class Configuration:
         )
         documents = requirement_files(folder, names, self.unread.__setitem__)
         self.requirement_files |= dict.fromkeys([*(document.path for document in documents), *self.unread])
-        level, length = declared_in(documents, self.unread.__setitem__), line_length_in(folder, names)
+        level, (length, indent) = declared_in(documents, self.unread.__setitem__), widths_in(folder, names)
         if not (is_top or level or length):
             return outer
         installed = environments.installed(
             environments.site_folders(folder) + self._given.get("running-site", [])
         )
         requirements = Requirements((level, *outer.requirements.levels), installed)
-        return _Folder(folder, requirements, length or outer.line_length)
+        return _Folder(folder, requirements, length or outer.line_length, indent or outer.indent_width)
 
     def _is_top(self, folder: str, names: list[str]) -> bool:
         if not PROJECT_MARKS.isdisjoint(names) or not any(is_within(folder, root) for root in self._roots):

@@ -26,14 +26,20 @@ _KEY = re.compile(r"(max[-_])?line[-_]length|column_limit")
 _DEFAULTS = {"ruff": 88, "black": 88, "pyink": 88}
 
 
-def line_length_in(folder: str, names: list[str]) -> int | None:
-    """A formatter's limit comes before a linter's, and either before a formatter's default."""
+def widths_in(folder: str, names: list[str]) -> tuple[int | None, int | None]:
+    """The line length, and ruff's `indent-width`."""
     sections: dict[str, dict[str, object]] = {}
     present = {name.lower(): name for name in names}
     for name in (name for name in _FILES if name in present):
         with suppress(SourceError, ValueError, RecursionError, AttributeError):
             text = read_bytes(os.path.join(folder, present[name])).decode("utf-8-sig")
             sections = _sections(name, text) | sections
+    indent = sections.get("ruff", {}).get("indent-width")
+    return _line_length(sections), indent if isinstance(indent, int) else None
+
+
+def _line_length(sections: dict[str, dict[str, object]]) -> int | None:
+    """A formatter's limit comes before a linter's, and either before a formatter's default."""
     for tool in _TOOLS:
         for key, value in sections.get(tool, {}).items():
             if _KEY.fullmatch(key) and str(value).isdecimal():

@@ -215,7 +215,7 @@ class _NameKeeper(FixBuilder):
     """Leaves the uses of one import spelled as they are."""
 
     def __init__(self, context: Context, binding: Binding) -> None:
-        super().__init__(context.project, context.settings.line_length)
+        super().__init__(context.project, context.settings.line_length, context.settings.indent_width)
         self.kept = uses_of(binding)
 
     def rename(self, module: Module, node: ast.expr, dotted: str) -> None:
