@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class Command:
-    def __init__(self, request: Request, options: Options, arguments: Sequence[str]) -> None:
+    def __init__(self, request: Request, options: Options, arguments: Sequence[Sequence[str]]) -> None:
         self.request, self.configuration, self.arguments = request, Configuration(options), arguments
         self.stdout, self.stderr = Output(sys.stdout), Output(sys.stderr)
         self.notes: list[str] = []

@@ -6,6 +6,8 @@ import gc
 import os
 import re
 import sys
+from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 import click
@@ -16,7 +18,7 @@ from jaxfix.cli.request import Request
 from jaxfix.cli.terminal import Output, inert
 from jaxfix.codemods.engine.errors import UsageError
 from jaxfix.codemods.engine.options import FORMATS, checked
-from jaxfix.codemods.engine.registry import RULES
+from jaxfix.codemods.engine.registry import GROUPS, RULES
 
 INTERRUPTED, PIPE_CLOSED = 130, 141
 
@@ -90,7 +92,16 @@ def main(explain: str | None, list_rules: bool, shard: str | None, **given: Any)
     request = Request(shard=_shard(shard), **{key: given.pop(key) for key in Request._fields if key in given})
     request.validate()
     options = {key.replace("_", "-"): value for key, value in given.items() if value not in (None, ())}
-    return Command(request, checked(options, "--"), click.get_current_context().obj).run()
+    return Command(request, checked(options, "--"), list(_options(click.get_current_context().obj))).run()
+
+
+def _options(arguments: list[str]) -> Iterator[list[str]]:
+    """Each as it was typed, with its value."""
+    valued = {name for one in main.params if not getattr(one, "is_flag", True) for name in one.opts}
+    words = iter(arguments)
+    for word in takewhile("--".__ne__, words):
+        if word.startswith("-") and word != "-":
+            yield [word, next(words)] if word in valued else [word]
 
 
 def _refuse_empty(given: dict[str, Any]) -> None:
@@ -107,6 +118,8 @@ def _page(name: str) -> str:
 
     if name.lower() in RULES:
         return RULES[name.lower()].page.rstrip()
+    if name.lower() in GROUPS:
+        return _rule_list(name.lower())
     if "." not in name:
         close = "".join(f"Did you mean {rule}? " for rule in difflib.get_close_matches(name, RULES, n=1))
         choice = "Give one from --list-rules, or a dotted name such as jax.tree_map."
@@ -119,9 +132,10 @@ def _page(name: str) -> str:
         raise UsageError(f"--explain: no catalogue has {name!r}. {hint}".rstrip()) from None
 
 
-def _rule_list() -> str:
+def _rule_list(group: str = "") -> str:
     width = max(map(len, RULES))
-    return "\n".join(f"{rule.name:{width}}  {rule.group:7}  {rule.summary}" for rule in RULES.values())
+    rules = (rule for rule in RULES.values() if group in ("", rule.group))
+    return "\n".join(f"{rule.name:{width}}  {rule.group:7}  {rule.summary}" for rule in rules)
 
 
 def _shard(text: str | None) -> tuple[int, int] | None:

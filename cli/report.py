@@ -52,7 +52,9 @@ class Report:
         else:
             self._stdout.write(diffs.patch_of(self._outcome))
 
-    def show_summary(self, notes: Sequence[str], arguments: Sequence[str], *, has_failed: bool) -> None:
+    def show_summary(
+        self, notes: Sequence[str], arguments: Sequence[Sequence[str]], *, has_failed: bool
+    ) -> None:
         outcome, request, output = self._outcome, self._request, self._stderr
         for path, cause in sorted(outcome.errors.items()):
             output.line(

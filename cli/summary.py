@@ -6,9 +6,10 @@ import os
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from pathlib import PurePath
 
 from jaxfix.cli.request import Mode, Request
+from jaxfix.cli.terminal import inert
 from jaxfix.cli.text_report import counted, tally
 from jaxfix.codemods.analysis.versions import Version, format_version
 from jaxfix.codemods.catalogue.compatibility import lost_part_advice
@@ -18,8 +19,8 @@ from jaxfix.codemods.engine.outcome import Outcome
 from jaxfix.codemods.sources.discovery import display_name
 
 # The next command has its own mode, and is for a person to read.
-_FLAGS_DROPPED = ("--check", "--dry-run", "-i", "--interactive", "--exit-zero", "--statistics", "--no-cache")
-_OPTIONS_DROPPED = ("--jobs", "--format")
+_DROPPED = {"--check", "--dry-run", "-i", "--interactive", "--exit-zero", "--statistics", "--no-cache"}
+_DROPPED |= {"--jobs", "--format"}
 _LONGEST_PATHS = 160  # a hook may have been given hundreds of files
 _RULES_NAMED = 3
 
@@ -48,15 +49,31 @@ def totals(outcome: Outcome, mode: Mode) -> str:
     return f"Checked {counted(len(outcome.files), 'file')}: {found}."
 
 
-def next_step(outcome: Outcome, request: Request, arguments: Sequence[str]) -> str:
+def _typed(word: str) -> str:
+    """As a shell reads it back, though control characters are shown as escapes."""
+    if inert(word) == word:
+        return shlex.quote(word)
+    return "$'" + repr(os.fsencode(word))[2:-1].replace("\\'", "'").replace("'", "\\'") + "'"
+
+
+def _paths_with_fixes(outcome: Outcome, paths: Sequence[str]) -> list[str]:
+    if len(shlex.join(paths)) <= _LONGEST_PATHS:
+        return list(paths)
+    files = {
+        path for finding in (*outcome.fixed, *outcome.remaining) if finding.fix for path in finding.paths
+    }
+    places = files | {str(folder) for file in files for folder in PurePath(file).parents}
+    return [path for path in paths if os.path.realpath(path) in places] or list(paths)
+
+
+def next_step(outcome: Outcome, request: Request, options: Sequence[Sequence[str]]) -> str:
+    """`options` are those given, each with its value."""
+
     def again(*flag: str) -> str:
-        words = ["jaxfix", *flag]
-        for before, word in pairwise(["", *arguments]):
-            if word not in _FLAGS_DROPPED and {before, word.partition("=")[0]}.isdisjoint(_OPTIONS_DROPPED):
-                words.append(word)
-        if len(shlex.join(request.paths)) > _LONGEST_PATHS:
-            words = [*(word for word in words if word not in request.paths), "PATH..."]
-        return shlex.join(words)
+        kept = (word for option in options if option[0].partition("=")[0] not in _DROPPED for word in option)
+        paths = _paths_with_fixes(outcome, request.paths)
+        end = ["--"] * any(path.startswith("-") for path in paths)
+        return " ".join(map(_typed, ["jaxfix", *flag, *kept, *end, *paths]))
 
     grades = {finding.fix.grade for finding in outcome.remaining if finding.fix}
     if request.mode == "dry-run" and outcome.fixed:

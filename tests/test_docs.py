@@ -122,6 +122,23 @@ def test_every_rule_has_a_page_in_the_index():
     assert set(listed) == set(RULES) == {page.stem for page in folder.glob("*.md")} - {"README"}
 
 
+def reason_codes(path):
+    """Codes reach findings by many ways, so in a file that deals in them every word with a hyphen counts."""
+    text = path.read_text()
+    yield from re.findall(r'(?m)(?:\breason ?= ?|Declined\(.*, )"([a-z-]+)"', text)
+    if path.suffix == ".py" and re.search(r"(?i)\breason\b|Declined|Remedy|Risk", text):
+        yield from re.findall(r'"([a-z]+(?:-[a-z]+)+)"', text)
+
+
+def test_every_reason_code_is_explained():
+    manual = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
+    sources = (path for path in (ROOT / "codemods").rglob("*") if path.suffix in (".py", ".toml"))
+    codes = {code for path in sources for code in reason_codes(path)}
+    codes -= {"other-axis", "positional-only", "conda-lock", "pip-compile"}  # words that are no reasons
+    assert {"exported", "needs-judgement", "file-not-given"} <= codes
+    assert sorted(code for code in codes if f"`{code}`" not in manual) == []
+
+
 def test_every_option_is_documented():
     manual = (ROOT / "docs" / "command.md").read_text()
     names = {parameter.opts[-1].lstrip("-") for parameter in main.params if parameter.opts[-1][0] == "-"}

@@ -151,3 +151,8 @@ def test_json_names_the_target_and_where_a_finding_ends(tree):
     assert [(f["line"], f["column"], f["end_line"], f["end_column"]) for f in report["findings"]] == [
         (2, 2, 3, 12)
     ]
+
+
+def test_a_group_is_explained_by_its_rules(tree):
+    listed = [line.split()[0] for line in tree.run("--explain", "core").stdout.splitlines()]
+    assert listed == [name for name, rule in RULES.items() if rule.group == "core"]

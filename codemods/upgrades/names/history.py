@@ -25,6 +25,7 @@ from jaxfix.codemods.upgrades.recipes.reading import Recipe
 
 _ALIASES = CONVENTIONAL | {
     "np": "numpy",
+    "ocp": "orbax.checkpoint",
     "hk": "haiku",
     "eqx": "equinox",
     "nnx": "flax.nnx",
