@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -72,6 +73,15 @@ def test_a_file_that_is_no_baseline_is_named_and_nothing_changes(tree, flag, con
     assert run.stderr.startswith("jaxfix: error: other: ")
 
 
+def test_a_baseline_with_a_merge_conflict_is_written_again(tree):
+    tree.write(
+        {"a.py": calls(1), "known.json": '{\n  "jaxfix-baseline": 1,\n<<<<<<< HEAD\n=======\n>>>>>>> b\n'}
+    )
+    assert "merge conflict; --write-baseline" in tree.run("--check", "--baseline", "known.json").stderr
+    assert tree.run("--write-baseline", "known.json").status == 0
+    assert tree.findings("--baseline", "known.json") == []
+
+
 def test_the_manuals_workflow_fails_only_on_a_new_finding(tree):
     page = (Path(__file__).parent.parent / "docs" / "ci.md").read_text()
     [start], [check] = (re.findall(rf"{lead}jaxfix (.*baseline.*)", page) for lead in ("\n", "run: "))
@@ -118,12 +128,23 @@ def test_what_is_left_is_placed_in_the_formatted_file(tree):
 
 @pytest.mark.parametrize(
     "command",
-    ["no-such-formatter", "exit 0", "echo '1 file reformatted'", "head -1", "cat; exit 3", "printf '\\377'"],
+    [
+        *("no-such-formatter", "exit 0", "echo '1 file reformatted'", "head -1", "cat; exit 3"),
+        *("printf '\\377'", "cat; echo done", 'cat - "$JAXFIX_FILE"', "sed s/psum/pmax/"),
+    ],
 )
 def test_a_formatter_that_fails_loses_nothing(tree, command):
     run = tree.write({"a.py": calls(1)}).run("--formatter", command)
     assert tree.read("a.py") == fixed(1)
     assert "a.py is fixed, but the formatter failed" in run.stderr
+
+
+def test_a_formatter_that_hangs_is_ended_and_not_run_again(tree, monkeypatch):
+    monkeypatch.setattr("jaxfix.codemods.engine.formatting.TIMEOUT", 1)
+    tree.write({"a.py": calls(1), "b.py": calls(2)}).run("--formatter", "sleep 60 & echo $! >> pids; wait")
+    [pid] = tree.read("pids").split()
+    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
+    assert state.strip()[:1] in ("", "Z") and (tree.read("a.py"), tree.read("b.py")) == (fixed(1), fixed(2))
 
 
 def test_a_project_cannot_name_a_formatter(tree):
@@ -145,8 +166,17 @@ def test_the_last_line_leads_from_a_check_to_the_fix(tree):
 
 def test_the_next_command_keeps_the_settings_but_not_the_format_or_a_hooks_files(tree):
     names = [f"module_{number}.py" for number in range(20)]
-    run = tree.write(dict.fromkeys(names, calls(1))).run("--check", "--format", "github", "--tpu=v4", *names)
-    assert run.stderr.endswith(": jaxfix --dry-run --target-jax 0.12.1 --tpu=v4 PATH...\n")
+    tree.write(dict.fromkeys(names, "") | {names[3]: calls(1)})
+    run = tree.run("--check", "--format", "github", "--tpu=v4", *names)
+    assert run.stderr.endswith(": jaxfix --dry-run --target-jax 0.12.1 --tpu=v4 module_3.py\n")
+
+
+@pytest.mark.parametrize("name", ["--check", "it's $a.py", "a\n'\\\xe9.py", "a" * 200])
+def test_a_shell_reads_the_next_command_back(tree, name):
+    run = tree.write({name: calls(1)}).run("--exclude", "--jobs", "--check", "--", name)
+    words = run.stderr.splitlines()[-1].partition(": jaxfix ")[2]
+    read = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {words}"], text=True).split("\0")[:-1]
+    assert read[3:5] == ["--exclude", "--jobs"] and "+++ " in tree.run(*read, jax=None).stdout
 
 
 @pytest.mark.parametrize("name", ["-", "."])

@@ -25,6 +25,12 @@ def _key(finding: Finding) -> tuple[str, str, str]:
     return finding.place.path, finding.rule, plain_line(finding.place.source_line)[:_LONGEST_LINE].rstrip()
 
 
+def _has_conflict(path: str) -> bool:
+    with suppress(SourceError):
+        return b'"jaxfix-baseline"' in (raw := read_bytes(path, _SIZE_LIMIT)) and b"\n<<<<<<< " in raw
+    return False
+
+
 def read(path: str) -> Baseline:
     """Its paths start at its own folder, so that it means the same from any working folder."""
     folder, name = os.path.dirname(path), display_name(path)
@@ -36,11 +42,13 @@ def read(path: str) -> Baseline:
             (os.path.normpath(os.path.join(folder, file)), rule, plain_line(line))
             for file, rules in data["findings"].items()
             for rule, lines in rules.items()
-            for line in lines
+            for line in list.copy(lines)  # a string is no list of lines
         )
     except SourceError as error:
         raise UsageError(f"{name}: the baseline {error}; --write-baseline makes one") from None
     except json.JSONDecodeError as error:
+        if _has_conflict(path):
+            raise UsageError(f"{name}: it has a merge conflict; --write-baseline makes it afresh") from None
         raise UsageError(f"{name}: not a baseline: {error}") from None
     except (AttributeError, KeyError, RecursionError, TypeError, UnicodeError):
         raise UsageError(f"{name}: not a baseline, which --write-baseline makes") from None
@@ -48,7 +56,8 @@ def read(path: str) -> Baseline:
 
 def write(path: str, findings: Iterable[Finding], checked: Collection[str]) -> None:
     """Entries for files that were not checked stay. A file that is not a baseline is never replaced."""
-    earlier = read(path) if os.path.exists(path) and os.path.getsize(path) else Baseline()
+    is_usable = os.path.exists(path) and os.path.getsize(path) and not _has_conflict(path)
+    earlier = read(path) if is_usable else Baseline()
     kept = [key for key in earlier.elements() if key[0] not in checked and os.path.exists(key[0])]
     files: dict[str, dict[str, list[str]]] = {}
     for file, rule, line in sorted([*kept, *map(_key, findings)]):

@@ -5,12 +5,15 @@ from __future__ import annotations
 import ast
 import os
 import re
-import subprocess
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from jaxfix.codemods.analysis.lexical import word_offsets
 from jaxfix.codemods.checking.finding import Finding, Place, place_in
 from jaxfix.codemods.engine.outcome import Outcome
 from jaxfix.codemods.engine.pipeline import Change
+from jaxfix.codemods.observe.process import run_command
 from jaxfix.codemods.sources.document import Document, decode, is_notebook, is_page, is_plain_text
 from jaxfix.codemods.sources.errors import SourceError
 from jaxfix.codemods.sources.parsing import line_starts, parse
@@ -23,12 +26,17 @@ def formatted(outcome: Outcome, command: str, *, is_written: bool) -> tuple[Outc
     """Also returns the cause for each file that the formatter failed on, which keeps its fixes."""
     steps: dict[str, Change] = {}
     failures: dict[str, str] = {}
-    for path, change in outcome.changes.items():
+    paths = [p for p in outcome.changes if not (is_notebook(p) or is_page(p) or is_plain_text(p))]
+    for index, path in enumerate(paths):
+        fixed = outcome.changes[path].after
         try:
-            if not (is_notebook(path) or is_page(path) or is_plain_text(path)):
-                steps[path] = Change(change.after, _format(command, change.after))
+            steps[path] = Change(fixed, _format(command, fixed))
         except SourceError as error:
             failures[path] = str(error)
+        except TimeoutError:  # waiting as long for each file could take hours
+            failures[path] = f"it did not end in {TIMEOUT} seconds"
+            failures |= dict.fromkeys(paths[index + 1 :], "it was not run again after it hung")
+            break
     changes = {path: Change(outcome.changes[path].before, step.after) for path, step in steps.items()}
     moved = {_moved(finding, steps) if is_written else finding: finding for finding in outcome.remaining}
     return outcome._replace(
@@ -39,38 +47,40 @@ def formatted(outcome: Outcome, command: str, *, is_written: bool) -> tuple[Outc
 
 
 def _format(command: str, document: Document) -> Document:
+    with TemporaryDirectory() as folder:
+        source, output, errors = (Path(folder, name) for name in ("source", "output", "errors"))
+        source.write_bytes(document.raw)
+        with output.open("wb") as out, errors.open("wb") as err:
+            env = os.environ | {"JAXFIX_FILE": document.path}
+            status = run_command(command, env, out, TIMEOUT, str(source), err)
+        if status is None:
+            raise TimeoutError
+        if status:
+            said = errors.read_bytes().decode(errors="replace").strip().splitlines()[-1:]
+            raise SourceError(": ".join([f"it ended with exit code {status}", *said])[:300])
+        printed = output.read_bytes()
     try:
-        done = subprocess.run(
-            command,
-            shell=True,
-            input=document.raw,
-            capture_output=True,
-            env=os.environ | {"JAXFIX_FILE": document.path},
-            timeout=TIMEOUT,
-        )
-    except subprocess.TimeoutExpired:
-        raise SourceError(f"it did not end in {TIMEOUT} seconds") from None
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().splitlines()[-1:]
-        raise SourceError(": ".join([f"it ended with exit code {done.returncode}", *said])[:300])
-    try:
-        result = decode(document.path, done.stdout)
-        is_whole = _size(result) >= max(1, _size(document))
+        result = decode(document.path, printed)
+        is_same = bool(printed.strip()) and _substance(result) == _substance(document)
     except SourceError as error:
         raise SourceError(f"its output {error}") from None
-    if not is_whole:
-        raise SourceError("its output lacks part of the code (it must read stdin and write stdout)")
+    if not is_same:
+        raise SourceError("its output is not the same code (it must read stdin and write stdout)")
     return result
 
 
-def _size(document: Document) -> int:
-    """What no formatter reduces. Import statements may be merged, but their names stay."""
-    nodes = list(ast.walk(parse(document.code).tree))
-    counted = (node for node in nodes if isinstance(node, ast.stmt | ast.Name))
-    imports = {(node.name, node.asname) for node in nodes if isinstance(node, ast.alias)}
-    return len(imports) + sum(
-        not isinstance(node, ast.Import | ast.ImportFrom | ast.Pass) for node in counted
-    )
+def _substance(document: Document) -> Counter[object]:
+    """What no formatter changes. Imports may be merged and sorted, and strings requoted or joined."""
+    found, imports = Counter[object](), set[object]()
+    for node in ast.walk(parse(document.code).tree):
+        match node:
+            case ast.alias(name, alias):
+                imports.add((name, alias))
+            case ast.Name(word) | ast.Attribute(_, word) | ast.Constant(int(word) | float(word)):
+                found[word] += 1
+            case ast.stmt() if not isinstance(node, ast.Import | ast.ImportFrom | ast.Pass):
+                found[type(node)] += 1
+    return found + Counter(imports)
 
 
 def _moved(finding: Finding, steps: dict[str, Change]) -> Finding:
