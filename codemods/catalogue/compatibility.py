@@ -118,14 +118,14 @@ def newest_running(library: str, jax: Version, within: SpecifierSet | None = Non
     return None
 
 
-def beside_numpy(jax: Version) -> dict[str, str]:
-    """The oldest releases of common compiled packages that work with the NumPy which a JAX requires."""
+def beside(package: str, required: SpecifierSet | None) -> dict[str, str]:
+    """The oldest releases of common packages that work with the NumPy or protobuf which is required."""
     import tomllib
 
     with open(os.path.join(os.path.dirname(__file__), "beside-numpy.toml"), "rb") as file:
-        sections = tomllib.load(file)
-    bounds = parsed(part.version for part in requires("jax", jax).get("numpy", ()) if part.operator == ">=")
-    due = (rows for numpy, rows in sections.items() if any(parse_version(numpy) <= bound for bound in bounds))
+        sections = tomllib.load(file)[package]
+    bounds = parsed(part.version for part in required or () if part.operator == ">=")
+    due = (rows for first, rows in sections.items() if any(parse_version(first) <= bound for bound in bounds))
     return {name: oldest for rows in due for name, oldest in rows.items()}
 
 

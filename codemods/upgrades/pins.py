@@ -233,7 +233,7 @@ class _Target:
         pending = [("jax", self._jax), *((found.distribution, found.target) for found in moving)]
         demands = {
             name: [(f"The Python or NumPy of {self.name}", SpecifierSet(f">={oldest}"))]
-            for name, oldest in compatibility.beside_numpy(self._jax).items()
+            for name, oldest in compatibility.beside("numpy", requires("jax", self._jax).get("numpy")).items()
         }
         for name, release in pending:
             for other, specifier in requires(name, release).items():
@@ -241,6 +241,9 @@ class _Target:
                 demands.setdefault(other, []).append((who, specifier))
                 if (found := self._settings.library(other)) and (other, found.target) not in pending:
                     pending.append((other, found.target))
+        for who, protobuf in demands.get("protobuf", ()):
+            for name, oldest in compatibility.beside("protobuf", protobuf).items():
+                demands.setdefault(name, []).append((f"The protobuf of {who}", SpecifierSet(f">={oldest}")))
         return demands
 
 

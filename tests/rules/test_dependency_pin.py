@@ -29,6 +29,7 @@ def reasons(tree, files, *args, **options):
             "jax==0.12.1\nmatplotlib>=3.8.4\ntensorflow>=2.20.0\npandas==2.2.3\ntorch>=1.9\n",
         ),
         ("requirements.txt", "wandb==0.16.3\nPyYAML==5.4\n", "wandb>=0.17.2\nPyYAML>=6.0.1\n"),
+        ("requirements.txt", "flax==0.8.5\nwandb~=0.18.6\n", "flax==0.12.12\nwandb>=0.19.10\n"),
         ("requirements.txt", "jax[cuda11_cudnn82]==0.4.8\n", "jax[cuda12]==0.12.1\n"),
         ("requirements.txt", "# jax[cuda111]\njax[k8s,cuda12_pip]\n", "# jax[cuda111]\njax[k8s,cuda12]\n"),
         ("requirements.txt", "equinox==0.11.2\njaxtyping==0.2.24\n", "equinox==0.13.8\njaxtyping==0.3.11\n"),
