@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -284,6 +286,32 @@ def test_wrapped_lines_hang_as_the_files_own_do(tree, settings, sample, step):
     tree.write(files | {"b.py": f"{head}  jax.tree_map(\n  {step}{arguments}\n  )\n"}).run()
     assert tree.read("a.py") == f"{head}  jax.tree_util.tree_map(\n  {step}f, first_tree\n  )\n"
     assert arguments in tree.read("b.py")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x = jax.tree_map(function, first_tree, second_tree)  # fits\n",
+        "f(\n    a,  # type: ignore\n    jax.tree_map(function, first_tree, second_tree, third),\n)\n",
+        'f = jax.jit(g, backend="cpu")\n',
+        "from jax import ShapedArray, lax\nfrom jax import numpy as np\n\nShapedArray\n",
+        "from jax.experimental import stax\nfrom jax.example_z import z\n\nstax\n",
+        "from jax.abstract_arrays import ShapedArray\nfrom jax.b import b\n\nShapedArray\n",
+    ],
+)
+@pytest.mark.parametrize("width", [2, 4])
+def test_what_ruff_has_formatted_and_sorted_stays_so(tree, source, width):
+    def tidied():
+        for arguments in (["check", "--select", "I", "--fix"], ["format"]):
+            subprocess.run([sys.executable, "-m", "ruff", *arguments, "-qn"], cwd=tree.root, check=True)
+        return tree.read("a.py")
+
+    tree.write(
+        {"ruff.toml": f"line-length = 60\nindent-width = {width}", "a.py": f"import jax\n{source}if a:\n 0"}
+    )
+    before = tidied()
+    tree.run("--unsafe-fixes")
+    assert before != tree.read("a.py") == tidied()
 
 
 def test_no_line_is_wrapped_while_the_formatter_is_off(tree):

@@ -18,7 +18,7 @@ from jaxfix.codemods.analysis.project import Project
 from jaxfix.codemods.analysis.versions import Version
 from jaxfix.codemods.editing import spelling, syntax
 from jaxfix.codemods.editing.fix import Declined, Edit, Fix, Grade, ImportChange, overlap
-from jaxfix.codemods.editing.import_adding import dropping
+from jaxfix.codemods.editing.import_adding import dropping, would_be_out_of_order
 from jaxfix.codemods.sources.parsing import Span
 
 if TYPE_CHECKING:
@@ -156,9 +156,8 @@ class FixBuilder:
         renamed = bound if bound != name or alias.asname == alias.name else ""
         change = ImportChange(module.path, module.start(statement), source, name, renamed)
         siblings = [other for other in module.block_of(statement) if isinstance(other, ast.ImportFrom)]
-        if len(getattr(statement, "names", ())) == 1 and not any(
-            other.module == source for other in siblings
-        ):
+        is_alone = len(getattr(statement, "names", ())) == 1 and all(s.module != source for s in siblings)
+        if is_alone and not would_be_out_of_order(module, statement, source):
             self.replace(module, statement, change.statement)
         else:
             self.drop_import(module, alias)

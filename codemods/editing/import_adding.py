@@ -68,6 +68,16 @@ def matching_alias(statement: ast.stmt, change: ImportChange) -> ast.alias | Non
     return next((alias for alias in statement.names if (alias.name, alias.asname) == wanted), None)
 
 
+def would_be_out_of_order(module: Module, statement: ast.stmt, source: str) -> bool:
+    """Whether an import, if it named another module, would pass a neighbour. One with a comment stays put."""
+    line = module.code[module.line_starts[max(statement.lineno - 2, 0)] : module.lines_span(statement)[1]]
+    if not isinstance(statement, ast.ImportFrom) or b"#" in line:
+        return False
+    old, new = source_of(statement).lower(), source.lower()
+    others = (s for s in _run_around(module.block_of(statement), statement) if isinstance(s, ast.ImportFrom))
+    return any(min(old, new) <= source_of(s).lower() <= max(old, new) for s in others if s is not statement)
+
+
 def _in_docstring(module: Module, offset: int) -> ast.stmt | None:
     """The statement of a docstring's example at an offset."""
     is_local = not module.document.is_notebook and CELL_MARK in module.code[:offset]
@@ -202,7 +212,8 @@ def _neighbours(
                 _order(source_of(s), s.names[0].name * isinstance(s, ast.ImportFrom), froms_last)
                 for s in rows
             ]
-            if keys == sorted(keys) or (rows is peers and not froms_last):
+            modules = [key[:2] for key in keys]  # sorters differ on the order of one module's names
+            if modules == sorted(modules) or (rows is peers and not froms_last):
                 key = _order(change.module, change.name, froms_last)
                 return (
                     next((s for s, other in zip(rows, keys, strict=True) if other > key), None),

@@ -50,7 +50,13 @@ class Layout:
             n: logical.code_width(n) + shifts.get(n, 0) for n in logical.lines if n in written or n in shifts
         }
         long = [line for line, width in widths.items() if width > self._style.limit]
-        if self._limit and (long or len(logical.lines) > 1) and (style := self._old_style(logical)):
+        start, end = self._module.line_starts[logical.lines[0] - 1 : logical.lines[0] + 1]
+        is_wide = len(self._module.code[start:end].decode().rstrip()) > self._style.limit  # with its comment
+        if (
+            self._limit
+            and (long or is_wide or len(logical.lines) > 1)
+            and (style := self._old_style(logical))
+        ):
             return logical.layout(style) or []
         grown = [line for line in long if not self._was_too_long(line)]
         if len(grown) == 1 and not shifts and (part := logical.layout(self._style, grown[0])) is not None:
@@ -60,9 +66,13 @@ class Layout:
         return [edit for line, shift in shifts.items() for edit in alignment.moved(self._module, line, shift)]
 
     def _old_style(self, logical: LogicalLine) -> Style | None:
-        """One in which Black would have left the old code as it was."""
+        """One in which Black would have left the old code as it was. New code has the project's."""
         old = self._project.load(self._module.path)
-        before = LogicalLine.at(old, old.line_of(self._origin(logical.tokens[0].start)))
+        start, end = logical.tokens[0].start, logical.tokens[-1].end
+        is_added = self._origin(start) == self._origin(end)
+        if is_added and self._module.code[start:end].splitlines()[0] not in old.code:  # and not merely moved
+            return self._style
+        before = LogicalLine.at(old, old.line_of(self._origin(start)))
         styles = dict.fromkeys([self._style, self._style._replace(brackets_with=True)])
         return next((style for style in styles if before and before.layout(style) == []), None)
 

@@ -68,7 +68,7 @@ class LogicalLine:
         old = module.code[start:end].rstrip(b"\r\n")
         strings = (module.code[t.start : t.end] for t in self.tokens if start < t.end and t.start < end)
         if (
-            PRAGMA.search(old)
+            _SWITCH.search(old)
             or _SWITCH.findall(module.code, 0, start)[-1:] in ([b"off"], [b"disable"])
             or any(start <= at < end for at, _ in module.hidden)
             or any(b"\n" in text or text == b";" for text in strings)
@@ -82,6 +82,8 @@ class LogicalLine:
         new = module.newline.join(row and indent + row for row in rows).encode()
         if new == old:
             return []
+        if any(PRAGMA.search(row) and row not in new.splitlines() for row in old.splitlines()):
+            return None  # it must stay beside the code that it is about
         edit = Edit(module.path, start, start + len(old), new)
         return [edit] if self._means_the_same(edit) else None
 
