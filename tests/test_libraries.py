@@ -93,7 +93,7 @@ def test_the_search_finds_the_range_in_few_trials(first, last, guess):
         (
             "0.12.12",
             MODULE + "def __init__(self): self.n, self.xs = [1], [nnx.Linear()]",
-            MODULE + "def __init__(self): self.n, self.xs = [1], nnx.List([nnx.Linear()])",
+            MODULE + "def __init__(self): self.n, self.xs = [1], nnx.data([nnx.Linear()])",
         ),
         (
             "0.12.12",

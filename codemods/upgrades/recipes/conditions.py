@@ -14,9 +14,11 @@ from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of
 from jaxfix.codemods.analysis.values import (
+    Attribute,
     Const,
     Expr,
     Frame,
+    Item,
     Lazy,
     OneOf,
     Unknown,
@@ -143,7 +145,8 @@ def _answers(
 def values_of(analysis: Analysis, lazy: Lazy, depth: int = DEEPEST) -> list[Value]:
     """What an expression may be, with the arguments of the callers in place of a parameter."""
     value = analysis.value(lazy)
-    cases = _cases(analysis, value) if depth else []
+    is_a_part = isinstance(value, Attribute | Item)  # of a parameter, perhaps
+    cases = _cases(analysis, lazy if is_a_part else value) if depth else []
     return [found for case in cases for found in values_of(analysis, case, depth - 1)] or [value]
 
 

@@ -257,7 +257,7 @@ def _is_through(analysis: Analysis, value: Value, pattern: str) -> bool | None:
 
 def _holds_item(analysis: Analysis, lazy: Lazy, condition: str, depth: int) -> bool | None:
     value = analysis.value(lazy)
-    if isinstance(lazy, Expr) and (typical := _typical_item(analysis, analysis.definition(lazy))):
+    if isinstance(lazy, Expr) and (typical := typical_item(analysis, analysis.definition(lazy))):
         items = [typical]
     elif isinstance(value, Items | Entries):
         items = [
@@ -271,13 +271,13 @@ def _holds_item(analysis: Analysis, lazy: Lazy, condition: str, depth: int) -> b
     return any_of(satisfies(analysis, item, *test, depth - 1) for item in items for test in tests)
 
 
-def _typical_item(analysis: Analysis, made: Expr) -> Lazy | None:
+def typical_item(analysis: Analysis, made: Expr) -> Lazy | None:
     """Of a container that makes all its items in one way."""
     match made.node:
         case ast.ListComp(item) | ast.GeneratorExp(item) | ast.DictComp(_, item):
             return made.at(item)
         case ast.Call(ast.Name("list" | "tuple"), [inner]):
-            return _typical_item(analysis, made.at(inner))
+            return typical_item(analysis, made.at(inner))
         case ast.Call(ast.Name("map"), [function, *_]):
             return analysis.result(Call(analysis.value(made.at(function)), site=made, open=True))
     return None

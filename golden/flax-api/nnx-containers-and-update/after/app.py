@@ -5,7 +5,7 @@ from flax import nnx
 class Stack(nnx.Module):
     def __init__(self, rngs):
         self.widths = [1, 1]
-        self.layers = nnx.List([])
+        self.layers = nnx.data([])
         for width in self.widths:
             self.layers.append(nnx.Param(1.0 * width))
         self.head = nnx.data(None)
