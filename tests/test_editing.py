@@ -314,6 +314,13 @@ def test_what_ruff_has_formatted_and_sorted_stays_so(tree, source, width):
     assert before != tree.read("a.py") == tidied()
 
 
+def test_an_added_function_takes_the_files_quotes(tree):
+    tree.write({"a.py": "import jax\njax.device_put_replicated(1, jax.devices('cpu'))\n"}).run()
+    assert "('devices',)" in tree.read("a.py") and tree.read("a.py").count('"') == 6
+    tree.write({"a.py": "import jax  # it's old\njax.device_put_replicated(1, jax.devices())\n"}).run()
+    assert '("devices",)' in tree.read("a.py")
+
+
 def test_no_line_is_wrapped_while_the_formatter_is_off(tree):
     line = "y = old(first,   second)\n"
     result = renamed(tree, f"import jax\n# fmt: off\n{line}# fmt: on\n{line}", "jax.device_put", 30)

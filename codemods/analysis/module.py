@@ -80,8 +80,10 @@ class Module:
     @cached_property
     def quote(self) -> str:
         """The quote character that the file prefers."""
-        doubles = self.code.count(b'"') - 3 * self.code.count(b'"""')
-        return "'" if self.code.count(b"'") > doubles else '"'
+        from jaxfix.codemods.sources.masking import tokens
+
+        opened = [token.text.lstrip(b"bfrtuBFRTU") for token in tokens(self.code) if token.kind == "string"]
+        return "'" if opened.count(b"'") > opened.count(b'"') else '"'
 
     @cached_property
     def indent_unit(self) -> str:

@@ -34,6 +34,10 @@ def add_drop_in(builder: FixBuilder, module: Module, use: ast.AST, source: str, 
     )
     source = _with_imports(builder, module, anchor or top, source.replace(wanted, name, 1))
     text = re.sub(r"(?m)^(?:    )+", lambda lead: module.indent_unit * (len(lead[0]) // 4), source)
+    if module.quote == "'":
+        text = re.sub(
+            r'(?s)(""".*?"""|#[^\n]*)|"([^"\'\n]*)"', lambda found: found[1] or f"'{found[2]}'", text
+        )
     if anchor:
         offset = module.lines_span(anchor)[1]
         blanks = re.compile(rb"(?:[ \t]*(?:\r\n?|\n))*").match(module.code, offset)
