@@ -185,9 +185,9 @@ class Arrays(Formulas):
                 library = receiver.kind if receiver.is_array and method in operations.METHODS else None
         found = self._made(origin, call, function, unknown) or self._applied(origin, call, function, unknown)
         if library == "numpy" and "dtype" not in call.keywords and found.element in ("int32", "float32"):
-            found = found._replace(
-                element=found.element if function in _CASTS[:2] else found.element[:-2] + "64"
-            )
+            names = (self.analysis.name(argument) or "" for argument in call.args[1:])
+            if function not in _CASTS[:2] and not any(name.endswith(f".{found.element}") for name in names):
+                found = found._replace(element=found.element[:-2] + "64")
         found = found._replace(kind=library)
         return _computed(found, origin, inputs, call.argument(None, "device", "out_sharding"))
 
