@@ -188,3 +188,11 @@ def test_a_cell_keeps_no_blank_line_of_a_removed_import(tree):
     unused = "from jax.config import config\n"
     tree.write({"a.ipynb": notebook("import jax", unused, f"{unused}\nx = 1")}).run()
     assert [cell["source"] for cell in json.loads(tree.read("a.ipynb"))["cells"][2:]] == [[], ["x = 1"]]
+
+
+def test_a_first_import_goes_below_code_that_is_not_read(tree):
+    use = "jax.ops.index_update(a, 0, 1)"
+    files = {"a.md": f"```\n$ pip x\n```\n```py\n{use}\n```\n", "a.ipynb": notebook("f(", f"!pip x\n{use}")}
+    assert tree.write(files).run("--docs").status == 0
+    assert "```py\nimport jax.numpy as jnp\n" in tree.read("a.md")
+    assert '"!pip x\\n", "import jax.numpy as jnp\\n"' in tree.read("a.ipynb")

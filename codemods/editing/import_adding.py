@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import sys
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.project import Project
@@ -138,8 +138,9 @@ def _section(source: str) -> int:
 
 
 def _first_import(module: Module, change: ImportChange) -> Edit:
-    body = module.tree.body
-    first = next(iter(body[ast.get_docstring(module.tree) is not None :]), None)
+    body, magics = module.tree.body, dict(module.hidden)
+    code = (s for s in body if magics.get(module.start(s), 0) < module.span(s)[1])  # after `!pip install`
+    first = next(islice(code, ast.get_docstring(module.tree) is not None, None), None)
     if first is not None and not module.owns_its_lines(first) and body[0] is not first:
         return _insertion(module, module.start(first), f"{change.statement}; ")
     offset = module.lines_span(first)[0] if first else len(module.code)

@@ -10,7 +10,7 @@ from io import StringIO
 from typing import Any, NamedTuple
 
 from jaxfix.codemods.sources.cells import Cell, joined, split
-from jaxfix.codemods.sources.errors import SourceError
+from jaxfix.codemods.sources.errors import CellError, SourceError
 from jaxfix.codemods.sources.parsing import validate
 
 _PYTHON_CELL_MAGICS = frozenset({"capture", "debug", "prun", "time", "timeit"})
@@ -52,7 +52,9 @@ def store(raw: bytes, code: bytes) -> bytes:
     escaped = text.isascii() and "\\u" in text
     pieces, position = [], 0
     for (cell, start, end, fault), new in zip(cells, sources, strict=True):
-        if new != cell.source and not fault:
+        if new != cell.source:
+            if fault:
+                raise CellError("the new code would stand in a cell that does not parse")
             pieces += [text[position:start], _restyled(new, text[start:end], escaped)]
             position = end
     return "".join([*pieces, text[position:]]).encode()
