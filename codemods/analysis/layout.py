@@ -164,7 +164,9 @@ class ImportIndex:
             spellings = {(entry.module, not entry.name), (entry.target, True), (entry.value, True)}
             for dotted, binds in () if is_jax(entry.module) else spellings:
                 name = dotted.rpartition(".")[2] or os.path.basename(_relative_base(dotted, paths[0]))
-                self._files.setdefault(name, {}).setdefault((dotted, binds, folder), []).extend(paths)
+                self._files.setdefault(name, {}).setdefault((sys.intern(dotted), binds, folder), []).extend(
+                    paths
+                )
 
     def importers(self, path: str) -> list[str]:
         """The files that import a module, or bind a package above it."""

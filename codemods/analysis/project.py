@@ -98,7 +98,8 @@ class Project(Layout):
                 document = decode(path, raw := read_bytes(path, self.size_limit))
             finally:
                 self.inputs.saw_file(path, raw)
-            if self._read > _KEPT_BYTES:
+            # A project that does not fit needs the room for what is kept of each of its files.
+            if self._read > (_KEPT_BYTES // 2 if self._hashes else _KEPT_BYTES):
                 self._let_go()
             self._documents[path] = document
             self._read += len(document.raw)

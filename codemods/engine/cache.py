@@ -22,12 +22,12 @@ _RECORDS = {cls.__name__: cls for cls in (Alternative, Edit, Finding, Fix, Impor
 
 class Recorded(NamedTuple):
     inspection: Inspection
-    inputs: frozenset[Input] = frozenset()
+    inputs: tuple[Input, ...] = ()
     seen: Snapshot | None = None  # what this process had not seen before
 
 
 class _Entry(NamedTuple):
-    inputs: frozenset[Input]
+    inputs: tuple[Input, ...]  # a set would take several times the memory
     findings: str  # as JSON, so that an entry which stays is not encoded again
 
 
@@ -37,7 +37,7 @@ def inspect_recording(project: Project, facts: Facts, task: Task) -> Recorded:
     with project.inputs.apart() as consulted:
         inspection = inspect(project, task)
         project.inputs.seen.skims[task.path] = skim_of(project, task.path).interface
-    return Recorded(inspection, frozenset(consulted), project.inputs.take_snapshot())
+    return Recorded(inspection, tuple(consulted), project.inputs.take_snapshot())
 
 
 def is_cacheable(tasks: Iterable[Task]) -> bool:
@@ -70,8 +70,8 @@ class Cache:
         for item in table if stale else ():  # a set stands after its members
             if isinstance(item, frozenset) and not stale.isdisjoint(item):
                 stale.add(item)
-        kept = (key for key in self._keys.values() if key in entries and entries[key].inputs not in stale)
-        self._entries = {key: entries[key] for key in kept}
+        known = (key for key in self._keys.values() if key in entries)
+        self._entries = {key: entries[key] for key in known if stale.isdisjoint(entries[key].inputs)}
         self._merge(project.inputs.take_snapshot())
 
     def get(self, task: Task) -> Inspection | None:
@@ -115,7 +115,7 @@ def _stored(snapshot: Snapshot, entries: dict[str, _Entry]) -> dict[str, Any]:
             indexes[item] = len(table) - 1
         return indexes[item]
 
-    rows = {key: (index(entry.inputs), entry.findings) for key, entry in entries.items()}
+    rows = {key: ([*map(index, entry.inputs)], entry.findings) for key, entry in entries.items()}
     used = [pair for pair in snapshot.answers.items() if pair[0] in indexes or pair[0] == ALL_FILES]
     answers = [(query, [index(path) for path in paths]) for query, paths in used]
     return {**snapshot._asdict(), "answers": answers, "inputs": table, "entries": rows}
@@ -131,7 +131,9 @@ def _loaded(data: dict[str, Any] | None) -> tuple[Snapshot, list[Any], dict[str,
         else:
             table.append(item if isinstance(item, str) else tuple(item))
     answers = {tuple(query): [table[index] for index in paths] for query, paths in data["answers"]}
-    entries = {key: _Entry(table[index], findings) for key, (index, findings) in data["entries"].items()}
+    entries = {
+        key: _Entry(tuple(map(table.__getitem__, row)), text) for key, (row, text) in data["entries"].items()
+    }
     return Snapshot(data["files"], data["folders"], answers, data["skims"]), table, entries
 
 
