@@ -1,5 +1,6 @@
 """Advice on an installed library that fails, and the search behind the table."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -122,6 +123,77 @@ def test_flax_is_given_what_another_place_shows(tree, flax, before, after):
     assert tree.read("a.py") == head + after
 
 
+INIT = "v = nn.Dense(1).init(k, x)\n"
+ATTEND = "nn.MultiHeadDotProductAttention(1)"
+SAVE = "ocp.PyTreeCheckpointer().save"
+STEP = "def step(s):\n    s.opt.update(«m, »jax.tree.map(abs, nnx.grad(f)(m)))\n"
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        f"{ATTEND}(q, k, masked_tokens), {ATTEND}(q, k, v * mask), {ATTEND}(q, k, apply_mask(v))",
+        f"{ATTEND}(q, k, «mask=»batch['mask'])\n{ATTEND}(q, k, «mask=»self.attn_mask[None])",
+        f"D = 'a'\n{SAVE}(«os.path.abspath(»f'{{D}}/{{n}}'«)», x)",
+        f"{SAVE}(«os.path.abspath(»'a/%d' % n«)», x)\n{SAVE}(«os.path.abspath(»'a/{{}}'.format(n)«)», x)",
+        f"{SAVE}('{{}}/a'.format(root), x), {SAVE}(os.path.join('.', os.getcwd()), x)",
+        "@partial(hk.vmap, in_axes=0«, split_rng=False»)\ndef f(x): ...",
+        STEP + "m = M()\nstates[0].opt = nnx.Optimizer(m, tx, wrt=P)",
+    ],
+)
+def test_only_what_is_marked_is_added(tree, marked):
+    head = "import os, jax, haiku as hk, orbax.checkpoint as ocp\n"
+    head += "from flax import linen as nn, nnx\nfrom functools import partial\n"
+    tree.write({"a.py": head + re.sub("«.*?»", "", marked)}).run("--select", "stack")
+    assert tree.read("a.py") == head + re.sub("[«»]", "", marked)
+
+
+@pytest.mark.parametrize(
+    "tree_of_it",
+    [
+        "jax.tree.map(abs, v)",
+        "jax.jit(lambda: v)()",
+        "flax.training.train_state.TrainState.create(params=v).apply_gradients(grads=g).params",
+    ],
+)
+def test_variables_stay_plain_dicts(tree, tree_of_it):
+    tree.write({"a.py": f"import flax, jax, flax.linen as nn\n{INIT}w = {tree_of_it}\nu = w.unfreeze()\n"})
+    tree.run("--select", "flax-api")
+    assert tree.read("a.py").endswith("u = flax.core.unfreeze(w)\n")
+
+
+def test_a_helper_need_not_import_the_library_that_the_project_leaves(tree):
+    tree.write({"requirements.txt": "flax==0.6.11", "a.py": "import jax\nf = lambda v: v.unfreeze()\n"})
+    tree.run("--select", "flax-api")
+    assert "flax.core.unfreeze(v)" in tree.read("a.py")
+
+
+def test_a_relative_default_of_an_option_is_reported(tree):
+    source = "import orbax.checkpoint as ocp\np.add_argument('--out', default={!r})\n"
+    source += f"{SAVE}(p.parse_args().out, x)\n"
+    tree.write({"a.py": source.format("runs"), "b.py": source.format("gs://runs").replace("out", "to")})
+    assert len(tree.findings()) == 1
+
+
+def test_a_state_that_an_object_keeps_is_a_copy(tree):
+    tree.write({"requirements.txt": "flax==0.10.6", "a.py": "from flax import nnx\nema.old = nnx.state(m)\n"})
+    tree.run("--select", "flax-api")
+    assert "nnx.state(nnx.clone(m))" in tree.read("a.py")
+
+
 def test_the_source_of_a_library_is_not_held_to_its_own_changes(tree):
     tree.write({"optax/__init__.py": "", "optax/a.py": "import optax\noptax.global_norm(x)\n"})
+    assert tree.findings() == []
+
+
+def test_a_positional_sharding_is_followed_into_another_module(tree):
+    main = "import jax, b\nb.put(jax.sharding.PositionalSharding(jax.devices()))\n"
+    helper = "import jax\ndef put(sharding):\n    return sharding.reshape(sharding.shape[0], 1)\n"
+    tree.write({"a.py": main, "b.py": helper}).run("--unsafe-fixes")
+    assert "sharding.mesh.devices.reshape(sharding.mesh.devices.shape[0], 1)" in tree.read("b.py")
+
+
+def test_a_dict_whose_lists_are_replaced_gives_no_list(tree):
+    source = "import jax.numpy as jnp\ndef f(ks):\n    d = {k: [k] for k in ks}\n    for k in ks:\n"
+    tree.write({"a.py": source + "        d[k] = jnp.ones(1)\n    return d\njnp.exp(f(names)['x'])\n"})
     assert tree.findings() == []

@@ -14,7 +14,7 @@ from jaxfix.codemods.analysis.values import Attribute, Call, Expr, External, Fun
 
 Trail = list[Source]
 
-_OPTION_MAKERS = ("add_argument", "DEFINE_integer")
+_OPTION_MAKERS = ("add_argument", "DEFINE_integer", "DEFINE_string")
 
 
 def trails(origins: Origins, source: Source) -> list[Trail]:

@@ -47,7 +47,11 @@ class Linen(Model):
     )
 
     def attribute(self, analysis: Analysis, base: Value, name: str) -> Value | None:
-        if name in _STATIC_FIELDS and (made := _train_state(analysis, base)) and name in made.keywords:
+        if (
+            name in (*_STATIC_FIELDS, "params")
+            and (made := _train_state(analysis, base))
+            and name in made.keywords
+        ):
             return analysis.value(made.keywords[name])
         return None
 

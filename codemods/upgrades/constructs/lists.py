@@ -48,13 +48,21 @@ def _check_call(context: Context, at: Expr, call: ast.Call, error: str) -> Itera
         given = given[: [type(node) for node in given].index(ast.Starred)]
     wanted = [node for i, node in enumerate(given) if positions.isalpha() or str(i) in positions.split()]
     likely = [n for n in wanted if error or may_hold(at.module.code, [at.at(n).text.encode()], filters.LIST)]
-    lists = [node for node in likely if decide_at(context.analysis, at.at(node), ("list",)) >= Verdict.SEEN]
+    lists = [node for node in likely if _is_list(context, at.at(node))]
     if name not in tables.array_positions():  # other parameters may well take a list
         lists = lists[:1] if len(lists) == 1 else []
     elif not lists and (blamed := re.search(LIST_ERROR, error)):
         lists = wanted[int(blamed[1]) :][:1]
     severity: Severity = "error" if fails and fails[0] <= context.settings.target else "warning"
     yield from _finding(context, at, f"{name} takes no list or tuple in place of an array.", lists, severity)
+
+
+def _is_list(context: Context, given: Expr) -> bool:
+    """That some item of a container is a list says little of the one that a key picks."""
+    verdict = decide_at(context.analysis, given, ("list",))
+    return verdict >= Verdict.SEEN and not (
+        verdict is Verdict.SOMETIMES and isinstance(given.node, ast.Subscript)
+    )
 
 
 def _is_list_index(context: Context, at: Expr, node: ast.Subscript, raised: dict[ast.expr, str]) -> bool:

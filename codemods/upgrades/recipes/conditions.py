@@ -15,8 +15,10 @@ from jaxfix.codemods.analysis.reaching import uses_of
 from jaxfix.codemods.analysis.scopes import Binding, FunctionNode, function_of
 from jaxfix.codemods.analysis.values import (
     Attribute,
+    Call,
     Const,
     Expr,
+    External,
     Frame,
     Item,
     Lazy,
@@ -163,6 +165,11 @@ def _cases(analysis: Analysis, lazy: Lazy, is_of_shape: bool = False) -> list[La
         ):
             frames = frames_of(parameter.module, function)
             return [(frame and frame.arguments.get(parameter.name)) or Unknown() for frame in frames]
+        case Attribute(Call(Attribute(_, "parse_args")) | External("absl.flags.FLAGS"), name):
+            from jaxfix.codemods.analysis.origin_choices import option_defaults
+
+            defaults = option_defaults(analysis.project, name)  # a number or None is usually replaced
+            return [*(each for each in defaults if isinstance(analysis.constant(each), str)), Unknown()]
     if not isinstance(lazy, Expr) or lazy.frame or not (holder := function_of(lazy.module, lazy.node)):
         return []
     frames = frames_of(lazy.module, holder)

@@ -63,7 +63,11 @@ def by_name(library: Library, folder: str) -> dict[str, list[Recipe]]:
 def candidates(skim: Skim, settings: Settings) -> list[Candidate]:
     """The dated recipes, and the project's, that a file's bytes leave possible."""
     own = [found for text in settings.recipes for found in _own(text)]
-    dated = [found for library in _libraries(skim) for found in _spelled(skim, _in_force(library, settings))]
+    dated = [
+        found
+        for library in _libraries(skim, settings)
+        for found in _spelled(skim, _in_force(library, settings))
+    ]
     return [
         (library, recipe, pattern)
         for library, recipe, pattern in [*_spelled(skim, _indexed(own)), *dated]
@@ -112,11 +116,13 @@ def _own(text: str) -> list[Candidate]:
     return [(None, recipe, pattern) for recipe in parse(text, "", checks=False) for pattern in recipe.before]
 
 
-def _libraries(skim: Skim) -> Iterator[Library]:
-    """A file may be handed a library's objects without importing it, if a module that it imports does."""
+def _libraries(skim: Skim, settings: Settings | None = None) -> Iterator[Library]:
+    """A file may be handed a library's objects without importing it: if a module that it imports does,
+    or if it uses JAX and the project is leaving an older release of it."""
     packages = skim.packages.union(*(skim_of(skim.project, path).packages for path in skim.imported_files()))
     for library in LIBRARIES.values() if packages else ():
-        is_used = not packages.isdisjoint(library.packages)
+        chosen = "jax" in packages and settings and settings.library(library.distribution)
+        is_used = not packages.isdisjoint(library.packages) or bool(chosen and chosen.leaving)
         if is_used and not any(skim.project.find_file(name, skim.path) for name in library.packages):
             yield library
 

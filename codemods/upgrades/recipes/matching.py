@@ -110,7 +110,9 @@ def match_at(analysis: Analysis, root: Expr, pattern: Pattern) -> Match | None:
             case Parameters(), ast.Call(function, [first, *rest]) if (
                 is_sole_call and first is node and analysis.name(root.at(function)) in PARTIALS
             ):
-                found.is_open, found.is_called = True, False
+                # As a decorator it is given the function, and nothing else.
+                found.is_open = parent not in getattr(module.parent(parent), "decorator_list", ())
+                found.is_called = False
                 return found if _bind(found, step, parent, rest) else None
             case Parameters(), _ if is_sole_call:
                 found.is_open, found.is_called = True, False

@@ -38,6 +38,7 @@ DEEPEST = 4
 _UNKNOWN = object()
 _RELATIVE = r"(?![/~\\]|\w+:)"
 _MAKE_ABSOLUTE = ("abspath", "realpath", "resolve", "absolute", "getcwd", "cwd", "home", "mkdtemp")
+_MAKE_PATHS = ("os.path.join", ".Path", "builtins.str", ".erase_and_create_empty")
 _ON_CONSTANTS = ("==", "in", "matches", "constant", "str")
 _TYPES = {
     "array": ("jax.Array",),
@@ -67,8 +68,10 @@ def satisfies(analysis: Analysis, lazy: Lazy, word: str, operand: str, depth: in
         return fnmatchcase(value.name, operand) if isinstance(value, External) else _not_if_evident(value)
     if word == "instance":
         return _is_instance(analysis, value, operand)
-    if word in ("result", "from"):
-        return _is_result(analysis, _container(analysis, value) if word == "from" else value, operand)
+    if word == "result":
+        return _is_result(analysis, value, operand)
+    if word == "from":
+        return _is_from(analysis, value, operand)
     if word == "through":
         return _is_through(analysis, value, operand)
     if word == "of":
@@ -103,6 +106,15 @@ def satisfies(analysis: Analysis, lazy: Lazy, word: str, operand: str, depth: in
     return _test_array(analysis, lazy, word, operand)
 
 
+def _is_from(analysis: Analysis, value: Value, pattern: str, depth: int = DEEPEST) -> bool | None:
+    """A tree keeps its containers through `jit`, `tree.map` and their kin."""
+    whole = _container(analysis, value)
+    answer = _is_result(analysis, whole, pattern)
+    goes_on = depth and not answer and isinstance(whole, Call | Attribute)
+    like = analysis.stand_in(whole) if goes_on else whole
+    return answer if like == whole else _is_from(analysis, like, pattern, depth - 1) or None
+
+
 def _container(analysis: Analysis, value: Value) -> Value:
     """The outermost value that another was taken from."""
     match value:
@@ -118,10 +130,15 @@ def _leading_text(analysis: Analysis, value: Value) -> str:
     match value:
         case Const(str(text)) | Unknown(Expr(node=ast.JoinedStr([ast.Constant(str(text)), *_]))):
             return text
+        case Unknown(Expr(node=ast.JoinedStr([ast.FormattedValue(first), *_])) as text):
+            return _leading_text(analysis, analysis.value(text.at(first)))
+        case Call(Attribute(Const(str(text)), "format")) | Operation(ast.Mod, (Const(str(text)), _)):
+            return re.split("[{%]", text)[0]
         case Call(External(name) | Attribute(_, name)) if name.rpartition(".")[2] in _MAKE_ABSOLUTE:
             return "/"
-        case Call(External(name), (first, *_)) if name.endswith(("os.path.join", ".Path", "builtins.str")):
-            return _leading_text(analysis, analysis.value(first))
+        case Call(External(name), (_, *_) as parts) if name.endswith(_MAKE_PATHS):
+            starts = [_leading_text(analysis, analysis.value(part)) for part in parts]
+            return next((start for start in starts if start.startswith("/")), starts[0])
         case Operation(ast.Add | ast.Div, (left, _)):
             return _leading_text(analysis, left)
     return ""

@@ -21,7 +21,7 @@ _VALUE_TEST = (
 )
 _USE_TEST = (
     r"(not )?(statement|with|decorator|called|unpacked|subscripted|compared|annotation|subclassed|key"
-    r"|isinstance|assigned|indexed|written|traced|\.[\w*]+|(passed|under) \S+)"
+    r"|isinstance|assigned|kept|indexed|written|traced|\.[\w*]+|(passed|under) \S+)"
 )
 _RELEASES = ("since", "warns", "until", "needs")
 _FLAGS = ("silent", "harmless", "unsafe")

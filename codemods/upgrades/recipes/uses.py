@@ -33,6 +33,8 @@ def is_used_as(context: Context, use: Expr, word: str, operand: str) -> bool | N
     if word.startswith("."):
         parents = (place.module.parent(place.node) for place in _places(context, use))
         return any(isinstance(node, ast.Attribute) and fnmatchcase(node.attr, word[1:]) for node in parents)
+    if word == "kept":
+        return any(_is_kept(context, place) for place in _places(context, use))
     if word == "annotation" and _is_in_type_alias(context, use):
         return True
     return bool(class_test(use)) if word == "isinstance" else word == _kind(use)
@@ -103,6 +105,13 @@ def _is_indexed(place: Expr, to_write: bool) -> bool:
         case ast.Subscript(base, index, context) if base is place.node:
             return isinstance(context, ast.Store) if to_write else ast.unparse(index).lstrip("-").isdigit()
     return False
+
+
+def _is_kept(context: Context, place: Expr) -> bool:
+    match place.module.parent(place.node):
+        case ast.Assign([ast.Attribute() | ast.Subscript()]) | ast.AnnAssign(ast.Attribute()):
+            return True
+    return _callee(context, place).endswith(".append")
 
 
 def _callee(context: Context, argument: Expr) -> str:

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
+from jaxfix.codemods.analysis.lexical import has_match
 from jaxfix.codemods.analysis.module import Module
 from jaxfix.codemods.analysis.onward import onward_uses
 from jaxfix.codemods.analysis.reaching import means_the_same
 from jaxfix.codemods.analysis.references import uses_of_names
 from jaxfix.codemods.analysis.values import (
+    Attribute,
     Call,
     Const,
     Expr,
+    External,
     Item,
+    Unknown,
+    Value,
     possibilities,
 )
 from jaxfix.codemods.checking.context import Context
@@ -33,6 +38,9 @@ _CELLS = [
 ]
 _RNN = r"flax\.linen\.(recurrent\.)?RNN"
 _LIFTS = tuple(f"flax.linen.{name}" for name in ("scan", "vmap", "remat", "jit"))
+_TREE_MAPS = ("jax.tree.map", "jax.tree_util.tree_map")
+# An Optimizer without `wrt=` is about to become a ModelAndOptimizer.
+_OTHER_OPTIMIZERS = r"ModelAndOptimizer|def update\(|\bOptimizer\b(?!\([^\n]*wrt=)(\(|\):|, *\w+=)"
 _GRADS = ("flax.nnx.grad", "flax.nnx.value_and_grad")
 
 Search = Callable[[Context, Module], Iterator[tuple[ast.AST, Finding]]]
@@ -131,7 +139,7 @@ def _updates(context: Context, module: Module) -> Iterator[tuple[ast.AST, Findin
             for v in values
             if isinstance(v, Call) and v.name == "flax.nnx.Optimizer" and v.argument(2, "wrt")
         ]
-        if not made:
+        if not (made or _is_new_optimizer(context, site.at(node.value), values, site.at(grads))):
             continue
         problem = "From Flax 0.11.0, an optimizer's update takes the model before the gradients."
         models = [*_differentiated(context, site.at(grads)), *(one.argument(0, "model") for one in made)]
@@ -149,10 +157,23 @@ def _updates(context: Context, module: Module) -> Iterator[tuple[ast.AST, Findin
             yield call, context.finding(module, call, f"{problem} {advice}", reason="value-unknown")
 
 
+def _is_new_optimizer(context: Context, receiver: Expr, values: Sequence[Value], grads: Expr) -> bool:
+    """One out of sight that is given NNX's gradients, where the project has no other kind that takes them."""
+    is_hidden = all(isinstance(value, Unknown | Attribute | Item) for value in values)
+    if not (
+        is_hidden and re.search(r"(?i)opt(im\w*)?$", receiver.text) and any(_differentiated(context, grads))
+    ):
+        return False
+    others = context.project.files_where(has_match, _OTHER_OPTIMIZERS, among=["Optimizer", "def update"])
+    return not others and bool(context.project.files_with("nnx.Optimizer"))
+
+
 def _differentiated(context: Context, grads: Expr) -> Iterator[Expr]:
     """The `model` of `nnx.grad(loss)(model)`, if that is all that the gradients can be."""
     (value, *others) = possibilities(context.analysis.value(grads))
     match value.base if isinstance(value, Item) else value:
+        case Call(External(name), (_, Expr() as tree, *_)) if not others and name in _TREE_MAPS:
+            yield from _differentiated(context, tree)
         case Call(Call() as made, arguments) if not others and made.name in _GRADS:
             chosen = context.analysis.value(made.argument(None, "argnums") or Const(0))
             if isinstance(chosen, Call) and chosen.name == "flax.nnx.DiffState":
