@@ -17,6 +17,7 @@ from manual import ROOT, blocks, mentioned
 CI = re.findall(r"(?m)^make ([a-z -]+)", (ROOT / ".ci" / "run").read_text())
 NOT_RUN = (
     "make tpu-compile",  # needs libtpu, a download of 1 GB
+    "make lock",  # asks the package index, and rewrites the pins
     "python -m tools.",  # each installs or downloads dozens of releases
 )
 # The arguments that make a command cheap, and what it must then print.
@@ -43,7 +44,7 @@ def head(line):
 @pytest.fixture
 def clone(tree):
     """Each environment that make would set up is this one."""
-    for name in ("Makefile", "pyproject.toml", "benchmarks", "tools"):
+    for name in ("Makefile", "pyproject.toml", "benchmarks", "tools", ".ci"):
         (tree.root / name).symlink_to(ROOT / name)
     for name in ("demo", *re.findall(r"golden/\S+", tree.read("Makefile"))):
         shutil.copytree(ROOT / name, tree.root / name)

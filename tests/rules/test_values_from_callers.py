@@ -53,8 +53,11 @@ def test_a_list_that_is_replaced_by_an_array_is_no_list(tree, leaves, count):
     assert len(tree.write({"a.py": source}).findings()) == count
 
 
-@pytest.mark.parametrize(("test", "count"), [("self.mask is not None", 0), ("self.size", 1)])
-def test_a_field_that_is_tested_first_is_not_its_default(tree, test, count):
+@pytest.mark.parametrize(
+    ("test", "value", "count"),
+    [("mask is not None", "mask", 0), ("self.size", "mask", 1), ("self.size", "self.mask", 0)],
+)
+def test_a_default_of_none_counts_unless_it_is_tested_or_a_method_may_replace_it(tree, test, value, count):
     source = f"""
         import dataclasses
         import jax.numpy as jnp
@@ -64,9 +67,9 @@ def test_a_field_that_is_tested_first_is_not_its_default(tree, test, count):
             size: int
             mask: list | None = None
 
-            def dense(self):
+            def dense(self, mask=None):
                 if {test}:
-                    return jnp.asarray(self.mask)
+                    return jnp.asarray({value})
 
         Mask(3).dense()
     """
