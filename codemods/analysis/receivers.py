@@ -143,4 +143,6 @@ def subclasses(analysis: Analysis, cls: Class) -> list[Class]:
 def _may_derive(name: str, code: bytes) -> bool:
     """Whether a file may subclass a class or rename it. Many more only name it in annotations."""
     word = name.encode()
-    return bool(re.search(rb"class \w+[(\[][^:]*\b%b\b|\b%b as (?!%b\b)" % (word, word, word), code))
+    # Each pattern starts with a literal, so that the search can skip ahead.
+    patterns = rb"class \w+[(\[][^:]*\b%b\b" % word, rb"%b as (?!%b\b)" % (word, word)
+    return any(re.search(pattern, code) for pattern in patterns)

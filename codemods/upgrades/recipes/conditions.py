@@ -102,7 +102,7 @@ def decide_at(analysis: Analysis, expr: Expr, conditions: Conditions) -> Verdict
 
     is_of_shape = any(re.search(r"\b(ndim|shape|result) ", condition) for condition in conditions)
     answers = _answers(analysis, expr, judge, DEEPEST, is_of_shape)
-    if True in answers and len(answers) > 1 and _is_told_apart(expr, conditions):
+    if True in answers and _is_told_apart(expr, conditions, has_others=len(answers) > 1):
         answers = {None}
     # A variable that holds a class's object once, and is not seen to hold anything else, is of that class.
     if True in answers:
@@ -120,15 +120,17 @@ def _is_asked(analysis: Analysis, variable: Expr, attribute: str) -> bool:
     return any(isinstance(parent, ast.Attribute) and parent.attr == attribute for parent in parents)
 
 
-def _is_told_apart(expr: Expr, conditions: Conditions) -> bool:
-    """Whether a test of the variable may keep some of its values from this place."""
+def _is_told_apart(expr: Expr, conditions: Conditions, has_others: bool) -> bool:
+    """Whether a test of the variable may keep None, or some of its several values, from this place."""
     module, function = expr.module, function_of(expr.module, expr.node)
     name = re.escape(expr.text)
     tests = rf"\b(if|elif|and|or|assert) (not )?({name}( is |:)|isinstance\({name},)"
-    if any("== None" in condition for condition in conditions):  # None would fail at the attribute
-        if isinstance(expr.node, ast.Attribute):  # any method may have filled it in, or tested it
+    if any("== None" in condition for condition in conditions):
+        if has_others and isinstance(expr.node, ast.Attribute):  # any method may have filled it in
             return True
-        tests += rf"|\b{name}\.\w"
+        tests += rf"|\b{name}\.\w"  # None would fail at the attribute
+    elif not has_others:
+        return False
     is_variable = isinstance(expr.node, ast.Name | ast.Attribute | ast.Subscript)
     return bool(function and is_variable and re.search(tests, module.text(function)))
 

@@ -252,13 +252,14 @@ def _is_ragged(analysis: Analysis, lazy: Lazy) -> bool | None:
 
 def _may_be_a_node(analysis: Analysis, cls: Class) -> bool:
     """A decorator or a library's base may register a class, and a `self` may be of a subclass."""
-    family = [*lineage(analysis, cls), *subclasses(analysis, cls)]
-    helpers = [
-        analysis.name(Expr(c.module, getattr(d, "func", d))) for c in family for d in c.node.decorator_list
-    ]
-    helpers += (base for each in family for base in outside_bases(analysis, each))
-    is_registered = any(re.search(rb"register_(pytree|dataclass)", each.module.code) for each in family)
-    return is_registered or not all(name.startswith(_REGISTER_NOTHING) for name in helpers)
+
+    def may_register(each: Class) -> bool:
+        helpers = [analysis.name(Expr(each.module, getattr(d, "func", d))) for d in each.node.decorator_list]
+        helpers += outside_bases(analysis, each)
+        is_registered = bool(re.search(rb"register_(pytree|dataclass)", each.module.code))
+        return is_registered or not all(name.startswith(_REGISTER_NOTHING) for name in helpers)
+
+    return any(map(may_register, lineage(analysis, cls))) or any(map(may_register, subclasses(analysis, cls)))
 
 
 def _is_through(analysis: Analysis, value: Value, pattern: str) -> bool | None:
