@@ -187,6 +187,7 @@ def test_nothing_is_written_in_the_tree_nor_anywhere_with_no_cache(tree, folder)
 
 DAMAGE = {
     "cut short": lambda path: path.write_bytes(path.read_bytes()[:-20]),
+    "empty": lambda path: path.write_bytes(b""),
     "altered": lambda path: path.write_bytes(path.read_bytes().replace(b"psum", b"pmax")),
     "newer": lambda path: path.write_bytes(path.read_bytes().replace(b"results 1", b"results 2")),
     "foreign": lambda path: path.write_bytes(b"\x80\x04[]"),
@@ -201,6 +202,12 @@ def test_a_cache_that_is_no_good_is_a_miss(tree, folder, damage):
     first = tree.write({"a.py": calls(1)}).run("--check")
     DAMAGE[damage](*folder.iterdir())
     assert tree.run("--check") == first
+
+
+def test_data_that_fills_several_lines_comes_back_whole():
+    data = {"rows": list(range(2000)), "table": {str(n): n for n in range(2500)}, "none": []}
+    cache_file.CacheFile("scope").write(data)
+    assert cache_file.CacheFile("scope").read() == data
 
 
 def test_runs_at_the_same_time_agree(tree):

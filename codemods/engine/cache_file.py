@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 import os
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib.util import find_spec
+from itertools import chain, islice
 from typing import Any
 
 import jaxfix
@@ -17,6 +19,7 @@ from jaxfix.codemods.sources.errors import SourceError
 FORMAT = 1
 MOST_BYTES, MOST_FILES = 200_000_000, 200
 _SUFFIX = ".results"
+_PIECE = 1000  # items on a line
 
 
 class CacheFile:
@@ -25,32 +28,30 @@ class CacheFile:
     def __init__(self, scope: str) -> None:
         self._folder = os.environ.get("JAXFIX_CACHE_DIR") or _user_folder()
         self._path = os.path.join(self._folder, digest(scope.encode()) + _SUFFIX)
-        self._key = f"{scope}{_build()}".encode()
+        self._header = f"jaxfix results {FORMAT} {digest(f'{scope}{_build()}'.encode())}\n".encode()
 
     def read(self) -> dict[str, Any] | None:
         with suppress(SourceError):
-            header, *lines = read_bytes(self._path, MOST_BYTES).split(b"\n")
-            if header == self._header(lines):
+            *lines, checksum = read_bytes(self._path, MOST_BYTES).splitlines(keepends=True) or [b""]
+            if lines[:1] == [self._header] and checksum == _checksum(map(digest, lines)):
                 with suppress(OSError):
                     os.utime(self._path)  # the least recently used go first
-                return dict(map(json.loads, lines))
+                return _joined(lines[1:])
         return None
 
     def write(self, data: dict[str, Any]) -> None:
-        """A line for each part, since encoding takes several times the memory of its result."""
-        lines = [json.dumps(part, separators=(",", ":")).encode() for part in data.items()]
         temporary = f"{self._path}.{os.urandom(8).hex()}{_SUFFIX}"  # if it is left, it is pruned in its turn
         with suppress(OSError):
             os.makedirs(self._folder, mode=0o700, exist_ok=True)
             with open(temporary, "xb") as file:
-                file.write(self._header(lines))
-                file.writelines(piece for line in lines for piece in (b"\n", line))
+                digests = []
+                for line in chain([self._header], _lines(data)):
+                    file.write(line)
+                    digests.append(digest(line))
+                file.write(_checksum(digests))
             os.replace(temporary, self._path)
         with suppress(OSError):
             self._prune()
-
-    def _header(self, lines: list[bytes]) -> bytes:
-        return f"jaxfix results {FORMAT} {' '.join(map(digest, [self._key, *lines]))}".encode()
 
     def _prune(self) -> None:
         with os.scandir(self._folder) as entries:
@@ -60,6 +61,27 @@ class CacheFile:
             total += info.st_size
             if total > MOST_BYTES or count > MOST_FILES:
                 os.remove(path)
+
+
+def _lines(data: dict[str, Any]) -> Iterator[bytes]:
+    """Each list or dict in pieces, since encoding takes several times the memory of its result."""
+    for name, whole in data.items():
+        items = iter(whole.items() if isinstance(whole, dict) else whole)
+        for _ in range(len(whole) // _PIECE + 1):
+            piece = type(whole)(islice(items, _PIECE))
+            yield json.dumps([name, piece], separators=(",", ":")).encode() + b"\n"
+
+
+def _joined(lines: list[bytes]) -> dict[str, Any]:
+    data: dict[str, Any] = {}
+    for name, piece in map(json.loads, lines):
+        whole = data.setdefault(name, type(piece)())
+        (whole.update if isinstance(whole, dict) else whole.extend)(piece)
+    return data
+
+
+def _checksum(digests: Iterable[str]) -> bytes:
+    return digest("".join(digests).encode()).encode()
 
 
 def _user_folder() -> str:
