@@ -63,6 +63,10 @@ class Layout:
             self._bases[folder] = self.outside_packages(os.path.dirname(folder)) if is_inner else folder
         return self._bases[folder]
 
+    def folders_above(self, folder: str) -> list[str]:
+        """A folder and those that hold it, nearest first, as far as they are in the project."""
+        return [f for f in discovery.ancestors(folder) if any(discovery.is_within(f, r) for r in self.roots)]
+
     def is_distribution(self, folder: str) -> bool:
         """Whether it is the top of one of a monorepo's projects."""
         return not self.listing(folder).isdisjoint(("pyproject.toml", "setup.py"))
@@ -94,9 +98,7 @@ class Layout:
     def _search_path(self, folder: str) -> list[str]:
         """The likely `sys.path` of code in a folder, nearest first. Packages are no part of it."""
         if folder not in self._search_paths:
-            above = [
-                f for f in discovery.ancestors(folder) if any(discovery.is_within(f, r) for r in self.roots)
-            ]
+            above = self.folders_above(folder)
             if above and "__init__.py" in self.listing(above[-1]):
                 above.append(os.path.dirname(above[-1]))
             plain = [f for f in above if f in self.roots or "__init__.py" not in self.listing(f)]

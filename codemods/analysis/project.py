@@ -227,6 +227,16 @@ class Project(Layout):
             )
         return list(self._ask(("importers", path), lambda: self._import_index.importers(path)))
 
+    def dependents(self, paths: Iterable[str]) -> list[str]:
+        """Some files, and those that import them by way of any others."""
+        found = list(paths)
+        seen = set(found)
+        for path in found:
+            fresh = [importer for importer in self.importers(path) if importer not in seen]
+            seen.update(fresh)
+            found += fresh
+        return found
+
     def _ask(self, query: Query, search: Callable[[], list[str]]) -> list[str]:
         """What follows rests on the answer, and not on each file that was searched."""
         self.inputs.consulted.add(query)

@@ -87,13 +87,8 @@ def _with_importers(project: Project, snapshot: Snapshot, paths: set[str]) -> se
     """Skims follow names through any number of imports, and do not note the files that they pass."""
     if not paths:
         return paths
-    reached = paths | (snapshot.files.keys() - project.files)  # what an ignored file imports is not indexed
-    pending = list(reached)
-    for path in pending:
-        new = [importer for importer in project.importers(path) if importer not in reached]
-        reached.update(new)
-        pending += new
-    return reached
+    ignored = snapshot.files.keys() - project.files  # what these import is not indexed
+    return set(project.dependents(paths | ignored))
 
 
 def _among(project: Project, query: Query, paths: set[str], index: ImportIndex) -> Iterable[str]:

@@ -32,7 +32,6 @@ from jaxfix.codemods.analysis.values import (
     Unknown,
     Value,
 )
-from jaxfix.codemods.sources.discovery import ancestors, is_within
 
 if TYPE_CHECKING:
     from jaxfix.codemods.analysis.core import Analysis
@@ -244,10 +243,8 @@ def _modules(analysis: Analysis, test: Function) -> Iterator[Module]:
     """A test's own, then each `conftest.py` above it."""
     yield test.module
     project = analysis.project
-    for folder in ancestors(os.path.dirname(test.module.path)):
-        path = any(is_within(folder, root) for root in project.roots) and project.submodule(
-            folder, "conftest"
-        )
+    for folder in project.folders_above(os.path.dirname(test.module.path)):
+        path = project.submodule(folder, "conftest")
         if path and (module := project.module(path)):
             yield module
 

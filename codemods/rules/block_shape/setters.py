@@ -114,7 +114,10 @@ class Setters:
 
     def _setting_a_number(self, home: Module, cls: Class | None, name: str) -> list[str]:
         project = self.project
-        named = project.naming(self._dependents(cls.module), [name]) if cls else project.files_naming(name)
+        if cls:
+            named = project.naming(project.dependents([cls.module.path]), [name])
+        else:
+            named = project.files_naming(name)
 
         def setting(paths: Iterable[str]) -> Iterator[str]:
             for_tpus = (path for path in paths if not _GPU_FILE.search(os.path.relpath(path, home.path)))
@@ -144,15 +147,6 @@ class Setters:
         for path in paths:
             if path == home.path or path.endswith("__init__.py"):
                 paths += [each for each in self.project.importers(path, word) if each not in paths]
-        return paths
-
-    def _dependents(self, home: Module) -> list[str]:
-        """A module, and those that import it by way of any others."""
-        paths, seen = [home.path], {home.path}
-        for path in paths:
-            fresh = [each for each in self.project.importers(path) if each not in seen]
-            seen.update(fresh)
-            paths += fresh
         return paths
 
     def _modules(self, paths: Iterable[str]) -> list[Module]:

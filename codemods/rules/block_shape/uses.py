@@ -83,7 +83,7 @@ def users_of(analysis: Analysis, spec: Expr) -> Users:
             is_followed = isinstance(call.func, Function | Class)
             calls[Expr(value.module, user)] = "BufferedRef" if is_buffered and not is_followed else call.name
             is_added = last_word(user.func) in ("append", "extend", "insert")
-            if not (isinstance(call.func, Function | Class) or is_added or _KEEPS_A_SPEC.search(call.name)):
+            if not (is_followed or is_added or _KEEPS_A_SPEC.search(call.name)):
                 return []
         is_read = isinstance(user, ast.Attribute | ast.Compare) or getattr(user, "func", None) is value.node
         return [] if is_read else carriers(analysis, value)

@@ -14,7 +14,6 @@ from jaxfix.codemods.analysis.values import Expr
 from jaxfix.codemods.checking.context import Context
 from jaxfix.codemods.editing.builder import FixBuilder
 from jaxfix.codemods.editing.fix import Declined
-from jaxfix.codemods.sources.discovery import ancestors, is_within
 from jaxfix.codemods.upgrades.constructs import PJIT, pjit_calls
 from jaxfix.codemods.upgrades.constructs.answers import Outcome, Remedy, alias_made_by, attempt, live_uses
 from jaxfix.codemods.upgrades.constructs.filters import may_enter_a_mesh
@@ -78,10 +77,8 @@ def rewrite_alone(context: Context, entry: Entry, builder: FixBuilder) -> Remedy
 
 def _unit(project: Project, path: str) -> str:
     """The top-level package or folder of a project that a file is in; the project for a loose file."""
-    above = list(ancestors(os.path.dirname(path)))
-    inside = [folder for folder in above if any(is_within(folder, root) for root in project.roots)] or above[
-        :1
-    ]
+    folder = os.path.dirname(path)
+    inside = project.folders_above(folder) or [folder]
     root = next((f for f in inside if f in project.roots or project.is_distribution(f)), inside[-1])
     parts = [part for part in os.path.relpath(path, root).split(os.sep)[:-1] if part != "src"]
     return os.path.join(root, parts[0]) if parts and "__init__.py" not in project.listing(root) else root
